@@ -1,0 +1,1 @@
+"""From records to N*: pure NumPy and SciPy, with no measuring."""

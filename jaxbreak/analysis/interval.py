@@ -1,0 +1,62 @@
+"""The 90% interval of N*, from a seeded bootstrap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxbreak import metric
+from jaxbreak.analysis.breakeven import match, n_star
+from jaxbreak.analysis.ladders import Ladder
+from jaxbreak.metric import Case
+from jaxbreak.records import Timing
+
+_DRAWS = 2000
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A surrogate's side of the race, with one entry per training seed."""
+
+    spent_s: np.ndarray
+    errors: np.ndarray  # (seed, trajectory)
+    timings: list[Timing]
+    given_s: float  # the reference solver's cost for the true frames that the surrogate is handed
+
+    def error(self, case: Case) -> float:
+        return float(metric.summarise(self.errors, case).mean())
+
+    @property
+    def inference_s(self) -> float:
+        return float(np.mean([timing.seconds for timing in self.timings])) + self.given_s
+
+
+def interval(contender: Contender, ladder: Ladder, case: Case) -> tuple[float, float]:
+    """Resample test trajectories, the same ones for both sides, then timing samples and seeds, and match afresh.
+
+    The worst case is that of these very trajectories, so they are not resampled for it.
+    """
+    random = np.random.default_rng(0)
+    seeds, trajectories = contender.errors.shape
+    counts = random.multinomial(trajectories, np.full(trajectories, 1 / trajectories), _DRAWS)
+    picks = random.integers(seeds, size=(_DRAWS, seeds))
+
+    def errors(of: np.ndarray) -> np.ndarray:
+        if case == "worst":
+            return np.tile(of.max(axis=1), (_DRAWS, 1))
+        finite = np.isfinite(of)
+        # What diverged once stays diverged, also in draws that miss the trajectory where it did.
+        return np.where(finite.all(axis=1), counts @ np.where(finite, of, 0).T / trajectories, np.inf)
+
+    def costs(timings: list[Timing | None] | list[Timing]) -> np.ndarray:
+        draws = [t.summarise(random.choice(t.samples, (_DRAWS, len(t.samples)))) if t else 0 for t in timings]
+        return np.stack(np.broadcast_arrays(*draws), axis=1)
+
+    def over_seeds(values: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(values, picks, axis=1).mean(axis=1)
+
+    error, inference_s = over_seeds(errors(contender.errors)), over_seeds(costs(contender.timings)) + contender.given_s
+    rung_costs = costs(ladder.timings)
+    matched = rung_costs[np.arange(_DRAWS), match(error, errors(ladder.errors), rung_costs)]
+    draws = np.where(np.isfinite(error), n_star(contender.spent_s[picks].mean(axis=1), inference_s, matched), np.inf)
+    low, high = np.quantile(draws, [0.05, 0.95], method="inverted_cdf")
+    return float(low), float(high)

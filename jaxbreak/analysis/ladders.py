@@ -1,0 +1,58 @@
+"""The two ladders of a race. They share each rung's one measurement."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxbreak import metric
+from jaxbreak.metric import Case
+from jaxbreak.records import Race, Timing
+
+PERSISTENCE = "repeat_frame_0"
+
+
+@dataclass(frozen=True)
+class Ladder:
+    name: str
+    rungs: list[str]
+    errors: np.ndarray  # (rung, trajectory)
+    timings: list[Timing | None]  # None for repeating frame 0, which is free
+
+    @property
+    def costs(self) -> np.ndarray:
+        return np.array([timing.seconds if timing else 0.0 for timing in self.timings])
+
+    def front(self, case: Case) -> list[int]:
+        """The Pareto front, cheapest first: the rungs that are more accurate than every cheaper one."""
+        errors = metric.summarise(self.errors, case)
+        order = np.lexsort((errors, self.costs))
+        best_before = np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
+        return order[errors[order] < best_before].tolist()
+
+    def is_coarsest(self, index: int) -> bool:
+        """Whether no cheaper solver was measured, so that one might exist."""
+        solvers = [timing.seconds for timing in self.timings if timing]
+        return self.timings[index] is not None and self.costs[index] == min(solvers)
+
+
+def ladders(race: Race) -> list[Ladder]:
+    """`paper` and `tuned`. Both have the reference; `tuned` also has the `paper` rungs and repeating frame 0."""
+    persistence = metric.per_trajectory(race.calibration.persistence, race.given_frames)
+    measured: dict[str, tuple[np.ndarray, Timing | None]] = {
+        PERSISTENCE: (persistence, None),
+        race.calibration.reference: (np.zeros_like(persistence), race.generation.solve),
+    }
+    for rung in race.rungs:
+        measured[rung.name] = metric.per_trajectory(rung.errors, race.given_frames), rung.timing
+
+    def ladder(name: str, rungs: list[str]) -> Ladder:
+        return Ladder(name, rungs, np.stack([measured[r][0] for r in rungs]), [measured[r][1] for r in rungs])
+
+    paper = [*race.search.paper, race.calibration.reference]
+    return [ladder("paper", paper), ladder("tuned", list(dict.fromkeys([PERSISTENCE, *race.search.tuned, *paper])))]
+
+
+def reference_error(race: Race, case: Case) -> float | None:
+    """The reference's distance from a refined run of itself, if the problem has one."""
+    refined = race.calibration.refined
+    return None if refined is None else float(metric.summarise(metric.per_trajectory(refined, race.given_frames), case))

@@ -1,0 +1,121 @@
+"""N* for every model, budget, ladder and case of a race, with its interval and flags."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxbreak import metric
+from jaxbreak.analysis.allocation import optima
+from jaxbreak.analysis.breakeven import breakeven, match
+from jaxbreak.analysis.interval import Contender, interval
+from jaxbreak.analysis.ladders import Ladder, ladders, reference_error
+from jaxbreak.errors import InputError
+from jaxbreak.metric import Case
+from jaxbreak.records import Race, Run
+
+FLAGS = {
+    "diverged": "the surrogate's error is infinite",
+    "trivial": "the surrogate is no better than repeating frame 0",
+    "coarsest_rung": "no cheaper rung was measured and one may exist, so N* is a lower bound",
+    "below_reference_error": "the error is smaller than the reference's distance from a refined run of itself",
+    "noisy": "a timing behind this N* scattered widely, twice",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """A row of `results.csv`."""
+
+    problem: str
+    variant: str
+    model: str
+    budget_s: float
+    spent_s: float
+    n_train: int
+    data_percent: float
+    ladder: str
+    case: Case
+    nrmse: float
+    inference_s: float
+    rung: str | None
+    rung_s: float | None
+    n_star: float
+    n_star_low: float
+    n_star_high: float
+    flags: tuple[str, ...]
+    nrmse_frame_0: float
+    allocation: str
+    swept: str
+    seeds: int
+    checkpoint: str
+
+
+def results(race: Race) -> list[Result]:
+    _check_hardware(race)
+    both = ladders(race)
+    rows = []
+    for model, runs in race.runs.items():
+        best = {case: optima(runs, case, race.given_frames) for case in metric.CASES}
+        rows += [
+            _result(race, model, best[case][budget], ladder, case)
+            for budget in best["avg"]
+            for ladder in both
+            for case in metric.CASES
+        ]
+    return rows
+
+
+def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Result:
+    contender = Contender(
+        spent_s=np.array([run.spent_s for run in seeds]),
+        errors=np.stack([metric.per_trajectory(run.test, race.given_frames) for run in seeds]),
+        timings=[run.inference for run in seeds],
+        given_s=race.generation.solve.seconds * (race.given_frames - 1) / race.layout.frames,
+    )
+    error, spent_s = contender.error(case), float(contender.spent_s.mean())
+    trivial = float(metric.summarise(metric.per_trajectory(race.calibration.persistence, race.given_frames), case))
+    index = int(match(error, metric.summarise(ladder.errors, case), ladder.costs))
+    diverged = math.isinf(error)
+    timings = [*contender.timings, ladder.timings[index], race.generation.solve]
+    raised = {
+        "diverged": diverged,
+        "trivial": trivial <= error < math.inf,
+        "coarsest_rung": not diverged and ladder.is_coarsest(index),
+        "below_reference_error": error < (reference_error(race, case) or 0),
+        "noisy": any(timing.noisy for timing in timings if timing),
+    }
+    low, high = interval(contender, ladder, case)
+    first = seeds[0]
+    return Result(
+        problem=race.problem,
+        variant=race.variant,
+        model=model,
+        budget_s=first.budget_s,
+        spent_s=spent_s,
+        n_train=first.n_train,
+        data_percent=100 * first.data_s / first.budget_s,
+        ladder=ladder.name,
+        case=case,
+        nrmse=error,
+        inference_s=contender.inference_s,
+        rung=None if diverged else ladder.rungs[index],
+        rung_s=None if diverged else float(ladder.costs[index]),
+        n_star=math.inf if diverged else breakeven(spent_s, contender.inference_s, ladder.costs[index]),
+        n_star_low=low,
+        n_star_high=high,
+        flags=tuple(flag for flag in FLAGS if raised[flag]),
+        nrmse_frame_0=trivial,
+        allocation="power_law" if first.data_share is None else "swept",
+        swept=", ".join(f"{name}={value}" for name, value in first.swept.items()),
+        seeds=len(seeds),
+        checkpoint=first.checkpoint,
+    )
+
+
+def _check_hardware(race: Race) -> None:
+    timings = [race.generation.solve, *(rung.timing for rung in race.rungs)]
+    timings += [run.inference for runs in race.runs.values() for run in runs]
+    if len(machines := {str(timing.hardware) for timing in timings}) > 1:
+        raise InputError(f"{race.label} mixes timings from {' and '.join(sorted(machines))}; run it on one of them")

@@ -1,0 +1,96 @@
+"""The one clock. Every cost, of a solver or of a model, is read from a `Stopwatch`."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+
+Now: TypeAlias = Callable[[], float]
+
+_COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+_SAMPLE_S = 0.02  # a sample repeats the call until it lasts this long
+_LONG_S = 0.25  # a call this long dwarfs its own warm-up effects
+_SAMPLING_S = 1.0  # slow calls get fewer samples, within the bounds below
+_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 11
+_NOISY = 0.2  # interquartile range over median
+
+
+class CompiledWhileTiming(RuntimeError):
+    """XLA compiled something inside a timed region, so the reading is not a cost."""
+
+
+@contextmanager
+def compilations() -> Iterator[list[tuple[str, float]]]:
+    """Collect the name and the seconds of each XLA compilation in the block."""
+    seen: list[tuple[str, float]] = []
+
+    def listen(event: str, duration_secs: float, **details: str | int) -> None:
+        if event == _COMPILE_EVENT:
+            seen.append((str(details.get("fun_name")), duration_secs))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@dataclass(frozen=True)
+class Stopwatch:
+    now: Now
+    start: float
+    compiled: list[tuple[str, float]]
+
+    def read(self, *pending: Any) -> float:
+        """Seconds since the start, once the devices have finished computing `pending`."""
+        jax.block_until_ready(pending)
+        elapsed = self.now() - self.start
+        if self.compiled:
+            raise CompiledWhileTiming(f"{self.compiled[0][0]} was compiled inside a timed region")
+        return elapsed
+
+
+@contextmanager
+def stopwatch(*pending: Any, now: Now = time.perf_counter) -> Iterator[Stopwatch]:
+    """Start timing once the devices have finished computing `pending`."""
+    jax.block_until_ready(pending)
+    with compilations() as compiled:
+        yield Stopwatch(now, now(), compiled)
+
+
+def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
+    """Warm a compiled call up, and return a rough time for it: good for comparing batch sizes, never a cost."""
+    first = _sample(call, 1, now)
+    if first > _LONG_S:
+        return first
+    return min(_sample(call, _repeats(first), now) for _ in range(3))
+
+
+def sample(call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter) -> tuple[np.ndarray, bool]:
+    """Samples of the seconds that a warm call takes, and whether they scattered widely in two attempts."""
+    count = int(np.clip(_SAMPLING_S / rough_s, _FEWEST_SAMPLES, _MOST_SAMPLES))
+    for _ in range(2):
+        samples = np.array([_sample(call, _repeats(rough_s), now) for _ in range(count)])
+        low, median, high = np.percentile(samples, [25, 50, 75])
+        if high - low <= _NOISY * median:
+            return samples, False
+    return samples, True
+
+
+def _repeats(call_s: float) -> int:
+    return math.ceil(_SAMPLE_S / call_s)
+
+
+def _sample(call: Callable[[], Any], repeats: int, now: Now) -> float:
+    output = None
+    with stopwatch(now=now) as watch:
+        for _ in range(repeats):
+            # The next call is queued before the last is awaited, so the devices never idle.
+            previous, output = output, call()
+            jax.block_until_ready(previous)
+        return watch.read(output) / repeats

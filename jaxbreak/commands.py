@@ -1,0 +1,67 @@
+"""What all commands share: their options, their output, and how they end on a user's mistake.
+
+JAX is imported only once there is work to do, so that `--help` is quick.
+"""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import typer
+from rich.console import Console
+
+from jaxbreak.errors import InputError
+from jaxbreak.layout import Scale
+from jaxbreak.study.spec import Study
+
+ScaleOption: TypeAlias = Annotated[
+    Scale, typer.Option(help="smoke checks the plumbing, small takes minutes on a CPU, and paper is for GPUs.")
+]
+OutOption: TypeAlias = Annotated[
+    Path | None, typer.Option(help="The run folder; by default one under runs/. Finished jobs in it are reused.")
+]
+DryRunOption: TypeAlias = Annotated[bool, typer.Option("--dry-run", help="Print the plan and compute nothing.")]
+
+
+def application(**options: Any) -> typer.Typer:
+    return typer.Typer(add_completion=False, pretty_exceptions_enable=False, **options)
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a legacy code page has no ∂ or ²
+            stream.reconfigure(errors="replace")
+    try:
+        yield
+    except InputError as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        typer.echo("Interrupted. Finished work is kept; the same command continues from here.", err=True)
+        raise typer.Exit(130) from None
+
+
+def start_jax() -> None:
+    typer.echo("Starting JAX.", err=True)
+    from jaxbreak.devices import use_all_cores
+
+    use_all_cores()
+
+
+def run(study: Study | Path, out: Path, dry_run: bool) -> None:
+    start_jax()
+    from jaxbreak.study import api
+
+    if dry_run:
+        typer.echo(api.dry_run(study))
+    else:
+        show(api.run_study(study, out))
+
+
+def show(report: Any) -> None:
+    console = Console()
+    console.print(report) if console.is_terminal else typer.echo(str(report))

@@ -1,0 +1,75 @@
+"""Where work runs: the mesh of devices, ahead-of-time compilation for it, and a description of the machine."""
+
+import os
+import platform
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+import cpuinfo
+import equinox as eqx
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxbreak.records import Hardware
+
+AXIS = "devices"
+SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
+
+
+def use_all_cores() -> None:
+    """Make one CPU device per core. Call this before JAX computes anything, as the commands do."""
+    if jax.config.values["jax_num_cpu_devices"] < 0:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        jax.config.update("jax_num_cpu_devices", cores or 1)
+
+
+def mesh(count: int | None = None) -> Mesh:
+    """The first `count` devices, or all. Its axis is Auto: `jax.make_mesh`'s Explicit one breaks convolutions."""
+    return Mesh(np.array(jax.local_devices()[:count]), (AXIS,))
+
+
+def place(tree: Any, spec: PartitionSpec, devices: Mesh) -> Any:
+    """Commit a pytree of arrays to the devices."""
+    return jax.device_put(tree, NamedSharding(devices, spec))
+
+
+def compile_on(
+    devices: Mesh, function: Callable[..., Any], *args: Any, in_specs: tuple[Any, ...], out_specs: Any
+) -> Callable[..., Any]:
+    """Compile `function`, a pytree, to run on every device's share of `args`.
+
+    Its arrays are arguments of the executable and the rest is static, so functions that differ only in their arrays
+    (two time steps, two sets of weights) compile once. Products are true float32, also where TF32 is the default.
+    """
+    arrays, rest = eqx.partition(function, eqx.is_array)
+    arrays = place(arrays, SHARED, devices)
+    leaves, structure = jax.tree.flatten(rest)
+    with jax.default_matmul_precision("highest"):
+        lowered = _on_every_device.lower((structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args)
+    return partial(lowered.compile(), jax.block_until_ready(arrays))
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _on_every_device(rest: Any, devices: Mesh, in_specs: Any, out_specs: Any, arrays: Any, *args: Any) -> Any:
+    def run(arrays: Any, *args: Any) -> Any:
+        return eqx.combine(arrays, jax.tree.unflatten(*rest))(*args)
+
+    # Without shard_map, some JAX versions gather a sharded batch before each FFT.
+    sharded = jax.shard_map(run, mesh=devices, in_specs=(SHARED, *in_specs), out_specs=out_specs, check_vma=False)
+    return sharded(arrays, *args)
+
+
+@cache
+def hardware() -> Hardware:
+    device = jax.local_devices()[0]
+    name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine()) if device.platform == "cpu" else None
+    return Hardware(device=name or device.device_kind, platform=device.platform, devices=jax.local_device_count())
+
+
+@cache
+def versions() -> dict[str, str]:
+    libraries = ("jaxbreak", "jax", "jaxlib", "exponax", "equinox", "optax", "flax", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}

@@ -1,0 +1,29 @@
+"""The paper's experiments. Each declares a study, and runs as `python -m jaxbreak.experiments.NAME`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from jaxbreak import commands
+from jaxbreak.commands import DryRunOption, OutOption, ScaleOption
+from jaxbreak.layout import Scale
+from jaxbreak.study.spec import Study
+
+#: The paper's budgets and trajectory counts. Its optimal data shares range from 1% to 20%.
+_PAPER = {
+    "budgets": [1000, 2000, 4000, 8000],
+    "larger_budgets": [16_000, 32_000, 64_000],
+    "data_shares": [0.01, 0.03, 0.1, 0.3],
+    "test_trajectories": 1000,
+    "validation_trajectories": 100,
+}
+
+
+def _main(name: str, study: Callable[[Scale], Study]) -> None:
+    app = commands.application()
+
+    @app.command(help=study.__doc__)
+    def experiment(scale: ScaleOption = "small", out: OutOption = None, dry_run: DryRunOption = False) -> None:
+        with commands.command():
+            commands.run(study(scale), out or Path("runs", f"{name}-{scale}"), dry_run)
+
+    app()

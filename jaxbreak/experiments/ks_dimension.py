@@ -1,0 +1,34 @@
+"""The paper's Table 6 and Fig. 7 (left)."""
+
+from typing import Any
+
+from jaxbreak.experiments import _PAPER, _main
+from jaxbreak.layout import Scale
+from jaxbreak.study.spec import Study
+
+
+def study(scale: Scale) -> Study:
+    """How N* changes as Kuramoto-Sivashinsky goes from 1D to 3D, for FFNO under the same budgets."""
+    sizes: dict[Scale, dict[str, Any]] = {
+        "smoke": {"budgets": [0.1, 0.2], "larger_budgets": [0.4], "data_shares": [0.05, 0.3], "test_trajectories": 4},
+        "small": {"budgets": [3, 6], "larger_budgets": [24], "data_shares": [0.05, 0.2, 0.5]},
+        "paper": _PAPER,
+    }
+    # Below the paper's scale 2D takes the grids of 1D and 3D, so that only the dimension differs.
+    grids = {"smoke": {"grid": 10, "stored_grid": 8}, "small": {"stored_grid": 16}, "paper": {}}
+    return Study(
+        title="Kuramoto-Sivashinsky from 1D to 3D",
+        axis="dimension",
+        scale=scale,
+        problems=[
+            "ks_1d",
+            {"name": "ks_2d", "options": grids[scale]},
+            {"name": "ks_3d", "test_trajectories": 100 if scale == "paper" else None},
+        ],
+        models="ffno",
+        **sizes[scale],
+    )
+
+
+if __name__ == "__main__":
+    _main("ks_dimension", study)

@@ -1,0 +1,11 @@
+"""Neural surrogates. The architectures are plain Equinox modules, usable without the rest of jaxbreak."""
+
+from typing import TYPE_CHECKING
+
+from jaxbreak.lazy import exports
+
+if TYPE_CHECKING:
+    from jaxbreak.models.ffno import FFNO
+
+__all__ = ["FFNO"]
+__getattr__ = exports(__name__, {"FFNO": ".ffno"})

@@ -1,0 +1,140 @@
+"""The factorised Fourier neural operator (Tran, Mathews, Xie and Ong, arXiv:2111.13802), in any dimension."""
+
+import math
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbreak.errors import InputError
+from jaxbreak.layout import Layout, Scale
+from jaxbreak.models.recipe import Recipe
+
+_HEAD_WIDTH = 128
+_MATRIX_MODES = 64  # up to here a dense, truncated transform beats the FFT: see benchmarks/transforms.py
+
+
+class FFNO(eqx.Module):
+    """h = lift(x); then `depth` times b = layer(h) and h = h + b; the output is a linear head on the last b.
+
+    There is no pointwise path, so modes from `modes` up never reach the output. The weights fit any grid with at
+    least `2 * (modes - 1)` points per axis.
+    """
+
+    lift: eqx.nn.Linear
+    layers: list["Layer"]
+    head: tuple[eqx.nn.Linear, eqx.nn.Linear]
+
+    def __init__(
+        self,
+        ndim: int,
+        in_features: int,
+        out_features: int,
+        *,
+        width: int = 64,
+        modes: int = 16,
+        depth: int = 24,
+        key: PRNGKeyArray,
+    ) -> None:
+        if min(width, modes, depth) < 1:
+            raise InputError("width, modes and depth should be at least 1")
+        lift, widen, narrow, *layers = jax.random.split(key, 3 + depth)
+        self.lift = eqx.nn.Linear(in_features, width, key=lift)
+        self.layers = [Layer(ndim, width, modes, key=key) for key in layers]
+        self.head = eqx.nn.Linear(width, _HEAD_WIDTH, key=widen), eqx.nn.Linear(_HEAD_WIDTH, out_features, key=narrow)
+
+    def __call__(self, x: Float[Array, "..."]) -> Float[Array, "out *grid"]:
+        """`x` is `[feature, *grid]`, or a history `[frame, channel, *grid]` whose oldest frame comes first."""
+        grid = x.shape[-len(self.layers[0].spectral) :]
+        h = _pointwise(self.lift, jnp.moveaxis(x.reshape(-1, *grid), 0, -1))
+        for layer in self.layers:
+            branch = layer(h)
+            h = h + branch
+
+        # No activation parts the head's two layers, so they are multiplied together before they meet the grid.
+        widen, narrow = self.head
+        weight, bias = narrow.weight @ widen.weight, narrow.weight @ widen.bias + narrow.bias
+        return jnp.moveaxis(branch @ weight.T + bias, -1, 0)
+
+
+class Layer(eqx.Module):
+    """A feed-forward network on the sum of one spectral convolution per axis."""
+
+    spectral: list[Float[Array, "mode 2 in out"]]  # real and imaginary parts
+    expand: eqx.nn.Linear
+    contract: eqx.nn.Linear
+
+    def __init__(self, ndim: int, width: int, modes: int, *, key: PRNGKeyArray) -> None:
+        expand, contract, *axes = jax.random.split(key, 2 + ndim)
+        self.spectral = [jax.random.normal(k, (modes, 2, width, width)) / math.sqrt(2 * width * modes) for k in axes]
+        self.expand = eqx.nn.Linear(width, 2 * width, key=expand)
+        self.contract = eqx.nn.Linear(2 * width, width, key=contract)
+
+    def __call__(self, h: Float[Array, "*grid width"]) -> Float[Array, "*grid width"]:
+        return _pointwise(self.contract, jax.nn.relu(_pointwise(self.expand, self.mix(h))))
+
+    def mix(self, h: Float[Array, "*grid width"]) -> Float[Array, "*grid width"]:
+        modes, most = len(self.spectral[0]), min(h.shape[:-1]) // 2 + 1
+        if modes > most:
+            raise InputError(
+                f"modes: a grid of {min(h.shape[:-1])} points holds {most}, not {modes}; use {most} or fewer"
+            )
+        convolve = by_matrices if modes <= _MATRIX_MODES else by_fft
+        terms = [
+            jnp.moveaxis(convolve(jnp.moveaxis(h, a, 0), weights), 0, a) for a, weights in enumerate(self.spectral)
+        ]
+        return sum(terms[1:], terms[0])
+
+
+def by_fft(h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]) -> Float[Array, "n ... out"]:
+    """Multiply the lowest modes along the first axis by complex matrices, and drop the other modes."""
+    spectrum = jnp.fft.rfft(h, axis=0)[: len(weights)]
+    mixed = jnp.einsum("k...i,kio->k...o", spectrum, weights[:, 0] + 1j * weights[:, 1])
+
+    # A real signal has no imaginary part in its first and Nyquist modes; not every backend's irfft ignores one.
+    has_sine = (2 * np.arange(len(weights)) % len(h) != 0).reshape(-1, *[1] * (h.ndim - 1))
+    return jnp.fft.irfft(jnp.where(has_sine, mixed, mixed.real), len(h), axis=0)
+
+
+def by_matrices(h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]) -> Float[Array, "n ... out"]:
+    """`by_fft` as three real matrix products, which never compute the modes that are dropped."""
+    n, k = len(h), np.arange(len(weights))
+    angle = 2 * np.pi * np.outer(k, np.arange(n)) / n
+    forward = np.stack([np.cos(angle), -np.sin(angle)], axis=1).astype(np.float32)
+    inverse = forward * np.where(2 * k % n == 0, 1 / n, 2 / n).astype(np.float32)[:, None, None]
+
+    real, imaginary = weights[:, 0], weights[:, 1]
+    product = jnp.stack([weights, jnp.stack([-imaginary, real], axis=1)], axis=1)
+    spectrum = jnp.einsum("kcn,n...i->kc...i", forward, h)
+    return jnp.einsum("kdn,kd...o->n...o", inverse, jnp.einsum("kc...i,kcdio->kd...o", spectrum, product))
+
+
+def _pointwise(linear: eqx.nn.Linear, x: Array) -> Array:
+    return x @ linear.weight.T + linear.bias
+
+
+def build(*, ndim: int, channels: int, history: int, width: int, modes: int, depth: int, key: PRNGKeyArray) -> FFNO:
+    return FFNO(ndim, history * channels, channels, width=width, modes=modes, depth=depth, key=key)
+
+
+def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
+    """The size and recipe at each scale. `paper` is Appendix B, and the authors' code where that is silent."""
+    if scale == "paper":
+        recipe = Recipe(
+            history=5 * len(layout.channels),  # 10 on Gray-Scott
+            predicts="frame",
+            normalise=False,
+            batch_size=2 if len(layout.grid) == 3 else 100,
+            learning_rate=1e-3,
+            schedule="halving",
+            noise=0.01,
+            clip_norm=None,
+        )
+        # The authors add 1e-4 w to the gradient of a loss that is summed over the batch; ours is a mean.
+        return {"width": 64, "modes": 16, "depth": 24}, recipe.replace(l2_penalty=1e-4 / recipe.batch_size)
+    size = {"width": 16, "modes": 8, "depth": 3} if scale == "small" else {"width": 8, "modes": 4, "depth": 1}
+    size["modes"] = min(size["modes"], min(layout.grid) // 2 + 1)
+    return size, Recipe.for_layout(layout).replace(learning_rate=1e-2)

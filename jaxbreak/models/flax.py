@@ -1,0 +1,75 @@
+"""Lift a Flax module, NNX or Linen, into a network.
+
+Flax layers are batched and channels-last: a module maps `[batch, *grid, history * channel]`, oldest frame first, to
+`[batch, *grid, channel]`.
+"""
+
+import inspect
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from flax import linen, nnx
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+from jaxbreak.models.surrogate import Apply
+
+# The usual names of a training flag, and the value that each takes in training.
+_FLAGS = {"train": True, "training": True, "is_training": True, "deterministic": False, "use_running_average": False}
+
+
+def lift(module: nnx.Module | linen.Module, example: Array, key: PRNGKeyArray) -> tuple[PyTree, PyTree, Apply]:
+    """Parameters, state and the function of both. A Linen module is initialised here, on an example batch."""
+    if isinstance(module, nnx.Module):
+        graph, params, streams, state = nnx.split(module, nnx.Param, nnx.RngState, ...)
+        return params, state, _Nnx(graph, streams)
+    variables = dict(module.init(key, _channels_last(example), **_flags(module, train=False)))
+    return variables.pop("params", {}), variables, _Linen(module)
+
+
+class _Nnx(eqx.Module):
+    graph: nnx.GraphDef[Any] = eqx.field(static=True)
+    streams: nnx.State[Any, Any]
+
+    def __call__(self, params: PyTree, state: PyTree, history: Array, keys: Array | None) -> tuple[Array, PyTree]:
+        streams = self.streams
+        if keys is not None:  # every random stream starts afresh from this step's key
+            leaves, structure = jax.tree.flatten(streams)
+            streams = structure.unflatten([_reseeded(leaf, keys[0], i) for i, leaf in enumerate(leaves)])
+        module = nnx.merge(self.graph, params, streams, state, copy=True)
+        module.eval() if keys is None else module.train()
+        frames = module(_channels_last(history), **_flags(module, train=keys is not None))
+        return jnp.moveaxis(frames, -1, 1), nnx.state(module, nnx.Not((nnx.Param, nnx.RngState)))
+
+
+class _Linen(eqx.Module):
+    module: linen.Module = eqx.field(static=True)
+
+    def __call__(self, params: PyTree, state: PyTree, history: Array, keys: Array | None) -> tuple[Array, PyTree]:
+        frames, state = self.module.apply(
+            {"params": params, **state},
+            _channels_last(history),
+            rngs=None if keys is None else {"params": keys[0]},  # the stream that all others fall back on
+            mutable=list(state),
+            **_flags(self.module, train=keys is not None),
+        )
+        return jnp.moveaxis(frames, -1, 1), dict(state)
+
+
+ADAPTERS = (_Nnx, _Linen)
+
+
+def _channels_last(history: Array) -> Array:
+    return jnp.moveaxis(history.reshape(len(history), -1, *history.shape[3:]), 1, -1)
+
+
+def _flags(module: Any, train: bool) -> dict[str, bool]:
+    parameters = inspect.signature(module.__call__).parameters
+    return {name: value == train for name, value in _FLAGS.items() if name in parameters}
+
+
+def _reseeded(leaf: Array, key: PRNGKeyArray, index: int) -> Array:
+    if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        return leaf
+    return jax.random.split(jax.random.fold_in(key, index), leaf.shape)

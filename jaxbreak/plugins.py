@@ -1,0 +1,83 @@
+"""Find a user's own object by its name, `module:object`."""
+
+import importlib
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from jaxbreak.errors import InputError, unknown
+
+_INSTALLED = tuple(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib"))
+_imported: set[str] = set()
+
+
+@contextmanager
+def beside(folder: Path) -> Iterator[None]:
+    """Look for modules in `folder`, then in the working directory, and read them afresh from disk."""
+    for name in _imported:
+        sys.modules.pop(name, None)
+    _imported.clear()
+    importlib.invalidate_caches()
+    path = sys.path.copy()
+    sys.path[:0] = [str(folder.resolve()), str(Path.cwd())]
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+
+
+def load(name: str) -> Any:
+    module_name, _, attribute = name.partition(":")
+    if not (module_name and attribute):
+        raise InputError(f"{name!r} should have the form module:object")
+    if module_name.endswith(".py") or "/" in module_name:
+        dotted = module_name.removesuffix(".py").replace("/", ".").lstrip(".")
+        raise InputError(f"name the module as `import` would: '{dotted}:{attribute}', not {name!r}")
+    before = set(sys.modules)
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+            raise InputError(f"no module {module_name!r} beside the study file or in the working directory") from None
+        raise InputError(f"importing {module_name!r} raised {type(error).__name__}: {error}") from error
+    finally:
+        _imported.update(name for name in set(sys.modules) - before if is_users(sys.modules[name]))
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        public = [name for name in vars(module) if not name.startswith("_")]
+        raise InputError(f"in module {module_name!r}: {unknown('object', attribute, public)}") from None
+
+
+def is_users(module: ModuleType | None) -> bool:
+    """Whether a module is the user's own, and not part of jaxbreak, Python or an installed package."""
+    if module is None or (name := vars(module).get("__name__", "")).partition(".")[0] == "jaxbreak":
+        return False
+    file = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
+    if name == "__main__" or file is None:
+        return name == "__main__"
+    path = Path(file).resolve()
+    return "site-packages" not in path.parts and not any(path.is_relative_to(root) for root in _INSTALLED)
+
+
+def name_of(thing: Any) -> str:
+    """A name for people to read: a string as it is, else that of the function, the class or the object's class."""
+    if isinstance(thing, str):
+        return thing
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+#: A setting that holds an object, which a study file gives as `module:object`.
+Plugin: TypeAlias = Annotated[
+    Any,
+    BeforeValidator(lambda value: load(value) if isinstance(value, str) else value),
+    PlainSerializer(lambda value: None if value is None else name_of(value)),
+]

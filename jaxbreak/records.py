@@ -1,0 +1,157 @@
+"""What a study measures. Measuring ends here: analysis and reports are pure functions of these values.
+
+They are also the stored format of a run folder, so a field that is added needs a default.
+"""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from jaxbreak.layout import Layout
+
+Floats: TypeAlias = Annotated[
+    np.ndarray,
+    PlainValidator(lambda values: np.asarray(values, dtype=np.float64)),
+    PlainSerializer(np.ndarray.tolist, return_type=list),
+]
+
+
+class Value(BaseModel):
+    """An immutable value whose JSON keeps infinities, as strings."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class Hardware(Value):
+    device: str
+    platform: str
+    devices: int
+
+    def __str__(self) -> str:
+        return f"{self.devices} × {self.device} ({self.platform})"
+
+
+class Timing(Value):
+    """Seconds per trajectory, with every sample and the conditions under which they were taken."""
+
+    samples: tuple[float, ...]
+    statistic: Literal["median", "mean"] = "median"  # the mean where each sample is a different trajectory
+    noisy: bool = False
+    batch_size: int = 1  # per device
+    precision: str = "float32"
+    hardware: Hardware
+    versions: dict[str, str]
+
+    @property
+    def seconds(self) -> float:
+        return float(self.summarise(np.asarray(self.samples)))
+
+    def summarise(self, samples: np.ndarray) -> np.ndarray:
+        return np.median(samples, axis=-1) if self.statistic == "median" else np.mean(samples, axis=-1)
+
+
+class Errors(Value):
+    """Sums over channels and points, of shape `(trajectory, frame)`, frame 0 included."""
+
+    squared_error: Floats
+    squared_norm: Floats
+
+
+class Record(Value):
+    """The outcome of one job. `wall_s` is all the time that it took, of which `compile_s` went on compiling."""
+
+    wall_s: float = 0.0
+    compile_s: float = 0.0
+
+
+class Generation(Record):
+    """C_gen: the reference solver's cost, and that of drawing an initial state where that is a step of its own."""
+
+    solve: Timing
+    draw: Timing | None
+
+    @property
+    def seconds(self) -> float:
+        return self.solve.seconds + (self.draw.seconds if self.draw else 0.0)
+
+
+class StepTime(Record):
+    """An early estimate of one training step, used to refuse a budget that cannot pay for it."""
+
+    seconds: float
+
+
+class Calibration(Record):
+    """What the test trajectories say before any race."""
+
+    reference: str
+    persistence: Errors  # of repeating frame 0
+    refined: Errors | None  # of the reference, against a refined run of itself
+    snapshot: Floats
+
+
+class Screened(Value):
+    rung: str
+    work: float | None
+    nrmse_avg: float
+    nrmse_worst: float
+
+
+class Search(Record):
+    """Every candidate that the ladder search tried, and the rungs of each ladder, the reference aside."""
+
+    screened: tuple[Screened, ...]
+    paper: tuple[str, ...]
+    tuned: tuple[str, ...]
+
+
+class MeasuredRung(Record):
+    name: str
+    errors: Errors
+    timing: Timing
+
+
+class Run(Record):
+    """One surrogate, trained under one budget and scored."""
+
+    budget_s: float
+    data_share: float | None  # as declared; None where the power law chose `n_train`
+    n_train: int
+    swept: dict[str, Any]
+    options: dict[str, Any]
+    recipe: dict[str, Any]
+    seed: int
+    data_s: float
+    train_s: float
+    steps: int
+    parameters: int
+    validation: Errors
+    test: Errors
+    inference: Timing
+    snapshot: Floats
+    checkpoint: str
+
+    @property
+    def spent_s(self) -> float:
+        return self.data_s + self.train_s
+
+
+class Race(Value):
+    """All that was measured on one problem: the classical rungs, and each model's runs."""
+
+    problem: str
+    variant: str
+    facts: dict[str, str]
+    layout: Layout
+    given_frames: int
+    generation: Generation
+    step_times: tuple[StepTime, ...]
+    calibration: Calibration
+    search: Search
+    rungs: tuple[MeasuredRung, ...]
+    runs: dict[str, tuple[Run, ...]]
+
+    @property
+    def label(self) -> str:
+        return self.problem if self.variant == "main" else f"{self.problem} ({self.variant})"

@@ -1,0 +1,1 @@
+"""From records to what people read: terminal tables, CSV files, figures and one HTML page."""

@@ -1,0 +1,75 @@
+"""Numbers and results, put into words."""
+
+import math
+from collections.abc import Sequence
+
+from jaxbreak.analysis.results import Result
+
+_UNITS = (("days", 172_800, 86_400), ("h", 7200, 3600), ("min", 300, 60), ("s", 1, 1), ("ms", 1e-3, 1e-3))
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, least, size in _UNITS if seconds >= least), ("µs", 1e-6))
+    return f"{_rounded(seconds / size, 3):,g} {unit}" if seconds else "0 s"
+
+
+def error(value: float) -> str:
+    return "diverged" if math.isinf(value) else f"{value:.2g}"
+
+
+def solves(count: float) -> str:
+    """N* to two figures, which is all that timings support."""
+    return "never" if math.isinf(count) else f"{max(1, _rounded(count, 2)):,.0f}"
+
+
+def n_star(result: Result) -> str:
+    """N* with its interval; or "never", and by how much."""
+    if math.isfinite(result.n_star):
+        return f"{solves(result.n_star)} ({solves(result.n_star_low)} to {solves(result.n_star_high)})"
+    detail = [] if not result.rung_s else [f"{_ratio(result)} dearer"]
+    detail += [f"perhaps from {solves(result.n_star_low)}"] if math.isfinite(result.n_star_low) else []
+    return f"never ({'; '.join(detail)})" if detail else "never"
+
+
+def headline(results: Sequence[Result]) -> list[tuple[Result, Result]]:
+    """For each model of a problem, its average case at the largest budget, on the `paper` and `tuned` ladders."""
+    last = {(r.model, r.ladder): r for r in sorted(results, key=lambda r: r.budget_s) if r.case == "avg"}
+    return [(last[model, "paper"], last[model, "tuned"]) for model in dict.fromkeys(r.model for r in results)]
+
+
+def verdict(label: str, paper: Result, tuned: Result) -> str:
+    """One sentence on whether a model pays off. The advice rests on the tuned ladder."""
+    opening = f"On {label}, {tuned.model} with a budget of {duration(tuned.budget_s)}"
+    if "diverged" in tuned.flags:
+        return f"{opening} diverges, so it never pays off."
+    opening += f" reaches an error of {error(tuned.nrmse)}"
+    if "trivial" in tuned.flags:
+        return f"{opening}, no better than repeating frame 0, so it never pays off."
+    if math.isinf(tuned.n_star):
+        chance = f" (within the noise, it might after {solves(tuned.n_star_low)} solves)"
+        against_tuned = (
+            f"never pays off, because inference costs {_ratio(tuned)} a tuned solver that is as accurate"
+            + (chance if math.isfinite(tuned.n_star_low) else "")
+        )
+    else:
+        against_tuned = f"pays off against a tuned solver after {_after(tuned)}"
+    if math.isinf(paper.n_star):
+        against_paper = f"it never does ({_ratio(paper)} the matched solver)"
+    else:
+        against_paper = f"it breaks even after {_after(paper)}"
+    return f"{opening} and {against_tuned}; on the paper's ladder {against_paper}."
+
+
+def _after(result: Result) -> str:
+    bound = "at least " if "coarsest_rung" in result.flags else ""
+    return f"{bound}{solves(result.n_star)} solves (90%: {solves(result.n_star_low)} to {solves(result.n_star_high)})"
+
+
+def _ratio(result: Result) -> str:
+    assert result.rung_s
+    ratio = result.inference_s / result.rung_s
+    return f"{_rounded(ratio, 3 if ratio < 1.1 else 2):,g}×"
+
+
+def _rounded(value: float, figures: int) -> float:
+    return float(f"{value:.{figures}g}")

@@ -1,0 +1,97 @@
+"""What a study needs from a PDE and its classical solver."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from jaxbreak.errors import InputError, unknown
+from jaxbreak.layout import Layout
+from jaxbreak.records import Timing
+from jaxbreak.settings import Settings
+
+Split: TypeAlias = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+def seeds(data_seed: int, split: Split, indices: range) -> np.ndarray:
+    """One integer per trajectory. The splits interleave, so they stay disjoint even if cut to 32 bits."""
+    return np.asarray(indices, np.uint64) * np.uint64(len(SPLITS)) + np.uint64((data_seed << 32) + SPLITS.index(split))
+
+
+def key_data(seeds: np.ndarray) -> np.ndarray:
+    """The seeds as pairs of 32-bit words, for `jax.random.wrap_key_data`."""
+    return np.stack([seeds >> np.uint64(32), seeds], axis=-1).astype(np.uint32)
+
+
+@dataclass(frozen=True)
+class Rung:
+    """The solver at one fidelity. `work` is a rough, relative cost that orders the search; it is never reported."""
+
+    name: str
+    fidelity: Any
+    work: float | None = None
+
+
+class Problem(Settings, ABC):
+    """A distribution of initial states, a reference solver and its cheaper rungs.
+
+    A *start* is the array that determines one trajectory at every rung: an initial state on the reference's grid,
+    or just a seed.
+    """
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout: ...
+
+    @property
+    @abstractmethod
+    def reference(self) -> Rung: ...
+
+    @abstractmethod
+    def facts(self) -> dict[str, str]:
+        """What a reader must know about the problem, such as its equation, grid and time step."""
+
+    @abstractmethod
+    def refined(self) -> Rung | None:
+        """A finer run than the reference, whose distance from it says how far the reference can be trusted."""
+
+    @abstractmethod
+    def paper_rungs(self) -> list[Rung]:
+        """The rungs of the paper's Section 4.3, the reference aside."""
+
+    @abstractmethod
+    def families(self) -> list[list[Rung]]:
+        """Candidates for the tuned ladder. The members of a family converge to one solution as their work grows."""
+
+    @abstractmethod
+    def draw(self, seeds: np.ndarray) -> np.ndarray:
+        """One start for each seed."""
+
+    @abstractmethod
+    def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
+        """Trajectories `(trajectory, frame, channel, *space)` on the stored grid, frame 0 included."""
+
+    @abstractmethod
+    def time_draw(self, seeds: np.ndarray) -> Timing | None:
+        """The cost of drawing an initial state, or None if that is part of a solve."""
+
+    @abstractmethod
+    def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing: ...
+
+    def timing_trajectories(self, tests: int) -> int:
+        """How many of the test trajectories a timing needs. A compiled solver does the same work on every one."""
+        return min(tests, 2)
+
+    def identity(self) -> Any:
+        """Whatever determines the trajectories. Jobs rerun when it changes."""
+        return self
+
+    def rung(self, name: str) -> Rung:
+        """The reference or any candidate of either ladder, by name."""
+        candidates = [*(rung for family in self.families() for rung in family), *self.paper_rungs(), self.reference]
+        rungs = {rung.name: rung for rung in candidates}
+        if name not in rungs:
+            raise InputError(unknown("rung", name, rungs))
+        return rungs[name]

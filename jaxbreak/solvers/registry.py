@@ -1,0 +1,60 @@
+"""Problems by name. The names can be listed without importing JAX."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from jaxbreak import plugins
+from jaxbreak.errors import InputError, blame, unknown, within
+from jaxbreak.layout import Scale
+from jaxbreak.settings import arguments
+from jaxbreak.solvers.problem import Problem
+
+#: Each is the function of the same name in `spectral.presets`.
+PROBLEMS = {
+    "navier_stokes": "Decaying 2D Navier-Stokes, in vorticity form",
+    "ks_1d": "Kuramoto-Sivashinsky in 1D",
+    "ks_2d": "Kuramoto-Sivashinsky in 2D",
+    "ks_3d": "Kuramoto-Sivashinsky in 3D",
+    "gray_scott": "Gray-Scott reaction and diffusion in 2D",
+    "kolmogorov": "Forced 2D turbulence, spun up; the CFL limit binds",
+    "exponax": "Any Exponax stepper, named in the options",
+}
+
+
+def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
+    """A problem from a built-in name, `module:object`, a `Problem`, or a function that returns one."""
+    if isinstance(problem, str) and ":" not in problem:
+        if problem not in PROBLEMS:
+            raise InputError(unknown("problem", problem, PROBLEMS))
+        with within("options"):
+            return _preset(problem, scale, options)
+    found = plugins.load(problem) if isinstance(problem, str) else problem
+    if isinstance(found, Problem):
+        with within("options"):
+            return found.replace(**options) if options else found
+    if callable(found):
+        with within("options"):
+            keywords = arguments(found, options, reserved=["scale"])
+        with blame(plugins.name_of(problem)):
+            found = found(**keywords, **({"scale": scale} if "scale" in inspect.signature(found).parameters else {}))
+    if not isinstance(found, Problem):
+        raise InputError(f"{plugins.name_of(problem)} should be a FunctionProblem or a CommandProblem, or return one")
+    return found
+
+
+def _preset(name: str, scale: Scale, options: Mapping[str, Any]) -> Problem:
+    from jaxbreak.solvers.spectral import presets
+    from jaxbreak.solvers.spectral.problem import SpectralProblem
+
+    preset = getattr(presets, name)
+    own = inspect.signature(preset).parameters.keys() - {"scale"}
+    for key in options.keys() - own - SpectralProblem.model_fields.keys():
+        raise InputError(unknown("key", key, [*own, *SpectralProblem.model_fields]))
+    values = preset(scale, **arguments(preset, {k: v for k, v in options.items() if k in own}, ["scale"]))
+    if "stepper" in options:  # the preset's equation would no longer be the one solved
+        values.pop("equation", None)
+    for key in options.keys() - own:
+        both_tables = isinstance(values.get(key), dict) and isinstance(options[key], dict)
+        values[key] = values[key] | options[key] if both_tables else options[key]
+    return SpectralProblem(**values)

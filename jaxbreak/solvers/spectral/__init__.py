@@ -1,0 +1,1 @@
+"""Periodic problems, solved by Exponax's pseudo-spectral ETDRK steppers."""

@@ -1,0 +1,184 @@
+"""A periodic problem: any Exponax stepper, with random initial states and both ladders."""
+
+import math
+from functools import cached_property
+from importlib.metadata import version
+from typing import Annotated, Any, Literal, Self
+
+import equinox as eqx
+import exponax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt32
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from jaxbreak import plugins, throughput
+from jaxbreak.errors import InputError, blame, within
+from jaxbreak.layout import Layout
+from jaxbreak.records import Timing
+from jaxbreak.solvers.problem import Problem, Rung, key_data
+from jaxbreak.solvers.spectral import rungs, steppers
+from jaxbreak.solvers.spectral.fourier import Rollout, resample
+from jaxbreak.solvers.spectral.initial import RandomSeries
+from jaxbreak.solvers.spectral.rungs import Fidelity
+
+
+class SpectralProblem(Problem):
+    """`stepper` on a periodic cube of edge `extent`, solved on `grid` points per axis and stored on `stored_grid`.
+
+    `initial` is a `RandomSeries`, or a function of a key and the coordinates `x[ndim, *grid]` that returns a state
+    `[channel, *grid]`. The reference solver advances that state by `spin_up` before frame 0.
+    """
+
+    stepper: Annotated[plugins.Plugin, BeforeValidator(steppers.find)]
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    ndim: Literal[1, 2, 3]
+    extent: PositiveFloat
+    grid: Annotated[int, Field(ge=4)]
+    stored_grid: Annotated[int, Field(ge=4)]
+    dt: PositiveFloat
+    horizon: PositiveFloat
+    frames: PositiveInt
+    order: Literal[1, 2, 3, 4] | None = None
+    dealiasing: Annotated[float, Field(gt=0, le=1)] | None = None
+    initial: RandomSeries = RandomSeries()
+    initial_function: plugins.Plugin = None
+    spin_up: NonNegativeFloat = 0.0
+    channels: tuple[str, ...] | None = None
+    equation: str | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.stored_grid > self.grid:
+            raise InputError(f"stored_grid: {self.stored_grid} is finer than the solver's grid of {self.grid}")
+        if not math.isclose(self._fidelity.steps * self.dt, self._interval, rel_tol=1e-3):
+            nearest = self._interval / self._fidelity.steps
+            raise InputError(f"dt: must divide the {self._interval:g} between frames; the nearest is {nearest:.6g}")
+        for option, keyword in (("order", "order"), ("dealiasing", "dealiasing_fraction")):
+            if getattr(self, option) is not None and steppers.default(self.stepper, keyword) is None:
+                raise InputError(f"{option}: {self.stepper.__name__} has no such setting")
+        if self.channels and len(self.channels) != self._channels:
+            raise InputError(f"channels: give {self._channels} names, one for each channel of the stepper")
+        if len(self.initial.offset) not in (1, self._channels):
+            raise InputError(f"initial.offset: give one number, or one for each of the {self._channels} channels")
+        with blame("initial_function"):
+            shape = jax.eval_shape(_Draw(self._initial_state, None), np.zeros(2, np.uint32)).shape
+        if shape != (expected := (self._channels, *[self.grid] * self.ndim)):
+            raise InputError(f"initial_function: returns shape {shape}, but a state is (channel, *grid) = {expected}")
+        return self
+
+    @property
+    def layout(self) -> Layout:
+        names = ("u",) if self._channels == 1 else tuple(f"u{i}" for i in range(self._channels))
+        return Layout(self.frames, self.channels or names, (self.stored_grid,) * self.ndim)
+
+    @property
+    def reference(self) -> Rung:
+        return self._rung(self._fidelity)
+
+    def facts(self) -> dict[str, str]:
+        power = ("", "²", "³")[self.ndim - 1]
+        values = ", ".join(f"{name} = {value}" for name, value in self.parameters.items())
+        initial = plugins.name_of(self.initial_function) if self.initial_function else str(self.initial)
+        return {
+            "equation": (self.equation or self.stepper.__name__) + (f"; {values}" if values else ""),
+            "domain": f"[0, {self.extent:.4g}]{power}, periodic",
+            "grid": f"{self.grid}{power}, stored at {self.stored_grid}{power}",
+            "dt": f"{self.dt:g}" + (f", ETDRK{self._fidelity.order}" if self._fidelity.order else ", exact in time"),
+            "frames": f"{self.frames} to T = {self.horizon:g}",
+            "initial state": initial + (f", spun up for {self.spin_up:g}" if self.spin_up else ""),
+        }
+
+    def identity(self) -> Any:
+        return {name: value for name, value in self if name != "equation"}, version("exponax")
+
+    def refined(self) -> Rung:
+        return self._rung(self._fidelity.refined())
+
+    def paper_rungs(self) -> list[Rung]:
+        return [self._rung(fidelity) for fidelity in rungs.paper(self._fidelity)]
+
+    def families(self) -> list[list[Rung]]:
+        limit = self._fidelity.work(self.ndim)
+        return [
+            [self._rung(f) for f in family if f != self._fidelity and f.work(self.ndim) <= limit]
+            for family in rungs.families(self._fidelity)
+        ]
+
+    def draw(self, seeds: np.ndarray) -> np.ndarray:
+        return throughput.apply(self._draw(), key_data(seeds), self._channels * self.grid**self.ndim)
+
+    def time_draw(self, seeds: np.ndarray) -> Timing:
+        return throughput.cost(self._draw(), key_data(seeds), self._channels * self.grid**self.ndim)
+
+    def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
+        states = resample(starts, self.ndim, rung.fidelity.points)
+        frames = throughput.apply(self._solver(rung.fidelity), states)
+        on_stored_grid = [resample(fields, self.ndim, self.stored_grid) for fields in (states[:, None], frames)]
+        return np.concatenate(on_stored_grid, axis=1)
+
+    def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
+        return throughput.cost(self._solver(rung.fidelity), resample(starts, self.ndim, rung.fidelity.points))
+
+    @property
+    def _interval(self) -> float:
+        return self.horizon / self.frames
+
+    @property
+    def _fidelity(self) -> Fidelity:
+        return Fidelity(
+            points=self.grid,
+            steps=max(1, round(self._interval / self.dt)),
+            order=self.order or steppers.default(self.stepper, "order"),
+            dealiasing=self.dealiasing or steppers.default(self.stepper, "dealiasing_fraction"),
+        )
+
+    @cached_property
+    def _channels(self) -> int:
+        with blame("stepper"):
+            return eqx.filter_eval_shape(self._constructor(self._fidelity)).num_channels
+
+    def _rung(self, fidelity: Fidelity) -> Rung:
+        return Rung(fidelity.name(self._interval), fidelity, fidelity.work(self.ndim))
+
+    def _constructor(self, fidelity: Fidelity) -> eqx.Partial:
+        with within("parameters"):
+            keywords = steppers.keywords(self.stepper, self.parameters)
+        dt = self._interval / fidelity.steps
+        return steppers.constructor(self.stepper, keywords, self.ndim, self.extent, dt, fidelity)
+
+    def _rollout(self, fidelity: Fidelity, steps: int, frames: int, points: int) -> Rollout:
+        return Rollout(steppers.build(self._constructor(fidelity)), np.array(steps), frames, points)
+
+    def _solver(self, fidelity: Fidelity) -> throughput.Vmapped:
+        points = min(fidelity.points, self.stored_grid)
+        return throughput.Vmapped(self._rollout(fidelity, fidelity.steps, self.frames, points))
+
+    @property
+    def _initial_state(self) -> eqx.Partial:
+        if self.initial_function:
+            return eqx.Partial(_on_grid, self.initial_function, self.ndim, self.extent, self.grid)
+        return eqx.Partial(_from_series, self.initial, self._channels, self.ndim, self.grid)
+
+    def _draw(self) -> throughput.Vmapped:
+        steps = round(self.spin_up / self.dt)
+        spin_up = self._rollout(self._fidelity, steps, 1, self.grid) if steps else None
+        return throughput.Vmapped(_Draw(self._initial_state, spin_up))
+
+
+class _Draw(eqx.Module):
+    initial_state: eqx.Partial
+    spin_up: Rollout | None
+
+    def __call__(self, words: UInt32[Array, "2"]) -> Float[Array, "channel *grid"]:
+        state = jnp.asarray(self.initial_state(jax.random.wrap_key_data(words, impl="threefry2x32")), jnp.float32)
+        return state if self.spin_up is None else self.spin_up(state)[0]
+
+
+def _on_grid(function: Any, ndim: int, extent: float, points: int, key: Array) -> Array:
+    return function(key, exponax.make_grid(ndim, extent, points))
+
+
+def _from_series(series: RandomSeries, channels: int, ndim: int, points: int, key: Array) -> Array:
+    return series.draw(key, channels, ndim, points)

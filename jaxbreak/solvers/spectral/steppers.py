@@ -1,0 +1,89 @@
+"""Find an Exponax stepper by name, check its parameters, and build it at any fidelity."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import exponax
+import numpy as np
+from exponax import BaseStepper
+from jaxtyping import Array
+
+from jaxbreak import plugins
+from jaxbreak.errors import InputError, unknown
+from jaxbreak.settings import arguments
+from jaxbreak.solvers.spectral.rungs import Fidelity
+
+# What a problem or a rung sets, by the stepper's name for it and by the study file's.
+_SET_ELSEWHERE = {
+    "num_spatial_dims": "ndim",
+    "domain_extent": "extent",
+    "num_points": "grid",
+    "dt": "dt",
+    "order": "order",
+    "dealiasing_fraction": "dealiasing",
+}
+
+
+class BiharmonicKuramotoSivashinsky(exponax.stepper.KuramotoSivashinsky):
+    """Kuramoto-Sivashinsky with Δ²u, as the paper writes it. Exponax's Σ ∂ᵢ⁴u has no mixed derivatives."""
+
+    def _build_linear_operator(self, derivative_operator: Array) -> Array:
+        laplace = exponax.spectral.build_laplace_operator(derivative_operator, order=2)
+        return -self.second_order_scale * laplace - self.fourth_order_scale * laplace**2
+
+
+def catalogue() -> dict[str, type[BaseStepper]]:
+    """Exponax's steppers by their names under `exponax.stepper`, such as `Burgers` and `reaction.GrayScott`."""
+    modules = {"": exponax.stepper, "reaction.": exponax.stepper.reaction, "generic.": exponax.stepper.generic}
+    found = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
+    return {name: cls for name, cls in found.items() if isinstance(cls, type) and issubclass(cls, BaseStepper)}
+
+
+def find(stepper: Any) -> type[BaseStepper]:
+    """A class, from itself, its name in Exponax or `module:Class`."""
+    if isinstance(stepper, str):
+        known = catalogue()
+        if ":" not in stepper and stepper not in known:
+            raise InputError(unknown("stepper", stepper, known))
+        stepper = known.get(stepper) or plugins.load(stepper)
+    if not (isinstance(stepper, type) and issubclass(stepper, BaseStepper)):
+        raise InputError(f"should name a subclass of exponax.BaseStepper, not {stepper!r}")
+    if "dt" not in inspect.signature(stepper).parameters:
+        raise InputError(f"{stepper.__name__} takes no dt, so its physics would change from rung to rung")
+    return stepper
+
+
+def default(stepper: type[BaseStepper], name: str) -> Any:
+    """The default of a keyword, or None if the stepper does not take it."""
+    parameter = inspect.signature(stepper).parameters.get(name)
+    return None if parameter is None else parameter.default
+
+
+def keywords(stepper: type[BaseStepper], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Typed values as Exponax needs them: floats for floats, tuples for coefficients, arrays for per-axis values."""
+    for name in parameters.keys() & _SET_ELSEWHERE.keys():
+        raise InputError(f"{name!r} differs between rungs; set the problem's option {_SET_ELSEWHERE[name]!r} instead")
+    return {
+        name: np.array(value, np.float32)
+        if isinstance(value, tuple) and type(default(stepper, name)) is float
+        else value
+        for name, value in arguments(stepper, parameters, _SET_ELSEWHERE).items()
+    }
+
+
+def constructor(
+    stepper: type[BaseStepper], keywords: dict[str, Any], ndim: int, extent: float, dt: float, fidelity: Fidelity
+) -> eqx.Partial:
+    """The time step and dealiasing fraction enter as arrays, so that one compilation serves a whole grid and order."""
+    if fidelity.order is not None:
+        keywords = keywords | {"order": fidelity.order}
+    if fidelity.dealiasing is not None:  # nudged, lest float32 round a mode on the cut-off out of the mask
+        keywords = keywords | {"dealiasing_fraction": np.array(fidelity.dealiasing + 1e-6, np.float32)}
+    return eqx.Partial(stepper, ndim, extent, fidelity.points, np.array(dt, np.float32), **keywords)
+
+
+@eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})  # it runs once, so compiling is the cost
+def build(constructor: eqx.Partial) -> BaseStepper:
+    return constructor()

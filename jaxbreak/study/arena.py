@@ -1,0 +1,83 @@
+"""A study with its names resolved and checked: each problem with the models that will race its solver."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+from jaxbreak.errors import InputError, unknown, within
+from jaxbreak.fingerprint import fingerprint
+from jaxbreak.layout import Layout, Scale
+from jaxbreak.models import registry as models
+from jaxbreak.models.blueprint import Blueprint
+from jaxbreak.models.recipe import Recipe
+from jaxbreak.solvers import registry as problems
+from jaxbreak.solvers.problem import Problem
+from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model at one point of its hyperparameter sweep."""
+
+    model: str
+    swept: dict[str, Any]
+    blueprint: Blueprint
+    key: str
+
+
+@dataclass(frozen=True)
+class Arena:
+    study: Study
+    entry: ProblemEntry
+    problem: Problem
+    candidates: tuple[Candidate, ...]
+    key: str  # of the trajectories; taken once, so that a file edited during a run changes only the next run
+    ladder_key: str  # of the candidate rungs
+
+    @property
+    def label(self) -> str:
+        return self.entry.shown + ("" if self.entry.variant == "main" else f" ({self.entry.variant})")
+
+    @property
+    def test_trajectories(self) -> int:
+        return self.entry.test_trajectories or self.study.test_trajectories
+
+
+def resolve(study: Study) -> list[Arena]:
+    """Build every problem and trace every model on it. Nothing is computed, and a mistake names its key."""
+    arenas = []
+    for i, entry in enumerate(study.problems):
+        with within(f"problems[{i}]"):
+            problem = problems.resolve(entry.name, study.scale, entry.options)
+        if study.given_frames > problem.layout.frames:
+            raise InputError(f"given_frames: {entry.shown} has {problem.layout.frames} frames, so none would be scored")
+        candidates = []
+        for j, model in enumerate(study.models):
+            with within(f"models[{j}] on {entry.shown}"):
+                candidates += _candidates(model, study.scale, problem.layout)
+        rungs = [[rung.name for rung in family] for family in (problem.paper_rungs(), *problem.families())]
+        keys = fingerprint(problem.identity(), study.data_seed), fingerprint(rungs)
+        arenas.append(Arena(study, entry, problem, tuple(candidates), *keys))
+    return arenas
+
+
+def _candidates(entry: ModelEntry, scale: Scale, layout: Layout) -> list[Candidate]:
+    """A swept name is an option if the model takes it, or else part of the recipe."""
+    options = models.option_names(entry.name)
+    for name in entry.sweep.keys() - options - Recipe.model_fields.keys():
+        raise InputError(f"sweep: {unknown('key', name, [*options, *Recipe.model_fields])}")
+    for name in entry.sweep.keys() & (entry.options.keys() | entry.recipe.keys()):
+        raise InputError(f"sweep: {name!r} is also set to one value; keep one of the two")
+    candidates = []
+    for values in itertools.product(*entry.sweep.values()):
+        swept = dict(zip(entry.sweep, values, strict=True))
+        blueprint = models.resolve(
+            entry.name,
+            scale,
+            layout,
+            entry.options | {name: value for name, value in swept.items() if name in options},
+            entry.recipe | {name: value for name, value in swept.items() if name not in options},
+        )
+        blueprint.check()
+        candidates.append(Candidate(entry.shown, swept, blueprint, fingerprint(blueprint)))
+    return candidates

@@ -1,0 +1,110 @@
+"""A study as its user declares it, in a TOML file or in Python."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from jaxbreak.errors import InputError, within
+from jaxbreak.layout import Scale
+from jaxbreak.plugins import name_of
+from jaxbreak.settings import Settings
+
+T = TypeVar("T")
+
+#: A list without repeats, which may be typed as a single value.
+Several: TypeAlias = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value]),
+    AfterValidator(lambda values: tuple(v for i, v in enumerate(values) if v not in values[:i])),
+]
+Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
+Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+
+
+class _Entry(Settings):
+    """`name` is a built-in name or `module:object`; in Python it may be the object itself."""
+
+    name: Annotated[Any, PlainSerializer(name_of)]
+    label: Label | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def shown(self) -> str:
+        return self.label or name_of(self.name).rpartition(":")[2].rpartition(".")[2]
+
+
+class ProblemEntry(_Entry):
+    variant: Label = "main"
+    test_trajectories: PositiveInt | None = None
+
+
+class ModelEntry(_Entry):
+    recipe: dict[str, Any] = Field(default_factory=dict)
+    sweep: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field(default_factory=dict)
+
+
+def _entries(value: Any) -> list[Any]:
+    """An entry that is only a name may be written as that name, and a list of one as its entry."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [item if isinstance(item, dict | _Entry) else {"name": item} for item in items]
+
+
+class Study(Settings):
+    """Problems × models × budgets. The keys are those of a study file, and are described in docs/studies.md."""
+
+    title: str = "Breakeven complexity"
+    axis: str = "problem"
+    scale: Scale = "small"
+    problems: Annotated[tuple[ProblemEntry, ...], BeforeValidator(_entries), Field(min_length=1)]
+    models: Annotated[tuple[ModelEntry, ...], BeforeValidator(_entries)] = ()
+    budgets: Several[PositiveFloat] = ()
+    larger_budgets: Several[PositiveFloat] = ()
+    data_shares: Annotated[Several[Annotated[float, Field(gt=0, le=0.9)]], Field(min_length=1)] = (0.05, 0.2, 0.5)
+    seeds: Annotated[Several[Seed], Field(min_length=1)] = (0,)
+    data_seed: Seed = 0
+    given_frames: PositiveInt = 1
+    test_trajectories: PositiveInt = 16
+    validation_trajectories: PositiveInt = 8
+    max_trajectories: PositiveInt = 200_000
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.models and not self.budgets:
+            raise InputError("budgets: give the seconds that each model may spend, such as budgets = [4, 8]")
+        if self.budgets and not self.models:
+            raise InputError('models: name a model to spend the budgets on, such as models = ["ffno"]')
+        if self.larger_budgets and len(self.budgets) < 2:
+            raise InputError("larger_budgets: the power law needs at least two swept `budgets`")
+        if self.larger_budgets and min(self.larger_budgets) <= max(self.budgets):
+            raise InputError(f"larger_budgets: each should exceed the largest swept budget, {max(self.budgets):g}")
+        _distinct("problems", [f"{p.shown} ({p.variant})" for p in self.problems], "variant")
+        _distinct("models", [model.shown for model in self.models], "label")
+        return self
+
+
+def _distinct(key: str, names: list[str], remedy: str) -> None:
+    for i, name in enumerate(names):
+        if name in names[:i]:
+            raise InputError(f"{key}[{i}]: {name} appears twice; give each its own `{remedy}`")
+
+
+def read(path: Path) -> Study:
+    with within(str(path)):
+        try:
+            return Study(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except OSError as error:
+            raise InputError(f"cannot read it: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise InputError("this is not UTF-8 text, which TOML requires; save it as UTF-8") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"this is not valid TOML: {error}") from None

@@ -1,0 +1,115 @@
+"""Run a function over many trajectories in micro-batches, and cost it at the fastest micro-batch size.
+
+Solvers and models both come through here, so they get the same search and the same compiler settings.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import ArrayLike
+
+from jaxbreak import clock, devices
+from jaxbreak.records import Timing
+
+# Values per device in a micro-batch: where the search starts, and where it must stop. A CPU core is fastest while
+# its work fits in the cache; an accelerator needs enough to fill it.
+_CPU_VALUES = (2**13, 2**16)
+_ACCELERATOR_VALUES = (2**20, 2**24)
+_STRIDE = 4
+_WORTHWHILE = 0.97
+
+
+class Vmapped(eqx.Module):
+    """`jax.vmap(function)` as a pytree, so that the function's arrays stay arguments."""
+
+    function: Callable[[Array], Array]
+
+    def __call__(self, batch: Array) -> Array:
+        return jax.vmap(self.function)(batch)
+
+
+def measure_cost(function: Callable[[Array], Array], inputs: ArrayLike) -> Timing:
+    """Time a JAX function of one trajectory by the protocol, on examples stacked along the first axis of `inputs`.
+
+    The result's `seconds` is the cost of one call at throughput, on all devices, compilation excluded.
+    """
+    return cost(Vmapped(function), np.asarray(inputs))
+
+
+def micro_batch(values: int) -> int:
+    """A good number of samples for one device, when each has this many values."""
+    return max(1, _limits()[0] // values)
+
+
+def apply(function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None) -> np.ndarray:
+    """Apply a batched function to any number of inputs, off the clock.
+
+    `values` is the size of the state that one sample works on, where that is not the size of its input.
+    """
+    size = micro_batch(values or inputs[0].size)
+    run, _ = _compiled(function, inputs, size)
+    step = size * jax.local_device_count()
+    outputs = [run(_batch(inputs[start : start + step], size)) for start in range(0, len(inputs), step)]
+    return np.concatenate(outputs)[: len(inputs)]
+
+
+def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None) -> Timing:
+    """Seconds per sample of a batched function, from inputs on the devices to outputs on the devices."""
+    values = values or inputs[0].size
+    calls: dict[int, tuple[Callable[[], Any], float]] = {}
+
+    def rough_cost(size: int) -> float:
+        call = partial(*_compiled(function, inputs, size))
+        calls[size] = call, clock.warm_up(call)
+        return calls[size][1] / size
+
+    size = fastest(rough_cost, micro_batch(values), largest=_limits()[1] // values)
+    samples, noisy = clock.sample(*calls[size])
+    return Timing(
+        samples=tuple(samples / (size * jax.local_device_count())),
+        noisy=noisy,
+        batch_size=size,
+        hardware=devices.hardware(),
+        versions=devices.versions(),
+    )
+
+
+def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
+    """Climb from `start` to the batch size of least cost: upwards while that pays, or else downwards."""
+    best, least = start, cost_at(start)
+    for factor in (_STRIDE, 1 / _STRIDE):
+        while (size := math.ceil(best * factor)) != best and size <= largest:
+            try:
+                seconds = cost_at(size)
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                break
+            if seconds > _WORTHWHILE * least:
+                break
+            best, least = size, seconds
+        if best != start:
+            break
+    return best
+
+
+def _limits() -> tuple[int, int]:
+    return _CPU_VALUES if jax.default_backend() == "cpu" else _ACCELERATOR_VALUES
+
+
+def _batch(inputs: np.ndarray, size: int) -> Array:
+    """`size` inputs on each device, repeated if there are too few."""
+    rows = np.arange(size * jax.local_device_count()) % len(inputs)
+    return jax.block_until_ready(devices.place(inputs[rows], devices.SPLIT, devices.mesh()))
+
+
+def _compiled(function: Callable[[Array], Array], inputs: np.ndarray, size: int) -> tuple[Callable[..., Any], Array]:
+    batch = _batch(inputs, size)
+    run = devices.compile_on(devices.mesh(), function, batch, in_specs=(devices.SPLIT,), out_specs=devices.SPLIT)
+    return run, batch

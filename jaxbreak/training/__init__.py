@@ -1,0 +1,1 @@
+"""Training under a wall-clock budget, rollout, and checkpoints."""

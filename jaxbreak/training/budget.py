@@ -1,0 +1,59 @@
+"""Spend a number of seconds on optimiser steps. Nothing here knows what a step is."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from jaxbreak import clock
+
+State = TypeVar("State")
+
+#: Takes one step for each element of its second argument, the share of the budget used when that step begins.
+Advance: TypeAlias = Callable[[Any, np.ndarray], Any]
+
+_WARM_UP_STEPS = 5
+
+
+def step_time(advance: Advance, state: Any, most: int, now: clock.Now = time.perf_counter) -> float:
+    """Take ten steps and time the last five, as Appendix B does. The updates are thrown away."""
+    calls = [np.zeros(min(most, _WARM_UP_STEPS - done)) for done in range(0, _WARM_UP_STEPS, most)]
+    for shares in calls:
+        state = advance(state, shares)
+    with clock.stopwatch(state, now=now) as watch:
+        for shares in calls:
+            state = advance(state, shares)
+        return watch.read(state) / _WARM_UP_STEPS
+
+
+def spend(
+    advance: Advance, state: State, seconds: float, step_s: float, most: int, now: clock.Now = time.perf_counter
+) -> tuple[State, int, float]:
+    """Step until `seconds` of real time are gone, at most `most` steps a call. Returns the state, steps and time.
+
+    `step_s` only sizes the first call. The schedule follows the clock, and no call is planned to take more than a
+    quarter of the time left, so training ends on time even if steps turn out slower or faster.
+    """
+    steps, elapsed = 0, 0.0
+    with clock.stopwatch(state, now=now) as watch:
+        while steps == 0 or seconds - elapsed > step_s / 2:
+            count = int(np.clip((seconds - elapsed) / step_s / 4, 1, min(most, 1 + steps)))
+            state = advance(state, np.minimum((elapsed + step_s * np.arange(count)) / seconds, 1))
+            before, elapsed = elapsed, watch.read(state)
+            steps, step_s = steps + count, (elapsed - before) / count
+    return state, steps, elapsed
+
+
+def cosine(share: np.ndarray) -> np.ndarray:
+    """A linear rise over the first 3% of the budget, then half a cosine down to zero."""
+    return np.minimum(0.1 + share / 0.033, 1) * (1 + np.cos(math.pi * share)) / 2
+
+
+def halving(share: np.ndarray) -> np.ndarray:
+    """The paper's schedule for FFNO: the rate halves after each tenth of the budget."""
+    return 0.5 ** np.floor(10 * share)
+
+
+SCHEDULES = {"cosine": cosine, "halving": halving}
