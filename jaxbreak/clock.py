@@ -13,10 +13,10 @@ import numpy as np
 Now: TypeAlias = Callable[[], float]
 
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
-_SAMPLE_S = 0.02  # a sample repeats the call until it lasts this long
-_LONG_S = 0.25  # a call this long dwarfs its own warm-up effects
-_SAMPLING_S = 1.0  # slow calls get fewer samples, within the bounds below
-_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 11
+_SAMPLE_S = 0.015  # a sample repeats the call until it lasts this long
+_LONG_S = 0.1  # a call this long dwarfs its own warm-up effects
+_SAMPLING_S = 0.5  # slow calls get fewer samples, within the bounds below
+_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 9
 _NOISY = 0.2  # interquartile range over median
 
 
@@ -68,7 +68,7 @@ def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
     first = _sample(call, 1, now)
     if first > _LONG_S:
         return first
-    return min(_sample(call, _repeats(first), now) for _ in range(3))
+    return min(_sample(call, _repeats(first), now) for _ in range(2))
 
 
 def sample(call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter) -> tuple[np.ndarray, bool]:

@@ -18,6 +18,12 @@ from jaxbreak.records import Hardware
 AXIS = "devices"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
+# LLVM's higher levels double the time to compile, and run within about 10% of this one, for solvers and models alike.
+_CPU_OPTIONS = {"xla_backend_optimization_level": 1}
+
+#: `eqx.filter_jit` for set-up that runs once, where compiling is the whole cost.
+jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})
+
 
 def use_all_cores() -> None:
     """Make one CPU device per core. Call this before JAX computes anything, as the commands do."""
@@ -49,7 +55,9 @@ def compile_on(
     leaves, structure = jax.tree.flatten(rest)
     with jax.default_matmul_precision("highest"):
         lowered = _on_every_device.lower((structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args)
-    return partial(lowered.compile(), jax.block_until_ready(arrays))
+    return partial(
+        lowered.compile(_CPU_OPTIONS if jax.default_backend() == "cpu" else None), jax.block_until_ready(arrays)
+    )
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2, 3))

@@ -19,7 +19,7 @@ from jaxbreak.records import Timing
 
 # Values per device in a micro-batch: where the search starts, and where it must stop. A CPU core is fastest while
 # its work fits in the cache; an accelerator needs enough to fill it.
-_CPU_VALUES = (2**13, 2**16)
+_CPU_VALUES = (2**13, 2**15)
 _ACCELERATOR_VALUES = (2**20, 2**24)
 _STRIDE = 4
 _WORTHWHILE = 0.97

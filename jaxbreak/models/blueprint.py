@@ -11,6 +11,7 @@ import numpy as np
 from flax import linen, nnx
 from jaxtyping import PRNGKeyArray, PyTree
 
+from jaxbreak.devices import jit_once
 from jaxbreak.errors import InputError, blame
 from jaxbreak.layout import Layout
 from jaxbreak.models import equinox, flax
@@ -75,7 +76,7 @@ def _network(
     raise InputError(f"a model should be an Equinox, Flax NNX or Flax Linen module, not {type(module).__name__}")
 
 
-_compiled_network = eqx.filter_jit(_network)
+_compiled_network = jit_once(_network)
 
 
 def _wrong_shape(returned: tuple[int, ...], frame: tuple[int, ...], is_flax: bool) -> str:

@@ -1,11 +1,12 @@
 """The search for the tuned ladder: screen candidates on a few trajectories, and keep those near the front."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from jaxbreak import metric
-from jaxbreak.records import Screened
+from jaxbreak.records import Errors, Screened
 from jaxbreak.solvers.problem import Rung
 
 _ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this much
@@ -18,42 +19,56 @@ def screen(
     solve: Callable[[Rung], np.ndarray],
     true: np.ndarray,
     given_frames: int = 1,
-    *,
-    exhaustive: bool = False,
+    reference_error: float = 0.0,
 ) -> list[Screened]:
     """Try candidates from the least work upwards, leaving out those that cannot reach the front.
 
-    Once doubling a family's work moves its solution by d, further work moves it by less than 2d, so by the triangle
-    inequality its error stays above the present one less 2d. If a cheaper rung already does as well, the family is
-    closed. This does not assume that error falls with work, which it need not.
+    The search ends once a rung agrees with the reference to rounding, or to a tenth of the reference's own error.
     """
-
-    def distance(fields: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return metric.per_trajectory(metric.compare([(fields, other)]), given_frames)
-
+    enough = max(_ROUNDING, reference_error / 10 if np.isfinite(reference_error) else 0)
     queue = sorted(((rung, i) for i, family in enumerate(families) for rung in family), key=lambda c: c[0].work or 0)
-    anchors: dict[int, tuple[float, np.ndarray]] = {}  # each open family's last solution before its work doubled
-    closed: set[int] = set()
-    least = np.full(2, np.inf)  # average and worst
+    open_families = {i: _Family(given_frames) for i in range(len(families))}
+    least = np.full(len(metric.CASES), np.inf)
     screened = []
-    for rung, family in queue:
-        if family in closed and not exhaustive:
+    for rung, i in queue:
+        if i not in open_families:
             continue
         fields = solve(rung)
-        errors = distance(fields, true)
-        screened.append(Screened(rung=rung.name, work=rung.work, nrmse_avg=errors.mean(), nrmse_worst=errors.max()))
-        least = np.minimum(least, _cases(errors))
-        if rung.work is None or not np.isfinite(errors).all():
+        errors = metric.compare([(fields, true)])
+        average, worst = _cases(metric.per_trajectory(errors, given_frames))
+        screened.append(Screened(rung=rung.name, work=rung.work, nrmse_avg=average, nrmse_worst=worst))
+        least = np.minimum(least, (average, worst))
+        if rung.work is None:
             continue
-        if least.max() < _ROUNDING and not exhaustive:
+        if least.max() < enough:
             break
-        work, anchor = anchors.get(family, (0.0, None))
-        if rung.work >= 2 * work:
-            anchors[family] = rung.work, fields
-            if anchor is not None and (_cases(errors - 2 * distance(anchor, fields)) > _GAIN * least).all():
-                closed.add(family)
-                del anchors[family]
+        if (open_families[i].bound(rung.work, fields, errors) > _GAIN * least).all():
+            del open_families[i]
     return screened
+
+
+@dataclass
+class _Family:
+    """Bounds the error that a family can still reach, without assuming that error falls with work.
+
+    If doubling the work moved a frame by d, further work moves it by less than 2d, so by the triangle inequality its
+    error stays above the present one less 2d. Frame by frame, this also rules out a grid too coarse to stay finite.
+    """
+
+    given_frames: int
+    anchor: np.ndarray | None = None  # a solution with at most half the work of the next to be compared with it
+    anchor_work: float = 0.0
+
+    def bound(self, work: float, fields: np.ndarray, errors: Errors) -> np.ndarray:
+        if work < 2 * self.anchor_work:
+            return np.zeros(len(metric.CASES))
+        anchor, self.anchor, self.anchor_work = self.anchor, fields, work
+        if anchor is None:
+            return np.zeros(len(metric.CASES))
+        with np.errstate(invalid="ignore"):
+            margin = np.sqrt(errors.squared_error) - 2 * np.sqrt(metric.compare([(anchor, fields)]).squared_error)
+        certain = Errors(squared_error=np.where(margin > 0, margin**2, 0), squared_norm=errors.squared_norm)
+        return _cases(metric.per_trajectory(certain, self.given_frames))
 
 
 def near_front(screened: Sequence[Screened], trivial: np.ndarray) -> list[str]:

@@ -153,7 +153,9 @@ class SearchLadder(Job[records.Search]):
     def run(self) -> records.Search:
         problem, given = self.arena.problem, self.arena.study.given_frames
         true, starts = (store.read(0, self._count) for store in self.test_set)
-        screened = ladder.screen(problem.families(), lambda rung: problem.solve(rung, starts), true, given)
+        refined = Calibrate(self.arena, self.folder).result().refined
+        floor = metric.per_trajectory(refined, given).mean() if refined else 0.0
+        screened = ladder.screen(problem.families(), lambda rung: problem.solve(rung, starts), true, given, floor)
         trivial = metric.per_trajectory(metric.compare([(np.broadcast_to(true[:, :1], true.shape), true)]), given)
         return records.Search(
             screened=tuple(screened),

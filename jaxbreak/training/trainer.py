@@ -5,7 +5,6 @@ import math
 import time
 from dataclasses import dataclass
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import PartitionSpec
@@ -89,7 +88,7 @@ def _prepare(
     return lambda progress, shares: run(progress, *feed(shares)), start, most
 
 
-@eqx.filter_jit
+@devices.jit_once
 def _start(steps: Steps, surrogate: Surrogate) -> Progress:
     return Progress(surrogate.params, surrogate.state, steps.optimiser().init(surrogate.params))
 

@@ -11,6 +11,7 @@ from exponax import BaseStepper
 from jaxtyping import Array
 
 from jaxbreak import plugins
+from jaxbreak.devices import jit_once
 from jaxbreak.errors import InputError, unknown
 from jaxbreak.settings import arguments
 from jaxbreak.solvers.spectral.rungs import Fidelity
@@ -84,6 +85,6 @@ def constructor(
     return eqx.Partial(stepper, ndim, extent, fidelity.points, np.array(dt, np.float32), **keywords)
 
 
-@eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})  # it runs once, so compiling is the cost
+@jit_once
 def build(constructor: eqx.Partial) -> BaseStepper:
     return constructor()
