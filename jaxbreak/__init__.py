@@ -13,20 +13,49 @@ if TYPE_CHECKING:
     from jaxbreak.devices import use_all_cores
     from jaxbreak.errors import InputError
     from jaxbreak.metric import nrmse
-    from jaxbreak.study.api import run_study
+    from jaxbreak.report.report import write_report
+    from jaxbreak.solvers.command import CommandProblem
+    from jaxbreak.solvers.function import FunctionProblem
+    from jaxbreak.study.api import dry_run, generate, measure_ladder, run_study
     from jaxbreak.study.spec import Study
+    from jaxbreak.study.trained import load_model, train
     from jaxbreak.throughput import measure_cost
 
-__all__ = ["InputError", "Study", "breakeven", "measure_cost", "models", "nrmse", "run_study", "use_all_cores"]
+__all__ = [
+    "CommandProblem",
+    "FunctionProblem",
+    "InputError",
+    "Study",
+    "breakeven",
+    "dry_run",
+    "generate",
+    "load_model",
+    "measure_cost",
+    "measure_ladder",
+    "models",
+    "nrmse",
+    "run_study",
+    "train",
+    "use_all_cores",
+    "write_report",
+]
 __getattr__ = exports(
     __name__,
     {
+        "CommandProblem": ".solvers.command",
+        "FunctionProblem": ".solvers.function",
         "InputError": ".errors",
         "Study": ".study.spec",
         "breakeven": ".analysis.breakeven",
+        "dry_run": ".study.api",
+        "generate": ".study.api",
+        "load_model": ".study.trained",
         "measure_cost": ".throughput",
+        "measure_ladder": ".study.api",
         "nrmse": ".metric",
         "run_study": ".study.api",
+        "train": ".study.trained",
         "use_all_cores": ".devices",
+        "write_report": ".report.report",
     },
 )

@@ -19,10 +19,10 @@ AXIS = "devices"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
 # LLVM's higher levels double the time to compile, and run within about 10% of this one, for solvers and models alike.
-_CPU_OPTIONS = {"xla_backend_optimization_level": 1}
+_CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
 #: `eqx.filter_jit` for set-up that runs once, where compiling is the whole cost.
-jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})
+jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})  # type: ignore[call-overload]
 
 
 def use_all_cores() -> None:

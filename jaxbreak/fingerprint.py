@@ -36,8 +36,9 @@ class _Walk:
         if isinstance(thing, _PLAIN):
             yield repr(thing)
         elif isinstance(thing, np.ndarray | np.generic | jax.Array):
-            is_key = jax.dtypes.issubdtype(thing.dtype, jax.dtypes.prng_key)
-            array = np.asarray(jax.random.key_data(thing) if is_key else thing)
+            if isinstance(thing, jax.Array) and jax.dtypes.issubdtype(thing.dtype, jax.dtypes.prng_key):
+                thing = jax.random.key_data(thing)
+            array = np.asarray(thing)
             yield f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
         elif isinstance(thing, ModuleType | type | FunctionType):
             yield thing.__name__ if isinstance(thing, ModuleType) else name_of(thing)

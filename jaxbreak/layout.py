@@ -21,3 +21,8 @@ class Layout:
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.frames + 1, *self.frame_shape)
+
+
+def channel_names(count: int) -> tuple[str, ...]:
+    """Names for channels that were given none."""
+    return ("u",) if count == 1 else tuple(f"u{i}" for i in range(count))

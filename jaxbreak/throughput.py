@@ -65,7 +65,8 @@ def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | N
     calls: dict[int, tuple[Callable[[], Any], float]] = {}
 
     def rough_cost(size: int) -> float:
-        call = partial(*_compiled(function, inputs, size))
+        run, batch = _compiled(function, inputs, size)
+        call = partial(run, batch)
         calls[size] = call, clock.warm_up(call)
         return calls[size][1] / size
 

@@ -43,6 +43,6 @@ def power_law(budgets: Sequence[float], n_train: Sequence[float], budget: float)
 
 
 def affordable(wanted: float, budget: float, generation_s: float, step_s: float, limit: int) -> int:
-    """The nearest number of trajectories that takes at most 90% of the budget and leaves room for a step; at least 1."""
+    """The nearest count, from 1 up, that takes at most 90% of the budget and leaves room for a step."""
     most = min(_MOST_ON_DATA * budget, budget - step_s) / generation_s
     return max(1, min(round(wanted), math.floor(most), limit))

@@ -1,4 +1,4 @@
-"""The paper's Table 6 and Fig. 7 (left)."""
+"""The paper's Table 6: N* on Kuramoto-Sivashinsky from 1D to 3D."""
 
 from typing import Any
 

@@ -71,7 +71,7 @@ def _network(
         )
     if isinstance(module, eqx.Module):
         return equinox.lift(module)
-    if isinstance(module, MODULES):
+    if isinstance(module, nnx.Module | linen.Module):
         return flax.lift(module, jnp.zeros((2, *shape), np.float32), key)
     raise InputError(f"a model should be an Equinox, Flax NNX or Flax Linen module, not {type(module).__name__}")
 

@@ -1,7 +1,7 @@
 """The factorised Fourier neural operator (Tran, Mathews, Xie and Ong, arXiv:2111.13802), in any dimension."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -56,7 +56,7 @@ class FFNO(eqx.Module):
 
         # No activation parts the head's two layers, so they are multiplied together before they meet the grid.
         widen, narrow = self.head
-        weight, bias = narrow.weight @ widen.weight, narrow.weight @ widen.bias + narrow.bias
+        weight, bias = narrow.weight @ widen.weight, narrow(cast(Array, widen.bias))
         return jnp.moveaxis(branch @ weight.T + bias, -1, 0)
 
 
@@ -113,7 +113,7 @@ def by_matrices(h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in ou
 
 
 def _pointwise(linear: eqx.nn.Linear, x: Array) -> Array:
-    return x @ linear.weight.T + linear.bias
+    return x @ linear.weight.T + cast(Array, linear.bias)
 
 
 def build(*, ndim: int, channels: int, history: int, width: int, modes: int, depth: int, key: PRNGKeyArray) -> FFNO:

@@ -22,7 +22,8 @@ _FLAGS = {"train": True, "training": True, "is_training": True, "deterministic":
 def lift(module: nnx.Module | linen.Module, example: Array, key: PRNGKeyArray) -> tuple[PyTree, PyTree, Apply]:
     """Parameters, state and the function of both. A Linen module is initialised here, on an example batch."""
     if isinstance(module, nnx.Module):
-        graph, params, streams, state = nnx.split(module, nnx.Param, nnx.RngState, ...)
+        graph, *parts = nnx.split(module, nnx.Param, nnx.RngState, ...)
+        params, streams, state = parts
         return params, state, _Nnx(graph, streams)
     variables = dict(module.init(key, _channels_last(example), **_flags(module, train=False)))
     return variables.pop("params", {}), variables, _Linen(module)
@@ -36,7 +37,7 @@ class _Nnx(eqx.Module):
         streams = self.streams
         if keys is not None:  # every random stream starts afresh from this step's key
             leaves, structure = jax.tree.flatten(streams)
-            streams = structure.unflatten([_reseeded(leaf, keys[0], i) for i, leaf in enumerate(leaves)])
+            streams = jax.tree.unflatten(structure, [_reseeded(leaf, keys[0], i) for i, leaf in enumerate(leaves)])
         module = nnx.merge(self.graph, params, streams, state, copy=True)
         module.eval() if keys is None else module.train()
         frames = module(_channels_last(history), **_flags(module, train=keys is not None))
@@ -64,7 +65,7 @@ def _channels_last(history: Array) -> Array:
     return jnp.moveaxis(history.reshape(len(history), -1, *history.shape[3:]), 1, -1)
 
 
-def _flags(module: Any, train: bool) -> dict[str, bool]:
+def _flags(module: Any, train: bool) -> dict[str, Any]:
     parameters = inspect.signature(module.__call__).parameters
     return {name: value == train for name, value in _FLAGS.items() if name in parameters}
 

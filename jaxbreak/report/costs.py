@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +15,8 @@ from jaxbreak.report import style, words
 from jaxbreak.report.style import LADDER_COLOURS, literal
 
 Scored = Sequence[tuple[Race, Sequence[Result]]]
+
+_MARKERS = "osD^v<>"
 
 
 def work_precision(scored: Scored, colours: dict[str, str]) -> Figure:
@@ -82,7 +85,8 @@ def difficulty(scored: Scored, colours: dict[str, str], axis: str) -> Figure:
     lines = [(model, budget) for model in colours for budget in budgets]
     for i, (model, budget) in enumerate(lines):
         rank = len(budgets) - 1 - budgets.index(budget)
-        look = {"color": colours[model], "alpha": 1 - 0.7 * rank / len(budgets), "marker": "osD^v<>"[rank % 7], "ms": 5}
+        look: dict[str, Any] = {"color": colours[model], "alpha": 1 - 0.7 * rank / len(budgets), "ms": 5}
+        look["marker"] = _MARKERS[rank % len(_MARKERS)]
         for ax, ladder in zip(axes[1:], ("paper", "tuned"), strict=True):
             line = [(x, r) for x, r in rows if (r.model, r.budget_s, r.ladder) == (model, budget, ladder)]
             x = np.array([x for x, _ in line]) + 0.2 * ((i + 0.5) / len(lines) - 0.5)

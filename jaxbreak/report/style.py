@@ -41,5 +41,5 @@ def legend(figure: Figure) -> None:
     entries = {
         label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
-    columns = max(2, int(figure.get_figwidth() / 2.8))
+    columns = max(2, int(figure.get_figwidth() / 2.4))
     figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns, frameon=False)

@@ -128,11 +128,12 @@ class Calibrate(Job[records.Calibration]):
 
     def run(self) -> records.Calibration:
         problem, count, (truth, starts) = self.arena.problem, self.arena.test_trajectories, self.test_set
-        few, refined = min(count, _REFINED_TRAJECTORIES), problem.refined()
+        few, finer = min(count, _REFINED_TRAJECTORIES), problem.refined()
+        refined = metric.compare([(problem.solve(finer, starts.read(0, few)), truth.read(0, few))]) if finer else None
         return records.Calibration(
             reference=problem.reference.name,
             persistence=self.score(lambda _, true: np.broadcast_to(true[:, :1], true.shape), truth, count),
-            refined=refined and metric.compare([(problem.solve(refined, starts.read(0, few)), truth.read(0, few))]),
+            refined=refined,
             snapshot=_snapshot(truth.read(0, 1)[0]),
         )
 

@@ -21,7 +21,8 @@ def load(path: Path, like: Surrogate) -> Surrogate:
     """The saved surrogate, given an untrained one from the same blueprint."""
     expected = _tensors(like)
     saved = ocp.load(path.resolve(), expected)
-    parts = jax.tree.structure([getattr(like, name) for name in _SAVED]).unflatten(saved[name] for name in expected)
+    structure = jax.tree.structure([getattr(like, name) for name in _SAVED])
+    parts = jax.tree.unflatten(structure, [saved[name] for name in expected])
     return dataclasses.replace(like, **dict(zip(_SAVED, parts, strict=True)))
 
 

@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, Po
 
 from jaxbreak import plugins, throughput
 from jaxbreak.errors import InputError, blame, within
-from jaxbreak.layout import Layout
+from jaxbreak.layout import Layout, channel_names
 from jaxbreak.records import Timing
 from jaxbreak.solvers.problem import Problem, Rung, key_data
 from jaxbreak.solvers.spectral import rungs, steppers
@@ -70,8 +70,7 @@ class SpectralProblem(Problem):
 
     @property
     def layout(self) -> Layout:
-        names = ("u",) if self._channels == 1 else tuple(f"u{i}" for i in range(self._channels))
-        return Layout(self.frames, self.channels or names, (self.stored_grid,) * self.ndim)
+        return Layout(self.frames, self.channels or channel_names(self._channels), (self.stored_grid,) * self.ndim)
 
     @property
     def reference(self) -> Rung:
@@ -114,12 +113,12 @@ class SpectralProblem(Problem):
 
     def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
         states = resample(starts, self.ndim, rung.fidelity.points)
-        frames = throughput.apply(self._solver(rung.fidelity), states)
+        frames = throughput.apply(self.solver(rung.fidelity), states)
         on_stored_grid = [resample(fields, self.ndim, self.stored_grid) for fields in (states[:, None], frames)]
         return np.concatenate(on_stored_grid, axis=1)
 
     def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
-        return throughput.cost(self._solver(rung.fidelity), resample(starts, self.ndim, rung.fidelity.points))
+        return throughput.cost(self.solver(rung.fidelity), resample(starts, self.ndim, rung.fidelity.points))
 
     @property
     def _interval(self) -> float:
@@ -137,21 +136,21 @@ class SpectralProblem(Problem):
     @cached_property
     def _channels(self) -> int:
         with blame("stepper"):
-            return eqx.filter_eval_shape(self._constructor(self._fidelity)).num_channels
+            return eqx.filter_eval_shape(self.constructor(self._fidelity)).num_channels
 
     def _rung(self, fidelity: Fidelity) -> Rung:
         return Rung(fidelity.name(self._interval), fidelity, fidelity.work(self.ndim))
 
-    def _constructor(self, fidelity: Fidelity) -> eqx.Partial:
+    def constructor(self, fidelity: Fidelity) -> eqx.Partial:
         with within("parameters"):
             keywords = steppers.keywords(self.stepper, self.parameters)
         dt = self._interval / fidelity.steps
         return steppers.constructor(self.stepper, keywords, self.ndim, self.extent, dt, fidelity)
 
     def _rollout(self, fidelity: Fidelity, steps: int, frames: int, points: int) -> Rollout:
-        return Rollout(steppers.build(self._constructor(fidelity)), np.array(steps), frames, points)
+        return Rollout(steppers.build(self.constructor(fidelity)), np.array(steps), frames, points)
 
-    def _solver(self, fidelity: Fidelity) -> throughput.Vmapped:
+    def solver(self, fidelity: Fidelity) -> throughput.Vmapped:
         points = min(fidelity.points, self.stored_grid)
         return throughput.Vmapped(self._rollout(fidelity, fidelity.steps, self.frames, points))
 

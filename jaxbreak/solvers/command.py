@@ -1,0 +1,119 @@
+"""A user's own solver, run as an external program."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, PrivateAttr, model_validator
+
+from jaxbreak import clock, devices
+from jaxbreak.errors import InputError
+from jaxbreak.layout import Layout
+from jaxbreak.records import Timing
+from jaxbreak.solvers.own import OwnProblem
+from jaxbreak.solvers.problem import Rung
+
+
+class CommandProblem(OwnProblem):
+    """A problem solved by running `command`, a list of arguments, once per trajectory and with no shell.
+
+    In each argument, `{seed}` becomes the trajectory's seed, `{out}` the path of the `.npy` file to write, and
+    `{fidelity}` the fidelity, or `{name}` its entry if it is a dict. The file holds `[frame, channel, *grid]`, frame 0
+    included. The cost is the program's whole run, unless it writes its stepping time to the file `{seconds}`.
+    `processes` copies run at once, so that a serial program can have the whole machine, as a model does.
+    See `OwnProblem` for the other settings.
+    """
+
+    command: Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], Field(min_length=1)]
+    frames: PositiveInt
+    grid: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=3)]
+    channels: Annotated[tuple[str, ...], Field(min_length=1)] = ("u",)
+    processes: PositiveInt = 1
+    timeout_s: PositiveFloat | None = None
+
+    # Timing samples are the test trajectories themselves, so a run that was scored is not repeated to time it.
+    _seconds: dict[tuple[str, int], float] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _runnable(self) -> Self:
+        if not shutil.which(self.command[0]):
+            raise InputError(f"command: cannot find the program {self.command[0]!r}")
+        for name in ("seed", "out", *_settings(self.reference)):
+            if not any(f"{{{name}}}" in argument for argument in self.command):
+                raise InputError(f"command: no argument holds {{{name}}}, so the program would never be told it")
+        return self
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.frames, self.channels, self.grid)
+
+    def identity(self) -> Any:
+        """The program's version is the content of the files that the command names."""
+        files = [Path(shutil.which(self.command[0]) or ""), *map(Path, self.command[1:])]
+        contents = [np.fromfile(file, np.uint8) for file in files if file.is_file()]
+        return self.command, contents, self.layout, self.reference.fidelity, self.upsample, self.processes
+
+    def timing_trajectories(self, tests: int) -> int:
+        return tests
+
+    def draw(self, seeds: np.ndarray) -> np.ndarray:
+        return seeds
+
+    def time_draw(self, seeds: np.ndarray) -> None:
+        return None
+
+    def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
+        with ThreadPoolExecutor(self.processes) as pool:
+            return np.stack(list(pool.map(lambda seed: self._run(rung, seed), starts.tolist())))
+
+    def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
+        if untimed := [seed for seed in starts.tolist() if (rung.name, seed) not in self._seconds]:
+            self.solve(rung, np.array(untimed))
+        at_once = min(self.processes, len(starts))
+        return Timing(
+            samples=tuple(self._seconds[rung.name, seed] / at_once for seed in starts.tolist()),
+            statistic="mean",
+            batch_size=at_once,
+            precision="the program's own",
+            hardware=devices.hardware(),
+            versions=devices.versions(),
+        )
+
+    def _solver_name(self) -> str:
+        return " ".join(Path(argument).name for argument in self.command)
+
+    def _run(self, rung: Rung, seed: int) -> np.ndarray:
+        where = f"the solver at fidelity {rung.name} and seed {seed}"
+        with tempfile.TemporaryDirectory() as scratch:
+            out, reported = Path(scratch, "trajectory.npy"), Path(scratch, "seconds.txt")
+            values = _settings(rung) | {"seed": seed, "out": out, "seconds": reported}
+            arguments = [re.sub(r"\{(\w+)\}", lambda m: str(values.get(m[1], m[0])), text) for text in self.command]
+            with clock.stopwatch() as watch:
+                try:
+                    subprocess.run(arguments, input=b"", capture_output=True, check=True, timeout=self.timeout_s)
+                except subprocess.TimeoutExpired:
+                    raise InputError(f"{where} ran past timeout_s = {self.timeout_s:g}") from None
+                except subprocess.CalledProcessError as error:
+                    last_lines = "\n".join(error.stderr.decode(errors="replace").splitlines()[-5:])
+                    raise InputError(f"{where} exited with status {error.returncode}:\n{last_lines}") from None
+                seconds = watch.read()
+            try:
+                trajectory = np.load(out)
+                if any("{seconds}" in argument for argument in self.command):
+                    seconds = float(reported.read_text())
+            except (OSError, ValueError, EOFError) as error:
+                raise InputError(f"{where} left no readable {{out}} or {{seconds}}: {error}") from None
+        if not 0 < seconds < np.inf:
+            raise InputError(f"{where} reported {seconds} seconds; a time should be positive")
+        self._seconds[rung.name, seed] = seconds
+        return self._on_stored_grid(trajectory, rung)
+
+
+def _settings(rung: Rung) -> dict[str, Any]:
+    return dict(rung.fidelity) if isinstance(rung.fidelity, Mapping) else {"fidelity": rung.fidelity}

@@ -1,0 +1,96 @@
+"""A trained surrogate outside a study: train one on trajectories in hand, or load one from a run folder."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxbreak import plugins, records
+from jaxbreak.errors import InputError
+from jaxbreak.folder import RunFolder
+from jaxbreak.layout import Layout, Scale, channel_names
+from jaxbreak.models import registry
+from jaxbreak.models.blueprint import Blueprint
+from jaxbreak.models.surrogate import Surrogate
+from jaxbreak.study.spec import ModelEntry
+from jaxbreak.training import checkpoint, rollout, trainer
+
+
+@dataclass(frozen=True, repr=False)
+class TrainedModel:
+    """`train_s` is the time really spent on training, in `steps` steps."""
+
+    train_s: float
+    steps: int
+    _surrogate: Surrogate
+    _layout: Layout
+
+    def rollout(self, given: ArrayLike) -> np.ndarray:
+        """Whole trajectories from their first frames, both `(trajectory, frame, channel, *space)`."""
+        return rollout.rollout(self._surrogate, self._checked(given), self._layout.frames)
+
+    def cost(self, given: ArrayLike) -> records.Timing:
+        """The time of `rollout`, by the protocol. Its `seconds` is C_inference."""
+        return rollout.time_rollout(self._surrogate, self._checked(given), self._layout.frames)
+
+    def _checked(self, given: ArrayLike) -> np.ndarray:
+        array, layout = np.asarray(given, np.float32), self._layout
+        if array.shape[2:] != layout.frame_shape or not 1 <= array.shape[1] <= layout.frames or not len(array):
+            expected = ", ".join(map(str, layout.frame_shape))
+            raise InputError(f"expected shape (trajectory, 1 to {layout.frames} frames, {expected}), not {array.shape}")
+        return array
+
+
+def train(
+    model: Any,
+    trajectories: ArrayLike,
+    seconds: float,
+    *,
+    scale: Scale = "small",
+    options: Mapping[str, Any] | None = None,
+    recipe: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> TrainedModel:
+    """Train a model, given as in a study, on `(trajectory, frame, channel, *space)` for `seconds` of real time."""
+    array = np.asarray(trajectories, np.float32)
+    if not 4 <= array.ndim <= 6 or array.shape[1] < 2 or not array.size:
+        raise InputError(f"trajectories should be (trajectory, frame, channel, *space), not of shape {array.shape}")
+    if not np.isfinite(array).all():
+        raise InputError("trajectories should be finite")
+    if not 0 < seconds < np.inf:
+        raise InputError(f"seconds should be positive, not {seconds}")
+    layout = Layout(array.shape[1] - 1, channel_names(array.shape[2]), array.shape[3:])
+    blueprint = _blueprint(model, scale, layout, options or {}, recipe or {})
+    trained = trainer.train(blueprint.build(seed), blueprint.recipe, array, seconds, seed=seed)
+    return TrainedModel(trained.seconds, trained.steps, trained.surrogate, layout)
+
+
+def load_model(folder: str | os.PathLike[str], name: str, model: Any = None) -> TrainedModel:
+    """The model that `name`, a value of the `checkpoint` column of `results.csv`, stands for in a run folder.
+
+    An own model is rebuilt from `model`, given as in the study: a run folder never decides what code is imported.
+    """
+    run, key = RunFolder(Path(folder)), Path(name).name
+    manifest = run.manifest()
+    owners = [(entry, label) for entry in manifest.entries for label, keys in entry.runs.items() if key in keys]
+    if not owners:
+        raise InputError(f"{folder} has no checkpoint {name!r}; see the `checkpoint` column of its results.csv")
+    (entry, label), record = owners[0], run.read(key, records.Run)
+    if model is None:
+        model = next(m["name"] for m in manifest.study["models"] if ModelEntry(**m).shown == label)
+        if model not in registry.MODELS:
+            raise InputError(f"{label} is not a built-in model; pass it too, as model={model!r}")
+    untrained = _blueprint(model, "small", entry.layout, record.options, record.recipe).build(record.seed)
+    surrogate = checkpoint.load(run.path / record.checkpoint, untrained)
+    return TrainedModel(record.train_s, record.steps, surrogate, entry.layout)
+
+
+def _blueprint(model: Any, *settings: Any) -> Blueprint:
+    with plugins.beside(Path.cwd()):
+        blueprint = registry.resolve(model, *settings)
+        blueprint.check()
+    return blueprint

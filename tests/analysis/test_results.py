@@ -1,0 +1,130 @@
+import math
+
+import numpy as np
+import pytest
+
+import jaxbreak
+from jaxbreak.analysis.ladders import ladders
+from jaxbreak.analysis.overhead import uncharged
+from jaxbreak.analysis.results import results
+from tests.helpers import HARDWARE, race, run, timing
+
+PAPER = {"fine": (0.01, 6.0), "coarse": (0.125, 3.0), "coarsest": (0.5, 2.0)}
+
+
+def row(measured, ladder="paper", case="avg"):
+    (found,) = [r for r in results(measured) if (r.ladder, r.case) == (ladder, case)]
+    return found
+
+
+@pytest.mark.parametrize(
+    ("inference", "classical", "expected"), [(1, 5, 25), (0, 4, 25), (5, 5, math.inf), (6, 5, math.inf)]
+)
+def test_equation_1(inference, classical, expected):
+    assert jaxbreak.breakeven(100, inference, classical) == expected
+
+
+@pytest.mark.parametrize("bad", [-1, math.nan, math.inf])
+def test_a_cost_that_cannot_be_is_refused(bad):
+    with pytest.raises(jaxbreak.InputError, match="inference_cost"):
+        jaxbreak.breakeven(100, bad, 5)
+
+
+@pytest.mark.parametrize(
+    ("error", "rung", "n_star", "flags"),
+    [
+        (0.1, "fine", 100 / 5, ()),
+        (0.125, "coarse", 100 / 2, ()),  # a tie in error matches
+        (0.001, "reference", 100 / 9, ()),
+        (1e-5, "reference", 100 / 9, ("below_reference_error",)),
+        (0.6, "coarsest", 100 / 1, ("coarsest_rung",)),
+        (0.9, "coarsest", 100 / 1, ("trivial", "coarsest_rung")),
+        (math.inf, None, math.inf, ("diverged",)),
+    ],
+)
+def test_the_match_is_the_cheapest_rung_that_is_as_accurate(error, rung, n_star, flags):
+    result = row(race([run(error)], PAPER))
+    assert (result.rung, result.n_star, result.flags) == (rung, n_star, flags)
+    assert result.n_star_low == result.n_star_high == n_star
+
+
+@pytest.mark.parametrize("inference_s", [6.0, 7.0])
+def test_inference_that_is_not_cheaper_never_breaks_even(inference_s):
+    result = row(race([run(0.1, inference_s)], PAPER))
+    assert (result.rung, result.n_star) == ("fine", math.inf)
+
+
+def test_of_two_rungs_of_one_cost_the_more_accurate_is_named():
+    assert row(race([run(0.3)], {"a": (0.2, 3.0), "b": (0.1, 3.0)})).rung == "b"
+
+
+def test_a_rung_that_diverges_on_one_trajectory_matches_nothing():
+    measured = race([run([0.3, 0.3])], {"unstable": ([0.01, math.inf], 2.0), "stable": ([0.2, 0.2], 5.0)})
+    assert {(r.rung, r.n_star, r.n_star_low, r.n_star_high) for r in results(measured)} == {("stable", 25, 25, 25)}
+
+
+def test_the_worst_case_compares_the_worst_trajectory_of_each_side():
+    measured = race([run([0.1, 0.3])], {"steady": ([0.25, 0.25], 2.0), "erratic": ([0.0, 0.35], 3.0)})
+    assert (row(measured, case="avg").rung, row(measured, case="worst").rung) == ("erratic", "steady")
+
+
+def test_the_tuned_ladder_has_the_paper_rungs_and_repeating_frame_0_for_free():
+    tuned = {"clever": (0.05, 1.5)}
+    assert row(race([run(0.1)], PAPER, tuned), "tuned").n_star == 100 / 0.5
+    assert row(race([run(0.1)], PAPER, tuned), "paper").n_star == 100 / 5
+    assert row(race([run(0.02)], PAPER, tuned), "tuned").rung == "fine"
+    trivial = row(race([run(0.95)], PAPER, tuned), "tuned")
+    assert (trivial.rung, trivial.rung_s, trivial.n_star) == ("repeat_frame_0", 0, math.inf)
+    ladder = ladders(race([], PAPER, tuned))[1]
+    assert [ladder.rungs[i] for i in ladder.front("avg")] == ["repeat_frame_0", "clever", "fine", "reference"]
+
+
+def test_n_star_uses_what_was_really_spent():
+    assert row(race([run(0.1, data_s=20, train_s=81.5)], PAPER)).n_star == 101.5 / 5
+
+
+def test_the_allocation_is_chosen_on_validation_error_for_each_case():
+    steady = run([0.4, 0.4], validation=[0.2, 0.2], data_share=0.1, n_train=1)
+    erratic = run([0.3, 0.3], validation=[0.0, 0.3], data_share=0.2, n_train=2)
+    lucky = run([0.01, 0.01], validation=[0.5, 0.5], data_share=0.3, n_train=3)
+    measured = race([steady, erratic, lucky], {"a": ([0.1, 0.1], 3.0)})
+    assert (row(measured, case="avg").n_train, row(measured, case="worst").n_train) == (2, 1)
+
+
+def test_given_frames_are_charged_to_inference():
+    assert row(race([run(0.1)], PAPER, given_frames=2)).inference_s == 1 + 10 / 4
+
+
+def test_seeds_are_averaged_and_widen_the_interval():
+    result = row(race([run(0.05, seed=0), run(0.15, seed=1)], PAPER))
+    assert (result.nrmse, result.seeds) == (pytest.approx(0.1), 2)
+    assert (result.n_star_low, result.n_star, result.n_star_high) == (20, 20, 50)
+
+
+def test_the_bootstrap_pairs_trajectories():
+    errors = np.geomspace(0.001, 0.5, 12)
+    result = row(race([run(errors)], {"always a little better": (0.99 * errors, 3.0)}))
+    assert result.n_star_low == result.n_star_high == 50
+
+
+def test_only_the_average_case_resamples_trajectories():
+    measured = race([run([0.05, 0.05, 0.3])], {"a": ([0.125] * 3, 3.0)})
+    assert (row(measured).n_star_low, row(measured).n_star_high) == (100 / 9, 50)
+    assert row(measured, case="worst").n_star_low == row(measured, case="worst").n_star_high == 50
+
+
+def test_scattered_timings_can_make_one_end_infinite_and_are_flagged():
+    result = row(race([run(0.2)], {"a": (0.1, timing(0.5, 2.0, 3.0, noisy=True)), "b": (0.5, 0.1)}))
+    assert (result.n_star_low, result.n_star, result.n_star_high, result.flags) == (50, 100, math.inf, ("noisy",))
+
+
+def test_timings_from_different_hardware_are_never_combined():
+    elsewhere = timing(1.0, hardware=HARDWARE.model_copy(update={"device": "other"}))
+    with pytest.raises(jaxbreak.InputError, match="mixes timings"):
+        results(race([run(0.1, inference=elsewhere)], PAPER))
+
+
+def test_a_run_that_lost_the_sweep_is_reported_as_uncharged():
+    runs = [run(0.1, wall_s=107, compile_s=4), run(0.2, data_share=0.5, wall_s=60)]
+    spent = uncharged(race(runs, PAPER))
+    assert (spent["runs that lost the sweep, scoring and checkpoints"], spent["compilation"]) == (63, 4)

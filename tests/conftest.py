@@ -1,0 +1,5 @@
+"""Every test runs on two CPU devices, whatever the machine, so that sharding is always exercised."""
+
+import jax
+
+jax.config.update("jax_num_cpu_devices", 2)

@@ -1,0 +1,21 @@
+"""Parity cases: a reference implementation's inputs and outputs, under weights that are seeded by their names."""
+
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+
+def load(name):
+    folder = Path(__file__).parents[1] / "data" / "parity" / name
+    case = json.loads((folder / "case.json").read_text())
+    return case, {tensor["name"]: _weight(**tensor) for tensor in case["weights"]}, np.load(folder / "io.npz")
+
+
+def _weight(name, shape, mean, std):
+    return (mean + std * np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)).astype(np.float32)
+
+
+def distance(ours, theirs):
+    return np.linalg.norm(np.asarray(ours) - theirs) / np.linalg.norm(theirs)

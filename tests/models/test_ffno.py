@@ -1,0 +1,53 @@
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+
+from jaxbreak.layout import Layout
+from jaxbreak.models import FFNO, ffno
+from jaxbreak.models.registry import resolve
+from tests.models import parity
+
+
+def with_reference_weights(config, weights):
+    sizes = {name: config[name] for name in ("ndim", "in_features", "out_features", "width", "modes", "depth")}
+    model = eqx.filter_eval_shape(FFNO, **sizes, key=jax.random.key(0))
+
+    def linear(name):
+        return [weights[f"{name}.weight"], weights[f"{name}.bias"]]
+
+    leaves = linear("in_proj")
+    for layer in (f"spectral_layers.{i}" for i in range(config["depth"])):
+        # The reference lists its axes last first, as (in, out, mode, real and imaginary).
+        leaves += [weights[f"{layer}.fourier_weight.{j}"].transpose(2, 3, 0, 1) for j in range(config["ndim"])][::-1]
+        leaves += linear(f"{layer}.backcast_ff.layers.0.0") + linear(f"{layer}.backcast_ff.layers.1.0")
+    leaves += linear("out.0") + linear("out.1")
+    assert [leaf.shape for leaf in leaves] == [leaf.shape for leaf in jax.tree.leaves(model)]
+    return jax.tree.structure(model).unflatten(leaves)
+
+
+@pytest.mark.parametrize("matrix_modes", [0, 1000], ids=["fft", "matrices"])
+@pytest.mark.parametrize("name", ["ffno-1d", "ffno-2d", "ffno-3d"])
+def test_parity_with_the_reference(name, matrix_modes, monkeypatch):
+    monkeypatch.setattr(ffno, "_MATRIX_MODES", matrix_modes)
+    case, weights, io = parity.load(name)
+    model = with_reference_weights(case["config"], weights)
+    assert sum(leaf.size for leaf in jax.tree.leaves(model)) == case["n_parameters"]
+    with jax.default_matmul_precision("highest"):
+        output = jax.jit(jax.vmap(lambda x: model(x)))(np.moveaxis(io["input"], -1, 1))
+    assert parity.distance(np.moveaxis(output, 1, -1), io["output"]) < case["tolerance"]
+
+
+@pytest.mark.parametrize(
+    ("ndim", "channels", "count"), [(2, "u", 6_698_113), (1, "u", 3_552_385), (3, "u", 9_843_841), (2, "uv", 6_699_202)]
+)
+def test_parameter_counts_at_the_papers_settings(ndim, channels, count):
+    blueprint = resolve("ffno", "paper", Layout(50, tuple(channels), (64,) * ndim), {}, {})
+    facts = {"ndim": ndim, "channels": len(channels), "history": blueprint.recipe.history}
+    model = eqx.filter_eval_shape(blueprint.source, **facts, **blueprint.options, key=jax.random.key(0))
+    assert sum(leaf.size for leaf in jax.tree.leaves(model)) == count
+
+
+def test_spectral_weights_start_at_the_references_scale():
+    layer = ffno.Layer(1, 64, 16, key=jax.random.key(0))
+    assert np.std(layer.spectral[0]) == pytest.approx(0.0221, rel=0.02)

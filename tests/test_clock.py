@@ -1,0 +1,67 @@
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxbreak import clock
+from tests.helpers import FakeClock
+
+
+def test_a_compilation_inside_a_timed_region_is_caught_and_named():
+    @jax.jit
+    def latecomer(x):
+        return x + 1
+
+    x = jnp.ones(3)
+    with pytest.raises(clock.CompiledWhileTiming, match="latecomer"), clock.stopwatch() as watch:
+        watch.read(latecomer(x))
+    with clock.stopwatch() as watch:
+        assert watch.read(latecomer(x)) >= 0
+
+
+def test_a_call_that_recompiles_cannot_be_sampled():
+    sizes = itertools.count(1)
+    double = jax.jit(lambda x: 2 * x)
+    with pytest.raises(clock.CompiledWhileTiming):
+        clock.sample(lambda: double(np.ones(next(sizes))), rough_s=1.0)
+
+
+def test_both_readings_wait_for_the_device():
+    now = FakeClock()
+
+    class Pending:
+        def block_until_ready(self):
+            now.time += 5
+
+    with clock.stopwatch(Pending(), now=now) as watch:
+        assert watch.start == 5
+        assert watch.read(Pending()) == 5
+
+
+def calls_of(durations, now):
+    def call():
+        now.time += next(durations)
+
+    return call
+
+
+def test_short_calls_are_repeated_and_reported_per_call():
+    now = FakeClock()
+    samples, noisy = clock.sample(calls_of(itertools.repeat(1e-4), now), 1e-4, now)
+    np.testing.assert_allclose(samples, 1e-4)
+    assert now.time > 50 * 1e-4 * len(samples)
+    assert not noisy
+
+
+def test_a_slow_first_call_is_left_out():
+    now = FakeClock()
+    assert clock.warm_up(calls_of(itertools.chain([0.05], itertools.repeat(0.001)), now), now) == pytest.approx(0.001)
+
+
+def test_scattered_samples_are_taken_again_and_only_then_flagged():
+    now = FakeClock()
+    samples, noisy = clock.sample(calls_of(itertools.chain([1, 2, 4], itertools.repeat(1)), now), 1.0, now)
+    assert (samples.tolist(), noisy) == ([1, 1, 1], False)
+    assert clock.sample(calls_of(itertools.cycle([1, 2, 4]), now), 1.0, now)[1]

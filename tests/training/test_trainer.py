@@ -1,0 +1,96 @@
+import dataclasses
+import itertools
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxbreak import nrmse
+from jaxbreak.layout import Layout
+from jaxbreak.models.registry import resolve
+from jaxbreak.training import checkpoint, trainer
+from jaxbreak.training.batches import Batches
+from jaxbreak.training.rollout import rollout
+
+LAYOUT = Layout(4, ("u",), (16,))
+
+
+def waves(count, seed=0):
+    """Waves that travel one point a frame, around a mean of 5."""
+    phase = np.random.default_rng(seed).uniform(0, 2 * np.pi, (count, 1, 1, 1))
+    return (5 + np.sin(2 * np.pi * (np.arange(16) - np.arange(5)[:, None, None]) / 16 + phase)).astype(np.float32)
+
+
+def train(model, ticks=100, options=None, **recipe):
+    """Train under a clock that ticks once a reading, so that the result does not depend on the machine."""
+    blueprint = resolve(model, "smoke", LAYOUT, options or {}, recipe)
+    blueprint.check()
+    now = itertools.count().__next__
+    return blueprint, trainer.train(blueprint.build(0), blueprint.recipe, waves(32), ticks, now=now)
+
+
+def share_of_trivial_error(surrogate):
+    true = waves(4, seed=1)
+    return nrmse(rollout(surrogate, true[:, :1], 4), true).mean() / nrmse(true[:, [0] * 5], true).mean()
+
+
+@pytest.fixture(scope="module")
+def trained_ffno():
+    return train("ffno", history=2)
+
+
+def test_ffno_learns_and_spends_its_budget(trained_ffno):
+    _, trained = trained_ffno
+    assert share_of_trivial_error(trained.surrogate) < 0.1
+    assert trained.seconds == pytest.approx(100, abs=1)
+
+
+def test_a_checkpoint_repeats_the_rollout(trained_ffno, tmp_path):
+    blueprint, trained = trained_ffno
+    checkpoint.save(tmp_path / "saved", trained.surrogate)
+    loaded = checkpoint.load(tmp_path / "saved", blueprint.build(seed=1))
+    np.testing.assert_array_equal(rollout(loaded, waves(2)[:, :1], 4), rollout(trained.surrogate, waves(2)[:, :1], 4))
+
+
+def test_early_windows_are_filled_with_frame_0():
+    frames = np.arange(5.0).reshape(1, 5, 1, 1)
+    windows, keys = Batches(frames, history=3, given_frames=1, seed=0).draw(10, 10)
+    assert set(map(tuple, windows.reshape(100, 4))) == {(0, 0, 0, 1), (0, 0, 1, 2), (0, 1, 2, 3), (1, 2, 3, 4)}
+    assert len(np.unique(keys.reshape(100, 2), axis=0)) == 100
+    assert Batches(frames, history=1, given_frames=3, seed=0).draw(10, 10)[0][:, :, -1].min() == 3
+
+
+class Sum(eqx.Module):
+    weight: jax.Array
+
+    def __call__(self, history):
+        return self.weight * history.sum(axis=0)
+
+
+@pytest.mark.parametrize(("given", "expected"), [([1], [1, 3, 5, 9, 17]), ([1, 10], [1, 10, 12, 23, 45])])
+def test_a_rollout_feeds_on_its_own_predictions(given, expected):
+    recipe = {"history": 3, "predicts": "frame"}
+    surrogate = resolve(Sum(jnp.ones(())), "smoke", Layout(4, ("u",), (1,)), {}, recipe).build(0)
+    assert rollout(surrogate, np.float32(given).reshape(1, -1, 1, 1), 4).ravel().tolist() == expected
+
+
+class Spectral(eqx.Module):
+    weight: jax.Array
+
+    def __call__(self, history):
+        return jnp.fft.irfft(self.weight * jnp.fft.rfft(history[-1]))
+
+
+def test_complex_parameters_descend():
+    _, trained = train(Spectral(jnp.zeros(9, jnp.complex64)), predicts="frame", learning_rate=0.03)
+    assert trained.surrogate.params.weight[1] == pytest.approx(np.exp(-2j * np.pi / 16), abs=0.01)
+
+
+def test_noise_is_added_in_training_only():
+    surrogate = resolve(Sum(jnp.ones(())), "smoke", LAYOUT, {}, {"predicts": "frame"}).build(0)
+    window, keys = np.ones((8, 2, 1, 16), np.float32), jax.random.split(jax.random.key(0), 8)
+    noisy = dataclasses.replace(surrogate, noise=0.1)
+    np.testing.assert_array_equal(noisy.predict(window[:, :1]), window[:, 1])
+    assert noisy.loss(window, keys)[0] == pytest.approx(0.1, rel=0.2)
