@@ -28,8 +28,11 @@ jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0}
 def use_all_cores() -> None:
     """Make one CPU device per core. Call this before JAX computes anything, as the commands do."""
     if jax.config.values["jax_num_cpu_devices"] < 0:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        jax.config.update("jax_num_cpu_devices", cores or 1)
+        jax.config.update("jax_num_cpu_devices", _cores())
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def mesh(count: int | None = None) -> Mesh:
@@ -74,7 +77,8 @@ def _on_every_device(rest: Any, devices: Mesh, in_specs: Any, out_specs: Any, ar
 def hardware() -> Hardware:
     device = jax.local_devices()[0]
     name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine()) if device.platform == "cpu" else None
-    return Hardware(device=name or device.device_kind, platform=device.platform, devices=jax.local_device_count())
+    count = jax.local_device_count()
+    return Hardware(device=name or device.device_kind, platform=device.platform, devices=count, cores=_cores())
 
 
 @cache

@@ -12,8 +12,9 @@ class InputError(ValueError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not a known `kind`, and offer the nearest name or else all of them."""
     names = sorted(known)
-    if nearest := get_close_matches(name.lower(), names, n=1):
-        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
+    folded = {candidate.lower(): candidate for candidate in names}
+    if nearest := get_close_matches(name.lower(), folded, n=1):
+        return f"unknown {kind} {name!r}; did you mean {folded[nearest[0]]!r}?"
     return f"unknown {kind} {name!r}; " + (f"choose from {', '.join(names)}" if names else "none is accepted here")
 
 

@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from jaxbreak.plugins import is_users, name_of
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
+_INCIDENTAL = ("__firstlineno__", "__doc__")  # a generated docstring can hold addresses
 
 
 def fingerprint(*things: Any) -> str:
@@ -94,7 +95,7 @@ def _definition(thing: ModuleType | type | FunctionType) -> list[Any]:
         return [Path(file).read_bytes() if file else None, imports]
     if isinstance(thing, type):
         members = {k: getattr(v, "__func__", v) for k, v in vars(thing).items() if not k.startswith("_abc")}
-        own = {k: v for k, v in members.items() if isinstance(v, (*_PLAIN, FunctionType)) and k != "__firstlineno__"}
+        own = {k: v for k, v in members.items() if isinstance(v, (*_PLAIN, FunctionType)) and k not in _INCIDENTAL}
         return [module, thing.__bases__, own]
     function = inspect.unwrap(thing)
     names = {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}

@@ -27,9 +27,12 @@ class Hardware(Value):
     device: str
     platform: str
     devices: int
+    cores: int
 
     def __str__(self) -> str:
-        return f"{self.devices} × {self.device} ({self.platform})"
+        if self.platform == "cpu":
+            return f"{self.device} ({self.cores} cores as {self.devices} JAX device{'s' * (self.devices > 1)})"
+        return f"{self.devices} × {self.device}"
 
 
 class Timing(Value):

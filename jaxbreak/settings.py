@@ -50,12 +50,19 @@ def explain(error: ValidationError) -> str:
     return f"{path}: {message}" if path else message
 
 
+def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """A class's are those of its `__init__`, which a metaclass such as Flax's would hide."""
+    if isinstance(function, type):
+        return dict(list(inspect.signature(function.__init__).parameters.items())[1:])  # type: ignore[misc]
+    return dict(inspect.signature(function).parameters)
+
+
 def arguments(function: Callable[..., Any], values: Mapping[str, Any], reserved: Collection[str]) -> dict[str, Any]:
     """Check typed values against a signature, and give each the type that its default or annotation has.
 
     The parameters in `reserved` are filled in by jaxbreak, so `values` may not name them.
     """
-    parameters = {name: p for name, p in inspect.signature(function).parameters.items() if name not in reserved}
+    parameters = {name: p for name, p in parameters_of(function).items() if name not in reserved}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     parameters = {name: p for name, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     for name in values:

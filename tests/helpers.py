@@ -6,7 +6,7 @@ from jaxbreak import records
 from jaxbreak.folder import Entry, Manifest, RunFolder
 from jaxbreak.layout import Layout
 
-HARDWARE = records.Hardware(device="test", platform="cpu", devices=2)
+HARDWARE = records.Hardware(device="test", platform="cpu", devices=2, cores=2)
 FRAMES = 4
 
 

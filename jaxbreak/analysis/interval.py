@@ -1,5 +1,6 @@
 """The 90% interval of N*, from a seeded bootstrap."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from jaxbreak import metric
 from jaxbreak.analysis.breakeven import match, n_star
 from jaxbreak.analysis.ladders import Ladder
 from jaxbreak.metric import Case
-from jaxbreak.records import Timing
+from jaxbreak.records import Race, Timing
 
 _DRAWS = 2000
 
@@ -30,8 +31,22 @@ class Contender:
         return float(np.mean([timing.seconds for timing in self.timings])) + self.given_s
 
 
-def interval(contender: Contender, ladder: Ladder, case: Case) -> tuple[float, float]:
-    """Resample test trajectories, the same ones for both sides, then timing samples and seeds, and match afresh.
+def drift(race: Race) -> np.ndarray:
+    """Factors by which the machine's speed differed from job to job.
+
+    The samples of one timing are taken within seconds, and miss slower changes. But a sweep times the same network
+    once for each run, minutes apart, and the spread of those timings shows them.
+    """
+    repeats = defaultdict(list)
+    for model, runs in race.runs.items():
+        for run in runs:
+            repeats[model, repr(run.options), run.recipe.get("history")].append(np.log(run.inference.seconds))
+    deviations = [x - np.mean(logs) for logs in repeats.values() if len(logs) > 1 for x in logs] or [0.0]
+    return np.exp([*deviations, *np.negative(deviations)])
+
+
+def interval(contender: Contender, ladder: Ladder, case: Case, drift: np.ndarray) -> tuple[float, float]:
+    """Resample test trajectories, the same ones for both sides, then timing samples, drift and seeds, and match afresh.
 
     The worst case is that of these very trajectories, so they are not resampled for it.
     """
@@ -49,7 +64,7 @@ def interval(contender: Contender, ladder: Ladder, case: Case) -> tuple[float, f
 
     def costs(timings: list[Timing | None] | list[Timing]) -> np.ndarray:
         draws = [t.summarise(random.choice(t.samples, (_DRAWS, len(t.samples)))) if t else 0 for t in timings]
-        return np.stack(np.broadcast_arrays(*draws), axis=1)
+        return np.stack(np.broadcast_arrays(*draws), axis=1) * random.choice(drift, (_DRAWS, len(timings)))
 
     def over_seeds(values: np.ndarray) -> np.ndarray:
         return np.take_along_axis(values, picks, axis=1).mean(axis=1)

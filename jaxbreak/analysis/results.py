@@ -9,7 +9,7 @@ import numpy as np
 from jaxbreak import metric
 from jaxbreak.analysis.allocation import optima
 from jaxbreak.analysis.breakeven import breakeven, match
-from jaxbreak.analysis.interval import Contender, interval
+from jaxbreak.analysis.interval import Contender, drift, interval
 from jaxbreak.analysis.ladders import Ladder, ladders, reference_error
 from jaxbreak.errors import InputError
 from jaxbreak.metric import Case
@@ -86,7 +86,7 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         "below_reference_error": error < (reference_error(race, case) or 0),
         "noisy": any(timing.noisy for timing in timings if timing),
     }
-    low, high = interval(contender, ladder, case)
+    low, high = interval(contender, ladder, case, drift(race))
     first = seeds[0]
     return Result(
         problem=race.problem,

@@ -64,8 +64,8 @@ def fit(n_train: np.ndarray, train_s: np.ndarray, error: np.ndarray) -> ScalingL
     levels = min(len(np.unique(n)), len(np.unique(np.round(np.log2(c) * 2))))  # times within √2 count once
     if len(n) < _FEWEST_POINTS or levels < _FEWEST_LEVELS:
         raise TooFewPoints(
-            f"a fit needs {_FEWEST_POINTS} finite runs that span {_FEWEST_LEVELS} data sizes and training times, "
-            f"and the sweep has {len(n)} that span {levels}; add budgets or data shares"
+            f"the sweep has {len(n)} finite runs, and a fit needs {_FEWEST_POINTS} that span {_FEWEST_LEVELS} data "
+            "sizes and training times; add budgets or data shares"
         )
 
     # The amplitudes are fitted as logarithms at the centre of the data, where they hardly depend on the exponents.

@@ -1,6 +1,5 @@
 """A model before it has weights: how to build it for a problem, and how to train it."""
 
-import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +16,7 @@ from jaxbreak.layout import Layout
 from jaxbreak.models import equinox, flax
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Apply, Scales, Surrogate
+from jaxbreak.settings import parameters_of
 
 #: A factory is handed those of these that its signature names. Linen adds `parent` and `name` to every signature.
 PROVIDED = ("ndim", "grid", "channels", "history", "key", "rngs", "parent", "name")
@@ -66,9 +66,7 @@ def _network(
         history, channels, *grid = shape
         facts = {"ndim": len(grid), "grid": tuple(grid), "channels": channels, "history": history}
         facts |= {"key": key, "rngs": nnx.Rngs(key)}
-        module = source(
-            **{name: facts[name] for name in inspect.signature(source).parameters if name in facts}, **options
-        )
+        module = source(**{name: facts[name] for name in parameters_of(source) if name in facts}, **options)
     if isinstance(module, eqx.Module):
         return equinox.lift(module)
     if isinstance(module, nnx.Module | linen.Module):

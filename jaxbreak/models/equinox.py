@@ -30,7 +30,7 @@ class _PerSample(eqx.Module):
             keywords = {"key": key} if "key" in _parameters(module) else {}
             if state is None:
                 return module(history, **keywords), None
-            return module(history, state=state, **keywords)
+            return module(history, state=jax.tree.map(lambda x: x, state), **keywords)  # a call uses its State up
 
         # Batch norm finds the other samples under the axis name "batch".
         return jax.vmap(one, out_axes=(0, None), axis_name="batch")(history, keys)

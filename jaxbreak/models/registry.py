@@ -1,7 +1,6 @@
 """Models by name."""
 
 import importlib
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -10,7 +9,7 @@ from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.layout import Layout, Scale
 from jaxbreak.models.blueprint import MODULES, PROVIDED, Blueprint
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.settings import arguments
+from jaxbreak.settings import arguments, parameters_of
 
 Preset: TypeAlias = Callable[[Scale, Layout], tuple[dict[str, Any], Recipe]]
 
@@ -36,7 +35,7 @@ def resolve(
 
 def option_names(model: Any) -> set[str]:
     source, _ = _find(model)
-    return set() if isinstance(source, MODULES) else inspect.signature(source).parameters.keys() - set(PROVIDED)
+    return set() if isinstance(source, MODULES) else parameters_of(source).keys() - set(PROVIDED)
 
 
 def _find(model: Any) -> tuple[Any, Preset]:

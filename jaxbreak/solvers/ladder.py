@@ -23,9 +23,9 @@ def screen(
 ) -> list[Screened]:
     """Try candidates from the least work upwards, leaving out those that cannot reach the front.
 
-    The search ends once a rung agrees with the reference to rounding, or to a tenth of the reference's own error.
+    The search ends once a rung agrees with the reference to rounding, or to half of the reference's own error.
     """
-    enough = max(_ROUNDING, reference_error / 10 if np.isfinite(reference_error) else 0)
+    enough = max(_ROUNDING, reference_error / 2 if np.isfinite(reference_error) else 0)
     queue = sorted(((rung, i) for i, family in enumerate(families) for rung in family), key=lambda c: c[0].work or 0)
     open_families = {i: _Family(given_frames) for i in range(len(families))}
     least = np.full(len(metric.CASES), np.inf)

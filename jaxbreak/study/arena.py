@@ -66,6 +66,8 @@ def _candidates(entry: ModelEntry, scale: Scale, layout: Layout) -> list[Candida
     options = models.option_names(entry.name)
     for name in entry.sweep.keys() - options - Recipe.model_fields.keys():
         raise InputError(f"sweep: {unknown('key', name, [*options, *Recipe.model_fields])}")
+    for name in (entry.options.keys() - options) & Recipe.model_fields.keys():
+        raise InputError(f"options: {name!r} belongs under `recipe`")
     for name in entry.sweep.keys() & (entry.options.keys() | entry.recipe.keys()):
         raise InputError(f"sweep: {name!r} is also set to one value; keep one of the two")
     candidates = []

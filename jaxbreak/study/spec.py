@@ -38,6 +38,15 @@ class _Entry(Settings):
     label: Label | None = None
     options: dict[str, Any] = Field(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_key_of_the_study(cls, values: Any) -> Any:
+        """In TOML, a line that is added at the end of the file lands in the last table."""
+        for key in values if isinstance(values, dict) else ():
+            if key in Study.model_fields and key not in cls.model_fields:
+                raise InputError(f"{key!r} belongs at the top of the file, above the first [[table]]")
+        return values
+
     @property
     def shown(self) -> str:
         return self.label or name_of(self.name).rpartition(":")[2].rpartition(".")[2]

@@ -118,6 +118,13 @@ def test_scattered_timings_can_make_one_end_infinite_and_are_flagged():
     assert (result.n_star_low, result.n_star, result.n_star_high, result.flags) == (50, 100, math.inf, ("noisy",))
 
 
+def test_a_network_whose_timings_differ_between_jobs_widens_the_interval_of_both_sides():
+    result = row(race([run(0.1, 1.0), run(0.2, 4.0, data_share=0.5)], PAPER))  # each timing may be off by a factor of 2
+    assert (result.n_star_low, result.n_star, result.n_star_high) == pytest.approx((100 / 11.5, 20, 100))
+    other_size = row(race([run(0.1, 1.0), run(0.2, 4.0, data_share=0.5, options={"width": 64})], PAPER))
+    assert other_size.n_star_low == other_size.n_star_high == 20
+
+
 def test_timings_from_different_hardware_are_never_combined():
     elsewhere = timing(1.0, hardware=HARDWARE.model_copy(update={"device": "other"}))
     with pytest.raises(jaxbreak.InputError, match="mixes timings"):

@@ -50,7 +50,7 @@ def test_the_files_of_a_report(tmp_path):
 
     page = report.page.read_text(encoding="utf-8")
     assert page.count("data:image/png") == len(list(tmp_path.glob("figures/*.png"))) == 4
-    assert all(text in page for text in ["u_t = 0", "No scaling law for pde", "2 × test"])
+    assert all(text in page for text in ["u_t = 0", "No scaling law for pde", "test (2 cores"])
     assert len(report.verdicts) == 2
 
 

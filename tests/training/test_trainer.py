@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxbreak
 from jaxbreak import nrmse
 from jaxbreak.layout import Layout
 from jaxbreak.models.registry import resolve
@@ -94,3 +95,12 @@ def test_noise_is_added_in_training_only():
     noisy = dataclasses.replace(surrogate, noise=0.1)
     np.testing.assert_array_equal(noisy.predict(window[:, :1]), window[:, 1])
     assert noisy.loss(window, keys)[0] == pytest.approx(0.1, rel=0.2)
+
+
+def test_the_trainer_is_usable_alone():
+    trained = jaxbreak.train(Sum(jnp.zeros(())), waves(4), 0.01)
+    assert trained.steps >= 1
+    assert trained.rollout(waves(3)[:, :1]).shape == (3, 5, 1, 16)
+    assert trained.cost(waves(3)[:, :1]).seconds > 0
+    with pytest.raises(jaxbreak.InputError, match=r"expected shape \(trajectory, 1 to 4 frames, 1, 16\)"):
+        trained.rollout(waves(3)[:, 0])

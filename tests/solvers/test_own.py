@@ -1,0 +1,96 @@
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxbreak import CommandProblem, FunctionProblem, InputError
+from jaxbreak.solvers.problem import seeds
+
+SEEDS = seeds(0, "test", range(3))
+
+
+def initial(key, fidelity):
+    return jax.random.uniform(key) * jnp.ones(fidelity["n"])
+
+
+def euler(u, fidelity):
+    """u' = −u to t = 1, on a grid of n points."""
+    return jnp.stack([u, u * (1 - 1 / fidelity["steps"]) ** fidelity["steps"]])[:, None]
+
+
+FIDELITIES = [{"n": 4, "steps": 100}, {"n": 2, "steps": 2}]
+
+
+def test_a_coarse_rung_starts_from_the_same_key_and_is_upsampled_by_the_users_function():
+    def upsample(fields, grid):
+        return fields.repeat(2, axis=-1)
+
+    problem = FunctionProblem(initial=initial, solver=euler, fidelities=FIDELITIES, upsample=upsample)
+    starts = problem.draw(SEEDS)
+    true, coarse = problem.solve(problem.reference, starts), problem.solve(problem.rung("n2_steps2"), starts)
+    assert true.shape == coarse.shape == (3, 2, 1, 4)
+    assert len(np.unique(true[:, 0])) == 3
+    np.testing.assert_allclose(coarse[:, 1], true[:, 0] / 4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({}, r"shape \(2, 1, 2\) at fidelity n2_steps2.*give `upsample`"),
+        ({"solver": lambda u, fidelity: u}, r"solver: returns shape \(4,\)"),
+        ({"solver": lambda u, fidelity: fidelity["dt"]}, "solver at fidelity n4_steps100 raised KeyError"),
+        ({"initial": lambda key, fidelity: (key, key)}, "should return one array"),
+        ({"fidelities": FIDELITIES[:1] * 2}, "each should appear once"),
+        ({"fidelity": 1}, "did you mean 'fidelities'"),
+    ],
+)
+def test_a_function_that_does_not_fit_is_refused_at_once(changes, message):
+    with pytest.raises(InputError, match=message):
+        FunctionProblem(**{"initial": initial, "solver": euler, "fidelities": FIDELITIES} | changes)
+
+
+def program(tmp_path, body, *extra, **settings):
+    script = tmp_path / "my solver; é.py"
+    script.write_text(f"import sys, time, numpy as np\nn, seed, out = sys.argv[1:4]\n{body}\n", encoding="utf-8")
+    command = [sys.executable, script, "{fidelity}", "{seed}", "{out}", *extra]
+    return CommandProblem(command=command, fidelities=[8, 2], frames=1, grid=[3], **settings)
+
+
+def test_a_programs_timing_samples_are_its_scored_runs(tmp_path):
+    body = f"""
+np.save(out, np.full((2, 1, 3), int(seed) + 1 / int(n)))
+open(sys.argv[4], "w").write(str(int(seed) ** 2))
+open({str(tmp_path / "log")!r}, "a").write(sys.argv[5] + "\\n")
+"""
+    problem = program(tmp_path, body, "{seconds}", "$HOME {braces}", processes=2)
+    rung = problem.rung("2")
+    np.testing.assert_array_equal(problem.solve(rung, SEEDS)[:, 0, 0, 0], SEEDS + 0.5)
+    timing = problem.time_solve(rung, SEEDS)
+    assert timing.seconds == pytest.approx(np.mean(SEEDS**2) / 2)
+    assert (tmp_path / "log").read_text().splitlines() == ["$HOME {braces}"] * 3
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("sys.exit('mesh not found')", "exited with status 1:\nmesh not found"),
+        ("pass", "left no readable"),
+        ("np.save(out, np.ones((1, 1, 3)))", r"gives shape \(1, 1, 3\)"),
+        ("time.sleep(60)", "ran past timeout_s"),
+    ],
+)
+def test_a_failing_program_is_named_with_its_cause(tmp_path, body, message):
+    problem = program(tmp_path, body, timeout_s=1 if "sleep" in body else None)
+    with pytest.raises(InputError, match=message):
+        problem.solve(problem.reference, SEEDS[:1])
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [(["no-such-program"], "cannot find"), ([sys.executable, "{out}", "{fidelity}"], "no argument holds {seed}")],
+)
+def test_a_command_that_cannot_work_is_refused_at_once(command, message):
+    with pytest.raises(InputError, match=message):
+        CommandProblem(command=command, fidelities=[1], frames=1, grid=[3])

@@ -1,0 +1,192 @@
+"""Whole studies, on an own problem and own models that are small enough to run in seconds."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import xarray
+
+import jaxbreak
+from jaxbreak import InputError, devices
+from jaxbreak.analysis import allocation
+from jaxbreak.folder import RunFolder
+from jaxbreak.study import jobs
+
+PROBLEM = """
+import jax, jax.numpy as jnp, jaxbreak
+
+def solve(u, steps):
+    return u * (1 - 0.3 / steps) ** (steps * jnp.arange(4.0))[:, None, None]
+
+problem = jaxbreak.FunctionProblem(
+    initial=lambda key, steps: jax.random.normal(key, (1, 64)), solver=solve, fidelities=[64, 2], tuned=[1], finer=128
+)
+"""
+MODEL = """
+import equinox as eqx, jax, jax.numpy as jnp
+from helper import START
+
+class Gain(eqx.Module):
+    gain: jax.Array
+
+    def __init__(self, key, spread=0.01):
+        self.gain = START + spread * jax.random.normal(key)
+
+    def __call__(self, history):
+        return self.gain * history[-1]
+"""
+STUDY = """
+problems = "decay:problem"
+budgets = [0.1, 0.2]
+larger_budgets = [0.4]
+data_shares = [0.000001, 0.5]
+max_trajectories = 50
+seeds = [0, 1]
+given_frames = 2
+test_trajectories = 3
+
+[[models]]
+name = "first:Gain"
+label = "first"
+sweep = { learning_rate = [1e-9, 0.05] }
+
+[[models]]
+name = "second:Gain"
+label = "second"
+"""
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    home = tmp_path_factory.mktemp("a study é")
+    files = {"decay.py": PROBLEM, "first.py": MODEL, "helper.py": "START = 0.0\n", "study.toml": STUDY}
+    for name, text in (files | {"second.py": MODEL.replace("from helper import START", "START = 0.0")}).items():
+        (home / name).write_text(text)
+    return home, jaxbreak.run_study(home / "study.toml", home / "out", progress=False)
+
+
+@pytest.fixture
+def home(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "copy")
+
+
+def rerun(home):
+    """The kinds of job that ran again, and for training jobs their model."""
+    records = home / "out" / "records"
+    before = {path: path.stat().st_mtime_ns for path in records.iterdir()}
+    jaxbreak.run_study(home / "study.toml", home / "out", progress=False)
+    new = {path.stem for path in records.iterdir() if path.stat().st_mtime_ns != before.get(path)}
+    (entry,) = RunFolder(home / "out").manifest().entries
+    owners = {key: model for model, keys in entry.runs.items() for key in keys}
+    return {owners.get(key, key.partition("-")[0]) for key in new}
+
+
+def test_the_sweep_chooses_and_the_larger_budget_follows_it(finished):
+    home, report = finished
+    assert len(report.results) == 2 * 3 * 2 * 2
+    assert set(report.results.seeds) == {2}
+    assert set(report.results.query("model == 'first'").swept) == {"learning_rate=0.05"}
+
+    (race,) = RunFolder(home / "out").races()
+    swept = [run for run in race.runs["first"] if run.data_share]
+    larger = [run for run in race.runs["first"] if not run.data_share]
+    assert (len(swept), len(larger)) == (2 * 2 * 2 * 2, 2)
+    optima = allocation.optima(swept, "avg", 2)
+    wanted = allocation.power_law(list(optima), [seeds[0].n_train for seeds in optima.values()], 0.4)
+    assert larger[0].n_train == min(50, round(wanted))
+
+
+def test_stored_trajectories_are_charged_as_if_generated(finished):
+    (race,) = RunFolder(finished[0] / "out").races()
+    assert race.generation.seconds > race.generation.solve.seconds
+    assert all(run.data_s == run.n_train * race.generation.seconds for runs in race.runs.values() for run in runs)
+
+
+def test_rung_errors_are_the_hand_computed_ones_on_the_frames_after_those_given(finished):
+    def decay(steps):
+        return (1 - 0.3 / steps) ** (steps * np.arange(2, 4))
+
+    errors = finished[1].ladder.query("ladder == 'tuned'").set_index("rung").nrmse_avg
+    for steps in (1, 2, 64):
+        expected = np.linalg.norm(decay(steps) - decay(64)) / np.linalg.norm(decay(64))
+        assert errors[str(steps)] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_loaded_checkpoint_repeats_its_score(finished, monkeypatch):
+    home, report = finished
+    monkeypatch.chdir(home)
+    name = report.results.query("model == 'second'").checkpoint.iloc[-1]
+    with pytest.raises(InputError, match="pass it too, as model='second:Gain'"):
+        jaxbreak.load_model("out", name)
+    (entry,) = RunFolder(home / "out").manifest().entries
+    true = xarray.open_zarr(home / "out" / entry.trajectories / "test", consolidated=False).fields.values
+    predicted = jaxbreak.load_model("out", name, "second:Gain").rollout(true[:, :2])
+    record = json.loads((home / "out" / "records" / f"{name.rpartition('/')[2]}.json").read_text())
+    np.testing.assert_allclose(((predicted - true) ** 2).sum((2, 3)), record["test"]["squared_error"], rtol=1e-3)
+
+
+def test_a_rerun_does_nothing_even_if_the_folder_moved_and_a_label_changed(home):
+    (home / "study.toml").write_text(STUDY.replace('label = "first"', 'label = "renamed"'))
+    assert rerun(home) == set()
+
+
+@pytest.mark.parametrize(("file", "model"), [("second.py", "second"), ("helper.py", "first")])
+def test_editing_a_models_source_reruns_its_jobs_and_no_others(home, file, model):
+    (home / file).write_text((home / file).read_text().replace("START = 0.0", "START = 0.125"))
+    assert rerun(home) == {"step", model}
+
+
+def test_an_interrupted_study_reports_what_it_has_and_then_continues(home, monkeypatch):
+    (entry,) = RunFolder(home / "out").manifest().entries
+    (home / "out" / "records" / f"{entry.runs['second'][-1]}.json").unlink()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(jobs.Train, "run", lambda _: 1 / 0)
+        rerun(home)
+    assert "unfinished" in str(jaxbreak.write_report(home / "out"))
+    assert rerun(home) == {"second"}
+
+
+def test_records_from_other_hardware_are_not_reused(home, monkeypatch):
+    other = devices.hardware().model_copy(update={"device": "another machine"})
+    monkeypatch.setattr(devices, "hardware", lambda: other)
+    (home / "study.toml").write_text('problems = "decay:problem"\ngiven_frames = 2\ntest_trajectories = 3')
+    assert rerun(home) == {"generation", "calibration", "search", "rung"}
+
+
+def test_a_budget_too_small_for_a_trajectory_and_a_step_is_refused_before_the_ladder(home):
+    (home / "study.toml").write_text(STUDY.replace("[0.1, 0.2]", "[1e-9, 0.2]"))
+    with pytest.raises(InputError, match=r"study\.toml: budgets: 1e-09 s cannot pay for one trajectory.*or more"):
+        jaxbreak.run_study(home / "study.toml", home / "new", progress=False)
+    assert {path.name.partition("-")[0] for path in (home / "new" / "records").iterdir()} == {"generation", "step"}
+
+
+def test_a_folder_of_other_files_is_not_written_to(home):
+    with pytest.raises(InputError, match="not a run folder"):
+        jaxbreak.run_study(home / "study.toml", home, progress=False)
+    assert not (home / "manifest.json").exists()
+
+
+def test_data_sets_extend_and_share_initial_states_across_rungs(home):
+    def generate(name, n, **settings):
+        jaxbreak.generate(home / "study.toml", n, home / name, progress=False, **settings)
+        return xarray.open_zarr(home / name, consolidated=False).load()
+
+    few, more, coarse = generate("fine", 2), generate("fine", 5), generate("coarse", 5, rung="1")
+    np.testing.assert_array_equal(few.fields, more.fields[:2])
+    np.testing.assert_array_equal(coarse.fields[:, 0], more.fields[:, 0])
+    np.testing.assert_allclose(coarse.fields[:, 1], 0.7 * more.fields[:, 0], rtol=1e-6)
+    assert coarse.attrs["rung"] == "1"
+    assert coarse.attrs["c_gen_s"] > 0
+    assert not np.isin(generate("test", 5, split="test").fields[:, 0, 0, 0], more.fields[:, 0, 0, 0]).any()
+    with pytest.raises(InputError, match="another problem, rung or split"):
+        generate("fine", 9, rung="1")
+    with pytest.raises(InputError, match="unknown rung"):
+        generate("other", 9, rung="7")
+
+
+def test_a_reference_that_diverges_is_an_error_and_is_not_stored(home):
+    (home / "decay.py").write_text(PROBLEM.replace("return u *", "return jnp.nan *"))
+    with pytest.raises(InputError, match="diverged at 64 on train trajectory 0"):
+        jaxbreak.generate(home / "study.toml", 3, home / "data", progress=False)
+    assert xarray.open_zarr(home / "data", consolidated=False).sizes["trajectory"] == 0

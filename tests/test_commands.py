@@ -1,0 +1,117 @@
+"""The commands and the worked examples, run as a user runs them."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import jaxbreak
+from jaxbreak.study import spec
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments, cwd=None, status=0, **environment):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], cwd=cwd, env=os.environ | environment, capture_output=True
+    )
+    out, err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+    assert done.returncode == status, err
+    assert "Traceback" not in err
+    assert "Warning" not in err
+    return out, err
+
+
+def test_help_and_equation_1_do_not_import_jax():
+    code = "import sys, jaxbreak, jaxbreak.cli, jaxbreak.experiments.ks_dimension; jaxbreak.breakeven(1, 1, 2)"
+    assert python("-c", f"{code}; print('jax' in sys.modules)")[0].strip() == "False"
+    assert "--dry-run" in python("-m", "jaxbreak.experiments.ks_dimension", "--help", TERM="dumb")[0]
+
+
+def test_importing_the_whole_api_changes_no_jax_setting():
+    code = "import jax; old = dict(jax.config.values); from jaxbreak import *; assert old.items() <= jax.config.values.items()"
+    python("-c", code)
+
+
+def test_the_paper_scale_dry_run_prints_its_plan_and_writes_nothing(tmp_path):
+    arguments = "-m", "jaxbreak.experiments.ks_dimension", "--scale", "paper", "--dry-run"
+    out, _ = python(*arguments, cwd=tmp_path, PYTHONIOENCODING="cp1252")
+    assert f"Total budget: {3 * (4 * 15_000 + 112_000):,} s" in out
+    assert re.findall(r"dt +([\d.]+)", out) == ["0.002", "0.1", "0.001"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_mistake_exits_with_status_2_and_one_message(tmp_path):
+    (tmp_path / "study.toml").write_text('problem = "ks_1d"')
+    out, err = python("-m", "jaxbreak", "run", "study.toml", cwd=tmp_path, status=2)
+    assert (out, err.splitlines()[-1]) == ("", "error: study.toml: unknown key 'problem'; did you mean 'problems'?")
+
+
+def test_list_names_what_a_study_can_name():
+    out, _ = python("-m", "jaxbreak", "list")
+    assert all(name in out for name in ["gray_scott", "ffno", "scaling_landscape", "reaction.AllenCahn"])
+
+
+@pytest.mark.slow
+def test_ladder_generate_and_report(tmp_path):
+    out, _ = python("-m", "jaxbreak", "ladder", "ks_1d", "--scale", "smoke", "--test-trajectories", 3, cwd=tmp_path)
+    rung = pd.read_csv(tmp_path / "runs/ladder-ks_1d-smoke/ladder.csv").query("ladder == 'paper'").rung.iloc[0]
+    assert rung in out
+    assert python("-m", "jaxbreak", "report", "runs/ladder-ks_1d-smoke", cwd=tmp_path)[0] == out
+    python(
+        "-m",
+        "jaxbreak",
+        "generate",
+        "ks_1d",
+        "-n",
+        3,
+        "--out",
+        "data",
+        "--scale",
+        "smoke",
+        "--rung",
+        rung,
+        cwd=tmp_path,
+    )
+    assert rung in (tmp_path / "data/zarr.json").read_text()
+
+
+@pytest.mark.slow
+def test_the_main_job_runs_from_a_wheel_outside_the_checkout_and_a_rerun_reuses_it(tmp_path):
+    python("-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    python("-m", "pip", "install", "--no-deps", "--target", site := tmp_path / "site", wheel)
+    where = {"cwd": tmp_path, "PYTHONPATH": str(site)}
+    assert str(site) in python("-c", "import jaxbreak; print(jaxbreak.__file__)", **where)[0]
+
+    out, err = python("-m", "jaxbreak.experiments.ks_dimension", "--scale", "smoke", **where)
+    assert re.findall(r"^On (ks_\dd), ffno", out, re.MULTILINE) == ["ks_1d", "ks_2d", "ks_3d"]
+    assert " left: " in err
+    results = pd.read_csv(tmp_path / "runs/ks_dimension-smoke/results.csv")
+    assert results.groupby("problem").budget_s.apply(tuple).nunique() == 1
+    assert "Σᵢ ∂ᵢ⁴u" in (tmp_path / "runs/ks_dimension-smoke/report.html").read_text(encoding="utf-8")
+
+    again, err = python("-m", "jaxbreak.experiments.ks_dimension", "--scale", "smoke", **where)
+    assert again == out
+    assert " left: " not in err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "problems"), [("gs_rollout", 4), ("scaling_landscape", 1)])
+def test_the_other_experiments_run(tmp_path, name, problems):
+    python("-m", f"jaxbreak.experiments.{name}", "--scale", "smoke", "--out", tmp_path)
+    assert pd.read_csv(tmp_path / "results.csv").variant.nunique() == problems
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.toml")), ids=lambda path: path.stem)
+def test_the_worked_examples_run(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(ROOT)
+    study = spec.read(path).replace(budgets=[1], larger_budgets=[], data_shares=[0.2], test_trajectories=4)
+    results = jaxbreak.run_study(study, tmp_path, progress=False).results
+    assert set(results.model) == {model.shown for model in study.models}
+    assert results.nrmse.notna().all()
