@@ -75,10 +75,11 @@ def _on_every_device(rest: Any, devices: Mesh, in_specs: Any, out_specs: Any, ar
 
 @cache
 def hardware() -> Hardware:
-    device = jax.local_devices()[0]
-    name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine()) if device.platform == "cpu" else None
-    count = jax.local_device_count()
-    return Hardware(device=name or device.device_kind, platform=device.platform, devices=count, cores=_cores())
+    device, count = jax.local_devices()[0], jax.local_device_count()
+    if device.platform != "cpu":
+        return Hardware(device=device.device_kind, platform=device.platform, devices=count, cores=None)
+    name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+    return Hardware(device=name, platform="cpu", devices=count, cores=_cores())
 
 
 @cache

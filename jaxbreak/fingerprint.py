@@ -92,7 +92,8 @@ def _definition(thing: ModuleType | type | FunctionType) -> list[Any]:
         used = [v if isinstance(v, ModuleType) else inspect.getmodule(v) for v in vars(thing).values()]
         file = getattr(thing, "__file__", None)
         imports = sorted({m for m in used if m is not None and is_users(m)}, key=lambda m: m.__name__)
-        return [Path(file).read_bytes() if file else None, imports]
+        loaded = [v for v in vars(thing).values() if isinstance(v, type | FunctionType)]
+        return [Path(file).read_bytes() if file else None, imports, loaded]
     if isinstance(thing, type):
         members = {k: getattr(v, "__func__", v) for k, v in vars(thing).items() if not k.startswith("_abc")}
         own = {k: v for k, v in members.items() if isinstance(v, (*_PLAIN, FunctionType)) and k not in _INCIDENTAL}

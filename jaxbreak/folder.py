@@ -1,5 +1,6 @@
 """A run folder: one JSON record per finished job, and a manifest that says which of them make up the study."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,13 +54,23 @@ class RunFolder:
         """Make the folder, or check that it is a run folder, so that no other file of the user's is overwritten."""
         try:
             if (self.path / "manifest.json").exists():
-                self.manifest()
+                self._succeed(self.manifest(), manifest)
             elif self.path.exists() and any(not file.name.startswith(".") for file in self.path.iterdir()):
                 raise InputError(f"{self.path} holds other files and is not a run folder; choose a new or empty one")
             else:
                 self.write_manifest(manifest)
         except OSError as error:
             raise InputError(f"cannot use {self.path} as a run folder: {error.strerror}") from None
+
+    def _succeed(self, old: Manifest, new: Manifest) -> None:
+        if old.entries and old.hardware != new.hardware:
+            raise InputError(
+                f"{self.path} was measured on {old.hardware}, and this is {new.hardware}. Their costs are never "
+                "combined: choose another folder, or read this one with `jaxbreak report`"
+            )
+        if old.entries and (old.study, old.versions) != (new.study, new.versions):
+            text = old.model_dump_json(indent=1)
+            write_atomically(self.path / "manifests" / f"{zlib.crc32(text.encode()):08x}.json", text)
 
     def manifest(self) -> Manifest:
         path = self.path / "manifest.json"

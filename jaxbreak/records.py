@@ -27,7 +27,7 @@ class Hardware(Value):
     device: str
     platform: str
     devices: int
-    cores: int
+    cores: int | None  # of a CPU
 
     def __str__(self) -> str:
         if self.platform == "cpu":
@@ -121,7 +121,7 @@ class Run(Record):
     budget_s: float
     data_share: float | None  # as declared; None where the power law chose `n_train`
     n_train: int
-    swept: dict[str, Any]
+    candidate: str  # a hash of the model, its options and its recipe
     options: dict[str, Any]
     recipe: dict[str, Any]
     seed: int

@@ -48,15 +48,17 @@ class Store:
     def __len__(self) -> int:
         return self._open().shape[0]
 
-    def append(self, rows: np.ndarray) -> None:
+    def write(self, start: int, rows: np.ndarray) -> None:
+        """Put rows at `start`, which is at most the present length. Writing the same rows twice does no harm."""
         array = self._open()
-        start, *row_shape = array.shape
-        if list(rows.shape[1:]) != row_shape:  # TensorStore would broadcast
-            raise ValueError(f"{self.path} holds rows of shape {tuple(row_shape)}, not {rows.shape[1:]}")
+        length, *row_shape = array.shape
+        if list(rows.shape[1:]) != row_shape or start > length:  # TensorStore would broadcast, or leave a gap
+            raise ValueError(f"{self.path} holds {length} rows of shape {tuple(row_shape)}: no {rows.shape} at {start}")
         shape = [start + len(rows), *row_shape]
-        metadata = array.spec().to_json()["metadata"] | {"shape": shape}
-        self._open(metadata=metadata, open=True, assume_metadata=True)[start:].write(rows).result()
-        array.resize(exclusive_max=shape, expand_only=True).result()
+        metadata = array.spec().to_json()["metadata"] | {"shape": [max(shape[0], length), *row_shape]}
+        self._open(metadata=metadata, open=True, assume_metadata=True)[start : shape[0]].write(rows).result()
+        if shape[0] > length:
+            array.resize(exclusive_max=shape, expand_only=True).result()
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self._open()[start:stop].read().result()

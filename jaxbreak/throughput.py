@@ -3,9 +3,9 @@
 Solvers and models both come through here, so they get the same search and the same compiler settings.
 """
 
+import itertools
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -52,11 +52,9 @@ def apply(function: Callable[[Array], Array], inputs: np.ndarray, values: int | 
 
     `values` is the size of the state that one sample works on, where that is not the size of its input.
     """
-    size = micro_batch(values or inputs[0].size)
-    run, _ = _compiled(function, inputs, size)
-    step = size * jax.local_device_count()
-    outputs = [run(_batch(inputs[start : start + step], size)) for start in range(0, len(inputs), step)]
-    return np.concatenate(outputs)[: len(inputs)]
+    batches = _batches(inputs, micro_batch(values or inputs[0].size))
+    run = _compiled(function, batches[0])
+    return np.concatenate([run(batch) for batch in batches])[: len(inputs)]
 
 
 def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None) -> Timing:
@@ -65,8 +63,12 @@ def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | N
     calls: dict[int, tuple[Callable[[], Any], float]] = {}
 
     def rough_cost(size: int) -> float:
-        run, batch = _compiled(function, inputs, size)
-        call = partial(run, batch)
+        batches = _batches(inputs, size)
+        run, turns = _compiled(function, batches[0]), itertools.cycle(batches)
+
+        def call() -> Array:
+            return run(next(turns))
+
         calls[size] = call, clock.warm_up(call)
         return calls[size][1] / size
 
@@ -76,6 +78,7 @@ def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | N
         samples=tuple(samples / (size * jax.local_device_count())),
         noisy=noisy,
         batch_size=size,
+        precision=jax.dtypes.canonicalize_dtype(float).name,
         hardware=devices.hardware(),
         versions=devices.versions(),
     )
@@ -104,13 +107,12 @@ def _limits() -> tuple[int, int]:
     return _CPU_VALUES if jax.default_backend() == "cpu" else _ACCELERATOR_VALUES
 
 
-def _batch(inputs: np.ndarray, size: int) -> Array:
-    """`size` inputs on each device, repeated if there are too few."""
-    rows = np.arange(size * jax.local_device_count()) % len(inputs)
-    return jax.block_until_ready(devices.place(inputs[rows], devices.SPLIT, devices.mesh()))
+def _batches(inputs: np.ndarray, size: int) -> list[Array]:
+    """The inputs on the devices, `size` to each at a time. The last batch is filled up with repeats."""
+    step = size * jax.local_device_count()
+    batches = [inputs[np.arange(start, start + step) % len(inputs)] for start in range(0, len(inputs), step)]
+    return jax.block_until_ready(devices.place(batches, devices.SPLIT, devices.mesh()))
 
 
-def _compiled(function: Callable[[Array], Array], inputs: np.ndarray, size: int) -> tuple[Callable[..., Any], Array]:
-    batch = _batch(inputs, size)
-    run = devices.compile_on(devices.mesh(), function, batch, in_specs=(devices.SPLIT,), out_specs=devices.SPLIT)
-    return run, batch
+def _compiled(function: Callable[[Array], Array], batch: Array) -> Callable[[Array], Array]:
+    return devices.compile_on(devices.mesh(), function, batch, in_specs=(devices.SPLIT,), out_specs=devices.SPLIT)

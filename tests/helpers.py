@@ -30,7 +30,7 @@ def errors(nrmse):
 
 def run(test, inference_s=1.0, *, validation=None, budget_s=100.0, data_share=0.2, n_train=2, seed=0, **more):
     fields = {
-        "swept": {},
+        "candidate": "net",
         "options": {},
         "recipe": {},
         "data_s": 0.2 * budget_s,

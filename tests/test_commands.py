@@ -33,8 +33,8 @@ def test_help_and_equation_1_do_not_import_jax():
 
 
 def test_importing_the_whole_api_changes_no_jax_setting():
-    code = "import jax; old = dict(jax.config.values); from jaxbreak import *; assert old.items() <= jax.config.values.items()"
-    python("-c", code)
+    code = "import jax; before = dict(jax.config.values); from jaxbreak import *"
+    assert python("-c", f"{code}; print(before.items() <= jax.config.values.items())")[0].strip() == "True"
 
 
 def test_the_paper_scale_dry_run_prints_its_plan_and_writes_nothing(tmp_path):

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,14 @@ def configurations(runs: Sequence[Run]) -> list[list[Run]]:
     """The runs, grouped so that those in a group differ only in their seed."""
     groups = defaultdict(list)
     for run in runs:
-        groups[run.budget_s, run.data_share, repr(run.swept)].append(run)
+        groups[run.budget_s, run.data_share, run.candidate].append(run)
     return list(groups.values())
+
+
+def swept(run: Run, among: Sequence[Run]) -> dict[str, Any]:
+    """The hyperparameters of `run` in which some other run differs from it."""
+    settings = [other.recipe | other.options for other in among]
+    return {k: v for k, v in (run.recipe | run.options).items() if any(other.get(k) != v for other in settings)}
 
 
 def validation_error(seeds: Sequence[Run], case: Case, given_frames: int) -> float:

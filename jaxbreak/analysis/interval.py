@@ -64,7 +64,7 @@ def interval(contender: Contender, ladder: Ladder, case: Case, drift: np.ndarray
 
     def costs(timings: list[Timing | None] | list[Timing]) -> np.ndarray:
         draws = [t.summarise(random.choice(t.samples, (_DRAWS, len(t.samples)))) if t else 0 for t in timings]
-        return np.stack(np.broadcast_arrays(*draws), axis=1) * random.choice(drift, (_DRAWS, len(timings)))
+        return np.stack(np.broadcast_arrays(*draws), axis=1)
 
     def over_seeds(values: np.ndarray) -> np.ndarray:
         return np.take_along_axis(values, picks, axis=1).mean(axis=1)
@@ -72,6 +72,7 @@ def interval(contender: Contender, ladder: Ladder, case: Case, drift: np.ndarray
     error, inference_s = over_seeds(errors(contender.errors)), over_seeds(costs(contender.timings)) + contender.given_s
     rung_costs = costs(ladder.timings)
     matched = rung_costs[np.arange(_DRAWS), match(error, errors(ladder.errors), rung_costs)]
+    inference_s, matched = np.array([inference_s, matched]) * random.choice(drift, (2, _DRAWS))
     draws = np.where(np.isfinite(error), n_star(contender.spent_s[picks].mean(axis=1), inference_s, matched), np.inf)
     low, high = np.quantile(draws, [0.05, 0.95], method="inverted_cdf")
     return float(low), float(high)

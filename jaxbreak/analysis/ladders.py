@@ -17,6 +17,7 @@ class Ladder:
     rungs: list[str]
     errors: np.ndarray  # (rung, trajectory)
     timings: list[Timing | None]  # None for repeating frame 0, which is free
+    coarsest: str | None  # the cheapest solver, unless a cheaper one was tried and failed
 
     @property
     def costs(self) -> np.ndarray:
@@ -28,11 +29,6 @@ class Ladder:
         order = np.lexsort((errors, self.costs))
         best_before = np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
         return order[errors[order] < best_before].tolist()
-
-    def is_coarsest(self, index: int) -> bool:
-        """Whether no cheaper solver was measured, so that one might exist."""
-        solvers = [timing.seconds for timing in self.timings if timing]
-        return self.timings[index] is not None and self.costs[index] == min(solvers)
 
 
 def ladders(race: Race) -> list[Ladder]:
@@ -46,7 +42,11 @@ def ladders(race: Race) -> list[Ladder]:
         measured[rung.name] = metric.per_trajectory(rung.errors, race.given_frames), rung.timing
 
     def ladder(name: str, rungs: list[str]) -> Ladder:
-        return Ladder(name, rungs, np.stack([measured[r][0] for r in rungs]), [measured[r][1] for r in rungs])
+        errors, timings = zip(*(measured[rung] for rung in rungs), strict=True)
+        _, cheapest = min((timing.seconds, rung) for rung, timing in zip(rungs, timings, strict=True) if timing)
+        work = {s.rung: s.work for s in race.search.screened if s.work and name == "tuned"}
+        undercut = any(other < work.get(cheapest, 0) for other in work.values())
+        return Ladder(name, rungs, np.stack(errors), list(timings), None if undercut else cheapest)
 
     paper = [*race.search.paper, race.calibration.reference]
     return [ladder("paper", paper), ladder("tuned", list(dict.fromkeys([PERSISTENCE, *race.search.tuned, *paper])))]

@@ -20,9 +20,9 @@ def uncharged(race: Race) -> dict[str, float]:
     calibration: list[Record] = [race.generation, *race.step_times, race.calibration]
     ladders: list[Record] = [race.search, *race.rungs]
     return {
-        "timing the reference, test and validation data": _working(calibration),
+        "timing the reference, and test data": _working(calibration),
         "ladder search and timing": _working(ladders),
-        "runs that lost the sweep, scoring and checkpoints": max(0.0, _working(list(runs)) - charged),
+        "runs that lost the sweep, validation, scoring and checkpoints": max(0.0, _working(list(runs)) - charged),
         "compilation": sum(record.compile_s for record in [*calibration, *ladders, *runs]),
     }
 

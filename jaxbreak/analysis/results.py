@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxbreak import metric
-from jaxbreak.analysis.allocation import optima
+from jaxbreak.analysis.allocation import optima, swept
 from jaxbreak.analysis.breakeven import breakeven, match
 from jaxbreak.analysis.interval import Contender, drift, interval
 from jaxbreak.analysis.ladders import Ladder, ladders, reference_error
@@ -82,7 +82,7 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
     raised = {
         "diverged": diverged,
         "trivial": trivial <= error < math.inf,
-        "coarsest_rung": not diverged and ladder.is_coarsest(index),
+        "coarsest_rung": not diverged and ladder.rungs[index] == ladder.coarsest,
         "below_reference_error": error < (reference_error(race, case) or 0),
         "noisy": any(timing.noisy for timing in timings if timing),
     }
@@ -108,7 +108,7 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         flags=tuple(flag for flag in FLAGS if raised[flag]),
         nrmse_frame_0=trivial,
         allocation="power_law" if first.data_share is None else "swept",
-        swept=", ".join(f"{name}={value}" for name, value in first.swept.items()),
+        swept=", ".join(f"{name}={value}" for name, value in swept(first, race.runs[model]).items()),
         seeds=len(seeds),
         checkpoint=first.checkpoint,
     )

@@ -15,12 +15,19 @@ def study(scale: Scale) -> Study:
         "paper": _PAPER,
     }
     shortest, interval = {"smoke": (1, 1), "small": (4, 10), "paper": (25, 10)}[scale]
+    # Four ladders take four searches, so the small scale shrinks the domain, at the same spacing and initial RMS.
+    smaller = {"extent": 0.3125, "grid": 40, "stored_grid": 20, "initial": {"modes": 2, "amplitude": 0.2125}}
+    options = {"smoke": smaller | {"grid": 10, "stored_grid": 8}, "small": smaller, "paper": {}}[scale]
     return Study(
         title="Gray-Scott over longer rollouts",
         axis="rollout length",
         scale=scale,
         problems=[
-            {"name": "gray_scott", "variant": f"rollout_{n}", "options": {"frames": n, "horizon": n * interval}}
+            {
+                "name": "gray_scott",
+                "variant": f"rollout_{n}",
+                "options": options | {"frames": n, "horizon": n * interval},
+            }
             for n in (shortest, 2 * shortest, 4 * shortest, 8 * shortest)
         ],
         models="ffno",

@@ -27,7 +27,7 @@ class _PerSample(eqx.Module):
         module = eqx.nn.inference_mode(eqx.combine(params, self.rest), keys is None)
 
         def one(history: Array, key: Array | None) -> tuple[Array, PyTree]:
-            keywords = {"key": key} if "key" in _parameters(module) else {}
+            keywords = {"key": jax.random.key(0) if key is None else key} if "key" in _parameters(module) else {}
             if state is None:
                 return module(history, **keywords), None
             return module(history, state=jax.tree.map(lambda x: x, state), **keywords)  # a call uses its State up

@@ -1,5 +1,6 @@
 """A user's own solver, run as an external program."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -55,8 +56,8 @@ class CommandProblem(OwnProblem):
 
     def identity(self) -> Any:
         """The program's version is the content of the files that the command names."""
-        files = [Path(shutil.which(self.command[0]) or ""), *map(Path, self.command[1:])]
-        contents = [np.fromfile(file, np.uint8) for file in files if file.is_file()]
+        paths = [shutil.which(self.command[0]) or "", *(argument.rpartition("=")[2] for argument in self.command[1:])]
+        contents = [np.fromfile(path, np.uint8) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (long text)
         return self.command, contents, self.layout, self.reference.fidelity, self.upsample, self.processes
 
     def timing_trajectories(self, tests: int) -> int:
@@ -70,7 +71,8 @@ class CommandProblem(OwnProblem):
 
     def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
         with ThreadPoolExecutor(self.processes) as pool:
-            return np.stack(list(pool.map(lambda seed: self._run(rung, seed), starts.tolist())))
+            trajectories = list(pool.map(lambda seed: self._run(rung, seed), starts.tolist()))
+        return np.stack([self._on_stored_grid(trajectory, rung) for trajectory in trajectories])
 
     def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
         if untimed := [seed for seed in starts.tolist() if (rung.name, seed) not in self._seconds]:
@@ -112,7 +114,7 @@ class CommandProblem(OwnProblem):
         if not 0 < seconds < np.inf:
             raise InputError(f"{where} reported {seconds} seconds; a time should be positive")
         self._seconds[rung.name, seed] = seconds
-        return self._on_stored_grid(trajectory, rung)
+        return trajectory
 
 
 def _settings(rung: Rung) -> dict[str, Any]:

@@ -48,6 +48,10 @@ class FunctionProblem(OwnProblem):
     def identity(self) -> Any:
         return self.initial, self.solver, self.reference.fidelity, self.upsample
 
+    def timing_trajectories(self, tests: int) -> int:
+        """An adaptive solver's work differs from one trajectory to the next."""
+        return min(tests, 64)
+
     def draw(self, seeds: np.ndarray) -> np.ndarray:
         return key_data(seeds)
 

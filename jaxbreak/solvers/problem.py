@@ -81,7 +81,7 @@ class Problem(Settings, ABC):
     def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing: ...
 
     def timing_trajectories(self, tests: int) -> int:
-        """How many of the test trajectories a timing needs. A compiled solver does the same work on every one."""
+        """How many of the test trajectories a timing needs. Fixed steps do the same work on every one."""
         return min(tests, 2)
 
     def identity(self) -> Any:

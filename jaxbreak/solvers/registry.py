@@ -32,7 +32,7 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
     found = plugins.load(problem) if isinstance(problem, str) else problem
     if isinstance(found, Problem):
         with within("options"):
-            return found.replace(**options) if options else found
+            return found.replace(**options)  # a copy, without what an earlier study left cached in it
     if callable(found):
         with within("options"):
             keywords = arguments(found, options, reserved=["scale"])

@@ -2,7 +2,8 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
+
+import jax
 
 from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.fingerprint import fingerprint
@@ -14,13 +15,14 @@ from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
 
+_METHOD = 1  # in every job's key: raise it when a change to jaxbreak makes earlier records unfit for reuse
+
 
 @dataclass(frozen=True)
 class Candidate:
     """A model at one point of its hyperparameter sweep."""
 
     model: str
-    swept: dict[str, Any]
     blueprint: Blueprint
     key: str
 
@@ -45,6 +47,7 @@ class Arena:
 
 def resolve(study: Study) -> list[Arena]:
     """Build every problem and trace every model on it. Nothing is computed, and a mistake names its key."""
+    jax.clear_caches()  # JAX would reuse the trace of a user's function whose globals have changed since
     arenas = []
     for i, entry in enumerate(study.problems):
         with within(f"problems[{i}]"):
@@ -56,8 +59,10 @@ def resolve(study: Study) -> list[Arena]:
             with within(f"models[{j}] on {entry.shown}"):
                 candidates += _candidates(model, study.scale, problem.layout)
         rungs = [[rung.name for rung in family] for family in (problem.paper_rungs(), *problem.families())]
-        keys = fingerprint(problem.identity(), study.data_seed), fingerprint(rungs)
+        keys = fingerprint(_METHOD, problem.identity(), study.data_seed), fingerprint(rungs)
         arenas.append(Arena(study, entry, problem, tuple(candidates), *keys))
+    if jax.config.jax_enable_x64:  # type: ignore[attr-defined]
+        raise InputError("jax_enable_x64 is on, but a study races both sides in float32; turn it off where it is set")
     return arenas
 
 
@@ -81,5 +86,5 @@ def _candidates(entry: ModelEntry, scale: Scale, layout: Layout) -> list[Candida
             entry.recipe | {name: value for name, value in swept.items() if name not in options},
         )
         blueprint.check()
-        candidates.append(Candidate(entry.shown, swept, blueprint, fingerprint(blueprint)))
+        candidates.append(Candidate(entry.shown, blueprint, fingerprint(blueprint)))
     return candidates

@@ -52,7 +52,7 @@ class Source:
         names = ["trajectory", *(f"axis_{axis}" for axis in range(1, example.ndim))]
         starts = Store.create(path, names, example.shape[1:], example.dtype)
         for rows in self._blocks(len(starts), count):
-            starts.append(self._draw(split, rows))
+            starts.write(rows.start, self._draw(split, rows))
         return self._fill(group, split, count, lambda rows: starts.read(rows.start, rows.stop)), starts
 
     def _fill(
@@ -70,7 +70,7 @@ class Source:
             if not finite.all():
                 where = f"{split} trajectory {rows[int(finite.argmin())]}"
                 raise InputError(f"the solver diverged at {self.rung.name} on {where}; use a finer grid or time step")
-            fields.append(block)
+            fields.write(rows.start, block)
             advance(rows.stop)
         return fields
 

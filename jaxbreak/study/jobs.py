@@ -124,7 +124,7 @@ class Calibrate(Job[records.Calibration]):
         return 2 + (self.arena.test_trajectories + 5 * _REFINED_TRAJECTORIES) * self.source.generation.seconds
 
     def settings(self) -> Any:
-        return self.arena.test_trajectories
+        return self.arena.test_trajectories, self.arena.problem.refined()
 
     def run(self) -> records.Calibration:
         problem, count, (truth, starts) = self.arena.problem, self.arena.test_trajectories, self.test_set
@@ -149,7 +149,7 @@ class SearchLadder(Job[records.Search]):
         return 20 + 50 * self.source.generation.seconds
 
     def settings(self) -> Any:
-        return self._count, self.arena.study.given_frames, self.arena.ladder_key
+        return self._count, self.arena.study.given_frames, self.arena.ladder_key, self.arena.problem.refined()
 
     def run(self) -> records.Search:
         problem, given = self.arena.problem, self.arena.study.given_frames
@@ -243,7 +243,7 @@ class Train(Job[records.Run]):
             budget_s=self.budget,
             data_share=self.data_share,
             n_train=self.n_train,
-            swept=data.plain(self.candidate.swept),
+            candidate=self.candidate.key,
             options=data.plain(blueprint.options),
             recipe=blueprint.recipe.model_dump(),
             seed=self.seed,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -69,10 +70,13 @@ def train(
     return TrainedModel(trained.seconds, trained.steps, trained.surrogate, layout)
 
 
-def load_model(folder: str | os.PathLike[str], name: str, model: Any = None) -> TrainedModel:
+def load_model(
+    folder: str | os.PathLike[str], name: str, model: Any = None, *, options: Mapping[str, Any] | None = None
+) -> TrainedModel:
     """The model that `name`, a value of the `checkpoint` column of `results.csv`, stands for in a run folder.
 
     An own model is rebuilt from `model`, given as in the study: a run folder never decides what code is imported.
+    For the same reason, `options` must repeat any that were objects, such as an activation function.
     """
     run, key = RunFolder(Path(folder)), Path(name).name
     manifest = run.manifest()
@@ -84,12 +88,13 @@ def load_model(folder: str | os.PathLike[str], name: str, model: Any = None) -> 
         model = next(m["name"] for m in manifest.study["models"] if ModelEntry(**m).shown == label)
         if model not in registry.MODELS:
             raise InputError(f"{label} is not a built-in model; pass it too, as model={model!r}")
-    untrained = _blueprint(model, "small", entry.layout, record.options, record.recipe).build(record.seed)
-    surrogate = checkpoint.load(run.path / record.checkpoint, untrained)
+    blueprint = _blueprint(model, "small", entry.layout, record.options | dict(options or {}), record.recipe)
+    surrogate = checkpoint.load(run.path / record.checkpoint, blueprint.build(record.seed))
     return TrainedModel(record.train_s, record.steps, surrogate, entry.layout)
 
 
 def _blueprint(model: Any, *settings: Any) -> Blueprint:
+    jax.clear_caches()  # as in a study: the model's globals may have changed since it was last traced
     with plugins.beside(Path.cwd()):
         blueprint = registry.resolve(model, *settings)
         blueprint.check()

@@ -7,6 +7,7 @@ import jaxbreak
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.overhead import uncharged
 from jaxbreak.analysis.results import results
+from jaxbreak.records import Screened, Search
 from tests.helpers import HARDWARE, race, run, timing
 
 PAPER = {"fine": (0.01, 6.0), "coarse": (0.125, 3.0), "coarsest": (0.5, 2.0)}
@@ -79,6 +80,14 @@ def test_the_tuned_ladder_has_the_paper_rungs_and_repeating_frame_0_for_free():
     assert [ladder.rungs[i] for i in ladder.front("avg")] == ["repeat_frame_0", "clever", "fine", "reference"]
 
 
+@pytest.mark.parametrize(("work", "flags"), [(1, ()), (3, ("coarsest_rung",))])
+def test_a_rung_is_not_the_coarsest_if_the_search_tried_a_cheaper_one(work, flags):
+    rows = [("clever", 2, 0.05), ("unstable", work, math.inf)]
+    screened = [Screened(rung=name, work=w, nrmse_avg=error, nrmse_worst=error) for name, w, error in rows]
+    search = Search(screened=screened, paper=tuple(PAPER), tuned=["clever"])
+    assert row(race([run(0.1)], PAPER, {"clever": (0.05, 1.5)}, search=search), "tuned").flags == flags
+
+
 def test_n_star_uses_what_was_really_spent():
     assert row(race([run(0.1, data_s=20, train_s=81.5)], PAPER)).n_star == 101.5 / 5
 
@@ -134,4 +143,4 @@ def test_timings_from_different_hardware_are_never_combined():
 def test_a_run_that_lost_the_sweep_is_reported_as_uncharged():
     runs = [run(0.1, wall_s=107, compile_s=4), run(0.2, data_share=0.5, wall_s=60)]
     spent = uncharged(race(runs, PAPER))
-    assert (spent["runs that lost the sweep, scoring and checkpoints"], spent["compilation"]) == (63, 4)
+    assert (spent["runs that lost the sweep, validation, scoring and checkpoints"], spent["compilation"]) == (63, 4)

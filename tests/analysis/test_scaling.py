@@ -45,5 +45,5 @@ def test_too_few_points_give_a_message_and_no_fit():
 
 
 def test_each_allocation_enters_with_its_best_hyperparameters_and_larger_budgets_do_not():
-    runs = [run(0.3, swept={"width": 1}), run(0.1, swept={"width": 2}), run(0.01, budget_s=900, data_share=None)]
+    runs = [run(0.3, candidate="narrow"), run(0.1, candidate="wide"), run(0.01, budget_s=900, data_share=None)]
     np.testing.assert_allclose(scaling.sweep_points(runs, 1), [[2, 80, 0.1]])

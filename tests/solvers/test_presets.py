@@ -51,6 +51,7 @@ def test_every_preset_resolves_and_2d_ones_store_at_least_32_points(name, scale)
 
 
 SIZES = {"extent": 20, "grid": 10, "stored_grid": 8, "dt": 0.001, "horizon": 0.002, "frames": 1}
+SIZES["initial"] = {"modes": 2}
 TAKE_DT = [name for name in catalogue() if "Normalized" not in name and "Difficulty" not in name]
 
 
@@ -58,9 +59,7 @@ TAKE_DT = [name for name in catalogue() if "Normalized" not in name and "Difficu
 @pytest.mark.parametrize("stepper", TAKE_DT)
 def test_every_exponax_stepper_with_a_time_step_has_ladders_and_equals_stock(stepper):
     ndim = 2 if "Vorticity" in stepper else 3 if "Velocity" in stepper else 1
-    problem = resolve(
-        "exponax", "small", SIZES | {"stepper": stepper, "ndim": ndim, "stored_grid": 10, "initial": {"modes": 2}}
-    )
+    problem = resolve("exponax", "small", SIZES | {"stepper": stepper, "ndim": ndim, "stored_grid": 10})
     starts = problem.draw(seeds(0, "test", range(1)))
     ours = problem.solve(problem.reference, starts)
     stock = catalogue()[stepper](ndim, 20.0, 10, 0.001)
@@ -71,9 +70,7 @@ def test_every_exponax_stepper_with_a_time_step_has_ladders_and_equals_stock(ste
 
 def test_parameters_as_toml_gives_them_are_converted():
     options = SIZES | {"stepper": "AdvectionDiffusion", "ndim": 2, "dt": 1, "horizon": 1, "stored_grid": 10}
-    problem = resolve(
-        "exponax", "small", options | {"parameters": {"velocity": [2, 4], "diffusivity": 0}, "initial": {"modes": 2}}
-    )
+    problem = resolve("exponax", "small", options | {"parameters": {"velocity": [2, 4], "diffusivity": 0}})
     state, ours = first_trajectory(problem)
     np.testing.assert_allclose(ours[0, 1], np.roll(state, (1, 2), (1, 2)), atol=1e-4)
 
@@ -93,6 +90,7 @@ def test_parameters_as_toml_gives_them_are_converted():
         ({"stored_grid": 16}, "stored_grid: 16 is finer"),
         ({"initial": {"mode": 3}}, "initial: unknown key 'mode'; did you mean 'modes'"),
         ({"initial": {"offset": [1, 2]}}, "initial.offset"),
+        ({"initial": {"modes": 5}}, "initial.modes: a grid of 10 holds 4, not 5"),
         ({"initial_function": lambda key, x: x[0]}, r"initial_function: returns shape \(10,\)"),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import jax
 import numpy as np
 import pytest
 import xarray
@@ -137,6 +138,30 @@ def test_editing_a_models_source_reruns_its_jobs_and_no_others(home, file, model
     assert rerun(home) == {"step", model}
 
 
+def test_runs_are_reused_and_regrouped_when_a_sweep_becomes_one_value(home):
+    (home / "study.toml").write_text(
+        STUDY.replace("sweep = { learning_rate = [1e-9, 0.05] }", "recipe.learning_rate = 0.05")
+    )
+    assert rerun(home) == set()
+    results = jaxbreak.write_report(home / "out").results
+    assert (set(results.seeds), set(results.swept)) == ({2}, {""})
+    assert len(list((home / "out" / "manifests").iterdir())) == 1
+
+
+def test_a_global_changed_in_a_notebook_changes_the_solver_that_runs(tmp_path):
+    notebook = {"__name__": "__main__"}
+    exec(PROBLEM.replace("0.3", "RATE").replace("def solve", "RATE = 0.3\ndef solve"), notebook)
+    for notebook["RATE"] in (0.3, 0.5):
+        jaxbreak.generate(notebook["problem"], 1, out := tmp_path / str(notebook["RATE"]), rung="1", progress=False)
+        fields = xarray.open_zarr(out, consolidated=False).fields.values
+        np.testing.assert_allclose(fields[0, 1], (1 - notebook["RATE"]) * fields[0, 0], rtol=1e-6)
+
+
+def test_double_precision_is_refused_and_not_recorded_as_single():
+    with jax.enable_x64(True), pytest.raises(InputError, match="jax_enable_x64"):
+        jaxbreak.dry_run(jaxbreak.Study(problems="ks_1d"))
+
+
 def test_an_interrupted_study_reports_what_it_has_and_then_continues(home, monkeypatch):
     (entry,) = RunFolder(home / "out").manifest().entries
     (home / "out" / "records" / f"{entry.runs['second'][-1]}.json").unlink()
@@ -150,8 +175,8 @@ def test_an_interrupted_study_reports_what_it_has_and_then_continues(home, monke
 def test_records_from_other_hardware_are_not_reused(home, monkeypatch):
     other = devices.hardware().model_copy(update={"device": "another machine"})
     monkeypatch.setattr(devices, "hardware", lambda: other)
-    (home / "study.toml").write_text('problems = "decay:problem"\ngiven_frames = 2\ntest_trajectories = 3')
-    assert rerun(home) == {"generation", "calibration", "search", "rung"}
+    with pytest.raises(InputError, match="never combined"):
+        rerun(home)
 
 
 def test_a_budget_too_small_for_a_trajectory_and_a_step_is_refused_before_the_ladder(home):

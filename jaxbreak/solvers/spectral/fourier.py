@@ -12,6 +12,8 @@ from jaxtyping import Array, Float, Int
 
 Spectrum = TypeVar("Spectrum", np.ndarray, Array)
 
+_BURST = 16  # time steps between two projections onto real fields
+
 
 def resize(spectrum: Spectrum, ndim: int, old: int, new: int) -> Spectrum:
     """The `rfftn` of the same field on another grid: modes below the smaller grid's Nyquist mode are kept."""
@@ -51,9 +53,27 @@ class Rollout(eqx.Module):
         ndim = state.ndim - 1
         axes = tuple(range(-ndim, 0))
 
+        def burst(i: Array, spectrum: Array) -> Array:
+            steps = jnp.minimum(self.steps - i * _BURST, _BURST)
+            return _hermitian(jax.lax.fori_loop(0, steps, lambda _, s: self.stepper.step_fourier(s), spectrum))
+
         def next_frame(spectrum: Array, _: None) -> tuple[Array, Array]:
-            spectrum = jax.lax.fori_loop(0, self.steps, lambda _, s: self.stepper.step_fourier(s), spectrum)
+            spectrum = jax.lax.fori_loop(0, (self.steps + _BURST - 1) // _BURST, burst, spectrum)
             truncated = resize(spectrum, ndim, state.shape[-1], self.points)
             return spectrum, jnp.fft.irfftn(truncated, s=(self.points,) * ndim, axes=axes)
 
         return jax.lax.scan(next_frame, jnp.fft.rfftn(state, axes=axes), length=self.frames)[1]
+
+
+def _hermitian(spectrum: Array) -> Array:
+    """Project onto the spectra of real fields, as stock Exponax's transforms do at every step.
+
+    Where the last wavenumber is zero, `rfftn` stores both k and −k. The nonlinear term cannot see rounding that makes
+    them disagree, so under an unstable linear term that error would grow without bound.
+    """
+    if spectrum.ndim == 2:
+        return spectrum
+    mirrored = plane = spectrum[..., 0]
+    for axis in range(1, plane.ndim):
+        mirrored = mirrored.take(-np.arange(plane.shape[axis]) % plane.shape[axis], axis=axis, mode="clip")
+    return spectrum.at[..., 0].set((plane + mirrored.conj()) / 2)

@@ -62,6 +62,8 @@ class SpectralProblem(Problem):
             raise InputError(f"channels: give {self._channels} names, one for each channel of the stepper")
         if len(self.initial.offset) not in (1, self._channels):
             raise InputError(f"initial.offset: give one number, or one for each of the {self._channels} channels")
+        if not self.initial_function and self.initial.modes > (most := (self.grid - 1) // 2):
+            raise InputError(f"initial.modes: a grid of {self.grid} holds {most}, not {self.initial.modes}; use fewer")
         with blame("initial_function"):
             shape = jax.eval_shape(_Draw(self._initial_state, None), np.zeros(2, np.uint32)).shape
         if shape != (expected := (self._channels, *[self.grid] * self.ndim)):
