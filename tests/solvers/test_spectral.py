@@ -46,14 +46,9 @@ def test_staying_in_fourier_space_equals_stock_exponax():
 
 @pytest.mark.parametrize("ndim", [2, 3])
 def test_rounding_does_not_grow_over_a_long_run_of_a_linearly_unstable_pde(ndim):
-    """Allen-Cahn takes a positive field to u = 1, while its linear term grows by up to exp(120)."""
-    sizes = {"ndim": ndim, "extent": 2, "grid": 10, "stored_grid": 10, "dt": 0.1, "horizon": 120, "frames": 1}
-    sizes["parameters"] = {"diffusivity": 0.05}  # so that only modes which the nonlinear term reaches are unstable
-    initial = {"modes": 1, "amplitude": 0.05, "offset": 0.5}
-    _, ours = first_trajectory(
-        resolve("exponax", "small", sizes | {"stepper": "reaction.AllenCahn", "initial": initial})
-    )
-    np.testing.assert_allclose(ours[0, 1], 1, atol=1e-4)
+    """Kuramoto-Sivashinsky stays bounded, although its linear term alone grows by exp(100) in this one frame."""
+    sizes = {"extent": 13, "grid": 20, "stored_grid": 20, "dt": 0.1, "horizon": 400, "frames": 1}
+    assert np.abs(first_trajectory(resolve(f"ks_{ndim}d", "small", sizes))[1]).max() < 50
 
 
 @pytest.mark.parametrize(("old", "new"), [(16, 8), (8, 16), (12, 9), (9, 12)])
