@@ -16,7 +16,6 @@ from jaxbreak import devices, nrmse, throughput
 from jaxbreak.layout import Scale
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
-from jaxbreak.solvers.spectral import steppers
 from jaxbreak.solvers.spectral.problem import SpectralProblem
 
 FRAMES = 2
@@ -49,10 +48,10 @@ def compare(name: str, scale: Scale, batch: int, steps: int) -> str:
     problem = problem.replace(frames=FRAMES, horizon=FRAMES * steps * problem.dt)
     states = problem.draw(seeds(0, "test", range(batch)))
 
-    fidelity = problem.reference.fidelity
-    peer = partial(
-        stock, steppers.build(problem.constructor(fidelity)), jax.device_put(states), steps, problem.stored_grid
-    )
+    fidelity, sizes = problem.reference.fidelity, (problem.ndim, problem.extent, problem.grid, problem.dt)
+    stock_class = next(cls for cls in problem.stepper.__mro__ if cls.__module__.startswith("exponax."))
+    stepper = stock_class(*sizes, dealiasing_fraction=fidelity.dealiasing, **problem.parameters)
+    peer = partial(stock, stepper, jax.device_put(states), steps, problem.stored_grid)
     distance = nrmse(problem.solve(problem.reference, states), np.asarray(peer())).max()
     assert distance < 1e-4, f"{name}: the outputs differ by {distance}"
     ratio = speed_up(peer, partial(throughput.apply, problem.solver(fidelity), states))

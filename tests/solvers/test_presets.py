@@ -1,3 +1,6 @@
+from operator import attrgetter
+
+import exponax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -62,7 +65,7 @@ def test_every_exponax_stepper_with_a_time_step_has_ladders_and_equals_stock(ste
     problem = resolve("exponax", "small", SIZES | {"stepper": stepper, "ndim": ndim, "stored_grid": 10})
     starts = problem.draw(seeds(0, "test", range(1)))
     ours = problem.solve(problem.reference, starts)
-    stock = catalogue()[stepper](ndim, 20.0, 10, 0.001)
+    stock = attrgetter(stepper)(exponax.stepper)(ndim, 20.0, 10, 0.001)
     np.testing.assert_allclose(ours[0, 1], stock(stock(starts[0])), atol=1e-4)
     assert np.isfinite(problem.solve(problem.paper_rungs()[0], starts)).all()
     assert any(problem.families())

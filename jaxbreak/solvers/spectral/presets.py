@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from jaxbreak.layout import Scale
-from jaxbreak.solvers.spectral.steppers import BiharmonicKuramotoSivashinsky
+from jaxbreak.solvers.spectral.kuramoto_sivashinsky import Biharmonic
 
 
 def exponax(scale: Scale) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def _kuramoto_sivashinsky(ndim: int, scale: Scale, biharmonic: bool, paper: dict
         "paper": {"extent": 50, "stored_grid": 64, "horizon": 10, "frames": 50} | paper,
     }
     return sizes[scale] | {
-        "stepper": BiharmonicKuramotoSivashinsky if biharmonic else "KuramotoSivashinsky",
+        "stepper": Biharmonic if biharmonic else "KuramotoSivashinsky",
         "equation": f"∂u/∂t = −Δu − {'Δ²u' if biharmonic else 'Σᵢ ∂ᵢ⁴u'} − ½‖∇u‖², with the mean of ‖∇u‖² removed",
         "ndim": ndim,
         "initial": {"family": "sines", "modes": {"smoke": 1, "small": 2, "paper": 5}[scale], "amplitude": 1},

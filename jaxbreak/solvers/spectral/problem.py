@@ -138,19 +138,19 @@ class SpectralProblem(Problem):
     @cached_property
     def _channels(self) -> int:
         with blame("stepper"):
-            return eqx.filter_eval_shape(self.constructor(self._fidelity)).num_channels
+            return eqx.filter_eval_shape(self._constructor(self._fidelity)).num_channels
 
     def _rung(self, fidelity: Fidelity) -> Rung:
         return Rung(fidelity.name(self._interval), fidelity, fidelity.work(self.ndim))
 
-    def constructor(self, fidelity: Fidelity) -> eqx.Partial:
+    def _constructor(self, fidelity: Fidelity) -> eqx.Partial:
         with within("parameters"):
             keywords = steppers.keywords(self.stepper, self.parameters)
         dt = self._interval / fidelity.steps
         return steppers.constructor(self.stepper, keywords, self.ndim, self.extent, dt, fidelity)
 
     def _rollout(self, fidelity: Fidelity, steps: int, frames: int, points: int) -> Rollout:
-        return Rollout(steppers.build(self.constructor(fidelity)), np.array(steps), frames, points)
+        return Rollout(steppers.build(self._constructor(fidelity)), np.array(steps), frames, points)
 
     def solver(self, fidelity: Fidelity) -> throughput.Vmapped:
         points = min(fidelity.points, self.stored_grid)

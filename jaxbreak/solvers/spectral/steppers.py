@@ -8,12 +8,12 @@ import equinox as eqx
 import exponax
 import numpy as np
 from exponax import BaseStepper
-from jaxtyping import Array
 
 from jaxbreak import plugins
 from jaxbreak.devices import jit_once
 from jaxbreak.errors import InputError, unknown
 from jaxbreak.settings import arguments
+from jaxbreak.solvers.spectral.kuramoto_sivashinsky import KuramotoSivashinsky
 from jaxbreak.solvers.spectral.rungs import Fidelity
 
 # What a problem or a rung sets, by the stepper's name for it and by the study file's.
@@ -27,18 +27,11 @@ _SET_ELSEWHERE = {
 }
 
 
-class BiharmonicKuramotoSivashinsky(exponax.stepper.KuramotoSivashinsky):
-    """Kuramoto-Sivashinsky with Δ²u, as the paper writes it. Exponax's Σ ∂ᵢ⁴u has no mixed derivatives."""
-
-    def _build_linear_operator(self, derivative_operator: Array) -> Array:
-        laplace = exponax.spectral.build_laplace_operator(derivative_operator, order=2)
-        return -self.second_order_scale * laplace - self.fourth_order_scale * laplace**2
-
-
 def catalogue() -> dict[str, type[BaseStepper]]:
     """Exponax's steppers by their names under `exponax.stepper`, such as `Burgers` and `reaction.GrayScott`."""
     modules = {"": exponax.stepper, "reaction.": exponax.stepper.reaction, "generic.": exponax.stepper.generic}
     found = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
+    found["KuramotoSivashinsky"] = KuramotoSivashinsky
     return {name: cls for name, cls in found.items() if isinstance(cls, type) and issubclass(cls, BaseStepper)}
 
 
