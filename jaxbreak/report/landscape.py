@@ -79,6 +79,8 @@ def figure(fitted: Sequence[Landscape]) -> Figure:
         ax.plot(budgets, frontier, color="black", lw=2.2, label="budget-optimal frontier (predicted)")
         runs = ax.scatter(spent, n, 45, error, norm=norm, cmap="viridis_r", edgecolors="white", zorder=3, label="runs")
         ax.set(xscale="log", yscale="log", xlabel="budget B, seconds", ylabel="training trajectories N")
+        ticks = sorted({run.budget_s for run in landscape.race.runs[landscape.model] if run.data_share})
+        ax.set_xticks(ticks, [f"{budget:,g}" for budget in ticks])
         bar = result.colorbar(runs, ax=ax, label="validation nRMSE", format="%.2g")
         bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
         bar.ax.yaxis.set_minor_formatter(NullFormatter())

@@ -32,6 +32,7 @@ def panels(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
     for ax in axes:
         ax.grid(color="#e8e8e8")
         ax.set_axisbelow(True)
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
