@@ -10,21 +10,15 @@ from pydantic import ValidationError
 from jaxbreak import records
 from jaxbreak.errors import InputError
 from jaxbreak.files import write_atomically
-from jaxbreak.layout import Layout
-from jaxbreak.records import Hardware, Race, Value
+from jaxbreak.records import Course, Hardware, Race, Value
 
 FORMAT = 1
 V = TypeVar("V", bound=Value)
 
 
-class Entry(Value):
+class Entry(Course):
     """A `Race` whose records are given by their keys."""
 
-    problem: str
-    variant: str
-    facts: dict[str, str]
-    layout: Layout
-    given_frames: int
     trajectories: str
     generation: str
     step_times: tuple[str, ...]
@@ -99,7 +93,7 @@ class RunFolder:
 
     def _race(self, entry: Entry) -> Race:
         return Race(
-            **entry.model_dump(include={"problem", "variant", "facts", "layout", "given_frames"}),
+            **entry.model_dump(include=set(Course.model_fields)),
             generation=self.read(entry.generation, records.Generation),
             step_times=tuple(self.read(key, records.StepTime) for key in entry.step_times),
             calibration=self.read(entry.calibration, records.Calibration),

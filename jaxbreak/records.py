@@ -140,14 +140,19 @@ class Run(Record):
         return self.data_s + self.train_s
 
 
-class Race(Value):
-    """All that was measured on one problem: the classical rungs, and each model's runs."""
+class Course(Value):
+    """What a race is run on."""
 
     problem: str
     variant: str
     facts: dict[str, str]
     layout: Layout
     given_frames: int
+
+
+class Race(Course):
+    """All that was measured on one problem: the classical rungs, and each model's runs."""
+
     generation: Generation
     step_times: tuple[StepTime, ...]
     calibration: Calibration

@@ -85,7 +85,7 @@ def write_folder(path, *races, title="A study"):
 
     entries = [
         Entry(
-            **r.model_dump(include={"problem", "variant", "facts", "layout", "given_frames"}),
+            **r.model_dump(include=set(records.Course.model_fields)),
             trajectories="",
             generation=key(r.generation),
             step_times=(),

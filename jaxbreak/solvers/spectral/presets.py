@@ -88,6 +88,7 @@ def kolmogorov(scale: Scale) -> dict[str, Any]:
     }
     return sizes[scale] | {
         "stepper": "KolmogorovFlowVorticity",
+        "order": 4 if scale == "paper" else 2,  # at the lower viscosity, ETDRK2 amplifies advected waves and blows up
         "equation": "∂ω/∂t + u·∇ω = ν Δω + drag · ω − k cos(ky)",
         "parameters": {"diffusivity": 0.001 if scale == "paper" else 0.01, "drag": -0.1, "injection_mode": 4},
         "channels": ["vorticity"],
