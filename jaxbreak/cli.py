@@ -80,7 +80,7 @@ def list_() -> None:
     names = [module.name for module in pkgutil.iter_modules(experiments.__path__)]
     sections = {
         "Problems": PROBLEMS,
-        "Models": MODELS,
+        "Models": {name: description for name, (_, description) in MODELS.items()},
         "Experiments (python -m jaxbreak.experiments.NAME)": {
             name: pkgutil.resolve_name(f"{experiments.__name__}.{name}").__doc__ for name in names
         },

@@ -115,6 +115,14 @@ class MeasuredRung(Record):
     timing: Timing
 
 
+class Pretraining(Value):
+    """How a foundation model began: the checkpoint's tensors that it took, and those that it had to replace."""
+
+    checkpoint: str | None = None  # None: from random weights
+    loaded: tuple[str, ...] = ()
+    replaced: tuple[str, ...] = ()
+
+
 class Run(Record):
     """One surrogate, trained under one budget and scored."""
 
@@ -134,6 +142,7 @@ class Run(Record):
     inference: Timing
     snapshot: Floats
     checkpoint: str
+    pretraining: Pretraining | None = None
 
     @property
     def spent_s(self) -> float:

@@ -7,16 +7,18 @@ import jax
 
 
 class ResNet(eqx.Module):
-    """jaxbreak fills in `ndim`, `channels`, `history` and `key`; a study sets the rest."""
+    """jaxbreak fills in the arguments up to `key`; a study sets the rest."""
 
     lift: eqx.nn.Conv
     blocks: list[eqx.nn.Conv]
     project: eqx.nn.Conv
 
-    def __init__(self, ndim: int, channels: int, history: int, key: jax.Array, width: int = 16, depth: int = 3) -> None:
+    def __init__(
+        self, ndim: int, in_channels: int, channels: int, history: int, key: jax.Array, width: int = 16, depth: int = 3
+    ) -> None:
         conv = partial(eqx.nn.Conv, ndim, kernel_size=5, padding="SAME", padding_mode="CIRCULAR")
         first, last, *keys = jax.random.split(key, depth + 2)
-        self.lift = conv(history * channels, width, key=first)
+        self.lift = conv(history * in_channels, width, key=first)
         self.blocks = [conv(width, width, key=key) for key in keys]
         self.project = conv(width, channels, key=last)
 

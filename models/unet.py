@@ -8,13 +8,20 @@ from flax import nnx
 
 
 class UNet(nnx.Module):
-    """jaxbreak fills in `ndim`, `channels`, `history` and `rngs`; a study sets the rest."""
+    """jaxbreak fills in the arguments up to `rngs`; a study sets the rest."""
 
     def __init__(
-        self, ndim: int, channels: int, history: int, rngs: nnx.Rngs, width: int = 16, dropout: float = 0.02
+        self,
+        ndim: int,
+        in_channels: int,
+        channels: int,
+        history: int,
+        rngs: nnx.Rngs,
+        width: int = 16,
+        dropout: float = 0.02,
     ) -> None:
         conv = partial(nnx.Conv, kernel_size=(3,) * ndim, rngs=rngs)
-        self.encode = conv(history * channels, width)
+        self.encode = conv(history * in_channels, width)
         self.down = conv(width, 2 * width, strides=2)
         self.middle = conv(2 * width, 2 * width)
         self.norm = nnx.BatchNorm(2 * width, momentum=0.9, rngs=rngs)

@@ -40,5 +40,6 @@ problem = jaxbreak.FunctionProblem(
     fidelities=[256, 128, 64, 32],
     tuned=[192, 96],
     finer=512,
+    boundary="wall",
     equation="∂u/∂t + u ∂u/∂x = 0.01 ∂²u/∂x² on [0, 1], with u = 0 at both ends",
 )

@@ -13,5 +13,6 @@ problem = jaxbreak.CommandProblem(
     frames=8,
     grid=[17],
     processes=2,
+    boundary="wall",
     equation="∂u/∂t = ∂²u/∂x² on [0, 1], with u = 0 at both ends",
 )

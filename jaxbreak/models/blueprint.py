@@ -6,7 +6,6 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import linen, nnx
 from jaxtyping import PRNGKeyArray, PyTree
 
@@ -14,13 +13,27 @@ from jaxbreak.devices import jit_once
 from jaxbreak.errors import InputError, blame
 from jaxbreak.layout import Layout
 from jaxbreak.models import equinox, flax
+from jaxbreak.models.architecture import Foundation
+from jaxbreak.models.forecaster import Forecaster, Forecasting
+from jaxbreak.models.lifted import Apply, Lifted
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.models.surrogate import Apply, Scales, Surrogate
+from jaxbreak.models.surrogate import Scales, Surrogate, Windows
+from jaxbreak.records import Pretraining
 from jaxbreak.settings import parameters_of
 
 #: A factory is handed those of these that its signature names. Linen adds `parent` and `name` to every signature.
-PROVIDED = ("ndim", "grid", "channels", "history", "key", "rngs", "parent", "name")
+PROVIDED = ("ndim", "grid", "channels", "in_channels", "history", "boundary", "fields", "key", "rngs", "parent", "name")
 MODULES = (eqx.Module, nnx.Module, linen.Module)
+_LIFTED_ONLY = ("predicts", "loss", "noise")
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a foundation model's weights come from. Without a checkpoint they are random."""
+
+    foundation: Foundation
+    checkpoint: str | None = None
+    version: Any = None  # of the checkpoint's files, so that jobs rerun when they change
 
 
 @dataclass(frozen=True)
@@ -31,54 +44,101 @@ class Blueprint:
     options: dict[str, Any]
     recipe: Recipe
     layout: Layout
+    start: Start | None = None
 
     def build(self, seed: int) -> Surrogate:
+        """With random weights."""
         # One compiled call is far quicker than initialising each tensor eagerly, and every seed shares it.
-        shape = (self.recipe.history, *self.layout.frame_shape)
-        return self._wrap(*_compiled_network(self.source, self.options, shape, jax.random.key(seed)))
+        return self._wrap(*_compiled_parts(*self._definition, jax.random.key(seed)))
+
+    def begin(self, seed: int) -> tuple[Surrogate, Pretraining | None]:
+        """With the weights that training starts from, and for a foundation model an account of them."""
+        surrogate = self.build(seed)
+        if self.start is None or self.start.checkpoint is None:
+            return surrogate, Pretraining() if self.start else None
+        network, account = self.start.foundation.transfer(surrogate.network(), self.start.checkpoint)
+        return self._wrap(*_split(network, self.layout, self.recipe.history, jax.random.key(seed))), account
+
+    def parameters(self) -> int:
+        """How many there are to train, counted without allocating them."""
+        parts = eqx.filter_eval_shape(_parts, *self._definition, jax.random.key(0))
+        return sum(leaf.size for leaf in jax.tree.leaves(parts[0]))
 
     def check(self) -> None:
         """Trace the model, in training and at inference, without computing. Refuse one that does not fit."""
         eqx.filter_eval_shape(self._trace)
 
+    @property
+    def _definition(self) -> tuple[Any, dict[str, Any], Layout, int]:
+        return self.source, self.options, self.layout, self.recipe.history
+
     def _trace(self) -> None:
-        shape = (self.recipe.history, *self.layout.frame_shape)
+        history, layout = self.recipe.history, self.layout
         with blame("building the model"):
-            params, state, apply = _network(self.source, self.options, shape, jax.random.key(0))
-        if not jax.tree.leaves(params):
+            surrogate = self._wrap(*_parts(*self._definition, jax.random.key(0)))
+        if not jax.tree.leaves(surrogate.params):
             raise InputError("the model has no parameters to train")
-        for keys in (None, jax.random.split(jax.random.key(0))):
-            with blame(f"calling the model on a history of shape {shape}"):
-                returned = apply(params, state, jnp.zeros((2, *shape), jnp.float32), keys)[0].shape
-            if returned != (2, *shape[1:]):
-                raise InputError(_wrong_shape(returned, shape[1:], isinstance(apply, flax.ADAPTERS)))
+        if isinstance(surrogate, Lifted):
+            _check_shape(surrogate)
+            return
+        for name in _LIFTED_ONLY:
+            if getattr(self.recipe, name) != Recipe.model_fields[name].default:
+                raise InputError(f"recipe: {name}: this model's own definition fixes that, so it cannot be set")
+        frames, static = jnp.zeros((2, history + 1, *layout.frame_shape)), jnp.zeros((2, *layout.static_shape))
+        with blame("calling the model"):
+            surrogate.loss(Windows(frames, jnp.zeros((2, history), bool), static, jnp.zeros((2, 2), jnp.uint32)))
 
-    def _wrap(self, params: PyTree, state: PyTree, apply: Apply) -> Surrogate:
-        recipe, scales = self.recipe, Scales.identity(len(self.layout.channels))
-        return Surrogate(params, state, scales, apply, recipe.history, recipe.predicts == "increment", recipe.noise)
+    def _wrap(self, params: PyTree, state: PyTree, rest: Apply | Forecaster) -> Surrogate:
+        recipe = self.recipe
+        common = params, state, Scales.identity(len(self.layout.channels)), self.layout, recipe.history
+        if isinstance(rest, Forecaster):
+            return Forecasting(*common, rest)
+        return Lifted(*common, rest, recipe.predicts == "increment", recipe.noise, recipe.loss)
 
 
-def _network(
-    source: Any, options: dict[str, Any], shape: tuple[int, ...], key: PRNGKeyArray
-) -> tuple[PyTree, PyTree, Apply]:
-    module = source
-    if not isinstance(source, MODULES):
-        history, channels, *grid = shape
-        facts = {"ndim": len(grid), "grid": tuple(grid), "channels": channels, "history": history}
-        facts |= {"key": key, "rngs": nnx.Rngs(key)}
-        module = source(**{name: facts[name] for name in parameters_of(source) if name in facts}, **options)
+def _parts(source: Any, options: dict[str, Any], layout: Layout, history: int, key: PRNGKeyArray) -> tuple[Any, ...]:
+    if isinstance(source, MODULES):
+        return _split(source, layout, history, key)
+    fields = layout.channels + layout.static
+    facts = {"ndim": len(layout.grid), "grid": layout.grid, "boundary": layout.boundary, "fields": fields}
+    facts |= {"channels": len(layout.channels), "in_channels": len(fields), "history": history}
+    facts |= {"key": key, "rngs": nnx.Rngs(key)}
+    module = source(**{name: facts[name] for name in parameters_of(source) if name in facts}, **options)
+    return _split(module, layout, history, key)
+
+
+_compiled_parts = jit_once(_parts)
+
+
+def _split(module: Any, layout: Layout, history: int, key: PRNGKeyArray) -> tuple[PyTree, PyTree, Apply | Forecaster]:
+    """Parameters, other state, and the rest of the network."""
+    if isinstance(module, Forecaster):
+        params, rest = eqx.partition(module, eqx.is_inexact_array)
+        return params, None, rest
     if isinstance(module, eqx.Module):
         return equinox.lift(module)
     if isinstance(module, nnx.Module | linen.Module):
-        return flax.lift(module, jnp.zeros((2, *shape), np.float32), key)
+        return flax.lift(module, _example(layout, history), key)
     raise InputError(f"a model should be an Equinox, Flax NNX or Flax Linen module, not {type(module).__name__}")
 
 
-_compiled_network = jit_once(_network)
+def _example(layout: Layout, history: int) -> jax.Array:
+    return jnp.zeros((2, history, len(layout.channels + layout.static), *layout.grid), jnp.float32)
 
 
-def _wrong_shape(returned: tuple[int, ...], frame: tuple[int, ...], is_flax: bool) -> str:
-    if is_flax:
-        got, expected = ("batch", *returned[2:], *returned[1:2]), ("batch", *frame[1:], frame[0])
-        return f"the model returns shape {got}; a Flax model should return (batch, *grid, channel) = {expected}"
-    return f"the model returns shape {returned[1:]}; it should return one frame, (channel, *grid) = {frame}"
+def _check_shape(surrogate: Lifted) -> None:
+    layout, example = surrogate.layout, _example(surrogate.layout, surrogate.history)
+    frame, call = layout.frame_shape, f"calling the model on a history of shape {example.shape[1:]}"
+    if layout.static:
+        call += f", whose `in_channels` end with the static {', '.join(layout.static)},"
+    for keys in (None, jax.random.split(jax.random.key(0))):
+        with blame(call):
+            returned = surrogate.apply(surrogate.params, surrogate.state, example, keys)[0].shape
+        if returned == (2, *frame):
+            continue
+        if isinstance(surrogate.apply, flax.ADAPTERS):
+            got, expected = ("batch", *returned[2:], *returned[1:2]), ("batch", *frame[1:], frame[0])
+            rule = f"a Flax model should return (batch, *grid, channel) = {expected}"
+            raise InputError(f"the model returns shape {got}; {rule}")
+        rule = f"it should return one frame, (channel, *grid) = {frame}"
+        raise InputError(f"the model returns shape {returned[1:]}; {rule}")

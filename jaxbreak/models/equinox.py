@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, PyTree
 
-from jaxbreak.models.surrogate import Apply
+from jaxbreak.models.lifted import Apply
 
 
 def lift(module: eqx.Module) -> tuple[PyTree, PyTree, Apply]:
@@ -34,6 +34,10 @@ class _PerSample(eqx.Module):
 
         # Batch norm finds the other samples under the axis name "batch".
         return jax.vmap(one, out_axes=(0, None), axis_name="batch")(history, keys)
+
+    def module(self, params: PyTree, state: PyTree) -> Any:
+        module = eqx.nn.inference_mode(eqx.combine(params, self.rest))
+        return module if state is None else (module, state)
 
 
 def _parameters(module: Any) -> Any:

@@ -11,7 +11,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Layout, Scale
-from jaxbreak.models.recipe import Recipe
+from jaxbreak.models.architecture import Architecture, require_positive
+from jaxbreak.models.layers import MLP, Linear
+from jaxbreak.models.recipe import Recipe, by_benchmark
 
 _HEAD_WIDTH = 128
 _MATRIX_MODES = 64  # up to here a dense, truncated transform beats the FFT: see benchmarks/transforms.py
@@ -24,9 +26,9 @@ class FFNO(eqx.Module):
     least `2 * (modes - 1)` points per axis.
     """
 
-    lift: eqx.nn.Linear
+    lift: Linear
     layers: list["Layer"]
-    head: tuple[eqx.nn.Linear, eqx.nn.Linear]
+    head: tuple[Linear, Linear]
 
     def __init__(
         self,
@@ -39,17 +41,16 @@ class FFNO(eqx.Module):
         depth: int = 24,
         key: PRNGKeyArray,
     ) -> None:
-        if min(width, modes, depth) < 1:
-            raise InputError("width, modes and depth should be at least 1")
+        require_positive(width=width, modes=modes, depth=depth)
         lift, widen, narrow, *layers = jax.random.split(key, 3 + depth)
-        self.lift = eqx.nn.Linear(in_features, width, key=lift)
+        self.lift = Linear(in_features, width, key=lift)
         self.layers = [Layer(ndim, width, modes, key=key) for key in layers]
-        self.head = eqx.nn.Linear(width, _HEAD_WIDTH, key=widen), eqx.nn.Linear(_HEAD_WIDTH, out_features, key=narrow)
+        self.head = Linear(width, _HEAD_WIDTH, key=widen), Linear(_HEAD_WIDTH, out_features, key=narrow)
 
     def __call__(self, x: Float[Array, "..."]) -> Float[Array, "out *grid"]:
         """`x` is `[feature, *grid]`, or a history `[frame, channel, *grid]` whose oldest frame comes first."""
         grid = x.shape[-len(self.layers[0].spectral) :]
-        h = _pointwise(self.lift, jnp.moveaxis(x.reshape(-1, *grid), 0, -1))
+        h = self.lift(jnp.moveaxis(x.reshape(-1, *grid), 0, -1))
         for layer in self.layers:
             branch = layer(h)
             h = h + branch
@@ -64,17 +65,15 @@ class Layer(eqx.Module):
     """A feed-forward network on the sum of one spectral convolution per axis."""
 
     spectral: list[Float[Array, "mode 2 in out"]]  # real and imaginary parts
-    expand: eqx.nn.Linear
-    contract: eqx.nn.Linear
+    feed_forward: MLP
 
     def __init__(self, ndim: int, width: int, modes: int, *, key: PRNGKeyArray) -> None:
-        expand, contract, *axes = jax.random.split(key, 2 + ndim)
+        feed_forward, *axes = jax.random.split(key, 1 + ndim)
         self.spectral = [jax.random.normal(k, (modes, 2, width, width)) / math.sqrt(2 * width * modes) for k in axes]
-        self.expand = eqx.nn.Linear(width, 2 * width, key=expand)
-        self.contract = eqx.nn.Linear(2 * width, width, key=contract)
+        self.feed_forward = MLP(width, 2 * width, width, jax.nn.relu, key=feed_forward)
 
     def __call__(self, h: Float[Array, "*grid width"]) -> Float[Array, "*grid width"]:
-        return _pointwise(self.contract, jax.nn.relu(_pointwise(self.expand, self.mix(h))))
+        return self.feed_forward(self.mix(h))
 
     def mix(self, h: Float[Array, "*grid width"]) -> Float[Array, "*grid width"]:
         modes, most = len(self.spectral[0]), min(h.shape[:-1]) // 2 + 1
@@ -112,23 +111,19 @@ def by_matrices(h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in ou
     return jnp.einsum("kdn,kd...o->n...o", inverse, jnp.einsum("kc...i,kcdio->kd...o", spectrum, product))
 
 
-def _pointwise(linear: eqx.nn.Linear, x: Array) -> Array:
-    return x @ linear.weight.T + cast(Array, linear.bias)
-
-
-def build(*, ndim: int, channels: int, history: int, width: int, modes: int, depth: int, key: PRNGKeyArray) -> FFNO:
-    return FFNO(ndim, history * channels, channels, width=width, modes=modes, depth=depth, key=key)
+def build(
+    *, ndim: int, channels: int, in_channels: int, history: int, width: int, modes: int, depth: int, key: PRNGKeyArray
+) -> FFNO:
+    return FFNO(ndim, history * in_channels, channels, width=width, modes=modes, depth=depth, key=key)
 
 
 def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
     """The size and recipe at each scale. `paper` is Appendix B, and the authors' code where that is silent."""
     if scale == "paper":
-        recipe = Recipe(
-            history=5 * len(layout.channels),  # 10 on Gray-Scott
+        recipe = Recipe.appendix_b(layout, batch_size=2 if len(layout.grid) == 3 else 100).replace(
+            history=by_benchmark(layout, 5, 5, 10, 5),
             predicts="frame",
-            normalise=False,
-            batch_size=2 if len(layout.grid) == 3 else 100,
-            learning_rate=1e-3,
+            normalise=layout.benchmark == "breakflow",
             schedule="halving",
             noise=0.01,
             clip_norm=None,
@@ -138,3 +133,6 @@ def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
     size = {"width": 16, "modes": 8, "depth": 3} if scale == "small" else {"width": 8, "modes": 4, "depth": 1}
     size["modes"] = min(size["modes"], min(layout.grid) // 2 + 1)
     return size, Recipe.for_layout(layout).replace(learning_rate=1e-2)
+
+
+ARCHITECTURE = Architecture(build, preset)

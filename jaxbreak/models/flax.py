@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from flax import linen, nnx
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxbreak.models.surrogate import Apply
+from jaxbreak.models.lifted import Apply
 
 # The usual names of a training flag, and the value that each takes in training.
 _FLAGS = {"train": True, "training": True, "is_training": True, "deterministic": False, "use_running_average": False}
@@ -43,19 +43,27 @@ class _Nnx(eqx.Module):
         frames = module(_channels_last(history), **_flags(module, train=keys is not None))
         return jnp.moveaxis(frames, -1, 1), nnx.state(module, nnx.Not((nnx.Param, nnx.RngState)))
 
+    def module(self, params: PyTree, state: PyTree) -> nnx.Module:
+        module = nnx.merge(self.graph, params, self.streams, state, copy=True)
+        module.eval()
+        return module
+
 
 class _Linen(eqx.Module):
-    module: linen.Module = eqx.field(static=True)
+    unbound: linen.Module = eqx.field(static=True)
 
     def __call__(self, params: PyTree, state: PyTree, history: Array, keys: Array | None) -> tuple[Array, PyTree]:
-        frames, state = self.module.apply(
+        frames, state = self.unbound.apply(
             {"params": params, **state},
             _channels_last(history),
             rngs=None if keys is None else {"params": keys[0]},  # the stream that all others fall back on
             mutable=list(state),
-            **_flags(self.module, train=keys is not None),
+            **_flags(self.unbound, train=keys is not None),
         )
         return jnp.moveaxis(frames, -1, 1), dict(state)
+
+    def module(self, params: PyTree, state: PyTree) -> linen.Module:
+        return self.unbound.bind({"params": params, **state})
 
 
 ADAPTERS = (_Nnx, _Linen)

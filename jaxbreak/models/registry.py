@@ -1,50 +1,89 @@
 """Models by name."""
 
-import importlib
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
 
 from jaxbreak import plugins
 from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.layout import Layout, Scale
-from jaxbreak.models.blueprint import MODULES, PROVIDED, Blueprint
+from jaxbreak.models import published
+from jaxbreak.models.architecture import Architecture, Foundation
+from jaxbreak.models.blueprint import MODULES, PROVIDED, Blueprint, Start
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.settings import arguments, parameters_of
+from jaxbreak.settings import Settings, arguments, parameters_of
 
-Preset: TypeAlias = Callable[[Scale, Layout], tuple[dict[str, Any], Recipe]]
-
-#: Each is a module of this package, with a factory `build` and a `Preset` that gives its size and recipe.
+#: Where each name's `Architecture` is in this package, and what it is.
 MODELS = {
-    "ffno": "Factorised Fourier neural operator, in any dimension",
+    "ffno": ("ffno:ARCHITECTURE", "Factorised Fourier neural operator, in any dimension"),
+    "dpot": ("dpot:ARCHITECTURE", "Denoising operator transformer, with Fourier mixing; 2D"),
+    "eddyformer": ("eddyformer:ARCHITECTURE", "Two-stream transformer on spectral elements; 2D"),
+    "disco": ("disco:ARCHITECTURE", "A transformer that writes the operator of a neural ODE; 2D"),
+    "poseidon_t": ("poseidon:TINY", "Poseidon foundation model, 21M parameters; 2D"),
+    "poseidon_b": ("poseidon:BASE", "Poseidon foundation model, 158M parameters; 2D"),
+    "poseidon_l": ("poseidon:LARGE", "Poseidon foundation model, 629M parameters; 2D"),
+    "halfwalrus": ("walrus:HALF", "Walrus foundation model at half size, whose weights are unpublished; 2D"),
+    "walrus": ("walrus:FULL", "Walrus foundation model, 1.3B parameters; 2D"),
 }
+
+
+class _Weights(Settings):
+    """The options that every foundation model has."""
+
+    pretrained: bool | None = None  # by default at the paper's scale, and wherever a checkpoint is named
+    checkpoint: published.Checkpoint | None = None
 
 
 def resolve(
     model: Any, scale: Scale, layout: Layout, options: Mapping[str, Any], recipe: Mapping[str, Any]
 ) -> Blueprint:
     """A blueprint from a built-in name, `module:object`, a module, or a class or function that makes one."""
-    source, preset = _find(model)
-    size, base = preset(scale, layout)
+    architecture, start, options = _find(model), None, dict(options)
+    source, (size, base) = architecture.build, architecture.preset(scale, layout)
     with within("options"):
+        if architecture.foundation:
+            weights = _Weights(**{name: options.pop(name) for name in _Weights.model_fields if name in options})
+            start = _start(architecture.foundation, weights, scale)
+            if weights.checkpoint:
+                size |= architecture.foundation.size(weights.checkpoint)
+            elif start.checkpoint:
+                size = architecture.preset("paper", layout)[0]
         if isinstance(source, MODULES) and options:
             raise InputError("this model is already built, so it takes none; name its class instead")
-        checked = {} if isinstance(source, MODULES) else arguments(source, size | dict(options), PROVIDED)
+        checked = {} if isinstance(source, MODULES) else arguments(source, size | options, PROVIDED)
     with within("recipe"):
-        return Blueprint(source, checked, base.replace(**recipe), layout)
+        return Blueprint(source, checked, base.replace(**recipe), layout, start)
 
 
 def option_names(model: Any) -> set[str]:
-    source, _ = _find(model)
-    return set() if isinstance(source, MODULES) else parameters_of(source).keys() - set(PROVIDED)
+    architecture = _find(model)
+    if isinstance(architecture.build, MODULES):
+        return set()
+    weights = _Weights.model_fields.keys() if architecture.foundation else set()
+    return parameters_of(architecture.build).keys() - set(PROVIDED) | weights
 
 
-def _find(model: Any) -> tuple[Any, Preset]:
+def _start(foundation: Foundation, weights: _Weights, scale: Scale) -> Start:
+    if weights.pretrained is False and weights.checkpoint:
+        raise InputError("`pretrained = false` asks for random weights, and `checkpoint` for saved ones; keep one")
+    if weights.checkpoint:
+        return Start(foundation, weights.checkpoint, published.version(weights.checkpoint))
+    if weights.pretrained is False or (weights.pretrained is None and scale != "paper"):
+        return Start(foundation)
+    if foundation.published is None:
+        raise InputError(
+            "its authors have not published this model's weights; set `checkpoint` to the path of weights that you "
+            "have, or `pretrained = false` to train from random ones"
+        )
+    return Start(foundation, foundation.published)
+
+
+def _find(model: Any) -> Architecture:
     if isinstance(model, str) and ":" not in model:
         if model not in MODELS:
             raise InputError(unknown("model", model, MODELS))
-        home = importlib.import_module(f"jaxbreak.models.{model}")
-        return home.build, home.preset
+        return pkgutil.resolve_name(f"jaxbreak.models.{MODELS[model][0]}")
     source = plugins.load(model) if isinstance(model, str) else model
     if not callable(source):
         raise InputError(f"a model should be a module, or a class or function that makes one, not {source!r}")
-    return source, lambda _, layout: ({}, Recipe.for_layout(layout))
+    return Architecture(source, lambda _, layout: ({}, Recipe.for_layout(layout)))

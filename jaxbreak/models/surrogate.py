@@ -1,41 +1,53 @@
 """What the trainer sees of any model: parameters, other state, `predict` and `loss`."""
 
-from typing import Any, Protocol
+from abc import abstractmethod
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-
-class Apply(Protocol):
-    """A network as a pure function from a batch of histories to frames and its new state.
-
-    `keys` has one key per sample in training, and is None at inference.
-    """
-
-    def __call__(self, params: PyTree, state: PyTree, history: Array, keys: Array | None) -> tuple[Array, PyTree]: ...
+from jaxbreak.layout import MASK, Layout
 
 
 class Scales(eqx.Module):
-    """Per channel, the network sees (u − mean) / spread, and its output is multiplied by `output`."""
+    """Per channel, from the training data: the mean, the standard deviation, and the RMS of a frame's increment."""
 
     mean: Any
     spread: Any
-    output: Any
+    change: Any
 
     @classmethod
     def identity(cls, channels: int) -> "Scales":
         return cls(np.zeros(channels, np.float32), np.ones(channels, np.float32), np.ones(channels, np.float32))
 
     @classmethod
-    def of(cls, trajectories: np.ndarray, increments: bool) -> "Scales":
+    def of(cls, trajectories: np.ndarray) -> "Scales":
+        """`spread` is never zero. `change` is, for a channel that never changes."""
         axes = (0, 1, *range(3, trajectories.ndim))
         spread = trajectories.std(axes, dtype=np.float64)
-        output = np.sqrt(np.square(np.diff(trajectories, axis=1)).mean(axes, np.float64)) if increments else spread
-        values = trajectories.mean(axes, np.float64), np.where(spread > 0, spread, 1), output
+        change = np.sqrt(np.square(np.diff(trajectories, axis=1)).mean(axes, np.float64))
+        values = trajectories.mean(axes, np.float64), np.where(spread > 0, spread, 1), change
         return cls(*(value.astype(np.float32) for value in values))
+
+    def over(self, ndim: int) -> "Scales":
+        """Shaped to broadcast against `[..., channel, *grid]`."""
+        return jax.tree.map(lambda scale: scale.reshape(-1, *[1] * ndim), self)
+
+
+class Windows(NamedTuple):
+    """A training batch: a history and the frame after it, and a random key, for each sample."""
+
+    frames: Float[Array, "batch history+1 channel *grid"]
+    padded: Bool[Array, "batch history"]  # true for the copies of frame 0 that stand before it
+    static: Float[Array, "batch field *grid"]
+    key_data: Array
+
+    @property
+    def keys(self) -> PRNGKeyArray:
+        return jax.random.wrap_key_data(self.key_data, impl="threefry2x32")
 
 
 class Surrogate(eqx.Module):
@@ -44,29 +56,27 @@ class Surrogate(eqx.Module):
     params: PyTree
     state: PyTree
     scales: Scales
-    apply: Apply
+    layout: Layout = eqx.field(static=True)
     history: int
-    increments: bool
-    noise: float
 
-    def predict(self, history: Float[Array, "batch history channel *grid"]) -> Float[Array, "batch channel *grid"]:
-        return self._next_frame(history, None)[0]
+    @abstractmethod
+    def predict(
+        self,
+        history: Float[Array, "batch history channel *grid"],
+        static: Float[Array, "batch field *grid"],
+        key: PRNGKeyArray,
+    ) -> Float[Array, "batch channel *grid"]:
+        """The next frame, which is 0 inside obstacles. Samples share the key, so batching never changes a result."""
 
-    def loss(self, window: Float[Array, "batch history+1 channel *grid"], keys: PRNGKeyArray) -> tuple[Array, PyTree]:
-        """The mean relative L2 error of the window's last frame, and the network's new state."""
-        predicted, state = self._next_frame(window[:, :-1], keys)
-        return jnp.mean(_norm(predicted - window[:, -1]) / _norm(window[:, -1])), state
+    @abstractmethod
+    def loss(self, windows: Windows) -> tuple[Float[Array, ""], PyTree]:
+        """The mean loss, and the network's new state."""
 
-    def _next_frame(self, history: Array, keys: Array | None) -> tuple[Array, PyTree]:
-        scales = jax.tree.map(lambda scale: scale.reshape(-1, *[1] * (history.ndim - 3)), self.scales)
-        x = (history - scales.mean) / scales.spread
-        if keys is not None and self.noise:
-            noise_keys, keys = jax.vmap(jax.random.split, out_axes=1)(keys)
-            x += self.noise * jax.vmap(lambda key: jax.random.normal(key, x.shape[1:], x.dtype))(noise_keys)
-        y, state = self.apply(self.params, self.state, x, keys)
-        return (history[:, -1] if self.increments else scales.mean) + scales.output * y, state
+    @abstractmethod
+    def network(self) -> Any:
+        """The module with its present weights, as its framework knows it."""
 
-
-def _norm(frames: Array) -> Array:
-    # The offset keeps the gradient finite where the error is exactly zero.
-    return jnp.sqrt(jnp.sum(jnp.square(frames).reshape(len(frames), -1), axis=1) + 1e-24)
+    def fluid(self, static: Float[Array, "batch field *grid"]) -> Float[Array, "batch 1 *#grid"]:
+        if MASK in self.layout.static:
+            return static[:, self.layout.static.index(MASK), None]
+        return jnp.ones((len(static), 1, *[1] * len(self.layout.grid)), static.dtype)

@@ -52,7 +52,7 @@ class CommandProblem(OwnProblem):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.frames, self.channels, self.grid)
+        return Layout(self.frames, self.channels, self.grid, self.boundary)
 
     def identity(self) -> Any:
         """The program's version is the content of the files that the command names."""

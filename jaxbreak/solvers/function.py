@@ -43,7 +43,7 @@ class FunctionProblem(OwnProblem):
     @property
     def layout(self) -> Layout:
         frames, channels, *grid = self._shape
-        return Layout(frames - 1, self.channels or channel_names(channels), tuple(grid))
+        return Layout(frames - 1, self.channels or channel_names(channels), tuple(grid), self.boundary)
 
     def identity(self) -> Any:
         return self.initial, self.solver, self.reference.fidelity, self.upsample

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from jaxbreak import plugins
 from jaxbreak.errors import InputError
+from jaxbreak.layout import Boundary
 from jaxbreak.solvers.problem import Problem, Rung
 
 
@@ -17,7 +18,7 @@ class OwnProblem(Problem):
 
     A fidelity is any plain value, such as a number of cells or a dict of settings. `finer` is one that is finer than
     the reference, and gives the reference's own error. If coarse rungs return coarser grids, `upsample(trajectory,
-    grid)` brings each to the stored grid, off the clock.
+    grid)` brings each to the stored grid, off the clock. `boundary` tells the models that pad what to pad with.
     """
 
     fidelities: Annotated[tuple[Any, ...], Field(min_length=1)]
@@ -25,6 +26,7 @@ class OwnProblem(Problem):
     finer: Any = None
     upsample: plugins.Plugin = None
     equation: str = "not stated"
+    boundary: Boundary = "open"
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxbreak import devices, metric, records
 from jaxbreak.fingerprint import fingerprint
 from jaxbreak.folder import RunFolder
+from jaxbreak.layout import Trajectories
 from jaxbreak.solvers import ladder
 from jaxbreak.solvers.problem import Split, seeds
 from jaxbreak.store import Store
@@ -110,7 +111,7 @@ class TimeStep(Job[records.StepTime]):
 
     def run(self) -> records.StepTime:
         blueprint = self.candidate.blueprint
-        return records.StepTime(seconds=trainer.step_time(blueprint.build(0), blueprint.recipe, blueprint.layout.shape))
+        return records.StepTime(seconds=trainer.step_time(blueprint.begin(0)[0], blueprint.recipe))
 
 
 @dataclass(frozen=True)
@@ -219,14 +220,14 @@ class Train(Job[records.Run]):
 
     def run(self) -> records.Run:
         study, blueprint, truth = self.arena.study, self.candidate.blueprint, self.test_set[0]
-        given, frames = study.given_frames, blueprint.layout.frames
+        given, (surrogate, pretraining) = study.given_frames, blueprint.begin(self.seed)
 
         # Stored trajectories are charged as if they were generated for this run.
         data_s = self.n_train * self.source.generation.seconds
         trained = trainer.train(
-            blueprint.build(self.seed),
+            surrogate,
             blueprint.recipe,
-            self.source.fill(self.group("train"), "train", self.n_train).read(0, self.n_train),
+            Trajectories.of(self.source.fill(self.group("train"), "train", self.n_train).read(0, self.n_train)),
             self.budget - data_s,
             seed=self.seed,
             given_frames=given,
@@ -235,7 +236,7 @@ class Train(Job[records.Run]):
         checkpoint.save(self.folder.path / saved, trained.surrogate)
 
         def predict(_: Any, true: np.ndarray) -> np.ndarray:
-            return rollout.rollout(trained.surrogate, true[:, :given], frames)
+            return rollout.rollout(trained.surrogate, Trajectories.of(true[:, :given]))
 
         validation = self.source.fill(self.group("validation"), "validation", study.validation_trajectories)
         first = truth.read(0, 1)
@@ -253,9 +254,10 @@ class Train(Job[records.Run]):
             parameters=sum(leaf.size for leaf in jax.tree.leaves(trained.surrogate.params)),
             validation=self.score(predict, validation, study.validation_trajectories),
             test=self.score(predict, truth, self.arena.test_trajectories),
-            inference=rollout.time_rollout(trained.surrogate, first[:, :given], frames),
+            inference=rollout.time_rollout(trained.surrogate, Trajectories.of(first[:, :given])),
             snapshot=_snapshot(predict(None, first)[0]),
             checkpoint=saved,
+            pretraining=pretraining,
         )
 
 

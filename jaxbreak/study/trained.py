@@ -4,16 +4,16 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbreak import plugins, records
-from jaxbreak.errors import InputError
+from jaxbreak.errors import InputError, unknown
 from jaxbreak.folder import RunFolder
-from jaxbreak.layout import Layout, Scale, channel_names
+from jaxbreak.layout import Boundary, Layout, Scale, Trajectories, channel_names
 from jaxbreak.models import registry
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.surrogate import Surrogate
@@ -28,22 +28,32 @@ class TrainedModel:
     train_s: float
     steps: int
     _surrogate: Surrogate
-    _layout: Layout
 
-    def rollout(self, given: ArrayLike) -> np.ndarray:
-        """Whole trajectories from their first frames, both `(trajectory, frame, channel, *space)`."""
-        return rollout.rollout(self._surrogate, self._checked(given), self._layout.frames)
+    @property
+    def network(self) -> Any:
+        """The trained Equinox or Flax module, without the recipe's normalisation."""
+        return self._surrogate.network()
 
-    def cost(self, given: ArrayLike) -> records.Timing:
+    def rollout(self, given: ArrayLike, static: ArrayLike | None = None) -> np.ndarray:
+        """Whole trajectories from their first frames, both `(trajectory, frame, channel, *space)`.
+
+        `static` is `(trajectory, field, *space)`, for a problem that has static fields, such as BreakFlow's mask.
+        """
+        return rollout.rollout(self._surrogate, self._checked(given, static))
+
+    def cost(self, given: ArrayLike, static: ArrayLike | None = None) -> records.Timing:
         """The time of `rollout`, by the protocol. Its `seconds` is C_inference."""
-        return rollout.time_rollout(self._surrogate, self._checked(given), self._layout.frames)
+        return rollout.time_rollout(self._surrogate, self._checked(given, static))
 
-    def _checked(self, given: ArrayLike) -> np.ndarray:
-        array, layout = np.asarray(given, np.float32), self._layout
+    def _checked(self, given: ArrayLike, static: ArrayLike | None) -> Trajectories:
+        array, layout = np.asarray(given, np.float32), self._surrogate.layout
         if array.shape[2:] != layout.frame_shape or not 1 <= array.shape[1] <= layout.frames or not len(array):
             expected = ", ".join(map(str, layout.frame_shape))
             raise InputError(f"expected shape (trajectory, 1 to {layout.frames} frames, {expected}), not {array.shape}")
-        return array
+        data = Trajectories.of(array) if static is None else Trajectories(array, np.asarray(static, np.float32))
+        if data.static.shape != (shape := (len(array), *layout.static_shape)):
+            raise InputError(f"static: this problem's are {list(layout.static)}, so give an array of shape {shape}")
+        return data
 
 
 def train(
@@ -55,6 +65,7 @@ def train(
     options: Mapping[str, Any] | None = None,
     recipe: Mapping[str, Any] | None = None,
     seed: int = 0,
+    boundary: Boundary = "open",
 ) -> TrainedModel:
     """Train a model, given as in a study, on `(trajectory, frame, channel, *space)` for `seconds` of real time."""
     array = np.asarray(trajectories, np.float32)
@@ -64,10 +75,12 @@ def train(
         raise InputError("trajectories should be finite")
     if not 0 < seconds < np.inf:
         raise InputError(f"seconds should be positive, not {seconds}")
-    layout = Layout(array.shape[1] - 1, channel_names(array.shape[2]), array.shape[3:])
+    if boundary not in get_args(Boundary):
+        raise InputError(unknown("boundary", boundary, get_args(Boundary)))
+    layout = Layout(array.shape[1] - 1, channel_names(array.shape[2]), array.shape[3:], boundary)
     blueprint = _blueprint(model, scale, layout, options or {}, recipe or {})
-    trained = trainer.train(blueprint.build(seed), blueprint.recipe, array, seconds, seed=seed)
-    return TrainedModel(trained.seconds, trained.steps, trained.surrogate, layout)
+    trained = trainer.train(blueprint.begin(seed)[0], blueprint.recipe, Trajectories.of(array), seconds, seed=seed)
+    return TrainedModel(trained.seconds, trained.steps, trained.surrogate)
 
 
 def load_model(
@@ -90,7 +103,7 @@ def load_model(
             raise InputError(f"{label} is not a built-in model; pass it too, as model={model!r}")
     blueprint = _blueprint(model, "small", entry.layout, record.options | dict(options or {}), record.recipe)
     surrogate = checkpoint.load(run.path / record.checkpoint, blueprint.build(record.seed))
-    return TrainedModel(record.train_s, record.steps, surrogate, entry.layout)
+    return TrainedModel(record.train_s, record.steps, surrogate)
 
 
 def _blueprint(model: Any, *settings: Any) -> Blueprint:

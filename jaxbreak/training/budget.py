@@ -46,14 +46,12 @@ def spend(
     return state, steps, elapsed
 
 
-def cosine(share: np.ndarray) -> np.ndarray:
-    """A linear rise over the first 3% of the budget, then half a cosine down to zero."""
-    return np.minimum(0.1 + share / 0.033, 1) * (1 + np.cos(math.pi * share)) / 2
+def cosine(share: np.ndarray, warm_up: float) -> np.ndarray:
+    """A linear rise from a tenth over the first `warm_up` of the budget, then half a cosine down to zero."""
+    fall = (1 + np.cos(math.pi * (share - warm_up) / (1 - warm_up))) / 2
+    return np.where(share < warm_up, np.interp(share, [0, warm_up], [0.1, 1]), fall)
 
 
 def halving(share: np.ndarray) -> np.ndarray:
     """The paper's schedule for FFNO: the rate halves after each tenth of the budget."""
     return 0.5 ** np.floor(10 * share)
-
-
-SCHEDULES = {"cosine": cosine, "halving": halving}

@@ -4,9 +4,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbreak import throughput
+from jaxbreak.layout import Trajectories
 from jaxbreak.models.surrogate import Surrogate
 from jaxbreak.records import Timing
 from jaxbreak.training.batches import window_frames
@@ -14,22 +15,32 @@ from jaxbreak.training.batches import window_frames
 
 class _Rollout(eqx.Module):
     surrogate: Surrogate
-    frames: int
 
-    def __call__(self, given: Float[Array, "batch given channel *grid"]) -> Float[Array, "batch frame channel *grid"]:
-        def next_frame(history: Array, _: None) -> tuple[Array, Array]:
-            frame = self.surrogate.predict(history).astype(history.dtype)
+    def __call__(self, packed: Float[Array, "batch given field *grid"]) -> Float[Array, "batch frame channel *grid"]:
+        layout = self.surrogate.layout
+        given, static = packed[:, :, : len(layout.channels)], packed[:, 0, len(layout.channels) :]
+
+        def next_frame(history: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
+            frame = self.surrogate.predict(history, static, key).astype(history.dtype)
             return jnp.concatenate([history[:, 1:], frame[:, None]], axis=1), frame
 
+        # The keys are fixed, so a model that is random at inference still repeats its score.
+        keys = jax.random.split(jax.random.key(0), layout.frames + 1 - given.shape[1])
         history = given[:, window_frames(np.array(given.shape[1]), self.surrogate.history)[:-1]]
-        return jax.lax.scan(next_frame, history, length=self.frames + 1 - given.shape[1])[1].swapaxes(0, 1)
+        return jax.lax.scan(next_frame, history, keys)[1].swapaxes(0, 1)
 
 
-def rollout(surrogate: Surrogate, given: np.ndarray, frames: int) -> np.ndarray:
-    """Trajectories with frames 0..`frames`: the given ones, `(trajectory, frame, channel, *grid)`, then predictions."""
-    return np.concatenate([given, throughput.apply(_Rollout(surrogate, frames), given, given[0, 0].size)], axis=1)
+def rollout(surrogate: Surrogate, given: Trajectories) -> np.ndarray:
+    """Whole trajectories, `(trajectory, frame, channel, *grid)`: the given frames, then predictions."""
+    predicted = throughput.apply(_Rollout(surrogate), _packed(given), given.fields[0, 0].size)
+    return np.concatenate([given.fields, predicted], axis=1)
 
 
-def time_rollout(surrogate: Surrogate, given: np.ndarray, frames: int) -> Timing:
+def time_rollout(surrogate: Surrogate, given: Trajectories) -> Timing:
     """C_inf: the whole rollout, normalisation included."""
-    return throughput.cost(_Rollout(surrogate, frames), given, given[0, 0].size)
+    return throughput.cost(_Rollout(surrogate), _packed(given), given.fields[0, 0].size)
+
+
+def _packed(given: Trajectories) -> np.ndarray:
+    """One array per trajectory, with the static fields as further channels."""
+    return np.concatenate([given.fields, np.repeat(given.static[:, None], given.fields.shape[1], axis=1)], axis=2)

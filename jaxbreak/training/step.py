@@ -1,7 +1,8 @@
 """The compiled part of training: a run of optimiser steps, data-parallel over devices."""
 
 import dataclasses
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,7 +12,8 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PyTree
 
 from jaxbreak.devices import AXIS
-from jaxbreak.models.surrogate import Surrogate
+from jaxbreak.models.recipe import Recipe
+from jaxbreak.models.surrogate import Surrogate, Windows
 
 
 class Progress(NamedTuple):
@@ -25,22 +27,26 @@ class Steps(eqx.Module):
 
     surrogate: Surrogate  # without `params` and `state`, which are in the `Progress`
     micro_batch: int
-    clip_norm: float | None
-    l2_penalty: float
-    weight_decay: float
+    recipe: Recipe = eqx.field(static=True)
 
     def optimiser(self) -> optax.GradientTransformation:
+        recipe = self.recipe
+
+        def decay(path: tuple[Any, ...], update: Array, parameter: Array) -> Array:
+            spared = any(word in jax.tree_util.keystr(path) for word in recipe.no_decay)
+            return update if spared else update + recipe.weight_decay * parameter
+
         return optax.chain(
-            optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity(),
-            optax.add_decayed_weights(self.l2_penalty),
-            optax.scale_by_adam(),
-            optax.add_decayed_weights(self.weight_decay),
+            optax.clip_by_global_norm(recipe.clip_norm) if recipe.clip_norm else optax.identity(),
+            optax.add_decayed_weights(recipe.l2_penalty),
+            optax.scale_by_adam(recipe.beta_1, recipe.beta_2, recipe.epsilon),
+            optax.stateless(partial(jax.tree.map_with_path, decay)),
         )
 
-    def __call__(self, progress: Progress, windows: Array, key_data: Array, rates: Array, count: Array) -> Progress:
+    def __call__(self, progress: Progress, batches: Windows, rates: Array, count: Array) -> Progress:
         def step(i: Array, progress: Progress) -> Progress:
-            keys = jax.random.wrap_key_data(key_data[i], impl="threefry2x32")
-            gradient, state = _mean_over_devices(self._gradient(progress.params, progress.state, windows[i], keys))
+            windows = jax.tree.map(lambda stacked: stacked[i], batches)
+            gradient, state = _mean_over_devices(self._gradient(progress.params, progress.state, windows))
 
             # JAX's gradient in a complex parameter is the conjugate of the direction of ascent.
             gradient = jax.tree.map(jnp.conj, gradient)
@@ -49,18 +55,18 @@ class Steps(eqx.Module):
 
         return jax.lax.fori_loop(0, count, step, progress)
 
-    def _gradient(self, params: PyTree, state: PyTree, windows: Array, keys: Array) -> tuple[PyTree, PyTree]:
+    def _gradient(self, params: PyTree, state: PyTree, windows: Windows) -> tuple[PyTree, PyTree]:
         """The mean gradient over this device's windows, a micro-batch at a time."""
-        pieces = len(windows) // self.micro_batch
+        pieces = len(windows.frames) // self.micro_batch
 
-        def loss(params: PyTree, state: PyTree, *batch: Array) -> tuple[Array, PyTree]:
-            return dataclasses.replace(self.surrogate, params=params, state=state).loss(*batch)
+        def loss(params: PyTree, state: PyTree, batch: Windows) -> tuple[Array, PyTree]:
+            return dataclasses.replace(self.surrogate, params=params, state=state).loss(batch)
 
-        def accumulate(carry: tuple[PyTree, PyTree], batch: tuple[Array, Array]) -> tuple[tuple[PyTree, PyTree], None]:
-            gradient, state = jax.grad(loss, has_aux=True)(params, carry[1], *batch)
+        def accumulate(carry: tuple[PyTree, PyTree], batch: Windows) -> tuple[tuple[PyTree, PyTree], None]:
+            gradient, state = jax.grad(loss, has_aux=True)(params, carry[1], batch)
             return (optax.tree.add_scale(carry[0], 1 / pieces, gradient), state), None
 
-        batches = jax.tree.map(lambda x: x.reshape(pieces, self.micro_batch, *x.shape[1:]), (windows, keys))
+        batches = jax.tree.map(lambda x: x.reshape(pieces, self.micro_batch, *x.shape[1:]), windows)
         return jax.lax.scan(accumulate, (optax.tree.zeros_like(params), state), batches)[0]
 
 

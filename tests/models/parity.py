@@ -4,6 +4,7 @@ import json
 import zlib
 from pathlib import Path
 
+import jax
 import numpy as np
 
 
@@ -15,6 +16,10 @@ def load(name):
 
 def _weight(name, shape, mean, std):
     return (mean + std * np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)).astype(np.float32)
+
+
+def count(tree):
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
 
 
 def distance(ours, theirs):

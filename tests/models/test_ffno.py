@@ -32,7 +32,7 @@ def test_parity_with_the_reference(name, matrix_modes, monkeypatch):
     monkeypatch.setattr(ffno, "_MATRIX_MODES", matrix_modes)
     case, weights, io = parity.load(name)
     model = with_reference_weights(case["config"], weights)
-    assert sum(leaf.size for leaf in jax.tree.leaves(model)) == case["n_parameters"]
+    assert parity.count(model) == case["n_parameters"]
     with jax.default_matmul_precision("highest"):
         output = jax.jit(jax.vmap(lambda x: model(x)))(np.moveaxis(io["input"], -1, 1))
     assert parity.distance(np.moveaxis(output, 1, -1), io["output"]) < case["tolerance"]
@@ -42,10 +42,9 @@ def test_parity_with_the_reference(name, matrix_modes, monkeypatch):
     ("ndim", "channels", "count"), [(2, "u", 6_698_113), (1, "u", 3_552_385), (3, "u", 9_843_841), (2, "uv", 6_699_202)]
 )
 def test_parameter_counts_at_the_papers_settings(ndim, channels, count):
-    blueprint = resolve("ffno", "paper", Layout(50, tuple(channels), (64,) * ndim), {}, {})
-    facts = {"ndim": ndim, "channels": len(channels), "history": blueprint.recipe.history}
-    model = eqx.filter_eval_shape(blueprint.source, **facts, **blueprint.options, key=jax.random.key(0))
-    assert sum(leaf.size for leaf in jax.tree.leaves(model)) == count
+    layout = Layout(50, tuple(channels), (64,) * ndim, benchmark="gray_scott" if channels == "uv" else None)
+    blueprint = resolve("ffno", "paper", layout, {}, {})
+    assert blueprint.parameters() == count
 
 
 def test_spectral_weights_start_at_the_references_scale():

@@ -11,8 +11,7 @@ from jaxbreak import InputError
 from jaxbreak.layout import Layout
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import checkpoint
-from jaxbreak.training.rollout import rollout
-from tests.training.test_trainer import share_of_trivial_error, train, waves
+from tests.training.test_trainer import rollout, share_of_trivial_error, train, waves
 
 
 class Nnx(nnx.Module):
@@ -70,13 +69,11 @@ def test_dropout_and_batch_norm_work(model, tmp_path):
     one, other = (apply(jax.random.split(jax.random.key(seed))) for seed in (0, 1))
     assert not np.allclose(one, other)
     assert not np.allclose(one[0], one[1])
-    np.testing.assert_allclose(
-        rollout(after, same[:1], 4)[0], rollout(after, np.r_[same[:1], same + 1], 4)[0], atol=1e-5
-    )
+    np.testing.assert_allclose(rollout(after, same[:1])[0], rollout(after, np.r_[same[:1], same + 1])[0], atol=1e-5)
 
     checkpoint.save(tmp_path / "saved", after)
     loaded = checkpoint.load(tmp_path / "saved", before)
-    np.testing.assert_array_equal(rollout(loaded, same, 4), rollout(after, same, 4))
+    np.testing.assert_array_equal(rollout(loaded, same), rollout(after, same))
 
 
 @pytest.mark.parametrize("make", [lambda: Nnx(nnx.Rngs(0)), lambda: Linen(1), lambda: Equinox(jax.random.key(0))])
@@ -97,7 +94,7 @@ def test_flax_models_see_channels_last_with_the_oldest_frame_first():
 
     history = np.random.default_rng(0).standard_normal((1, 3, 2, 4, 5), np.float32)
     blueprint = resolve(Second, "small", Layout(4, ("u", "v"), (4, 5)), {}, {"history": 3, "predicts": "frame"})
-    np.testing.assert_array_equal(blueprint.build(0).predict(history), history[:, 1])
+    np.testing.assert_array_equal(blueprint.build(0).predict(history, history[:, 0, :0], None), history[:, 1])
 
 
 class Lazy(eqx.Module):

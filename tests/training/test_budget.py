@@ -45,4 +45,4 @@ def test_with_slow_steps_spending_ends_within_one_step():
 
 def test_schedules():
     np.testing.assert_allclose(budget.halving(np.array([0, 0.09, 0.11, 0.95])), [1, 1, 0.5, 2**-9])
-    np.testing.assert_allclose(budget.cosine(np.array([0, 0.5, 1])), [0.1, 0.5, 0], atol=1e-12)
+    np.testing.assert_allclose(budget.cosine(np.array([0, 0.2, 0.6, 1]), 0.2), [0.1, 1, 0.5, 0], atol=1e-12)

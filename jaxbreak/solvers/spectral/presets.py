@@ -35,6 +35,7 @@ def _kuramoto_sivashinsky(ndim: int, scale: Scale, biharmonic: bool, paper: dict
     return sizes[scale] | {
         "stepper": Biharmonic if biharmonic else "KuramotoSivashinsky",
         "equation": f"∂u/∂t = −Δu − {'Δ²u' if biharmonic else 'Σᵢ ∂ᵢ⁴u'} − ½‖∇u‖², with the mean of ‖∇u‖² removed",
+        "benchmark": "kuramoto_sivashinsky",
         "ndim": ndim,
         "initial": {"family": "sines", "modes": {"smoke": 1, "small": 2, "paper": 5}[scale], "amplitude": 1},
     }
@@ -49,6 +50,7 @@ def navier_stokes(scale: Scale) -> dict[str, Any]:
     return sizes[scale] | {
         "stepper": "NavierStokesVorticity",
         "equation": "∂ω/∂t + u·∇ω = ν Δω",
+        "benchmark": "navier_stokes",
         "parameters": {"diffusivity": 0.01},
         "channels": ["vorticity"],
         "ndim": 2,
@@ -70,6 +72,7 @@ def gray_scott(scale: Scale) -> dict[str, Any]:
     return sizes[scale] | {
         "stepper": "reaction.GrayScott",
         "equation": "∂u/∂t = D₁ Δu − uv² + F(1 − u), ∂v/∂t = D₂ Δv + uv² − (F + k)v",
+        "benchmark": "gray_scott",
         "parameters": {"feed_rate": 0.029, "kill_rate": 0.057, "diffusivity_1": 2.1e-5, "diffusivity_2": 1.1e-5},
         "channels": ["u", "v"],
         "ndim": 2,

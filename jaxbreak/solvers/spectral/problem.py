@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, Po
 
 from jaxbreak import plugins, throughput
 from jaxbreak.errors import InputError, blame, within
-from jaxbreak.layout import Layout, channel_names
+from jaxbreak.layout import Benchmark, Layout, channel_names
 from jaxbreak.records import Timing
 from jaxbreak.solvers.problem import Problem, Rung, key_data
 from jaxbreak.solvers.spectral import rungs, steppers
@@ -47,6 +47,7 @@ class SpectralProblem(Problem):
     spin_up: NonNegativeFloat = 0.0
     channels: tuple[str, ...] | None = None
     equation: str | None = None
+    benchmark: Benchmark | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -72,7 +73,8 @@ class SpectralProblem(Problem):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.frames, self.channels or channel_names(self._channels), (self.stored_grid,) * self.ndim)
+        channels = self.channels or channel_names(self._channels)
+        return Layout(self.frames, channels, (self.stored_grid,) * self.ndim, benchmark=self.benchmark)
 
     @property
     def reference(self) -> Rung:
@@ -92,7 +94,7 @@ class SpectralProblem(Problem):
         }
 
     def identity(self) -> Any:
-        return {name: value for name, value in self if name != "equation"}, version("exponax")
+        return {name: value for name, value in self if name not in ("equation", "benchmark")}, version("exponax")
 
     def refined(self) -> Rung:
         return self._rung(self._fidelity.refined())

@@ -1,0 +1,43 @@
+"""What a built-in model declares about itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from jaxbreak.errors import InputError
+from jaxbreak.layout import Layout, Scale
+from jaxbreak.models.recipe import Recipe
+from jaxbreak.records import Pretraining
+
+#: The options of `build`, and the recipe, at each scale.
+Preset: TypeAlias = Callable[[Scale, Layout], tuple[dict[str, Any], Recipe]]
+
+
+@dataclass(frozen=True)
+class Foundation:
+    """How a foundation model starts from a checkpoint: a hub id, or a path."""
+
+    published: str | None  # the checkpoint of the `paper` size, if its authors released one
+    size: Callable[[str], dict[str, Any]]  # the options of `build` that a checkpoint fixes
+    transfer: Callable[[Any, str], tuple[Any, Pretraining]]  # a new network, with every tensor that fits loaded
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """`build` makes the module with random weights, and refuses a grid or a size that it cannot take."""
+
+    build: Callable[..., Any]
+    preset: Preset
+    foundation: Foundation | None = None
+
+
+def require_2d(grid: tuple[int, ...]) -> tuple[int, int]:
+    if len(grid) != 2:
+        raise InputError(f"this model takes 2D problems only, and this one is {len(grid)}D; ffno takes any")
+    return grid[0], grid[1]
+
+
+def require_positive(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if size < 1:
+            raise InputError(f"{name}: should be at least 1, not {size}")

@@ -1,0 +1,115 @@
+"""Checkpoints in the formats that models' authors publish: finding their files, and reading tensors by name."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from jaxbreak.errors import InputError
+
+#: A path, or else a hub id.
+Checkpoint: TypeAlias = Annotated[
+    str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v), Field(min_length=1)
+]
+_HUB_ID = r"\w[\w.-]*/\w[\w.-]*"
+
+
+def locate(checkpoint: str | os.PathLike[str], *names: str) -> Path:
+    """The first of these files in a folder or a hub repository; or the checkpoint itself, if it is a file."""
+    path = Path(checkpoint).expanduser()
+    if path.is_file():
+        return path
+    if path.is_dir():
+        for name in names:
+            if (path / name).is_file():
+                return path / name
+        raise InputError(f"the checkpoint {path} has no {' or '.join(names)}")
+    if path.suffix in (".pt", ".safetensors") or not re.fullmatch(_HUB_ID, str(checkpoint)):
+        raise InputError(f"the checkpoint {path} does not exist")
+    return _download(str(checkpoint), names)
+
+
+def _download(repository: str, names: tuple[str, ...]) -> Path:
+    import huggingface_hub
+
+    for name in names:
+        try:
+            return Path(huggingface_hub.hf_hub_download(repository, name))
+        except Exception as error:  # the hub's, the HTTP client's or the disk's
+            cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0]}"
+    raise InputError(
+        f"{repository} is not a folder here, and its {' or '.join(names)} cannot be downloaded from the Hugging Face "
+        f"hub ({cause}). Fetch it where the hub can be reached, with `hf download {repository} --local-dir DIR`, and "
+        "give that folder as the checkpoint; or set `pretrained = false` to train from random weights"
+    )
+
+
+def version(checkpoint: str) -> list[tuple[str, int, int]]:
+    """Changes whenever the files of a local checkpoint do. Gigabytes of weights are too many to hash."""
+    path = Path(checkpoint).expanduser()
+    files = [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()]
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+@dataclass(frozen=True)
+class Tensors:
+    """A file of named tensors, which are read one at a time, as float32."""
+
+    path: Path
+    shapes: dict[str, tuple[int, ...]]
+    _read: Callable[[str], Any]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return np.asarray(self._read(name), np.float32)
+
+    def check(self, expected: Mapping[str, tuple[int, ...]], optional: Collection[str] = ()) -> None:
+        """Refuse, by name, a tensor that is missing, extra or of the wrong shape."""
+        faults = [f"{name} is missing" for name in expected if name not in self.shapes and name not in optional]
+        for name, shape in self.shapes.items():
+            if name not in expected:
+                faults.append(f"{name} is not a tensor of this model")
+            elif shape != expected[name]:
+                faults.append(f"{name} has shape {shape}, not {expected[name]}")
+        if faults:
+            more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
+            raise InputError(f"{self.path}: {'; '.join(faults[:3])}{more}")
+
+
+@contextmanager
+def safetensors(path: Path) -> Iterator[Tensors]:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        file = safe_open(path, framework="numpy")
+    except (SafetensorError, OSError) as error:
+        raise InputError(f"{path}: {_cut_tensor(path) or error}; download or copy it again") from None
+    with file:
+        shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        yield Tensors(path, shapes, file.get_tensor)
+
+
+def _cut_tensor(path: Path) -> str | None:
+    """The library says only that a truncated file is incomplete; its header says where."""
+    try:
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(min(length, 2**27)))
+        held = path.stat().st_size - 8 - length
+        ends = [(entry["data_offsets"][1], name) for name, entry in header.items() if name != "__metadata__"]
+        return f"the file is truncated, from the tensor {min(cut for cut in ends if cut[0] > held)[1]} on"
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+def on_device(array: np.ndarray) -> jax.Array:
+    """Wait for the copy, so that a loader holds one tensor twice at most."""
+    return jnp.asarray(array).block_until_ready()
