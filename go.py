@@ -18,7 +18,8 @@ def install() -> None:
         return
     print(f"Installing into {HOME}. This takes a few minutes, once.", file=sys.stderr)
     venv.create(HOME, with_pip=True)
-    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", ".[dev]"], cwd=ROOT):
+    extras = "dev,breakflow" if sys.platform == "linux" else "dev"
+    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]"], cwd=ROOT):
         sys.exit("The installation failed; pip says why above.")
     stamp.write_bytes(wanted)
 

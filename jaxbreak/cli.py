@@ -69,6 +69,27 @@ def report(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> Non
         commands.show(jaxbreak.write_report(folder))
 
 
+@app.command()
+def doctor() -> None:
+    """Check the devices and all that BreakFlow needs, and say how to mend what is missing."""
+    with commands.command():
+        commands.start_jax()
+        from jaxbreak.doctor import installation
+
+        commands.show_findings(installation())
+
+
+@app.command()
+def validate() -> None:
+    """Check PyFR against the known vortex shedding of a square cylinder. It takes a few minutes."""
+    with commands.command():
+        commands.start_jax()
+        from jaxbreak.doctor import square_cylinder
+
+        typer.echo("Simulating a square cylinder, which takes a few minutes.", err=True)
+        commands.show_findings(square_cylinder())
+
+
 @app.command("list")
 def list_() -> None:
     """List the built-in problems, models, experiments and steppers."""

@@ -5,7 +5,7 @@ JAX is imported only once there is work to do, so that `--help` is quick.
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
@@ -60,6 +60,15 @@ def run(study: Study | Path, out: Path, dry_run: bool) -> None:
         typer.echo(api.dry_run(study))
     else:
         show(api.run_study(study, out))
+
+
+def show_findings(findings: Iterable[tuple[str, str, str | None]]) -> None:
+    """Print each check as it ends, and exit with status 1 if any has a remedy."""
+    failed = False
+    for subject, detail, remedy in findings:
+        typer.echo(f"FAIL  {subject}: {detail}\n      {remedy}" if remedy else f"ok    {subject}: {detail}")
+        failed |= bool(remedy)
+    raise typer.Exit(int(failed))
 
 
 def show(report: Any) -> None:

@@ -28,10 +28,10 @@ jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0}
 def use_all_cores() -> None:
     """Make one CPU device per core. Call this before JAX computes anything, as the commands do."""
     if jax.config.values["jax_num_cpu_devices"] < 0:
-        jax.config.update("jax_num_cpu_devices", _cores())
+        jax.config.update("jax_num_cpu_devices", cores())
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -79,7 +79,7 @@ def hardware() -> Hardware:
     if device.platform != "cpu":
         return Hardware(device=device.device_kind, platform=device.platform, devices=count, cores=None)
     name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
-    return Hardware(device=name, platform="cpu", devices=count, cores=_cores())
+    return Hardware(device=name, platform="cpu", devices=count, cores=cores())
 
 
 @cache

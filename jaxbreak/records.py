@@ -39,6 +39,7 @@ class Timing(Value):
     """Seconds per trajectory, with every sample and the conditions under which they were taken."""
 
     samples: tuple[float, ...]
+    end_to_end: tuple[float, ...] = ()  # an external solver's samples, with start-up, meshing and sampling
     statistic: Literal["median", "mean"] = "median"  # the mean where each sample is a different trajectory
     noisy: bool = False
     batch_size: int = 1  # per device
@@ -49,6 +50,10 @@ class Timing(Value):
     @property
     def seconds(self) -> float:
         return float(self.summarise(np.asarray(self.samples)))
+
+    @property
+    def end_to_end_s(self) -> float:
+        return float(self.summarise(np.asarray(self.end_to_end or self.samples)))
 
     def summarise(self, samples: np.ndarray) -> np.ndarray:
         return np.median(samples, axis=-1) if self.statistic == "median" else np.mean(samples, axis=-1)
@@ -92,6 +97,7 @@ class Calibration(Record):
     persistence: Errors  # of repeating frame 0
     refined: Errors | None  # of the reference, against a refined run of itself
     snapshot: Floats
+    vorticity: Floats | None = None  # a snapshot of it, NaN in obstacles, if the solver stores it beside the fields
 
 
 class Screened(Value):

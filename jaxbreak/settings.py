@@ -3,11 +3,28 @@
 import inspect
 import numbers
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from jaxbreak.errors import InputError, unknown
+
+T = TypeVar("T")
+
+#: A list without repeats, which may be typed as a single value.
+Several: TypeAlias = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value]),
+    AfterValidator(lambda values: tuple(v for i, v in enumerate(values) if v not in values[:i])),
+]
 
 
 class Settings(BaseModel):

@@ -35,12 +35,12 @@ class Store:
     def create(cls, path: Path, dimensions: Sequence[str], row_shape: Sequence[int], dtype: np.dtype) -> "Store":
         """Make an empty array, unless there is one already."""
         store = cls(path)
-        if not (path / "zarr.json").exists():
+        if not store.exists():
             metadata = {
                 "shape": [0, *row_shape],
                 "data_type": dtype.name,
                 "dimension_names": list(dimensions),
-                "fill_value": "NaN" if dtype.kind == "f" else 0,
+                "fill_value": {"f": "NaN", "b": False}.get(dtype.kind, 0),
             }
             store._open(metadata=metadata | _chunks(row_shape, dtype), create=True)
         return store
@@ -62,6 +62,13 @@ class Store:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self._open()[start:stop].read().result()
+
+    def beside(self, name: str) -> "Store":
+        """Another array of the same group."""
+        return Store(self.path.with_name(name))
+
+    def exists(self) -> bool:
+        return (self.path / "zarr.json").exists()
 
     def blocks(self, count: int) -> Iterator[tuple[slice, np.ndarray]]:
         """The first `count` rows, a few at a time, each block with its position."""

@@ -20,7 +20,8 @@ FLAGS = {
     "trivial": "the surrogate is no better than repeating frame 0",
     "coarsest_rung": "no cheaper rung was measured and one may exist, so N* is a lower bound",
     "below_reference_error": "the error is smaller than the reference's distance from a refined run of itself",
-    "noisy": "a timing behind this N* scattered widely, twice",
+    "noisy": "a timing behind this N* scattered widely, twice, or had to share its core",
+    "from_scratch": "a foundation model that was trained from random weights",
 }
 
 
@@ -50,6 +51,7 @@ class Result:
     swept: str
     seeds: int
     checkpoint: str
+    n_star_end_to_end: float | None
 
 
 def results(race: Race) -> list[Result]:
@@ -85,6 +87,7 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         "coarsest_rung": not diverged and ladder.rungs[index] == ladder.coarsest,
         "below_reference_error": error < (reference_error(race, case) or 0),
         "noisy": any(timing.noisy for timing in timings if timing),
+        "from_scratch": any(run.pretraining and run.pretraining.checkpoint is None for run in seeds),
     }
     low, high = interval(contender, ladder, case, drift(race))
     first = seeds[0]
@@ -111,7 +114,22 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         swept=", ".join(f"{name}={value}" for name, value in swept(first, race.runs[model]).items()),
         seeds=len(seeds),
         checkpoint=first.checkpoint,
+        n_star_end_to_end=_end_to_end(race, seeds, contender, ladder, case),
     )
+
+
+def _end_to_end(race: Race, seeds: Sequence[Run], contender: Contender, ladder: Ladder, case: Case) -> float | None:
+    """N* if an external solver also pays for what recurs with every trajectory, in the data and in the match alike."""
+    reference, error = race.generation.solve, contender.error(case)
+    if not reference.end_to_end:
+        return None
+    if math.isinf(error):
+        return math.inf
+    overhead_s = reference.end_to_end_s - reference.seconds
+    spent_s = contender.spent_s.mean() + seeds[0].n_train * overhead_s
+    costs = np.array([timing.end_to_end_s if timing else 0.0 for timing in ladder.timings])
+    matched = match(error, metric.summarise(ladder.errors, case), costs)
+    return breakeven(spent_s, contender.inference_s + overhead_s * (race.given_frames > 1), costs[matched])
 
 
 def _check_hardware(race: Race) -> None:

@@ -1,7 +1,9 @@
 """The paper's experiments. Each declares a study, and runs as `python -m jaxbreak.experiments.NAME`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+
+import typer
 
 from jaxbreak import commands
 from jaxbreak.commands import DryRunOption, OutOption, ScaleOption
@@ -18,12 +20,14 @@ _PAPER = {
 }
 
 
-def _main(name: str, study: Callable[[Scale], Study]) -> None:
+def _main(name: str, study: Callable[[Scale], Study], notices: Mapping[Scale, str] | None = None) -> None:
     app = commands.application()
 
     @app.command(help=study.__doc__)
     def experiment(scale: ScaleOption = "small", out: OutOption = None, dry_run: DryRunOption = False) -> None:
         with commands.command():
+            if notices and scale in notices:
+                typer.echo(notices[scale], err=True)
             commands.run(study(scale), out or Path("runs", f"{name}-{scale}"), dry_run)
 
     app()

@@ -11,7 +11,7 @@ def study(scale: Scale) -> Study:
     """How N* changes as Kuramoto-Sivashinsky goes from 1D to 3D, for FFNO under the same budgets."""
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {"budgets": [0.1, 0.2], "larger_budgets": [0.4], "data_shares": [0.05, 0.3], "test_trajectories": 4},
-        "small": {"budgets": [1, 4], "larger_budgets": [16], "data_shares": [0.05, 0.2, 0.5]},
+        "small": {"budgets": [1, 3], "larger_budgets": [12], "data_shares": [0.1, 0.4]},
         "paper": _PAPER,
     }
     # Below the paper's scale 2D takes the grids of 1D and 3D, so that only the dimension differs.
@@ -23,7 +23,7 @@ def study(scale: Scale) -> Study:
         problems=[
             "ks_1d",
             {"name": "ks_2d", "options": grids[scale]},
-            {"name": "ks_3d", "test_trajectories": 100 if scale == "paper" else None},
+            {"name": "ks_3d", "test_trajectories": {"smoke": 4, "small": 8, "paper": 100}[scale]},
         ],
         models="ffno",
         **sizes[scale],

@@ -18,10 +18,10 @@ from jaxbreak.errors import InputError
 from jaxbreak.files import write_atomically
 from jaxbreak.folder import RunFolder
 from jaxbreak.records import Race
-from jaxbreak.report import costs, landscape, style, tables, terminal, words
+from jaxbreak.report import costs, landscape, style, tables, terminal, vorticity, words
 from jaxbreak.report.fields import fields
 
-_FIGURES = ("work_precision", "crossing", "difficulty", "landscape", "fields")
+_FIGURES = ("work_precision", "crossing", "difficulty", "landscape", "fields", "vorticity")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,15 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     legend = [f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if any(flag in row.flags for row in rows)]
     if any(row.allocation == "power_law" for row in rows):
         legend.insert(0, "†: the amount of data was predicted by the power law; the model was really trained.")
+    if any(row.n_star_end_to_end is not None for row in rows):
+        legend.append("end to end: N* if the solver also pays for start-up, meshing and sampling in every run.")
+    legend += [
+        f"{model} on {race.label}: {words.pretraining(runs[0].pretraining)}."
+        for race in races
+        for model, runs in race.runs.items()
+        if runs[0].pretraining and runs[0].pretraining.checkpoint
+    ]
+    notes += dict.fromkeys(f"{race.problem}: {race.facts['caveat']}." for race in races if "caveat" in race.facts)
     spent: Counter[str] = Counter()
     for race in races:
         spent.update(uncharged(race))
@@ -101,6 +110,8 @@ def _figures(scored: costs.Scored, laws: list[landscape.Landscape], axis: str) -
         figures["difficulty"] = costs.difficulty(scored, colours, axis)
     if laws:
         figures["landscape"] = landscape.figure(laws)
+    if flow := vorticity.figure(races):
+        figures["vorticity"] = flow
     return figures
 
 

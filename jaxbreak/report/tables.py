@@ -84,5 +84,6 @@ def _row(paper: Result, tuned: Result, detailed: bool) -> dict[str, str]:
         if detailed:
             rung = "none" if result.rung_s is None else f"{result.rung}\n{words.duration(result.rung_s)}"
             row[f"Match, {result.ladder}"] = rung
-        row[f"N*, {result.ladder} ladder"] = "\n".join([words.n_star(result), *result.flags])
+        whole = [] if result.n_star_end_to_end is None else [f"end to end: {words.solves(result.n_star_end_to_end)}"]
+        row[f"N*, {result.ladder} ladder"] = "\n".join([words.n_star(result), *whole, *result.flags])
     return row

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from jaxbreak.analysis.results import Result
+from jaxbreak.records import Pretraining
 
 _UNITS = (("days", 172_800, 86_400), ("h", 7200, 3600), ("min", 300, 60), ("s", 1, 1), ("ms", 1e-3, 1e-3))
 
@@ -58,6 +59,12 @@ def verdict(label: str, paper: Result, tuned: Result) -> str:
     else:
         against_paper = f"it breaks even after {_after(paper)}"
     return f"{opening} and {against_tuned}; on the paper's ladder {against_paper}."
+
+
+def pretraining(account: Pretraining) -> str:
+    """Which of a checkpoint's tensors a foundation model took."""
+    checkpoint, loaded, replaced = account.checkpoint, account.loaded, account.replaced
+    return f"fine-tuned from {checkpoint}; loaded {len(loaded):,} tensors and replaced {', '.join(replaced) or 'none'}"
 
 
 def _after(result: Result) -> str:

@@ -6,22 +6,22 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from jaxbreak import clock, devices
+from jaxbreak import clock
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Layout
-from jaxbreak.records import Timing
+from jaxbreak.solvers.external import ExternalProblem, Simulation
 from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Rung
 
 
-class CommandProblem(OwnProblem):
+class CommandProblem(OwnProblem, ExternalProblem):
     """A problem solved by running `command`, a list of arguments, once per trajectory and with no shell.
 
     In each argument, `{seed}` becomes the trajectory's seed, `{out}` the path of the `.npy` file to write, and
@@ -37,9 +37,6 @@ class CommandProblem(OwnProblem):
     channels: Annotated[tuple[str, ...], Field(min_length=1)] = ("u",)
     processes: PositiveInt = 1
     timeout_s: PositiveFloat | None = None
-
-    # Timing samples are the test trajectories themselves, so a run that was scored is not repeated to time it.
-    _seconds: dict[tuple[str, int], float] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
     def _runnable(self) -> Self:
@@ -60,37 +57,16 @@ class CommandProblem(OwnProblem):
         contents = [np.fromfile(path, np.uint8) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (long text)
         return self.command, contents, self.layout, self.reference.fidelity, self.upsample, self.processes
 
-    def timing_trajectories(self, tests: int) -> int:
-        return tests
+    def at_once(self) -> int:
+        return self.processes
 
-    def draw(self, seeds: np.ndarray) -> np.ndarray:
-        return seeds
-
-    def time_draw(self, seeds: np.ndarray) -> None:
-        return None
-
-    def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
-        with ThreadPoolExecutor(self.processes) as pool:
-            trajectories = list(pool.map(lambda seed: self._run(rung, seed), starts.tolist()))
-        return np.stack([self._on_stored_grid(trajectory, rung) for trajectory in trajectories])
-
-    def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
-        if untimed := [seed for seed in starts.tolist() if (rung.name, seed) not in self._seconds]:
-            self.solve(rung, np.array(untimed))
-        at_once = min(self.processes, len(starts))
-        return Timing(
-            samples=tuple(self._seconds[rung.name, seed] / at_once for seed in starts.tolist()),
-            statistic="mean",
-            batch_size=at_once,
-            precision="the program's own",
-            hardware=devices.hardware(),
-            versions=devices.versions(),
-        )
+    def _precision(self) -> str:
+        return "the program's own"
 
     def _solver_name(self) -> str:
         return " ".join(Path(argument).name for argument in self.command)
 
-    def _run(self, rung: Rung, seed: int) -> np.ndarray:
+    def _simulate(self, rung: Rung, seed: int, slot: int, stop: Event) -> Simulation:
         where = f"the solver at fidelity {rung.name} and seed {seed}"
         with tempfile.TemporaryDirectory() as scratch:
             out, reported = Path(scratch, "trajectory.npy"), Path(scratch, "seconds.txt")
@@ -104,7 +80,7 @@ class CommandProblem(OwnProblem):
                 except subprocess.CalledProcessError as error:
                     last_lines = "\n".join(error.stderr.decode(errors="replace").splitlines()[-5:])
                     raise InputError(f"{where} exited with status {error.returncode}:\n{last_lines}") from None
-                seconds = watch.read()
+                seconds = total_s = watch.read()
             try:
                 trajectory = np.load(out)
                 if any("{seconds}" in argument for argument in self.command):
@@ -113,8 +89,7 @@ class CommandProblem(OwnProblem):
                 raise InputError(f"{where} left no readable {{out}} or {{seconds}}: {error}") from None
         if not 0 < seconds < np.inf:
             raise InputError(f"{where} reported {seconds} seconds; a time should be positive")
-        self._seconds[rung.name, seed] = seconds
-        return trajectory
+        return Simulation(self._on_stored_grid(trajectory, rung), seconds, total_s, {})
 
 
 def _settings(rung: Rung) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -32,6 +32,22 @@ class Rung:
     name: str
     fidelity: Any
     work: float | None = None
+
+
+class Extra(NamedTuple):
+    """An array that is stored beside the fields. `dimensions` names the axes of one trajectory's values."""
+
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+
+
+#: The extra that holds what each trajectory really cost, where that differs from one to the next.
+COST = "cost_s"
+
+
+class Solved(NamedTuple):
+    fields: np.ndarray
+    extras: dict[str, Extra]  # among them, every static field of the layout
 
 
 class Problem(Settings, ABC):
@@ -79,6 +95,28 @@ class Problem(Settings, ABC):
 
     @abstractmethod
     def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing: ...
+
+    def solve_to_store(self, rung: Rung, starts: np.ndarray) -> Solved:
+        """`solve`, with all else that a data set keeps."""
+        return Solved(self.solve(rung, starts), {})
+
+    def aligned(self, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+        """Trajectories as they are scored, for a problem whose symmetries make several answers equally right."""
+        return predicted
+
+    def toolchain(self) -> dict[str, str]:
+        """The versions of what the solver needs besides JAX. Raises `InputError`, with a remedy, if any is missing."""
+        return {}
+
+    def at_once(self) -> int:
+        """The fewest trajectories that keep the whole machine busy."""
+        from jaxbreak import devices
+
+        return devices.hardware().devices
+
+    def guess_s(self) -> float:
+        """For the progress bar alone: a trajectory's time before any is measured, where that dwarfs compilation."""
+        return 0
 
     def timing_trajectories(self, tests: int) -> int:
         """How many of the test trajectories a timing needs. Fixed steps do the same work on every one."""

@@ -10,13 +10,14 @@ from jaxbreak.layout import Scale
 from jaxbreak.settings import arguments
 from jaxbreak.solvers.problem import Problem
 
-#: Each is the function of the same name in `spectral.presets`.
+#: But for BreakFlow, each is the function of the same name in `spectral.presets`.
 PROBLEMS = {
     "navier_stokes": "Decaying 2D Navier-Stokes, in vorticity form",
     "ks_1d": "Kuramoto-Sivashinsky in 1D",
     "ks_2d": "Kuramoto-Sivashinsky in 2D",
     "ks_3d": "Kuramoto-Sivashinsky in 3D",
     "gray_scott": "Gray-Scott reaction and diffusion in 2D",
+    "breakflow": "Flow past random rectangles, by Gmsh and PyFR",
     "kolmogorov": "Forced 2D turbulence, spun up; the CFL limit binds",
     "exponax": "Any Exponax stepper, named in the options",
 }
@@ -28,7 +29,7 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
         if problem not in PROBLEMS:
             raise InputError(unknown("problem", problem, PROBLEMS))
         with within("options"):
-            return _preset(problem, scale, options)
+            return _breakflow(scale, options) if problem == "breakflow" else _preset(problem, scale, options)
     found = plugins.load(problem) if isinstance(problem, str) else problem
     if isinstance(found, Problem):
         with within("options"):
@@ -41,6 +42,12 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
     if not isinstance(found, Problem):
         raise InputError(f"{plugins.name_of(problem)} should be a FunctionProblem or a CommandProblem, or return one")
     return found
+
+
+def _breakflow(scale: Scale, options: Mapping[str, Any]) -> Problem:
+    from jaxbreak.solvers.breakflow.problem import BreakFlow
+
+    return BreakFlow(**{"scale": scale, **options})
 
 
 def _preset(name: str, scale: Scale, options: Mapping[str, Any]) -> Problem:

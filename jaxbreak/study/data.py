@@ -11,9 +11,10 @@ import numpy as np
 
 from jaxbreak import store
 from jaxbreak.errors import InputError
+from jaxbreak.layout import Trajectories
 from jaxbreak.plugins import name_of
 from jaxbreak.records import Generation
-from jaxbreak.solvers.problem import Problem, Rung, Split, seeds
+from jaxbreak.solvers.problem import COST, Problem, Rung, Split, seeds
 from jaxbreak.store import Store
 
 _BLOCK_S = 20  # at most this much work is lost to an interruption
@@ -26,7 +27,11 @@ def time_generation(problem: Problem, rung: Rung, seeds: np.ndarray) -> Generati
 
 def plain(value: Any) -> Any:
     """A value as JSON holds it, with functions and other objects by name."""
-    return json.loads(json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else name_of(x)))
+    return json.loads(json.dumps(value, default=_plain_object))
+
+
+def _plain_object(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "tolist") else name_of(value)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,16 @@ class Source:
             starts.write(rows.start, self._draw(split, rows))
         return self._fill(group, split, count, lambda rows: starts.read(rows.start, rows.stop)), starts
 
+    def with_static(self, fields: Store, rows: slice, block: np.ndarray) -> Trajectories:
+        """`block`, which is these rows of `fields`, with their static fields."""
+        static = [fields.beside(name).read(rows.start, rows.stop) for name in self.problem.layout.static]
+        return Trajectories(block, np.stack(static, axis=1, dtype=np.float32)) if static else Trajectories.of(block)
+
+    def cost_s(self, fields: Store, count: int) -> float:
+        """What the first `count` trajectories are charged, as if they were generated afresh."""
+        own = fields.beside(COST)
+        return float(own.read(0, count).sum()) if own.exists() else count * self.generation.seconds
+
     def _fill(
         self,
         group: Path,
@@ -65,12 +80,15 @@ class Source:
     ) -> Store:
         fields = store.trajectories(group, self.problem.layout, self._attributes(split))
         for rows in self._blocks(len(fields), count):
-            block = self.problem.solve(self.rung, starts(rows))
+            block, extras = self.problem.solve_to_store(self.rung, starts(rows))
             finite = np.isfinite(block).reshape(len(block), -1).all(axis=1)
             if not finite.all():
                 where = f"{split} trajectory {rows[int(finite.argmin())]}"
                 raise InputError(f"the solver diverged at {self.rung.name} on {where}; use a finer grid or time step")
-            fields.write(rows.start, block)
+            for name, (dimensions, values) in extras.items():
+                extra = Store.create(group / name, ("trajectory", *dimensions), values.shape[1:], values.dtype)
+                extra.write(rows.start, values)
+            fields.write(rows.start, block)  # last, since its length says which trajectories are done
             advance(rows.stop)
         return fields
 
@@ -78,10 +96,10 @@ class Source:
         return self.problem.draw(seeds(self.data_seed, split, rows))
 
     def _blocks(self, start: int, stop: int) -> Iterator[range]:
-        timing = self.generation.solve
-        batch = timing.batch_size * timing.hardware.devices
+        fewest = self.problem.at_once()
+        batch = fewest * self.generation.solve.batch_size
         in_time = batch * math.ceil(_BLOCK_S / (batch * self.generation.seconds))
-        step = min(in_time, max(timing.hardware.devices, store.block_length(4 * math.prod(self.problem.layout.shape))))
+        step = min(in_time, fewest * math.ceil(store.block_length(4 * math.prod(self.problem.layout.shape)) / fewest))
         return (range(first, min(first + step, stop)) for first in range(start, stop, step))
 
     def _attributes(self, split: Split) -> dict[str, Any]:

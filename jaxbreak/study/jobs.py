@@ -13,9 +13,9 @@ import numpy as np
 from jaxbreak import devices, metric, records
 from jaxbreak.fingerprint import fingerprint
 from jaxbreak.folder import RunFolder
-from jaxbreak.layout import Trajectories
+from jaxbreak.layout import MASK
 from jaxbreak.solvers import ladder
-from jaxbreak.solvers.problem import Split, seeds
+from jaxbreak.solvers.problem import Rung, Split, seeds
 from jaxbreak.store import Store
 from jaxbreak.study import data
 from jaxbreak.study.arena import Arena, Candidate
@@ -23,7 +23,6 @@ from jaxbreak.training import checkpoint, rollout, trainer
 
 R = TypeVar("R", bound=records.Record)
 
-_SCREENING_TRAJECTORIES = 4
 _REFINED_TRAJECTORIES = 2
 
 
@@ -51,7 +50,7 @@ class Job(ABC, Generic[R]):
 
     @cached_property
     def key(self) -> str:
-        machine = devices.hardware(), devices.versions()["jaxlib"]
+        machine = devices.hardware(), devices.versions()["jaxlib"], self.arena.problem.toolchain()
         return f"{self.kind}-{fingerprint(self.arena.key, machine, self.settings())}"
 
     @property
@@ -74,8 +73,13 @@ class Job(ABC, Generic[R]):
         """The test trajectories and their starts."""
         return self.source.fill_with_starts(self.group("test"), "test", self.arena.test_trajectories)
 
+    def solver(self, rung: Rung) -> Callable[[slice, np.ndarray], np.ndarray]:
+        """A rung's answers to rows of the test set."""
+        return lambda rows, _: self.arena.problem.solve(rung, self.test_set[1].read(rows.start, rows.stop))
+
     def score(self, predict: Callable[[slice, np.ndarray], np.ndarray], truth: Store, count: int) -> records.Errors:
-        return metric.compare((predict(rows, true), true) for rows, true in truth.blocks(count))
+        aligned = self.arena.problem.aligned
+        return metric.compare((aligned(predict(rows, true), true), true) for rows, true in truth.blocks(count))
 
 
 @dataclass(frozen=True)
@@ -86,11 +90,13 @@ class TimeGeneration(Job[records.Generation]):
         return "time the reference solver"
 
     def estimate_s(self) -> float:
-        return 8
+        return 8 + self.settings() * self.arena.problem.guess_s()
+
+    def settings(self) -> Any:
+        return self.arena.problem.timing_trajectories(self.arena.test_trajectories)
 
     def run(self) -> records.Generation:
-        problem = self.arena.problem
-        count = problem.timing_trajectories(self.arena.test_trajectories)
+        problem, count = self.arena.problem, self.settings()
         return data.time_generation(problem, problem.reference, seeds(self.arena.study.data_seed, "test", range(count)))
 
 
@@ -128,14 +134,15 @@ class Calibrate(Job[records.Calibration]):
         return self.arena.test_trajectories, self.arena.problem.refined()
 
     def run(self) -> records.Calibration:
-        problem, count, (truth, starts) = self.arena.problem, self.arena.test_trajectories, self.test_set
+        problem, count, truth = self.arena.problem, self.arena.test_trajectories, self.test_set[0]
         few, finer = min(count, _REFINED_TRAJECTORIES), problem.refined()
-        refined = metric.compare([(problem.solve(finer, starts.read(0, few)), truth.read(0, few))]) if finer else None
+        refined = self.score(self.solver(finer), truth, few) if finer else None
         return records.Calibration(
             reference=problem.reference.name,
             persistence=self.score(lambda _, true: np.broadcast_to(true[:, :1], true.shape), truth, count),
             refined=refined,
             snapshot=_snapshot(truth.read(0, 1)[0]),
+            vorticity=_vorticity(truth),
         )
 
 
@@ -147,7 +154,7 @@ class SearchLadder(Job[records.Search]):
         return "search for cheap rungs"
 
     def estimate_s(self) -> float:
-        return 20 + 50 * self.source.generation.seconds
+        return 20 + 10 * self._count * self.source.generation.seconds
 
     def settings(self) -> Any:
         return self._count, self.arena.study.given_frames, self.arena.ladder_key, self.arena.problem.refined()
@@ -157,7 +164,9 @@ class SearchLadder(Job[records.Search]):
         true, starts = (store.read(0, self._count) for store in self.test_set)
         refined = Calibrate(self.arena, self.folder).result().refined
         floor = metric.per_trajectory(refined, given).mean() if refined else 0.0
-        screened = ladder.screen(problem.families(), lambda rung: problem.solve(rung, starts), true, given, floor)
+        screened = ladder.screen(
+            problem.families(), lambda rung: problem.aligned(problem.solve(rung, starts), true), true, given, floor
+        )
         trivial = metric.per_trajectory(metric.compare([(np.broadcast_to(true[:, :1], true.shape), true)]), given)
         return records.Search(
             screened=tuple(screened),
@@ -167,7 +176,8 @@ class SearchLadder(Job[records.Search]):
 
     @property
     def _count(self) -> int:
-        return min(self.arena.test_trajectories, _SCREENING_TRAJECTORIES)
+        tests = self.arena.test_trajectories
+        return min(tests, 2 if tests <= 8 else 4)
 
 
 @dataclass(frozen=True)
@@ -182,7 +192,10 @@ class MeasureRung(Job[records.MeasuredRung]):
     def estimate_s(self) -> float:
         problem = self.arena.problem
         share = (problem.rung(self.name).work or 1) / (problem.reference.work or 1)
-        return 1 + (self.arena.test_trajectories + 20) * share * self.source.generation.seconds
+        solve = self.source.generation.solve
+        if solve.end_to_end:
+            return self.arena.test_trajectories * (solve.end_to_end_s - (1 - share) * solve.seconds)
+        return 1 + (self.arena.test_trajectories + 20) * share * solve.seconds
 
     def settings(self) -> Any:
         return self.name, self.arena.test_trajectories
@@ -192,7 +205,7 @@ class MeasureRung(Job[records.MeasuredRung]):
         rung = problem.rung(self.name)
         return records.MeasuredRung(
             name=self.name,
-            errors=self.score(lambda rows, _: problem.solve(rung, starts.read(rows.start, rows.stop)), truth, count),
+            errors=self.score(self.solver(rung), truth, count),
             timing=problem.time_solve(rung, starts.read(0, problem.timing_trajectories(count))),
         )
 
@@ -222,12 +235,12 @@ class Train(Job[records.Run]):
         study, blueprint, truth = self.arena.study, self.candidate.blueprint, self.test_set[0]
         given, (surrogate, pretraining) = study.given_frames, blueprint.begin(self.seed)
 
-        # Stored trajectories are charged as if they were generated for this run.
-        data_s = self.n_train * self.source.generation.seconds
+        training = self.source.fill(self.group("train"), "train", self.n_train)
+        data_s = self.source.cost_s(training, self.n_train)
         trained = trainer.train(
             surrogate,
             blueprint.recipe,
-            Trajectories.of(self.source.fill(self.group("train"), "train", self.n_train).read(0, self.n_train)),
+            self.source.with_static(training, slice(0, self.n_train), training.read(0, self.n_train)),
             self.budget - data_s,
             seed=self.seed,
             given_frames=given,
@@ -235,11 +248,14 @@ class Train(Job[records.Run]):
         saved = f"checkpoints/{self.key}"
         checkpoint.save(self.folder.path / saved, trained.surrogate)
 
-        def predict(_: Any, true: np.ndarray) -> np.ndarray:
-            return rollout.rollout(trained.surrogate, Trajectories.of(true[:, :given]))
+        def score(fields: Store, count: int) -> records.Errors:
+            def predict(rows: slice, true: np.ndarray) -> np.ndarray:
+                return rollout.rollout(trained.surrogate, self.source.with_static(fields, rows, true).first(given))
+
+            return self.score(predict, fields, count)
 
         validation = self.source.fill(self.group("validation"), "validation", study.validation_trajectories)
-        first = truth.read(0, 1)
+        first = self.source.with_static(truth, slice(0, 1), truth.read(0, 1)).first(given)
         return records.Run(
             budget_s=self.budget,
             data_share=self.data_share,
@@ -252,13 +268,20 @@ class Train(Job[records.Run]):
             train_s=trained.seconds,
             steps=trained.steps,
             parameters=sum(leaf.size for leaf in jax.tree.leaves(trained.surrogate.params)),
-            validation=self.score(predict, validation, study.validation_trajectories),
-            test=self.score(predict, truth, self.arena.test_trajectories),
-            inference=rollout.time_rollout(trained.surrogate, Trajectories.of(first[:, :given])),
-            snapshot=_snapshot(predict(None, first)[0]),
+            validation=score(validation, study.validation_trajectories),
+            test=score(truth, self.arena.test_trajectories),
+            inference=rollout.time_rollout(trained.surrogate, first),
+            snapshot=_snapshot(rollout.rollout(trained.surrogate, first)[0]),
             checkpoint=saved,
             pretraining=pretraining,
         )
+
+
+def _vorticity(truth: Store) -> np.ndarray | None:
+    vorticity, mask = truth.beside("vorticity"), truth.beside(MASK)
+    if not vorticity.exists():
+        return None
+    return np.where(mask.read(0, 1), _snapshot(vorticity.read(0, 1)[0][:, None]), np.nan)
 
 
 def _snapshot(trajectory: np.ndarray) -> np.ndarray:

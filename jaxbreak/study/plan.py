@@ -20,7 +20,7 @@ class Plan:
     folder: RunFolder
 
     def costing(self) -> list[Job[Any]]:
-        return [self._generation, *(self._step(candidate) for candidate in self.arena.candidates)]
+        return [*(self._step(candidate) for candidate in self.arena.candidates), self._generation]
 
     def calibration(self) -> list[Job[Any]]:
         self._check_budgets()
@@ -126,8 +126,8 @@ def larger_runs(arena: Arena) -> int:
 
 STAGES = (
     Stage("Costing", Plan.costing, lambda arena: 0),
-    Stage("Test data, ladder search", Plan.calibration, lambda arena: 25),
-    Stage("Rungs", Plan.rungs, lambda arena: 25, reportable=True),
+    Stage("Test data, ladder search", Plan.calibration, lambda a: 25 + 15 * a.problem.guess_s()),
+    Stage("Rungs", Plan.rungs, lambda a: 25 + 4 * a.test_trajectories * a.problem.guess_s(), reportable=True),
     Stage("Allocation sweep", Plan.sweep, lambda a: swept_runs(a) * sum(a.study.budgets), reportable=True),
     Stage(
         "Larger budgets", Plan.extrapolation, lambda a: larger_runs(a) * sum(a.study.larger_budgets), reportable=True

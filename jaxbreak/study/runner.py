@@ -23,7 +23,7 @@ def run(arenas: Sequence[Arena], folder: RunFolder, progress: Progress) -> None:
         scale=study.scale,
         study=plain(study.model_dump()),
         hardware=devices.hardware(),
-        versions=devices.versions(),
+        versions=devices.versions() | {k: v for arena in arenas for k, v in arena.problem.toolchain().items()},
     )
     folder.open_for(manifest)
     plans = [Plan(arena, folder) for arena in arenas]

@@ -2,10 +2,9 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -17,16 +16,8 @@ from pydantic import (
 from jaxbreak.errors import InputError, within
 from jaxbreak.layout import Scale
 from jaxbreak.plugins import name_of
-from jaxbreak.settings import Settings
+from jaxbreak.settings import Settings, Several
 
-T = TypeVar("T")
-
-#: A list without repeats, which may be typed as a single value.
-Several: TypeAlias = Annotated[
-    tuple[T, ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value]),
-    AfterValidator(lambda values: tuple(v for i, v in enumerate(values) if v not in values[:i])),
-]
 Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 

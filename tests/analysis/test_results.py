@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxbreak
+from jaxbreak import records
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.overhead import uncharged
 from jaxbreak.analysis.results import results
@@ -144,3 +145,21 @@ def test_a_run_that_lost_the_sweep_is_reported_as_uncharged():
     runs = [run(0.1, wall_s=107, compile_s=4), run(0.2, data_share=0.5, wall_s=60)]
     spent = uncharged(race(runs, PAPER))
     assert (spent["runs that lost the sweep, validation, scoring and checkpoints"], spent["compilation"]) == (63, 4)
+
+
+def test_the_end_to_end_n_star_charges_start_up_to_the_data_and_matches_afresh():
+    rungs = {"small_mesh": (0.01, timing(2.0, end_to_end=(9.0,))), "low_order": (0.01, timing(3.0, end_to_end=(5.0,)))}
+    generation = records.Generation(solve=timing(10.0, end_to_end=(20.0,)), draw=None)
+    result = results(race([run(0.1, inference_s=1.0, n_train=2)], rungs, generation=generation))[0]
+    assert (result.rung, result.n_star) == ("small_mesh", 100 / (2 - 1))
+    assert result.n_star_end_to_end == (100 + 2 * 10) / (5 - 1)
+    assert results(race([run(0.1)], {"rung": (0.01, 2.0)}))[0].n_star_end_to_end is None
+
+
+@pytest.mark.parametrize(
+    ("pretraining", "flagged"),
+    [(None, False), (records.Pretraining(checkpoint="a/b"), False), (records.Pretraining(), True)],
+)
+def test_only_a_foundation_model_with_random_weights_is_flagged_from_scratch(pretraining, flagged):
+    result = results(race([run(0.1, pretraining=pretraining)], {"rung": (0.01, 2.0)}))[0]
+    assert ("from_scratch" in result.flags) == flagged

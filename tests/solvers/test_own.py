@@ -69,7 +69,7 @@ open({str(tmp_path / "log")!r}, "a").write(sys.argv[5] + "\\n")
     np.testing.assert_array_equal(problem.solve(rung, SEEDS)[:, 0, 0, 0], SEEDS + 0.5)
     timing = problem.time_solve(rung, SEEDS)
     assert timing.seconds == pytest.approx(np.mean(SEEDS**2) / 2)
-    assert (tmp_path / "log").read_text().splitlines() == ["$HOME {braces}"] * 3
+    assert (tmp_path / "log").read_text().splitlines() == ["$HOME {braces}"] * 4  # a repeat fills the last round
 
 
 @pytest.mark.parametrize(
