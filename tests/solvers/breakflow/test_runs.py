@@ -82,7 +82,7 @@ def test_a_data_set_holds_the_flow_its_geometry_and_its_timings(tmp_path, scratc
 @pytest.mark.slow
 def test_a_blow_up_is_rerun_and_charged_at_the_reference_but_is_divergence_on_a_rung(monkeypatch):
     smoke = presets.PRESETS["smoke"]
-    unstable = replace(smoke, frames=3, scheme=replace(smoke.scheme, pseudo_dt=0.7))
+    unstable = replace(smoke, scheme=replace(smoke.scheme, steps=2, pseudo_dt=1.3))
     monkeypatch.setitem(presets.PRESETS, "smoke", unstable)
     attempts = []
     monkeypatch.setattr(
