@@ -10,9 +10,11 @@ from jaxbreak.lazy import exports
 
 if TYPE_CHECKING:
     from jaxbreak.analysis.breakeven import breakeven
+    from jaxbreak.analysis.calculator import compute
     from jaxbreak.devices import use_all_cores
     from jaxbreak.errors import InputError
     from jaxbreak.metric import nrmse
+    from jaxbreak.report.advice import advise
     from jaxbreak.report.report import write_report
     from jaxbreak.solvers.command import CommandProblem
     from jaxbreak.solvers.function import FunctionProblem
@@ -26,7 +28,9 @@ __all__ = [
     "FunctionProblem",
     "InputError",
     "Study",
+    "advise",
     "breakeven",
+    "compute",
     "dry_run",
     "generate",
     "load_model",
@@ -46,7 +50,9 @@ __getattr__ = exports(
         "FunctionProblem": ".solvers.function",
         "InputError": ".errors",
         "Study": ".study.spec",
+        "advise": ".report.advice",
         "breakeven": ".analysis.breakeven",
+        "compute": ".analysis.calculator",
         "dry_run": ".study.api",
         "generate": ".study.api",
         "load_model": ".study.trained",

@@ -2,15 +2,14 @@
 
 import pkgutil
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import typer
 
 import jaxbreak
 from jaxbreak import commands
 from jaxbreak.commands import DryRunOption, OutOption
-from jaxbreak.layout import Scale
-from jaxbreak.solvers.problem import Split
+from jaxbreak.layout import Scale, Split
 
 app = commands.application(help="Is a neural PDE surrogate worth training? Measure N*.", no_args_is_help=True)
 
@@ -60,6 +59,35 @@ def ladder(
         name = "-".join(filter(None, ["ladder", Path(problem.replace(":", "-")).name.removesuffix(".toml"), scale]))
         folder = out or Path("runs", name)
         commands.show(jaxbreak.measure_ladder(problem, folder, scale=scale, test_trajectories=test_trajectories))
+
+
+@app.command()
+def compute(
+    surrogates: Annotated[Path, typer.Argument(help="CSV with model, budget_s, inference_s and nrmse_avg.")],
+    ladder: Annotated[Path, typer.Argument(help="CSV with rung, cost_s and nrmse_avg.")],
+    csv: Annotated[bool, typer.Option("--csv", help="Print the columns of results.csv that apply.")] = False,
+    surrogate_price: Annotated[float | None, typer.Option(help="Per second, to compare costs in money.")] = None,
+    solver_price: Annotated[float | None, typer.Option(help="Per second, in the same currency.")] = None,
+) -> None:
+    """Compute N* from costs and errors that were measured with any tool."""
+    from jaxbreak.report.calculator import as_csv, as_text
+
+    with commands.command():
+        answers = jaxbreak.compute(surrogates, ladder, surrogate_price=surrogate_price, solver_price=solver_price)
+        ratio = surrogate_price / solver_price if surrogate_price and solver_price else None
+        typer.echo(as_csv(answers) if csv else as_text(answers, ratio), nl=not csv)
+
+
+@app.command()
+def advise(
+    folder: Annotated[Path, typer.Argument(help="A run folder, from a study or from `jaxbreak ladder`.")],
+    solves: Annotated[float, typer.Option(help="How many solves you need, such as 1e6.")],
+    error: Annotated[float, typer.Option(help="The largest nRMSE that you accept, such as 0.01.")],
+    case: Annotated[Literal["avg", "worst"], typer.Option(help="Which error must stay within it.")] = "avg",
+) -> None:
+    """Name the cheapest measured way to get a number of solves at an accuracy."""
+    with commands.command():
+        typer.echo("\n\n".join(map(str, jaxbreak.advise(folder, solves, error, case=case))))
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """What all commands share: their options, their output, and how they end on a user's mistake.
 
-JAX is imported only once there is work to do, so that `--help` is quick.
+JAX is imported only once there is work to do, so that `--help` and the calculator are quick.
 """
 
 import io
@@ -8,14 +8,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
-from rich.console import Console
 
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Scale
-from jaxbreak.study.spec import Study
+
+if TYPE_CHECKING:
+    from jaxbreak.study.spec import Study
 
 ScaleOption: TypeAlias = Annotated[
     Scale, typer.Option(help="smoke checks the plumbing, small takes minutes on a CPU, and paper is for GPUs.")
@@ -52,7 +53,7 @@ def start_jax() -> None:
     use_all_cores()
 
 
-def run(study: Study | Path, out: Path, dry_run: bool) -> None:
+def run(study: "Study | Path", out: Path, dry_run: bool) -> None:
     start_jax()
     from jaxbreak.study import api
 
@@ -72,5 +73,7 @@ def show_findings(findings: Iterable[tuple[str, str, str | None]]) -> None:
 
 
 def show(report: Any) -> None:
+    from rich.console import Console
+
     console = Console()
-    console.print(report) if console.is_terminal else typer.echo(str(report))
+    console.print(report, markup=False) if console.is_terminal else typer.echo(str(report))

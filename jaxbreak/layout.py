@@ -1,11 +1,13 @@
 """What solvers and models must agree on: the shape of a trajectory, and the scale of a study."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 Scale: TypeAlias = Literal["smoke", "small", "paper"]
+Split: TypeAlias = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
 Boundary: TypeAlias = Literal["periodic", "wall", "open"]
 Benchmark: TypeAlias = Literal["navier_stokes", "kuramoto_sivashinsky", "gray_scott", "breakflow"]
 

@@ -33,3 +33,10 @@ def test_an_own_flax_model_on_an_own_pde(tmp_path):
 @pytest.mark.slow
 def test_the_python_example(tmp_path):
     assert "On ks_1d, ffno" in python("-c", *blocks("studies.md", "python"), cwd=tmp_path)[0]
+
+
+def test_the_calculator_prints_what_the_docs_show(tmp_path):
+    for name, text in zip(("surrogates.csv", "ladder.csv"), blocks("deciding.md", "csv"), strict=True):
+        (tmp_path / name).write_text(text)
+    command, _, shown = blocks("deciding.md", "console")[0].partition("\n")
+    assert python("-m", *command.split()[1:], cwd=tmp_path)[0] == shown

@@ -5,6 +5,9 @@ from numpy.typing import ArrayLike
 
 from jaxbreak.errors import InputError
 
+#: The rung that repeats frame 0, at no cost.
+PERSISTENCE = "repeat_frame_0"
+
 
 def breakeven(budget: float, inference_cost: float, classical_cost: float) -> float:
     """Eq. 1: N* = B / max(C_classical − C_inference, 0), the number of solves that repays the budget.

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxbreak import metric
+from jaxbreak.analysis.breakeven import PERSISTENCE
 from jaxbreak.metric import Case
 from jaxbreak.records import Race, Timing
-
-PERSISTENCE = "repeat_frame_0"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -17,6 +18,17 @@ _PAPER = {
     "data_shares": [0.01, 0.03, 0.1, 0.3],
     "test_trajectories": 1000,
     "validation_trajectories": 100,
+}
+_BREAKFLOW: dict[Scale, dict[str, Any]] = {
+    "smoke": {"budgets": [1], "data_shares": [0.2], "test_trajectories": 2, "validation_trajectories": 1},
+    "small": {"budgets": [100], "data_shares": [0.3, 0.7], "test_trajectories": 6, "validation_trajectories": 2},
+    "paper": {
+        "budgets": [160_000, 250_000],
+        "larger_budgets": [330_000, 420_000],
+        "data_shares": [0.3, 0.6, 0.9],
+        "test_trajectories": 50,
+        "validation_trajectories": 10,
+    },
 }
 
 

@@ -2,17 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxbreak.errors import InputError, unknown
-from jaxbreak.layout import Layout
+from jaxbreak.layout import SPLITS, Layout, Split
 from jaxbreak.records import Timing
 from jaxbreak.settings import Settings
-
-Split: TypeAlias = Literal["train", "validation", "test"]
-SPLITS: tuple[Split, ...] = get_args(Split)
 
 
 def seeds(data_seed: int, split: Split, indices: range) -> np.ndarray:

@@ -9,9 +9,8 @@ from typing import Any, TypeAlias
 from jaxbreak import plugins
 from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.folder import RunFolder
-from jaxbreak.layout import Scale
+from jaxbreak.layout import SPLITS, Scale, Split
 from jaxbreak.report.report import Report, write_report
-from jaxbreak.solvers.problem import SPLITS, Split
 from jaxbreak.study import arena, dataset, runner, spec
 from jaxbreak.study.preview import preview
 from jaxbreak.study.progress import progress as show_progress
@@ -27,7 +26,7 @@ def run_study(study: Study | PathLike, out: PathLike, *, progress: bool = True) 
 
 def dry_run(study: Study | PathLike) -> str:
     """Check a study, or a study file, and describe its plan without computing."""
-    with _resolved(study) as arenas:
+    with _resolved(study) as (_, arenas):
         return preview(arenas)
 
 
@@ -58,7 +57,7 @@ def generate(
         raise InputError(f"n should be at least 1, not {n}")
     if split not in SPLITS:
         raise InputError(unknown("split", split, SPLITS))
-    with _resolved(_as_study(problem), lambda study: _solvers_only(study, scale, None)) as arenas:
+    with _resolved(_as_study(problem), lambda study: _solvers_only(study, scale, None)) as (_, arenas):
         if len(arenas) > 1:
             raise InputError(f"this study has {len(arenas)} problems, and a data set holds one")
         with show_progress(progress) as tracker:
@@ -68,17 +67,20 @@ def generate(
 def _run(
     study: Study | PathLike, out: PathLike, progress: bool, edit: Callable[[Study], Study] | None = None
 ) -> Report:
-    with _resolved(study, edit) as arenas, show_progress(progress) as tracker:
-        runner.run(arenas, RunFolder(Path(out)), tracker)
+    with _resolved(study, edit) as (declared, arenas), show_progress(progress) as tracker:
+        runner.run(declared, arenas, RunFolder(Path(out)), tracker)
     return write_report(out)
 
 
 @contextmanager
-def _resolved(study: Study | PathLike, edit: Callable[[Study], Study] | None = None) -> Iterator[list[arena.Arena]]:
+def _resolved(
+    study: Study | PathLike, edit: Callable[[Study], Study] | None = None
+) -> Iterator[tuple[Study, list[arena.Arena]]]:
     path = None if isinstance(study, Study) else Path(study)
     declared = study if isinstance(study, Study) else spec.read(Path(study))
     with plugins.beside(path.parent if path else Path.cwd()), within(str(path)) if path else nullcontext():
-        yield arena.resolve(edit(declared) if edit else declared)
+        edited = edit(declared) if edit else declared
+        yield edited, arena.resolve(edited)
 
 
 def _as_study(problem: Any) -> Study | PathLike:
@@ -87,7 +89,7 @@ def _as_study(problem: Any) -> Study | PathLike:
 
 
 def _solvers_only(study: Study, scale: Scale | None, test_trajectories: int | None) -> Study:
-    problems = study.problems
+    problems = tuple(entry.replace(budgets=None, larger_budgets=None) for entry in study.problems)
     if test_trajectories is not None:
         problems = tuple(entry.replace(test_trajectories=test_trajectories) for entry in problems)
     return study.replace(problems=problems, scale=scale or study.scale, models=(), budgets=(), larger_budgets=())

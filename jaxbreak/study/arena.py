@@ -29,7 +29,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Arena:
-    study: Study
+    study: Study  # with this problem's overrides in force
     entry: ProblemEntry
     problem: Problem
     candidates: tuple[Candidate, ...]
@@ -42,7 +42,7 @@ class Arena:
 
     @property
     def test_trajectories(self) -> int:
-        return self.entry.test_trajectories or self.study.test_trajectories
+        return self.study.test_trajectories
 
 
 def resolve(study: Study) -> list[Arena]:
@@ -60,7 +60,7 @@ def resolve(study: Study) -> list[Arena]:
                 candidates += _candidates(model, study.scale, problem.layout)
         rungs = [[rung.name for rung in family] for family in (problem.paper_rungs(), *problem.families())]
         keys = fingerprint(_METHOD, problem.identity(), study.data_seed), fingerprint(rungs)
-        arenas.append(Arena(study, entry, problem, tuple(candidates), *keys))
+        arenas.append(Arena(study.of(entry), entry, problem, tuple(candidates), *keys))
     if jax.config.jax_enable_x64:  # type: ignore[attr-defined]
         raise InputError("jax_enable_x64 is on, but a study races both sides in float32; turn it off where it is set")
     return arenas

@@ -11,10 +11,10 @@ import numpy as np
 
 from jaxbreak import store
 from jaxbreak.errors import InputError
-from jaxbreak.layout import Trajectories
+from jaxbreak.layout import Split, Trajectories
 from jaxbreak.plugins import name_of
 from jaxbreak.records import Generation
-from jaxbreak.solvers.problem import COST, Problem, Rung, Split, seeds
+from jaxbreak.solvers.problem import COST, Problem, Rung, seeds
 from jaxbreak.store import Store
 
 _BLOCK_S = 20  # at most this much work is lost to an interruption

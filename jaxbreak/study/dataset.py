@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from jaxbreak.errors import InputError
-from jaxbreak.solvers.problem import Split, seeds
+from jaxbreak.layout import Split
+from jaxbreak.solvers.problem import seeds
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.data import Source, time_generation
 from jaxbreak.study.progress import Progress

@@ -13,9 +13,9 @@ import numpy as np
 from jaxbreak import devices, metric, records
 from jaxbreak.fingerprint import fingerprint
 from jaxbreak.folder import RunFolder
-from jaxbreak.layout import MASK
+from jaxbreak.layout import MASK, Split
 from jaxbreak.solvers import ladder
-from jaxbreak.solvers.problem import Rung, Split, seeds
+from jaxbreak.solvers.problem import Rung, seeds
 from jaxbreak.store import Store
 from jaxbreak.study import data
 from jaxbreak.study.arena import Arena, Candidate

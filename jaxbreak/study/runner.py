@@ -12,11 +12,11 @@ from jaxbreak.study.data import plain
 from jaxbreak.study.jobs import Job
 from jaxbreak.study.plan import STAGES, Plan
 from jaxbreak.study.progress import Progress
+from jaxbreak.study.spec import Study
 
 
-def run(arenas: Sequence[Arena], folder: RunFolder, progress: Progress) -> None:
+def run(study: Study, arenas: Sequence[Arena], folder: RunFolder, progress: Progress) -> None:
     """Run the jobs that have no record yet, and keep the manifest up to date."""
-    study = arenas[0].study
     manifest = Manifest(
         title=study.title,
         axis=study.axis,

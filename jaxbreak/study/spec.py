@@ -1,6 +1,7 @@
 """A study as its user declares it, in a TOML file or in Python."""
 
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -19,6 +20,7 @@ from jaxbreak.plugins import name_of
 from jaxbreak.settings import Settings, Several
 
 Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
+Shares: TypeAlias = Annotated[Several[Annotated[float, Field(gt=0, le=0.9)]], Field(min_length=1)]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 
@@ -45,7 +47,17 @@ class _Entry(Settings):
 
 class ProblemEntry(_Entry):
     variant: Label = "main"
+
+    # These override the study's.
+    budgets: Several[PositiveFloat] | None = None
+    larger_budgets: Several[PositiveFloat] | None = None
+    data_shares: Shares | None = None
     test_trajectories: PositiveInt | None = None
+    validation_trajectories: PositiveInt | None = None
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name in Study.model_fields and value is not None}
 
 
 class ModelEntry(_Entry):
@@ -69,7 +81,7 @@ class Study(Settings):
     models: Annotated[tuple[ModelEntry, ...], BeforeValidator(_entries)] = ()
     budgets: Several[PositiveFloat] = ()
     larger_budgets: Several[PositiveFloat] = ()
-    data_shares: Annotated[Several[Annotated[float, Field(gt=0, le=0.9)]], Field(min_length=1)] = (0.05, 0.2, 0.5)
+    data_shares: Shares = (0.05, 0.2, 0.5)
     seeds: Annotated[Several[Seed], Field(min_length=1)] = (0,)
     data_seed: Seed = 0
     given_frames: PositiveInt = 1
@@ -77,8 +89,20 @@ class Study(Settings):
     validation_trajectories: PositiveInt = 8
     max_trajectories: PositiveInt = 200_000
 
+    def of(self, entry: ProblemEntry) -> "Study":
+        """The study with one problem's overrides in force."""
+        return self.model_copy(update=entry.overrides)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        for i, entry in enumerate(self.problems):
+            with within(f"problems[{i}]") if entry.budgets is not None or entry.larger_budgets else nullcontext():
+                self.of(entry)._check_budgets()
+        _distinct("problems", [f"{p.shown} ({p.variant})" for p in self.problems], "variant")
+        _distinct("models", [model.shown for model in self.models], "label")
+        return self
+
+    def _check_budgets(self) -> None:
         if self.models and not self.budgets:
             raise InputError("budgets: give the seconds that each model may spend, such as budgets = [4, 8]")
         if self.budgets and not self.models:
@@ -87,9 +111,6 @@ class Study(Settings):
             raise InputError("larger_budgets: the power law needs at least two swept `budgets`")
         if self.larger_budgets and min(self.larger_budgets) <= max(self.budgets):
             raise InputError(f"larger_budgets: each should exceed the largest swept budget, {max(self.budgets):g}")
-        _distinct("problems", [f"{p.shown} ({p.variant})" for p in self.problems], "variant")
-        _distinct("models", [model.shown for model in self.models], "label")
-        return self
 
 
 def _distinct(key: str, names: list[str], remedy: str) -> None:

@@ -151,8 +151,11 @@ class SpectralProblem(Problem):
         dt = self._interval / fidelity.steps
         return steppers.constructor(self.stepper, keywords, self.ndim, self.extent, dt, fidelity)
 
+    def stepper_at(self, fidelity: Fidelity) -> exponax.BaseStepper:
+        return steppers.build(self._constructor(fidelity))
+
     def _rollout(self, fidelity: Fidelity, steps: int, frames: int, points: int) -> Rollout:
-        return Rollout(steppers.build(self._constructor(fidelity)), np.array(steps), frames, points)
+        return Rollout(self.stepper_at(fidelity), np.array(steps), frames, points)
 
     def solver(self, fidelity: Fidelity) -> throughput.Vmapped:
         points = min(fidelity.points, self.stored_grid)

@@ -1,0 +1,119 @@
+"""Tables of measurements, as people type them or save them from a spreadsheet."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+
+from jaxbreak.errors import InputError
+
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|\+?(inf|infinity|∞)", re.IGNORECASE | re.ASCII)
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1.234 and 1,234 are each about 1 to some and 1234 to others
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    columns: frozenset[str]
+    rows: list[Row]
+    delimiter: str
+    numeric: Collection[str]
+
+    def text(self, row: Row, column: str) -> str:
+        if not row.cells[column]:
+            raise self.fault(row, column, "is empty")
+        return re.sub(r"^'(?=\s*[=+\-@])", "", row.cells[column])  # undoes the guard against formulas
+
+    def number(self, row: Row, column: str, *, infinite: bool = False) -> float:
+        """Not negative. Only an error may be `infinite`, which means that the run diverged."""
+        text = self.text(row, column)
+        if not _NUMBER.fullmatch(text):
+            advice = "; write inf for a run that diverged" if infinite else ", without units or separators"
+            raise self.fault(row, column, f"should be a number{advice}, not {text!r}")
+        if (mark := _mark(text)) and self._marks != {mark}:
+            raise self.fault(
+                row, column, f"{text!r} is ambiguous; use one decimal mark throughout, and no thousands separator"
+            )
+        value = float(text.replace(",", ".").replace("∞", "inf"))
+        if value < 0 or (math.isinf(value) and not infinite):
+            raise self.fault(row, column, f"should not be {'negative' if value < 0 else 'infinite'}, but is {text}")
+        return value
+
+    def fault(self, row: Row, column: str, complaint: str) -> InputError:
+        return InputError(f"{self.path}, row {row.line}, column {column}: {complaint}")
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that the file is known to use."""
+        if self.delimiter == ",":
+            return {"."}
+        cells = [text for row in self.rows for column, text in row.cells.items() if column in self.numeric]
+        return {_mark(text) for text in cells if _NUMBER.fullmatch(text) and not _GROUPED.fullmatch(text)} - {""}
+
+
+def read(path: Path, required: Collection[str], optional: Collection[str], numeric: Collection[str]) -> Sheet:
+    """The rows under the first line that names a required column. Other columns are ignored."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        tables = {delimiter: _lines(text, delimiter) for delimiter in ",;\t"}
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    except (UnicodeDecodeError, csv.Error):
+        raise InputError(f'{path} is not CSV text in UTF-8; save it as "CSV UTF-8"') from None
+
+    def named(cells: list[str]) -> int:
+        return len(set(map(_column, cells)) & set(required))
+
+    headers = [(named(cells), -i, d) for d, lines in tables.items() for i, (_, cells) in enumerate(lines)]
+    found, index, delimiter = max(headers, default=(0, 0, ","))
+    if not found:
+        raise InputError(f"{path} has no header row; it needs the columns {', '.join(required)}")
+    (_, header), *body = tables[delimiter][-index:]
+    names = _checked(path, [_column(cell) for cell in header], required, optional)
+    if not body:
+        raise InputError(f"{path} has no rows under its header")
+    rows = []
+    for line, cells in body:
+        if any(cell for i, cell in enumerate(cells) if i >= len(names) or (i and not names[i])):
+            raise InputError(f"{path}, row {line}: a cell has no column; is a number or a name split by {delimiter!r}?")
+        rows.append(Row(line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))))
+    return Sheet(path, frozenset(names), rows, delimiter, numeric)
+
+
+def _lines(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    """The rows that hold anything, numbered as a spreadsheet numbers them."""
+    rows = enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1)
+    return [(line, [cell.strip() for cell in cells]) for line, cells in rows if "".join(cells).strip()]
+
+
+def _checked(path: Path, names: list[str], required: Collection[str], optional: Collection[str]) -> list[str]:
+    strangers = set(names) - {*required, *optional}
+    for name in (*required, *optional):
+        if names.count(name) > 1:
+            raise InputError(f"{path} has two columns called {name}")
+        if name in names:
+            continue
+        if near := get_close_matches(name, strangers, n=1, cutoff=0.85):
+            raise InputError(f"{path} has a column {near[0]}; did you mean {name}?")
+        if name in required:
+            raise InputError(f"{path} has no column {name}; it needs {', '.join(required)}")
+    return names
+
+
+def _column(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.lower())
+
+
+def _mark(number: str) -> str:
+    return "".join(character for character in number if character in ".,")

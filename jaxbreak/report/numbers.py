@@ -1,0 +1,30 @@
+"""Numbers, to the figures that they deserve."""
+
+import math
+
+#: Text that a spreadsheet would run as a formula. It gets a leading apostrophe.
+FORMULA = r"^(\s*[=+\-@])"
+
+_UNITS = (("days", 172_800, 86_400), ("h", 7200, 3600), ("min", 300, 60), ("s", 1, 1), ("ms", 1e-3, 1e-3))
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, least, size in _UNITS if seconds >= least), ("µs", 1e-6))
+    return f"{_rounded(seconds / size, 3):,g} {unit}" if seconds else "0 s"
+
+
+def error(value: float) -> str:
+    return "diverged" if math.isinf(value) else f"{value:.2g}"
+
+
+def solves(count: float) -> str:
+    """N* to two figures, which is all that timings support."""
+    return "never" if math.isinf(count) else f"{max(1, _rounded(count, 2)):,.0f}"
+
+
+def ratio(value: float) -> str:
+    return f"{_rounded(value, 3 if 0.9 < value < 1.1 else 2):,g}×"
+
+
+def _rounded(value: float, figures: int) -> float:
+    return float(f"{value:.{figures}g}")

@@ -1,0 +1,43 @@
+import pytest
+
+from jaxbreak import InputError, advise
+from tests.helpers import race, run, write_folder
+from tests.test_commands import python
+
+PAPER, TUNED = {"fine": (0.01, 6.0)}, {"clever": (0.05, 2.0)}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_folder(tmp_path, race([run(0.06, 1.0, budget_s=100), run(0.02, 0.5, budget_s=1000)], PAPER, TUNED))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("solves", "error", "method", "total_s", "phrases"),
+    [
+        (50, 0.1, ("clever", None), 100, ["Runner-up: net with a budget of 100 s, 150 s", "Above 100 solves, net"]),
+        (500, 0.1, ("net", 100), 600, ["Below 100 solves, the solver at clever", "Above 1,800 solves"]),
+        (500, 0.03, ("net", 1000), 1250, ["Below 180 solves, the solver at fine"]),
+        (500, 0.01, ("fine", None), 3000, ["same for any number", "the best error is 0.02"]),
+        (500, 1e-5, ("reference", None), 5000, ["Nothing else", "itself 0.0001 from a finer run"]),
+        (500, 0.95, ("repeat_frame_0", None), 0, ["No surrogate can be cheaper"]),
+    ],
+)
+def test_advice_worked_by_hand(folder, solves, error, method, total_s, phrases):
+    (advice,) = advise(folder, solves, error)
+    assert ((advice.method, advice.budget_s), advice.total_s) == (method, total_s)
+    assert all(phrase in str(advice) for phrase in phrases), str(advice)
+
+
+def test_a_ladder_alone_says_what_a_surrogate_would_have_to_do(tmp_path):
+    write_folder(tmp_path, race([], PAPER, TUNED))
+    out, _ = python("-m", "jaxbreak", "advise", tmp_path, "--solves", "1e2", "--error", 0.05)
+    assert "take under 2 s a solve, and cost under 200 s" in out
+    assert "a budget of 180 s, the price of 18 training trajectories" in out
+
+
+@pytest.mark.parametrize(("solves", "error"), [(0, 0.1), (10, -1), (float("nan"), 0.1)])
+def test_a_senseless_question_is_refused(folder, solves, error):
+    with pytest.raises(InputError, match="should be"):
+        advise(folder, solves, error)

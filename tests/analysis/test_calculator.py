@@ -1,0 +1,118 @@
+import csv
+import math
+
+import pytest
+
+from jaxbreak import InputError, compute, write_report
+from jaxbreak.report.calculator import as_csv, as_text
+from tests.helpers import race, run, write_folder
+from tests.test_commands import python
+
+SURROGATES = "model,budget_s,inference_s,nrmse_avg\nnet,1500,0.5,0.1\n"
+LADDER = "rung,cost_s,nrmse_avg\nfine,10.5,0.01\ncoarse,2,0.1\nunstable,1,inf\n"
+
+
+@pytest.fixture
+def answer(tmp_path):
+    def answer(surrogates=SURROGATES, ladder=LADDER, **prices):
+        (tmp_path / "s.csv").write_bytes(surrogates.encode())
+        (tmp_path / "l.csv").write_bytes(ladder.encode())
+        return compute(tmp_path / "s.csv", tmp_path / "l.csv", **prices)
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("row", "n_star", "bound", "phrase"),
+    [
+        ("0.5,0.1", 1000, None, "N* = 1,000, against coarse"),
+        ("0.5,0.05", 150, None, "N* = 150, against fine"),
+        ("6.2,0.1", math.inf, None, "inference costs 3.1× the matched rung, coarse"),
+        ("0.5,INF", math.inf, None, "error diverged: never"),
+        ("0.5,0.001", None, 150, "no rung is this accurate; if more accuracy costs more than fine (10.5 s), N* is at"),
+        ("11,0.001", None, math.inf, "gives no bound"),
+    ],
+)
+def test_cases_worked_by_hand(answer, row, n_star, bound, phrase):
+    (result,) = answer(SURROGATES.replace("0.5,0.1", row))
+    assert (result.n_star, result.n_star_high) == (n_star, bound)
+    assert phrase in as_text([result], None)
+
+
+def test_prices_compare_in_money_and_data_is_paid_at_the_solvers_price(answer):
+    assert answer(surrogate_price=3, solver_price=1)[0].n_star == 4500 / (2 - 1.5)
+    with_data = "model,budget_s,inference_s,nrmse_avg,data_percent\nnet,1500,0.5,0.1,20\n"
+    assert answer(with_data, surrogate_price=3, solver_price=1)[0].n_star == pytest.approx((300 + 3600) / 0.5)
+    with pytest.raises(InputError, match="both"):
+        answer(solver_price=1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffmodel,budget_s,inference_s,nrmse_avg\r\nnet,1500,0.5,0.1\r\n",
+        "model;budget_s;inference_s;nrmse_avg\nnet;1500;0,5;1,0E-01",
+        "My model, measured in May,,,\n\n Model , Budget S ,INFERENCE_S, nrmse avg \n,,,\nnet , 1.5e3, .5 ,0.1\n\n",
+        "nrmse_avg\tnotes\tinference_s\tbudget_s\tmodel\n0.1\tfast, cheap\t0.5\t1500\tnet\n",
+        ",model,budget_s,inference_s,nrmse_avg\n0,net,1500,0.5,0.1\n",
+    ],
+)
+def test_files_as_people_save_them_give_the_same_answer(answer, text):
+    assert answer(text) == answer()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("1500", "-1", r"s\.csv, row 2, column budget_s: should not be negative"),
+        ("0.5", "", "row 2, column inference_s: is empty"),
+        ("0.5", "inf", "should not be infinite"),
+        ("0.5", "5 ms", "should be a number, without units"),
+        ("0.1", "nan", "write inf for a run that diverged"),
+        ("1500", '"1,500"', "'1,500' is ambiguous"),
+        ("0.5", "0,5", "row 2: a cell has no column"),
+        ("nrmse_avg", "nrmse_avg,nrmse_wrost", "did you mean nrmse_worst"),
+        ("inference_s", "inference_ms", "did you mean inference_s"),
+        ("nrmse_avg", "error", "no column nrmse_avg"),
+        ("nrmse_avg", "nrmse_avg,model", "two columns called model"),
+        (SURROGATES, "model;budget_s;inference_s;nrmse_avg\nnet;1.500;0,5;0,1", "'1.500' is ambiguous"),
+        (SURROGATES, "", "no header row"),
+    ],
+)
+def test_a_bad_or_ambiguous_file_is_refused_with_its_cause(answer, old, new, message):
+    with pytest.raises(InputError, match=message):
+        answer(SURROGATES.replace(old, new))
+
+
+def test_a_ladder_from_a_run_gives_that_runs_n_star_and_an_ambiguous_join_is_refused(answer, tmp_path):
+    paper, tuned = {"fine": (0.01, 6.0)}, {"clever": (0.05, 0.5)}
+    races = [race([run(0.1, 0.4)], paper, tuned, problem="=pde"), race([], paper, problem="other")]
+    write_folder(tmp_path / "run", *races, race([], paper, problem="other", variant="hard"))
+    expected, ladder = write_report(tmp_path / "run").results, (tmp_path / "run/ladder.csv").read_text()
+    surrogates = "problem,model,budget_s,inference_s,nrmse_avg,nrmse_worst\n=pde,net,100,0.4,0.1,0.1\n"
+    got = [(a.ladder, a.case, a.rung, a.n_star) for a in answer(surrogates, ladder)]
+    assert got == list(expected[["ladder", "case", "rung", "n_star"]].itertuples(index=False, name=None))
+
+    for text, message in [
+        (SURROGATES, "several values of problem"),
+        (surrogates.replace("=pde", "other"), r"several values of variant \(hard, main\)"),
+        (surrogates.replace("=pde", "heat"), "has no rung for heat"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            answer(text, ladder)
+    with pytest.raises(InputError, match="row 5, column rung: row 2 has the same name"):
+        answer(ladder=LADDER + "fine,3,0.01\n")
+
+
+@pytest.mark.parametrize("name", ["<script>", "=1+1", "$x_1", "a_b & c", "[bold]x"])
+def test_names_stay_text(answer, name):
+    answers = answer(SURROGATES.replace("net", name))
+    assert name in as_text(answers, None)
+    assert next(csv.DictReader(as_csv(answers).splitlines()))["model"] == "'" * name.startswith("=") + name
+
+
+def test_the_command_imports_nothing_slow(answer, tmp_path):
+    answer()
+    out, err = python("-X", "importtime", "-m", "jaxbreak", "compute", "s.csv", "l.csv", "--csv", cwd=tmp_path)
+    assert out.splitlines()[1] == ",,net,1500.0,,avg,0.1,0.5,coarse,2.0,1000.0,,"
+    assert not {line.split()[-1] for line in err.splitlines()} & {"jax", "pandas", "matplotlib", "scipy"}
