@@ -43,9 +43,12 @@ class Convolution(eqx.Module):
         """A single matrix product, from the nodes and features of three elements to those of the middle one."""
         basis = elements.kernel_basis(v.shape[2], self.series.shape[1]).astype(v.dtype)
         kernel = jnp.einsum("ntsk,kio->nsito", basis, self.series[axis])
-        lines = v.swapaxes(2 + axis, 3)
-        reach = jnp.stack([jnp.roll(lines, -n, axis) for n in elements.NEIGHBOURS], axis=3)
-        return jnp.tensordot(reach, kernel, 3).swapaxes(2 + axis, 3)
+
+        # On a CPU, neighbours are joined much faster along one merged last axis than along a new one.
+        lines = jax.lax.collapse(v.swapaxes(2 + axis, 3), 3)
+        reach = jnp.concatenate([jnp.roll(lines, -n, axis) for n in elements.NEIGHBOURS], axis=-1)
+        mixed = reach @ rearrange(kernel, "n s i t o -> (n s i) (t o)")
+        return mixed.reshape(*v.shape[:-1], -1).swapaxes(2 + axis, 3)
 
 
 class Local(eqx.Module):
