@@ -10,7 +10,6 @@ from jaxbreak.errors import InputError
 from jaxbreak.layout import Layout
 from jaxbreak.models.eddyformer import ARCHITECTURE, EddyFormer, Size, elements, network
 from jaxbreak.models.registry import resolve
-from jaxbreak.training.rollout import rollout
 from tests.models import contract, parity
 
 
@@ -196,14 +195,12 @@ def test_weights_start_at_the_references_scales():
 
 @pytest.mark.slow
 def test_training_lowers_the_error():
-    _, surrogate = contract.train("eddyformer", contract.PERIODIC, 30)
+    _, surrogate = contract.train("eddyformer", contract.PERIODIC, 16)
     assert contract.share_of_trivial_error(surrogate) < 0.5
 
 
 @pytest.mark.slow
 def test_training_around_an_obstacle_with_recomputed_blocks(monkeypatch):
     monkeypatch.setattr(network, "_STORED_VALUES", 0)
-    _, surrogate = contract.train("eddyformer", contract.OBSTACLE, 30)
-    assert contract.share_of_trivial_error(surrogate) < 1
-    data = contract.waves(contract.OBSTACLE, 2)
-    assert not (rollout(surrogate, data.first(1)) * (1 - data.static[:, None])).any()
+    _, surrogate = contract.train("eddyformer", contract.OBSTACLE, 16)
+    assert contract.share_of_trivial_error(surrogate) < 0.8

@@ -86,17 +86,16 @@ class Attention(eqx.Module):
 
     def __call__(self, v: Field) -> Field:
         mesh, nodes, heads = v.shape[:2], v.shape[2], self.bias.shape[1]
-        pattern = "a e f p q (qkv h d) -> qkv p q (e f) h a d"
-        query, key, value = rearrange(jnp.stack(self.project(v)), pattern, qkv=3, h=heads)
-        angle = _angles(mesh, nodes, self.bias.shape[-1] // 2).astype(v.dtype)
+        y = rearrange(jnp.stack(self.project(v)), "a e f p q (qkv h d) -> qkv p q (e f) h a d", qkv=3, h=heads)
+        qk, value = jnp.split(y, [2])
 
-        def encode(y: Array, which: int) -> Array:
-            y = layers.standardise(y + self.bias[which], (0, 1, -1), 1e-6) * self.gain[which, :, :, None, None]
-            first, second = jnp.split(y, 2, axis=-1)
-            return jnp.concatenate(layers.rotate(first + 1, second, angle), axis=-1)
+        qk = layers.standardise(qk + self.bias[:, None, None, None], (1, 2, -1), epsilon=1e-6)
+        first, second = jnp.split(qk * self.gain[:, :, :, None, None], 2, axis=-1)
+        angle = _angles(mesh, nodes, first.shape[-1]).astype(v.dtype)
+        qk = jnp.concatenate(layers.rotate(first + 1, second, angle), axis=-1)
 
-        joined = (jax.lax.collapse(y, -2) for y in (encode(query, 0), encode(key, 1), value))
-        mixed = layers.attention(*joined, bias=_window(mesh, self.window).astype(v.dtype))
+        query, key, value = (jax.lax.collapse(part, -2) for part in (*qk, *value))
+        mixed = layers.attention(query, key, value, _window(mesh, self.window).astype(v.dtype))
         return rearrange(self.output(mixed), "p q (e f) c -> e f p q c", e=mesh[0])
 
 
