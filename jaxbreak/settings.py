@@ -115,5 +115,5 @@ def _typed(name: str, value: Any, parameter: inspect.Parameter | None) -> Any:
 def _refuse_stray_boolean(key: str, value: Any, annotation: Any) -> None:
     """Pydantic would read `true` as the number 1."""
     items = value if isinstance(value, list | tuple) else [value]
-    if annotation is not bool and any(isinstance(item, bool) for item in items):
+    if annotation not in (bool, bool | None) and any(isinstance(item, bool) for item in items):
         raise InputError(f"{key}: does not take true or false")

@@ -6,7 +6,7 @@ Solvers and models both come through here, so they get the same search and the s
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -16,6 +16,8 @@ from numpy.typing import ArrayLike
 
 from jaxbreak import clock, devices
 from jaxbreak.records import Timing
+
+T = TypeVar("T")
 
 # Values per device in a micro-batch: where the search starts, and where it must stop. A CPU core is fastest while
 # its work fits in the cache; an accelerator needs enough to fill it.
@@ -52,9 +54,13 @@ def apply(function: Callable[[Array], Array], inputs: np.ndarray, values: int | 
 
     `values` is the size of the state that one sample works on, where that is not the size of its input.
     """
-    batches = _batches(inputs, micro_batch(values or inputs[0].size))
-    run = _compiled(function, batches[0])
-    return np.concatenate([run(batch) for batch in batches])[: len(inputs)]
+
+    def outputs(size: int) -> np.ndarray:
+        batches = _batches(inputs, size)
+        run = _compiled(function, batches[0])
+        return np.concatenate([run(batch) for batch in batches])[: len(inputs)]
+
+    return _fitting(outputs, micro_batch(values or inputs[0].size))[1]
 
 
 def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None) -> Timing:
@@ -86,13 +92,14 @@ def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | N
 
 def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
     """Climb from `start` to the batch size of least cost: upwards while that pays, or else downwards."""
-    best, least = start, cost_at(start)
+    best, least = _fitting(cost_at, start)
+    start = best
     for factor in (_STRIDE, 1 / _STRIDE):
         while (size := math.ceil(best * factor)) != best and size <= largest:
             try:
                 seconds = cost_at(size)
             except jax.errors.JaxRuntimeError as error:
-                if "RESOURCE_EXHAUSTED" not in str(error):
+                if not _out_of_memory(error):
                     raise
                 break
             if seconds > _WORTHWHILE * least:
@@ -101,6 +108,20 @@ def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
         if best != start:
             break
     return best
+
+
+def _fitting(attempt: Callable[[int], T], size: int) -> tuple[int, T]:
+    """The first batch size, from `size` down, that fits in memory, and its result."""
+    try:
+        return size, attempt(size)
+    except jax.errors.JaxRuntimeError as error:
+        if size == 1 or not _out_of_memory(error):
+            raise
+    return _fitting(attempt, math.ceil(size / _STRIDE))
+
+
+def _out_of_memory(error: Exception) -> bool:
+    return "RESOURCE_EXHAUSTED" in str(error)
 
 
 def _limits() -> tuple[int, int]:

@@ -40,12 +40,22 @@ def test_any_number_of_inputs_comes_back_in_order(count):
     np.testing.assert_array_equal(throughput.apply(jnp.negative, inputs, values=2**12), -inputs)
 
 
+def test_a_batch_that_does_not_fit_in_memory_shrinks():
+    def cost_at(size):
+        if size > 20:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: out of memory")
+        return 1 / size
+
+    assert throughput.fastest(cost_at, 256, 4096) == 16
+
+
 SCRIPT = """
 import sys
 import jax, numpy as np
 devices, values, count, out = *map(int, sys.argv[1:4]), sys.argv[4]
 jax.config.update("jax_num_cpu_devices", devices)
 from jaxbreak import metric, throughput
+from jaxbreak.layout import Trajectories
 from jaxbreak.models import registry as models
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
@@ -59,9 +69,9 @@ coarse = problem.solve(problem.paper_rungs()[0], starts)[:5]
 
 blueprint = models.resolve("ffno", "smoke", problem.layout, {}, {"batch_size": 6, "noise": 0.1})
 surrogate = blueprint.build(0)
-advance, start, _ = trainer._prepare(surrogate, blueprint.recipe, true, seed=0, given_frames=1)
+advance, start, _ = trainer._prepare(surrogate, blueprint.recipe, Trajectories.of(true), seed=0, given_frames=1)
 params = jax.device_get(advance(start, np.full(3, 0.1)).params)
-predicted = rollout.rollout(trainer.dataclasses.replace(surrogate, params=params), true[:, :1], 4)
+predicted = rollout.rollout(trainer.dataclasses.replace(surrogate, params=params), Trajectories.of(true[:, :1]))
 np.savez(out, true=true, rung=metric.nrmse(coarse, true), surrogate=metric.nrmse(predicted, true))
 """
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from jaxbreak.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|\+?(inf|infinity|∞)", re.IGNORECASE | re.ASCII)
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1.234 and 1,234 are each about 1 to some and 1234 to others
 
 
@@ -83,6 +84,8 @@ def read(path: Path, required: Collection[str], optional: Collection[str], numer
     names = _checked(path, [_column(cell) for cell in header], required, optional)
     if not body:
         raise InputError(f"{path} has no rows under its header")
+    if _SUMMARY.fullmatch(label := next(filter(None, body[-1][1]))):
+        raise InputError(f"{path}, row {body[-1][0]}: {label!r} looks like a summary of the rows above; remove it")
     rows = []
     for line, cells in body:
         if any(cell for i, cell in enumerate(cells) if i >= len(names) or (i and not names[i])):

@@ -1,4 +1,4 @@
-"""The denoising pre-training operator transformer, by the authors of github.com/HaoZhongkai/DPOT, in 2D."""
+"""The denoising pre-training operator transformer (Hao et al., arXiv:2403.03542), in 2D."""
 
 import math
 from functools import partial
@@ -120,10 +120,7 @@ class Block(eqx.Module):
         z = jnp.fft.rfft2(n, axes=(0, 1), norm="ortho").reshape(rows, columns // 2 + 1, len(first.weight), -1)
         real, imaginary = jnp.split(second(gelu(first(jnp.concatenate([z.real, z.imag], -1)))), 2, -1)
         z = jnp.fft.ifft(jax.lax.complex(real, imaginary).reshape(*z.shape[:2], -1), axis=0, norm="ortho")
-
-        # A real signal has no imaginary part in its first and Nyquist modes; not every backend's irfft ignores one.
-        has_sine = 2 * np.arange(z.shape[1])[:, None] % columns != 0
-        return n + jnp.fft.irfft(jnp.where(has_sine, z, z.real), columns, axis=1, norm="ortho")
+        return n + layers.irfft(z, columns, axis=1, norm="ortho")
 
 
 class ComplexLinear(eqx.Module):

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Layout, Scale
 from jaxbreak.models.architecture import Architecture, require_positive
-from jaxbreak.models.layers import MLP, Linear
+from jaxbreak.models.layers import MLP, Linear, irfft
 from jaxbreak.models.recipe import Recipe, by_benchmark
 
 _HEAD_WIDTH = 128
@@ -92,10 +92,7 @@ def by_fft(h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]) 
     """Multiply the lowest modes along the first axis by complex matrices, and drop the other modes."""
     spectrum = jnp.fft.rfft(h, axis=0)[: len(weights)]
     mixed = jnp.einsum("k...i,kio->k...o", spectrum, weights[:, 0] + 1j * weights[:, 1])
-
-    # A real signal has no imaginary part in its first and Nyquist modes; not every backend's irfft ignores one.
-    has_sine = (2 * np.arange(len(weights)) % len(h) != 0).reshape(-1, *[1] * (h.ndim - 1))
-    return jnp.fft.irfft(jnp.where(has_sine, mixed, mixed.real), len(h), axis=0)
+    return irfft(mixed, len(h), axis=0)
 
 
 def by_matrices(h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]) -> Float[Array, "n ... out"]:

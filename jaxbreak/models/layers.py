@@ -28,8 +28,14 @@ def zeros(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
 
 
 def gelu(x: Array) -> Array:
-    """The exact form. JAX's default is the tanh approximation."""
-    return jax.nn.gelu(x, approximate=False)
+    """The exact form. JAX's default is the tanh approximation, and its own exact form, by erfc, is slower."""
+    return x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
+
+
+def irfft(spectrum: Array, points: int, axis: int, norm: str | None = None) -> Array:
+    """A real signal has no imaginary part in its first and Nyquist modes; not every backend's irfft ignores one."""
+    has_sine = (2 * np.arange(spectrum.shape[axis]) % points != 0).reshape(-1, *[1] * (spectrum.ndim - axis - 1))
+    return jnp.fft.irfft(jnp.where(has_sine, spectrum, spectrum.real), points, axis, norm)
 
 
 class Linear(eqx.Module):

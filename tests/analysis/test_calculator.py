@@ -76,6 +76,7 @@ def test_files_as_people_save_them_give_the_same_answer(answer, text):
         ("nrmse_avg", "error", "no column nrmse_avg"),
         ("nrmse_avg", "nrmse_avg,model", "two columns called model"),
         (SURROGATES, "model;budget_s;inference_s;nrmse_avg\nnet;1.500;0,5;0,1", "'1.500' is ambiguous"),
+        ("0.1\n", "0.1\nTotal,1500,0.5,0.1", "row 3: 'Total' looks like a summary"),
         (SURROGATES, "", "no header row"),
     ],
 )

@@ -1,7 +1,4 @@
-"""EddyFormer, a two-stream transformer on spectral elements, in 2D.
-
-The architecture is by the authors of github.com/ASK-Berkeley/EddyFormer.
-"""
+"""EddyFormer (Du and Krishnapriyan, arXiv:2510.24173), a two-stream transformer on spectral elements, in 2D."""
 
 from jaxbreak.models.architecture import Architecture
 from jaxbreak.models.eddyformer.network import EddyFormer, Size
