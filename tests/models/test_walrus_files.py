@@ -120,8 +120,8 @@ def test_known_fields_keep_their_effect_under_a_shorter_table(weights, tmp_path)
     assert (account.checkpoint, account.replaced) == (str(path), ())
     assert set(account.loaded) == weights.keys() - set(parity.load("walrus-periodic")[0]["dead"])
 
-    x = np.random.default_rng(0).standard_normal((2, 4, 16, 16), np.float32)
-    call = jit_once(lambda net: net(x, ["velocity_x", "velocity_y", "pressure", "mask"], ["wall", "open"]))
+    x = np.random.default_rng(0).standard_normal((1, 4, 8, 8), np.float32)
+    call = jit_once(lambda net: net(x, model.walrus.fields, ["wall", "open"], key=jax.random.key(0)))
     with jax.default_matmul_precision("highest"):
         assert parity.distance(call(model.walrus), call(Walrus.from_pretrained(path))) < 1e-5
 

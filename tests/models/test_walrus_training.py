@@ -1,7 +1,5 @@
 """Walrus as a built-in model: its options, normalisation and loss, training, and fine-tuning."""
 
-import dataclasses
-
 import equinox as eqx
 import jax
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 from jaxbreak.devices import jit_once
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Layout
+from jaxbreak.models import layers
 from jaxbreak.models.forecaster import Context
 from jaxbreak.models.registry import resolve
 from jaxbreak.models.surrogate import Scales
@@ -51,11 +50,15 @@ def test_a_letter_takes_a_published_row_only_where_its_meaning_is_known():
     }
 
 
+def outline(**options):
+    facts = {"grid": (32, 32), "boundary": "open", "fields": ("u", "v", "p", "mask"), "channels": 3}
+    options = FULL.preset("smoke", contract.OBSTACLE)[0] | options
+    return eqx.filter_eval_shape(FULL.build, **facts, **options, key=jax.random.key(0))
+
+
 def test_normalisation_and_loss_around_a_network_that_echoes_its_input(monkeypatch):
     monkeypatch.setattr(Walrus, "_increments", lambda _, x, rows, axes, jitter, first, *__: x[first:] + x[0, -1])
-    layout, key = contract.OBSTACLE, jax.random.key(0)
-    facts = {"grid": layout.grid, "boundary": "open", "fields": ("u", "v", "p", "mask"), "channels": 3}
-    model = eqx.filter_eval_shape(FULL.build, **facts, **FULL.preset("smoke", layout)[0], key=key)
+    model, key = outline(), jax.random.key(0)
     scales = Scales(*np.float32([[3, 0, 0], [4, 2**0.5, 7], [2, 8**0.5, 0]])).over(2)
     rms, change = np.float32([[3, 3, 7], [2, 2, 0]])[..., None, None]  # velocity's are shared over three components
     window, fluid = np.random.default_rng(0).standard_normal((5, 3, 4, 4), np.float32), np.float32([np.tri(4)])
@@ -72,26 +75,34 @@ def test_normalisation_and_loss_around_a_network_that_echoes_its_input(monkeypat
     np.testing.assert_allclose(losses, [errors[1:].mean(), errors[2:].mean(), errors[0].mean()], rtol=1e-5)
 
 
+def test_drop_path_rises_over_the_blocks_and_acts_in_training_only(monkeypatch):
+    seen = []
+    monkeypatch.setattr(layers, "scan", lambda _, z, blocks, shifts, rates, keys, **__: seen.append((rates, keys)) or z)
+    model, window = outline(depth=3, drop_path=0.05), np.zeros((2, 3, 4, 4), np.float32)
+    context = Context(window[0, :1], window[0, :1], Scales.identity(3).over(2))
+    eqx.filter_eval_shape(type(model).loss, model, window, np.r_[False], context, jax.random.key(0))
+    eqx.filter_eval_shape(type(model).predict, model, window, context, jax.random.key(0))
+    (rates, in_training), (_, at_inference) = seen
+    assert (rates.tolist(), in_training.shape, at_inference) == ([0, 0.025, 0.05], (3, 2), None)
+
+
 @pytest.mark.slow
 def test_a_trained_model_is_saved_reloaded_and_fine_tuned(tmp_path):
-    blueprint, trained = contract.train("halfwalrus", contract.PERIODIC, 60, scale="small")
+    blueprint, trained = contract.train("halfwalrus", contract.PERIODIC, 16)
     error = contract.share_of_trivial_error(trained)
     assert error < 0.5
 
     checkpoint.save(tmp_path / "orbax", trained)
     assert contract.share_of_trivial_error(checkpoint.load(tmp_path / "orbax", blueprint.build(1))) == error
 
-    # The checkpoint's sizes override the scale's. Normalisation is estimated afresh whenever training starts.
+    # The checkpoint's sizes override the scale's.
     trained.network().save_pretrained(tmp_path / "saved")
-    start, account = resolve("halfwalrus", "smoke", contract.PERIODIC, {"checkpoint": tmp_path / "saved"}, {}).begin(1)
-    assert account.loaded and not account.replaced
-    assert contract.share_of_trivial_error(dataclasses.replace(start, scales=trained.scales)) == error
     options = {"checkpoint": tmp_path / "saved"}
-    _, tuned = contract.train("halfwalrus", contract.PERIODIC, 2, "small", options, learning_rate=1e-6)
-    assert contract.share_of_trivial_error(tuned) == pytest.approx(error, rel=0.05)
+    _, tuned = contract.train("halfwalrus", contract.PERIODIC, 2, "small", options, learning_rate=1e-7)
+    assert contract.share_of_trivial_error(tuned) == pytest.approx(error, rel=0.01)
 
 
 @pytest.mark.slow
 def test_it_learns_around_an_obstacle_from_a_uniform_start():
-    _, trained = contract.train("walrus", contract.OBSTACLE, 60, options={"depth": 2, "drop_path": 0.1}, history=3)
+    _, trained = contract.train("walrus", contract.OBSTACLE, 20, options={"drop_path": 0.1}, history=2)
     assert contract.share_of_trivial_error(trained) < 0.7

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbreak.layout import Boundary
 
@@ -68,13 +68,13 @@ Axes: TypeAlias = tuple[Axis, ...]
 class Jitter(NamedTuple):
     """How far the points are rolled before the encoder, and how far the tokens stand rolled in each block."""
 
-    points: Int[ArrayLike, " axis"]
-    tokens: Int[ArrayLike, "block axis"]
+    points: Int[Array, " axis"]
+    tokens: Int[Array, "block axis"]
 
     @classmethod
     def draw(cls, axes: Axes, depth: int, key: PRNGKeyArray | None) -> "Jitter":
         if key is None:
-            return cls(np.zeros(len(axes), int), np.zeros((depth, len(axes)), int))
+            return cls(jnp.zeros(len(axes), int), jnp.zeros((depth, len(axes)), int))
         largest = np.array([axis.largest_shift for axis in axes])
         counts = np.array([math.ceil(axis.points / axis.patch) if axis.periodic else 1 for axis in axes])
         low, high = np.stack([-largest, *[0 * counts] * depth]), np.stack([largest + 1, *[counts] * depth])

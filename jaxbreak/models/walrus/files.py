@@ -37,7 +37,7 @@ def load(kind: type["Walrus"], checkpoint: str | os.PathLike[str]) -> "Walrus":
 
         # An array is held twice while it moves to the device, so the largest go first.
         arrays = {entry.names: _read(tensors, entry) for entry in sorted(entries, key=lambda e: -e.array.size)}
-    return jax.tree.structure(network).unflatten(arrays[entry.names] for entry in entries)
+    return jax.tree.unflatten(jax.tree.structure(network), [arrays[entry.names] for entry in entries])
 
 
 def save(network: "Walrus", path: str | os.PathLike[str]) -> None:

@@ -41,7 +41,8 @@ class WalrusForecaster(Forecaster):
     ) -> Float[Array, ""]:
         """100 times the mean absolute error of every position's increment. The first counts only if it is alone."""
         first, change = min(1, len(padded) - 1), self._shared(context.scales.change)
-        predicted = self._increments(window[:-1], context, first, *jax.random.split(key))
+        keys = jax.random.split(key) if self.drop_path else [key]
+        predicted = self._increments(window[:-1], context, first, *keys)
         true = jnp.diff(window[first:], axis=0) / jnp.where(change > 0, change, 1)
         return 100 * jnp.abs((predicted - true) * context.fluid).mean((1, 2, 3)).mean(where=~padded[first:])
 
@@ -59,8 +60,8 @@ class WalrusForecaster(Forecaster):
             static = jnp.asarray(static).at[self.mask].set(1 - context.fluid[0])
         x = jnp.concatenate([history / rms, jnp.broadcast_to(static, (frames, *static.shape))], axis=1)
         axes = walrus._axes(tuple(grid), self.boundary, jittered=True)
-        jitter, rate = Jitter.draw(axes, walrus._size["depth"], key), 0 if drop_key is None else self.drop_path
-        return walrus._increments(x, walrus._rows(walrus.fields), axes, jitter, first, rate, drop_key)[:, :channels]
+        rows, jitter = walrus._rows(walrus.fields), Jitter.draw(axes, walrus._size["depth"], key)
+        return walrus._increments(x, rows, axes, jitter, first, self.drop_path, drop_key)[:, :channels]
 
     def _shared(self, rms: Float[Array, "channel 1 1"]) -> Float[Array, "channel 1 1"]:
         """The components of velocity share the RMS over all three, of which a 2D flow's last is zero."""

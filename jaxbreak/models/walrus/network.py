@@ -98,9 +98,9 @@ class Walrus(eqx.Module):
         drop_path: float = 0.0,
         key: PRNGKeyArray | None = None,
     ) -> Array:
-        """Those of the frames from `first` on. The rate of drop path rises from 0 in the first block."""
+        """Those of the frames from `first` on. With a key, drop path acts; its rate rises from 0 with depth."""
         depth, large = self._size["depth"], self._size["width"] >= _REMATERIALISED_WIDTH
-        rates, keys = np.linspace(0, drop_path, depth), jax.random.split(key, (depth, 2)) if drop_path else None
+        rates, keys = np.linspace(0, drop_path, depth), None if key is None else jax.random.split(key, (depth, 2))
         z = self.encoder(pad(jnp.moveaxis(x, 1, -1), axes, jitter.points), rows, axes)
         z = layers.scan(Block.__call__, z, self.blocks, jitter.tokens, rates, keys, rematerialise=large)
         return jnp.moveaxis(crop(self.decoder(z[first:], rows, axes), axes, jitter.points), -1, 1)
