@@ -103,9 +103,9 @@ def _open(checkpoint: str | os.PathLike[str]) -> Iterator[tuple[published.Tensor
 
 def _state_dict(path: Path) -> dict[str, Any]:
     try:
-        import torch  # type: ignore[import-not-found, unused-ignore]
+        import torch
     except ImportError:
-        remedy = "install it with `pip install 'jaxbreak[torch]'`, or give a .safetensors file"
+        remedy = 'run `pip install ".[torch]"` in the jaxbreak checkout, or give a .safetensors file'
         raise InputError(f"{path}: reading a .pt file needs PyTorch; {remedy}") from None
     with blame(f"{path}: reading it as PyTorch's weights"):
         state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
