@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import jaxbreak
+from jaxbreak.experiments import robustness
 from jaxbreak.study import spec
 
 ROOT = Path(__file__).parents[1]
@@ -105,6 +106,29 @@ def test_the_main_job_runs_from_a_wheel_outside_the_checkout_and_a_rerun_reuses_
 def test_the_other_experiments_run(tmp_path, name, problems):
     python("-m", f"jaxbreak.experiments.{name}", "--scale", "smoke", "--out", tmp_path)
     assert pd.read_csv(tmp_path / "results.csv").variant.nunique() == problems
+
+
+@pytest.mark.slow
+def test_the_model_comparison_selects_and_says_what_it_left_out(tmp_path):
+    command = "-m", "jaxbreak.experiments.model_comparison", "--scale", "smoke", "--out", tmp_path
+    assert "did you mean 'dpot'" in python(*command, "--model", "DPOT", status=2)[1]
+    assert "Left out: navier_stokes, gray_scott, breakflow, ffno, " in python(*command, "--model", "dpot")[0]
+    assert set(pd.read_csv(tmp_path / "results.csv").model) == {"dpot"}
+
+
+@pytest.mark.slow
+def test_the_throughput_experiment_counts_every_trip_of_a_rollout(tmp_path):
+    python("-m", "jaxbreak.experiments.throughput", "--scale", "smoke", "--out", tmp_path)
+    training, inference, solver = pd.read_csv(tmp_path / "throughput.csv").flop
+    # A step is about three passes over a batch of 4, and a trajectory one pass for each of 4 frames.
+    assert 2 < training / inference < 4
+    # 8 steps of 2 stages, each with 5 real transforms of 32² points.
+    assert 1 < solver / (8 * 2 * 5 * 2.5 * 1024 * 10) < 2.5
+
+
+@pytest.mark.slow
+def test_the_robustness_experiment_plans():
+    assert "Total budget: 192,000 s" in jaxbreak.dry_run(robustness.study("paper"))
 
 
 @pytest.mark.slow

@@ -84,7 +84,7 @@ def test_a_hub_id_is_downloaded(weights, tmp_path, monkeypatch):
 def test_a_pt_file_without_pytorch_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     (tmp_path / "walrus.pt").touch()
-    with pytest.raises(InputError, match=r"jaxbreak\[torch\]"):
+    with pytest.raises(InputError, match=r"pip install .*\[torch\]"):
         Walrus.from_pretrained(tmp_path)
 
 

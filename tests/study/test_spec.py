@@ -71,3 +71,12 @@ def test_a_dry_run_totals_the_budget(tmp_path):
     text = "larger_budgets = 10\nseeds = [0, 1]\n" + model("sweep = { width = [4, 8], batch_size = [2, 4] }")
     (path := tmp_path / "study.toml").write_text(text)
     assert "Total budget: 92 s (92 s) in 50 training runs" in jaxbreak.dry_run(path)
+
+
+def test_a_problem_may_have_budgets_of_its_own():
+    problems = ["ks_1d", {"name": "ks_2d", "budgets": 50, "larger_budgets": [], "data_shares": 0.5}]
+    study = {"problems": problems, "models": "ffno", "budgets": [1, 2], "larger_budgets": [4], "scale": "smoke"}
+    assert f"Total budget: {3 * (1 + 2) + 4 + 50} s" in jaxbreak.dry_run(jaxbreak.Study(**study))
+    del problems[1]["larger_budgets"]
+    with pytest.raises(jaxbreak.InputError, match=r"problems\[1\]: larger_budgets: .*two swept"):
+        jaxbreak.Study(**study)
