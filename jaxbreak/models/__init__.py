@@ -6,6 +6,7 @@ from jaxbreak.lazy import exports
 
 if TYPE_CHECKING:
     from jaxbreak.models.ffno import FFNO
+    from jaxbreak.models.poseidon import Poseidon
 
-__all__ = ["FFNO"]
-__getattr__ = exports(__name__, {"FFNO": ".ffno"})
+__all__ = ["FFNO", "Poseidon"]
+__getattr__ = exports(__name__, {"FFNO": ".ffno", "Poseidon": ".poseidon"})

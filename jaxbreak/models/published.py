@@ -15,12 +15,14 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from jaxbreak.errors import InputError
+from jaxbreak.files import write_atomically
 
 #: A path, or else a hub id.
 Checkpoint: TypeAlias = Annotated[
     str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v), Field(min_length=1)
 ]
 _HUB_ID = r"\w[\w.-]*/\w[\w.-]*"
+_WEIGHT_FILES = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
 def locate(checkpoint: str | os.PathLike[str], *names: str) -> Path:
@@ -33,23 +35,25 @@ def locate(checkpoint: str | os.PathLike[str], *names: str) -> Path:
             if (path / name).is_file():
                 return path / name
         raise InputError(f"the checkpoint {path} has no {' or '.join(names)}")
-    if path.suffix in (".pt", ".safetensors") or not re.fullmatch(_HUB_ID, str(checkpoint)):
+    if not isinstance(checkpoint, str) or path.suffix in _WEIGHT_FILES or not re.fullmatch(_HUB_ID, checkpoint):
         raise InputError(f"the checkpoint {path} does not exist")
-    return _download(str(checkpoint), names)
+    return _download(checkpoint, names)
 
 
 def _download(repository: str, names: tuple[str, ...]) -> Path:
     import huggingface_hub
 
+    causes = []
     for name in names:
         try:
             return Path(huggingface_hub.hf_hub_download(repository, name))
         except Exception as error:  # the hub's, the HTTP client's or the disk's
-            cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0]}"
+            causes.append(": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]]))
     raise InputError(
         f"{repository} is not a folder here, and its {' or '.join(names)} cannot be downloaded from the Hugging Face "
-        f"hub ({cause}). Fetch it where the hub can be reached, with `hf download {repository} --local-dir DIR`, and "
-        "give that folder as the checkpoint; or set `pretrained = false` to train from random weights"
+        f"hub ({'; '.join(dict.fromkeys(causes))}). Fetch it where the hub can be reached, with "
+        f"`hf download {repository} --local-dir DIR`, and give that folder as the checkpoint. To train from random "
+        "weights instead, name no checkpoint and set the option `pretrained = false`"
     )
 
 
@@ -97,6 +101,14 @@ def safetensors(path: Path) -> Iterator[Tensors]:
         yield Tensors(path, shapes, file.get_tensor)
 
 
+def save_safetensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
+    """Marked as PyTorch's, which Hugging Face's loaders insist on."""
+    from safetensors.numpy import save
+
+    contiguous = {name: np.require(tensor, requirements="C") for name, tensor in tensors.items()}
+    write_atomically(path, save(contiguous, metadata={"format": "pt"}))
+
+
 def _cut_tensor(path: Path) -> str | None:
     """The library says only that a truncated file is incomplete; its header says where."""
     try:
@@ -106,7 +118,7 @@ def _cut_tensor(path: Path) -> str | None:
         held = path.stat().st_size - 8 - length
         ends = [(entry["data_offsets"][1], name) for name, entry in header.items() if name != "__metadata__"]
         return f"the file is truncated, from the tensor {min(cut for cut in ends if cut[0] > held)[1]} on"
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
 
 

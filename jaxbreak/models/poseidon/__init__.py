@@ -1,0 +1,9 @@
+"""Poseidon, the foundation model of the CAMLab at ETH Zürich, and its architecture, the scalable operator transformer.
+
+The published weights are licensed CC BY-NC 4.0, so they are downloaded on request and never bundled.
+"""
+
+from jaxbreak.models.poseidon.network import Poseidon
+from jaxbreak.models.poseidon.presets import BASE, LARGE, TINY
+
+__all__ = ["BASE", "LARGE", "TINY", "Poseidon"]
