@@ -6,7 +6,6 @@ from pathlib import Path
 import equinox as eqx
 import huggingface_hub
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from einops import rearrange
@@ -54,45 +53,56 @@ def net(tmp_path_factory, small):
 
 
 @jit_once
-def predict(net, x, time):
-    return jax.vmap(net)(x, time)
+def call(net, x, time):
+    return net(x, time)
 
 
-@jit_once
-def stages(net, x, time):
-    embedded = net.embedding(resample(x, (net.config.resolution,) * 2), time)
-    encoded = net._encode(embedded, time)
-    return embedded, encoded[0], encoded[-1]
+def predict(net, io):
+    return np.stack([call(net, x, np.asarray(time)) for x, time in zip(io["input"], io["time"], strict=True)])
+
+
+@pytest.fixture
+def stages(monkeypatch):
+    """Collects the embedded tokens and each encoder stage's output, for every call that is traced meanwhile."""
+    seen, encode = [], Poseidon._encode
+
+    def spy(self, x, time):
+        encoded = encode(self, x, time)
+        jax.debug.callback(lambda *arrays: seen.append(jax.device_get(arrays)), x, *encoded)
+        return encoded
+
+    monkeypatch.setattr(Poseidon, "_encode", spy)
+    return seen
 
 
 def assert_close(case, io, **ours):
     distances = {name: parity.distance(array, io[name]) for name, array in ours.items()}
-    print(distances)
     assert max(distances.values()) < case["tolerance"], distances
 
 
-def test_parity_of_a_small_network(net, small):
+def test_parity_of_a_small_network(net, small, stages):
     case, _, io = small
     assert parity.count(net) == case["n_parameters"]
-    embedded, first, last = stages(net, io["input"][0], jnp.asarray(io["time"][0]))
-    output = predict(net, io["input"], io["time"])
+    output = predict(net, io)
+    embedded, first, *_, last = stages[0]
     assert_close(case, io, embedded=embedded, encoder_stage0=first, encoder_last=last, output=output)
 
 
 @pytest.mark.slow
 def test_parity_on_a_finer_grid(net, small):
     case, _, io = small
-    assert_close(case, io, output_large=net(io["input_large"][0], float(io["time"][0])))
+    assert_close(case, io, output_large=call(net, io["input_large"][0], float(io["time"][0])))
 
 
 @pytest.mark.slow
-def test_parity_of_poseidon_t(tmp_path):
+def test_parity_of_poseidon_t(tmp_path, stages):
     case, weights, io = parity.load("poseidon-t")
     net = Poseidon.from_pretrained(publish(tmp_path, weights, hub_config("poseidon-t")))
     assert parity.count(net) == case["n_parameters"] == 20_774_444
-    embedded, first, last = stages(net, io["input"][0], jnp.asarray(io["time"][0]))
+    output = predict(net, io)
+    embedded, first, *_, last = stages[0]
     thinned = {"embedded": embedded[::8, ::8], "encoder_stage0": first[::8, ::8], "encoder_last": last[..., ::4]}
-    assert_close(case, io, **thinned, output=predict(net, io["input"], io["time"]))
+    assert_close(case, io, **thinned, output=output)
 
 
 class PlainAttention(eqx.Module):
@@ -123,7 +133,7 @@ def test_parity_with_plain_attention_swapped_in(net, small):
     swapped += [plain(f"decoder.layers.{3 - i}", i) for i in range(4)]
     net = eqx.tree_at(lambda net: [blocks.attention for blocks in net.encoder + net.decoder], net, swapped)
     assert parity.count(net) == variant["n_parameters"]
-    assert_close(case, io, output_plain_attention=predict(net, io["input"], io["time"]))
+    assert_close(case, io, output_plain_attention=predict(net, io))
 
 
 def test_learn_residual_adds_the_first_input_channels(tmp_path, small):
@@ -133,8 +143,8 @@ def test_learn_residual_adds_the_first_input_channels(tmp_path, small):
     weights |= {name.replace("encoder", "decoder"): tensor.copy() for name, tensor in weights.items()}
     weights["patch_recovery.mixup.weight"] = np.zeros((2, 2, 5, 5), np.float32)
     net = Poseidon.from_pretrained(publish(tmp_path, weights, hub_config("poseidon-small") | levels))
-    x = small[2]["input"][:1, :, :8, :8]
-    np.testing.assert_array_equal(predict(net, x, np.ones(1)), x[:, :2])
+    x = small[2]["input"][0, :, :8, :8]
+    np.testing.assert_array_equal(net(x, 0.5), x[:2])
 
 
 @pytest.mark.parametrize(("old", "new"), [((9, 14), (16, 16)), ((16, 16), (9, 14))])
