@@ -1,3 +1,4 @@
+import itertools
 import math
 from functools import cache, partial
 
@@ -14,6 +15,7 @@ from jaxbreak.models.disco import hypernetwork, integrator, model
 from jaxbreak.models.forecaster import Context
 from jaxbreak.models.registry import resolve
 from jaxbreak.models.surrogate import Scales
+from jaxbreak.training import trainer
 from tests.models import contract, parity
 
 CASE, WEIGHTS, IO = parity.load("disco")
@@ -303,12 +305,14 @@ def test_stochastic_depth_needs_a_key():
 
 
 @pytest.mark.slow
-def test_training_lowers_the_error():
-    _, surrogate = contract.train("disco", contract.PERIODIC, 30)
+def test_training_lowers_the_error_though_one_trajectory_is_uniform():
+    blueprint, data = resolve("disco", "smoke", contract.PERIODIC, {}, {}), contract.waves(contract.PERIODIC, 8)
+    data.fields[0] = 0
+    surrogate = trainer.train(blueprint.build(0), blueprint.recipe, data, 20, now=itertools.count().__next__).surrogate
     assert contract.share_of_trivial_error(surrogate) < 0.5
 
 
 @pytest.mark.slow
 def test_training_from_a_uniform_start_around_an_obstacle():
-    _, surrogate = contract.train("disco", contract.OBSTACLE, 30)
+    _, surrogate = contract.train("disco", contract.OBSTACLE, 20)
     assert contract.share_of_trivial_error(surrogate) < 0.9

@@ -17,7 +17,7 @@ from jaxbreak.models.recipe import Recipe, by_benchmark
 _OPTIONS = ("width", "depth", "heads", "patch", "generator_width", "operator_width", "levels", "steps", "drop_path")
 _SIZES = {
     "smoke": (48, 1, 2, 16, 8, 4, 1, 1, 0.0),
-    "small": (48, 2, 2, 16, 16, 8, 2, 1, 0.0),
+    "small": (48, 1, 2, 16, 16, 8, 2, 1, 0.0),
     "paper": (384, 12, 6, 16, 384, 8, 4, 32, 0.1),
 }
 
@@ -76,7 +76,7 @@ def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
             weight_decay=1e-4,
             no_decay=("bias", "gain", "gamma"),
         )
-    return size, Recipe.for_layout(layout).replace(history=2)
+    return size, Recipe.for_layout(layout).replace(history=2, learning_rate=1e-2)
 
 
 ARCHITECTURE = Architecture(build, preset)
