@@ -1,4 +1,3 @@
-import itertools
 import math
 from functools import cache, partial
 
@@ -15,7 +14,6 @@ from jaxbreak.models.disco import hypernetwork, integrator, model
 from jaxbreak.models.forecaster import Context
 from jaxbreak.models.registry import resolve
 from jaxbreak.models.surrogate import Scales
-from jaxbreak.training import trainer
 from tests.models import contract, parity
 
 CASE, WEIGHTS, IO = parity.load("disco")
@@ -273,7 +271,9 @@ def test_the_loss_is_relative_to_each_channels_variance_and_ignores_obstacles(mo
     window = np.random.default_rng(0).standard_normal((3, 2, 8, 8), np.float32) * np.float32([1, 50])[:, None, None]
     fluid = (np.arange(8) > 1).astype(np.float32)
     monkeypatch.setattr(model.DISCO, "__call__", lambda self, history, *_: history[-1] + 1e3 * (1 - fluid))
-    loss = on_each(lambda network, x: network.loss(x, None, context(2, fluid), None), reference(), window[None])[0]
+    windows = np.stack([window, np.ones_like(window)])
+    loss, uniform = on_each(lambda network, x: network.loss(x, None, context(2, fluid), None), reference(), windows)
+    assert uniform == 0
     predicted, target = normalised(window[:2], (0, 2, 3))[-1], window[2] - window[:2].mean((0, 2, 3))[:, None, None]
     target /= window[:2].std((0, 2, 3), ddof=1)[:, None, None]
     variance = (target * fluid).var((1, 2), ddof=1, keepdims=True)
@@ -305,10 +305,8 @@ def test_stochastic_depth_needs_a_key():
 
 
 @pytest.mark.slow
-def test_training_lowers_the_error_though_one_trajectory_is_uniform():
-    blueprint, data = resolve("disco", "smoke", contract.PERIODIC, {}, {}), contract.waves(contract.PERIODIC, 8)
-    data.fields[0] = 0
-    surrogate = trainer.train(blueprint.build(0), blueprint.recipe, data, 20, now=itertools.count().__next__).surrogate
+def test_training_lowers_the_error():
+    _, surrogate = contract.train("disco", contract.PERIODIC, 20)
     assert contract.share_of_trivial_error(surrogate) < 0.5
 
 

@@ -98,7 +98,7 @@ class Mixer(eqx.Module):
             jnp.moveaxis(attend(jnp.moveaxis(x, axis, -2), buckets(x.shape[axis])), -2, axis)
             for axis, attend in zip(self.axes, self.attentions, strict=True)
         ]
-        total = sum(terms, 0 if third_axis is None else third_axis(x))
+        total = sum(terms, jnp.zeros_like(x) if third_axis is None else third_axis(x))
         return self.output(self.after(total / len(self.axes)))
 
 

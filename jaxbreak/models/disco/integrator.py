@@ -25,7 +25,7 @@ def step(f: Derivative, v: Float[Array, "*state"], dt: ArrayLike) -> tuple[Array
         slope = f(v + dt * node * slope)
         return slope, slope
 
-    slopes = jax.lax.scan(stage, jnp.zeros_like(v), _NODES)[1]
+    slopes = jax.lax.scan(stage, jnp.zeros_like(v), jnp.asarray(_NODES))[1]
     return v + dt * jnp.tensordot(_WEIGHTS, slopes, 1), slopes
 
 
