@@ -7,6 +7,7 @@ from jaxbreak.lazy import exports
 if TYPE_CHECKING:
     from jaxbreak.models.ffno import FFNO
     from jaxbreak.models.poseidon import Poseidon
+    from jaxbreak.models.walrus import Walrus
 
-__all__ = ["FFNO", "Poseidon"]
-__getattr__ = exports(__name__, {"FFNO": ".ffno", "Poseidon": ".poseidon"})
+__all__ = ["FFNO", "Poseidon", "Walrus"]
+__getattr__ = exports(__name__, {"FFNO": ".ffno", "Poseidon": ".poseidon", "Walrus": ".walrus"})

@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from jaxbreak.errors import InputError
-from jaxbreak.files import write_atomically
+from jaxbreak.files import atomically
 
 #: A path, or else a hub id.
 Checkpoint: TypeAlias = Annotated[
@@ -101,12 +101,13 @@ def safetensors(path: Path) -> Iterator[Tensors]:
         yield Tensors(path, shapes, file.get_tensor)
 
 
-def save_safetensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
+def save_safetensors(path: Path, tensors: Mapping[str, np.ndarray], **metadata: str) -> None:
     """Marked as PyTorch's, which Hugging Face's loaders insist on."""
-    from safetensors.numpy import save
+    from safetensors.numpy import save_file
 
     contiguous = {name: np.require(tensor, requirements="C") for name, tensor in tensors.items()}
-    write_atomically(path, save(contiguous, metadata={"format": "pt"}))
+    with atomically(path) as partial:
+        save_file(contiguous, partial, {"format": "pt", **metadata})
 
 
 def _cut_tensor(path: Path) -> str | None:

@@ -11,10 +11,10 @@ import numpy as np
 def load(name):
     folder = Path(__file__).parents[1] / "data" / "parity" / name
     case = json.loads((folder / "case.json").read_text())
-    return case, {tensor["name"]: _weight(**tensor) for tensor in case["weights"]}, np.load(folder / "io.npz")
+    return case, {tensor["name"]: weight(**tensor) for tensor in case["weights"]}, np.load(folder / "io.npz")
 
 
-def _weight(name, shape, mean, std):
+def weight(name, shape, mean, std):
     return (mean + std * np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)).astype(np.float32)
 
 

@@ -18,7 +18,7 @@ from tests.models import contract, parity
 
 CASE, WEIGHTS, IO = parity.load("disco")
 CONFIG, OPEN = CASE["config"], CASE["variants"]["open"]
-WEIGHTS |= {tensor["name"]: parity._weight(**tensor) for tensor in OPEN["weights"]}
+WEIGHTS |= {tensor["name"]: parity.weight(**tensor) for tensor in OPEN["weights"]}
 
 #: The reference's kernels in the order of their use, and in the order of its θ, which has the bottleneck late.
 FIRST = ["adapter_in", "conv_in.0", *(f"downs.{i}.conv{n}" for i in range(4) for n in (1, 2))]

@@ -121,7 +121,7 @@ class PlainAttention(eqx.Module):
 def test_parity_with_plain_attention_swapped_in(net, small):
     case, _, io = small
     variant = case["variants"]["plain_attention"]
-    weights = {tensor["name"]: parity._weight(**tensor) for tensor in variant["weights"]}
+    weights = {tensor["name"]: parity.weight(**tensor) for tensor in variant["weights"]}
 
     def plain(stage, level):
         blocks = [f"{stage}.blocks.{j}.attention" for j in range(net.config.depths[level])]

@@ -1,4 +1,4 @@
-"""DISCO (github.com/RudyMorel/DISCO): a transformer reads a history and writes the operator of a neural ODE."""
+"""DISCO (Morel, Han and Oyallon, arXiv:2504.19496): a transformer writes the operator of a neural ODE."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Poseidon, the foundation model of the CAMLab at ETH Zürich, and its architecture, the scalable operator transformer.
+"""The foundation model Poseidon (Herde et al., arXiv:2405.19101), and its scalable operator transformer.
 
 The published weights are licensed CC BY-NC 4.0, so they are downloaded on request and never bundled.
 """

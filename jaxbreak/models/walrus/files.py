@@ -42,8 +42,6 @@ def load(kind: type["Walrus"], checkpoint: str | os.PathLike[str]) -> "Walrus":
 
 def save(network: "Walrus", path: str | os.PathLike[str]) -> None:
     """Everything but the 3D stems."""
-    from safetensors.numpy import save_file
-
     file = Path(path).expanduser()
     if file.suffix == ".pt":
         raise InputError(f"{file}: weights are saved as safetensors; give a folder or a .safetensors file")
@@ -54,10 +52,7 @@ def save(network: "Walrus", path: str | os.PathLike[str]) -> None:
             tensors[name] = initial_frequencies(*shape) if "freqs" in name else np.zeros(shape, np.float32)
     for entry in names.entries(network):
         tensors |= zip(entry.names, np.ascontiguousarray(entry.array).reshape(-1, *entry.shape), strict=True)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
-    save_file(tensors, partial, {note: json.dumps(getattr(network, note)) for note in _NOTES})
-    partial.replace(file)
+    published.save_safetensors(file, tensors, **{note: json.dumps(getattr(network, note)) for note in _NOTES})
 
 
 def _outline(kind: type["Walrus"], tensors: published.Tensors, notes: dict[str, str]) -> "Walrus":
