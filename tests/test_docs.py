@@ -15,7 +15,14 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize(("page", "label"), [("studies.md", "ks_2d (biharmonic)"), ("problems.md", "allen_cahn")])
+@pytest.mark.parametrize(
+    ("page", "label"),
+    [
+        ("studies.md", "ks_2d (biharmonic)"),
+        ("problems.md", "allen_cahn"),
+        pytest.param("pretrained.md", "halfwalrus", marks=pytest.mark.slow),
+    ],
+)
 def test_the_study_files_plan(tmp_path, page, label):
     (tmp_path / "study.toml").write_text(*blocks(page, "toml"))
     assert label in jaxbreak.dry_run(tmp_path / "study.toml")
