@@ -1,56 +1,73 @@
 """A figure of true and predicted fields."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
-from jaxbreak.analysis.allocation import optima
-from jaxbreak.records import Race
+from jaxbreak.report import style
+from jaxbreak.report.scored import Scored
 from jaxbreak.report.style import literal
 
 _MOMENTS = ("frame 0", "middle frame", "last frame")
+_COLUMNS = 6
+_TILE, _HEADING, _CURVES = 2.05, 0.35, 2.6  # inches
 
 
-def fields(races: Sequence[Race], colours: dict[str, str]) -> Figure:
+def fields(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     """The first test trajectory of each problem, beside each model's rollout of it at the largest budget."""
-    columns = 2 + 2 * len(colours)
-    figure = Figure(figsize=(max(9, 2.1 * columns), 2.5 * len(races)), layout="constrained")
-    for row, race in zip(figure.subfigures(len(races), 1, squeeze=False)[:, 0], races, strict=True):
-        best = {model: optima(runs, "avg", race.given_frames) for model, runs in race.runs.items()}
-        predicted = {model: by_budget[max(by_budget)][0].snapshot for model, by_budget in best.items()}
+    columns = min(_COLUMNS, max(4, 2 + 2 * len(looks)))
+    rows = [math.ceil((2 + 2 * len(s.race.runs)) / columns) for s in scored]
+    curves = [s.race.calibration.snapshot.ndim == 2 for s in scored]
+    heights = [_HEADING + (_CURVES if flat else _TILE * n) for flat, n in zip(curves, rows, strict=True)]
+    figure = Figure(figsize=(_TILE * columns, sum(heights)))
+    parts = figure.subfigures(len(scored), 1, squeeze=False, height_ratios=heights)[:, 0]
+    for part, s, height, flat in zip(parts, scored, heights, curves, strict=True):
+        race, top = s.race, 1 - _HEADING / height
+        predicted = {model: s.final_runs(model, "avg")[0].snapshot for model in race.runs}
         sliced = ", middle slice" if len(race.layout.grid) == 3 else ""
-        row.suptitle(literal(f"{race.label}: {race.layout.channels[0]}{sliced}"), fontweight="bold", fontsize=11)
-        if race.calibration.snapshot.ndim == 2:
-            _curves(row, race.calibration.snapshot, predicted, colours)
+        part.suptitle(literal(f"{race.label}: {race.layout.channels[0]}{sliced}"), y=1 - 0.1 / height, size=11.5)
+        if flat:
+            _curves(part, race.calibration.snapshot, predicted, looks, top)
         else:
-            _images(row, race.calibration.snapshot, predicted)
+            _images(part, race.calibration.snapshot, predicted, columns, top)
     return figure
 
 
-def _curves(row: SubFigure, true: np.ndarray, predicted: dict[str, np.ndarray], colours: dict[str, str]) -> None:
-    axes = row.subplots(1, len(true), sharey=True)
-    margin = 0.15 * (np.ptp(true) or 1)
+def _curves(
+    part: SubFigure, true: np.ndarray, predicted: dict[str, np.ndarray], looks: style.Looks, top: float
+) -> None:
+    margins = {"left": 0.07, "right": 0.84, "bottom": 0.05, "top": top - 0.1, "wspace": 0.06}
+    axes = part.subplots(1, len(true), sharey=True, gridspec_kw=margins)
+    margin, stride = 0.15 * (np.ptp(true) or 1), max(1, true.shape[1] // 4)
     for i, ax in enumerate(axes):
-        ax.plot(true[i], color="black", label="true")
-        for model, snapshot in predicted.items():
-            ax.plot(snapshot[i], "--", color=colours[model], label=literal(model))
-        ax.set_title(_MOMENTS[i], fontsize=10)
+        ax.plot(true[i], color="black", lw=2.5, label="true")
+        for k, (model, snapshot) in enumerate(predicted.items()):
+            look = looks[model].line() | {"lw": 1, "ms": 4, "markevery": (k % stride, stride)}
+            ax.plot(snapshot[i], **look, label=literal(model, 12))
+        ax.set_title(_MOMENTS[i], size=9.5, y=1)
         ax.set(xticks=[], ylim=(true.min() - margin, true.max() + margin))
-    axes[0].legend(frameon=False, fontsize=9)
+    axes[-1].legend(frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
 
 
-def _images(row: SubFigure, true: np.ndarray, predicted: dict[str, np.ndarray]) -> None:
-    pictures = {"frame 0": true[0], "true, last frame": true[-1]}
+def _images(part: SubFigure, true: np.ndarray, predicted: dict[str, np.ndarray], columns: int, top: float) -> None:
+    first, last = ((frame.min(), frame.max()) for frame in (true[0], true[-1]))
+    tiles = [("frame 0", true[0], "viridis", first), ("true, last frame", true[-1], "viridis", last)]
     for model, snapshot in predicted.items():
-        pictures |= {f"{model}, last frame": snapshot[-1], f"{model} − true": snapshot[-1] - true[-1]}
-    for i, (ax, (title, picture)) in enumerate(zip(row.subplots(1, len(pictures)), pictures.items(), strict=True)):
-        if i >= 2 and i % 2:
-            limit = np.abs(picture[np.isfinite(picture)]).max(initial=1e-12)
-            image = ax.imshow(picture.T, origin="lower", cmap="RdBu_r", vmin=-limit, vmax=limit)
-        else:
-            scale = true[-1] if i else true[0]
-            image = ax.imshow(picture.T, origin="lower", vmin=scale.min(), vmax=scale.max())
-        ax.set_title(literal(title), fontsize=10)
-        ax.set(xticks=[], yticks=[])
-        row.colorbar(image, ax=ax, shrink=0.8).ax.tick_params(labelsize=8)
+        error = snapshot[-1] - true[-1]
+        limit = np.abs(error[np.isfinite(error)]).max(initial=1e-12)
+        tiles += [(model, snapshot[-1], "viridis", last), (f"{model} − true", error, "RdBu_r", (-limit, limit))]
+    width, height = 1 / columns, top / math.ceil(len(tiles) / columns)
+    for i, (title, picture, colours, (low, high)) in enumerate(tiles):
+        x, y = (i % columns + 0.16) * width, top - (i // columns + 1) * height
+        ax = part.add_axes(
+            (x, y + 0.18 * height, 0.68 * width, 0.65 * height), xticks=[], yticks=[], facecolor="#bbbbbb"
+        )
+        ax.imshow(picture.T, origin="lower", cmap=colours, vmin=low, vmax=high, interpolation="none")
+        ax.set_title(literal(title, 24), size=9.5, y=1, pad=4)
+        bar = part.add_axes((x, y + 0.12 * height, 0.68 * width, 0.035 * height))
+        bar.imshow(np.linspace(0, 1, 64)[None], cmap=colours, aspect="auto", interpolation="none")
+        bar.set_axis_off()
+        for end, value in enumerate((low, high)):
+            bar.text(end, -0.5, f"{value:.3g}", transform=bar.transAxes, ha=("left", "right")[end], va="top", size=8)

@@ -62,7 +62,11 @@ def frame(fitted: Sequence[Landscape]) -> pd.DataFrame:
 
 def figure(fitted: Sequence[Landscape]) -> Figure:
     """Predicted error over budget and data, with the sweep's runs on the same colour scale."""
-    result, axes = style.panels([f"{landscape.race.label}, {landscape.model}" for landscape in fitted])
+    key = [
+        style.entry("budget-optimal frontier (predicted)", color="black", lw=2.2),
+        style.entry("runs", color="#21918c", marker="o", ls=""),
+    ]
+    result, axes = style.panels([f"{each.race.label}, {each.model}" for each in fitted], key, right=0.9)
     for ax, landscape in zip(axes, fitted, strict=True):
         law, generation_s = landscape.law, landscape.race.generation.seconds
         n, train_s, error = landscape.points[np.isfinite(landscape.points[:, 2])].T
@@ -76,13 +80,13 @@ def figure(fitted: Sequence[Landscape]) -> Figure:
         norm = LogNorm(low, 1.01 * high)
         levels = np.geomspace(low, 1.01 * high, 16)
         ax.contourf(budgets, counts[:, 0], surface, levels, norm=norm, cmap="viridis_r", extend="max")
-        ax.plot(budgets, frontier, color="black", lw=2.2, label="budget-optimal frontier (predicted)")
-        runs = ax.scatter(spent, n, 45, error, norm=norm, cmap="viridis_r", edgecolors="white", zorder=3, label="runs")
+        ax.plot(budgets, frontier, color="black", lw=2.2)
+        runs = ax.scatter(spent, n, 45, error, norm=norm, cmap="viridis_r", edgecolors="white", zorder=3)
         ax.set(xscale="log", yscale="log", xlabel="budget B, seconds", ylabel="training trajectories N")
         ticks = sorted({run.budget_s for run in landscape.race.runs[landscape.model] if run.data_share})
         ax.set_xticks(ticks, [f"{budget:,g}" for budget in ticks])
-        bar = result.colorbar(runs, ax=ax, label="validation nRMSE", format="%.2g")
+        ax.set_xticks([], minor=True)
+        bar = result.colorbar(runs, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="validation nRMSE", format="%.2g")
         bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
         bar.ax.yaxis.set_minor_formatter(NullFormatter())
-    style.legend(result)
     return result

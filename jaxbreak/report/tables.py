@@ -1,6 +1,7 @@
 """The tables of a report: data frames for the CSV files, and rows of text for the terminal and the page."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.results import Result
 from jaxbreak.records import Race
 from jaxbreak.report import words
+
+_FORMULA = r"^(\s*[=+\-@])"
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ def ladder_frame(races: Sequence[Race]) -> pd.DataFrame:
 
 def csv(frame: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return frame.replace(r"^(\s*[=+\-@])", r"'\1", regex=True).to_csv(index=False, lineterminator="\n")
+    header = [re.sub(_FORMULA, r"'\1", str(name)) for name in frame.columns]
+    return frame.replace(_FORMULA, r"'\1", regex=True).to_csv(header=header, index=False, lineterminator="\n")
 
 
 def summary(race: Race, results: Sequence[Result], *, detailed: bool) -> list[Table]:

@@ -22,7 +22,7 @@ class Text:
         for table in self.tables:
             grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
             for name in table.header:
-                grid.add_column(name, overflow="fold")
+                grid.add_column(rich.text.Text(name), overflow="fold")
             for row in table.rows:
                 grid.add_row(*map(rich.text.Text, row))
             yield from (rich.text.Text(table.title, style="bold"), grid, "")

@@ -27,7 +27,7 @@ def n_star(result: Result) -> str:
     """N* with its interval; or "never", and by how much."""
     if math.isfinite(result.n_star):
         return f"{solves(result.n_star)} ({solves(result.n_star_low)} to {solves(result.n_star_high)})"
-    detail = [] if not result.rung_s else [f"{_ratio(result)} dearer"]
+    detail = [] if not result.rung_s else [f"{dearer(result)} dearer"]
     detail += [f"perhaps from {solves(result.n_star_low)}"] if math.isfinite(result.n_star_low) else []
     return f"never ({'; '.join(detail)})" if detail else "never"
 
@@ -49,13 +49,13 @@ def verdict(label: str, paper: Result, tuned: Result) -> str:
     if math.isinf(tuned.n_star):
         chance = f" (within the noise, it might after {solves(tuned.n_star_low)} solves)"
         against_tuned = (
-            f"never pays off, because inference costs {_ratio(tuned)} a tuned solver that is as accurate"
+            f"never pays off, because inference costs {dearer(tuned)} a tuned solver that is as accurate"
             + (chance if math.isfinite(tuned.n_star_low) else "")
         )
     else:
         against_tuned = f"pays off against a tuned solver after {_after(tuned)}"
     if math.isinf(paper.n_star):
-        against_paper = f"it never does ({_ratio(paper)} the matched solver)"
+        against_paper = f"it never does ({dearer(paper)} the matched solver)"
     else:
         against_paper = f"it breaks even after {_after(paper)}"
     return f"{opening} and {against_tuned}; on the paper's ladder {against_paper}."
@@ -72,7 +72,8 @@ def _after(result: Result) -> str:
     return f"{bound}{solves(result.n_star)} solves (90%: {solves(result.n_star_low)} to {solves(result.n_star_high)})"
 
 
-def _ratio(result: Result) -> str:
+def dearer(result: Result) -> str:
+    """The cost of inference over that of the matched rung."""
     assert result.rung_s
     ratio = result.inference_s / result.rung_s
     return f"{_rounded(ratio, 3 if ratio < 1.1 else 2):,g}×"

@@ -1,0 +1,58 @@
+"""Which figures a study has, and their files."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from jaxbreak.folder import Manifest
+from jaxbreak.report import cheapest, crossing, landscape, precision, robustness, rollout, style, trends, vorticity
+from jaxbreak.report.fields import fields
+from jaxbreak.report.published import declared
+from jaxbreak.report.scored import Scored
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    pdf: bytes
+    inches: float
+
+
+def pictures(manifest: Manifest, scored: Sequence[Scored], laws: Sequence[landscape.Landscape]) -> dict[str, Picture]:
+    """The margins are fixed, so a user's own Matplotlib settings are set aside."""
+    with matplotlib.style.context(["default", style.RC]):
+        return {name: _picture(figure) for name, figure in draw(manifest, scored, laws)}
+
+
+def draw(
+    manifest: Manifest, scored: Sequence[Scored], laws: Sequence[landscape.Landscape]
+) -> Iterator[tuple[str, Figure]]:
+    trained = [s for s in scored if s.results]
+    models = list(dict.fromkeys(model for s in trained for model in s.race.runs))
+    looks = style.looks(models, {label: entry["name"] for label, entry in declared(manifest, "models")})
+    yield "cheapest", cheapest.figure(scored, looks)
+    yield "work_precision", precision.work_precision(scored, looks)
+    if trained:
+        for name, cases in zip(("budget", "budget_worst"), trends.case_groups(looks), strict=False):
+            yield name, trends.budget(trained, looks, cases)
+        yield "rollout", rollout.figure(trained, looks)
+        yield "robustness", robustness.figure(trained, looks)
+        yield "crossing", crossing.figure(trained, looks)
+    if len(trained) > 1:
+        yield "problems", trends.problems(trained, looks, manifest.axis)
+        yield "difficulty", trends.difficulty(trained, looks, manifest.axis)
+    yield "savings", precision.savings(scored)
+    if laws:
+        yield "landscape", landscape.figure(laws)
+    yield "fields", fields(scored, looks)
+    if flow := vorticity.figure([s.race for s in scored]):
+        yield "vorticity", flow
+
+
+def _picture(figure: Figure) -> Picture:
+    figure.savefig(png := io.BytesIO(), format="png", dpi=130, pil_kwargs={"compress_level": 3})
+    figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    return Picture(png.getvalue(), pdf.getvalue(), figure.get_figwidth())

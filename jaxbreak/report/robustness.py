@@ -1,0 +1,82 @@
+"""The paper's Fig. 6: the worst case against the average one, for each model at its largest budget."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxbreak import metric
+from jaxbreak.analysis.ladders import ladders
+from jaxbreak.report import style
+from jaxbreak.report.scale import Scale
+from jaxbreak.report.scored import Scored
+
+_COLUMNS = ("average case", "worst case", "worst / average")
+_OFFSETS = (-0.26, 0.0, 0.26)  # of the model, and of the `paper` and `tuned` ladders, within a model's row
+
+
+def ratio(worst: float, average: float) -> float:
+    """Infinite whenever the worst case is, even if the average is too."""
+    if math.isinf(worst) or worst > average == 0:
+        return math.inf
+    return worst / average if average else 1.0
+
+
+def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
+    key = style.model_key(looks) + [style.entry(f"{name} ladder", **look) for name, look in style.LADDERS.items()]
+    result, axes = style.panels(
+        [f"{s.race.label}: {column}" for s in scored for column in _COLUMNS],
+        key,
+        columns=3,
+        height=0.6 + 0.33 * len(looks),
+        left=0.3 + 0.08 * min(16, max(map(len, looks))),
+    )
+    for i, s in enumerate(scored):
+        _distributions(axes[3 * i : 3 * i + 2], s, looks)
+        _ratios(axes[3 * i + 2], s, looks)
+        for ax in axes[3 * i : 3 * i + 3]:
+            ax.set_yticks(range(len(s.race.runs)), [style.literal(model, 16) for model in s.race.runs])
+            ax.set_ylim(len(s.race.runs) - 0.5, -0.5)
+            ax.grid(False, axis="y")
+            ax.hlines(np.arange(1, len(s.race.runs)) - 0.5, *ax.get_xlim(), color="#dddddd", lw=0.6)
+    return result
+
+
+def _distributions(axes: Sequence[Axes], s: Scored, looks: style.Looks) -> None:
+    """Over test trajectories: the range, the middle half, and a marker at the value that was matched."""
+    both = ladders(s.race)
+    strips: list[tuple[Axes, float, np.ndarray, float, dict[str, Any]]] = []
+    for ax, case in zip(axes, metric.CASES, strict=True):
+        for row, model in enumerate(s.race.runs):
+            errors = np.hstack([metric.per_trajectory(r.test, s.race.given_frames) for r in s.final_runs(model, case)])
+            strips.append((ax, row + _OFFSETS[0], errors, s.final(model, "tuned", case).nrmse, looks[model].line(case)))
+            for ladder, offset in zip(both, _OFFSETS[1:], strict=True):
+                if (rung := s.final(model, ladder.name, case).rung) is not None:
+                    errors = ladder.errors[ladder.rungs.index(rung)]
+                    matched = float(metric.summarise(errors, case))
+                    strips.append((ax, row + offset, errors, matched, style.LADDERS[ladder.name]))
+    across = Scale.of_errors(np.hstack([strip[2] for strip in strips]))
+    for ax in axes:
+        across.dress(ax, "x", "nRMSE of a test trajectory")
+    for ax, y, errors, matched, look in strips:
+        least, lower, upper, most = np.quantile(across(errors), [0, 0.25, 0.75, 1])
+        ax.plot([least, most], [y, y], color=look["color"], lw=0.8)
+        ax.plot([lower, upper], [y, y], color=look["color"], lw=4, alpha=0.45, solid_capstyle="butt")
+        ax.plot(across(matched), y, **look)
+
+
+def _ratios(ax: Axes, s: Scored, looks: style.Looks) -> None:
+    points = []
+    for row, model in enumerate(s.race.runs):
+        for (ladder, look), offset in zip(style.LADDERS.items(), _OFFSETS[1:], strict=True):
+            worst, average = s.final(model, ladder, "worst"), s.final(model, ladder, "avg")
+            points.append((ratio(worst.n_star, average.n_star), row + offset, look))
+        points.append((ratio(worst.nrmse, average.nrmse), row + _OFFSETS[0], looks[model].line()))
+    across = Scale([1, *(value for value, _, _ in points)], "∞", 1e6)
+    across.dress(ax, "x", "ratio of nRMSE (model), of N* (ladders)")
+    ax.axvline(1, color="#777777", lw=0.8)
+    for value, y, look in points:
+        ax.plot(across(value), y, **look)

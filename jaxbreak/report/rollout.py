@@ -1,0 +1,38 @@
+"""Error against the length of the rollout."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from jaxbreak import metric
+from jaxbreak.records import Errors
+from jaxbreak.report import style
+from jaxbreak.report.scale import Scale
+from jaxbreak.report.scored import Scored
+
+
+def by_horizon(errors: Errors, given_frames: int) -> np.ndarray:
+    """The average nRMSE of a rollout that stops at each scored frame. The last is that of the whole rollout."""
+    error, norm = (sums[:, given_frames:].cumsum(axis=1) for sums in (errors.squared_error, errors.squared_norm))
+    each = metric.per_trajectory(Errors(squared_error=error.reshape(-1, 1), squared_norm=norm.reshape(-1, 1)), 0)
+    return each.reshape(error.shape).mean(axis=0)
+
+
+def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
+    key = [*style.model_key(looks), style.entry("repeating frame 0", **style.FRAME_0)]
+    result, axes = style.panels([s.race.label for s in scored], key)
+    for ax, s in zip(axes, scored, strict=True):
+        given = s.race.given_frames
+        trivial = by_horizon(s.race.calibration.persistence, given)
+        curves = {m: np.mean([by_horizon(r.test, given) for r in s.final_runs(m, "avg")], axis=0) for m in s.race.runs}
+        frames, up = given + np.arange(len(trivial)), Scale.of_errors([trivial, *curves.values()])
+        up.dress(ax, "y", "average nRMSE up to this frame")
+        ax.plot(frames, up(trivial), **style.FRAME_0)
+        stride = max(1, len(frames) // 8)
+        for i, (model, curve) in enumerate(curves.items()):
+            ax.plot(frames, up(curve), **looks[model].line(), markevery=(i % stride, stride))
+        ax.set_xlabel("frame")
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    return result
