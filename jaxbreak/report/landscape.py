@@ -66,7 +66,7 @@ def figure(fitted: Sequence[Landscape]) -> Figure:
         style.entry("budget-optimal frontier (predicted)", color="black", lw=2.2),
         style.entry("runs", color="#21918c", marker="o", ls=""),
     ]
-    result, axes = style.panels([f"{each.race.label}, {each.model}" for each in fitted], key, right=0.9)
+    result, axes = style.panels([f"{each.race.label}, {each.model}" for each in fitted], key, right=1.05)
     for ax, landscape in zip(axes, fitted, strict=True):
         law, generation_s = landscape.law, landscape.race.generation.seconds
         n, train_s, error = landscape.points[np.isfinite(landscape.points[:, 2])].T

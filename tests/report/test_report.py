@@ -1,15 +1,20 @@
 import math
+import re
 
 import pandas as pd
 import pytest
 
 from jaxbreak import InputError
 from jaxbreak.analysis.results import results
-from jaxbreak.report import words
+from jaxbreak.report import output, words
+from jaxbreak.report.answers import answer
 from jaxbreak.report.report import write_report
 from tests.helpers import race, run, write_folder
+from tests.report.studies import PAPER, TUNED, score
 
-PAPER, TUNED = {"fine": (0.01, 6.0), "unstable": (math.inf, 2.0)}, {"clever": (0.05, 0.5), "crude": (0.5, 0.1)}
+pytestmark = pytest.mark.filterwarnings("error")
+
+NAMES = ["<script>", "=1+1", "$x_1", "a_b & c", "_$x_{1$ [bold]"]
 
 
 @pytest.mark.parametrize(
@@ -49,19 +54,88 @@ def test_the_files_of_a_report(tmp_path):
     assert ladder.query("variant == 'main' and ladder == 'paper'").rung.tolist() == ["unstable", "fine", "reference"]
 
     page = report.page.read_text(encoding="utf-8")
-    assert page.count("data:image/png") == len(list(tmp_path.glob("figures/*.png"))) == 4
+    figures = ["cheapest", "work_precision", "budget", "rollout", "robustness"]
+    figures += ["crossing", "problems", "difficulty", "savings", "fields"]
+    assert re.findall(r"figures/(\w+)\.pdf", page) == figures
+    assert page.count("data:image/png") == len(list(tmp_path.glob("figures/*.png"))) == len(figures)
+    assert page.index("pde (harder): net pays off after 20 solves") < page.index("<img")
+    assert "L40S" not in page
+    for name in figures:
+        pdf = (tmp_path / f"figures/{name}.pdf").read_bytes()
+        assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+    assert {path.name for path in tmp_path.glob("tables/*")} == {
+        f"{stem}{kind}.{suffix}"
+        for stem in ("pde", "pde_harder")
+        for kind in ("", "-ladder")
+        for suffix in ("csv", "tex")
+    }
     assert all(text in page for text in ["u_t = 0", "No scaling law for pde", "test (2 cores"])
     assert len(report.verdicts) == 2
 
 
-def test_users_text_stays_text(tmp_path):
-    name = "=1+1 <script> $x_{1$ [bold]"
-    write_folder(tmp_path, race([run(0.1)], PAPER, TUNED, model=name, problem="@$\\bad$"), title=name)
-    report = write_report(tmp_path)
-    assert "<script>" not in report.page.read_text(encoding="utf-8")
-    assert name in str(report)
-    assert set(pd.read_csv(tmp_path / "results.csv").model) == {f"'{name}"}
-    assert set(report.results.model) == {name}
+@pytest.mark.parametrize(
+    ("runs", "phrases"),
+    [
+        ({}, ["no model has been trained", "the cost to beat is 6 s per solve (fine)"]),
+        ({"a": [run(math.inf)]}, ["use the classical solver", "diverges"]),
+        ({"a": [run(0.95)]}, ["use the classical solver", "no better than repeating frame 0"]),
+        ({"a": [run(0.1, 1.55)], "b": [run(0.2, 9.0)]}, ["use the classical solver", "accurate, a with", "3.1×"]),
+        (
+            {"a": [run(0.06, 1.0)], "b": [run(0.2, 0.1)], "c": [run(0.1, 0.4), run(0.08, 3.0, budget_s=200)]},
+            ["c pays off after 1,000 solves, at an error of 0.1.", "2 of 3 models", "budget of 100 s"],
+        ),
+    ],
+)
+def test_a_problem_has_one_short_answer(runs, phrases):
+    text = " ".join(answer(score(race([], PAPER, TUNED).model_copy(update={"runs": runs}))))
+    assert all(phrase in text for phrase in phrases), text
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """Odd names and extreme errors, at one budget and on one test trajectory."""
+    errors = (0.1, 0.0, 1e30, math.inf, 0.95)
+    runs = {name: (run(error),) for name, error in zip(NAMES, errors, strict=True)} | {"waiting": ()}
+    named = race([], PAPER, TUNED, problem="@$\\bad$/..").model_copy(update={"runs": runs})
+    return write_report(write_folder(tmp_path_factory.mktemp("awkward"), named, title="<script>").path)
+
+
+def test_users_text_stays_text(awkward):
+    folder = awkward.page.parent
+    page = awkward.page.read_text(encoding="utf-8")
+    assert "<script>" not in page
+    assert all(text in page for text in ["&lt;script&gt;", "a_b &amp; c"])
+    assert all(name in str(awkward) for name in NAMES)
+    assert awkward.results.model.unique().tolist() == NAMES
+    inert = [name.replace("=", "'=") for name in NAMES]
+    assert pd.read_csv(folder / "results.csv").model.unique().tolist() == inert
+    assert pd.read_csv(folder / "tables/bad.csv").columns[2:].tolist() == inert
+    header = r"$<$script$>$ & =1+1 & \$x\_1 & a\_b \& c & \_\$x\_\{1\$ {[}bold{]} \\"
+    assert header in (folder / "tables/bad.tex").read_text(encoding="utf-8")
+
+
+def test_extreme_errors_and_a_model_without_runs(awkward):
+    assert {0.0, math.inf} < set(awkward.results.nrmse)
+    assert "waiting has no finished run" in str(awkward)
+    assert (awkward.page.parent / "figures/budget_worst.pdf").exists()
+
+
+def test_a_ladder_alone_has_a_page(tmp_path):
+    write_folder(tmp_path, race([], {"exact": (0.0, 1.0)}, trivial=0.0, refined=math.inf))
+    page = write_report(tmp_path).page.read_text(encoding="utf-8")
+    assert re.findall(r"figures/(\w+)\.pdf", page) == ["cheapest", "work_precision", "savings", "fields"]
+    assert "no model has been trained" in page
+
+
+def test_only_an_earlier_reports_files_are_removed(tmp_path):
+    output.publish(tmp_path, {"tables/old.tex": "", "figures/old.pdf": b"", "tables/kept.csv": "1"})
+    for name in ("tables/mine.tex", "figures/mine.pdf", "notes.txt"):
+        (tmp_path / name).write_text("mine")
+    with (tmp_path / ".report-files").open("a") as index:
+        index.write("tables/../notes.txt\n")
+    output.publish(tmp_path, {"tables/kept.csv": "2"})
+    left = {path.name: path.read_text() for path in tmp_path.rglob("[!.]*.*")}
+    assert left == {"mine.tex": "mine", "mine.pdf": "mine", "notes.txt": "mine", "kept.csv": "2"}
 
 
 def test_a_folder_that_cannot_be_read_says_why(tmp_path):
