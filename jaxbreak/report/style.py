@@ -104,7 +104,5 @@ def panels(
         ax.grid(color="#e8e8e8")
         ax.set_axisbelow(True)
         ax.spines[["top", "right"]].set_visible(False)
-    figure.legend(
-        handles=key, loc="upper center", ncols=key_columns, frameon=False, borderaxespad=0.1, columnspacing=1.2
-    )
+    figure.legend(handles=key, loc="upper left", ncols=key_columns, frameon=False, borderaxespad=0.3, columnspacing=1.2)
     return figure, list(figure.axes)
