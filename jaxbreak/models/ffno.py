@@ -127,8 +127,9 @@ def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
         )
         # The authors add 1e-4 w to the gradient of a loss that is summed over the batch; ours is a mean.
         return {"width": 64, "modes": 16, "depth": 24}, recipe.replace(l2_penalty=1e-4 / recipe.batch_size)
-    size = {"width": 16, "modes": 8, "depth": 3} if scale == "small" else {"width": 8, "modes": 4, "depth": 1}
-    size["modes"] = min(size["modes"], min(layout.grid) // 2 + 1)
+    points = min(layout.grid)
+    width, modes, depth = (16, max(8, points // 4), 3) if scale == "small" else (8, 4, 1)
+    size = {"width": width, "modes": min(modes, points // 2 + 1), "depth": depth}
     return size, Recipe.for_layout(layout).replace(learning_rate=1e-2)
 
 

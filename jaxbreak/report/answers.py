@@ -3,7 +3,7 @@
 import math
 
 from jaxbreak.analysis import advice
-from jaxbreak.report import words
+from jaxbreak.report import numbers, words
 from jaxbreak.report.scored import Scored
 
 _TYPICAL_ERROR = 0.01
@@ -18,15 +18,15 @@ def answer(s: Scored) -> tuple[str, str]:
     best = min(paying or results, key=lambda r: (r.nrmse, r.n_star))
     if math.isinf(best.nrmse):
         return "use the classical solver.", "Every surrogate diverges."
-    error, budget = words.error(best.nrmse), words.duration(best.budget_s)
+    error, budget = numbers.error(best.nrmse), numbers.duration(best.budget_s)
     if paying:
         count, models = len({r.model for r in paying}), len(s.race.runs)
         among = f"{count} of {models} models can pay off; of those, it is the most accurate. " if models > 1 else ""
         bound = "at least " if "coarsest_rung" in best.flags else ""
         return (
-            f"{best.model} pays off after {bound}{words.solves(best.n_star)} solves, at an error of {error}.",
+            f"{best.model} pays off after {bound}{numbers.solves(best.n_star)} solves, at an error of {error}.",
             f"{among}That is with a budget of {budget}, against a tuned solver that is as "
-            f"accurate (90% interval: {words.solves(best.n_star_low)} to {words.solves(best.n_star_high)}).",
+            f"accurate (90% interval: {numbers.solves(best.n_star_low)} to {numbers.solves(best.n_star_high)}).",
         )
     if best.rung_s:
         reason = f"costs {words.dearer(best)} as much per solve as a tuned solver that is as accurate"
@@ -43,6 +43,6 @@ def answer(s: Scored) -> tuple[str, str]:
 def _classical(s: Scored) -> str:
     best = advice.choose(advice.methods(s.race, [], "avg"), 1, _TYPICAL_ERROR).best
     return (
-        f"At an error of {_TYPICAL_ERROR:g}, the cost to beat is {words.duration(best.solve_s)} per solve "
-        f"({best.name}); the reference takes {words.duration(s.race.generation.solve.seconds)}."
+        f"At an error of {_TYPICAL_ERROR:g}, the cost to beat is {numbers.duration(best.solve_s)} per solve "
+        f"({best.name}); the reference takes {numbers.duration(s.race.generation.solve.seconds)}."
     )

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from jaxbreak.analysis import advice
 from jaxbreak.analysis.advice import Method
 from jaxbreak.analysis.ladders import PERSISTENCE
-from jaxbreak.report import style, words
+from jaxbreak.report import numbers, style
 from jaxbreak.report.scale import Scale
 from jaxbreak.report.scored import Scored
 
@@ -76,7 +76,7 @@ def _region(ax: Axes, cells: np.ndarray, method: Method, colour: str) -> None:
     if method.budget_s is None:
         names = [method.name]
     else:
-        budget = words.duration(method.budget_s)
+        budget = numbers.duration(method.budget_s)
         names = [f"{method.name}, {budget}", f"{method.name}\n{budget}", budget]
     for name in names:
         lines = name.split("\n")

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxbreak.analysis.results import Result
 from jaxbreak.folder import Manifest
 from jaxbreak.metric import CASES
-from jaxbreak.report import latex, published, tables, words
+from jaxbreak.report import latex, numbers, published, tables
 from jaxbreak.report.scored import Scored
 from jaxbreak.report.tables import Table
 
@@ -77,9 +77,9 @@ def _cell(result: Result, field: str, interval: bool) -> str:
     if field == "data_percent":
         return f"{result.data_percent:.3g}%{'†' if result.allocation == 'power_law' else ''}"
     if field == "nrmse":
-        return words.error(result.nrmse)
+        return numbers.error(result.nrmse)
     bound = "≥" if "coarsest_rung" in result.flags and math.isfinite(result.n_star) else ""
-    text = bound + words.solves(result.n_star)
+    text = bound + numbers.solves(result.n_star)
     if interval and math.isfinite(result.n_star_low):
-        text += f" ({words.solves(result.n_star_low)} to {words.solves(result.n_star_high)})"
+        text += f" ({numbers.solves(result.n_star_low)} to {numbers.solves(result.n_star_high)})"
     return text.replace("never", "∞")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxbreak.folder import Manifest
 from jaxbreak.records import Race
-from jaxbreak.report import words
+from jaxbreak.report import numbers
 from jaxbreak.report.scored import Scored
 from jaxbreak.report.tables import Table
 
@@ -60,9 +60,9 @@ def table(race: Race, frame: pd.DataFrame) -> Table:
         "model": str,
         "budget_s": lambda budget: f"{budget:,g} s",
         "case": str,
-        "nrmse": words.error,
+        "nrmse": numbers.error,
         "nrmse_published": lambda error: f"{error:g}",
-        "n_star": words.solves,
+        "n_star": numbers.solves,
         "n_star_published": lambda count: f"{count:,.0f}".replace("inf", "never"),
     }
     rows = [

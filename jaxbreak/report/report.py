@@ -16,7 +16,7 @@ from jaxbreak.analysis.results import FLAGS, results
 from jaxbreak.errors import InputError
 from jaxbreak.folder import Manifest, RunFolder
 from jaxbreak.records import Race
-from jaxbreak.report import exports, figures, landscape, output, published, tables, terminal, words
+from jaxbreak.report import exports, figures, landscape, numbers, output, published, tables, terminal, words
 from jaxbreak.report.answers import answer
 from jaxbreak.report.scored import Scored
 
@@ -119,7 +119,7 @@ def _uncharged(races: Sequence[Race]) -> dict[str, str]:
     spent: Counter[str] = Counter()
     for race in races:
         spent.update(uncharged(race))
-    return {name: words.duration(s) for name, s in [*spent.items(), ("total", sum(spent.values()))]}
+    return {name: numbers.duration(s) for name, s in [*spent.items(), ("total", sum(spent.values()))]}
 
 
 def _facts(race: Race) -> dict[str, str]:
@@ -127,6 +127,6 @@ def _facts(race: Race) -> dict[str, str]:
     return race.facts | {
         "given frames": str(race.given_frames),
         "test trajectories": f"{len(race.calibration.persistence.squared_error):,}",
-        "cost of a training trajectory": words.duration(race.generation.seconds),
-        "reference against a refined run": "not measured" if floor is None else words.error(floor),
+        "cost of a training trajectory": numbers.duration(race.generation.seconds),
+        "reference against a refined run": "not measured" if floor is None else numbers.error(floor),
     }

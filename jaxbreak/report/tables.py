@@ -12,9 +12,7 @@ from jaxbreak import metric
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.results import Result
 from jaxbreak.records import Race
-from jaxbreak.report import words
-
-_FORMULA = r"^(\s*[=+\-@])"
+from jaxbreak.report import numbers, words
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ def ladder_frame(races: Sequence[Race]) -> pd.DataFrame:
 
 def csv(frame: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    header = [re.sub(_FORMULA, r"'\1", str(name)) for name in frame.columns]
-    return frame.replace(_FORMULA, r"'\1", regex=True).to_csv(header=header, index=False, lineterminator="\n")
+    header = [re.sub(numbers.FORMULA, r"'\1", str(name)) for name in frame.columns]
+    return frame.replace(numbers.FORMULA, r"'\1", regex=True).to_csv(header=header, index=False, lineterminator="\n")
 
 
 def summary(race: Race, results: Sequence[Result], *, detailed: bool) -> list[Table]:
@@ -63,9 +61,9 @@ def front(race: Race) -> Table:
         [
             ladder.name,
             ladder.rungs[i],
-            words.duration(ladder.costs[i]),
+            numbers.duration(ladder.costs[i]),
             f"{race.generation.solve.seconds / ladder.costs[i]:,.1f}×" if ladder.costs[i] else "free",
-            *(words.error(float(metric.summarise(ladder.errors[i], case))) for case in metric.CASES),
+            *(numbers.error(float(metric.summarise(ladder.errors[i], case))) for case in metric.CASES),
         ]
         for ladder, indices in ((paper, np.argsort(paper.costs).tolist()), (tuned, tuned.front("avg")))
         for i in indices
@@ -76,18 +74,18 @@ def front(race: Race) -> Table:
 def _row(paper: Result, tuned: Result, detailed: bool) -> dict[str, str]:
     data = f"{paper.n_train:,}{'†' if paper.allocation == 'power_law' else ''}"
     row = {
-        "Budget": words.duration(paper.budget_s),
+        "Budget": numbers.duration(paper.budget_s),
         "Case": paper.case,
         "Data": data,
-        "nRMSE": words.error(paper.nrmse),
+        "nRMSE": numbers.error(paper.nrmse),
     }
     if detailed:
         row["Data"] += f" ({paper.data_percent:.2g}%)"
-        row |= {"Inference": words.duration(paper.inference_s)} | ({"Chosen": paper.swept} if paper.swept else {})
+        row |= {"Inference": numbers.duration(paper.inference_s)} | ({"Chosen": paper.swept} if paper.swept else {})
     for result in (paper, tuned):
         if detailed:
-            rung = "none" if result.rung_s is None else f"{result.rung}\n{words.duration(result.rung_s)}"
+            rung = "none" if result.rung_s is None else f"{result.rung}\n{numbers.duration(result.rung_s)}"
             row[f"Match, {result.ladder}"] = rung
-        whole = [] if result.n_star_end_to_end is None else [f"end to end: {words.solves(result.n_star_end_to_end)}"]
+        whole = [] if result.n_star_end_to_end is None else [f"end to end: {numbers.solves(result.n_star_end_to_end)}"]
         row[f"N*, {result.ladder} ladder"] = "\n".join([words.n_star(result), *whole, *result.flags])
     return row

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from jaxbreak.analysis.results import Result
 from jaxbreak.metric import CASES, Case
-from jaxbreak.report import style, words
+from jaxbreak.report import numbers, style
 from jaxbreak.report.scale import Scale
 from jaxbreak.report.scored import Scored
 
@@ -69,7 +69,7 @@ def difficulty(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figur
         b: {"alpha": 0.35 + 0.65 * w, "ms": 3 + 4 * w, "lw": 0.7 + w} for b, w in zip(budgets, weights, strict=True)
     }
     grey = style.Look("#333333", "o").line()
-    key = [style.entry(f"B = {words.duration(b)}", **grey | shade) for b, shade in shades.items()]
+    key = [style.entry(f"B = {numbers.duration(b)}", **grey | shade) for b, shade in shades.items()]
     ticks, below = _problem_ticks(scored)
     figure, axes = _rows(list(looks), key, below=below, height=2.1)
     for row, (model, look) in zip(axes, looks.items(), strict=True):

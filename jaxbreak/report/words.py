@@ -1,26 +1,11 @@
-"""Numbers and results, put into words."""
+"""Results, put into words."""
 
 import math
 from collections.abc import Sequence
 
 from jaxbreak.analysis.results import Result
 from jaxbreak.records import Pretraining
-
-_UNITS = (("days", 172_800, 86_400), ("h", 7200, 3600), ("min", 300, 60), ("s", 1, 1), ("ms", 1e-3, 1e-3))
-
-
-def duration(seconds: float) -> str:
-    unit, size = next(((unit, size) for unit, least, size in _UNITS if seconds >= least), ("µs", 1e-6))
-    return f"{_rounded(seconds / size, 3):,g} {unit}" if seconds else "0 s"
-
-
-def error(value: float) -> str:
-    return "diverged" if math.isinf(value) else f"{value:.2g}"
-
-
-def solves(count: float) -> str:
-    """N* to two figures, which is all that timings support."""
-    return "never" if math.isinf(count) else f"{max(1, _rounded(count, 2)):,.0f}"
+from jaxbreak.report.numbers import duration, error, ratio, solves
 
 
 def n_star(result: Result) -> str:
@@ -75,9 +60,4 @@ def _after(result: Result) -> str:
 def dearer(result: Result) -> str:
     """The cost of inference over that of the matched rung."""
     assert result.rung_s
-    ratio = result.inference_s / result.rung_s
-    return f"{_rounded(ratio, 3 if ratio < 1.1 else 2):,g}×"
-
-
-def _rounded(value: float, figures: int) -> float:
-    return float(f"{value:.{figures}g}")
+    return ratio(result.inference_s / result.rung_s)

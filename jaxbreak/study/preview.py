@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jaxbreak.report.words import duration
+from jaxbreak.report.numbers import duration
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.plan import larger_runs, swept_runs
 
