@@ -140,6 +140,7 @@ class Run(Record):
     recipe: dict[str, Any]
     seed: int
     data_s: float
+    noisy_data: bool = False  # whether the runs behind `data_s` had to share their cores
     train_s: float
     steps: int
     parameters: int

@@ -11,7 +11,7 @@ from jaxbreak import metric
 from jaxbreak.metric import Case
 from jaxbreak.records import Run
 
-_MOST_ON_DATA = 0.9
+MOST_ON_DATA = 0.9
 
 
 def configurations(runs: Sequence[Run]) -> list[list[Run]]:
@@ -51,5 +51,5 @@ def power_law(budgets: Sequence[float], n_train: Sequence[float], budget: float)
 
 def affordable(wanted: float, budget: float, generation_s: float, step_s: float, limit: int) -> int:
     """The nearest count, from 1 up, that takes at most 90% of the budget and leaves room for a step."""
-    most = min(_MOST_ON_DATA * budget, budget - step_s) / generation_s
+    most = min(MOST_ON_DATA * budget, budget - step_s) / generation_s
     return max(1, min(round(wanted), math.floor(most), limit))

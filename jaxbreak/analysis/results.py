@@ -86,7 +86,7 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         "trivial": trivial <= error < math.inf,
         "coarsest_rung": not diverged and ladder.rungs[index] == ladder.coarsest,
         "below_reference_error": error < (reference_error(race, case) or 0),
-        "noisy": any(timing.noisy for timing in timings if timing),
+        "noisy": any(timing.noisy for timing in timings if timing) or any(run.noisy_data for run in seeds),
         "from_scratch": any(run.pretraining and run.pretraining.checkpoint is None for run in seeds),
     }
     low, high = interval(contender, ladder, case, drift(race))

@@ -1,5 +1,6 @@
 """Models by name."""
 
+import math
 import pkgutil
 from collections.abc import Mapping
 from typing import Any
@@ -44,10 +45,13 @@ def resolve(
         if architecture.foundation:
             weights = _Weights(**{name: options.pop(name) for name in _Weights.model_fields if name in options})
             start = _start(architecture.foundation, weights, scale)
-            if weights.checkpoint:
-                size |= architecture.foundation.size(weights.checkpoint)
-            elif start.checkpoint:
-                size = architecture.preset("paper", layout)[0]
+            saved = architecture.foundation.size(weights.checkpoint) if weights.checkpoint else {}
+
+            # Full-size weights are fine-tuned by the paper's recipe at any scale; a small model's rate would ruin them.
+            full = architecture.preset("paper", layout)
+            if start.checkpoint and saved.get("width", math.inf) >= full[0]["width"]:
+                size, base = full
+            size |= saved
         if isinstance(source, MODULES) and options:
             raise InputError("this model is already built, so it takes none; name its class instead")
         checked = {} if isinstance(source, MODULES) else arguments(source, size | options, PROVIDED)

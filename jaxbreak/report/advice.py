@@ -14,7 +14,7 @@ from jaxbreak.errors import InputError, unknown
 from jaxbreak.folder import RunFolder
 from jaxbreak.metric import Case
 from jaxbreak.records import Race
-from jaxbreak.report import numbers
+from jaxbreak.report import numbers, words
 from jaxbreak.report.numbers import duration
 
 
@@ -47,7 +47,8 @@ def advise(folder: str | os.PathLike[str], solves: float, error: float, *, case:
         raise InputError(f"{folder} has no finished ladder to advise on yet; run its study again to continue")
     advice = []
     for race in races:
-        measured = methods(race, results(race), case)
+        rows = results(race)
+        measured = methods(race, rows, case)
         choice = choose(measured, solves, error)
         kind = "an average" if case == "avg" else "a worst-case"
         lines = [f"{race.label}: {solves:,.0f} solves at {kind} error of at most {error:g}", *_choice(choice, solves)]
@@ -55,6 +56,10 @@ def advise(folder: str | os.PathLike[str], solves: float, error: float, *, case:
             lines += _to_win(race, measured, choice.best, solves, error)
         if error < (floor := reference_error(race, case) or 0):
             lines.append(f"Errors are against the reference, which is itself {numbers.error(floor)} from a finer run.")
+        if (reference := race.generation.solve).end_to_end_s > reference.seconds:
+            extra = duration(reference.end_to_end_s - reference.seconds)
+            lines.append(f"A solver's cost is its stepping alone; at the reference, all else adds {extra} a solve.")
+        lines += words.cautions(race, [r for r in rows if (r.ladder, r.case) == ("tuned", case)])
         lines += [] if run.manifest().finished else ["This study is unfinished; run it again to continue."]
         best = choice.best
         totals = best.budget_s, best.nrmse, best.total_s(solves)

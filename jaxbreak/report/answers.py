@@ -23,10 +23,11 @@ def answer(s: Scored) -> tuple[str, str]:
         count, models = len({r.model for r in paying}), len(s.race.runs)
         among = f"{count} of {models} models can pay off; of those, it is the most accurate. " if models > 1 else ""
         bound = "at least " if "coarsest_rung" in best.flags else ""
+        interval = f"90% interval: {numbers.solves(best.n_star_low)} to {numbers.solves(best.n_star_high)}"
+        reason = f"{among}That is with a budget of {budget}, against a tuned solver that is as accurate ({interval})."
         return (
             f"{best.model} pays off after {bound}{numbers.solves(best.n_star)} solves, at an error of {error}.",
-            f"{among}That is with a budget of {budget}, against a tuned solver that is as "
-            f"accurate (90% interval: {numbers.solves(best.n_star_low)} to {numbers.solves(best.n_star_high)}).",
+            " ".join([reason, *words.cautions(s.race, [best])]),
         )
     if best.rung_s:
         reason = f"costs {words.dearer(best)} as much per solve as a tuned solver that is as accurate"

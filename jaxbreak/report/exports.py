@@ -9,7 +9,7 @@ import pandas as pd
 from jaxbreak.analysis.results import Result
 from jaxbreak.folder import Manifest
 from jaxbreak.metric import CASES
-from jaxbreak.report import latex, numbers, published, tables
+from jaxbreak.report import latex, numbers, published, tables, words
 from jaxbreak.report.scored import Scored
 from jaxbreak.report.tables import Table
 
@@ -30,8 +30,9 @@ _MARKS = {
 
 def files(manifest: Manifest, scored: Sequence[Scored], comparisons: Sequence[pd.DataFrame | None]) -> dict[str, str]:
     made = {}
-    measured = f"Measured on {manifest.hardware}, at the {manifest.scale} scale."
     for s, stem, comparison in zip(scored, _stems(scored), comparisons, strict=True):
+        conditions = f"Measured on {manifest.hardware}, at the {manifest.scale} scale."
+        measured = " ".join([conditions, *words.cautions(s.race, s.results)])
         sheets = {f"{stem}-ladder": (tables.ladder_frame([s.race]), tables.front(s.race), measured, 2)}
         if s.results:
             frame, table = _by_budget(s)
@@ -62,14 +63,14 @@ def _by_budget(s: Scored) -> tuple[pd.DataFrame, Table]:
     """The form of the paper's Tables 2 to 5: a column for each model, and a group of rows for each budget."""
     models = list(s.race.runs)
     index = {(r.model, r.budget_s, r.ladder, str(r.case)): r for r in s.results}
-    numbers, texts = [], []
+    values, texts = [], []
     for budget in sorted({r.budget_s for r in s.results}):
         for name, field, ladder, case in _METRICS:
             row = [index.get((model, budget, ladder, case)) for model in models]
-            numbers.append([budget, name, *(getattr(r, field) if r else math.nan for r in row)])
+            values.append([budget, name, *(getattr(r, field) if r else math.nan for r in row)])
             texts.append([f"{budget:,g} s", name, *(_cell(r, field, len(models) <= _ROOMY) if r else "–" for r in row)])
     title = f"{s.race.label}: error, and solves to break even (N*) against the paper and tuned ladders"
-    frame = pd.DataFrame(numbers, columns=["budget_s", "metric", *models])
+    frame = pd.DataFrame(values, columns=["budget_s", "metric", *models])
     return frame, Table(title, ["Budget", "Metric", *models], texts)
 
 

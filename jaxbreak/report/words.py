@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from jaxbreak.analysis.results import Result
-from jaxbreak.records import Pretraining
+from jaxbreak.records import Pretraining, Race
 from jaxbreak.report.numbers import duration, error, ratio, solves
 
 
@@ -44,6 +44,14 @@ def verdict(label: str, paper: Result, tuned: Result) -> str:
     else:
         against_paper = f"it breaks even after {_after(paper)}"
     return f"{opening} and {against_tuned}; on the paper's ladder {against_paper}."
+
+
+def cautions(race: Race, results: Sequence[Result]) -> list[str]:
+    """Sentences that must go wherever these results go."""
+    phrases = {"from_scratch": "Trained from random weights, not pretrained ones", "noisy": "With noisy timings"}
+    flagged = {flag: dict.fromkeys(r.model for r in results if flag in r.flags) for flag in phrases}
+    sentences = [f"{phrases[flag]}: {', '.join(models)}." for flag, models in flagged.items() if models]
+    return sentences + ([f"Note that {race.facts['caveat']}."] if "caveat" in race.facts else [])
 
 
 def pretraining(account: Pretraining) -> str:

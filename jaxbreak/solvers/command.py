@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Annotated, Any, Self
@@ -14,11 +15,12 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from jaxbreak import clock
-from jaxbreak.errors import InputError
+from jaxbreak.errors import InputError, within
 from jaxbreak.layout import Layout
 from jaxbreak.solvers.external import ExternalProblem, Simulation
 from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Rung
+from jaxbreak.solvers.processes import supervise
 
 
 class CommandProblem(OwnProblem, ExternalProblem):
@@ -72,14 +74,9 @@ class CommandProblem(OwnProblem, ExternalProblem):
             out, reported = Path(scratch, "trajectory.npy"), Path(scratch, "seconds.txt")
             values = _settings(rung) | {"seed": seed, "out": out, "seconds": reported}
             arguments = [re.sub(r"\{(\w+)\}", lambda m: str(values.get(m[1], m[0])), text) for text in self.command]
-            with clock.stopwatch() as watch:
-                try:
-                    subprocess.run(arguments, input=b"", capture_output=True, check=True, timeout=self.timeout_s)
-                except subprocess.TimeoutExpired:
-                    raise InputError(f"{where} ran past timeout_s = {self.timeout_s:g}") from None
-                except subprocess.CalledProcessError as error:
-                    last_lines = "\n".join(error.stderr.decode(errors="replace").splitlines()[-5:])
-                    raise InputError(f"{where} exited with status {error.returncode}:\n{last_lines}") from None
+            with within(where), clock.stopwatch() as watch:
+                check = partial(self._check_time, watch)
+                supervise(arguments, Path(scratch, "log.txt"), stop, check, stdin=subprocess.DEVNULL)
                 seconds = total_s = watch.read()
             try:
                 trajectory = np.load(out)
@@ -90,6 +87,10 @@ class CommandProblem(OwnProblem, ExternalProblem):
         if not 0 < seconds < np.inf:
             raise InputError(f"{where} reported {seconds} seconds; a time should be positive")
         return Simulation(self._on_stored_grid(trajectory, rung), seconds, total_s, {})
+
+    def _check_time(self, watch: clock.Stopwatch) -> None:
+        if self.timeout_s and watch.read() > self.timeout_s:
+            raise InputError(f"ran past timeout_s = {self.timeout_s:g}")
 
 
 def _settings(rung: Rung) -> dict[str, Any]:

@@ -12,7 +12,10 @@ from pydantic import PrivateAttr
 
 from jaxbreak import devices
 from jaxbreak.records import Timing
-from jaxbreak.solvers.problem import COST, Extra, Problem, Rung, Solved
+from jaxbreak.solvers.problem import Extra, Problem, Rung, Solved
+
+#: The extras that hold each run's times, in the order that `timing` takes them; and its cost at throughput.
+TIMES, COST = ("stepping_s", "total_s", "crowded"), "cost_s"
 
 _KEPT_VALUES = 2**26
 
@@ -28,7 +31,7 @@ class Simulation(NamedTuple):
 class ExternalProblem(Problem):
     """A start is a seed. The timing samples are the test trajectories: there is no warm-up, repeat or batch search."""
 
-    # Recent runs, so that one which was timed or screened is not repeated to be scored; and the times of all.
+    # Recent runs, so that one which was screened is not repeated to be scored; and the times of all.
     _recent: dict[tuple[str, int], Simulation] = PrivateAttr(default_factory=dict)
     _times: dict[tuple[str, int], tuple[float, float, bool]] = PrivateAttr(default_factory=dict)
 
@@ -53,22 +56,24 @@ class ExternalProblem(Problem):
 
     def solve_to_store(self, rung: Rung, starts: np.ndarray) -> Solved:
         runs = self._runs(rung, starts.tolist())
-        stepping_s, total_s = np.array([(run.stepping_s, run.total_s) for run in runs]).T
         extras = {
             name: Extra(dimensions, np.stack([run.extras[name].values for run in runs]))
             for name, (dimensions, _) in runs[0].extras.items()
         }
-        times = {"stepping_s": stepping_s, "total_s": total_s, COST: stepping_s / self.at_once()}
+        times = {name: np.array([getattr(run, name) for run in runs]) for name in TIMES}
+        times[COST] = times["stepping_s"] / self.at_once()
         return Solved(np.stack([run.fields for run in runs]), extras | {k: Extra((), v) for k, v in times.items()})
 
     def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
         self._runs(rung, [seed for seed in starts.tolist() if (rung.name, seed) not in self._times])
-        stepping_s, total_s, crowded = np.array([self._times[rung.name, seed] for seed in starts.tolist()]).T
+        return self.timing(*np.array([self._times[rung.name, seed] for seed in starts.tolist()]).T)
+
+    def timing(self, stepping_s: np.ndarray, total_s: np.ndarray, crowded: np.ndarray) -> Timing:
         return Timing(
             samples=tuple(stepping_s / self.at_once()),
             end_to_end=tuple(total_s / self.at_once()),
             statistic="mean",
-            noisy=crowded.mean() > 0.25,
+            noisy=bool(crowded.mean() > 0.25),
             precision=self._precision(),
             hardware=devices.hardware(),
             versions=devices.versions() | self.toolchain(),

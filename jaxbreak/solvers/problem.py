@@ -38,10 +38,6 @@ class Extra(NamedTuple):
     values: np.ndarray
 
 
-#: The extra that holds what each trajectory really cost, where that differs from one to the next.
-COST = "cost_s"
-
-
 class Solved(NamedTuple):
     fields: np.ndarray
     extras: dict[str, Extra]  # among them, every static field of the layout

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import jax
 
+from jaxbreak import devices
 from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.fingerprint import fingerprint
 from jaxbreak.layout import Layout, Scale
@@ -12,6 +13,7 @@ from jaxbreak.models import registry as models
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers import registry as problems
+from jaxbreak.solvers.external import ExternalProblem
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
 
@@ -39,6 +41,13 @@ class Arena:
     @property
     def label(self) -> str:
         return self.entry.shown + ("" if self.entry.variant == "main" else f" ({self.entry.variant})")
+
+    @property
+    def trajectories(self) -> str:
+        """Their place in a run folder. Those of an external solver hold times, which belong to one installation."""
+        if not isinstance(self.problem, ExternalProblem):
+            return f"trajectories/{self.key}"
+        return f"trajectories/{fingerprint(self.key, devices.hardware(), self.problem.toolchain())}"
 
     @property
     def test_trajectories(self) -> int:

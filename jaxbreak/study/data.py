@@ -5,16 +5,17 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbreak import store
+from jaxbreak import devices, store
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Split, Trajectories
 from jaxbreak.plugins import name_of
-from jaxbreak.records import Generation
-from jaxbreak.solvers.problem import COST, Problem, Rung, seeds
+from jaxbreak.records import Generation, Timing
+from jaxbreak.solvers.external import COST, TIMES, ExternalProblem
+from jaxbreak.solvers.problem import Problem, Rung, seeds
 from jaxbreak.store import Store
 
 _BLOCK_S = 20  # at most this much work is lost to an interruption
@@ -34,6 +35,12 @@ def _plain_object(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "tolist") else name_of(value)
 
 
+class Charge(NamedTuple):
+    n_train: int
+    seconds: float
+    noisy: bool
+
+
 @dataclass(frozen=True)
 class Source:
     """Where the trajectories of one problem, rung and data seed come from."""
@@ -42,7 +49,7 @@ class Source:
     rung: Rung
     data_seed: int
     key: str
-    generation: Generation
+    generation: Generation | None  # None for the test set of an external solver, which is itself the timing
 
     def fill(self, group: Path, split: Split, count: int, advance: Callable[[int], None] = lambda _: None) -> Store:
         """The store at `group`, extended to at least `count` trajectories."""
@@ -65,10 +72,22 @@ class Source:
         static = [fields.beside(name).read(rows.start, rows.stop) for name in self.problem.layout.static]
         return Trajectories(block, np.stack(static, axis=1, dtype=np.float32)) if static else Trajectories.of(block)
 
-    def cost_s(self, fields: Store, count: int) -> float:
-        """What the first `count` trajectories are charged, as if they were generated afresh."""
-        own = fields.beside(COST)
-        return float(own.read(0, count).sum()) if own.exists() else count * self.generation.seconds
+    def charge(self, fields: Store, count: int, most_s: float) -> Charge:
+        """For the first `count` trajectories, as if they were generated afresh.
+
+        Those of an external solver cost what their own runs did, so fewer may fit within `most_s` than were planned.
+        """
+        if not isinstance(self.problem, ExternalProblem):
+            assert self.generation
+            return Charge(count, count * self.generation.seconds, noisy=False)
+        spent_s = fields.beside(COST).read(0, count).cumsum()
+        count = max(1, int((spent_s <= most_s).sum()))
+        return Charge(count, float(spent_s[count - 1]), self.timing(fields, count).noisy)
+
+    def timing(self, fields: Store, count: int) -> Timing:
+        """Of the external solver's runs that gave the first `count` trajectories."""
+        assert isinstance(self.problem, ExternalProblem)
+        return self.problem.timing(*(fields.beside(name).read(0, count) for name in TIMES))
 
     def _fill(
         self,
@@ -96,14 +115,15 @@ class Source:
         return self.problem.draw(seeds(self.data_seed, split, rows))
 
     def _blocks(self, start: int, stop: int) -> Iterator[range]:
-        fewest = self.problem.at_once()
-        batch = fewest * self.generation.solve.batch_size
-        in_time = batch * math.ceil(_BLOCK_S / (batch * self.generation.seconds))
-        step = min(in_time, fewest * math.ceil(store.block_length(4 * math.prod(self.problem.layout.shape)) / fewest))
+        step = fewest = self.problem.at_once()
+        if self.generation:
+            batch = fewest * self.generation.solve.batch_size
+            in_time = batch * math.ceil(_BLOCK_S / (batch * self.generation.seconds))
+            in_memory = store.block_length(4 * math.prod(self.problem.layout.shape))
+            step = min(in_time, fewest * math.ceil(in_memory / fewest))
         return (range(first, min(first + step, stop)) for first in range(start, stop, step))
 
     def _attributes(self, split: Split) -> dict[str, Any]:
-        timing = self.generation.solve
         return {
             "key": self.key,
             "problem": plain(self.problem.model_dump()),
@@ -111,7 +131,7 @@ class Source:
             "rung": self.rung.name,
             "split": split,
             "data_seed": self.data_seed,
-            "c_gen_s": self.generation.seconds,
-            "hardware": str(timing.hardware),
-            "versions": timing.versions,
+            "c_gen_s": self.generation.seconds if self.generation else None,
+            "hardware": str(devices.hardware()),
+            "versions": devices.versions() | self.problem.toolchain(),
         }

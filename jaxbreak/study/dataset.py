@@ -1,6 +1,7 @@
 """A data set on its own, at any rung."""
 
 import json
+import math
 from pathlib import Path
 
 from jaxbreak.errors import InputError
@@ -22,14 +23,17 @@ def write(arena: Arena, count: int, group: Path, rung_name: str | None, split: S
 
     progress.stage("Costing", [8])
     with progress.job(f"{arena.label}: time rung {rung.name}"):
-        generation = time_generation(problem, rung, seeds(data_seed, split, range(min(count, 2))))
+        first = range(min(count, max(2, problem.at_once())))
+        generation = time_generation(problem, rung, seeds(data_seed, split, first))
     source = Source(problem, rung, data_seed, arena.key, generation)
 
-    pieces = max(1, min(_PIECES, count, int(count * generation.seconds / _PIECE_S)))
+    rounds = math.ceil(count / problem.at_once())  # a piece is whole rounds, or cores would idle at its end
+    pieces = max(1, min(_PIECES, rounds, int(count * generation.seconds / _PIECE_S)))
     progress.stage("Generating", [count * generation.seconds / pieces] * pieces)
     for piece in range(1, pieces + 1):
-        with progress.job(f"{arena.label}: up to trajectory {count * piece // pieces:,}"):
-            source.fill(group, split, count * piece // pieces)
+        end = min(count, rounds * piece // pieces * problem.at_once())
+        with progress.job(f"{arena.label}: up to trajectory {end:,}"):
+            source.fill(group, split, end)
 
 
 def _check_target(group: Path, expected: dict[str, str]) -> None:

@@ -65,7 +65,7 @@ class Plan:
             facts=arena.problem.facts(),
             layout=arena.problem.layout,
             given_frames=arena.study.given_frames,
-            trajectories=f"trajectories/{arena.key}",
+            trajectories=arena.trajectories,
             generation=self._generation.key,
             step_times=tuple(self._step(candidate).key for candidate in arena.candidates),
             calibration=self._calibrate.key,

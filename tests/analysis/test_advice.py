@@ -1,7 +1,7 @@
 import pytest
 
-from jaxbreak import InputError, advise
-from tests.helpers import race, run, write_folder
+from jaxbreak import InputError, advise, records, write_report
+from tests.helpers import race, run, timing, write_folder
 from tests.test_commands import python
 
 PAPER, TUNED = {"fine": (0.01, 6.0)}, {"clever": (0.05, 2.0)}
@@ -35,6 +35,18 @@ def test_a_ladder_alone_says_what_a_surrogate_would_have_to_do(tmp_path):
     out, _ = python("-m", "jaxbreak", "advise", tmp_path, "--solves", "1e2", "--error", 0.05)
     assert "take under 2 s a solve, and cost under 200 s" in out
     assert "a budget of 180 s, the price of 18 training trajectories" in out
+
+
+def test_what_qualifies_a_result_goes_with_the_advice_and_the_tables(tmp_path):
+    runs = [run(0.06, pretraining=records.Pretraining(), noisy_data=True)]
+    generation = records.Generation(solve=timing(10.0, end_to_end=(13.0,)), draw=None)
+    write_folder(tmp_path, race(runs, PAPER, TUNED, facts={"caveat": "it is coarse"}, generation=generation))
+    page, advice = write_report(tmp_path).page.read_text(encoding="utf-8"), str(*advise(tmp_path, 500, 0.1))
+    assert "all else adds 3 s a solve" in advice
+    for text in (advice, page, (tmp_path / "tables/pde.tex").read_text(encoding="utf-8")):
+        assert "not pretrained ones: net." in text
+        assert "noisy timings: net." in text
+        assert "it is coarse" in text
 
 
 @pytest.mark.parametrize(("solves", "error"), [(0, 0.1), (10, -1), (float("nan"), 0.1)])

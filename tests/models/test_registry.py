@@ -28,7 +28,7 @@ def test_weights_are_random_only_below_the_papers_scale_or_when_asked_for(model,
     blueprint = resolve(model, scale, PAPER["ks_2d"], options, {})
     assert blueprint.start.checkpoint == checkpoint
     if checkpoint:
-        assert blueprint.options == resolve(model, "paper", PAPER["ks_2d"], {}, {}).options
+        assert blueprint == resolve(model, "paper", PAPER["ks_2d"], {}, {})
 
 
 @pytest.mark.parametrize(

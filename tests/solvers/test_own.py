@@ -1,4 +1,6 @@
 import sys
+import time
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -7,6 +9,7 @@ import pytest
 
 from jaxbreak import CommandProblem, FunctionProblem, InputError
 from jaxbreak.solvers.problem import seeds
+from jaxbreak.study.data import Source
 
 SEEDS = seeds(0, "test", range(3))
 
@@ -85,6 +88,36 @@ def test_a_failing_program_is_named_with_its_cause(tmp_path, body, message):
     problem = program(tmp_path, body, timeout_s=1 if "sleep" in body else None)
     with pytest.raises(InputError, match=message):
         problem.solve(problem.reference, SEEDS[:1])
+
+
+def test_one_failing_copy_stops_the_others_and_their_children(tmp_path):
+    body = f"""
+import os, subprocess
+pid = {str(tmp_path / "pid")!r}
+if int(seed) == {SEEDS[0]}:
+    child = subprocess.Popen(["sleep", "600"])
+    open(pid + "~", "w").write(str(child.pid))
+    os.rename(pid + "~", pid)
+    child.wait()
+while not os.path.exists(pid):
+    time.sleep(0.05)
+sys.exit(3)
+"""
+    problem = program(tmp_path, body, processes=2)
+    with pytest.raises(InputError, match="exited with status 3"):
+        problem.solve(problem.reference, SEEDS[:2])
+    status = Path("/proc", (tmp_path / "pid").read_text(), "status")
+    time.sleep(1)
+    assert not status.exists() or "zombie" in status.read_text()
+
+
+def test_stored_runs_are_charged_their_own_times_within_the_budget(tmp_path):
+    body = "np.save(out, np.ones((2, 1, 3))); open(sys.argv[4], 'w').write(str(2 + int(seed)))"
+    problem = program(tmp_path, body, "{seconds}", processes=2)
+    source = Source(problem, problem.reference, 0, "key", None)
+    fields = source.fill(tmp_path / "train", "train", 3)  # seeds 0, 3 and 6, two at a time
+    assert source.timing(fields, 3).samples == (1, 2.5, 4)
+    assert [source.charge(fields, 3, most_s)[:2] for most_s in (100, 7, 0.5)] == [(3, 7.5), (2, 3.5), (1, 1)]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Start a network for any channels and grid from a checkpoint. No pretrained channel is sliced or reused."""
+"""Start a network for any channels and grid from a checkpoint. A tensor is taken whole if it fits, or not at all."""
 
 import math
 from typing import Any

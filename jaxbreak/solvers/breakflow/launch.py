@@ -1,24 +1,22 @@
-"""Run a case in a worker process, and leave nothing of it behind."""
+"""Run a case in a worker process, in a folder of its own."""
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
-from jaxbreak.errors import InputError
+from jaxbreak.errors import InputError, within
 from jaxbreak.solvers.breakflow import worker
 from jaxbreak.solvers.breakflow.case import Case
 from jaxbreak.solvers.breakflow.toolchain import Toolchain
 from jaxbreak.solvers.breakflow.worker import Outcome
-
-_POLL_S = 0.25
-_LOG = "log.txt"
+from jaxbreak.solvers.processes import POLL_S, supervise
 
 
 @contextmanager
@@ -35,33 +33,23 @@ def launch(
         (folder / worker.PULSE).touch()
         command = [sys.executable, "-P", "-m", worker.__name__, scratch]
         environment = os.environ | tools.environment | {"TMPDIR": scratch}
-        with (
-            (folder / _LOG).open("wb") as log,
-            subprocess.Popen(
-                command, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
-            ) as process,
-        ):
-            try:
-                _wait(process, folder, patience_s, stop or Event())
-            finally:
-                with suppress(ProcessLookupError):  # the group also holds PyFR's helper, and perhaps a compiler
-                    os.killpg(process.pid, signal.SIGKILL)
+        watch = _Watchdog(folder / worker.PULSE, patience_s)
+        with within("PyFR"):
+            supervise(command, folder / "log.txt", stop or Event(), watch, env=environment, stdin=subprocess.PIPE)
         yield Outcome(*pickle.loads((folder / worker.OUTCOME).read_bytes())), folder
 
 
-def _wait(process: subprocess.Popen[bytes], folder: Path, patience_s: float, stop: Event) -> None:
-    pulse, waited_s = 0, 0.0  # counted, not read from a clock, so that a suspended machine is not taken for a hang
-    while not stop.is_set():
-        with suppress(subprocess.TimeoutExpired):
-            if status := process.wait(_POLL_S):
-                ending = (
-                    f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
-                )
-                last_lines = (folder / _LOG).read_text(errors="replace").splitlines()[-5:]
-                raise InputError("\n".join([f"PyFR {ending}; `jaxbreak doctor` checks the installation", *last_lines]))
-            return
-        before, pulse = pulse, (folder / worker.PULSE).stat().st_mtime_ns
-        waited_s = waited_s + _POLL_S if pulse == before else 0
-        if waited_s > patience_s:
-            raise InputError(f"PyFR gave no frame for {patience_s:g} s; raise `patience_s` if it is slow, not hung")
-    raise InterruptedError
+@dataclass
+class _Watchdog:
+    """It counts its calls and reads no clock, so a suspended machine is not taken for a hung solver."""
+
+    pulse: Path
+    patience_s: float
+    seen: int = 0
+    waited_s: float = 0.0
+
+    def __call__(self) -> None:
+        before, self.seen = self.seen, self.pulse.stat().st_mtime_ns
+        self.waited_s = self.waited_s + POLL_S if self.seen == before else 0
+        if self.waited_s > self.patience_s:
+            raise InputError(f"gave no frame for {self.patience_s:g} s; raise `patience_s` if it is slow, not hung")

@@ -73,6 +73,9 @@ def toolchain(backend: Backend) -> Toolchain:
         own = not _probe("libxsmm", "pyfr", _LOAD + "load_library('xsmm').libxsmm_fsspmdm_create", "none").remedy
         label = "OpenMP with libxsmm" if own else "OpenMP with jaxbreak's stand-in for libxsmm"
         environment |= {} if own else {"PYFR_XSMM_LIBRARY_PATH": str(stand_in())}
+        # PyFR moves a new kernel into its cache by renaming it, which silently fails across file systems.
+        if stand_in().stat().st_dev != Path.home().stat().st_dev:
+            environment["PYFR_OMP_CACHE_DIR"] = os.environ.get("PYFR_OMP_CACHE_DIR", str(stand_in().parent / "kernels"))
     return Toolchain(backend, environment, {"pyfr": f"{version('pyfr')} on {label}", "gmsh": version("gmsh")})
 
 

@@ -110,7 +110,7 @@ def test_a_killed_or_hung_solver_is_an_error_and_leaves_nothing(scratch, sent, m
         solving = pool.submit(problem.solve, problem.reference, SEED)
         for pid in eventually(lambda: workers(scratch))[: 1 if sent == signal.SIGKILL else None]:
             os.kill(pid, sent)
-        with pytest.raises(jaxbreak.InputError, match=f"seed 1: PyFR .*{message}"):
+        with pytest.raises(jaxbreak.InputError, match=f"seed 1: PyFR: .*{message}"):
             solving.result()
     eventually(lambda: not workers(scratch), 10)
     assert not list(scratch.iterdir())

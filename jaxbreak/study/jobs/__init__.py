@@ -1,0 +1,7 @@
+"""The units of work. A job is a value: its key hashes what determines it, and running it gives one record."""
+
+from jaxbreak.study.jobs.job import Job, TimeGeneration
+from jaxbreak.study.jobs.model import TimeStep, Train
+from jaxbreak.study.jobs.solver import Calibrate, MeasureRung, SearchLadder
+
+__all__ = ["Calibrate", "Job", "MeasureRung", "SearchLadder", "TimeGeneration", "TimeStep", "Train"]
