@@ -5,7 +5,7 @@ Solvers and models both come through here, so they get the same search and the s
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -69,12 +69,7 @@ def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | N
     calls: dict[int, tuple[Callable[[], Any], float]] = {}
 
     def rough_cost(size: int) -> float:
-        batches = _batches(inputs, size)
-        run, turns = _compiled(function, batches[0]), itertools.cycle(batches)
-
-        def call() -> Array:
-            return run(next(turns))
-
+        call = _call(function, inputs, size)
         calls[size] = call, clock.warm_up(call)
         return calls[size][1] / size
 
@@ -88,6 +83,14 @@ def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | N
         hardware=devices.hardware(),
         versions=devices.versions(),
     )
+
+
+def quickest(functions: Sequence[Callable[[Array], Array]], inputs: np.ndarray) -> int:
+    """The index of the fastest of several forms of one batched function. They take turns, since machines drift."""
+    if len(functions) == 1:
+        return 0
+    calls = [_call(function, inputs, micro_batch(inputs[0].size)) for function in functions]
+    return int(np.min([[clock.warm_up(call) for call in calls] for _ in range(2)], axis=0).argmin())
 
 
 def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
@@ -126,6 +129,13 @@ def _out_of_memory(error: Exception) -> bool:
 
 def _limits() -> tuple[int, int]:
     return _CPU_VALUES if jax.default_backend() == "cpu" else _ACCELERATOR_VALUES
+
+
+def _call(function: Callable[[Array], Array], inputs: np.ndarray, size: int) -> Callable[[], Array]:
+    """Runs the function on the next batch of inputs, which are on the devices already."""
+    batches = _batches(inputs, size)
+    run, turns = _compiled(function, batches[0]), itertools.cycle(batches)
+    return lambda: run(next(turns))
 
 
 def _batches(inputs: np.ndarray, size: int) -> list[Array]:

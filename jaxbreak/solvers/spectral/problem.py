@@ -1,6 +1,7 @@
 """A periodic problem: any Exponax stepper, with random initial states and both ladders."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self
@@ -18,10 +19,12 @@ from jaxbreak.errors import InputError, blame, within
 from jaxbreak.layout import Benchmark, Layout, channel_names
 from jaxbreak.records import Timing
 from jaxbreak.solvers.problem import Problem, Rung, key_data
-from jaxbreak.solvers.spectral import rungs, steppers
-from jaxbreak.solvers.spectral.fourier import Rollout, resample
+from jaxbreak.solvers.spectral import dense, fourier, rungs, steppers
+from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.initial import RandomSeries
 from jaxbreak.solvers.spectral.rungs import Fidelity
+
+_PROBE_STEPS = 3  # a frame, when two paths race
 
 
 class SpectralProblem(Problem):
@@ -154,12 +157,27 @@ class SpectralProblem(Problem):
     def stepper_at(self, fidelity: Fidelity) -> exponax.BaseStepper:
         return steppers.build(self._constructor(fidelity))
 
-    def _rollout(self, fidelity: Fidelity, steps: int, frames: int, points: int) -> Rollout:
-        return Rollout(self.stepper_at(fidelity), np.array(steps), frames, points)
+    def paths(self, fidelity: Fidelity) -> list[throughput.Vmapped]:
+        """The solver by FFTs and, where it has that form, by matrix products. They agree to rounding."""
+        settings = (
+            self.stepper_at(fidelity),
+            np.array(fidelity.steps),
+            self.frames,
+            min(fidelity.points, self.stored_grid),
+        )
+        return [throughput.Vmapped(path) for path in (fourier.Rollout(*settings), dense.rollout(*settings)) if path]
 
     def solver(self, fidelity: Fidelity) -> throughput.Vmapped:
-        points = min(fidelity.points, self.stored_grid)
-        return throughput.Vmapped(self._rollout(fidelity, fidelity.steps, self.frames, points))
+        """The path that is faster on this device, by a short race on each grid."""
+        probe = replace(self._fidelity, points=fidelity.points, dealiasing=fidelity.dealiasing, steps=_PROBE_STEPS)
+        if probe not in self._winners:
+            state = np.zeros((1, self._channels, *[probe.points] * self.ndim), np.float32)
+            self._winners[probe] = throughput.quickest(self.paths(probe), state)
+        return self.paths(fidelity)[self._winners[probe]]
+
+    @cached_property
+    def _winners(self) -> dict[Fidelity, int]:
+        return {}
 
     @property
     def _initial_state(self) -> eqx.Partial:
@@ -169,13 +187,13 @@ class SpectralProblem(Problem):
 
     def _draw(self) -> throughput.Vmapped:
         steps = round(self.spin_up / self.dt)
-        spin_up = self._rollout(self._fidelity, steps, 1, self.grid) if steps else None
+        spin_up = fourier.Rollout(self.stepper_at(self._fidelity), np.array(steps), 1, self.grid) if steps else None
         return throughput.Vmapped(_Draw(self._initial_state, spin_up))
 
 
 class _Draw(eqx.Module):
     initial_state: eqx.Partial
-    spin_up: Rollout | None
+    spin_up: fourier.Rollout | None
 
     def __call__(self, words: UInt32[Array, "2"]) -> Float[Array, "channel *grid"]:
         state = jnp.asarray(self.initial_state(jax.random.wrap_key_data(words, impl="threefry2x32")), jnp.float32)

@@ -13,6 +13,7 @@ from jaxbreak import plugins
 from jaxbreak.devices import jit_once
 from jaxbreak.errors import InputError, unknown
 from jaxbreak.settings import arguments
+from jaxbreak.solvers.spectral.gray_scott import GrayScott
 from jaxbreak.solvers.spectral.kuramoto_sivashinsky import KuramotoSivashinsky
 from jaxbreak.solvers.spectral.rungs import Fidelity
 
@@ -31,7 +32,7 @@ def catalogue() -> dict[str, type[BaseStepper]]:
     """Exponax's steppers by their names under `exponax.stepper`, such as `Burgers` and `reaction.GrayScott`."""
     modules = {"": exponax.stepper, "reaction.": exponax.stepper.reaction, "generic.": exponax.stepper.generic}
     found = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
-    found["KuramotoSivashinsky"] = KuramotoSivashinsky
+    found |= {"KuramotoSivashinsky": KuramotoSivashinsky, "reaction.GrayScott": GrayScott}
     return {name: cls for name, cls in found.items() if isinstance(cls, type) and issubclass(cls, BaseStepper)}
 
 
