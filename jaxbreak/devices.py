@@ -46,24 +46,29 @@ def place(tree: Any, spec: PartitionSpec, devices: Mesh) -> Any:
 
 
 def compile_on(
-    devices: Mesh, function: Callable[..., Any], *args: Any, in_specs: tuple[Any, ...], out_specs: Any
+    devices: Mesh,
+    function: Callable[..., Any],
+    *args: Any,
+    in_specs: tuple[Any, ...],
+    out_specs: Any,
+    consumes_first: bool = False,
 ) -> Callable[..., Any]:
     """Compile `function`, a pytree, to run on every device's share of `args`.
 
     Its arrays are arguments of the executable and the rest is static, so functions that differ only in their arrays
     (two time steps, two sets of weights) compile once. Products are true float32, also where TF32 is the default.
+    With `consumes_first`, the output is written over the first argument, which cannot be used again.
     """
     arrays, rest = eqx.partition(function, eqx.is_array)
     arrays = place(arrays, SHARED, devices)
     leaves, structure = jax.tree.flatten(rest)
     with jax.default_matmul_precision("highest"):
-        lowered = _on_every_device.lower((structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args)
+        lowered = _JITTED[consumes_first].lower((structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args)
     return partial(
         lowered.compile(_CPU_OPTIONS if jax.default_backend() == "cpu" else None), jax.block_until_ready(arrays)
     )
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _on_every_device(rest: Any, devices: Mesh, in_specs: Any, out_specs: Any, arrays: Any, *args: Any) -> Any:
     def run(arrays: Any, *args: Any) -> Any:
         return eqx.combine(arrays, jax.tree.unflatten(*rest))(*args)
@@ -71,6 +76,9 @@ def _on_every_device(rest: Any, devices: Mesh, in_specs: Any, out_specs: Any, ar
     # Without shard_map, some JAX versions gather a sharded batch before each FFT.
     sharded = jax.shard_map(run, mesh=devices, in_specs=(SHARED, *in_specs), out_specs=out_specs, check_vma=False)
     return sharded(arrays, *args)
+
+
+_JITTED = [jax.jit(_on_every_device, static_argnums=(0, 1, 2, 3), donate_argnums=donated) for donated in ((), 5)]
 
 
 @cache

@@ -50,7 +50,7 @@ def test_a_batch_that_does_not_fit_in_memory_shrinks():
 
 
 SCRIPT = """
-import sys
+import dataclasses, sys
 import jax, numpy as np
 devices, values, count, out = *map(int, sys.argv[1:4]), sys.argv[4]
 jax.config.update("jax_num_cpu_devices", devices)
@@ -59,7 +59,9 @@ from jaxbreak.layout import Trajectories
 from jaxbreak.models import registry as models
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
-from jaxbreak.training import rollout, trainer
+from jaxbreak.training import rollout
+from jaxbreak.training.batches import Batches
+from jaxbreak.training.loop import Loop
 
 throughput._CPU_VALUES = (values, values)
 problem = problems.resolve("ks_2d", "smoke", {"grid": 12, "stored_grid": 8})
@@ -69,9 +71,9 @@ coarse = problem.solve(problem.paper_rungs()[0], starts)[:5]
 
 blueprint = models.resolve("ffno", "smoke", problem.layout, {}, {"batch_size": 6, "noise": 0.1})
 surrogate = blueprint.build(0)
-advance, start, _ = trainer._prepare(surrogate, blueprint.recipe, Trajectories.of(true), seed=0, given_frames=1)
-params = jax.device_get(advance(start, np.full(3, 0.1)).params)
-predicted = rollout.rollout(trainer.dataclasses.replace(surrogate, params=params), Trajectories.of(true[:, :1]))
+loop = Loop(surrogate, blueprint.recipe, Batches(Trajectories.of(true), 1, given_frames=1, seed=0))
+params = jax.device_get(loop(loop.start(), np.full(3, 0.1)).params)
+predicted = rollout.rollout(dataclasses.replace(surrogate, params=params), Trajectories.of(true[:, :1]))
 np.savez(out, true=true, rung=metric.nrmse(coarse, true), surrogate=metric.nrmse(predicted, true))
 """
 

@@ -52,6 +52,7 @@ class Result:
     seeds: int
     checkpoint: str
     n_star_end_to_end: float | None
+    precision: str
 
 
 def results(race: Race) -> list[Result]:
@@ -115,6 +116,7 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         seeds=len(seeds),
         checkpoint=first.checkpoint,
         n_star_end_to_end=_end_to_end(race, seeds, contender, ladder, case),
+        precision=first.inference.precision,
     )
 
 

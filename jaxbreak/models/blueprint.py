@@ -89,8 +89,8 @@ class Blueprint:
             surrogate.loss(Windows(frames, jnp.zeros((2, history), bool), static, jnp.zeros((2, 2), jnp.uint32)))
 
     def _wrap(self, params: PyTree, state: PyTree, rest: Apply | Forecaster) -> Surrogate:
-        recipe = self.recipe
-        common = params, state, Scales.identity(len(self.layout.channels)), self.layout, recipe.history
+        recipe, scales = self.recipe, Scales.identity(len(self.layout.channels))
+        common = params, state, scales, self.layout, recipe.history, recipe.precision
         if isinstance(rest, Forecaster):
             return Forecasting(*common, rest)
         return Lifted(*common, rest, recipe.predicts == "increment", recipe.noise, recipe.loss)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypeAlias, TypeVar
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxbreak.layout import Layout
+from jaxbreak.models.precision import Precision
 from jaxbreak.settings import Settings
 
 T = TypeVar("T")
@@ -33,6 +34,7 @@ class Recipe(Settings):
     l2_penalty: NonNegativeFloat = 0.0  # added to the gradient, before Adam
     noise: NonNegativeFloat = 0.0  # on the network's input, in training
     clip_norm: PositiveFloat | None = 1.0
+    precision: Precision = "float32"  # of products, in training and at inference
 
     @classmethod
     def for_layout(cls, layout: Layout) -> "Recipe":

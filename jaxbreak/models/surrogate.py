@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jaxbreak.layout import MASK, Layout
+from jaxbreak.models.precision import Precision
 
 
 class Scales(eqx.Module):
@@ -58,6 +59,7 @@ class Surrogate(eqx.Module):
     scales: Scales
     layout: Layout = eqx.field(static=True)
     history: int
+    precision: Precision = eqx.field(static=True)
 
     @abstractmethod
     def predict(

@@ -63,6 +63,7 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
         answers=answers,
         verdicts=verdicts,
         several=several,
+        reduced=bool(_reduced_precision(scored)),
         pictures=pictures,
         summaries=[(s.race.label, tables.summary(s.race, s.results, detailed=True)) for s in scored if s.results],
         legend=legend,
@@ -107,12 +108,19 @@ def _legend(scored: Sequence[Scored]) -> list[str]:
         legend.insert(0, "†: the amount of data was predicted by the power law; the model was really trained.")
     if any(row.n_star_end_to_end is not None for row in rows):
         legend.append("end to end: N* if the solver also pays for start-up, meshing and sampling in every run.")
+    legend += _reduced_precision(scored)
     return legend + [
         f"{model} on {s.race.label}: {words.pretraining(runs[0].pretraining)}."
         for s in scored
         for model, runs in s.race.runs.items()
         if runs[0].pretraining and runs[0].pretraining.checkpoint
     ]
+
+
+def _reduced_precision(scored: Sequence[Scored]) -> list[str]:
+    rows = [(s.race.label, row) for s in scored for row in s.results if row.precision != "float32"]
+    lines = (f"{r.model} on {label} at {r.budget_s:g} s: products in {r.precision}." for label, r in rows)
+    return list(dict.fromkeys(lines))
 
 
 def _uncharged(races: Sequence[Race]) -> dict[str, str]:

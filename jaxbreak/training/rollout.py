@@ -8,12 +8,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbreak import throughput
 from jaxbreak.layout import Trajectories
+from jaxbreak.models import precision
 from jaxbreak.models.surrogate import Surrogate
 from jaxbreak.records import Timing
 from jaxbreak.training.batches import window_frames
 
 
-class _Rollout(eqx.Module):
+class Rollout(eqx.Module):
     surrogate: Surrogate
 
     def __call__(self, packed: Float[Array, "batch given field *grid"]) -> Float[Array, "batch frame channel *grid"]:
@@ -21,7 +22,8 @@ class _Rollout(eqx.Module):
         given, static = packed[:, :, : len(layout.channels)], packed[:, 0, len(layout.channels) :]
 
         def next_frame(history: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
-            frame = self.surrogate.predict(history, static, key).astype(history.dtype)
+            frame = precision.lowered(self.surrogate.precision, self.surrogate.predict, history, static, key)
+            frame = frame.astype(history.dtype)
             return jnp.concatenate([history[:, 1:], frame[:, None]], axis=1), frame
 
         # The keys are fixed, so a model that is random at inference still repeats its score.
@@ -32,13 +34,15 @@ class _Rollout(eqx.Module):
 
 def rollout(surrogate: Surrogate, given: Trajectories) -> np.ndarray:
     """Whole trajectories, `(trajectory, frame, channel, *grid)`: the given frames, then predictions."""
-    predicted = throughput.apply(_Rollout(surrogate), _packed(given), given.fields[0, 0].size)
+    predicted = throughput.apply(Rollout(surrogate), _packed(given), given.fields[0, 0].size)
     return np.concatenate([given.fields, predicted], axis=1)
 
 
 def time_rollout(surrogate: Surrogate, given: Trajectories) -> Timing:
     """C_inf: the whole rollout, normalisation included."""
-    return throughput.cost(_Rollout(surrogate), _packed(given), given.fields[0, 0].size)
+    precision.require(surrogate.precision)
+    timing = throughput.cost(Rollout(surrogate), _packed(given), given.fields[0, 0].size)
+    return timing.model_copy(update={"precision": surrogate.precision})
 
 
 def _packed(given: Trajectories) -> np.ndarray:

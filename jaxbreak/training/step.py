@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PyTree
 
 from jaxbreak.devices import AXIS
+from jaxbreak.models.precision import lowered
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Surrogate, Windows
 
@@ -23,7 +24,7 @@ class Progress(NamedTuple):
 
 
 class Steps(eqx.Module):
-    """Adam on the first `count` of a stack of batches. The learning rates come with them, so sweeps share code."""
+    """Adam on a range of a stack of batches. The learning rates come with them, so sweeps share code."""
 
     surrogate: Surrogate  # without `params` and `state`, which are in the `Progress`
     micro_batch: int
@@ -43,7 +44,7 @@ class Steps(eqx.Module):
             optax.stateless(partial(jax.tree.map_with_path, decay)),
         )
 
-    def __call__(self, progress: Progress, batches: Windows, rates: Array, count: Array) -> Progress:
+    def __call__(self, progress: Progress, batches: Windows, rates: Array, bounds: Array) -> Progress:
         def step(i: Array, progress: Progress) -> Progress:
             windows = jax.tree.map(lambda stacked: stacked[i], batches)
             gradient, state = _mean_over_devices(self._gradient(progress.params, progress.state, windows))
@@ -53,7 +54,7 @@ class Steps(eqx.Module):
             updates, moments = self.optimiser().update(gradient, progress.moments, progress.params)
             return Progress(optax.tree.add_scale(progress.params, -rates[i], updates), state, moments)
 
-        return jax.lax.fori_loop(0, count, step, progress)
+        return jax.lax.fori_loop(bounds[0], bounds[1], step, progress)
 
     def _gradient(self, params: PyTree, state: PyTree, windows: Windows) -> tuple[PyTree, PyTree]:
         """The mean gradient over this device's windows, a micro-batch at a time."""
@@ -63,7 +64,7 @@ class Steps(eqx.Module):
             return dataclasses.replace(self.surrogate, params=params, state=state).loss(batch)
 
         def accumulate(carry: tuple[PyTree, PyTree], batch: Windows) -> tuple[tuple[PyTree, PyTree], None]:
-            gradient, state = jax.grad(loss, has_aux=True)(params, carry[1], batch)
+            gradient, state = lowered(self.surrogate.precision, jax.grad(loss, has_aux=True), params, carry[1], batch)
             return (optax.tree.add_scale(carry[0], 1 / pieces, gradient), state), None
 
         batches = jax.tree.map(lambda x: x.reshape(pieces, self.micro_batch, *x.shape[1:]), windows)

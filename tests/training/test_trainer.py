@@ -14,6 +14,7 @@ from jaxbreak.models.registry import resolve
 from jaxbreak.models.surrogate import Windows
 from jaxbreak.training import checkpoint, trainer
 from jaxbreak.training.batches import Batches
+from jaxbreak.training.loop import Loop
 from jaxbreak.training.rollout import rollout as rollout_with_static
 
 LAYOUT = Layout(4, ("u",), (16,))
@@ -58,6 +59,26 @@ def test_a_checkpoint_repeats_the_rollout(trained_ffno, tmp_path):
     checkpoint.save(tmp_path / "saved", trained.surrogate)
     loaded = checkpoint.load(tmp_path / "saved", blueprint.build(seed=1))
     np.testing.assert_array_equal(rollout(loaded, waves(2)[:, :1]), rollout(trained.surrogate, waves(2)[:, :1]))
+
+
+def test_calls_of_any_length_take_each_batch_once_with_its_own_rate():
+    blueprint = resolve(Sum(jnp.ones(())), "smoke", LAYOUT, {}, {"schedule": "halving", "learning_rate": 1})
+    loop = Loop(blueprint.build(0), blueprint.recipe, Batches(Trajectories.of(waves(4)), 1, 1, 0))
+    taken = []
+    loop.run = lambda _, windows, rates, bounds: taken.extend(
+        (np.asarray(windows.key_data)[i].tobytes(), rates[i]) for i in range(*bounds)
+    )
+    calls = [np.linspace(0, 0.9, count) for count in (1, 2, loop.most - 4, 3, loop.most, 5, 5)]
+    for shares in calls:
+        loop(None, shares)
+    keys, rates = zip(*taken, strict=True)
+    assert len(set(keys)) == len(keys)
+    np.testing.assert_array_equal(rates, 0.5 ** np.floor(10 * np.concatenate(calls)))
+
+
+def test_training_leaves_the_module_that_it_was_given_intact():
+    module = Sum(jnp.full((), 3.0))
+    assert train(module, ticks=5)[1].surrogate.params.weight != module.weight == 3
 
 
 def test_early_windows_are_filled_with_frame_0():
