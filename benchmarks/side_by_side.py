@@ -1,6 +1,7 @@
 """Time rivals in turns, so that a machine whose speed drifts treats them alike."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -9,13 +10,35 @@ import numpy as np
 from jaxbreak import clock
 
 
-def speed_up(peer: Callable[[], Any], ours: Callable[[], Any], rounds: int = 5) -> str:
-    """How many times faster `ours` is: the median of paired ratios, and their range."""
+@dataclass(frozen=True)
+class Ratio:
+    """Of two times, once for each round."""
+
+    rounds: np.ndarray
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.rounds))
+
+    def __format__(self, digits: str) -> str:
+        digits = digits or ".1f"
+        return f"{self.median:{digits}}× ({self.rounds.min():{digits}} to {self.rounds.max():{digits}})"
+
+
+def speed_up(peer: Callable[[], Any], ours: Callable[[], Any], rounds: int = 5) -> Ratio:
+    """How many times faster `ours` is."""
     jax.block_until_ready([peer(), ours()])
-    ratios = [_seconds(peer) / _seconds(ours) for _ in range(rounds)]
-    return f"{np.median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f})"
+    return Ratio(np.array([seconds(peer) / seconds(ours) for _ in range(rounds)]))
 
 
-def _seconds(call: Callable[[], Any]) -> float:
+def seconds(call: Callable[[], Any]) -> float:
     with clock.stopwatch() as watch:
         return watch.read(call())
+
+
+def header(*names: str) -> str:
+    return f"{row(*names)}\n{'|---' * len(names)}|"
+
+
+def row(*cells: Any) -> str:
+    return f"| {' | '.join(map(format, cells))} |"

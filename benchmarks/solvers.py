@@ -1,68 +1,76 @@
-"""jaxbreak's solver path against `jit(vmap(rollout))` of stock Exponax: `python -m benchmarks.solvers`.
+"""The solvers against `jit(vmap(rollout))` of stock Exponax, over two frames on the stored grid.
 
-Both get all cores, float32, the same initial states and the same output: frames on the stored grid. Horizons are cut
-to two frames. Our time also includes moving the states to the devices and the frames back.
-"""
+Our time also includes moving the states to the devices and the frames back."""
 
+from collections.abc import Iterator
 from functools import partial
+from statistics import geometric_mean
 
 import equinox as eqx
 import exponax
 import jax
 import numpy as np
 
-from benchmarks.side_by_side import speed_up
-from jaxbreak import devices, nrmse, throughput
-from jaxbreak.layout import Scale
+from benchmarks.side_by_side import header, row, speed_up
+from jaxbreak import nrmse, throughput
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
+from jaxbreak.solvers.spectral import dense
+from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.problem import SpectralProblem
 
 FRAMES = 2
+PLANE = ("navier_stokes", "ks_2d", "gray_scott")
 
-# Problem, scale, batch, and time steps per frame.
-CASES: list[tuple[str, Scale, int, int]] = [
-    ("ks_1d", "small", 8192, 20),
-    ("ks_2d", "small", 512, 20),
-    ("ks_3d", "small", 16, 20),
-    ("ks_1d", "paper", 1024, 100),
-    ("ks_2d", "paper", 100, 2),
-    ("ks_3d", "paper", 8, 5),
-    ("navier_stokes", "paper", 100, 5),
-    ("gray_scott", "paper", 100, 5),
-]
+# The paper's problems: points per axis, batch, and time steps per frame.
+GROUPS = {
+    "References": [
+        ("navier_stokes", 256, 100, 5),
+        ("ks_2d", 256, 100, 2),
+        ("ks_3d", 64, 8, 5),
+        ("gray_scott", 256, 100, 5),
+    ],
+    "Coarse rungs": [(name, points, 100, 2**16 // points**2 + 4) for points in (16, 32, 64) for name in PLANE],
+}
 
 
 @eqx.filter_jit
 def stock(stepper: exponax.BaseStepper, states: jax.Array, steps: int, stored: int) -> jax.Array:
     def one(state: jax.Array) -> jax.Array:
-        frames = exponax.rollout(exponax.repeat(stepper, steps), FRAMES, include_init=True)(state)
+        frames = exponax.rollout(exponax.repeat(stepper, steps), FRAMES)(state)
         return jax.vmap(lambda frame: exponax.map_between_resolutions(frame, stored))(frames)
 
     return jax.vmap(one)(states)
 
 
-def compare(name: str, scale: Scale, batch: int, steps: int) -> str:
-    problem = resolve(name, scale, {})
+def compare(name: str, points: int, batch: int, steps: int) -> tuple[float, str]:
+    problem = resolve(name, "paper", {})
     assert isinstance(problem, SpectralProblem)
     problem = problem.replace(frames=FRAMES, horizon=FRAMES * steps * problem.dt)
-    states = problem.draw(seeds(0, "test", range(batch)))
+    fidelity = next(r.fidelity for r in (*problem.paper_rungs(), problem.reference) if r.fidelity.points == points)
+    states = resample(problem.draw(seeds(0, "test", range(batch))), problem.ndim, points)
 
-    fidelity, sizes = problem.reference.fidelity, (problem.ndim, problem.extent, problem.grid, problem.dt)
     stock_class = next(cls for cls in problem.stepper.__mro__ if cls.__module__.startswith("exponax."))
+    sizes = problem.ndim, problem.extent, points, problem.dt
     stepper = stock_class(*sizes, dealiasing_fraction=fidelity.dealiasing, **problem.parameters)
-    peer = partial(stock, stepper, jax.device_put(states), steps, problem.stored_grid)
-    distance = nrmse(problem.solve(problem.reference, states), np.asarray(peer())).max()
-    assert distance < 1e-4, f"{name}: the outputs differ by {distance}"
-    ratio = speed_up(peer, partial(throughput.apply, problem.solver(fidelity), states))
-    return f"| `{name}` | {problem.facts()['grid']} | {batch} | {steps} | {ratio} | {distance:.0e} |"
+    peer = partial(stock, stepper, jax.device_put(states), steps, min(points, problem.stored_grid))
+    solver = problem.solver(fidelity)
+    ours = partial(throughput.apply, solver, states)
+
+    distance = nrmse(ours(), np.asarray(peer())).max()
+    assert distance < 1e-4, f"{name} at {points}: the outputs differ by {distance}"
+    ratio, path = speed_up(peer, ours), "matrices" if isinstance(solver.function, dense.Rollout) else "FFT"
+    return ratio.median, row(f"`{name}`", points, batch, steps, path, ratio, f"{distance:.0e}")
 
 
-if __name__ == "__main__":
-    devices.use_all_cores()
-    print(f"{devices.hardware()}, jax {jax.__version__}\n")
-    print(
-        "| Problem | Grid | Batch | Steps a frame | Speed-up (range) | Outputs differ by |\n|---|---|---|---|---|---|"
+def table() -> Iterator[str]:
+    yield header(
+        "Problem", "Points per axis", "Batch", "Steps a frame", "Path", "Speed-up (range)", "Outputs differ by"
     )
-    for case in CASES:
-        print(compare(*case), flush=True)
+    for group, cases in GROUPS.items():
+        ratios = []
+        for case in cases:
+            ratio, line = compare(*case)
+            ratios.append(ratio)
+            yield line
+        yield row(f"{group}, geometric mean", "", "", "", "", f"{geometric_mean(ratios):.1f}×", "")

@@ -1,13 +1,13 @@
-"""FFNO's spectral convolution as matrix products against FFTs: `python -m benchmarks.transforms`."""
+"""FFNO's spectral convolution as matrix products against FFTs, along one axis."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import equinox as eqx
-import jax
 import numpy as np
 
-from benchmarks.side_by_side import speed_up
-from jaxbreak import devices, throughput
+from benchmarks.side_by_side import header, row, speed_up
+from jaxbreak import throughput
 from jaxbreak.models.ffno import by_fft, by_matrices
 
 # Points per axis in 2D, modes and width.
@@ -23,12 +23,9 @@ def compare(points: int, modes: int, width: int) -> str:
         for convolve in (by_fft, by_matrices)
     )
     np.testing.assert_allclose(ours(), peer(), atol=1e-4)
-    return f"| {points}² | {modes} | {width} | {speed_up(peer, ours, rounds=9)} |"
+    return row(f"{points}²", modes, width, speed_up(peer, ours, rounds=9))
 
 
-if __name__ == "__main__":
-    devices.use_all_cores()
-    print(f"{devices.hardware()}, jax {jax.__version__}\n")
-    print("| Grid | Modes | Width | Matrices over FFT (range) |\n|---|---|---|---|")
-    for case in CASES:
-        print(compare(*case), flush=True)
+def table() -> Iterator[str]:
+    yield header("Grid", "Modes", "Width", "Matrix products over FFTs (range)")
+    yield from (compare(*case) for case in CASES)

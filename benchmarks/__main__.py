@@ -1,0 +1,22 @@
+"""Every benchmark, or those that are named: `python -m benchmarks [NAME ...]`. Run nothing else meanwhile."""
+
+import importlib
+import sys
+
+import jax
+
+from jaxbreak import devices
+from jaxbreak.errors import unknown
+
+NAMES = ("solvers", "ffno", "loop", "models", "transforms", "growth")
+
+if __name__ == "__main__":
+    for name in set(sys.argv[1:]) - set(NAMES):
+        sys.exit(unknown("benchmark", name, NAMES))
+    devices.use_all_cores()
+    print(f"{devices.hardware()}, jax {jax.__version__}")
+    for name in sys.argv[1:] or NAMES:
+        benchmark = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n{benchmark.__doc__}\n")
+        for line in benchmark.table():
+            print(line, flush=True)

@@ -1,0 +1,88 @@
+"""Each model's share of the machine's measured peak for matrix products, and its time to compile, on 64².
+
+Only the products and convolutions of the forward pass are counted, and a training step as three forward passes."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+from benchmarks.side_by_side import header, row, seconds, speed_up
+from benchmarks.workloads import BareSteps, layout_of, noise
+from jaxbreak import devices, throughput
+from jaxbreak.layout import Scale
+from jaxbreak.models.registry import resolve
+from jaxbreak.training.rollout import rollout
+
+# Model, size and batch.
+CASES: list[tuple[str, Scale, int]] = [
+    ("ffno", "paper", 8),
+    ("dpot", "paper", 16),
+    ("eddyformer", "paper", 2),
+    ("disco", "paper", 4),
+    ("poseidon_t", "paper", 16),
+    ("halfwalrus", "small", 16),
+]
+_SIDE, _PRODUCTS = 1024, 16
+
+
+def operations(jaxpr: Jaxpr) -> float:
+    """In products and convolutions, with a loop's body counted once a trip."""
+    total = 0.0
+    for equation in jaxpr.eqns:
+        name, params = equation.primitive.name, equation.params
+        avals: list[Any] = [variable.aval for variable in (*equation.invars, *equation.outvars)]
+        if name == "dot_general":
+            total += 2 * avals[2].size * math.prod(avals[0].shape[axis] for axis in params["dimension_numbers"][0][0])
+        elif name == "conv_general_dilated":
+            total += 2 * avals[2].size * avals[1].size / avals[1].shape[params["dimension_numbers"].rhs_spec[0]]
+        elif inner := sum(map(operations, jaxprs_in_params(params))):
+            assert name != "while", "this loop's trips are unknown"
+            total += params.get("length", 1) * inner
+    return total
+
+
+def products() -> tuple[Any, float]:
+    """A call that multiplies large matrices on every device, and its operations."""
+    matrices = np.full((jax.local_device_count(), _SIDE, _SIDE), 1 / _SIDE, np.float32)
+    return partial(throughput.apply, _powers, matrices), len(matrices) * _PRODUCTS * 2 * _SIDE**3
+
+
+def _powers(matrices: jax.Array) -> jax.Array:
+    return jax.lax.fori_loop(0, _PRODUCTS, lambda _, matrix: matrix @ matrices[0], matrices[0])[None]
+
+
+def measure(name: str, scale: Scale, batch: int) -> str:
+    layout = dataclasses.replace(layout_of("paper"), frames=1)
+    options = {"pretrained": False} if name == "poseidon_t" else {}
+    blueprint = resolve(name, scale, layout, options, {"batch_size": batch})
+    surrogate, data = blueprint.build(0), noise(layout, batch)
+    sample = jax.device_put((data.fields[:1, [0] * surrogate.history], data.static[:1]))
+    traced = eqx.filter_make_jaxpr(type(surrogate).predict)(surrogate, *sample, jax.random.key(0))[0]
+    forward, (peak, peak_operations) = operations(traced.jaxpr), products()
+
+    start = time.perf_counter()
+    rollout(surrogate, data.first(1))
+    middle = time.perf_counter()
+    steps = BareSteps(surrogate, blueprint.recipe, data, count=1)
+    compile_s = f"{middle - start:.0f} s, {time.perf_counter() - middle:.0f} s"
+    shares = [
+        f"{speed_up(peak, call, rounds=3).median * passes * batch * forward / peak_operations:.0%}"
+        for call, passes in ((partial(rollout, surrogate, data.first(1)), 1), (steps, 3))
+    ]
+    return row(f"`{name}`", scale, batch, f"{forward / 1e9:.3g}", *shares, compile_s)
+
+
+def table() -> Iterator[str]:
+    peak, peak_operations = products()
+    peak()
+    yield f"Peak on {devices.hardware()}: {peak_operations / min(seconds(peak) for _ in range(5)) / 1e9:.0f} GFLOP/s.\n"
+    yield header("Model", "Size", "Batch", "GFLOP a frame", "Inference", "Training", "To compile each")
+    yield from (measure(*case) for case in CASES)
