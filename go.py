@@ -18,7 +18,7 @@ def install() -> None:
         return
     print(f"Installing into {HOME}. This takes a few minutes, once.", file=sys.stderr)
     venv.create(HOME, with_pip=True)
-    extras = "dev,breakflow" if sys.platform == "linux" else "dev"
+    extras = "dev,breakflow,slurm" if sys.platform == "linux" else "dev"
     if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]"], cwd=ROOT):
         sys.exit("The installation failed; pip says why above.")
     stamp.write_bytes(wanted)

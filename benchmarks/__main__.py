@@ -8,7 +8,7 @@ import jax
 from jaxbreak import devices
 from jaxbreak.errors import unknown
 
-NAMES = ("solvers", "ffno", "loop", "models", "transforms", "growth")
+NAMES = ("solvers", "ffno", "loop", "models", "transforms", "growth", "streaming")
 
 if __name__ == "__main__":
     for name in set(sys.argv[1:]) - set(NAMES):

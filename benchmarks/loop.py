@@ -32,7 +32,7 @@ def compare(problem: str, scale: Scale, megabytes: int) -> str:
     progress, excess = loop.start(), []
     for _ in range(ROUNDS):
         bare_s = seconds(lambda: [bare() for _ in range(calls)][-1])
-        progress, steps, spent_s = budget.spend(loop, progress, bare_s, step_s, loop.most)
+        progress, (steps, spent_s), _ = budget.spend(loop, progress, bare_s, step_s, loop.most)
         excess.append(spent_s / steps / (bare_s / calls / bare.count) - 1)
     low, median, high = np.percentile(excess, [25, 50, 75])
     overhead = f"{median:+.1%} ({low:+.1%} to {high:+.1%})"

@@ -64,8 +64,8 @@ def measure(name: str, scale: Scale, batch: int) -> str:
     options = {"pretrained": False} if name == "poseidon_t" else {}
     blueprint = resolve(name, scale, layout, options, {"batch_size": batch})
     surrogate, data = blueprint.build(0), noise(layout, batch)
-    sample = jax.device_put((data.fields[:1, [0] * surrogate.history], data.static[:1]))
-    traced = eqx.filter_make_jaxpr(type(surrogate).predict)(surrogate, *sample, jax.random.key(0))[0]
+    history, static = jax.device_put((data.fields[:1, [0] * surrogate.history], data.static[:1]))
+    traced = eqx.filter_make_jaxpr(type(surrogate).predict)(surrogate, history, static, jax.random.key(0))[0]
     forward, (peak, peak_operations) = operations(traced.jaxpr), products()
 
     start = time.perf_counter()

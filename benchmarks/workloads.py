@@ -25,7 +25,7 @@ class BareSteps:
     """A call takes `count` compiled steps, or all that one call can, on batches that are on the devices already."""
 
     def __init__(self, surrogate: Surrogate, recipe: Recipe, data: Trajectories, count: int | None = None) -> None:
-        self.loop = Loop(surrogate, recipe, Batches(data, recipe.history, given_frames=1, seed=0))
+        self.loop = Loop(surrogate, recipe, Batches.of(data, recipe.history))
         self.count = count or self.loop.most
         self._progress, self._fed = self.loop.start(), (self.loop.windows, *self.loop.schedule(np.zeros(self.count)))
 

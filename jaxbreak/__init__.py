@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from jaxbreak.metric import nrmse
     from jaxbreak.report.advice import advise
     from jaxbreak.report.report import write_report
+    from jaxbreak.report.status import status
     from jaxbreak.solvers.command import CommandProblem
     from jaxbreak.solvers.function import FunctionProblem
     from jaxbreak.study.api import dry_run, generate, measure_ladder, run_study
@@ -39,6 +40,7 @@ __all__ = [
     "models",
     "nrmse",
     "run_study",
+    "status",
     "train",
     "use_all_cores",
     "write_report",
@@ -60,6 +62,7 @@ __getattr__ = exports(
         "measure_ladder": ".study.api",
         "nrmse": ".metric",
         "run_study": ".study.api",
+        "status": ".report.status",
         "train": ".study.trained",
         "use_all_cores": ".devices",
         "write_report": ".report.report",

@@ -8,7 +8,7 @@ import typer
 
 import jaxbreak
 from jaxbreak import commands
-from jaxbreak.commands import DryRunOption, OutOption
+from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, SlurmOption
 from jaxbreak.layout import Scale, Split
 
 app = commands.application(help="Is a neural PDE surrogate worth training? Measure N*.", no_args_is_help=True)
@@ -24,10 +24,12 @@ def run(
     study: Annotated[Path, typer.Argument(help="A TOML study file.")],
     out: OutOption = None,
     dry_run: DryRunOption = False,
+    executor: ExecutorOption = "local",
+    slurm: SlurmOption = None,
 ) -> None:
     """Race a study's models against its problems' solvers, and report N*."""
     with commands.command():
-        commands.run(study, out or Path("runs", study.stem), dry_run)
+        commands.run(study, out or Path("runs", study.stem), dry_run, executor, slurm)
 
 
 @app.command()
@@ -95,6 +97,13 @@ def report(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> Non
     """Write a run folder's tables, figures and page afresh from its records."""
     with commands.command():
         commands.show(jaxbreak.write_report(folder))
+
+
+@app.command()
+def status(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
+    """Show which of a study's jobs are done, running and failed."""
+    with commands.command():
+        typer.echo(jaxbreak.status(folder))
 
 
 @app.command()

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
+from jaxbreak import slurm
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Scale
+from jaxbreak.slurm import Executor
 
 if TYPE_CHECKING:
     from jaxbreak.study.spec import Study
@@ -25,6 +27,13 @@ OutOption: TypeAlias = Annotated[
     Path | None, typer.Option(help="The run folder; by default one under runs/. Finished jobs in it are reused.")
 ]
 DryRunOption: TypeAlias = Annotated[bool, typer.Option("--dry-run", help="Print the plan and compute nothing.")]
+ExecutorOption: TypeAlias = Annotated[Executor, typer.Option(help="Run the jobs here, or submit them to Slurm.")]
+SlurmOption: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE", help="An option of sbatch, such as partition=gpu. Repeat it; time is in minutes."
+    ),
+]
 
 
 def application(**options: Any) -> typer.Typer:
@@ -53,14 +62,20 @@ def start_jax() -> None:
     use_all_cores()
 
 
-def run(study: "Study | Path", out: Path, dry_run: bool) -> None:
+def sbatch_options(executor: Executor, typed: list[str] | None) -> dict[str, Any] | None:
+    pairs = [option.removeprefix("--").partition("=") for option in typed or ()]
+    return slurm.sbatch_options(executor, {name: value if equals else True for name, equals, value in pairs})
+
+
+def run(study: "Study | Path", out: Path, dry_run: bool, executor: Executor, typed: list[str] | None) -> None:
+    options = sbatch_options(executor, typed)
     start_jax()
     from jaxbreak.study import api
 
     if dry_run:
         typer.echo(api.dry_run(study))
     else:
-        show(api.run_study(study, out))
+        show(api.run_study(study, out, executor=executor, slurm=options))
 
 
 def show_findings(findings: Iterable[tuple[str, str, str | None]]) -> None:
@@ -73,7 +88,10 @@ def show_findings(findings: Iterable[tuple[str, str, str | None]]) -> None:
 
 
 def show(report: Any) -> None:
+    """Print a report, and exit with status 1 if a job of its study failed."""
     from rich.console import Console
 
     console = Console()
     console.print(report, markup=False) if console.is_terminal else typer.echo(str(report))
+    if getattr(report, "failures", None):
+        raise typer.Exit(1)

@@ -11,9 +11,10 @@ import cpuinfo
 import equinox as eqx
 import jax
 import numpy as np
+import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbreak.records import Hardware
+from jaxbreak.records import Hardware, Memory
 
 AXIS = "devices"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
@@ -52,7 +53,7 @@ def compile_on(
     in_specs: tuple[Any, ...],
     out_specs: Any,
     consumes_first: bool = False,
-) -> Callable[..., Any]:
+) -> partial[Any]:
     """Compile `function`, a pytree, to run on every device's share of `args`.
 
     Its arrays are arguments of the executable and the rest is static, so functions that differ only in their arrays
@@ -88,6 +89,12 @@ def hardware() -> Hardware:
         return Hardware(device=device.device_kind, platform=device.platform, devices=count, cores=None)
     name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
     return Hardware(device=name, platform="cpu", devices=count, cores=cores())
+
+
+def memory(sharing: int | None = None) -> Memory:
+    """A CPU's is shared by its devices: by all of them, or by the number that is `sharing` it."""
+    host, own = psutil.virtual_memory().total, jax.local_devices()[0].memory_stats()
+    return Memory(host=host, device=own["bytes_limit"] if own else host // (sharing or jax.local_device_count()))
 
 
 @cache

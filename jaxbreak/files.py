@@ -1,9 +1,11 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and plain messages when a disk fails."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+
+from jaxbreak.errors import InputError
 
 
 @contextmanager
@@ -21,5 +23,24 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    with atomically(path) as partial:
+    with writing(path), atomically(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def writing(path: Path) -> AbstractContextManager[None]:
+    return _explained(f"cannot write {path}", "finished work is kept, so make room or mend the cause, and run again")
+
+
+def reading(path: Path, remedy: str) -> AbstractContextManager[None]:
+    return _explained(f"{path} is damaged", remedy)
+
+
+@contextmanager
+def _explained(what: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:  # TensorStore raises the latter, with its source locations appended
+        cause = getattr(error, "strerror", None) or str(error).partition(" [source locations")[0]
+        raise InputError(f"{what} ({cause}); {remedy}") from error

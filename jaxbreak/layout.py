@@ -1,5 +1,6 @@
 """What solvers and models must agree on: the shape of a trajectory, and the scale of a study."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -41,6 +42,11 @@ class Layout:
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.frames + 1, *self.frame_shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Of a trajectory and its static fields, in float32."""
+        return 4 * (math.prod(self.shape) + math.prod(self.static_shape))
 
 
 class Trajectories(NamedTuple):

@@ -35,6 +35,31 @@ class Hardware(Value):
         return f"{self.devices} × {self.device}"
 
 
+class Memory(Value):
+    """In bytes."""
+
+    host: int
+    device: int
+
+
+class Machine(Value):
+    """Where a problem's jobs run. `toolchain` has the versions of what its solver needs besides JAX."""
+
+    hardware: Hardware
+    versions: dict[str, str]
+    toolchain: dict[str, str]
+    memory: Memory
+
+    @property
+    def identity(self) -> tuple[Hardware, str, dict[str, str]]:
+        """Costs are combined only where this is the same."""
+        return self.hardware, self.versions["jaxlib"], self.toolchain
+
+    def __str__(self) -> str:
+        libraries = {"jaxlib": self.versions["jaxlib"]} | self.toolchain
+        return f"{self.hardware} with {', '.join(f'{name} {version}' for name, version in libraries.items())}"
+
+
 class Timing(Value):
     """Seconds per trajectory, with every sample and the conditions under which they were taken."""
 
@@ -67,10 +92,22 @@ class Errors(Value):
 
 
 class Record(Value):
-    """The outcome of one job. `wall_s` is all the time that it took, of which `compile_s` went on compiling."""
+    """The outcome of one job. `wall_s` is the time of all attempts at it; `compile_s` of the last went on compiling."""
 
     wall_s: float = 0.0
     compile_s: float = 0.0
+
+
+class Failure(Value):
+    """Why a job has no record. A `mistake` is one that the user must mend before the study can go on."""
+
+    job: str
+    cause: str
+    details: str = ""
+    mistake: bool = False
+
+    def __str__(self) -> str:
+        return f"Failed: {self.job}: {self.cause}"
 
 
 class Generation(Record):
@@ -150,6 +187,9 @@ class Run(Record):
     snapshot: Floats
     checkpoint: str
     pretraining: Pretraining | None = None
+    train_devices: int | None = None  # as many as divide the batch
+    streamed: bool = False  # whether the training data were read from disk, on the clock
+    resumed_s: float = 0.0  # of `train_s`, before the last interruption
 
     @property
     def spent_s(self) -> float:
@@ -171,6 +211,7 @@ class Race(Course):
 
     generation: Generation
     step_times: tuple[StepTime, ...]
+    data: tuple[Record, ...] = ()  # of generating the training and validation sets
     calibration: Calibration
     search: Search
     rungs: tuple[MeasuredRung, ...]

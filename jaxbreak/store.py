@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,12 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
-from jaxbreak.files import write_atomically
+from jaxbreak.files import reading, write_atomically, writing
 from jaxbreak.layout import Layout
 
 FORMAT = 1
 _FILE_BYTES = 2**20  # small trajectories share a file of about this size
-_FRAME_BYTES = 2**12  # a frame this large can be read without the rest of its trajectory
+_PART_BYTES = 2**12  # the least that is worth reading alone
 _BLOCK_BYTES = 2**26  # how much is held in memory at once
 _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 
@@ -42,26 +43,45 @@ class Store:
                 "dimension_names": list(dimensions),
                 "fill_value": {"f": "NaN", "b": False}.get(dtype.kind, 0),
             }
-            store._open(metadata=metadata | _chunks(row_shape, dtype), create=True)
+            with writing(path):
+                store._open(metadata=metadata | _chunks(row_shape, dtype), create=True)
         return store
 
     def __len__(self) -> int:
-        return self._open().shape[0]
+        return self._existing().shape[0]
 
     def write(self, start: int, rows: np.ndarray) -> None:
         """Put rows at `start`, which is at most the present length. Writing the same rows twice does no harm."""
-        array = self._open()
+        array = self._existing()
         length, *row_shape = array.shape
         if list(rows.shape[1:]) != row_shape or start > length:  # TensorStore would broadcast, or leave a gap
             raise ValueError(f"{self.path} holds {length} rows of shape {tuple(row_shape)}: no {rows.shape} at {start}")
         shape = [start + len(rows), *row_shape]
         metadata = array.spec().to_json()["metadata"] | {"shape": [max(shape[0], length), *row_shape]}
-        self._open(metadata=metadata, open=True, assume_metadata=True)[start : shape[0]].write(rows).result()
-        if shape[0] > length:
-            array.resize(exclusive_max=shape, expand_only=True).result()
+        if start:
+            self.read(start - 1, start)  # new rows may join its file, whose damage is no failure to write
+        with writing(self.path):
+            self._open(metadata=metadata, open=True, assume_metadata=True)[start : shape[0]].write(rows).result()
+            if shape[0] > length:
+                array.resize(exclusive_max=shape, expand_only=True).result()
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        return self._open()[start:stop].read().result()
+        return self.reader()(slice(start, stop))()
+
+    def reader(self) -> Callable[..., Callable[[], np.ndarray]]:
+        """A function that starts reading at a NumPy index, and returns the function that waits for the values."""
+        array = self._existing()
+
+        def start(*index: Any) -> Callable[[], np.ndarray]:
+            future = array[index].read()
+
+            def wait() -> np.ndarray:
+                with self._reading():
+                    return future.result()
+
+            return wait
+
+        return start
 
     def beside(self, name: str) -> "Store":
         """Another array of the same group."""
@@ -72,11 +92,18 @@ class Store:
 
     def blocks(self, count: int) -> Iterator[tuple[slice, np.ndarray]]:
         """The first `count` rows, a few at a time, each block with its position."""
-        array = self._open()
+        array = self._existing()
         step = block_length(math.prod(array.shape[1:]) * array.dtype.numpy_dtype.itemsize)
         for start in range(0, count, step):
             rows = slice(start, min(start + step, count))
             yield rows, self.read(rows.start, rows.stop)
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return reading(self.path, f"move {self.path.parent} away and run again, which solves it afresh from its seeds")
+
+    def _existing(self) -> ts.TensorStore:
+        with self._reading():
+            return self._open()
 
     def _open(self, **spec: Any) -> ts.TensorStore:
         # By default a lost chunk reads as the fill value, and a chunk that equals it is not stored.
@@ -95,10 +122,19 @@ def trajectories(group: Path, layout: Layout, attributes: Mapping[str, Any]) -> 
     return Store.create(group / "fields", dimensions, layout.shape, np.dtype(np.float32))
 
 
+def lacking(group: Path, count: int) -> int:
+    """How many of the first `count` trajectories a group does not hold yet."""
+    fields = Store(group / "fields")
+    return max(0, count - len(fields)) if fields.exists() else count
+
+
 def _chunks(row_shape: Sequence[int], dtype: np.dtype) -> dict[str, Any]:
+    """A file is a shard of parts that can be read alone: frames, or else whole rows."""
     row_bytes = math.prod(row_shape) * dtype.itemsize
-    grid = {"name": "regular", "configuration": {"chunk_shape": [max(1, _FILE_BYTES // row_bytes), *row_shape]}}
-    if math.prod(row_shape[1:]) * dtype.itemsize < _FRAME_BYTES:
-        return {"chunk_grid": grid, "codecs": _CODECS}
-    by_frame = {"chunk_shape": [1, 1, *row_shape[1:]], "codecs": _CODECS}
-    return {"chunk_grid": grid, "codecs": [{"name": "sharding_indexed", "configuration": by_frame}]}
+    by_frame = math.prod(row_shape[1:]) * dtype.itemsize >= _PART_BYTES
+    part = [1, 1, *row_shape[1:]] if by_frame else [max(1, _PART_BYTES // row_bytes), *row_shape]
+    rows = part[0] * max(1, _FILE_BYTES // (part[0] * row_bytes))
+    return {
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [rows, *row_shape]}},
+        "codecs": [{"name": "sharding_indexed", "configuration": {"chunk_shape": part, "codecs": _CODECS}}],
+    }

@@ -3,7 +3,7 @@ import pytest
 import tensorstore as ts
 import xarray
 
-from jaxbreak import store
+from jaxbreak import InputError, store
 from jaxbreak.layout import Layout
 
 SMALL, LARGE = Layout(2, ("u",), (8,)), Layout(3, ("u", "v"), (32, 32))
@@ -61,8 +61,9 @@ def test_a_damaged_chunk_is_an_error_and_not_data(tmp_path, damage):
     chunk = tmp_path / "fields/c/0/0/0/0"
     content = chunk.read_bytes()
     chunk.unlink() if damage == "lose" else chunk.write_bytes(bytes([content[0] ^ 1]) + content[1:])
-    with pytest.raises(ValueError, match=r"NOT_FOUND|DATA_LOSS|checksum"):
-        fields.read(0, 2)
+    for use in (lambda: fields.read(0, 2), lambda: fields.write(2, rows(1, SMALL))):
+        with pytest.raises(InputError, match=r"fields is damaged .*(NOT_FOUND|DATA_LOSS|checksum).*; move .* away"):
+            use()
 
 
 def test_a_single_frame_is_not_broadcast_into_a_trajectory(tmp_path):

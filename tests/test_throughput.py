@@ -71,7 +71,7 @@ coarse = problem.solve(problem.paper_rungs()[0], starts)[:5]
 
 blueprint = models.resolve("ffno", "smoke", problem.layout, {}, {"batch_size": 6, "noise": 0.1})
 surrogate = blueprint.build(0)
-loop = Loop(surrogate, blueprint.recipe, Batches(Trajectories.of(true), 1, given_frames=1, seed=0))
+loop = Loop(surrogate, blueprint.recipe, Batches.of(Trajectories.of(true), 1))
 params = jax.device_get(loop(loop.start(), np.full(3, 0.1)).params)
 predicted = rollout.rollout(dataclasses.replace(surrogate, params=params), Trajectories.of(true[:, :1]))
 np.savez(out, true=true, rung=metric.nrmse(coarse, true), surrogate=metric.nrmse(predicted, true))

@@ -40,7 +40,8 @@ def ladders(race: Race) -> list[Ladder]:
     for rung in race.rungs:
         measured[rung.name] = metric.per_trajectory(rung.errors, race.given_frames), rung.timing
 
-    def ladder(name: str, rungs: list[str]) -> Ladder:
+    def ladder(name: str, planned: list[str]) -> Ladder:
+        rungs = [rung for rung in planned if rung in measured]  # a job may have failed
         errors, timings = zip(*(measured[rung] for rung in rungs), strict=True)
         _, cheapest = min((timing.seconds, rung) for rung, timing in zip(rungs, timings, strict=True) if timing)
         work = {s.rung: s.work for s in race.search.screened if s.work and name == "tuned"}

@@ -19,11 +19,12 @@ def uncharged(race: Race) -> dict[str, float]:
     charged = sum(run.train_s for run in reported) + max((run.data_s for run in reported), default=0)
     calibration: list[Record] = [race.generation, *race.step_times, race.calibration]
     ladders: list[Record] = [race.search, *race.rungs]
+    training = _working([*race.data, *runs])
     return {
         "timing the reference, and test data": _working(calibration),
         "ladder search and timing": _working(ladders),
-        "runs that lost the sweep, validation, scoring and checkpoints": max(0.0, _working(list(runs)) - charged),
-        "compilation": sum(record.compile_s for record in [*calibration, *ladders, *runs]),
+        "runs that lost the sweep, validation, scoring, checkpoints and interruptions": max(0.0, training - charged),
+        "compilation": sum(record.compile_s for record in [*calibration, *ladders, *race.data, *runs]),
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from jaxbreak import commands
-from jaxbreak.commands import DryRunOption, OutOption, ScaleOption
+from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
 from jaxbreak.layout import Scale
 from jaxbreak.study.spec import Study
 
@@ -36,10 +36,16 @@ def _main(name: str, study: Callable[[Scale], Study], notices: Mapping[Scale, st
     app = commands.application()
 
     @app.command(help=study.__doc__)
-    def experiment(scale: ScaleOption = "small", out: OutOption = None, dry_run: DryRunOption = False) -> None:
+    def experiment(
+        scale: ScaleOption = "small",
+        out: OutOption = None,
+        dry_run: DryRunOption = False,
+        executor: ExecutorOption = "local",
+        slurm: SlurmOption = None,
+    ) -> None:
         with commands.command():
             if notices and scale in notices:
                 typer.echo(notices[scale], err=True)
-            commands.run(study(scale), out or Path("runs", f"{name}-{scale}"), dry_run)
+            commands.run(study(scale), out or Path("runs", f"{name}-{scale}"), dry_run, executor, slurm)
 
     app()

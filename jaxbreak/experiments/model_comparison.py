@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from jaxbreak import commands
-from jaxbreak.commands import DryRunOption, OutOption, ScaleOption
+from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
 from jaxbreak.errors import InputError, unknown
 from jaxbreak.experiments import _BREAKFLOW, _PAPER
 from jaxbreak.layout import Scale
@@ -65,6 +65,8 @@ def experiment(
     ] = None,
     out: OutOption = None,
     dry_run: DryRunOption = False,
+    executor: ExecutorOption = "local",
+    slurm: SlurmOption = None,
 ) -> None:
     """Error and N* of the paper's models on its problems. The default is a subset that suits two cores."""
     with commands.command():
@@ -74,7 +76,7 @@ def experiment(
             typer.echo(f"Left out: {', '.join(left_out)}. --problem and --model select others.")
         if scale == "small" and not (problem or model):
             typer.echo("This takes up to 30 minutes on two cores, and continues if it is interrupted.", err=True)
-        commands.run(chosen, out or Path("runs", f"model_comparison-{scale}"), dry_run)
+        commands.run(chosen, out or Path("runs", f"model_comparison-{scale}"), dry_run, executor, slurm)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A model before it has weights: how to build it for a problem, and how to train it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import equinox as eqx
@@ -64,29 +64,46 @@ class Blueprint:
         parts = eqx.filter_eval_shape(_parts, *self._definition, jax.random.key(0))
         return sum(leaf.size for leaf in jax.tree.leaves(parts[0]))
 
-    def check(self) -> None:
-        """Trace the model, in training and at inference, without computing. Refuse one that does not fit."""
-        eqx.filter_eval_shape(self._trace)
+    def check(self) -> int:
+        """Trace the model, in training and at inference, and refuse one that does not fit. Returns `parameters()`."""
+        return sum(leaf.size for leaf in jax.tree.leaves(eqx.filter_eval_shape(self._trace)))
+
+    def activation_bytes(self) -> int:
+        """What the backward pass keeps for each sample, before XLA saves any of it. Nothing is allocated."""
+
+        def kept() -> tuple[PyTree, PyTree]:
+            surrogate, windows = self._wrap(*_parts(*self._definition, jax.random.key(0))), self._zeros(1)
+            pullback = jax.vjp(lambda p: replace(surrogate, params=p).loss(windows)[0], surrogate.params)[1]
+            return jax.tree.leaves(pullback), surrogate.params
+
+        with blame("differentiating the model"):
+            parts = eqx.filter_eval_shape(kept)
+        residuals, weights = (sum(leaf.size for leaf in jax.tree.leaves(part)) for part in parts)
+        return 4 * max(0, residuals - weights)
 
     @property
     def _definition(self) -> tuple[Any, dict[str, Any], Layout, int]:
         return self.source, self.options, self.layout, self.recipe.history
 
-    def _trace(self) -> None:
-        history, layout = self.recipe.history, self.layout
+    def _trace(self) -> PyTree:
         with blame("building the model"):
             surrogate = self._wrap(*_parts(*self._definition, jax.random.key(0)))
         if not jax.tree.leaves(surrogate.params):
             raise InputError("the model has no parameters to train")
         if isinstance(surrogate, Lifted):
             _check_shape(surrogate)
-            return
+            return surrogate.params
         for name in _LIFTED_ONLY:
             if getattr(self.recipe, name) != Recipe.model_fields[name].default:
                 raise InputError(f"recipe: {name}: this model's own definition fixes that, so it cannot be set")
-        frames, static = jnp.zeros((2, history + 1, *layout.frame_shape)), jnp.zeros((2, *layout.static_shape))
         with blame("calling the model"):
-            surrogate.loss(Windows(frames, jnp.zeros((2, history), bool), static, jnp.zeros((2, 2), jnp.uint32)))
+            surrogate.loss(self._zeros(2))
+        return surrogate.params
+
+    def _zeros(self, batch: int) -> Windows:
+        history, layout = self.recipe.history, self.layout
+        frames, static = jnp.zeros((batch, history + 1, *layout.frame_shape)), jnp.zeros((batch, *layout.static_shape))
+        return Windows(frames, jnp.zeros((batch, history), bool), static, jnp.zeros((batch, 2), jnp.uint32))
 
     def _wrap(self, params: PyTree, state: PyTree, rest: Apply | Forecaster) -> Surrogate:
         recipe, scales = self.recipe, Scales.identity(len(self.layout.channels))

@@ -9,8 +9,8 @@ _UNITS = (("days", 172_800, 86_400), ("h", 7200, 3600), ("min", 300, 60), ("s", 
 
 
 def duration(seconds: float) -> str:
-    unit, size = next(((unit, size) for unit, least, size in _UNITS if seconds >= least), ("µs", 1e-6))
-    return f"{_rounded(seconds / size, 3):,g} {unit}" if seconds else "0 s"
+    unit, length = next(((unit, length) for unit, least, length in _UNITS if seconds >= least), ("µs", 1e-6))
+    return f"{_rounded(seconds / length, 3):,g} {unit}" if seconds else "0 s"
 
 
 def error(value: float) -> str:
@@ -28,3 +28,9 @@ def ratio(value: float) -> str:
 
 def _rounded(value: float, figures: int) -> float:
     return float(f"{value:.{figures}g}")
+
+
+def size(count: float) -> str:
+    """A number of bytes."""
+    power = min(max(int(math.log10(max(count, 1)) // 3), 1), 5)
+    return f"{count / 1000**power:,.{count < 10 * 1000**power:d}f} {' kMGTP'[power]}B"

@@ -30,6 +30,7 @@ class Report:
     scaling: pd.DataFrame
     verdicts: list[str]
     page: Path
+    failures: list[str]
     _text: terminal.Text
 
     def __str__(self) -> str:
@@ -87,11 +88,18 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     shown = [t for s in scored for t in tables.summary(s.race, s.results, detailed=False) or [tables.front(s.race)]]
     overall = [f"{label}: {verdict} {reason}" for label, verdict, reason in answers if several]
     text = terminal.Text(shown, [*legend, *map(str, laws), *notes], [*verdicts, *overall, f"Report: {page}"])
-    return Report(frames["results"], frames["ladder"], frames["scaling"], verdicts, page, text)
+    return Report(frames["results"], frames["ladder"], frames["scaling"], verdicts, page, list(manifest.failures), text)
 
 
 def _notes(manifest: Manifest, races: Sequence[Race]) -> list[str]:
     notes = [] if manifest.finished else ["This study is unfinished; run it again to continue."]
+    if manifest.failures:
+        notes += [*manifest.failures, "These results lack those jobs and all that builds on them; run again to retry."]
+    notes += [
+        f"A rung of {race.label} is missing, so its N* may be too small."
+        for race in races
+        if {*race.search.paper, *race.search.tuned} - {rung.name for rung in race.rungs}
+    ]
     if manifest.scale == "smoke":
         notes.append("The smoke scale only exercises the plumbing, so these numbers mean little.")
     notes += [

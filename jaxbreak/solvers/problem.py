@@ -108,7 +108,7 @@ class Problem(Settings, ABC):
         return devices.hardware().devices
 
     def guess_s(self) -> float:
-        """For the progress bar alone: a trajectory's time before any is measured, where that dwarfs compilation."""
+        """For progress bars and dry runs alone: a trajectory's time before any is measured, or 0 if unknown."""
         return 0
 
     def timing_trajectories(self, tests: int) -> int:

@@ -1,17 +1,19 @@
 """What the commands do, as functions."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from jaxbreak import plugins
+from jaxbreak import limits, plugins
 from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.folder import RunFolder
 from jaxbreak.layout import SPLITS, Scale, Split
 from jaxbreak.report.report import Report, write_report
+from jaxbreak.slurm import Executor, sbatch_options
 from jaxbreak.study import arena, dataset, runner, spec
+from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.preview import preview
 from jaxbreak.study.progress import progress as show_progress
 from jaxbreak.study.spec import Study
@@ -19,9 +21,19 @@ from jaxbreak.study.spec import Study
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def run_study(study: Study | PathLike, out: PathLike, *, progress: bool = True) -> Report:
-    """Run a study, or a study file, into the folder `out`, and report on it. Jobs finished there are not run again."""
-    return _run(study, out, progress)
+def run_study(
+    study: Study | PathLike,
+    out: PathLike,
+    *,
+    progress: bool = True,
+    executor: Executor = "local",
+    slurm: Mapping[str, Any] | None = None,
+) -> Report:
+    """Run a study, or a study file, into the folder `out`, and report on it. Jobs finished there are not run again.
+
+    Jobs that fail are listed in the report's `failures`. `slurm` holds options of sbatch, for `executor="slurm"`.
+    """
+    return _run(study, out, progress, slurm=sbatch_options(executor, slurm))
 
 
 def dry_run(study: Study | PathLike) -> str:
@@ -55,6 +67,7 @@ def generate(
     """Write the first `n` trajectories of a problem to the Zarr group `out`, solved at `rung` or by the reference."""
     if n < 1:
         raise InputError(f"n should be at least 1, not {n}")
+    limits.at_most(limits.TRAINING_TRAJECTORIES, n, "trajectories", "n")
     if split not in SPLITS:
         raise InputError(unknown("split", split, SPLITS))
     with _resolved(_as_study(problem), lambda study: _solvers_only(study, scale, None)) as (_, arenas):
@@ -65,10 +78,16 @@ def generate(
 
 
 def _run(
-    study: Study | PathLike, out: PathLike, progress: bool, edit: Callable[[Study], Study] | None = None
+    study: Study | PathLike,
+    out: PathLike,
+    progress: bool,
+    edit: Callable[[Study], Study] | None = None,
+    slurm: Mapping[str, Any] | None = None,
 ) -> Report:
+    folder = RunFolder(Path(out))
     with _resolved(study, edit) as (declared, arenas), show_progress(progress) as tracker:
-        runner.run(declared, arenas, RunFolder(Path(out)), tracker)
+        executor = runner.Here(folder) if slurm is None else Cluster(declared, _home(study), folder, slurm)
+        runner.run(declared, arenas, folder, executor, tracker)
     return write_report(out)
 
 
@@ -78,9 +97,13 @@ def _resolved(
 ) -> Iterator[tuple[Study, list[arena.Arena]]]:
     path = None if isinstance(study, Study) else Path(study)
     declared = study if isinstance(study, Study) else spec.read(Path(study))
-    with plugins.beside(path.parent if path else Path.cwd()), within(str(path)) if path else nullcontext():
+    with plugins.beside(_home(study)), within(str(path)) if path else nullcontext():
         edited = edit(declared) if edit else declared
         yield edited, arena.resolve(edited)
+
+
+def _home(study: Study | PathLike) -> Path:
+    return Path.cwd() if isinstance(study, Study) else Path(study).parent.resolve()
 
 
 def _as_study(problem: Any) -> Study | PathLike:

@@ -2,16 +2,18 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import jax
 
-from jaxbreak import devices
+from jaxbreak import devices, limits
 from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.fingerprint import fingerprint
 from jaxbreak.layout import Layout, Scale
 from jaxbreak.models import registry as models
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.recipe import Recipe
+from jaxbreak.records import Machine
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.external import ExternalProblem
 from jaxbreak.solvers.problem import Problem
@@ -27,6 +29,7 @@ class Candidate:
     model: str
     blueprint: Blueprint
     key: str
+    parameters: int
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,16 @@ class Arena:
     candidates: tuple[Candidate, ...]
     key: str  # of the trajectories; taken once, so that a file edited during a run changes only the next run
     ladder_key: str  # of the candidate rungs
+    node: Machine | None = None  # where the jobs run, if not on this machine
+
+    @cached_property
+    def machine(self) -> Machine:
+        return self.node or Machine(
+            hardware=devices.hardware(),
+            versions=devices.versions(),
+            toolchain=self.problem.toolchain(),
+            memory=devices.memory(),
+        )
 
     @property
     def label(self) -> str:
@@ -47,7 +60,7 @@ class Arena:
         """Their place in a run folder. Those of an external solver hold times, which belong to one installation."""
         if not isinstance(self.problem, ExternalProblem):
             return f"trajectories/{self.key}"
-        return f"trajectories/{fingerprint(self.key, devices.hardware(), self.problem.toolchain())}"
+        return f"trajectories/{fingerprint(self.key, self.machine.hardware, self.machine.toolchain)}"
 
     @property
     def test_trajectories(self) -> int:
@@ -61,6 +74,7 @@ def resolve(study: Study) -> list[Arena]:
     for i, entry in enumerate(study.problems):
         with within(f"problems[{i}]"):
             problem = problems.resolve(entry.name, study.scale, entry.options)
+            limits.check(problem.layout)
         if study.given_frames > problem.layout.frames:
             raise InputError(f"given_frames: {entry.shown} has {problem.layout.frames} frames, so none would be scored")
         candidates = []
@@ -94,6 +108,6 @@ def _candidates(entry: ModelEntry, scale: Scale, layout: Layout) -> list[Candida
             entry.options | {name: value for name, value in swept.items() if name in options},
             entry.recipe | {name: value for name, value in swept.items() if name not in options},
         )
-        blueprint.check()
-        candidates.append(Candidate(entry.shown, blueprint, fingerprint(blueprint)))
+        parameters = blueprint.check()
+        candidates.append(Candidate(entry.shown, blueprint, fingerprint(blueprint), parameters))
     return candidates

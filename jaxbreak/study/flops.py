@@ -36,7 +36,7 @@ def workloads(scale: Scale, training_s: float) -> list[Workload]:
     blueprint = models.resolve("ffno", scale, layout, {}, {})
     trained = trainer.train(blueprint.build(0), blueprint.recipe, data, training_s)
     surrogate, batch = trained.surrogate, blueprint.recipe.batch_size
-    windows = jax.tree.map(lambda x: x[0], Batches(data, surrogate.history, 1, 0).draw(1, batch))
+    windows = jax.tree.map(lambda x: x[0], Batches.of(data, surrogate.history).request(1, batch)())
 
     # XLA counts the body of a loop once, so each body is counted alone and multiplied by its trips.
     gradient = jax.grad(lambda params, batch: dataclasses.replace(surrogate, params=params).loss(batch)[0])

@@ -1,9 +1,11 @@
 """The stages of a study. Each is planned from the finished records of those before it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from jaxbreak import store
 from jaxbreak.analysis import allocation
 from jaxbreak.errors import InputError
 from jaxbreak.folder import Entry, RunFolder
@@ -14,7 +16,7 @@ from jaxbreak.study.jobs import Job, Train
 
 @dataclass(frozen=True)
 class Plan:
-    """The jobs of one problem."""
+    """The jobs of one problem. Those that would build on a job that failed are left out."""
 
     arena: Arena
     folder: RunFolder
@@ -23,42 +25,64 @@ class Plan:
         return [*(self._step(candidate) for candidate in self.arena.candidates), self._generation]
 
     def calibration(self) -> list[Job[Any]]:
-        self._check_budgets()
-        return [self._calibrate, self._search]
+        return [self._calibrate] if self._generation.done else []
+
+    def search(self) -> list[Job[Any]]:
+        return [self._search] if self._generation.done and self._calibrate.done else []
 
     def rungs(self) -> list[jobs.MeasureRung]:
-        search = self._search.result()
-        return [jobs.MeasureRung(self.arena, self.folder, name) for name in dict.fromkeys(search.paper + search.tuned)]
+        names = (search := self._search.result()).paper + search.tuned if self.has_ladders else ()
+        return [jobs.MeasureRung(self.arena, self.folder, name) for name in dict.fromkeys(names)]
 
     def sweep(self) -> list[Train]:
-        """Every candidate at every data share of every swept budget. Shares that buy the same data run once."""
-        study, generation_s = self.arena.study, self._generation.result().seconds
-        planned: dict[tuple[Any, ...], list[Train]] = {}
-        for candidate in self.arena.candidates:
-            for budget in sorted(study.budgets):
-                for share in sorted(study.data_shares):
-                    runs = self._runs(candidate, budget, share, share * budget / generation_s)
-                    planned.setdefault((candidate.model, candidate.key, budget, runs[0].n_train), runs)
-        return [run for runs in planned.values() for run in runs]
+        return self._swept() if self.has_ladders else []
 
     def extrapolation(self) -> list[Train]:
         """One run per larger budget, with the power law's data and the largest swept budget's hyperparameters."""
-        study, sweep, planned = self.arena.study, self.sweep(), []
+        study, planned = self.arena.study, []
+        finished = [job for job in self.sweep() if job.done]
         for model in study.models if study.larger_budgets else ():
-            own = [(job, job.result()) for job in sweep if job.candidate.model == model.shown]
+            own = [(job, job.result()) for job in finished if job.candidate.model == model.shown]
             optima = allocation.optima([run for _, run in own], "avg", study.given_frames)
+            if len(optima) < 2:
+                continue
             winner = next(job.candidate for job, run in own if run is optima[max(optima)][0])
             for budget in sorted(study.larger_budgets):
                 wanted = allocation.power_law(list(optima), [seeds[0].n_train for seeds in optima.values()], budget)
                 planned += self._runs(winner, budget, None, wanted)
         return planned
 
+    def data(self, runs: Sequence[Train]) -> list[jobs.Generate]:
+        """The job that these runs wait for, unless their trajectories were there anyway."""
+        job = jobs.Generate(self.arena, self.folder, max((run.n_train for run in runs), default=0))
+        return [job] if runs and (job.done or (job.lacking() and not all(run.done for run in runs))) else []
+
+    def runs(self) -> list[Train]:
+        """All that can be foreseen from the records so far."""
+        return self._swept() + self.extrapolation()
+
+    def lacking(self) -> int:
+        """The trajectories that are foreseen, and not stored yet."""
+        tests = store.lacking(self._calibrate.group("test"), self.arena.test_trajectories)
+        return tests + sum(job.lacking() for job in self.data(self.runs()))
+
+    @property
+    def has_ladders(self) -> bool:
+        return self._generation.done and self._calibrate.done and self._search.done
+
+    def check_budgets(self) -> None:
+        for candidate in self._costed:
+            generation_s, step_s = self._generation.result().seconds, self._step(candidate).result().seconds
+            if (budget := min(self.arena.study.budgets)) < generation_s + step_s:
+                raise InputError(
+                    f"budgets: {budget:g} s cannot pay for one trajectory of {self.arena.label} ({generation_s:.3g} s) "
+                    f"and one step of {candidate.model} ({step_s:.3g} s); use {2 * (generation_s + step_s):.2g} or more"
+                )
+
     def entry(self) -> Entry:
-        """The manifest's index of this problem, once its ladders are measured. It lists the runs finished so far."""
-        arena, runs = self.arena, self.sweep()
-        if all(job.done for job in runs):
-            runs += self.extrapolation()
-        finished = [job for job in runs if job.done]
+        """The manifest's index of this problem, once it has ladders. It lists the jobs that have finished."""
+        arena, stages = self.arena, (self.sweep(), self.extrapolation())
+        runs = [job for stage in stages for job in stage]
         return Entry(
             problem=arena.entry.shown,
             variant=arena.entry.variant,
@@ -67,44 +91,55 @@ class Plan:
             given_frames=arena.study.given_frames,
             trajectories=arena.trajectories,
             generation=self._generation.key,
-            step_times=tuple(self._step(candidate).key for candidate in arena.candidates),
+            step_times=_finished(map(self._step, arena.candidates)),
+            data=_finished(job for stage in stages for job in self.data(stage)),
             calibration=self._calibrate.key,
             search=self._search.key,
-            rungs=tuple(job.key for job in self.rungs()),
+            rungs=_finished(self.rungs()),
             runs={
-                model: tuple(job.key for job in finished if job.candidate.model == model)
-                for model in dict.fromkeys(job.candidate.model for job in finished)
+                model.shown: _finished(job for job in runs if job.candidate.model == model.shown)
+                for model in arena.study.models
             },
         )
 
+    def _swept(self) -> list[Train]:
+        """Every candidate at every data share of every swept budget. Shares that buy the same data run once."""
+        study = self.arena.study
+        planned: dict[tuple[Any, ...], list[Train]] = {}
+        for candidate in self._costed:
+            for budget in sorted(study.budgets):
+                for share in sorted(study.data_shares):
+                    runs = self._runs(candidate, budget, share, share * budget / self._generation.generation.seconds)
+                    planned.setdefault((candidate.model, candidate.key, budget, runs[0].n_train), runs)
+        return [run for runs in planned.values() for run in runs]
+
     def _runs(self, candidate: Candidate, budget: float, share: float | None, wanted: float) -> list[Train]:
-        costs = self._generation.result().seconds, self._step(candidate).result().seconds
+        costs = self._generation.generation.seconds, self._step(candidate).result().seconds
         n_train = allocation.affordable(wanted, budget, *costs, self.arena.study.max_trajectories)
         return [Train(self.arena, self.folder, candidate, budget, share, n_train, s) for s in self.arena.study.seeds]
 
-    def _check_budgets(self) -> None:
-        for candidate in self.arena.candidates:
-            generation_s, step_s = self._generation.result().seconds, self._step(candidate).result().seconds
-            if (budget := min(self.arena.study.budgets)) < generation_s + step_s:
-                raise InputError(
-                    f"budgets: {budget:g} s cannot pay for one trajectory of {self.arena.label} ({generation_s:.3g} s) "
-                    f"and one step of {candidate.model} ({step_s:.3g} s); use {2 * (generation_s + step_s):.2g} or more"
-                )
+    @property
+    def _costed(self) -> list[Candidate]:
+        return [c for c in self.arena.candidates if self._generation.done and self._step(c).done]
 
     def _step(self, candidate: Candidate) -> jobs.TimeStep:
         return jobs.TimeStep(self.arena, self.folder, candidate)
 
-    @property
+    @cached_property
     def _generation(self) -> jobs.TimeGeneration:
         return jobs.TimeGeneration(self.arena, self.folder)
 
-    @property
+    @cached_property
     def _calibrate(self) -> jobs.Calibrate:
         return jobs.Calibrate(self.arena, self.folder)
 
-    @property
+    @cached_property
     def _search(self) -> jobs.SearchLadder:
         return jobs.SearchLadder(self.arena, self.folder)
+
+
+def _finished(planned: Iterable[Job[Any]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(job.key for job in planned if job.done))
 
 
 @dataclass(frozen=True)
@@ -113,6 +148,7 @@ class Stage:
     jobs: Callable[[Plan], Sequence[Job[Any]]]
     guess_s: Callable[[Arena], float]  # how long it takes, before it can be planned
     reportable: bool = False  # whether there is something to report once it is done
+    trains: bool = False
 
 
 def swept_runs(arena: Arena) -> int:
@@ -126,10 +162,17 @@ def larger_runs(arena: Arena) -> int:
 
 STAGES = (
     Stage("Costing", Plan.costing, lambda arena: 0),
-    Stage("Test data, ladder search", Plan.calibration, lambda a: 25 + 15 * a.problem.guess_s()),
+    Stage("Test data", Plan.calibration, lambda a: 3 + (a.test_trajectories + 10) * a.problem.guess_s()),
+    Stage("Ladder search", Plan.search, lambda a: 22 + 10 * a.problem.guess_s()),
     Stage("Rungs", Plan.rungs, lambda a: 25 + 4 * a.test_trajectories * a.problem.guess_s(), reportable=True),
-    Stage("Allocation sweep", Plan.sweep, lambda a: swept_runs(a) * sum(a.study.budgets), reportable=True),
+    Stage("Training data", lambda plan: plan.data(plan.sweep()), lambda a: 0),
+    Stage("Allocation sweep", Plan.sweep, lambda a: swept_runs(a) * sum(a.study.budgets), reportable=True, trains=True),
+    Stage("More training data", lambda plan: plan.data(plan.extrapolation()), lambda a: 0),
     Stage(
-        "Larger budgets", Plan.extrapolation, lambda a: larger_runs(a) * sum(a.study.larger_budgets), reportable=True
+        "Larger budgets",
+        Plan.extrapolation,
+        lambda a: larger_runs(a) * sum(a.study.larger_budgets),
+        reportable=True,
+        trains=True,
     ),
 )

@@ -1,10 +1,18 @@
 """A dry run: what a study would do, without computing anything."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
-from jaxbreak.report.numbers import duration
-from jaxbreak.study.arena import Arena
-from jaxbreak.study.plan import larger_runs, swept_runs
+from jaxbreak import devices
+from jaxbreak.errors import InputError
+from jaxbreak.report.numbers import duration, size
+from jaxbreak.study import needs
+from jaxbreak.study.arena import Arena, Candidate
+from jaxbreak.study.plan import STAGES, larger_runs, swept_runs
+from jaxbreak.training.loop import division
+
+_OTHER_JOBS = 15  # a problem's costing, test data, search and training data, and some ten rungs of its tuned ladder
+_RUNTIME_BYTES = 1e9  # Python, JAX and its compiler
 
 
 def preview(arenas: Sequence[Arena]) -> str:
@@ -38,7 +46,59 @@ def preview(arenas: Sequence[Arena]) -> str:
             f"Total budget: {total_s:,.0f} s ({duration(total_s)}) in {runs} training runs.",
             "That is an upper estimate, since runs share their data. Test data, ladders and compilation come on top.",
         ]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", *_resources(arenas, runs, total_s)])
+
+
+def _resources(arenas: Sequence[Arena], runs: int, budgets_s: float) -> list[str]:
+    hardware, memory = devices.hardware(), devices.memory()
+    others = sum(len(a.candidates) + len(a.problem.paper_rungs()) + _OTHER_JOBS for a in arenas)
+    seconds = budgets_s + sum(stage.guess_s(arena) for arena in arenas for stage in STAGES if not stage.trains)
+    data = sum({arena.key: _trajectories(arena) * arena.problem.layout.nbytes for arena in arenas}.values())
+    checkpoints = sum(map(_checkpoint_bytes, arenas))
+    on_device = max((_step_bytes(c, hardware.devices) for a in arenas for c in a.candidates), default=0)
+    on_host = max(map(_host_bytes, arenas)) + (hardware.devices * on_device if hardware.platform == "cpu" else 0)
+    rows = {
+        "jobs": f"about {runs + others:,}",
+        "device-hours": f"about {hardware.devices * seconds / 3600:,.1f}",
+        "disk": f"about {size(data + checkpoints)}: {size(data)} of trajectories, {size(checkpoints)} of checkpoints",
+        "peak memory": f"about {size(on_host)} of {size(memory.host)} on the host; "
+        f"a training step, {size(on_device)} of {size(memory.device)} on each device",
+    }
+    lines = [f"Estimates for {hardware}, from a guess at the solver's speed:"]
+    lines += [f"  {name:<16} {value}" for name, value in rows.items()]
+    try:
+        for arena in arenas:
+            needs.check_memory(arena, memory, hardware.devices)
+    except InputError as error:
+        lines.append(f"It would be refused here. {error}")
+    return lines
+
+
+def _n_train(arena: Arena) -> int:
+    study, guess_s = arena.study, arena.problem.guess_s()
+    data_s = max(study.data_shares) * max((*study.budgets, *study.larger_budgets), default=0)
+    return round(min(study.max_trajectories, data_s / max(guess_s, 1e-9)))
+
+
+def _trajectories(arena: Arena) -> int:
+    return arena.test_trajectories + (arena.study.validation_trajectories + _n_train(arena)) * bool(arena.candidates)
+
+
+def _checkpoint_bytes(arena: Arena) -> float:
+    runs = swept_runs(arena) * len(arena.study.budgets) + larger_runs(arena) * len(arena.study.larger_budgets)
+    return 4 * runs * fmean([candidate.parameters for candidate in arena.candidates] or [0])
+
+
+def _step_bytes(candidate: Candidate, count: int) -> int:
+    blueprint = candidate.blueprint
+    samples = division(blueprint.recipe, blueprint.layout, count, has_statistics=False).micro_batch
+    return needs.training_bytes(candidate) + samples * blueprint.activation_bytes()
+
+
+def _host_bytes(arena: Arena) -> float:
+    """Of the runs whose data are held in memory, the largest may take all of the allowance."""
+    held = min(_n_train(arena) * arena.problem.layout.nbytes, 1e9 * arena.study.data_memory_gb)
+    return _RUNTIME_BYTES + held + needs.scoring_bytes(arena, devices.hardware().devices)
 
 
 def _seconds(budgets: Sequence[float]) -> str:

@@ -53,6 +53,11 @@ class Progress:
         yield
         bar.finished, bar.marked, self._doing = bar.finished + 1, time.monotonic(), ""
 
+    def ended(self, description: str) -> None:
+        """For a job that ran elsewhere."""
+        with self.job(f"ended: {description}"):
+            pass
+
     def say(self, message: str) -> None:
         self._console.print(Text(message), soft_wrap=True)
 

@@ -1,5 +1,6 @@
 """A study as its user declares it, in a TOML file or in Python."""
 
+import math
 import tomllib
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from jaxbreak import limits
 from jaxbreak.errors import InputError, within
 from jaxbreak.layout import Scale
 from jaxbreak.plugins import name_of
@@ -88,6 +90,8 @@ class Study(Settings):
     test_trajectories: PositiveInt = 16
     validation_trajectories: PositiveInt = 8
     max_trajectories: PositiveInt = 200_000
+    data_memory_gb: PositiveFloat = 4
+    checkpoint_every_s: PositiveFloat = 300
 
     def of(self, entry: ProblemEntry) -> "Study":
         """The study with one problem's overrides in force."""
@@ -98,9 +102,21 @@ class Study(Settings):
         for i, entry in enumerate(self.problems):
             with within(f"problems[{i}]") if entry.budgets is not None or entry.larger_budgets else nullcontext():
                 self.of(entry)._check_budgets()
+        self._check_limits()
         _distinct("problems", [f"{p.shown} ({p.variant})" for p in self.problems], "variant")
         _distinct("models", [model.shown for model in self.models], "label")
         return self
+
+    def _check_limits(self) -> None:
+        limits.at_most(limits.TRAINING_TRAJECTORIES, self.max_trajectories, "trajectories", "max_trajectories")
+        sweeps, runs = [math.prod(map(len, model.sweep.values())) for model in self.models], 0
+        for i, points in enumerate(sweeps):
+            limits.at_most(limits.CANDIDATES, points, "combinations", f"models[{i}].sweep")
+        for study in map(self.of, self.problems):
+            for key in ("test_trajectories", "validation_trajectories"):
+                limits.at_most(limits.SCORED_TRAJECTORIES, getattr(study, key), "trajectories", key)
+            runs += sum(sweeps) * len(study.budgets) * len(study.data_shares) + len(sweeps) * len(study.larger_budgets)
+        limits.at_most(limits.RUNS, runs * len(self.seeds), "training runs", "budgets, data_shares, seeds and sweeps")
 
     def _check_budgets(self) -> None:
         if self.models and not self.budgets:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,14 @@ State = TypeVar("State")
 Advance: TypeAlias = Callable[[Any, np.ndarray], Any]
 
 _WARM_UP_STEPS = 5
+
+
+class Spent(NamedTuple):
+    steps: int
+    seconds: float
+
+
+NOTHING = Spent(0, 0.0)
 
 
 def step_time(advance: Advance, state: Any, most: int, now: clock.Now = time.perf_counter) -> float:
@@ -29,21 +37,29 @@ def step_time(advance: Advance, state: Any, most: int, now: clock.Now = time.per
 
 
 def spend(
-    advance: Advance, state: State, seconds: float, step_s: float, most: int, now: clock.Now = time.perf_counter
-) -> tuple[State, int, float]:
-    """Step until `seconds` of real time are gone, at most `most` steps a call. Returns the state, steps and time.
+    advance: Advance,
+    state: State,
+    seconds: float,
+    step_s: float,
+    most: int,
+    now: clock.Now = time.perf_counter,
+    *,
+    start: Spent = NOTHING,
+    pause: float = math.inf,
+) -> tuple[State, Spent, float]:
+    """Step until `seconds` of real time are gone, or `pause`. Returns the state, the spending and a step's last time.
 
-    `step_s` only sizes the first call. The schedule follows the clock, and no call is planned to take more than a
-    quarter of the time left, so training ends on time even if steps turn out slower or faster.
+    `step_s` only sizes the first call. The schedule follows the clock, and no call is planned to take more than `most`
+    steps or a quarter of the time left, so training ends on time even if steps turn out slower or faster.
     """
-    steps, elapsed = 0, 0.0
+    steps, elapsed = start
     with clock.stopwatch(state, now=now) as watch:
-        while steps == 0 or seconds - elapsed > step_s / 2:
-            count = int(np.clip((seconds - elapsed) / step_s / 4, 1, min(most, 1 + steps)))
+        while steps == start.steps or (seconds - elapsed > step_s / 2 and elapsed < pause):
+            count = int(np.clip((seconds - elapsed) / step_s / 4, 1, min(most, 1 + steps - start.steps)))
             state = advance(state, np.minimum((elapsed + step_s * np.arange(count)) / seconds, 1))
-            before, elapsed = elapsed, watch.read(state)
+            before, elapsed = elapsed, start.seconds + watch.read(state)
             steps, step_s = steps + count, (elapsed - before) / count
-    return state, steps, elapsed
+    return state, Spent(steps, elapsed), step_s
 
 
 def cosine(share: np.ndarray, warm_up: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,8 @@ from jax.sharding import PartitionSpec
 
 from jaxbreak import devices, throughput
 from jaxbreak.devices import AXIS, SHARED
+from jaxbreak.errors import InputError
+from jaxbreak.layout import Layout
 from jaxbreak.models import precision
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Surrogate
@@ -21,30 +24,43 @@ _FEED_BYTES, _FEED_STEPS = 2**20, 32  # small steps are fed several at a time, u
 _BATCHES = PartitionSpec(None, AXIS)
 
 
+class Division(NamedTuple):
+    devices: int
+    micro_batch: int
+
+
+def division(recipe: Recipe, layout: Layout, available: int, has_statistics: bool) -> Division:
+    """The batch is the recipe's whatever the machine, so it is split over as many devices as divide it.
+
+    Batch norm must see a device's whole share. Other models take it a cache-sized part at a time.
+    """
+    count = _largest_divisor(recipe.batch_size, available)
+    share = recipe.batch_size // count
+    at_once = share if has_statistics else throughput.micro_batch(math.prod(layout.frame_shape))
+    return Division(count, _largest_divisor(share, min(at_once, recipe.micro_batch or at_once)))
+
+
 class Loop:
     """Calling it takes up to `most` steps, as a `budget.Advance`. The progress that it is given is used up."""
 
     def __init__(self, surrogate: Surrogate, recipe: Recipe, batches: Batches) -> None:
         precision.require(surrogate.precision)
         self._surrogate, self._recipe, self._batches = surrogate, recipe, batches
-        values = math.prod(surrogate.layout.frame_shape)
-
-        # The batch is the recipe's whatever the machine, so it is split over as many devices as divide it.
-        self.mesh = devices.mesh(_largest_divisor(recipe.batch_size, jax.local_device_count()))
-        per_device = recipe.batch_size // self.mesh.size
-        has_statistics = bool(jax.tree.leaves(surrogate.state))  # batch norm must see the device's whole share
-        at_once = per_device if has_statistics else throughput.micro_batch(values)
-        micro_batch = _largest_divisor(per_device, min(at_once, recipe.micro_batch or at_once))
-        self.most = int(np.clip(_FEED_BYTES // (4 * values * recipe.batch_size * (recipe.history + 1)), 1, _FEED_STEPS))
+        has_statistics = bool(jax.tree.leaves(surrogate.state))
+        count, micro_batch = division(recipe, surrogate.layout, jax.local_device_count(), has_statistics)
+        batch_bytes = 4 * recipe.batch_size * (recipe.history + 1) * math.prod(surrogate.layout.frame_shape)
+        self.mesh, self.most = devices.mesh(count), int(np.clip(_FEED_BYTES // batch_bytes, 1, _FEED_STEPS))
 
         shell = dataclasses.replace(surrogate, params=None, state=None)
         self._steps = Steps(shell, micro_batch, recipe.replace(learning_rate=1))
+        self._next = batches.request(self.most, recipe.batch_size)
         self._draw()
         example = self.start(), self.windows, *self.schedule(np.zeros(1))
         specs = SHARED, _BATCHES, SHARED, SHARED
         self.run = devices.compile_on(
             self.mesh, self._steps, *example, in_specs=specs, out_specs=SHARED, consumes_first=True
         )
+        self._check_memory(self.run.func)
 
     def __call__(self, progress: Progress, shares: np.ndarray) -> Progress:
         if self._taken + len(shares) > self.most:
@@ -65,9 +81,19 @@ class Loop:
         factors = budget.cosine(used, recipe.warm_up) if recipe.schedule == "cosine" else budget.halving(used)
         return (recipe.learning_rate * factors).astype(np.float32), np.array([0, len(shares)], np.int32) + self._taken
 
+    def _check_memory(self, executable: Any) -> None:
+        """On a CPU, the alternative is for the kernel to kill the whole study."""
+        sizes = executable.memory_analysis()
+        needed, most = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes, devices.memory(self.mesh.size).device
+        if needed > most:
+            raise InputError(
+                f"a training step needs {needed / 1e9:,.1f} GB on each device, and a device has {most / 1e9:,.1f} GB; "
+                f"lower the recipe's micro_batch (now {self._steps.micro_batch}) or batch_size, or the model's size"
+            )
+
     def _draw(self) -> None:
-        self.windows = devices.place(self._batches.draw(self.most, self._recipe.batch_size), _BATCHES, self.mesh)
-        self._taken = 0
+        self.windows = devices.place(self._next(), _BATCHES, self.mesh)
+        self._next, self._taken = self._batches.request(self.most, self._recipe.batch_size), 0
 
 
 @devices.jit_once

@@ -30,7 +30,7 @@ def test_of_ten_warm_up_steps_the_last_five_are_timed(most):
 @pytest.mark.parametrize("drift", [0.3, 1, 3])
 def test_spending_ends_on_time_and_the_schedule_completes_however_wrong_the_estimate(estimate, drift):
     advance, now = stepping(itertools.chain([0.01] * 150, itertools.repeat(0.01 * drift)))
-    shares, steps, spent = budget.spend(advance, [], 3.0, estimate, 32, now)
+    shares, (steps, spent), _ = budget.spend(advance, [], 3.0, estimate, 32, now)
     assert spent == now.time
     assert spent == pytest.approx(3, rel=0.02)
     assert steps == len(shares)
@@ -40,7 +40,7 @@ def test_spending_ends_on_time_and_the_schedule_completes_however_wrong_the_esti
 
 def test_with_slow_steps_spending_ends_within_one_step():
     advance, now = stepping(itertools.repeat(4.0))
-    assert budget.spend(advance, [], 11.0, 4.0, 32, now)[1:] == (3, 12)
+    assert budget.spend(advance, [], 11.0, 4.0, 32, now)[1] == (3, 12)
 
 
 def test_schedules():

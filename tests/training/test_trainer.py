@@ -63,7 +63,7 @@ def test_a_checkpoint_repeats_the_rollout(trained_ffno, tmp_path):
 
 def test_calls_of_any_length_take_each_batch_once_with_its_own_rate():
     blueprint = resolve(Sum(jnp.ones(())), "smoke", LAYOUT, {}, {"schedule": "halving", "learning_rate": 1})
-    loop = Loop(blueprint.build(0), blueprint.recipe, Batches(Trajectories.of(waves(4)), 1, 1, 0))
+    loop = Loop(blueprint.build(0), blueprint.recipe, Batches.of(Trajectories.of(waves(4)), 1))
     taken = []
     loop.run = lambda _, windows, rates, bounds: taken.extend(
         (np.asarray(windows.key_data)[i].tobytes(), rates[i]) for i in range(*bounds)
@@ -83,12 +83,12 @@ def test_training_leaves_the_module_that_it_was_given_intact():
 
 def test_early_windows_are_filled_with_frame_0():
     frames = Trajectories.of(np.arange(5.0).reshape(1, 5, 1, 1))
-    windows, padded, _, keys = Batches(frames, history=3, given_frames=1, seed=0).draw(10, 10)
+    windows, padded, _, keys = Batches.of(frames, history=3).request(10, 10)()
     assert set(map(tuple, windows.reshape(100, 4))) == {(0, 0, 0, 1), (0, 0, 1, 2), (0, 1, 2, 3), (1, 2, 3, 4)}
     # A position is padding if the frame after it is frame 0 too, so that it has no increment to predict.
     np.testing.assert_array_equal(padded, windows[:, :, 1:, 0, 0] == 0)
     assert len(np.unique(keys.reshape(100, 2), axis=0)) == 100
-    assert Batches(frames, history=1, given_frames=3, seed=0).draw(10, 10)[0][:, :, -1].min() == 3
+    assert Batches.of(frames, history=1, given_frames=3).request(10, 10)()[0][:, :, -1].min() == 3
 
 
 class Sum(eqx.Module):

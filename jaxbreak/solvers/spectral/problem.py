@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt32
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from jaxbreak import plugins, throughput
+from jaxbreak import devices, limits, plugins, throughput
 from jaxbreak.errors import InputError, blame, within
 from jaxbreak.layout import Benchmark, Layout, channel_names
 from jaxbreak.records import Timing
@@ -25,6 +25,7 @@ from jaxbreak.solvers.spectral.initial import RandomSeries
 from jaxbreak.solvers.spectral.rungs import Fidelity
 
 _PROBE_STEPS = 3  # a frame, when two paths race
+_CORE_WORK, _ACCELERATOR_WORK = 2e9, 2e11  # a second, roughly; the latter from the paper's Navier-Stokes timing
 
 
 class SpectralProblem(Problem):
@@ -54,6 +55,8 @@ class SpectralProblem(Problem):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        limits.at_most(limits.GRID_POINTS, self.grid**self.ndim, "points", "grid")
+        limits.at_most(limits.FRAMES, self.frames, "frames", "frames")
         if self.stored_grid > self.grid:
             raise InputError(f"stored_grid: {self.stored_grid} is finer than the solver's grid of {self.grid}")
         if not math.isclose(self._fidelity.steps * self.dt, self._interval, rel_tol=1e-3):
@@ -98,6 +101,11 @@ class SpectralProblem(Problem):
 
     def identity(self) -> Any:
         return {name: value for name, value in self if name not in ("equation", "benchmark")}, version("exponax")
+
+    def guess_s(self) -> float:
+        hardware = devices.hardware()
+        rate = _CORE_WORK if hardware.platform == "cpu" else _ACCELERATOR_WORK
+        return self.frames * self._fidelity.work(self.ndim) / (rate * hardware.devices)
 
     def refined(self) -> Rung:
         return self._rung(self._fidelity.refined())

@@ -45,4 +45,4 @@ class Waves(eqx.Module):
 
 def on_waves(factors: Array, size: int) -> np.ndarray:
     """Real factors `[channel, *modes]` of an `rfftn`, which are even in each wavenumber, as factors of the waves."""
-    return np.asarray(factors).real[np.ix_(range(len(factors)), *[wavenumbers(size)] * (factors.ndim - 1))]
+    return np.asarray(factors).real[np.ix_(np.arange(len(factors)), *[wavenumbers(size)] * (factors.ndim - 1))]

@@ -2,6 +2,6 @@
 
 from jaxbreak.study.jobs.job import Job, TimeGeneration
 from jaxbreak.study.jobs.model import TimeStep, Train
-from jaxbreak.study.jobs.solver import Calibrate, MeasureRung, SearchLadder
+from jaxbreak.study.jobs.solver import Calibrate, Generate, MeasureRung, SearchLadder
 
-__all__ = ["Calibrate", "Job", "MeasureRung", "SearchLadder", "TimeGeneration", "TimeStep", "Train"]
+__all__ = ["Calibrate", "Generate", "Job", "MeasureRung", "SearchLadder", "TimeGeneration", "TimeStep", "Train"]

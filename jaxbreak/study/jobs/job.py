@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from jaxbreak import devices, metric, records
+from jaxbreak import metric, records
 from jaxbreak.fingerprint import fingerprint
 from jaxbreak.folder import RunFolder
 from jaxbreak.layout import Split
@@ -46,8 +47,16 @@ class Job(ABC, Generic[R]):
 
     @cached_property
     def key(self) -> str:
-        machine = devices.hardware(), devices.versions()["jaxlib"], self.arena.problem.toolchain()
-        return f"{self.kind}-{fingerprint(self.arena.key, machine, self.settings())}"
+        return f"{self.kind}-{fingerprint(self.arena.key, self.arena.machine.identity, self.settings())}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.arena.label}: {self.describe()}"
+
+    @property
+    def scratch(self) -> Path:
+        """What an interrupted attempt leaves for the next one."""
+        return self.folder.path / "unfinished" / self.key
 
     @property
     def done(self) -> bool:
@@ -74,7 +83,16 @@ class Job(ABC, Generic[R]):
     @cached_property
     def test_set(self) -> tuple[Store, Store]:
         """The test trajectories and their starts."""
-        return self.source.fill_with_starts(self.group("test"), "test", self.arena.test_trajectories)
+        with self._turn_at("test"):
+            return self.source.fill_with_starts(self.group("test"), "test", self.arena.test_trajectories)
+
+    def trajectories(self, split: Split, count: int) -> Store:
+        with self._turn_at(split):
+            return self.source.fill(self.group(split), split, count)
+
+    def _turn_at(self, split: Split) -> AbstractContextManager[Any]:
+        """Jobs on other nodes may want the same trajectories."""
+        return self.folder.lock(f"{Path(self.arena.trajectories).name}-{split}")
 
     def solver(self, rung: Rung) -> Callable[[slice, np.ndarray], np.ndarray]:
         """A rung's answers to rows of the test set."""
@@ -102,7 +120,8 @@ class TimeGeneration(Job[records.Generation]):
         problem, count = self.arena.problem, self.settings()
         if isinstance(problem, ExternalProblem):  # its samples are the test trajectories, which are stored as they end
             source = self._source(None)
-            fields, _ = source.fill_with_starts(self.group("test"), "test", count)
+            with self._turn_at("test"):
+                fields, _ = source.fill_with_starts(self.group("test"), "test", count)
             return records.Generation(solve=source.timing(fields, count), draw=None)
         return data.time_generation(problem, problem.reference, seeds(self.arena.study.data_seed, "test", range(count)))
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from jaxbreak import records
 from jaxbreak.analysis.allocation import MOST_ON_DATA
+from jaxbreak.layout import Trajectories
 from jaxbreak.store import Store
 from jaxbreak.study import data
 from jaxbreak.study.arena import Candidate
 from jaxbreak.study.jobs.job import Job, snapshot
 from jaxbreak.training import checkpoint, rollout, trainer
+from jaxbreak.training.batches import Streamed
 
 
 @dataclass(frozen=True)
@@ -54,21 +56,22 @@ class Train(Job[records.Run]):
     def settings(self) -> Any:
         study = self.arena.study
         scoring = self.arena.test_trajectories, study.validation_trajectories, study.given_frames
-        return self.candidate.key, self.budget, self.data_share, self.n_train, self.seed, scoring
+        return self.candidate.key, self.budget, self.data_share, self.n_train, self.seed, scoring, self._streams
 
     def run(self) -> records.Run:
         study, blueprint, truth = self.arena.study, self.candidate.blueprint, self.test_set[0]
         given, (surrogate, pretraining) = study.given_frames, blueprint.begin(self.seed)
 
-        training = self.source.fill(self.group("train"), "train", self.n_train)
+        training = self.trajectories("train", self.n_train)
         n_train, data_s, noisy_data = self.source.charge(training, self.n_train, MOST_ON_DATA * self.budget)
         trained = trainer.train(
             surrogate,
             blueprint.recipe,
-            self.source.with_static(training, slice(0, n_train), training.read(0, n_train)),
+            Streamed(training, blueprint.layout.static, n_train) if self._streams else self._loaded(training, n_train),
             self.budget - data_s,
             seed=self.seed,
             given_frames=given,
+            snapshots=checkpoint.Snapshots(self.scratch / "snapshots", study.checkpoint_every_s),
         )
         saved = f"checkpoints/{self.key}"
         checkpoint.save(self.folder.path / saved, trained.surrogate)
@@ -79,7 +82,7 @@ class Train(Job[records.Run]):
 
             return self.score(predict, fields, count)
 
-        validation = self.source.fill(self.group("validation"), "validation", study.validation_trajectories)
+        validation = self.trajectories("validation", study.validation_trajectories)
         first = self.source.with_static(truth, slice(0, 1), truth.read(0, 1)).first(given)
         return records.Run(
             budget_s=self.budget,
@@ -100,4 +103,14 @@ class Train(Job[records.Run]):
             snapshot=snapshot(rollout.rollout(trained.surrogate, first)[0]),
             checkpoint=saved,
             pretraining=pretraining,
+            train_devices=trained.devices,
+            streamed=self._streams,
+            resumed_s=trained.resumed_s,
         )
+
+    @property
+    def _streams(self) -> bool:
+        return self.n_train * self.arena.problem.layout.nbytes > 1e9 * self.arena.study.data_memory_gb
+
+    def _loaded(self, training: Store, count: int) -> Trajectories:
+        return self.source.with_static(training, slice(0, count), training.read(0, count))

@@ -1,12 +1,12 @@
-"""The jobs of the classical side: the test set, the ladder search, and each rung."""
+"""The jobs of the classical side: the test set, the ladder search, each rung, and the training data."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from jaxbreak import metric, records
-from jaxbreak.layout import MASK
+from jaxbreak import metric, records, store
+from jaxbreak.layout import MASK, Split
 from jaxbreak.solvers import ladder
 from jaxbreak.store import Store
 from jaxbreak.study.jobs.job import Job, snapshot
@@ -55,7 +55,7 @@ class SearchLadder(Job[records.Search]):
 
     def run(self) -> records.Search:
         problem, given = self.arena.problem, self.arena.study.given_frames
-        true, starts = (store.read(0, self._count) for store in self.test_set)
+        true, starts = (array.read(0, self._count) for array in self.test_set)
         refined = Calibrate(self.arena, self.folder).result().refined
         floor = metric.per_trajectory(refined, given).mean() if refined else 0.0
         screened = ladder.screen(
@@ -102,6 +102,36 @@ class MeasureRung(Job[records.MeasuredRung]):
             errors=self.score(self.solver(rung), truth, count),
             timing=problem.time_solve(rung, starts.read(0, problem.timing_trajectories(count))),
         )
+
+
+@dataclass(frozen=True)
+class Generate(Job[records.Record]):
+    """The data that a stage's training runs share, so that those can run side by side."""
+
+    n_train: int
+
+    kind, record = "data", records.Record
+
+    def describe(self) -> str:
+        return f"generate up to {self.n_train:,} training trajectories"
+
+    def estimate_s(self) -> float:
+        return 1 + self.lacking() * self.generation.seconds
+
+    def settings(self) -> Any:
+        return self.n_train, self.arena.study.validation_trajectories
+
+    def lacking(self) -> int:
+        return sum(store.lacking(self.group(split), count) for split, count in self._counts.items())
+
+    def run(self) -> records.Record:
+        for split, count in self._counts.items():
+            self.trajectories(split, count)
+        return records.Record()
+
+    @property
+    def _counts(self) -> dict[Split, int]:
+        return {"validation": self.arena.study.validation_trajectories, "train": self.n_train}
 
 
 def _vorticity(truth: Store) -> np.ndarray | None:

@@ -1,0 +1,123 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from importlib.util import find_spec
+
+import pytest
+
+import jaxbreak
+from jaxbreak import InputError, plugins
+from jaxbreak.folder import RunFolder
+from jaxbreak.slurm import Queue
+from jaxbreak.study import arena, spec
+from jaxbreak.study.cluster import Cluster
+from jaxbreak.study.plan import Plan
+from jaxbreak.study.runner import Here
+from tests.helpers import HARDWARE
+from tests.study import local_slurm, tiny
+from tests.study.local_slurm import until
+from tests.test_commands import python
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    if not (find_spec("submitit") and all(shutil.which(name, path=local_slurm.PATH) for name in local_slurm.PROGRAMS)):
+        (pytest.fail if os.environ.get("JAXBREAK_REQUIRE_SLURM") else pytest.skip)(
+            'needs `apt-get install slurmctld slurmd slurm-client munge` and `pip install ".[slurm]"`'
+        )
+    with local_slurm.running() as configuration, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", configuration)
+        yield
+
+
+def squeue(*options):
+    return subprocess.check_output(["squeue", "--noheader", "--array", "--format=%i", *options], text=True).split()
+
+
+@pytest.mark.slow
+def test_a_study_outlives_its_driver_a_requeue_and_a_killed_task(slurm, tmp_path):
+    (home := tmp_path / "it's a $HOME").mkdir()
+    tiny.write(home, tiny.STUDY.replace("budgets = 0.1", "budgets = [4, 5]\ncheckpoint_every_s = 0.5"))
+    out, command = home / "out", ["-m", "jaxbreak", "run", "study.toml", "--out", "out", "--executor", "slurm"]
+    command += ["--slurm", "partition=main", "--slurm", "time=10"]
+
+    def driver():
+        return subprocess.Popen([sys.executable, *command], cwd=home, stdout=subprocess.PIPE, text=True)
+
+    def training(but=()):
+        """Wait for a run to have saved a snapshot. Returns its folder and its task."""
+        saved = until(lambda: {path.parent for path in out.glob("unfinished/*/snapshots/*[0-9]")} - {*but})
+        return saved.pop(), *squeue("--states=RUNNING")
+
+    first = driver()
+    until(lambda: list(out.glob("records/step-*")))
+    first.kill()
+    first.wait()
+    assert {"running", "queued"} & {job.state for job in jaxbreak.status(out).jobs}
+    with pytest.raises(InputError, match="jobs on Slurm; use --executor slurm"):
+        Here(RunFolder(out)).place([], None)
+    second = driver()
+
+    snapshots, task = training()
+    subprocess.check_call(["scancel", "--signal=USR2", task])  # as a pre-emption does
+    until(lambda: task in squeue("--states=PENDING"))
+    _, other = training(but=[snapshots])
+    subprocess.check_call(["scancel", "--signal=KILL", "--full", other])
+    subprocess.check_call(["scontrol", "update", f"JobId={task}", "StartTime=now"])  # or it waits two minutes
+
+    assert "it was killed or cancelled" in " ".join(second.communicate(timeout=400)[0].split())
+    assert second.returncode == 1
+    (race,) = RunFolder(out).races()
+    (requeued,) = race.runs["Gain"]
+    assert requeued.resumed_s > 0
+    assert requeued.spent_s == pytest.approx(requeued.budget_s, rel=0.05)
+    submitted = [key for path in out.glob("slurm/*/tasks.json") for key in json.loads(path.read_text())]
+    assert len(submitted) == len(set(submitted)) == len(jaxbreak.status(out).jobs) + 1  # and the look at a node
+
+    before = tiny.records(out)
+    python(*command, cwd=home)
+    assert len(tiny.records(out).items() - before.items()) == 1
+    assert [run.resumed_s > 0 for run in RunFolder(out).races()[0].runs["Gain"]] == [True, True]
+
+
+@pytest.mark.slow
+def test_the_throughput_experiment_runs_as_one_job(slurm, tmp_path):
+    command = "-m", "jaxbreak.experiments.throughput", "--scale", "smoke", "--executor", "slurm"
+    assert "Spectral solver" in python(*command, cwd=tmp_path)[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"partition": "none"}, "sbatch refused .*[Ii]nvalid partition"),
+        ({"time": "1:00:00"}, "whole number of minutes"),
+        ({"nodes": 2}, "nodes is set by jaxbreak"),
+        ({"comment": "a\nrm b"}, "is not an option of sbatch"),
+    ],
+)
+def test_bad_options_are_explained(slurm, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        jaxbreak.run_study(tiny.write(tmp_path), tmp_path / "out", executor="slurm", slurm=options, progress=False)
+    assert not Queue(tmp_path / "out" / "slurm", {}).queued()
+
+
+def test_a_job_that_lands_on_other_hardware_fails_and_measures_nothing(slurm, tmp_path):
+    study, folder = spec.read(tiny.write(tmp_path)), RunFolder(tmp_path / "out")
+    with plugins.beside(tmp_path):
+        (here,) = arena.resolve(study)
+        planned = here.machine.model_copy(update={"hardware": HARDWARE})
+        key = Plan(replace(here, node=planned), folder).costing()[0].key
+        Cluster(study, tmp_path, folder, {})._work(0, planned, 0, key)
+    assert "and the study is on test" in folder.failure(key).cause
+    assert not folder.has(key)
+
+
+def test_a_model_that_exists_only_in_memory_is_refused(tmp_path):
+    exec(tiny.MODEL, notebook := {"__name__": "__main__"})
+    study = jaxbreak.Study(problems="ks_1d", models=notebook["Gain"], budgets=1)
+    with pytest.raises(InputError, match=r"models\[0\].name: __main__:Gain exists only in this process"):
+        jaxbreak.run_study(study, tmp_path / "out", executor="slurm")
+    assert not (tmp_path / "out").exists()
