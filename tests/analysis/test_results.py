@@ -144,7 +144,8 @@ def test_timings_from_different_hardware_are_never_combined():
 def test_a_run_that_lost_the_sweep_is_reported_as_uncharged():
     runs = [run(0.1, wall_s=107, compile_s=4), run(0.2, data_share=0.5, wall_s=60)]
     spent = uncharged(race(runs, PAPER))
-    assert (spent["runs that lost the sweep, validation, scoring and checkpoints"], spent["compilation"]) == (63, 4)
+    assert spent["runs that lost the sweep, validation, scoring, checkpoints and interruptions"] == 63
+    assert spent["compilation"] == 4
 
 
 def test_the_end_to_end_n_star_charges_start_up_to_the_data_and_matches_afresh():
