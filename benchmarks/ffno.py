@@ -1,4 +1,4 @@
-"""FFNO at the paper's size, on 64², against eager PyTorch with FFTs and the same weights."""
+"""FFNO at the paper's size, on 64² for one frame, against eager PyTorch with FFTs and the same weights."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from jaxbreak.models.registry import resolve
 from jaxbreak.training.rollout import rollout
 
 # PyTorch keeps every activation of a training batch, about 0.2 GB a sample, so the paper's 100 does not fit.
-ROLLOUTS, BATCHES, FRAMES = (2, 16, 100), (4, 32), 2
+ROLLOUTS, BATCHES, FRAMES = (4, 100), (4, 32), 1
 
 
 def table() -> Iterator[str]:

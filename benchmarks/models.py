@@ -4,7 +4,6 @@ Only the products and convolutions of the forward pass are counted, and a traini
 
 import dataclasses
 import math
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -16,19 +15,19 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from benchmarks.side_by_side import header, row, seconds, speed_up
 from benchmarks.workloads import BareSteps, layout_of, noise
-from jaxbreak import devices, throughput
+from jaxbreak import clock, devices, throughput
 from jaxbreak.layout import Scale
 from jaxbreak.models.registry import resolve
 from jaxbreak.training.rollout import rollout
 
-# Model, size and batch.
-CASES: list[tuple[str, Scale, int]] = [
-    ("ffno", "paper", 8),
-    ("dpot", "paper", 16),
-    ("eddyformer", "paper", 2),
-    ("disco", "paper", 4),
-    ("poseidon_t", "paper", 16),
-    ("halfwalrus", "small", 16),
+# Model, size, batch and options. EddyFormer's ten layers are alike, and each takes seconds.
+CASES: list[tuple[str, Scale, int, dict[str, Any]]] = [
+    ("ffno", "paper", 8, {}),
+    ("dpot", "paper", 16, {}),
+    ("eddyformer", "paper", 4, {"depth": 1}),
+    ("disco", "paper", 4, {}),
+    ("poseidon_t", "paper", 16, {"pretrained": False}),
+    ("halfwalrus", "small", 16, {}),
 ]
 _SIDE, _PRODUCTS = 1024, 16
 
@@ -59,25 +58,27 @@ def _powers(matrices: jax.Array) -> jax.Array:
     return jax.lax.fori_loop(0, _PRODUCTS, lambda _, matrix: matrix @ matrices[0], matrices[0])[None]
 
 
-def measure(name: str, scale: Scale, batch: int) -> str:
+def measure(name: str, scale: Scale, batch: int, options: dict[str, Any]) -> str:
     layout = dataclasses.replace(layout_of("paper"), frames=1)
-    options = {"pretrained": False} if name == "poseidon_t" else {}
     blueprint = resolve(name, scale, layout, options, {"batch_size": batch})
     surrogate, data = blueprint.build(0), noise(layout, batch)
     history, static = jax.device_put((data.fields[:1, [0] * surrogate.history], data.static[:1]))
     traced = eqx.filter_make_jaxpr(type(surrogate).predict)(surrogate, history, static, jax.random.key(0))[0]
     forward, (peak, peak_operations) = operations(traced.jaxpr), products()
 
-    start = time.perf_counter()
-    rollout(surrogate, data.first(1))
-    middle = time.perf_counter()
-    steps = BareSteps(surrogate, blueprint.recipe, data, count=1)
-    compile_s = f"{middle - start:.0f} s, {time.perf_counter() - middle:.0f} s"
+    inference = partial(rollout, surrogate, data.first(1))
+    with clock.compilations() as for_inference:
+        inference()
+    with clock.compilations() as for_training:
+        steps = BareSteps(surrogate, blueprint.recipe, data, count=1)
+    jax.block_until_ready(steps())
+    compile_s = ", ".join(f"{sum(s for _, s in compiled):.0f} s" for compiled in (for_inference, for_training))
     shares = [
         f"{speed_up(peak, call, rounds=3).median * passes * batch * forward / peak_operations:.0%}"
-        for call, passes in ((partial(rollout, surrogate, data.first(1)), 1), (steps, 3))
+        for call, passes in ((inference, 1), (steps, 3))
     ]
-    return row(f"`{name}`", scale, batch, f"{forward / 1e9:.3g}", *shares, compile_s)
+    size = f"{scale}, depth {options['depth']}" if "depth" in options else scale
+    return row(f"`{name}`", size, batch, f"{forward / 1e9:.3g}", *shares, compile_s)
 
 
 def table() -> Iterator[str]:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbreak import clock
@@ -26,8 +25,7 @@ class Ratio:
 
 
 def speed_up(peer: Callable[[], Any], ours: Callable[[], Any], rounds: int = 5) -> Ratio:
-    """How many times faster `ours` is."""
-    jax.block_until_ready([peer(), ours()])
+    """How many times faster `ours` is. Both must have run before, as they have if their outputs were compared."""
     return Ratio(np.array([seconds(peer) / seconds(ours) for _ in range(rounds)]))
 
 
