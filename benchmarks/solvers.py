@@ -30,7 +30,8 @@ GROUPS = {
         ("ks_3d", 64, 8, 5),
         ("gray_scott", 256, 100, 5),
     ],
-    "Coarse rungs": [(name, points, 100, 2**16 // points**2 + 4) for points in (16, 32, 64) for name in PLANE],
+    # Over longer horizons Kuramoto-Sivashinsky diverges on these grids, and Gray-Scott amplifies rounding.
+    "Coarse rungs": [(name, points, 100, 20) for points in (16, 32, 64) for name in PLANE],
 }
 
 
@@ -59,7 +60,7 @@ def compare(name: str, points: int, batch: int, steps: int) -> tuple[float, str]
 
     distance = nrmse(ours(), np.asarray(peer())).max()
     assert distance < 1e-4, f"{name} at {points}: the outputs differ by {distance}"
-    ratio, path = speed_up(peer, ours), "matrices" if isinstance(solver.function, dense.Rollout) else "FFT"
+    ratio, path = speed_up(peer, ours, rounds=3), "matrices" if isinstance(solver.function, dense.Rollout) else "FFT"
     return ratio.median, row(f"`{name}`", points, batch, steps, path, ratio, f"{distance:.0e}")
 
 

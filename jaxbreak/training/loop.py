@@ -20,7 +20,7 @@ from jaxbreak.training import budget
 from jaxbreak.training.batches import Batches
 from jaxbreak.training.step import Progress, Steps
 
-_FEED_BYTES, _FEED_STEPS = 2**20, 32  # small steps are fed several at a time, up to these limits
+_FEED_BYTES, _FEED_STEPS = 2**20, 256  # a call costs milliseconds, so small steps are fed many at a time
 _BATCHES = PartitionSpec(None, AXIS)
 
 

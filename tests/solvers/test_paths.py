@@ -43,6 +43,7 @@ def built(name, grid, stored, **options):
         ("navier_stokes", 16, 16, 3, 1),
         ("kolmogorov", 20, 7, 2, 2 / 3),
         ("gray_scott", 12, 12, 2, 2 / 3),
+        ("gray_scott", 16, 16, 2, 1),
     ],
 )
 def test_both_paths_equal_stock_exponax_on_white_noise(name, grid, stored, order, dealiasing):
