@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
+from jaxbreak import throughput
 from jaxbreak.layout import Scale, Trajectories
 from jaxbreak.models import registry as models
 from jaxbreak.solvers import registry as problems
@@ -46,12 +47,11 @@ def workloads(scale: Scale, training_s: float) -> list[Workload]:
     time_step = count(type(stepper).step_fourier, stepper, jnp.fft.rfft2(starts[0]))
     time_steps = layout.frames * reference.fidelity.steps
     inference_s = rollout.time_rollout(surrogate, data.first(1)).seconds
+    by_fft = throughput.cost(problem.paths(reference.fidelity)[0], starts)  # the path whose operations were counted
     return [
         Workload("FFNO training", "step", step, trained.seconds / trained.steps),
         Workload("FFNO inference", "trajectory", frame * layout.frames, inference_s),
-        Workload(
-            "Spectral solver", "trajectory", time_step * time_steps, problem.time_solve(reference, starts).seconds
-        ),
+        Workload("Spectral solver", "trajectory", time_step * time_steps, by_fft.seconds),
     ]
 
 
