@@ -20,7 +20,7 @@ from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.problem import SpectralProblem
 
 FRAMES = 2
-PLANE = ("navier_stokes", "ks_2d", "gray_scott")
+PLANE = {"navier_stokes": 20, "ks_2d": 10, "gray_scott": 20}
 
 # The paper's problems: points per axis, batch, and time steps per frame.
 GROUPS = {
@@ -31,7 +31,7 @@ GROUPS = {
         ("gray_scott", 256, 100, 5),
     ],
     # Over longer horizons Kuramoto-Sivashinsky diverges on these grids, and Gray-Scott amplifies rounding.
-    "Coarse rungs": [(name, points, 100, 20) for points in (16, 32, 64) for name in PLANE],
+    "Coarse rungs": [(name, points, 100, steps) for points in (16, 32, 64) for name, steps in PLANE.items()],
 }
 
 
