@@ -13,50 +13,11 @@ from pydantic import ValidationError
 from jaxbreak import records
 from jaxbreak.errors import InputError
 from jaxbreak.files import write_atomically
-from jaxbreak.records import Course, Failure, Hardware, Race, Value
+from jaxbreak.manifest import FORMAT, Agenda, Entry, Manifest, Planned
+from jaxbreak.records import Course, Failure, Race, Value
 
-FORMAT = 1
 _DRIVER = "driver"
 V = TypeVar("V", bound=Value)
-
-
-class Entry(Course):
-    """A `Race` whose records are given by their keys."""
-
-    trajectories: str
-    generation: str
-    step_times: tuple[str, ...]
-    data: tuple[str, ...] = ()
-    calibration: str
-    search: str
-    rungs: tuple[str, ...]
-    runs: dict[str, tuple[str, ...]]
-
-
-class Manifest(Value):
-    format: int = FORMAT
-    title: str
-    axis: str
-    scale: str
-    study: dict[str, Any]
-    hardware: Hardware
-    versions: dict[str, str]
-    entries: tuple[Entry, ...] = ()
-    failures: tuple[str, ...] = ()
-    finished: bool = False
-
-
-class Planned(Value):
-    key: str
-    stage: str
-    job: str
-
-
-class Agenda(Value):
-    """The jobs that the latest run has planned, and the stages that it has yet to plan."""
-
-    jobs: tuple[Planned, ...] = ()
-    later: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -219,4 +219,9 @@ class Race(Course):
 
     @property
     def label(self) -> str:
-        return self.problem if self.variant == "main" else f"{self.problem} ({self.variant})"
+        return label(self.problem, self.variant)
+
+
+def label(problem: str, variant: str) -> str:
+    """A problem's name in messages and reports."""
+    return problem if variant == "main" else f"{problem} ({variant})"

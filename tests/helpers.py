@@ -3,8 +3,9 @@
 import numpy as np
 
 from jaxbreak import records
-from jaxbreak.folder import Entry, Manifest, RunFolder
+from jaxbreak.folder import RunFolder
 from jaxbreak.layout import Layout
+from jaxbreak.manifest import Entry, Manifest
 
 HARDWARE = records.Hardware(device="test", platform="cpu", devices=2, cores=2)
 FRAMES = 4

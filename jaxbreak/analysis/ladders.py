@@ -56,3 +56,8 @@ def reference_error(race: Race, case: Case) -> float | None:
     """The reference's distance from a refined run of itself, if the problem has one."""
     refined = race.calibration.refined
     return None if refined is None else float(metric.summarise(metric.per_trajectory(refined, race.given_frames), case))
+
+
+def persistence_error(race: Race, case: Case) -> float:
+    """The error of repeating frame 0."""
+    return float(metric.summarise(metric.per_trajectory(race.calibration.persistence, race.given_frames), case))

@@ -10,7 +10,7 @@ from jaxbreak import metric
 from jaxbreak.analysis.allocation import optima, swept
 from jaxbreak.analysis.breakeven import breakeven, match
 from jaxbreak.analysis.interval import Contender, drift, interval
-from jaxbreak.analysis.ladders import Ladder, ladders, reference_error
+from jaxbreak.analysis.ladders import Ladder, ladders, persistence_error, reference_error
 from jaxbreak.errors import InputError
 from jaxbreak.metric import Case
 from jaxbreak.records import Race, Run
@@ -78,7 +78,7 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         given_s=race.generation.solve.seconds * (race.given_frames - 1) / race.layout.frames,
     )
     error, spent_s = contender.error(case), float(contender.spent_s.mean())
-    trivial = float(metric.summarise(metric.per_trajectory(race.calibration.persistence, race.given_frames), case))
+    trivial = persistence_error(race, case)
     index = int(match(error, metric.summarise(ladder.errors, case), ladder.costs))
     diverged = math.isinf(error)
     timings = [*contender.timings, ladder.timings[index], race.generation.solve]

@@ -9,10 +9,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from jaxbreak.errors import InputError
 
+T = TypeVar("T")
+
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|\+?(inf|infinity|∞)", re.IGNORECASE | re.ASCII)
+_FORMULA = r"(?=\s*[=+\-@])"  # how text begins that a spreadsheet would run
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1.234 and 1,234 are each about 1 to some and 1234 to others
 
@@ -34,7 +38,7 @@ class Sheet:
     def text(self, row: Row, column: str) -> str:
         if not row.cells[column]:
             raise self.fault(row, column, "is empty")
-        return re.sub(r"^'(?=\s*[=+\-@])", "", row.cells[column])  # undoes the guard against formulas
+        return re.sub(f"^'{_FORMULA}", "", row.cells[column])  # undoes `guarded`
 
     def number(self, row: Row, column: str, *, infinite: bool = False) -> float:
         """Not negative. Only an error may be `infinite`, which means that the run diverged."""
@@ -61,6 +65,11 @@ class Sheet:
             return {"."}
         cells = [text for row in self.rows for column, text in row.cells.items() if column in self.numeric]
         return {_mark(text) for text in cells if _NUMBER.fullmatch(text) and not _GROUPED.fullmatch(text)} - {""}
+
+
+def guarded(cell: T) -> T | str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return re.sub(f"^{_FORMULA}", "'", cell) if isinstance(cell, str) else cell
 
 
 def read(path: Path, required: Collection[str], optional: Collection[str], numeric: Collection[str]) -> Sheet:

@@ -4,10 +4,11 @@ import csv
 import dataclasses
 import io
 import math
-import re
 from collections.abc import Sequence
 
 from jaxbreak.analysis.calculator import Answer
+from jaxbreak.analysis.sheets import guarded
+from jaxbreak.records import label
 from jaxbreak.report import numbers
 
 
@@ -16,7 +17,7 @@ def as_csv(answers: Sequence[Answer]) -> str:
     writer.writerow(field.name for field in dataclasses.fields(Answer))
     for answer in answers:
         cells = [*dataclasses.astuple(answer)[:-1], " ".join(answer.flags)]
-        writer.writerow(re.sub(numbers.FORMULA, r"'\1", cell) if isinstance(cell, str) else cell for cell in cells)
+        writer.writerow(map(guarded, cells))
     return text.getvalue()
 
 
@@ -24,7 +25,7 @@ def as_text(answers: Sequence[Answer], price_ratio: float | None) -> str:
     """`price_ratio` is the surrogate's price over the solver's, if costs are compared in money."""
     lines, heading = [], None
     for answer in answers:
-        place = answer.problem if answer.variant in ("", "main") else f"{answer.problem} ({answer.variant})".lstrip()
+        place = label(answer.problem, answer.variant or "main").lstrip()
         title = f"{answer.model}{place and ' on '}{place}, with a budget of {numbers.duration(answer.budget_s)}"
         if title != heading:
             lines.append(heading := title)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from jaxbreak.analysis.results import Result
-from jaxbreak.folder import Manifest
+from jaxbreak.manifest import Manifest
 from jaxbreak.metric import CASES
 from jaxbreak.report import latex, numbers, published, tables, words
 from jaxbreak.report.scored import Scored

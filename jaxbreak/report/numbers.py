@@ -2,9 +2,6 @@
 
 import math
 
-#: Text that a spreadsheet would run as a formula. It gets a leading apostrophe.
-FORMULA = r"^(\s*[=+\-@])"
-
 _UNITS = (("days", 172_800, 86_400), ("h", 7200, 3600), ("min", 300, 60), ("s", 1, 1), ("ms", 1e-3, 1e-3))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbreak.folder import Manifest
+from jaxbreak.manifest import Manifest
 from jaxbreak.records import Race
 from jaxbreak.report import numbers
 from jaxbreak.report.scored import Scored
@@ -30,11 +30,6 @@ _PROBLEMS: list[tuple[str, dict[str, Any], tuple[str, str]]] = [
 _KEY = ["model", "budget_s", "case"]
 
 
-def declared(manifest: Manifest, kind: str) -> list[tuple[str, Mapping[str, Any]]]:
-    """The study's `models` or `problems`, each with its label, or failing that its name in full."""
-    return [(entry.get("label") or entry["name"], entry) for entry in manifest.study.get(kind, ())]
-
-
 def comparison(manifest: Manifest, s: Scored) -> pd.DataFrame | None:
     """Ours on the paper's ladder and the published values, at the budgets of either; None if nothing is comparable."""
     if manifest.scale != "paper" or not (problem := _problem(manifest, s.race)):
@@ -44,7 +39,7 @@ def comparison(manifest: Manifest, s: Scored) -> pd.DataFrame | None:
     paper = paper[(paper.problem == problem[0]) & (paper.variant == problem[1])]
     theirs = {
         label: paper[paper.model == entry["name"]].assign(model=label)
-        for label, entry in declared(manifest, "models")
+        for label, entry in manifest.declared("models")
         if label in s.race.runs and _unchanged(entry) and (paper.model == entry["name"]).any()
     }
     if not theirs:
@@ -74,7 +69,7 @@ def table(race: Race, frame: pd.DataFrame) -> Table:
 
 
 def _problem(manifest: Manifest, race: Race) -> tuple[str, str] | None:
-    for label, entry in declared(manifest, "problems"):
+    for label, entry in manifest.declared("problems"):
         if (label, entry.get("variant", "main")) == (race.problem, race.variant):
             given = entry["name"], entry.get("options", {})
             return next((theirs for name, options, theirs in _PROBLEMS if (name, options) == given), None)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxbreak import metric
 from jaxbreak.analysis.allocation import optima
 from jaxbreak.analysis.results import Result
 from jaxbreak.metric import Case
@@ -28,8 +27,3 @@ class Scored:
         """The seeds behind `final`."""
         by_budget = optima(self.race.runs[model], case, self.race.given_frames)
         return by_budget[max(by_budget)]
-
-    @property
-    def trivial(self) -> float:
-        """The average error of repeating frame 0."""
-        return float(metric.per_trajectory(self.race.calibration.persistence, self.race.given_frames).mean())

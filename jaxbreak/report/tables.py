@@ -1,7 +1,6 @@
 """The tables of a report: data frames for the CSV files, and rows of text for the terminal and the page."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ import pandas as pd
 from jaxbreak import metric
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.results import Result
+from jaxbreak.analysis.sheets import guarded
 from jaxbreak.records import Race
 from jaxbreak.report import numbers, words
 
@@ -39,9 +39,8 @@ def ladder_frame(races: Sequence[Race]) -> pd.DataFrame:
 
 
 def csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    header = [re.sub(numbers.FORMULA, r"'\1", str(name)) for name in frame.columns]
-    return frame.replace(numbers.FORMULA, r"'\1", regex=True).to_csv(header=header, index=False, lineterminator="\n")
+    header = [guarded(str(name)) for name in frame.columns]
+    return frame.map(guarded).to_csv(header=header, index=False, lineterminator="\n")
 
 
 def summary(race: Race, results: Sequence[Result], *, detailed: bool) -> list[Table]:

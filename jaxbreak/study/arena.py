@@ -13,7 +13,7 @@ from jaxbreak.layout import Layout, Scale
 from jaxbreak.models import registry as models
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.records import Machine
+from jaxbreak.records import Machine, label
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.external import ExternalProblem
 from jaxbreak.solvers.problem import Problem
@@ -53,7 +53,7 @@ class Arena:
 
     @property
     def label(self) -> str:
-        return self.entry.shown + ("" if self.entry.variant == "main" else f" ({self.entry.variant})")
+        return label(self.entry.shown, self.entry.variant)
 
     @property
     def trajectories(self) -> str:

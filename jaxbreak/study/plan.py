@@ -8,7 +8,8 @@ from typing import Any
 from jaxbreak import store
 from jaxbreak.analysis import allocation
 from jaxbreak.errors import InputError
-from jaxbreak.folder import Entry, RunFolder
+from jaxbreak.folder import RunFolder
+from jaxbreak.manifest import Entry
 from jaxbreak.study import jobs
 from jaxbreak.study.arena import Arena, Candidate
 from jaxbreak.study.jobs import Job, Train

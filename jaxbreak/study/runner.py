@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from jaxbreak.errors import InputError
-from jaxbreak.folder import Manifest, Planned, RunFolder
+from jaxbreak.folder import RunFolder
+from jaxbreak.manifest import Manifest, Planned
 from jaxbreak.records import Failure
 from jaxbreak.slurm import Queue
 from jaxbreak.study import needs

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from jaxbreak.analysis.results import results
+from jaxbreak.report.figures.style import BUILT_IN
 from jaxbreak.report.scored import Scored
-from jaxbreak.report.style import BUILT_IN
 from tests.helpers import race, run
 
 PAPER, TUNED = {"fine": (0.01, 6.0), "unstable": (math.inf, 2.0)}, {"clever": (0.05, 0.5), "crude": (0.5, 0.1)}

@@ -9,8 +9,9 @@ from jaxbreak import metric
 from jaxbreak.analysis import advice
 from jaxbreak.models.registry import MODELS
 from jaxbreak.records import Errors
-from jaxbreak.report import cheapest, landscape, robustness, rollout, style, trends
-from jaxbreak.report.scale import Scale
+from jaxbreak.report.figures import cheapest, landscape, robustness, rollout, style, trends
+from jaxbreak.report.figures.axis import LogAxis
+from jaxbreak.report.laws import landscapes
 from tests.helpers import race, run
 from tests.report.studies import PAPER, TUNED, crowded, score
 
@@ -46,11 +47,16 @@ def test_an_infinite_n_star_is_drawn_at_never():
 
 @pytest.mark.parametrize("values", [[0], [math.inf], [0.3], [0, 1e-30, 2, 1e30, math.inf]])
 def test_every_value_has_a_place_on_its_axis(values):
-    scale, ax = Scale.of_errors(values), Figure().add_subplot()
+    scale, ax = LogAxis.of_errors(values), Figure().add_subplot()
     scale.dress(ax, "y", "")
     low, high = ax.get_ylim()
     assert all(low < place < high for place in scale(values))
-    assert 2 <= len(ax.get_yticks()) <= 9
+    assert 2 <= len(ax.get_yticks()) <= 9 or values in ([0], [math.inf])
+
+
+def test_an_axis_with_no_finite_value_shows_no_number():
+    LogAxis([math.inf]).dress(ax := Figure().add_subplot(), "y", "")
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["never"]
 
 
 @pytest.mark.parametrize("given", [1, 3])
@@ -67,14 +73,15 @@ def test_the_landscape_shows_every_run_of_the_sweep():
         run(0.5 / n**0.5 + 2 / (b - 10 * n) ** 0.6, budget_s=b, data_share=share, n_train=n, train_s=b - 10 * n)
         for b, share, n in sweep
     ]
-    laws, _ = landscape.landscapes([race(runs, PAPER)])
+    laws, _ = landscapes([race(runs, PAPER)])
     (ax,) = landscape.figure(laws).axes
     assert sorted(map(tuple, ax.collections[-1].get_offsets())) == sorted((b, n) for b, _, n in sweep)
 
 
 def test_ratios_of_zeros_and_infinities():
-    pairs = [(6, 2), (0, 0), (1, 0), (1, math.inf), (math.inf, math.inf)]
+    pairs = [(6, 2), (0, 0), (1, 0), (1, math.inf), (math.inf, 1)]
     assert [robustness.ratio(*pair) for pair in pairs] == [3, 1, math.inf, 0, math.inf]
+    assert math.isnan(robustness.ratio(math.inf, math.inf))
 
 
 def test_built_in_models_keep_their_looks():

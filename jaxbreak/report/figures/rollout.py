@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxbreak import metric
 from jaxbreak.records import Errors
-from jaxbreak.report import style
-from jaxbreak.report.scale import Scale
+from jaxbreak.report.figures import style
+from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.scored import Scored
 
 
@@ -27,7 +27,7 @@ def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
         given = s.race.given_frames
         trivial = by_horizon(s.race.calibration.persistence, given)
         curves = {m: np.mean([by_horizon(r.test, given) for r in s.final_runs(m, "avg")], axis=0) for m in s.race.runs}
-        frames, up = given + np.arange(len(trivial)), Scale.of_errors([trivial, *curves.values()])
+        frames, up = given + np.arange(len(trivial)), LogAxis.of_errors([trivial, *curves.values()])
         up.dress(ax, "y", "average nRMSE up to this frame")
         ax.plot(frames, up(trivial), **style.FRAME_0)
         stride = max(1, len(frames) // 8)

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from jaxbreak.analysis.ladders import ladders, reference_error
-from jaxbreak.report import style
-from jaxbreak.report.scale import Scale
+from jaxbreak.analysis.ladders import ladders, persistence_error, reference_error
+from jaxbreak.report.figures import style
+from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.scored import Scored
 
 _BELOW_REFERENCE = "#f6f1e4"
@@ -23,20 +23,20 @@ def work_precision(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     figure, axes = style.panels([s.race.label for s in scored], key, height=2.9)
     for ax, s in zip(axes, scored, strict=True):
         paper, tuned = ladders(s.race)
-        errors = tuned.errors.mean(axis=1)
-        across = Scale.of_errors([*errors[errors <= s.trivial], *(r.nrmse for r in s.results if r.case == "avg")])
+        errors, trivial = tuned.errors.mean(axis=1), persistence_error(s.race, "avg")
+        across = LogAxis.of_errors([*errors[errors <= trivial], *(r.nrmse for r in s.results if r.case == "avg")])
         across.dress(ax, "x", "average nRMSE")
-        Scale([*tuned.costs[tuned.costs > 0], *(r.inference_s for r in s.results)]).dress(
+        LogAxis([*tuned.costs[tuned.costs > 0], *(r.inference_s for r in s.results)]).dress(
             ax, "y", "seconds per trajectory"
         )
         for ladder in (paper, tuned):
             x, y, look = across(ladder.errors.mean(axis=1)), ladder.costs, style.LADDERS[ladder.name]
             if front := [i for i in reversed(ladder.front("avg")) if y[i] > 0 and x[i] < across.high]:
-                end = across.high if ladder is paper else max(float(across(s.trivial)), x[front[-1]])
+                end = across.high if ladder is paper else max(float(across(trivial)), x[front[-1]])
                 ax.step([*x[front], end], y[[*front, front[-1]]], where="post", color=look["color"], lw=look["lw"])
             own = [i for i, name in enumerate(ladder.rungs) if y[i] and (ladder is paper or name not in paper.rungs)]
             ax.plot(x[own], y[own], ls="", **look)
-        ax.axvline(float(across(s.trivial)), **style.FRAME_0)
+        ax.axvline(float(across(trivial)), **style.FRAME_0)
         if across.low < (floor := reference_error(s.race, "avg") or 0) < math.inf:
             ax.axvspan(across.low, floor, color=_BELOW_REFERENCE, lw=0, zorder=0)
         for model in s.race.runs:
@@ -54,7 +54,7 @@ def savings(scored: Sequence[Scored]) -> Figure:
             ladder.name: np.array([(ladder.errors[i].mean(), ladder.costs[i]) for i in ladder.front("avg")]).T
             for ladder in ladders(s.race)
         }
-        across = Scale.of_errors(np.hstack(list(fronts.values()))[0])
+        across = LogAxis.of_errors(np.hstack(list(fronts.values()))[0])
         across.dress(ax, "x", "average nRMSE")
         for name, (errors, costs) in fronts.items():
             ax.plot(across(errors), 100 * (1 - costs / s.race.generation.solve.seconds), **style.LADDERS[name])

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from jaxbreak.analysis.results import Result
 from jaxbreak.metric import CASES, Case
-from jaxbreak.report import numbers, style
-from jaxbreak.report.scale import Scale
+from jaxbreak.report import numbers
+from jaxbreak.report.figures import style
+from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.scored import Scored
 
 _COLUMNS = ("error", "N*, paper ladder", "N*, tuned ladder")
@@ -107,8 +108,8 @@ def _draw(
 ) -> None:
     """Lines are nudged apart, over `spread` of the gap between ticks, so that equal values all show."""
     results = [r for line in lines for _, r in line.points]
-    errors = Scale.of_errors([r.nrmse for r in results])
-    solves = Scale([(r.n_star, r.n_star_low, r.n_star_high) for r in results])
+    errors = LogAxis.of_errors([r.nrmse for r in results])
+    solves = LogAxis([(r.n_star, r.n_star_low, r.n_star_high) for r in results])
     gap = min(np.diff(list(ticks)), default=1.0)
     errors.dress(row[0], "y", "nRMSE")
     for ax in row[1:]:

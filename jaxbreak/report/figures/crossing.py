@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxbreak.report import style
-from jaxbreak.report.scale import Scale
+from jaxbreak.report.figures import style
+from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.scored import Scored
 
 _MATCHED: dict[str, Any] = {"lw": 0.9, "ls": "--"}
@@ -21,11 +21,11 @@ def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     for ax, (s, ladder) in zip(axes, cases, strict=True):
         finals = [s.final(model, ladder, "avg") for model in s.race.runs]
         marks = np.array([(r.n_star, r.spent_s / r.inference_s) for r in finals])
-        across = Scale([marks.min() / 10, marks[np.isfinite(marks)].max() * 5, *marks[:, 0]])
+        across = LogAxis([marks.min() / 10, marks[np.isfinite(marks)].max() * 5, *marks[:, 0]])
         solves = np.geomspace(across.low, across.high, 80)
         totals = np.array([r.spent_s + r.inference_s * solves for r in finals])
         across.dress(ax, "x", "number of solves N")
-        Scale([totals.min() / 5, totals.max()]).dress(ax, "y", "total seconds")
+        LogAxis([totals.min() / 5, totals.max()]).dress(ax, "y", "total seconds")
         for r, total in zip(finals, totals, strict=True):
             look = looks[r.model]
             ax.plot(solves, total, color=look.colour, lw=1.6)

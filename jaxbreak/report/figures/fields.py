@@ -6,23 +6,23 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
-from jaxbreak.report import style
+from jaxbreak.report.figures import style
+from jaxbreak.report.figures.style import literal
 from jaxbreak.report.scored import Scored
-from jaxbreak.report.style import literal
 
 _MOMENTS = ("frame 0", "middle frame", "last frame")
 _COLUMNS = 6
 _TILE, _HEADING, _CURVES = 2.05, 0.35, 2.6  # inches
 
 
-def fields(scored: Sequence[Scored], looks: style.Looks) -> Figure:
+def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     """The first test trajectory of each problem, beside each model's rollout of it at the largest budget."""
     columns = min(_COLUMNS, max(4, 2 + 2 * len(looks)))
     rows = [math.ceil((2 + 2 * len(s.race.runs)) / columns) for s in scored]
     curves = [s.race.calibration.snapshot.ndim == 2 for s in scored]
     heights = [_HEADING + (_CURVES if flat else _TILE * n) for flat, n in zip(curves, rows, strict=True)]
-    figure = Figure(figsize=(_TILE * columns, sum(heights)))
-    parts = figure.subfigures(len(scored), 1, squeeze=False, height_ratios=heights)[:, 0]
+    result = Figure(figsize=(_TILE * columns, sum(heights)))
+    parts = result.subfigures(len(scored), 1, squeeze=False, height_ratios=heights)[:, 0]
     for part, s, height, flat in zip(parts, scored, heights, curves, strict=True):
         race, top = s.race, 1 - _HEADING / height
         predicted = {model: s.final_runs(model, "avg")[0].snapshot for model in race.runs}
@@ -32,7 +32,7 @@ def fields(scored: Sequence[Scored], looks: style.Looks) -> Figure:
             _curves(part, race.calibration.snapshot, predicted, looks, top)
         else:
             _images(part, race.calibration.snapshot, predicted, columns, top)
-    return figure
+    return result
 
 
 def _curves(

@@ -7,10 +7,20 @@ from dataclasses import dataclass
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from jaxbreak.folder import Manifest
-from jaxbreak.report import cheapest, crossing, landscape, precision, robustness, rollout, style, trends, vorticity
-from jaxbreak.report.fields import fields
-from jaxbreak.report.published import declared
+from jaxbreak.manifest import Manifest
+from jaxbreak.report.figures import (
+    cheapest,
+    crossing,
+    fields,
+    ladders,
+    landscape,
+    robustness,
+    rollout,
+    style,
+    trends,
+    vorticity,
+)
+from jaxbreak.report.laws import Landscape
 from jaxbreak.report.scored import Scored
 
 
@@ -21,20 +31,18 @@ class Picture:
     inches: float
 
 
-def pictures(manifest: Manifest, scored: Sequence[Scored], laws: Sequence[landscape.Landscape]) -> dict[str, Picture]:
+def pictures(manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]) -> dict[str, Picture]:
     """The margins are fixed, so a user's own Matplotlib settings are set aside."""
     with matplotlib.style.context(["default", style.RC]):
         return {name: _picture(figure) for name, figure in draw(manifest, scored, laws)}
 
 
-def draw(
-    manifest: Manifest, scored: Sequence[Scored], laws: Sequence[landscape.Landscape]
-) -> Iterator[tuple[str, Figure]]:
+def draw(manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]) -> Iterator[tuple[str, Figure]]:
     trained = [s for s in scored if s.results]
     models = list(dict.fromkeys(model for s in trained for model in s.race.runs))
-    looks = style.looks(models, {label: entry["name"] for label, entry in declared(manifest, "models")})
+    looks = style.looks(models, {label: entry["name"] for label, entry in manifest.declared("models")})
     yield "cheapest", cheapest.figure(scored, looks)
-    yield "work_precision", precision.work_precision(scored, looks)
+    yield "work_precision", ladders.work_precision(scored, looks)
     if trained:
         for name, cases in zip(("budget", "budget_worst"), trends.case_groups(looks), strict=False):
             yield name, trends.budget(trained, looks, cases)
@@ -44,10 +52,10 @@ def draw(
     if len(trained) > 1:
         yield "problems", trends.problems(trained, looks, manifest.axis)
         yield "difficulty", trends.difficulty(trained, looks, manifest.axis)
-    yield "savings", precision.savings(scored)
+    yield "savings", ladders.savings(scored)
     if laws:
         yield "landscape", landscape.figure(laws)
-    yield "fields", fields(scored, looks)
+    yield "fields", fields.figure(scored, looks)
     if flow := vorticity.figure([s.race for s in scored]):
         yield "vorticity", flow
 

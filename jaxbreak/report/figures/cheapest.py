@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 
 from jaxbreak.analysis import advice
 from jaxbreak.analysis.advice import Method
-from jaxbreak.analysis.ladders import PERSISTENCE
-from jaxbreak.report import numbers, style
-from jaxbreak.report.scale import Scale
+from jaxbreak.analysis.breakeven import PERSISTENCE
+from jaxbreak.report import numbers
+from jaxbreak.report.figures import style
+from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.scored import Scored
 
 _RUNG, _FREE = "#d9d9d9", "#f4f4f4"
@@ -53,8 +54,8 @@ def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     for ax, won in zip(axes, maps, strict=True):
         most = max(1e6, 100 * max(cell.fewest for cells in won.values() for cell in cells))
         accuracies = [method.nrmse for method in won if method.nrmse > 0] or [1.0]
-        errors = Scale([min(accuracies) / 2, max(accuracies) * 1.5])
-        Scale([1, most]).dress(ax, "x", "number of solves N")
+        errors = LogAxis([min(accuracies) / 2, max(accuracies) * 1.5])
+        LogAxis([1, most]).dress(ax, "x", "number of solves N")
         errors.dress(ax, "y", "acceptable average nRMSE")
         ax.set_xlim(1, most)
         ax.grid(False)

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from jaxbreak import metric
 from jaxbreak.analysis.ladders import ladders
-from jaxbreak.report import style
-from jaxbreak.report.scale import Scale
+from jaxbreak.report.figures import style
+from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.scored import Scored
 
 _COLUMNS = ("average case", "worst case", "worst / average")
@@ -19,10 +19,8 @@ _OFFSETS = (-0.26, 0.0, 0.26)  # of the model, and of the `paper` and `tuned` la
 
 
 def ratio(worst: float, average: float) -> float:
-    """Infinite whenever the worst case is, even if the average is too."""
-    if math.isinf(worst) or worst > average == 0:
-        return math.inf
-    return worst / average if average else 1.0
+    """NaN, which is not drawn, if both are infinite: that says nothing about robustness."""
+    return worst / average if average else math.inf if worst else 1.0
 
 
 def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
@@ -58,7 +56,7 @@ def _distributions(axes: Sequence[Axes], s: Scored, looks: style.Looks) -> None:
                     errors = ladder.errors[ladder.rungs.index(rung)]
                     matched = float(metric.summarise(errors, case))
                     strips.append((ax, row + offset, errors, matched, style.LADDERS[ladder.name]))
-    across = Scale.of_errors(np.hstack([strip[2] for strip in strips]))
+    across = LogAxis.of_errors(np.hstack([strip[2] for strip in strips]))
     for ax in axes:
         across.dress(ax, "x", "nRMSE of a test trajectory")
     for ax, y, errors, matched, look in strips:
@@ -75,7 +73,7 @@ def _ratios(ax: Axes, s: Scored, looks: style.Looks) -> None:
             worst, average = s.final(model, ladder, "worst"), s.final(model, ladder, "avg")
             points.append((ratio(worst.n_star, average.n_star), row + offset, look))
         points.append((ratio(worst.nrmse, average.nrmse), row + _OFFSETS[0], looks[model].line()))
-    across = Scale([1, *(value for value, _, _ in points)], "∞", 1e6)
+    across = LogAxis([1, *(value for value, _, _ in points)], "∞", 1e6)
     across.dress(ax, "x", "ratio of nRMSE (model), of N* (ladders)")
     ax.axvline(1, color="#777777", lw=0.8)
     for value, y, look in points:

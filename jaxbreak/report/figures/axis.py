@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from jaxbreak.report.style import SHADE
+from jaxbreak.report.figures.style import SHADE
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BLOWN_UP = 1e3  # larger errors would squeeze all the others into a corner
 
 
-class Scale:
+class LogAxis:
     """Spans `values`. Zeros go to a shaded band at one end, and values above `ceiling` to one at the other."""
 
     def __init__(self, values: ArrayLike, infinite: str = "never", ceiling: float = 1e300) -> None:
@@ -23,11 +23,11 @@ class Scale:
         margin = max(0.08 * (high - low), (0.8 - (high - low)) / 2)
         self.low, self.high = float(10 ** (low - margin)), float(10 ** (high + margin))
         self._half_band = (self.high / self.low) ** 0.06
-        self._ceiling, self._zero = ceiling, bool((values == 0).any())
+        self._ceiling, self._zero, self._empty = ceiling, bool((values == 0).any()), not powers.size
         self._infinite = None if not beyond.size else f"> {number(ceiling)}" if beyond.min() < math.inf else infinite
 
     @classmethod
-    def of_errors(cls, values: ArrayLike) -> "Scale":
+    def of_errors(cls, values: ArrayLike) -> "LogAxis":
         return cls(values, "diverged", _BLOWN_UP)
 
     def __call__(self, values: ArrayLike) -> np.ndarray:
@@ -43,7 +43,7 @@ class Scale:
         ax.set(**{f"{side}scale": "log", f"{side}lim": (start, end), f"{side}label": label})
         clearance = self._half_band ** (1.8 if side == "x" else 0)
         first, last = self.low * (clearance if self._zero else 1), self.high / (clearance if self._infinite else 1)
-        ticks = {tick: number(tick) for tick in _ticks(first, last)}
+        ticks = {tick: number(tick) for tick in _ticks(first, last) if not self._empty}
         if self._zero:
             shade(start, self.low, color=SHADE, lw=0, zorder=0)
             ticks[float(self(0))] = "0"

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxbreak.records import Race
-from jaxbreak.report.style import literal
+from jaxbreak.report.figures.style import literal
 
 
 def figure(races: Sequence[Race]) -> Figure | None:
