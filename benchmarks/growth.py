@@ -13,7 +13,7 @@ from jaxbreak.models import registry as models
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.store import Store
-from jaxbreak.study.data import Source, time_generation
+from jaxbreak.study.source import Source, time_generation
 from jaxbreak.training.rollout import rollout
 
 FEW = 2000  # 90 MB, which is more than is ever held at once

@@ -1,6 +1,7 @@
 """Find a user's own object by its name, `module:object`."""
 
 import importlib
+import json
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -73,6 +74,15 @@ def name_of(thing: Any) -> str:
         return thing
     named = thing if hasattr(thing, "__qualname__") else type(thing)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON holds it, with functions and other objects by name."""
+    return json.loads(json.dumps(value, default=_plain_object))
+
+
+def _plain_object(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "tolist") else name_of(value)
 
 
 #: A setting that holds an object, which a study file gives as `module:object`.

@@ -28,7 +28,7 @@ checkpoint_every_s = 0.4
 """
 
 # Blocks of generation normally last 20 s. Here they are short, so that kills land between and within them.
-COMMAND = "from jaxbreak.study import data; data._BLOCK_S = 0.1; from jaxbreak.cli import app; app()"
+COMMAND = "from jaxbreak.study import source; source._BLOCK_S = 0.1; from jaxbreak.cli import app; app()"
 
 
 def run(home, out, jobs=None, delay_s=0.0):

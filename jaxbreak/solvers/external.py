@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from queue import SimpleQueue
 from threading import Event
@@ -14,9 +15,7 @@ from jaxbreak import devices
 from jaxbreak.records import Timing
 from jaxbreak.solvers.problem import Extra, Problem, Rung, Solved
 
-#: The extras that hold each run's times, in the order that `timing` takes them; and its cost at throughput.
-TIMES, COST = ("stepping_s", "total_s", "crowded"), "cost_s"
-
+_TIMES = ("stepping_s", "total_s", "crowded")  # the extras that hold a run's times, as `_timing` takes them
 _KEPT_VALUES = 2**26
 
 
@@ -30,6 +29,8 @@ class Simulation(NamedTuple):
 
 class ExternalProblem(Problem):
     """A start is a seed. The timing samples are the test trajectories: there is no warm-up, repeat or batch search."""
+
+    self_timed = True
 
     # Recent runs, so that one which was screened is not repeated to be scored; and the times of all.
     _recent: dict[tuple[str, int], Simulation] = PrivateAttr(default_factory=dict)
@@ -60,15 +61,18 @@ class ExternalProblem(Problem):
             name: Extra(dimensions, np.stack([run.extras[name].values for run in runs]))
             for name, (dimensions, _) in runs[0].extras.items()
         }
-        times = {name: np.array([getattr(run, name) for run in runs]) for name in TIMES}
-        times[COST] = times["stepping_s"] / self.at_once()
+        times = {name: np.array([getattr(run, name) for run in runs]) for name in _TIMES}
+        times["cost_s"] = times["stepping_s"] / self.at_once()
         return Solved(np.stack([run.fields for run in runs]), extras | {k: Extra((), v) for k, v in times.items()})
 
     def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
         self._runs(rung, [seed for seed in starts.tolist() if (rung.name, seed) not in self._times])
-        return self.timing(*np.array([self._times[rung.name, seed] for seed in starts.tolist()]).T)
+        return self._timing(*np.array([self._times[rung.name, seed] for seed in starts.tolist()]).T)
 
-    def timing(self, stepping_s: np.ndarray, total_s: np.ndarray, crowded: np.ndarray) -> Timing:
+    def stored_timing(self, extra: Callable[[str], np.ndarray]) -> Timing:
+        return self._timing(*map(extra, _TIMES))
+
+    def _timing(self, stepping_s: np.ndarray, total_s: np.ndarray, crowded: np.ndarray) -> Timing:
         return Timing(
             samples=tuple(stepping_s / self.at_once()),
             end_to_end=tuple(total_s / self.at_once()),

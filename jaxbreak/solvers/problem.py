@@ -1,11 +1,13 @@
 """What a study needs from a PDE and its classical solver."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from jaxbreak import devices
 from jaxbreak.errors import InputError, unknown
 from jaxbreak.layout import SPLITS, Layout, Split
 from jaxbreak.records import Timing
@@ -50,6 +52,9 @@ class Problem(Settings, ABC):
     or just a seed.
     """
 
+    #: Whether every solve is its own timing sample, and is stored with its times.
+    self_timed: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def layout(self) -> Layout: ...
@@ -93,6 +98,10 @@ class Problem(Settings, ABC):
         """`solve`, with all else that a data set keeps."""
         return Solved(self.solve(rung, starts), {})
 
+    def stored_timing(self, extra: Callable[[str], np.ndarray]) -> Timing | None:
+        """Of the runs behind stored trajectories, whose extras are read by name. None unless `self_timed`."""
+        return None
+
     def aligned(self, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
         """Trajectories as they are scored, for a problem whose symmetries make several answers equally right."""
         return predicted
@@ -103,8 +112,6 @@ class Problem(Settings, ABC):
 
     def at_once(self) -> int:
         """The fewest trajectories that keep the whole machine busy."""
-        from jaxbreak import devices
-
         return devices.hardware().devices
 
     def guess_s(self) -> float:

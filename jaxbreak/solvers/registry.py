@@ -1,14 +1,16 @@
-"""Problems by name. The names can be listed without importing JAX."""
+"""Problems by name."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from jaxbreak import plugins
 from jaxbreak.errors import InputError, blame, unknown, within
 from jaxbreak.layout import Scale
-from jaxbreak.settings import arguments
+from jaxbreak.settings import arguments, parameters_of
+from jaxbreak.solvers.breakflow.problem import BreakFlow
 from jaxbreak.solvers.problem import Problem
+from jaxbreak.solvers.spectral import presets
+from jaxbreak.solvers.spectral.problem import SpectralProblem
 
 #: But for BreakFlow, each is the function of the same name in `spectral.presets`.
 PROBLEMS = {
@@ -29,7 +31,9 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
         if problem not in PROBLEMS:
             raise InputError(unknown("problem", problem, PROBLEMS))
         with within("options"):
-            return _breakflow(scale, options) if problem == "breakflow" else _preset(problem, scale, options)
+            return (
+                BreakFlow(**{"scale": scale, **options}) if problem == "breakflow" else _preset(problem, scale, options)
+            )
     found = plugins.load(problem) if isinstance(problem, str) else problem
     if isinstance(found, Problem):
         with within("options"):
@@ -38,24 +42,15 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
         with within("options"):
             keywords = arguments(found, options, reserved=["scale"])
         with blame(plugins.name_of(problem)):
-            found = found(**keywords, **({"scale": scale} if "scale" in inspect.signature(found).parameters else {}))
+            found = found(**keywords, **({"scale": scale} if "scale" in parameters_of(found) else {}))
     if not isinstance(found, Problem):
         raise InputError(f"{plugins.name_of(problem)} should be a FunctionProblem or a CommandProblem, or return one")
     return found
 
 
-def _breakflow(scale: Scale, options: Mapping[str, Any]) -> Problem:
-    from jaxbreak.solvers.breakflow.problem import BreakFlow
-
-    return BreakFlow(**{"scale": scale, **options})
-
-
 def _preset(name: str, scale: Scale, options: Mapping[str, Any]) -> Problem:
-    from jaxbreak.solvers.spectral import presets
-    from jaxbreak.solvers.spectral.problem import SpectralProblem
-
     preset = getattr(presets, name)
-    own = inspect.signature(preset).parameters.keys() - {"scale"}
+    own = parameters_of(preset).keys() - {"scale"}
     for key in options.keys() - own - SpectralProblem.model_fields.keys():
         raise InputError(unknown("key", key, [*own, *SpectralProblem.model_fields]))
     values = preset(scale, **arguments(preset, {k: v for k, v in options.items() if k in own}, ["scale"]))

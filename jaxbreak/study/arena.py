@@ -15,7 +15,6 @@ from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.records import Machine, label
 from jaxbreak.solvers import registry as problems
-from jaxbreak.solvers.external import ExternalProblem
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
 
@@ -57,8 +56,8 @@ class Arena:
 
     @property
     def trajectories(self) -> str:
-        """Their place in a run folder. Those of an external solver hold times, which belong to one installation."""
-        if not isinstance(self.problem, ExternalProblem):
+        """Their place in a run folder. Those of a self-timed solver hold times, which belong to one installation."""
+        if not self.problem.self_timed:
             return f"trajectories/{self.key}"
         return f"trajectories/{fingerprint(self.key, self.machine.hardware, self.machine.toolchain)}"
 

@@ -17,9 +17,10 @@ from jaxbreak.study import arena as arenas
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.attempt import attempt
 from jaxbreak.study.jobs import Job
-from jaxbreak.study.plan import STAGES, Plan
+from jaxbreak.study.plan import Plan
 from jaxbreak.study.progress import Progress
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
+from jaxbreak.study.stages import STAGES
 
 _LAG_S = 10  # a shared file system may show a task's files this much later
 

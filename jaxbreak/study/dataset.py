@@ -8,8 +8,8 @@ from jaxbreak.errors import InputError
 from jaxbreak.layout import Split
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.study.arena import Arena
-from jaxbreak.study.data import Source, time_generation
 from jaxbreak.study.progress import Progress
+from jaxbreak.study.source import Source, time_generation
 
 _PIECES = 20  # the progress bar's steps, at most
 _PIECE_S = 5

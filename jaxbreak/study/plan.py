@@ -1,6 +1,6 @@
-"""The stages of a study. Each is planned from the finished records of those before it."""
+"""The jobs of one problem, as far as its finished records determine them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from jaxbreak.study.jobs import Job, Train
 
 @dataclass(frozen=True)
 class Plan:
-    """The jobs of one problem. Those that would build on a job that failed are left out."""
+    """Jobs that would build on one that failed are left out."""
 
     arena: Arena
     folder: RunFolder
@@ -141,39 +141,3 @@ class Plan:
 
 def _finished(planned: Iterable[Job[Any]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(job.key for job in planned if job.done))
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    jobs: Callable[[Plan], Sequence[Job[Any]]]
-    guess_s: Callable[[Arena], float]  # how long it takes, before it can be planned
-    reportable: bool = False  # whether there is something to report once it is done
-    trains: bool = False
-
-
-def swept_runs(arena: Arena) -> int:
-    """Runs per swept budget, at most: shares that buy the same data run once."""
-    return len(arena.candidates) * len(arena.study.data_shares) * len(arena.study.seeds)
-
-
-def larger_runs(arena: Arena) -> int:
-    return len(arena.study.models) * len(arena.study.seeds)
-
-
-STAGES = (
-    Stage("Costing", Plan.costing, lambda arena: 0),
-    Stage("Test data", Plan.calibration, lambda a: 3 + (a.test_trajectories + 10) * a.problem.guess_s()),
-    Stage("Ladder search", Plan.search, lambda a: 22 + 10 * a.problem.guess_s()),
-    Stage("Rungs", Plan.rungs, lambda a: 25 + 4 * a.test_trajectories * a.problem.guess_s(), reportable=True),
-    Stage("Training data", lambda plan: plan.data(plan.sweep()), lambda a: 0),
-    Stage("Allocation sweep", Plan.sweep, lambda a: swept_runs(a) * sum(a.study.budgets), reportable=True, trains=True),
-    Stage("More training data", lambda plan: plan.data(plan.extrapolation()), lambda a: 0),
-    Stage(
-        "Larger budgets",
-        Plan.extrapolation,
-        lambda a: larger_runs(a) * sum(a.study.larger_budgets),
-        reportable=True,
-        trains=True,
-    ),
-)

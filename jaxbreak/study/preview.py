@@ -8,7 +8,7 @@ from jaxbreak.errors import InputError
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
 from jaxbreak.study.arena import Arena, Candidate
-from jaxbreak.study.plan import STAGES, larger_runs, swept_runs
+from jaxbreak.study.stages import STAGES, larger_budgets, swept_budgets
 from jaxbreak.training.loop import division
 
 _OTHER_JOBS = 15  # a problem's costing, test data, search and training data, and some ten rungs of its tuned ladder
@@ -18,7 +18,6 @@ _RUNTIME_BYTES = 1e9  # Python, JAX and its compiler
 def preview(arenas: Sequence[Arena]) -> str:
     study = arenas[0].study
     lines = [f"{study.title} ({study.scale} scale)"]
-    runs, total_s = 0, 0.0
     for arena in arenas:
         problem, study = arena.problem, arena.study
         models = {c.model: c.blueprint.options for c in arena.candidates}
@@ -37,28 +36,26 @@ def preview(arenas: Sequence[Arena]) -> str:
         if study.larger_budgets:
             rows["larger budgets"] = f"{_seconds(study.larger_budgets)}, with data from the power law"
         lines += ["", arena.label, *(f"  {name:<16} {value}" for name, value in rows.items())]
-        runs += swept_runs(arena) * len(study.budgets) + larger_runs(arena) * len(study.larger_budgets)
-        total_s += swept_runs(arena) * sum(study.budgets) + larger_runs(arena) * sum(study.larger_budgets)
 
-    if study.models:
+    if budgets := [budget for arena in arenas for budget in _budgets(arena)]:
         lines += [
             "",
-            f"Total budget: {total_s:,.0f} s ({duration(total_s)}) in {runs} training runs.",
+            f"Total budget: {sum(budgets):,.0f} s ({duration(sum(budgets))}) in {len(budgets)} training runs.",
             "That is an upper estimate, since runs share their data. Test data, ladders and compilation come on top.",
         ]
-    return "\n".join([*lines, "", *_resources(arenas, runs, total_s)])
+    return "\n".join([*lines, "", *_resources(arenas)])
 
 
-def _resources(arenas: Sequence[Arena], runs: int, budgets_s: float) -> list[str]:
+def _resources(arenas: Sequence[Arena]) -> list[str]:
     hardware, memory = devices.hardware(), devices.memory()
-    others = sum(len(a.candidates) + len(a.problem.paper_rungs()) + _OTHER_JOBS for a in arenas)
-    seconds = budgets_s + sum(stage.guess_s(arena) for arena in arenas for stage in STAGES if not stage.trains)
+    jobs = sum(len(_budgets(a)) + len(a.candidates) + len(a.problem.paper_rungs()) + _OTHER_JOBS for a in arenas)
+    seconds = sum(stage.guess_s(arena) for arena in arenas for stage in STAGES)
     data = sum({arena.key: _trajectories(arena) * arena.problem.layout.nbytes for arena in arenas}.values())
     checkpoints = sum(map(_checkpoint_bytes, arenas))
     on_device = max((_step_bytes(c, hardware.devices) for a in arenas for c in a.candidates), default=0)
     on_host = max(map(_host_bytes, arenas)) + (hardware.devices * on_device if hardware.platform == "cpu" else 0)
     rows = {
-        "jobs": f"about {runs + others:,}",
+        "jobs": f"about {jobs:,}",
         "device-hours": f"about {hardware.devices * seconds / 3600:,.1f}",
         "disk": f"about {size(data + checkpoints)}: {size(data)} of trajectories, {size(checkpoints)} of checkpoints",
         "peak memory": f"about {size(on_host)} of {size(memory.host)} on the host; "
@@ -74,6 +71,10 @@ def _resources(arenas: Sequence[Arena], runs: int, budgets_s: float) -> list[str
     return lines
 
 
+def _budgets(arena: Arena) -> list[float]:
+    return swept_budgets(arena) + larger_budgets(arena)
+
+
 def _n_train(arena: Arena) -> int:
     study, guess_s = arena.study, arena.problem.guess_s()
     data_s = max(study.data_shares) * max((*study.budgets, *study.larger_budgets), default=0)
@@ -85,8 +86,7 @@ def _trajectories(arena: Arena) -> int:
 
 
 def _checkpoint_bytes(arena: Arena) -> float:
-    runs = swept_runs(arena) * len(arena.study.budgets) + larger_runs(arena) * len(arena.study.larger_budgets)
-    return 4 * runs * fmean([candidate.parameters for candidate in arena.candidates] or [0])
+    return 4 * len(_budgets(arena)) * fmean([candidate.parameters for candidate in arena.candidates] or [0])
 
 
 def _step_bytes(candidate: Candidate, count: int) -> int:

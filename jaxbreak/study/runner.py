@@ -7,16 +7,17 @@ from typing import Any, Protocol
 from jaxbreak.errors import InputError
 from jaxbreak.folder import RunFolder
 from jaxbreak.manifest import Manifest, Planned
+from jaxbreak.plugins import plain
 from jaxbreak.records import Failure
 from jaxbreak.slurm import Queue
 from jaxbreak.study import needs
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.attempt import attempt
-from jaxbreak.study.data import plain
 from jaxbreak.study.jobs import Job
-from jaxbreak.study.plan import STAGES, Plan
+from jaxbreak.study.plan import Plan
 from jaxbreak.study.progress import Progress
 from jaxbreak.study.spec import Study
+from jaxbreak.study.stages import STAGES
 
 
 class Executor(Protocol):

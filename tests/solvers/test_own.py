@@ -9,7 +9,7 @@ import pytest
 
 from jaxbreak import CommandProblem, FunctionProblem, InputError
 from jaxbreak.solvers.problem import seeds
-from jaxbreak.study.data import Source
+from jaxbreak.study.source import Source
 
 SEEDS = seeds(0, "test", range(3))
 

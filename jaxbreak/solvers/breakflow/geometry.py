@@ -67,9 +67,9 @@ def grid_points(points: int) -> np.ndarray:
     return np.stack(np.meshgrid(np.linspace(*X, points), np.linspace(*Y, points), indexing="ij"), axis=-1)
 
 
-def fluid(layout: tuple[Rectangle, ...], points: int) -> np.ndarray:
+def fluid(rectangles: tuple[Rectangle, ...], points: int) -> np.ndarray:
     """True at the grid points that lie neither in an obstacle nor on its edge."""
     import shapely
 
-    solid = shapely.union_all([shapely.Polygon(rectangle.corners()) for rectangle in layout])
+    solid = shapely.union_all([shapely.Polygon(rectangle.corners()) for rectangle in rectangles])
     return ~shapely.intersects_xy(solid, *np.moveaxis(grid_points(points), -1, 0))

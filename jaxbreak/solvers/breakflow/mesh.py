@@ -30,7 +30,7 @@ class Sizes:
         return 2 * (right - left) * (top - bottom) / (0.433 * self.zone**2)
 
 
-def write(layout: tuple[Rectangle, ...], sizes: Sizes, path: Path) -> np.ndarray:
+def write(rectangles: tuple[Rectangle, ...], sizes: Sizes, path: Path) -> np.ndarray:
     """Mesh the fluid into a `.msh` file, and return the triangles' corners, `(triangle, 3, 2)`."""
     import gmsh
 
@@ -40,7 +40,7 @@ def write(layout: tuple[Rectangle, ...], sizes: Sizes, path: Path) -> np.ndarray
         options |= {"Mesh.MeshSizeExtendFromBoundary": 0, "Mesh.Smoothing": 10} if sizes.smooth else {}
         for name, value in options.items():
             gmsh.option.setNumber(name, value)
-        _grade(gmsh.model.mesh.field, _surface(gmsh.model, layout, sizes), sizes)
+        _grade(gmsh.model.mesh.field, _surface(gmsh.model, rectangles, sizes), sizes)
         gmsh.model.mesh.generate(2)
         gmsh.write(str(path))
         return gmsh.model.mesh.getNodesByElementType(2, returnParametricCoord=False)[1].reshape(-1, 3, 3)[..., :2]
@@ -55,7 +55,7 @@ def least_inradius(triangles: np.ndarray) -> float:
     return float((twice_area / np.linalg.norm(edges, axis=-1).sum(axis=1)).min())
 
 
-def _surface(model: Any, layout: tuple[Rectangle, ...], sizes: Sizes) -> list[int]:
+def _surface(model: Any, rectangles: tuple[Rectangle, ...], sizes: Sizes) -> list[int]:
     """The domain with a hole for each obstacle. Returns the obstacles' edges."""
 
     def polygon(corners: Any, size: float) -> list[int]:
@@ -63,7 +63,7 @@ def _surface(model: Any, layout: tuple[Rectangle, ...], sizes: Sizes) -> list[in
         return [model.geo.addLine(start, end) for start, end in zip(points, [*points[1:], points[0]], strict=True)]
 
     bottom, right, top, left = outer = polygon([(X[0], Y[0]), (X[1], Y[0]), (X[1], Y[1]), (X[0], Y[1])], sizes.far)
-    holes = [polygon(rectangle.corners(), sizes.wall) for rectangle in layout]
+    holes = [polygon(rectangle.corners(), sizes.wall) for rectangle in rectangles]
     surface = model.geo.addPlaneSurface([model.geo.addCurveLoop(lines) for lines in (outer, *holes)])
     model.geo.synchronize()
 

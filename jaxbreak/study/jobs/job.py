@@ -14,11 +14,10 @@ from jaxbreak import metric, records
 from jaxbreak.fingerprint import fingerprint
 from jaxbreak.folder import RunFolder
 from jaxbreak.layout import Split
-from jaxbreak.solvers.external import ExternalProblem
 from jaxbreak.solvers.problem import Rung, seeds
 from jaxbreak.store import Store
-from jaxbreak.study import data
 from jaxbreak.study.arena import Arena
+from jaxbreak.study.source import Source, time_generation
 
 R = TypeVar("R", bound=records.Record)
 
@@ -70,12 +69,12 @@ class Job(ABC, Generic[R]):
         return TimeGeneration(self.arena, self.folder).result()
 
     @property
-    def source(self) -> data.Source:
+    def source(self) -> Source:
         return self._source(self.generation)
 
-    def _source(self, generation: records.Generation | None) -> data.Source:
+    def _source(self, generation: records.Generation | None) -> Source:
         arena = self.arena
-        return data.Source(arena.problem, arena.problem.reference, arena.study.data_seed, arena.key, generation)
+        return Source(arena.problem, arena.problem.reference, arena.study.data_seed, arena.key, generation)
 
     def group(self, split: Split) -> Path:
         return self.folder.path / self.arena.trajectories / split
@@ -118,12 +117,12 @@ class TimeGeneration(Job[records.Generation]):
 
     def run(self) -> records.Generation:
         problem, count = self.arena.problem, self.settings()
-        if isinstance(problem, ExternalProblem):  # its samples are the test trajectories, which are stored as they end
+        if problem.self_timed:  # its samples are the test trajectories, which are stored as they end
             source = self._source(None)
             with self._turn_at("test"):
                 fields, _ = source.fill_with_starts(self.group("test"), "test", count)
             return records.Generation(solve=source.timing(fields, count), draw=None)
-        return data.time_generation(problem, problem.reference, seeds(self.arena.study.data_seed, "test", range(count)))
+        return time_generation(problem, problem.reference, seeds(self.arena.study.data_seed, "test", range(count)))
 
 
 def snapshot(trajectory: np.ndarray) -> np.ndarray:

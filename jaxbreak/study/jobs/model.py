@@ -9,8 +9,8 @@ import numpy as np
 from jaxbreak import records
 from jaxbreak.analysis.allocation import MOST_ON_DATA
 from jaxbreak.layout import Trajectories
+from jaxbreak.plugins import plain
 from jaxbreak.store import Store
-from jaxbreak.study import data
 from jaxbreak.study.arena import Candidate
 from jaxbreak.study.jobs.job import Job, snapshot
 from jaxbreak.training import checkpoint, rollout, trainer
@@ -89,7 +89,7 @@ class Train(Job[records.Run]):
             data_share=self.data_share,
             n_train=n_train,
             candidate=self.candidate.key,
-            options=data.plain(blueprint.options),
+            options=plain(blueprint.options),
             recipe=blueprint.recipe.model_dump(),
             seed=self.seed,
             data_s=data_s,

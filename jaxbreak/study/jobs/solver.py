@@ -33,7 +33,7 @@ class Calibrate(Job[records.Calibration]):
         refined = self.score(self.solver(finer), truth, few) if finer else None
         return records.Calibration(
             reference=problem.reference.name,
-            persistence=self.score(lambda _, true: np.broadcast_to(true[:, :1], true.shape), truth, count),
+            persistence=self.score(lambda _, true: _frame_0(true), truth, count),
             refined=refined,
             snapshot=snapshot(truth.read(0, 1)[0]),
             vorticity=_vorticity(truth),
@@ -61,7 +61,7 @@ class SearchLadder(Job[records.Search]):
         screened = ladder.screen(
             problem.families(), lambda rung: problem.aligned(problem.solve(rung, starts), true), true, given, floor
         )
-        trivial = metric.per_trajectory(metric.compare([(np.broadcast_to(true[:, :1], true.shape), true)]), given)
+        trivial = metric.per_trajectory(metric.compare([(_frame_0(true), true)]), given)
         return records.Search(
             screened=tuple(screened),
             paper=tuple(rung.name for rung in problem.paper_rungs()),
@@ -132,6 +132,11 @@ class Generate(Job[records.Record]):
     @property
     def _counts(self) -> dict[Split, int]:
         return {"validation": self.arena.study.validation_trajectories, "train": self.n_train}
+
+
+def _frame_0(true: np.ndarray) -> np.ndarray:
+    """Trajectories that only repeat their initial state."""
+    return np.broadcast_to(true[:, :1], true.shape)
 
 
 def _vorticity(truth: Store) -> np.ndarray | None:

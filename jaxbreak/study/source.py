@@ -1,6 +1,5 @@
 """Trajectories for a study or a data set: generated once, stored, and extended when more are needed."""
 
-import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,9 +11,8 @@ import numpy as np
 from jaxbreak import devices, store
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Split, Trajectories
-from jaxbreak.plugins import name_of
+from jaxbreak.plugins import plain
 from jaxbreak.records import Generation, Timing
-from jaxbreak.solvers.external import COST, TIMES, ExternalProblem
 from jaxbreak.solvers.problem import Problem, Rung, seeds
 from jaxbreak.store import Store
 
@@ -24,15 +22,6 @@ _BLOCK_S = 20  # at most this much work is lost to an interruption
 def time_generation(problem: Problem, rung: Rung, seeds: np.ndarray) -> Generation:
     starts = problem.draw(seeds)
     return Generation(solve=problem.time_solve(rung, starts), draw=problem.time_draw(seeds))
-
-
-def plain(value: Any) -> Any:
-    """A value as JSON holds it, with functions and other objects by name."""
-    return json.loads(json.dumps(value, default=_plain_object))
-
-
-def _plain_object(value: Any) -> Any:
-    return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "tolist") else name_of(value)
 
 
 class Charge(NamedTuple):
@@ -49,11 +38,11 @@ class Source:
     rung: Rung
     data_seed: int
     key: str
-    generation: Generation | None  # None for the test set of an external solver, which is itself the timing
+    generation: Generation | None  # None for the test set of a self-timed solver, which is itself the timing
 
-    def fill(self, group: Path, split: Split, count: int, advance: Callable[[int], None] = lambda _: None) -> Store:
+    def fill(self, group: Path, split: Split, count: int) -> Store:
         """The store at `group`, extended to at least `count` trajectories."""
-        return self._fill(group, split, count, lambda rows: self._draw(split, rows), advance)
+        return self._fill(group, split, count, lambda rows: self._draw(split, rows))
 
     def fill_with_starts(self, group: Path, split: Split, count: int) -> tuple[Store, Store]:
         """Trajectories, and the starts that they were solved from.
@@ -75,28 +64,22 @@ class Source:
     def charge(self, fields: Store, count: int, most_s: float) -> Charge:
         """For the first `count` trajectories, as if they were generated afresh.
 
-        Those of an external solver cost what their own runs did, so fewer may fit within `most_s` than were planned.
+        Those of a self-timed solver cost what their own runs did, so fewer may fit within `most_s` than were planned.
         """
-        if not isinstance(self.problem, ExternalProblem):
+        if not self.problem.self_timed:
             assert self.generation
             return Charge(count, count * self.generation.seconds, noisy=False)
-        spent_s = fields.beside(COST).read(0, count).cumsum()
+        spent_s = np.cumsum(self.timing(fields, count).samples)
         count = max(1, int((spent_s <= most_s).sum()))
         return Charge(count, float(spent_s[count - 1]), self.timing(fields, count).noisy)
 
     def timing(self, fields: Store, count: int) -> Timing:
-        """Of the external solver's runs that gave the first `count` trajectories."""
-        assert isinstance(self.problem, ExternalProblem)
-        return self.problem.timing(*(fields.beside(name).read(0, count) for name in TIMES))
+        """Of a self-timed solver's runs that gave the first `count` trajectories."""
+        timing = self.problem.stored_timing(lambda name: fields.beside(name).read(0, count))
+        assert timing
+        return timing
 
-    def _fill(
-        self,
-        group: Path,
-        split: Split,
-        count: int,
-        starts: Callable[[range], np.ndarray],
-        advance: Callable[[int], None] = lambda _: None,
-    ) -> Store:
+    def _fill(self, group: Path, split: Split, count: int, starts: Callable[[range], np.ndarray]) -> Store:
         fields = store.trajectories(group, self.problem.layout, self._attributes(split))
         for rows in self._blocks(len(fields), count):
             block, extras = self.problem.solve_to_store(self.rung, starts(rows))
@@ -108,7 +91,6 @@ class Source:
                 extra = Store.create(group / name, ("trajectory", *dimensions), values.shape[1:], values.dtype)
                 extra.write(rows.start, values)
             fields.write(rows.start, block)  # last, since its length says which trajectories are done
-            advance(rows.stop)
         return fields
 
     def _draw(self, split: Split, rows: range) -> np.ndarray:
@@ -119,7 +101,7 @@ class Source:
         if self.generation:
             batch = fewest * self.generation.solve.batch_size
             in_time = batch * math.ceil(_BLOCK_S / (batch * self.generation.seconds))
-            in_memory = store.block_length(4 * math.prod(self.problem.layout.shape))
+            in_memory = store.block_length(self.problem.layout.nbytes)
             step = min(in_time, fewest * math.ceil(in_memory / fewest))
         return (range(first, min(first + step, stop)) for first in range(start, stop, step))
 
