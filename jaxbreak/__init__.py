@@ -68,3 +68,7 @@ __getattr__ = exports(
         "write_report": ".report.report",
     },
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,7 @@
 """The `jaxbreak` command."""
 
 import pkgutil
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
@@ -11,12 +12,25 @@ from jaxbreak import commands
 from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, SlurmOption
 from jaxbreak.layout import Scale, Split
 
-app = commands.application(help="Is a neural PDE surrogate worth training? Measure N*.", no_args_is_help=True)
+app = commands.application(no_args_is_help=True)
 
 ProblemArgument: TypeAlias = Annotated[
     str, typer.Argument(help="A built-in name, module:object, or a study file whose problem to take.")
 ]
 ScaleOption: TypeAlias = Annotated[Scale | None, typer.Option(help="By default small, or the study file's.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"jaxbreak {metadata.version('jaxbreak')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Is a neural PDE surrogate worth training? Measure N*."""
 
 
 @app.command()

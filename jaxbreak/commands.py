@@ -15,7 +15,7 @@ import typer
 from jaxbreak import slurm
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Scale
-from jaxbreak.slurm import Executor
+from jaxbreak.slurm import ExecutorName
 
 if TYPE_CHECKING:
     from jaxbreak.study.spec import Study
@@ -27,7 +27,7 @@ OutOption: TypeAlias = Annotated[
     Path | None, typer.Option(help="The run folder; by default one under runs/. Finished jobs in it are reused.")
 ]
 DryRunOption: TypeAlias = Annotated[bool, typer.Option("--dry-run", help="Print the plan and compute nothing.")]
-ExecutorOption: TypeAlias = Annotated[Executor, typer.Option(help="Run the jobs here, or submit them to Slurm.")]
+ExecutorOption: TypeAlias = Annotated[ExecutorName, typer.Option(help="Run the jobs here, or submit them to Slurm.")]
 SlurmOption: TypeAlias = Annotated[
     list[str] | None,
     typer.Option(
@@ -62,12 +62,12 @@ def start_jax() -> None:
     use_all_cores()
 
 
-def sbatch_options(executor: Executor, typed: list[str] | None) -> dict[str, Any] | None:
+def sbatch_options(executor: ExecutorName, typed: list[str] | None) -> dict[str, Any] | None:
     pairs = [option.removeprefix("--").partition("=") for option in typed or ()]
     return slurm.sbatch_options(executor, {name: value if equals else True for name, equals, value in pairs})
 
 
-def run(study: "Study | Path", out: Path, dry_run: bool, executor: Executor, typed: list[str] | None) -> None:
+def run(study: "Study | Path", out: Path, dry_run: bool, executor: ExecutorName, typed: list[str] | None) -> None:
     options = sbatch_options(executor, typed)
     start_jax()
     from jaxbreak.study import api

@@ -18,7 +18,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 from jaxbreak.errors import InputError, unknown
 from jaxbreak.files import write_atomically, writing
 
-Executor: TypeAlias = Literal["local", "slurm"]
+ExecutorName: TypeAlias = Literal["local", "slurm"]
 
 _MINUTES = 240
 _TIME_OUTS = 100  # a task that runs out of time is requeued this often
@@ -28,10 +28,10 @@ _SQUEUE_PATIENCE_S = (5, 20, 60)
 _RESERVED = ("array", "error", "exclusive", "job-name", "nodes", "ntasks", "ntasks-per-node", "output", "signal")
 
 
-def sbatch_options(executor: Executor, options: Mapping[str, Any] | None) -> dict[str, Any] | None:
+def sbatch_options(executor: ExecutorName, options: Mapping[str, Any] | None) -> dict[str, Any] | None:
     """None if the work is to run here."""
-    if executor not in get_args(Executor):
-        raise InputError(unknown("executor", executor, get_args(Executor)))
+    if executor not in get_args(ExecutorName):
+        raise InputError(unknown("executor", executor, get_args(ExecutorName)))
     if executor == "local" and options:
         raise InputError("options for Slurm were given, but not the executor; add --executor slurm")
     return dict(options or {}) if executor == "slurm" else None

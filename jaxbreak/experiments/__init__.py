@@ -12,14 +12,14 @@ from jaxbreak.layout import Scale
 from jaxbreak.study.spec import Study
 
 #: The paper's budgets and trajectory counts. Its optimal data shares range from 1% to 20%.
-_PAPER = {
+PAPER = {
     "budgets": [1000, 2000, 4000, 8000],
     "larger_budgets": [16_000, 32_000, 64_000],
     "data_shares": [0.01, 0.03, 0.1, 0.3],
     "test_trajectories": 1000,
     "validation_trajectories": 100,
 }
-_BREAKFLOW: dict[Scale, dict[str, Any]] = {
+BREAKFLOW: dict[Scale, dict[str, Any]] = {
     "smoke": {"budgets": [1], "data_shares": [0.2], "test_trajectories": 2, "validation_trajectories": 1},
     "small": {"budgets": [100], "data_shares": [0.3, 0.7], "test_trajectories": 6, "validation_trajectories": 2},
     "paper": {
@@ -32,7 +32,12 @@ _BREAKFLOW: dict[Scale, dict[str, Any]] = {
 }
 
 
-def _main(name: str, study: Callable[[Scale], Study], notices: Mapping[Scale, str] | None = None) -> None:
+def folder(name: str, scale: Scale, out: Path | None) -> Path:
+    return out or Path("runs", f"{name}-{scale}")
+
+
+def main(name: str, study: Callable[[Scale], Study], notices: Mapping[Scale, str] | None = None) -> None:
+    """The command of an experiment that has no options of its own. It first prints its scale's notice, if any."""
     app = commands.application()
 
     @app.command(help=study.__doc__)
@@ -46,6 +51,6 @@ def _main(name: str, study: Callable[[Scale], Study], notices: Mapping[Scale, st
         with commands.command():
             if notices and scale in notices:
                 typer.echo(notices[scale], err=True)
-            commands.run(study(scale), out or Path("runs", f"{name}-{scale}"), dry_run, executor, slurm)
+            commands.run(study(scale), folder(name, scale, out), dry_run, executor, slurm)
 
     app()

@@ -1,6 +1,6 @@
 """The paper's Table 8: N* on BreakFlow in three bins of the Reynolds number."""
 
-from jaxbreak.experiments import _BREAKFLOW, _main
+from jaxbreak.experiments import BREAKFLOW, main
 from jaxbreak.layout import Scale
 from jaxbreak.study.spec import Study
 
@@ -17,10 +17,10 @@ def study(scale: Scale) -> Study:
             for name in bins
         ],
         models="ffno",
-        **_BREAKFLOW[scale],
+        **BREAKFLOW[scale],
     )
 
 
 if __name__ == "__main__":
     notice = "This takes up to 45 minutes on two cores. If it is interrupted, the same command continues it."
-    _main("breakflow_reynolds", study, {"small": notice})
+    main("breakflow_reynolds", study, {"small": notice})

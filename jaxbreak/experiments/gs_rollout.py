@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxbreak.experiments import _PAPER, _main
+from jaxbreak.experiments import PAPER, main
 from jaxbreak.layout import Scale
 from jaxbreak.study.spec import Study
 
@@ -12,7 +12,7 @@ def study(scale: Scale) -> Study:
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {"budgets": [0.3], "data_shares": [0.2], "test_trajectories": 4},
         "small": {"budgets": [2, 4], "larger_budgets": [16], "data_shares": [0.1, 0.4]},
-        "paper": _PAPER,
+        "paper": PAPER,
     }
     shortest, interval = {"smoke": (1, 1), "small": (4, 10), "paper": (25, 10)}[scale]
     # Four ladders take four searches, so the small scale shrinks the domain, at the same spacing and initial RMS.
@@ -36,4 +36,4 @@ def study(scale: Scale) -> Study:
 
 
 if __name__ == "__main__":
-    _main("gs_rollout", study)
+    main("gs_rollout", study)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxbreak.experiments import _PAPER, _main
+from jaxbreak.experiments import PAPER, main
 from jaxbreak.layout import Scale
 from jaxbreak.study.spec import Study
 
@@ -12,7 +12,7 @@ def study(scale: Scale) -> Study:
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {"budgets": [0.1, 0.2], "larger_budgets": [0.4], "data_shares": [0.05, 0.3], "test_trajectories": 4},
         "small": {"budgets": [1, 3], "larger_budgets": [12], "data_shares": [0.1, 0.4]},
-        "paper": _PAPER,
+        "paper": PAPER,
     }
     # Below the paper's scale 2D takes the grids of 1D and 3D, so that only the dimension differs.
     grids = {"smoke": {"grid": 10, "stored_grid": 8}, "small": {"stored_grid": 16}, "paper": {}}
@@ -31,4 +31,4 @@ def study(scale: Scale) -> Study:
 
 
 if __name__ == "__main__":
-    _main("ks_dimension", study)
+    main("ks_dimension", study)

@@ -9,7 +9,7 @@ import typer
 from jaxbreak import commands
 from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
 from jaxbreak.errors import InputError, unknown
-from jaxbreak.experiments import _BREAKFLOW, _PAPER
+from jaxbreak.experiments import BREAKFLOW, PAPER, folder
 from jaxbreak.layout import Scale
 from jaxbreak.study.spec import Study
 
@@ -25,7 +25,7 @@ _DEFAULTS: dict[Scale, tuple[Sequence[str], Sequence[str]]] = {
 _PERIODIC: dict[Scale, dict[str, Any]] = {
     "smoke": {"budgets": [0.3, 0.6], "data_shares": [0.2], "test_trajectories": 4, "validation_trajectories": 2},
     "small": {"budgets": [5, 20], "data_shares": [0.2]},
-    "paper": _PAPER,
+    "paper": PAPER,
 }
 
 
@@ -41,7 +41,7 @@ def study(
         raise InputError("--halfwalrus-checkpoint: that model is not selected; add --model halfwalrus")
 
     # A BreakFlow trajectory costs thousands of periodic ones, so it has budgets and data sets of its own.
-    own: dict[str, Any] = {"larger_budgets": []} | _BREAKFLOW[scale]
+    own: dict[str, Any] = {"larger_budgets": []} | BREAKFLOW[scale]
     weights = {"checkpoint": str(checkpoint)} if checkpoint else {"pretrained": False}
     return Study(
         title="Models compared",
@@ -76,7 +76,7 @@ def experiment(
             typer.echo(f"Left out: {', '.join(left_out)}. --problem and --model select others.")
         if scale == "small" and not (problem or model):
             typer.echo("This takes up to 30 minutes on two cores, and continues if it is interrupted.", err=True)
-        commands.run(chosen, out or Path("runs", f"model_comparison-{scale}"), dry_run, executor, slurm)
+        commands.run(chosen, folder("model_comparison", scale, out), dry_run, executor, slurm)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxbreak.experiments import _PAPER, _main
+from jaxbreak.experiments import PAPER, main
 from jaxbreak.layout import Scale
 from jaxbreak.study.spec import Study
 
@@ -12,7 +12,7 @@ def study(scale: Scale) -> Study:
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {"budgets": [0.3], "data_shares": [0.2], "test_trajectories": 4, "validation_trajectories": 2},
         "small": {"budgets": [20], "data_shares": [0.2], "test_trajectories": 32},
-        "paper": _PAPER | {"budgets": [8000], "larger_budgets": []},
+        "paper": PAPER | {"budgets": [8000], "larger_budgets": []},
     }
     return Study(
         title="Worst against average case",
@@ -24,4 +24,4 @@ def study(scale: Scale) -> Study:
 
 
 if __name__ == "__main__":
-    _main("robustness", study)
+    main("robustness", study)

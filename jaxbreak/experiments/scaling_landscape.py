@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxbreak.experiments import _PAPER, _main
+from jaxbreak.experiments import PAPER, main
 from jaxbreak.layout import Scale
 from jaxbreak.study.spec import Study
 
@@ -12,7 +12,7 @@ def study(scale: Scale) -> Study:
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {"budgets": [0.2, 0.4, 0.8], "data_shares": [0.02, 0.1, 0.5], "test_trajectories": 4},
         "small": {"budgets": [2, 4, 8, 16], "larger_budgets": [48], "data_shares": [0.015, 0.05, 0.15, 0.4, 0.75]},
-        "paper": _PAPER | {"data_shares": [0.01, 0.03, 0.1, 0.3, 0.6]},
+        "paper": PAPER | {"data_shares": [0.01, 0.03, 0.1, 0.3, 0.6]},
     }
     return Study(
         title="The scaling landscape of FFNO on Gray-Scott",
@@ -24,4 +24,4 @@ def study(scale: Scale) -> Study:
 
 
 if __name__ == "__main__":
-    _main("scaling_landscape", study)
+    main("scaling_landscape", study)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from jaxbreak import commands
+from jaxbreak import commands, experiments
 from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
 from jaxbreak.errors import InputError
 from jaxbreak.files import write_atomically
@@ -33,7 +33,7 @@ def experiment(
         if dry_run:
             typer.echo(f"Train FFNO for {_TRAINING_S[scale]:g} s, then time its rollout and the reference solver.")
             return
-        folder = out or Path("runs", f"throughput-{scale}")
+        folder = experiments.folder("throughput", scale, out)
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:

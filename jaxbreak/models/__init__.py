@@ -11,3 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = ["FFNO", "Poseidon", "Walrus"]
 __getattr__ = exports(__name__, {"FFNO": ".ffno", "Poseidon": ".poseidon", "Walrus": ".walrus"})
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,8 +1,8 @@
 """What a built-in model declares about itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Layout, Scale
@@ -31,6 +31,11 @@ class Architecture:
     foundation: Foundation | None = None
 
 
+def at_scale(sizes: Mapping[str, Sequence[Any]], scale: Scale) -> dict[str, Any]:
+    """One column of a table that has each option's value at `smoke`, `small` and `paper`."""
+    return {name: values[get_args(Scale).index(scale)] for name, values in sizes.items()}
+
+
 def require_2d(grid: tuple[int, ...]) -> tuple[int, int]:
     if len(grid) != 2:
         raise InputError(f"this model takes 2D problems only, and this one is {len(grid)}D; ffno takes any")
@@ -41,3 +46,9 @@ def require_positive(**sizes: int) -> None:
     for name, size in sizes.items():
         if size < 1:
             raise InputError(f"{name}: should be at least 1, not {size}")
+
+
+def require_rate(**rates: float) -> None:
+    for name, rate in rates.items():
+        if not 0 <= rate < 1:
+            raise InputError(f"{name}: should be at least 0 and below 1, not {rate}")

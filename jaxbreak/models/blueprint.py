@@ -59,13 +59,11 @@ class Blueprint:
         network, account = self.start.foundation.transfer(surrogate.network(), self.start.checkpoint)
         return self._wrap(*_split(network, self.layout, self.recipe.history, jax.random.key(seed))), account
 
-    def parameters(self) -> int:
-        """How many there are to train, counted without allocating them."""
-        parts = eqx.filter_eval_shape(_parts, *self._definition, jax.random.key(0))
-        return sum(leaf.size for leaf in jax.tree.leaves(parts[0]))
-
     def check(self) -> int:
-        """Trace the model, in training and at inference, and refuse one that does not fit. Returns `parameters()`."""
+        """Trace the model, in training and at inference, and refuse one that does not fit.
+
+        Returns the number of parameters to train. Nothing is allocated.
+        """
         return sum(leaf.size for leaf in jax.tree.leaves(eqx.filter_eval_shape(self._trace)))
 
     def activation_bytes(self) -> int:

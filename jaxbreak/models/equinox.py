@@ -1,6 +1,5 @@
 """Lift a per-sample Equinox module, `history[frame, channel, *grid] -> frame[channel, *grid]`, into a network."""
 
-import inspect
 from typing import Any
 
 import equinox as eqx
@@ -8,11 +7,12 @@ import jax
 from jaxtyping import Array, PyTree
 
 from jaxbreak.models.lifted import Apply
+from jaxbreak.settings import parameters_of
 
 
-def lift(module: eqx.Module) -> tuple[PyTree, PyTree, Apply]:
+def lift(module: Any) -> tuple[PyTree, PyTree, Apply]:
     """Parameters, state and the function of both."""
-    stateful = "state" in _parameters(module)
+    stateful = "state" in parameters_of(module.__call__)
     state = eqx.nn.State(module) if stateful else None
     params, rest = eqx.partition(eqx.nn.delete_init_state(module) if stateful else module, eqx.is_inexact_array)
     return params, state, _PerSample(rest)
@@ -27,7 +27,9 @@ class _PerSample(eqx.Module):
         module = eqx.nn.inference_mode(eqx.combine(params, self.rest), keys is None)
 
         def one(history: Array, key: Array | None) -> tuple[Array, PyTree]:
-            keywords = {"key": jax.random.key(0) if key is None else key} if "key" in _parameters(module) else {}
+            keywords = (
+                {"key": jax.random.key(0) if key is None else key} if "key" in parameters_of(module.__call__) else {}
+            )
             if state is None:
                 return module(history, **keywords), None
             return module(history, state=jax.tree.map(lambda x: x, state), **keywords)  # a call uses its State up
@@ -38,7 +40,3 @@ class _PerSample(eqx.Module):
     def module(self, params: PyTree, state: PyTree) -> Any:
         module = eqx.nn.inference_mode(eqx.combine(params, self.rest))
         return module if state is None else (module, state)
-
-
-def _parameters(module: Any) -> Any:
-    return inspect.signature(module.__call__).parameters

@@ -4,7 +4,6 @@ Flax layers are batched and channels-last: a module maps `[batch, *grid, history
 `[batch, *grid, channel]`.
 """
 
-import inspect
 from typing import Any
 
 import equinox as eqx
@@ -14,6 +13,7 @@ from flax import linen, nnx
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxbreak.models.lifted import Apply
+from jaxbreak.settings import parameters_of
 
 # The usual names of a training flag, and the value that each takes in training.
 _FLAGS = {"train": True, "training": True, "is_training": True, "deterministic": False, "use_running_average": False}
@@ -74,7 +74,7 @@ def _channels_last(history: Array) -> Array:
 
 
 def _flags(module: Any, train: bool) -> dict[str, Any]:
-    parameters = inspect.signature(module.__call__).parameters
+    parameters = parameters_of(module.__call__)
     return {name: value == train for name, value in _FLAGS.items() if name in parameters}
 
 

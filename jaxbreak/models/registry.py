@@ -8,7 +8,7 @@ from typing import Any
 from jaxbreak import plugins
 from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.layout import Layout, Scale
-from jaxbreak.models import published
+from jaxbreak.models import weights
 from jaxbreak.models.architecture import Architecture, Foundation
 from jaxbreak.models.blueprint import MODULES, PROVIDED, Blueprint, Start
 from jaxbreak.models.recipe import Recipe
@@ -32,7 +32,7 @@ class _Weights(Settings):
     """The options that every foundation model has."""
 
     pretrained: bool | None = None  # by default at the paper's scale, and wherever a checkpoint is named
-    checkpoint: published.Checkpoint | None = None
+    checkpoint: weights.Checkpoint | None = None
 
 
 def resolve(
@@ -43,9 +43,9 @@ def resolve(
     source, (size, base) = architecture.build, architecture.preset(scale, layout)
     with within("options"):
         if architecture.foundation:
-            weights = _Weights(**{name: options.pop(name) for name in _Weights.model_fields if name in options})
-            start = _start(architecture.foundation, weights, scale)
-            saved = architecture.foundation.size(weights.checkpoint) if weights.checkpoint else {}
+            asked = _Weights(**{name: options.pop(name) for name in _Weights.model_fields if name in options})
+            start = _start(architecture.foundation, asked, scale)
+            saved = architecture.foundation.size(asked.checkpoint) if asked.checkpoint else {}
 
             # Full-size weights are fine-tuned by the paper's recipe at any scale; a small model's rate would ruin them.
             full = architecture.preset("paper", layout)
@@ -63,16 +63,16 @@ def option_names(model: Any) -> set[str]:
     architecture = _find(model)
     if isinstance(architecture.build, MODULES):
         return set()
-    weights = _Weights.model_fields.keys() if architecture.foundation else set()
-    return parameters_of(architecture.build).keys() - set(PROVIDED) | weights
+    own = _Weights.model_fields.keys() if architecture.foundation else set()
+    return parameters_of(architecture.build).keys() - set(PROVIDED) | own
 
 
-def _start(foundation: Foundation, weights: _Weights, scale: Scale) -> Start:
-    if weights.pretrained is False and weights.checkpoint:
+def _start(foundation: Foundation, asked: _Weights, scale: Scale) -> Start:
+    if asked.pretrained is False and asked.checkpoint:
         raise InputError("`pretrained = false` asks for random weights, and `checkpoint` for saved ones; keep one")
-    if weights.checkpoint:
-        return Start(foundation, weights.checkpoint, published.version(weights.checkpoint))
-    if weights.pretrained is False or (weights.pretrained is None and scale != "paper"):
+    if asked.checkpoint:
+        return Start(foundation, asked.checkpoint, weights.version(asked.checkpoint))
+    if asked.pretrained is False or (asked.pretrained is None and scale != "paper"):
         return Start(foundation)
     if foundation.published is None:
         raise InputError(

@@ -11,7 +11,7 @@ from jaxbreak.errors import InputError, unknown, within
 from jaxbreak.folder import RunFolder
 from jaxbreak.layout import SPLITS, Scale, Split
 from jaxbreak.report.report import Report, write_report
-from jaxbreak.slurm import Executor, sbatch_options
+from jaxbreak.slurm import ExecutorName, sbatch_options
 from jaxbreak.study import arena, dataset, runner, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.preview import preview
@@ -26,7 +26,7 @@ def run_study(
     out: PathLike,
     *,
     progress: bool = True,
-    executor: Executor = "local",
+    executor: ExecutorName = "local",
     slurm: Mapping[str, Any] | None = None,
 ) -> Report:
     """Run a study, or a study file, into the folder `out`, and report on it. Jobs finished there are not run again.

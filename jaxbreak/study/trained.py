@@ -18,7 +18,8 @@ from jaxbreak.models import registry
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.surrogate import Surrogate
 from jaxbreak.study.spec import ModelEntry
-from jaxbreak.training import checkpoint, rollout, trainer
+from jaxbreak.training import rollout, trainer
+from jaxbreak.training.checkpoint import load as load_checkpoint
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,25 +85,25 @@ def train(
 
 
 def load_model(
-    folder: str | os.PathLike[str], name: str, model: Any = None, *, options: Mapping[str, Any] | None = None
+    folder: str | os.PathLike[str], checkpoint: str, model: Any = None, *, options: Mapping[str, Any] | None = None
 ) -> TrainedModel:
-    """The model that `name`, a value of the `checkpoint` column of `results.csv`, stands for in a run folder.
+    """The model that a value of the `checkpoint` column of `results.csv` stands for in a run folder.
 
     An own model is rebuilt from `model`, given as in the study: a run folder never decides what code is imported.
     For the same reason, `options` must repeat any that were objects, such as an activation function.
     """
-    run, key = RunFolder(Path(folder)), Path(name).name
+    run, key = RunFolder(Path(folder)), Path(checkpoint).name
     manifest = run.manifest()
     owners = [(entry, label) for entry in manifest.entries for label, keys in entry.runs.items() if key in keys]
     if not owners:
-        raise InputError(f"{folder} has no checkpoint {name!r}; see the `checkpoint` column of its results.csv")
+        raise InputError(f"{folder} has no checkpoint {checkpoint!r}; see the `checkpoint` column of its results.csv")
     (entry, label), record = owners[0], run.read(key, records.Run)
     if model is None:
         model = next(m["name"] for m in manifest.study["models"] if ModelEntry(**m).shown == label)
         if model not in registry.MODELS:
             raise InputError(f"{label} is not a built-in model; pass it too, as model={model!r}")
     blueprint = _blueprint(model, "small", entry.layout, record.options | dict(options or {}), record.recipe)
-    surrogate = checkpoint.load(run.path / record.checkpoint, blueprint.build(record.seed))
+    surrogate = load_checkpoint(run.path / record.checkpoint, blueprint.build(record.seed))
     return TrainedModel(record.train_s, record.steps, surrogate)
 
 

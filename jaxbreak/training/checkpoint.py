@@ -13,7 +13,7 @@ from orbax.checkpoint import v1 as ocp
 from jaxbreak.files import reading, writing
 from jaxbreak.models.surrogate import Surrogate
 from jaxbreak.training.budget import Spent
-from jaxbreak.training.step import Progress
+from jaxbreak.training.step import TrainingProgress
 
 T = TypeVar("T")
 
@@ -41,12 +41,12 @@ class Snapshots:
         """Its number of steps. Orbax gives a checkpoint its name only once it is whole."""
         return max((int(path.name) for path in self.folder.glob("*") if path.name.isdecimal()), default=None)
 
-    def save(self, progress: Progress, spent: Spent) -> None:
+    def save(self, progress: TrainingProgress, spent: Spent) -> None:
         _save(path := self.folder / str(spent.steps), {"progress": progress, "seconds": np.float64(spent.seconds)})
         for older in set(self.folder.iterdir()) - {path}:
             shutil.rmtree(older)
 
-    def load(self, steps: int, like: Progress) -> tuple[Progress, Spent]:
+    def load(self, steps: int, like: TrainingProgress) -> tuple[TrainingProgress, Spent]:
         saved: dict[str, Any] = _load(self.folder / str(steps), {"progress": like, "seconds": np.float64(0)})
         return saved["progress"], Spent(steps, float(saved["seconds"]))
 

@@ -18,7 +18,7 @@ from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Surrogate
 from jaxbreak.training import budget
 from jaxbreak.training.batches import Batches
-from jaxbreak.training.step import Progress, Steps
+from jaxbreak.training.step import Steps, TrainingProgress
 
 _FEED_BYTES, _FEED_STEPS = 2**20, 256  # a call costs milliseconds, so small steps are fed many at a time
 _BATCHES = PartitionSpec(None, AXIS)
@@ -62,7 +62,7 @@ class Loop:
         )
         self._check_memory(self.run.func)
 
-    def __call__(self, progress: Progress, shares: np.ndarray) -> Progress:
+    def __call__(self, progress: TrainingProgress, shares: np.ndarray) -> TrainingProgress:
         if self._taken + len(shares) > self.most:
             self._draw()
         progress = self.run(progress, self.windows, *self.schedule(shares))
@@ -71,7 +71,7 @@ class Loop:
             self._draw()  # for the next call, while the devices work
         return progress
 
-    def start(self) -> Progress:
+    def start(self) -> TrainingProgress:
         """The surrogate's weights, copied, and an optimiser that has taken no step."""
         return devices.place(_start(self._steps, self._surrogate), SHARED, self.mesh)
 
@@ -97,9 +97,9 @@ class Loop:
 
 
 @devices.jit_once
-def _start(steps: Steps, surrogate: Surrogate) -> Progress:
+def _start(steps: Steps, surrogate: Surrogate) -> TrainingProgress:
     params, state = jax.tree.map(jnp.copy, (surrogate.params, surrogate.state))
-    return Progress(params, state, steps.optimiser().init(params))
+    return TrainingProgress(params, state, steps.optimiser().init(params))
 
 
 def _largest_divisor(number: int, limit: int) -> int:

@@ -17,7 +17,7 @@ from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Surrogate, Windows
 
 
-class Progress(NamedTuple):
+class TrainingProgress(NamedTuple):
     params: PyTree
     state: PyTree
     moments: optax.OptState
@@ -26,7 +26,7 @@ class Progress(NamedTuple):
 class Steps(eqx.Module):
     """Adam on a range of a stack of batches. The learning rates come with them, so sweeps share code."""
 
-    surrogate: Surrogate  # without `params` and `state`, which are in the `Progress`
+    surrogate: Surrogate  # without `params` and `state`, which are in the `TrainingProgress`
     micro_batch: int
     recipe: Recipe = eqx.field(static=True)
 
@@ -44,15 +44,15 @@ class Steps(eqx.Module):
             optax.stateless(partial(jax.tree.map_with_path, decay)),
         )
 
-    def __call__(self, progress: Progress, batches: Windows, rates: Array, bounds: Array) -> Progress:
-        def step(i: Array, progress: Progress) -> Progress:
+    def __call__(self, progress: TrainingProgress, batches: Windows, rates: Array, bounds: Array) -> TrainingProgress:
+        def step(i: Array, progress: TrainingProgress) -> TrainingProgress:
             windows = jax.tree.map(lambda stacked: stacked[i], batches)
             gradient, state = _mean_over_devices(self._gradient(progress.params, progress.state, windows))
 
             # JAX's gradient in a complex parameter is the conjugate of the direction of ascent.
             gradient = jax.tree.map(jnp.conj, gradient)
             updates, moments = self.optimiser().update(gradient, progress.moments, progress.params)
-            return Progress(optax.tree.add_scale(progress.params, -rates[i], updates), state, moments)
+            return TrainingProgress(optax.tree.add_scale(progress.params, -rates[i], updates), state, moments)
 
         return jax.lax.fori_loop(bounds[0], bounds[1], step, progress)
 

@@ -18,7 +18,7 @@ from jaxbreak.training.batches import Batches, Data, InMemory
 from jaxbreak.training.budget import Spent
 from jaxbreak.training.checkpoint import Snapshots
 from jaxbreak.training.loop import Loop
-from jaxbreak.training.step import Progress
+from jaxbreak.training.step import TrainingProgress
 
 _SCALE_VALUES = 2**20  # normalisation is estimated from about this many values
 
@@ -87,6 +87,6 @@ def step_time(surrogate: Surrogate, recipe: Recipe) -> float:
     return budget.step_time(loop, loop.start(), loop.most)
 
 
-def _require_finite(progress: Progress, spent: Spent) -> None:
+def _require_finite(progress: TrainingProgress, spent: Spent) -> None:
     if not all(np.isfinite(leaf).all() for leaf in jax.device_get(jax.tree.leaves(progress.params))):
         raise FloatingPointError(f"the loss became NaN or infinite within {spent.steps:,} steps; lower learning_rate")

@@ -2,6 +2,8 @@
 
 import itertools
 
+import equinox as eqx
+import jax
 import numpy as np
 
 from jaxbreak import nrmse
@@ -47,3 +49,8 @@ def share_of_trivial_error(surrogate):
     true = waves(surrogate.layout, 2, seed=1)
     repeated = np.broadcast_to(true.fields[:, :1], true.fields.shape)
     return nrmse(rollout(surrogate, true.first(1)), true.fields).mean() / nrmse(repeated, true.fields).mean()
+
+
+def parameters(blueprint):
+    """How many there are to train. Unlike `check`, this traces no call."""
+    return sum(leaf.size for leaf in jax.tree.leaves(eqx.filter_eval_shape(lambda: blueprint.build(0).params)))

@@ -10,11 +10,12 @@ import pytest
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Layout
 from jaxbreak.models import disco
-from jaxbreak.models.disco import hypernetwork, integrator, model
+from jaxbreak.models.disco import forecaster, hypernetwork, integrator
 from jaxbreak.models.forecaster import Context
 from jaxbreak.models.registry import resolve
 from jaxbreak.models.surrogate import Scales
 from tests.models import contract, parity
+from tests.models.contract import parameters
 
 CASE, WEIGHTS, IO = parity.load("disco")
 CONFIG, OPEN = CASE["config"], CASE["variants"]["open"]
@@ -216,7 +217,7 @@ def test_parameter_counts_of_the_parity_case():
 )
 def test_parameter_counts_at_the_papers_settings(problem, count):
     blueprint = resolve("disco", "paper", contract.PAPER[problem], {}, {})
-    assert blueprint.parameters() + left_out(unallocated(blueprint), states=12) == count
+    assert parameters(blueprint) + left_out(unallocated(blueprint), states=12) == count
 
 
 def test_the_papers_recipe_decays_only_matrices():
@@ -263,14 +264,14 @@ def test_the_integrator_is_of_third_order():
 def test_statistics_are_floored_at_a_share_of_the_training_sets():
     frame = np.stack([np.full((8, 8), 3), np.arange(64).reshape(8, 8)]).astype(np.float32)
     scales = Scales(None, np.float32([2, 2]), None).over(2)
-    _, spread = model.statistics(frame, (1, 2), Context(None, 1.0, scales))
-    assert spread.ravel() == pytest.approx([2 * model.FLOOR, frame[1].std(ddof=1)])
+    _, spread = forecaster.statistics(frame, (1, 2), Context(None, 1.0, scales))
+    assert spread.ravel() == pytest.approx([2 * forecaster.FLOOR, frame[1].std(ddof=1)])
 
 
 def test_the_loss_is_relative_to_each_channels_variance_and_ignores_obstacles(monkeypatch):
     window = np.random.default_rng(0).standard_normal((3, 2, 8, 8), np.float32) * np.float32([1, 50])[:, None, None]
     fluid = (np.arange(8) > 1).astype(np.float32)
-    monkeypatch.setattr(model.DISCO, "__call__", lambda self, history, *_: history[-1] + 1e3 * (1 - fluid))
+    monkeypatch.setattr(forecaster.DISCO, "__call__", lambda self, history, *_: history[-1] + 1e3 * (1 - fluid))
     windows = np.stack([window, np.ones_like(window)])
     loss, uniform = on_each(lambda network, x: network.loss(x, None, context(2, fluid), None), reference(), windows)
     assert uniform == 0
@@ -289,7 +290,7 @@ def test_initial_scales():
     assert np.std(generator.head.weight) == pytest.approx((3 * generator.head.weight.shape[1]) ** -0.5, rel=0.03)
 
     full = eqx.filter_eval_shape(
-        disco.Generator, 8, 8, disco.operator.Operator(1, 8, 4, True).shapes, key=jax.random.key(0)
+        disco.generator.Generator, 8, 8, disco.operator.Operator(1, 8, 4, True).shapes, key=jax.random.key(0)
     )
     assert np.average(np.square(full.scales), weights=list(map(math.prod, full.shapes))) ** 0.5 == pytest.approx(
         0.0888, rel=0.02

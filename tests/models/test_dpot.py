@@ -12,6 +12,7 @@ from jaxbreak.models.dpot import DPOT, Block
 from jaxbreak.models.registry import resolve
 from jaxbreak.training.rollout import rollout
 from tests.models import contract, parity
+from tests.models.contract import parameters
 
 
 def with_reference_weights(config, weights):
@@ -84,7 +85,7 @@ def test_mixing_on_odd_and_unequal_sides_equals_complex_arithmetic():
 
 def test_the_papers_count_is_that_of_the_pretraining_shape():
     blueprint = resolve("dpot", "paper", Layout(20, tuple("abcd"), (128, 128)), {"mixer_blocks": 8}, {"history": 10})
-    assert blueprint.parameters() + classifier(512, 12) == 7_010_355
+    assert parameters(blueprint) + classifier(512, 12) == 7_010_355
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,7 @@ def test_parameter_counts_on_the_papers_problems(problem, count):
 
     # The reference is not shown the mask: 8 × 8 more inputs to each of the embedding's 3 × 8 + 3 hidden features.
     mask = 64 * 27 if layout.static else 0
-    assert resolve("dpot", "paper", layout, {}, {}).parameters() - mask + classifier(512, 1) == count
+    assert parameters(resolve("dpot", "paper", layout, {}, {})) - mask + classifier(512, 1) == count
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from jaxbreak.layout import Layout
 from jaxbreak.models.eddyformer import ARCHITECTURE, EddyFormer, Size, elements, network
 from jaxbreak.models.registry import resolve
 from tests.models import contract, parity
+from tests.models.contract import parameters
 
 
 def with_reference_weights(config, weights):
@@ -81,7 +82,7 @@ def test_parity_with_the_reference():
     ],
 )
 def test_parameter_counts_at_the_papers_settings(layout, count):
-    assert resolve("eddyformer", "paper", layout, {}, {}).parameters() == count
+    assert parameters(resolve("eddyformer", "paper", layout, {}, {})) == count
 
 
 @pytest.mark.parametrize(("problem", "batch", "rate"), [("ks_2d", 64, 1e-3), ("breakflow", 16, 1e-4)])
@@ -158,7 +159,7 @@ def test_only_large_sizes_recompute_their_blocks(scale, recomputes):
 def test_an_uneven_grid_with_a_history_fits():
     blueprint = resolve("eddyformer", "small", Layout(4, ("u", "v"), (13, 50), "wall"), {}, {"history": 3})
     blueprint.check()
-    assert blueprint.parameters() == 66_739 + 5 * 16 + 67  # five more inputs and one more output than on one field
+    assert parameters(blueprint) == 66_739 + 5 * 16 + 67  # five more inputs and one more output than on one field
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from jaxbreak.layout import Layout
 from jaxbreak.models import FFNO, ffno
 from jaxbreak.models.registry import resolve
 from tests.models import parity
+from tests.models.contract import parameters
 
 
 def with_reference_weights(config, weights):
@@ -44,7 +45,7 @@ def test_parity_with_the_reference(name, matrix_modes, monkeypatch):
 def test_parameter_counts_at_the_papers_settings(ndim, channels, count):
     layout = Layout(50, tuple(channels), (64,) * ndim, benchmark="gray_scott" if channels == "uv" else None)
     blueprint = resolve("ffno", "paper", layout, {}, {})
-    assert blueprint.parameters() == count
+    assert parameters(blueprint) == count
 
 
 def test_spectral_weights_start_at_the_references_scale():

@@ -17,6 +17,7 @@ from jaxbreak.models.registry import resolve
 from jaxbreak.training import checkpoint
 from jaxbreak.training.rollout import rollout
 from tests.models import contract
+from tests.models.contract import parameters
 from tests.models.test_poseidon import hub_config
 
 EMBEDDING = {"embeddings.patch_embeddings.projection.weight"}
@@ -28,7 +29,7 @@ RECOVERY = {"patch_recovery.projection.weight", "patch_recovery.projection.bias"
 )
 def test_parameter_counts_are_the_published_ones(name, count):
     blueprint = resolve(name, "paper", Layout(20, tuple("ruvp"), (128, 128)), {}, {"history": 1})
-    assert blueprint.parameters() == count
+    assert parameters(blueprint) == count
     assert blueprint.start.checkpoint == f"camlab-ethz/Poseidon-{name[-1].upper()}"
 
 

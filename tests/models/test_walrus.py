@@ -12,9 +12,10 @@ from safetensors.numpy import save_file
 from jaxbreak.devices import jit_once
 from jaxbreak.errors import InputError
 from jaxbreak.models.blueprint import Blueprint
-from jaxbreak.models.published import Tensors
 from jaxbreak.models.walrus import FULL, HALF, Walrus, axes, blocks, files, names, stems
+from jaxbreak.models.weights import Tensors
 from tests.models import contract, parity
+from tests.models.contract import parameters
 
 TINY = {"width": 16, "depth": 2, "heads": 2, "mlp_width": 8, "stem_width": 4}
 KINDS = ("wall", "open", "periodic")
@@ -72,7 +73,7 @@ def test_parameter_counts_at_the_papers_settings(model, problem, total):
     stems_3d = 67 * row + 2 * width * stem * 4**3 + 2 * stem + width
     other_rows = (64 - len(layout.channels + layout.static)) * row
     key_biases, learned_frequencies = depth * head, depth * 2 * (head // 8)
-    assert blueprint.parameters() + stems_3d + other_rows + key_biases - learned_frequencies == total
+    assert parameters(blueprint) + stems_3d + other_rows + key_biases - learned_frequencies == total
 
 
 @pytest.fixture(scope="module")

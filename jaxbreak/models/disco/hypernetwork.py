@@ -18,7 +18,7 @@ Tokens: TypeAlias = Float[Array, "frame rows columns width"]
 GROUPS = 12
 _STATES = 12  # the reference's first layer has room for this many channels, which sets its scale
 _LAYER_SCALE = 1e-6
-_KEPT_VALUES = 2**16  # above this many token values in all blocks, the backward pass recomputes each block
+_REMATERIALISED_VALUES = 2**16  # above this many token values in all blocks, the backward pass recomputes each
 
 
 class Hypernetwork(eqx.Module):
@@ -46,7 +46,7 @@ class Hypernetwork(eqx.Module):
         third_axis = jax.tree.map(lambda rest: jnp.concatenate([jnp.zeros_like(rest[:1]), rest]), self.third_axis)
         rates = np.linspace(0, self.drop_path, depth, dtype=np.float32)
         keys = jax.random.split(key, (depth, 3)) if key is not None and rates.any() else (None,) * 3
-        heavy = depth * x.size > _KEPT_VALUES
+        heavy = depth * x.size > _REMATERIALISED_VALUES
         return layers.scan(Block.__call__, x, self.blocks, third_axis, rates, keys, rematerialise=heavy).mean((0, 1, 2))
 
 

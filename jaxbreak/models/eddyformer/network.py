@@ -18,7 +18,7 @@ from jaxbreak.models.eddyformer.elements import Sampling
 from jaxbreak.models.eddyformer.mixing import TINY, Attention, Field, Local, feed_forward, linear
 from jaxbreak.models.layers import MLP, Linear
 
-_STORED_VALUES = 2**24  # with more hidden SGS values than this in a sample, the backward pass recomputes each block
+_REMATERIALISED_VALUES = 2**24  # with more hidden SGS values in a sample, the backward pass recomputes each block
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class EddyFormer(eqx.Module):
     def __call__(self, x: Float[Array, "... rows columns"]) -> Float[Array, "out rows columns"]:
         """`x` is `[feature, *grid]`, or a history `[frame, channel, *grid]` whose oldest frame comes first."""
         les, sgs = self.embed(self.to_nodes(x.reshape(-1, *x.shape[-2:])))
-        large = math.prod(sgs.shape[:-1]) * self.size.hidden * self.size.depth > _STORED_VALUES
+        large = math.prod(sgs.shape[:-1]) * self.size.hidden * self.size.depth > _REMATERIALISED_VALUES
         les, sgs = layers.scan(Block.__call__, (les, sgs), self.blocks, rematerialise=large)
         return self.to_grid(_feed(self.les_head(les), self.gate * self.sgs_head(sgs)), x.shape[-2:])
 

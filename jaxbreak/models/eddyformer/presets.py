@@ -6,7 +6,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxbreak.errors import InputError
 from jaxbreak.layout import Boundary, Layout, Scale
-from jaxbreak.models.architecture import require_2d
+from jaxbreak.models.architecture import at_scale, require_2d
 from jaxbreak.models.eddyformer.elements import Sampling
 from jaxbreak.models.eddyformer.network import EddyFormer, Size
 from jaxbreak.models.recipe import Recipe
@@ -62,7 +62,7 @@ def build(
 
 def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
     """`paper` is Appendix B, and the authors' code where that is silent."""
-    size = {name: values[("smoke", "small", "paper").index(scale)] for name, values in _SIZES.items()}
+    size = at_scale(_SIZES, scale)
     if scale == "paper":
         recipe = Recipe.appendix_b(layout, batch_size=64).replace(
             predicts="frame", normalise=False, micro_batch=1, warm_up=0, weight_decay=1e-4, clip_norm=None

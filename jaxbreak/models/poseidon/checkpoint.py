@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from jaxbreak.errors import InputError
 from jaxbreak.files import write_atomically
-from jaxbreak.models import published
+from jaxbreak.models import weights
 from jaxbreak.models.poseidon import config
 
 if TYPE_CHECKING:
@@ -61,15 +61,15 @@ _PARTS = {
 def read_config(checkpoint: str | os.PathLike[str]) -> config.Config:
     if Path(checkpoint).expanduser().is_file():
         raise InputError(f"the checkpoint {checkpoint} is a file; give the folder that holds {_CONFIG} and {_WEIGHTS}")
-    return config.read(published.locate(checkpoint, _CONFIG))
+    return config.read(weights.locate(checkpoint, _CONFIG))
 
 
 def load(checkpoint: str | os.PathLike[str], skeleton: "Poseidon") -> "Poseidon":
     """The checkpoint's tensors, in a network that has only their shapes."""
-    with published.safetensors(published.locate(checkpoint, _WEIGHTS)) as tensors:
+    with weights.safetensors(weights.locate(checkpoint, _WEIGHTS)) as tensors:
         tensors.check(shapes_of(skeleton))
         arrays = [
-            published.on_device(np.stack([tensors[name] for name in names.flat]).reshape(leaf.shape))
+            weights.on_device(np.stack([tensors[name] for name in names.flat]).reshape(leaf.shape))
             for names, leaf in _leaves(skeleton)
         ]
     return jax.tree.unflatten(jax.tree.structure(skeleton), arrays)
@@ -79,7 +79,7 @@ def save(folder: Path, network: "Poseidon") -> None:
     tensors: dict[str, np.ndarray] = {}
     for names, leaf in _leaves(network):
         tensors.update(zip(names.flat, np.asarray(leaf).reshape(-1, *leaf.shape[names.ndim :]), strict=True))
-    published.save_safetensors(folder / _WEIGHTS, tensors)
+    weights.save_safetensors(folder / _WEIGHTS, tensors)
     write_atomically(folder / _CONFIG, config.as_json(network.config))
 
 

@@ -17,7 +17,7 @@ from jaxbreak.models.poseidon.config import Config
 from jaxbreak.models.poseidon.parts import ConvNeXt, Embedding, Merge, Recovery, Unmerge
 from jaxbreak.models.poseidon.swin import Block
 
-_REMATERIALISE_WIDTH = 96  # Poseidon-B's
+_REMATERIALISED_WIDTH = 96  # Poseidon-B's
 
 
 class Poseidon(eqx.Module):
@@ -104,7 +104,7 @@ class Poseidon(eqx.Module):
         return np.arange(self.config.depths[level], dtype=np.int32) % 2 * (self.config.window // 2)
 
     def _run(self, blocks: Block | ConvNeXt, x: Array, *each: np.ndarray, time: Scalar) -> Array:
-        large = self.config.width >= _REMATERIALISE_WIDTH
+        large = self.config.width >= _REMATERIALISED_WIDTH
         return scan(lambda block, *inputs: block(*inputs, time), x, blocks, *each, rematerialise=large)
 
 

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from jaxbreak.errors import InputError, blame, within
-from jaxbreak.models import published
+from jaxbreak.models import weights
 from jaxbreak.models.walrus import names
 from jaxbreak.models.walrus.blocks import initial_frequencies
 from jaxbreak.models.walrus.stems import FLAG_ROWS
@@ -52,10 +52,10 @@ def save(network: "Walrus", path: str | os.PathLike[str]) -> None:
             tensors[name] = initial_frequencies(*shape) if "freqs" in name else np.zeros(shape, np.float32)
     for entry in names.entries(network):
         tensors |= zip(entry.names, np.ascontiguousarray(entry.array).reshape(-1, *entry.shape), strict=True)
-    published.save_safetensors(file, tensors, **{note: json.dumps(getattr(network, note)) for note in _NOTES})
+    weights.save_safetensors(file, tensors, **{note: json.dumps(getattr(network, note)) for note in _NOTES})
 
 
-def _outline(kind: type["Walrus"], tensors: published.Tensors, notes: dict[str, str]) -> "Walrus":
+def _outline(kind: type["Walrus"], tensors: weights.Tensors, notes: dict[str, str]) -> "Walrus":
     rows, sizes = names.sizes(tensors)
     with within(str(tensors.path)), blame("reading its metadata"):
         noted = {"fields": names.fields(rows)} | {note: json.loads(notes[note]) for note in _NOTES if note in notes}
@@ -72,27 +72,27 @@ def _outline(kind: type["Walrus"], tensors: published.Tensors, notes: dict[str, 
     return network
 
 
-def _read(tensors: published.Tensors, entry: names.Entry) -> jax.Array:
+def _read(tensors: weights.Tensors, entry: names.Entry) -> jax.Array:
     array = np.empty((len(entry.names), *entry.shape), np.float32)
     for index, name in enumerate(entry.names):
         # Only learned frequencies can be absent. They start at the constant ones, stored or not.
         stored = name if name in tensors.shapes else name.rpartition(".")[0]
         array[index] = tensors[stored] if stored in tensors.shapes else initial_frequencies(*entry.shape)
-    return published.on_device(array.reshape(entry.array.shape))
+    return weights.on_device(array.reshape(entry.array.shape))
 
 
 @contextmanager
-def _open(checkpoint: str | os.PathLike[str]) -> Iterator[tuple[published.Tensors, dict[str, str]]]:
+def _open(checkpoint: str | os.PathLike[str]) -> Iterator[tuple[weights.Tensors, dict[str, str]]]:
     """The tensors and the metadata."""
     from safetensors import safe_open
 
-    path = published.locate(checkpoint, *_FILES)
+    path = weights.locate(checkpoint, *_FILES)
     if path.suffix == ".pt":
         state = _state_dict(path)
         shapes = {name: tuple(tensor.shape) for name, tensor in state.items()}
-        yield published.Tensors(path, shapes, lambda name: state[name].detach().float().numpy()), {}
+        yield weights.Tensors(path, shapes, lambda name: state[name].detach().float().numpy()), {}
     else:
-        with published.safetensors(path) as tensors, safe_open(path, framework="numpy") as file:
+        with weights.safetensors(path) as tensors, safe_open(path, framework="numpy") as file:
             yield tensors, file.metadata() or {}
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 
 from jaxbreak.errors import InputError
-from jaxbreak.models.published import Tensors
 from jaxbreak.models.walrus.stems import FLAG_ROWS
+from jaxbreak.models.weights import Tensors
 
 if TYPE_CHECKING:
     from jaxbreak.models.walrus.network import Walrus

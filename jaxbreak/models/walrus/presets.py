@@ -8,7 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxbreak.errors import InputError
 from jaxbreak.layout import MASK, Boundary, Layout, Scale
-from jaxbreak.models.architecture import Architecture, Foundation, require_2d
+from jaxbreak.models.architecture import Architecture, Foundation, require_2d, require_rate
 from jaxbreak.models.recipe import Recipe, by_benchmark
 from jaxbreak.models.walrus.axes import patch_for
 from jaxbreak.models.walrus.forecaster import WalrusForecaster
@@ -43,8 +43,7 @@ def build(
     names = quantities or fields
     if not all(isinstance(name, str) for name in names) or not len(fields) == len(names) == len(set(names)):
         raise InputError(f"quantities: give a different name to each of {', '.join(fields)}, not {list(names)}")
-    if not 0 <= drop_path < 1:
-        raise InputError(f"drop_path: should be at least 0 and under 1, not {drop_path}")
+    require_rate(drop_path=drop_path)
     walrus = Walrus(
         names, width=width, depth=depth, heads=heads, mlp_width=mlp_width, stem_width=stem_width, patch=patch, key=key
     )

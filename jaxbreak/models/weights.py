@@ -1,4 +1,4 @@
-"""Checkpoints in the formats that models' authors publish: finding their files, and reading tensors by name."""
+"""Weights in the formats that models' authors publish: finding their files, and reading tensors by name."""
 
 import json
 import os
