@@ -1,4 +1,8 @@
-"""Hand-made records and an injected clock."""
+"""Hand-made records, an injected clock, and a process of Python."""
+
+import os
+import subprocess
+import sys
 
 import numpy as np
 
@@ -9,6 +13,17 @@ from jaxbreak.manifest import Entry, Manifest
 
 HARDWARE = records.Hardware(device="test", platform="cpu", devices=2, cores=2)
 FRAMES = 4
+
+
+def python(*arguments, cwd=None, status=0, **environment):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], cwd=cwd, env=os.environ | environment, capture_output=True
+    )
+    out, err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+    assert done.returncode == status, err
+    assert "Traceback" not in err
+    assert "Warning" not in err
+    return out, err
 
 
 class FakeClock:

@@ -1,9 +1,6 @@
 """The commands and the worked examples, run as a user runs them."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -12,19 +9,9 @@ import pytest
 import jaxbreak
 from jaxbreak.experiments import robustness
 from jaxbreak.study import spec
+from tests.helpers import python
 
 ROOT = Path(__file__).parents[1]
-
-
-def python(*arguments, cwd=None, status=0, **environment):
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)], cwd=cwd, env=os.environ | environment, capture_output=True
-    )
-    out, err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
-    assert done.returncode == status, err
-    assert "Traceback" not in err
-    assert "Warning" not in err
-    return out, err
 
 
 def test_help_and_equation_1_do_not_import_jax():
@@ -52,6 +39,11 @@ def test_a_mistake_exits_with_status_2_and_one_message(tmp_path):
     assert (out, err.splitlines()[-1]) == ("", "error: study.toml: unknown key 'problem'; did you mean 'problems'?")
 
 
+def test_the_version_is_the_one_to_cite():
+    cited = re.search(r"^version: (.*)", (ROOT / "CITATION.cff").read_text(), re.MULTILINE)[1]
+    assert python("-m", "jaxbreak", "--version")[0].split() == ["jaxbreak", cited]
+
+
 def test_list_names_what_a_study_can_name():
     out, _ = python("-m", "jaxbreak", "list")
     assert all(name in out for name in ["gray_scott", "ffno", "scaling_landscape", "reaction.AllenCahn"])
@@ -63,21 +55,7 @@ def test_ladder_generate_and_report(tmp_path):
     rung = pd.read_csv(tmp_path / "runs/ladder-ks_1d-smoke/ladder.csv").query("ladder == 'paper'").rung.iloc[0]
     assert rung in out
     assert python("-m", "jaxbreak", "report", "runs/ladder-ks_1d-smoke", cwd=tmp_path)[0] == out
-    python(
-        "-m",
-        "jaxbreak",
-        "generate",
-        "ks_1d",
-        "-n",
-        3,
-        "--out",
-        "data",
-        "--scale",
-        "smoke",
-        "--rung",
-        rung,
-        cwd=tmp_path,
-    )
+    python("-m", "jaxbreak", "generate", "ks_1d", "-n3", "--out=data", "--scale=smoke", "--rung", rung, cwd=tmp_path)
     assert rung in (tmp_path / "data/zarr.json").read_text()
 
 

@@ -1,8 +1,7 @@
 import pytest
 
 from jaxbreak import InputError, advise, records, write_report
-from tests.helpers import race, run, timing, write_folder
-from tests.test_commands import python
+from tests.helpers import python, race, run, timing, write_folder
 
 PAPER, TUNED = {"fine": (0.01, 6.0)}, {"clever": (0.05, 2.0)}
 

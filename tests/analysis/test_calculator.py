@@ -5,8 +5,7 @@ import pytest
 
 from jaxbreak import InputError, compute, write_report
 from jaxbreak.report.calculator import as_csv, as_text
-from tests.helpers import race, run, write_folder
-from tests.test_commands import python
+from tests.helpers import python, race, run, write_folder
 
 SURROGATES = "model,budget_s,inference_s,nrmse_avg\nnet,1500,0.5,0.1\n"
 LADDER = "rung,cost_s,nrmse_avg\nfine,10.5,0.01\ncoarse,2,0.1\nunstable,1,inf\n"

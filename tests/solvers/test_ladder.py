@@ -1,6 +1,7 @@
 import functools
 
 import numpy as np
+import pytest
 
 from jaxbreak import nrmse
 from jaxbreak.records import Screened
@@ -38,6 +39,7 @@ def test_only_rungs_near_the_front_are_kept():
     assert ladder.near_front(screened, np.array([0.9])) == ["front", "may be cheaper in fact", "better worst case"]
 
 
+@pytest.mark.slow
 def test_the_search_finds_the_front_of_an_exhaustive_one_with_fewer_runs():
     problem = resolve("ks_1d", "small", {"grid": 20, "dt": 0.0625, "extent": 22})
     starts = problem.draw(seeds(0, "test", range(4)))

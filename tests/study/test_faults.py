@@ -16,8 +16,8 @@ from jaxbreak.records import Memory
 from jaxbreak.store import Store
 from jaxbreak.study import jobs, needs
 from tests import faults
+from tests.helpers import python
 from tests.study import tiny
-from tests.test_commands import python
 
 BROKEN = """
 import jax, jax.numpy as jnp

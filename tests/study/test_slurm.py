@@ -16,10 +16,9 @@ from jaxbreak.study import arena, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.runner import Here
-from tests.helpers import HARDWARE
+from tests.helpers import HARDWARE, python
 from tests.study import local_slurm, tiny
 from tests.study.local_slurm import until
-from tests.test_commands import python
 
 
 @pytest.fixture(scope="module")

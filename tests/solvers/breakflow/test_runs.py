@@ -20,7 +20,7 @@ import xarray
 import jaxbreak
 from jaxbreak.solvers.breakflow import presets, toolchain, worker
 from jaxbreak.solvers.registry import resolve
-from tests.test_commands import python
+from tests.helpers import python
 
 pytestmark = pytest.mark.usefixtures("tools")
 SEED = np.array([1], np.uint64)

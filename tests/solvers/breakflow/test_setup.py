@@ -11,7 +11,7 @@ from jaxbreak.experiments import breakflow_reynolds
 from jaxbreak.solvers.breakflow import cylinder, geometry, mesh
 from jaxbreak.solvers.breakflow.presets import PRESETS
 from jaxbreak.solvers.registry import resolve
-from tests.test_commands import python
+from tests.helpers import python
 
 shapely = pytest.importorskip("shapely", reason='pip install ".[breakflow]"')
 
