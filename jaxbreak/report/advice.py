@@ -93,7 +93,7 @@ def _to_win(race: Race, measured: list[Method], rung: Method, solves: float, err
         f"{duration(total_s)} for data, training and all solves together."
     ]
     if bought := math.floor(0.9 * total_s / generation_s):
-        room = f"leaves a budget of {duration(0.9 * total_s)}, the price of {bought:,} training trajectories"
+        room = f"leaves a budget of {duration(0.9 * total_s)}, the price of {numbers.trajectories(bought, 'training')}"
         lines.append(f"Even at {duration(rung.solve_s / 10)} a solve, a tenth of the solver's, that {room}.")
     else:
         lines.append(f"One training trajectory costs {duration(generation_s)}, which leaves next to nothing for that.")

@@ -19,6 +19,10 @@ def solves(count: float) -> str:
     return "never" if math.isinf(count) else f"{max(1, _rounded(count, 2)):,.0f}"
 
 
+def trajectories(count: int, split: str = "") -> str:
+    return f"{count:,} {split}".strip() + (" trajectory" if count == 1 else " trajectories")
+
+
 def ratio(value: float) -> str:
     return f"{_rounded(value, 3 if 0.9 < value < 1.1 else 2):,g}×"
 

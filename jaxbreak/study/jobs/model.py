@@ -10,6 +10,7 @@ from jaxbreak import records
 from jaxbreak.analysis.allocation import MOST_ON_DATA
 from jaxbreak.layout import Trajectories
 from jaxbreak.plugins import plain
+from jaxbreak.report import numbers
 from jaxbreak.store import Store
 from jaxbreak.study.arena import Candidate
 from jaxbreak.study.jobs.job import Job, snapshot
@@ -48,7 +49,7 @@ class Train(Job[records.Run]):
     kind, record = "run", records.Run
 
     def describe(self) -> str:
-        return f"train {self.candidate.model} for {self.budget:g} s on {self.n_train:,} trajectories"
+        return f"train {self.candidate.model} for {self.budget:g} s on {numbers.trajectories(self.n_train)}"
 
     def estimate_s(self) -> float:
         return 1.5 + self.budget

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxbreak import metric, records, store
 from jaxbreak.layout import MASK, Split
+from jaxbreak.report import numbers
 from jaxbreak.solvers import ladder
 from jaxbreak.store import Store
 from jaxbreak.study.jobs.job import Job, snapshot
@@ -19,7 +20,7 @@ class Calibrate(Job[records.Calibration]):
     kind, record = "calibration", records.Calibration
 
     def describe(self) -> str:
-        return f"solve {self.arena.test_trajectories} test trajectories"
+        return f"solve {numbers.trajectories(self.arena.test_trajectories, 'test')}"
 
     def estimate_s(self) -> float:
         return 2 + (self.arena.test_trajectories + 5 * _REFINED_TRAJECTORIES) * self.generation.seconds
@@ -113,7 +114,7 @@ class Generate(Job[records.Record]):
     kind, record = "data", records.Record
 
     def describe(self) -> str:
-        return f"generate up to {self.n_train:,} training trajectories"
+        return f"generate up to {numbers.trajectories(self.n_train, 'training')}"
 
     def estimate_s(self) -> float:
         return 1 + self.lacking() * self.generation.seconds
