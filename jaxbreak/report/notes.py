@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.analysis.results import FLAGS
 from jaxbreak.manifest import Manifest
 from jaxbreak.records import Race
-from jaxbreak.report import words
+from jaxbreak.report import numbers, words
 from jaxbreak.report.scored import Scored
 
 
@@ -26,6 +27,15 @@ def warnings(manifest: Manifest, races: Sequence[Race]) -> list[str]:
     ]
     notes += dict.fromkeys(f"{race.problem}: {race.facts['caveat']}." for race in races if "caveat" in race.facts)
     return notes
+
+
+def references(races: Sequence[Race]) -> list[str]:
+    """How far to trust a bare ladder's errors. A surrogate's result has a flag for this."""
+    return [
+        f"{race.label}: errors are against the reference, which is itself {numbers.error(floor)} from a finer run."
+        for race in races
+        if not race.runs and (floor := reference_error(race, "avg")) is not None
+    ]
 
 
 def legend(scored: Sequence[Scored]) -> list[str]:

@@ -65,5 +65,6 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     path = run.path / "report.html"
     shown = [t for s in scored for t in tables.summary(s.race, s.results, detailed=False) or [tables.front(s.race)]]
     overall = [f"{label}: {verdict} {reason}" for label, verdict, reason in answers if several]
-    text = terminal.Text(shown, [*legend, *map(str, fitted), *warnings], [*verdicts, *overall, f"Report: {path}"])
+    footnotes = [*notes.references(races), *legend, *map(str, fitted), *warnings]
+    text = terminal.Text(shown, footnotes, [*verdicts, *overall, f"Report: {path}"])
     return Report(frames["results"], frames["ladder"], frames["scaling"], verdicts, path, list(manifest.failures), text)

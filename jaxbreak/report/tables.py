@@ -61,7 +61,7 @@ def front(race: Race) -> Table:
             ladder.name,
             ladder.rungs[i],
             numbers.duration(ladder.costs[i]),
-            f"{race.generation.solve.seconds / ladder.costs[i]:,.1f}×" if ladder.costs[i] else "free",
+            numbers.ratio(race.generation.solve.seconds / ladder.costs[i]) if ladder.costs[i] else "free",
             *(numbers.error(float(metric.summarise(ladder.errors[i], case))) for case in metric.CASES),
         ]
         for ladder, indices in ((paper, np.argsort(paper.costs).tolist()), (tuned, tuned.front("avg")))

@@ -148,3 +148,9 @@ def test_a_folder_that_cannot_be_read_says_why(tmp_path):
     (tmp_path / "manifest.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="format 99"):
         write_report(tmp_path)
+
+
+def test_a_bare_ladder_says_how_far_to_trust_the_reference(tmp_path):
+    write_folder(tmp_path, race([], {"coarse": (0.1, 10 / 86_934)}, refined=0.016))
+    text = " ".join(str(write_report(tmp_path)).split())
+    assert "which is itself 0.016 from a finer run" in text and "87,000×" in text
