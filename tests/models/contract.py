@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxbreak import nrmse
 from jaxbreak.layout import Layout, Trajectories
+from jaxbreak.models.blueprint import _parts
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import trainer
 from jaxbreak.training.rollout import rollout
@@ -53,4 +54,5 @@ def share_of_trivial_error(surrogate):
 
 def parameters(blueprint):
     """How many there are to train. Unlike `check`, this traces no call."""
-    return sum(leaf.size for leaf in jax.tree.leaves(eqx.filter_eval_shape(lambda: blueprint.build(0).params)))
+    params = eqx.filter_eval_shape(lambda: _parts(*blueprint._definition, jax.random.key(0))[0])
+    return sum(leaf.size for leaf in jax.tree.leaves(params))
