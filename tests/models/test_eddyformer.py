@@ -202,6 +202,6 @@ def test_training_lowers_the_error():
 
 @pytest.mark.slow
 def test_training_around_an_obstacle_with_recomputed_blocks(monkeypatch):
-    monkeypatch.setattr(network, "_STORED_VALUES", 0)
+    monkeypatch.setattr(network, "_REMATERIALISED_VALUES", 0)
     _, surrogate = contract.train("eddyformer", contract.OBSTACLE, 16)
     assert contract.share_of_trivial_error(surrogate) < 0.8
