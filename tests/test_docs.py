@@ -10,6 +10,7 @@ import pytest
 import typer
 
 import jaxbreak
+from docs.measured.tables import tables
 from jaxbreak import cli
 from jaxbreak.models import Poseidon, Walrus
 from jaxbreak.models.poseidon.config import Config
@@ -86,6 +87,11 @@ def test_the_calculator_prints_what_the_docs_show(tmp_path):
         (tmp_path / name).write_text(text)
     command, _, shown = blocks("docs/deciding.md", "console")[0].partition("\n")
     assert python("-m", *command.split()[1:], cwd=tmp_path)[0] == shown
+
+
+def test_the_findings_are_those_of_the_kept_runs():
+    page = read("docs/findings.md")
+    assert re.findall(r"^\| Problem .*?(?=\n\n)", page, re.MULTILINE | re.DOTALL) == tables()
 
 
 def test_the_commands_in_the_docs_parse():

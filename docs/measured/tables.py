@@ -1,0 +1,102 @@
+"""Print the tables of the findings from the CSV files beside this one: `python3 go.py docs.measured.tables`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from jaxbreak.analysis.results import Result
+from jaxbreak.report import numbers, words
+
+HERE = Path(__file__).parent
+N_STAR = ["N*, paper ladder", "N*, tuned ladder"]
+REPEATS = ["ks_dimension-1", "ks_dimension-2", "ks_dimension-3"]
+
+
+def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def results(run: str) -> list[Result]:
+    frame = pd.read_csv(HERE / run / "results.csv").fillna({"flags": ""})
+    return [Result(**row | {"flags": tuple(row["flags"].split())}) for row in frame.to_dict("records")]
+
+
+def largest(run: str, cases: Sequence[str] = ("avg",)) -> list[tuple[Result, Result]]:
+    """A run's results at its largest budget, each on the paper ladder and on the tuned one."""
+    rows = results(run)
+    budget = max(r.budget_s for r in rows)
+    paper, tuned = (
+        [r for r in rows if r.budget_s == budget and r.case in cases and r.ladder == ladder]
+        for ladder in ("paper", "tuned")
+    )
+    return list(zip(paper, tuned, strict=True))
+
+
+def label(result: Result) -> str:
+    return f"`{result.problem if result.variant == 'main' else result.variant}`"
+
+
+def n_star(result: Result) -> str:
+    """With its flags, less the one that the page states for a whole model."""
+    return ", ".join([words.n_star(result), *(f"`{flag}`" for flag in result.flags if flag != "from_scratch")])
+
+
+def measures(paper: Result, tuned: Result) -> list[str]:
+    return [numbers.error(paper.nrmse), numbers.duration(paper.inference_s), n_star(paper), n_star(tuned)]
+
+
+def ranking() -> str:
+    pairs = sorted(largest("model_comparison"), key=lambda pair: (pair[0].problem, pair[0].nrmse))
+    rows = [[label(paper), f"`{paper.model}`", *measures(paper, tuned)] for paper, tuned in pairs]
+    return markdown(["Problem", "Model", "nRMSE", "Inference", *N_STAR], rows)
+
+
+def robustness() -> str:
+    rows = [
+        [label(paper), f"`{paper.model}`", paper.case, numbers.error(paper.nrmse), n_star(paper), n_star(tuned)]
+        for paper, tuned in largest("robustness", ("avg", "worst"))
+    ]
+    return markdown(["Problem", "Model", "Case", "nRMSE", *N_STAR], rows)
+
+
+def difficulty(run: str) -> str:
+    rows = [
+        [label(paper), numbers.error(paper.nrmse_frame_0), *measures(paper, tuned)] for paper, tuned in largest(run)
+    ]
+    return markdown(["Problem", "Repeating frame 0", "nRMSE", "Inference", *N_STAR], rows)
+
+
+def repeats() -> str:
+    rows = [
+        [label(paper), run[-1], f"{paper.n_train:,}", *measures(paper, tuned)]
+        for run in REPEATS
+        for paper, tuned in largest(run)
+    ]
+    return markdown(["Problem", "Run", "Data", "nRMSE", "Inference", *N_STAR], sorted(rows))
+
+
+def gaps(problem: str) -> Iterator[list[str]]:
+    """The cheapest rung of each ladder that reaches an average error."""
+    rungs = pd.read_csv(HERE / f"ladder-{problem}" / "ladder.csv").sort_values("cost_s")
+    for error in (0.1, 0.03, 0.01):
+        paper, tuned = (
+            rungs[(rungs.ladder == name) & (rungs.nrmse_avg <= error)].iloc[0] for name in ("paper", "tuned")
+        )
+        costs = [f"{numbers.duration(rung.cost_s)}, `{rung.rung}`" for rung in (paper, tuned)]
+        yield [f"`{problem}`", f"{error}", *costs, numbers.ratio(paper.cost_s / tuned.cost_s)]
+
+
+def ladders() -> str:
+    rows = [row for problem in ("navier_stokes", "ks_2d", "gray_scott") for row in gaps(problem)]
+    return markdown(["Problem", "Error", "Paper ladder", "Tuned ladder", "Gap"], rows)
+
+
+def tables() -> list[str]:
+    harder = [difficulty(run) for run in (REPEATS[0], "gs_rollout", "breakflow_reynolds")]
+    return [ranking(), robustness(), *harder, repeats(), ladders()]
+
+
+if __name__ == "__main__":
+    print(*tables(), sep="\n\n")
