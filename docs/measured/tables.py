@@ -19,8 +19,8 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def results(run: str) -> list[Result]:
-    frame = pd.read_csv(HERE / run / "results.csv").fillna({"flags": ""})
-    return [Result(**row | {"flags": tuple(row["flags"].split())}) for row in frame.to_dict("records")]
+    frame = pd.read_csv(HERE / run / "results.csv", converters={"flags": lambda text: tuple(text.split())})
+    return [Result(*row) for row in frame.itertuples(index=False)]
 
 
 def largest(run: str, cases: Sequence[str] = ("avg",)) -> list[tuple[Result, Result]]:
