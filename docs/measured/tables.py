@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from jaxbreak.analysis.breakeven import match
 from jaxbreak.analysis.results import Result
 from jaxbreak.report import numbers, words
 
@@ -79,11 +80,10 @@ def repeats() -> str:
 
 def gaps(problem: str) -> Iterator[list[str]]:
     """The cheapest rung of each ladder that reaches an average error."""
-    rungs = pd.read_csv(HERE / f"ladder-{problem}" / "ladder.csv").sort_values("cost_s")
+    rungs = pd.read_csv(HERE / f"ladder-{problem}" / "ladder.csv")
+    both = [rungs[rungs.ladder == name] for name in ("paper", "tuned")]
     for error in (0.1, 0.03, 0.01):
-        paper, tuned = (
-            rungs[(rungs.ladder == name) & (rungs.nrmse_avg <= error)].iloc[0] for name in ("paper", "tuned")
-        )
+        paper, tuned = (one.iloc[int(match(error, one.nrmse_avg.to_numpy(), one.cost_s.to_numpy()))] for one in both)
         costs = [f"{numbers.duration(rung.cost_s)}, `{rung.rung}`" for rung in (paper, tuned)]
         yield [f"`{problem}`", f"{error}", *costs, numbers.ratio(paper.cost_s / tuned.cost_s)]
 
