@@ -5,8 +5,8 @@ import sys
 
 import jax
 
-from jaxbreak import devices
-from jaxbreak.errors import unknown
+from jaxbreak.timing import devices
+from jaxbreak.core.errors import unknown
 
 NAMES = ("solvers", "ffno", "loop", "models", "transforms", "growth", "streaming")
 

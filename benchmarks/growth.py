@@ -7,12 +7,12 @@ from pathlib import Path
 
 from benchmarks.isolated import isolated
 from benchmarks.side_by_side import header, row
-from jaxbreak import metric
-from jaxbreak.layout import Trajectories
+from jaxbreak.core import metrics
+from jaxbreak.core.layout import Trajectories
 from jaxbreak.models import registry as models
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
-from jaxbreak.store import Store
+from jaxbreak.storage.store import Store
 from jaxbreak.study.source import Source, time_generation
 from jaxbreak.training.rollout import rollout
 
@@ -32,7 +32,7 @@ def evaluation(group: Path, count: int) -> float:
     surrogate = models.resolve("ffno", "small", layout, {}, {}).build(0)
     rollout(surrogate, Trajectories.of(fields.read(0, 1)).first(1))
     start = time.perf_counter()
-    metric.compare((rollout(surrogate, Trajectories.of(true).first(1)), true) for _, true in fields.blocks(count))
+    metrics.compare((rollout(surrogate, Trajectories.of(true).first(1)), true) for _, true in fields.blocks(count))
     return time.perf_counter() - start
 
 

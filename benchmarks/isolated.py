@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from jaxbreak import devices
+from jaxbreak.timing import devices
 
 
 def isolated(work: Callable[..., float], *args: Any) -> tuple[float, int]:

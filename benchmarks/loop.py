@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.side_by_side import Ratio, header, row, seconds
 from benchmarks.workloads import BareSteps, layout_of, noise
-from jaxbreak.layout import Scale
+from jaxbreak.core.layout import Scale
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import budget
 

@@ -15,8 +15,10 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from benchmarks.side_by_side import header, row, seconds, speed_up
 from benchmarks.workloads import BareSteps, layout_of, noise
-from jaxbreak import clock, devices, throughput
-from jaxbreak.layout import Scale
+from jaxbreak.timing import clock
+from jaxbreak.timing import devices
+from jaxbreak.timing import throughput
+from jaxbreak.core.layout import Scale
 from jaxbreak.models.registry import resolve
 from jaxbreak.training.rollout import rollout
 

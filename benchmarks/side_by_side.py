@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbreak import clock
+from jaxbreak.timing import clock
 
 
 @dataclass(frozen=True)

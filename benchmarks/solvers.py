@@ -12,7 +12,8 @@ import jax
 import numpy as np
 
 from benchmarks.side_by_side import header, row, speed_up
-from jaxbreak import nrmse, throughput
+from jaxbreak import nrmse
+from jaxbreak.timing import throughput
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import dense

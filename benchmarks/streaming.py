@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks.isolated import isolated
 from benchmarks.side_by_side import header, row
 from benchmarks.workloads import layout_of, noise
-from jaxbreak import store
-from jaxbreak.layout import Scale, Trajectories
+from jaxbreak.storage import store
+from jaxbreak.core.layout import Scale, Trajectories
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import trainer
 from jaxbreak.training.batches import Streamed

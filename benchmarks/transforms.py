@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 
 from benchmarks.side_by_side import header, row, speed_up
-from jaxbreak import throughput
+from jaxbreak.timing import throughput
 from jaxbreak.models.ffno import by_fft, by_matrices
 
 # Points per axis in 2D, modes and width.

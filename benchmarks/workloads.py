@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbreak.layout import Layout, Scale, Trajectories
+from jaxbreak.core.layout import Layout, Scale, Trajectories
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Surrogate
 from jaxbreak.solvers.registry import resolve

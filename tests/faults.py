@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbreak.folder import RunFolder
-from jaxbreak.store import Store
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.store import Store
 from tests.study.tiny import records
 
 STUDY = """

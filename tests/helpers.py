@@ -6,10 +6,10 @@ import sys
 
 import numpy as np
 
-from jaxbreak import records
-from jaxbreak.folder import RunFolder
-from jaxbreak.layout import Layout
-from jaxbreak.manifest import Entry, Manifest
+from jaxbreak.storage import records
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.core.layout import Layout
+from jaxbreak.storage.manifest import Entry, Manifest
 
 HARDWARE = records.Hardware(device="test", platform="cpu", devices=2, cores=2)
 FRAMES = 4

@@ -10,12 +10,12 @@ import jaxbreak
 from jaxbreak import cli
 from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
-from jaxbreak.fingerprint import fingerprint
+from jaxbreak.storage.fingerprint import fingerprint
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.registry import MODELS, resolve
 from jaxbreak.report.advice import Advice
 from jaxbreak.report.report import Report
-from jaxbreak.report.status import Status
+from jaxbreak.study.status import Status
 from jaxbreak.solvers.spectral import problem
 from jaxbreak.study import arena
 from jaxbreak.study.spec import ModelEntry, ProblemEntry

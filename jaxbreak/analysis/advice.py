@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis.breakeven import n_star
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.results import Result
-from jaxbreak.metric import Case
-from jaxbreak.records import Race
+from jaxbreak.core.metrics import Case
+from jaxbreak.storage.records import Race
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Choice:
 
 def methods(race: Race, results: Sequence[Result], case: Case) -> list[Method]:
     tuned = ladders(race)[1]
-    rungs = zip(tuned.rungs, metric.summarise(tuned.errors, case).tolist(), tuned.costs.tolist(), strict=True)
+    rungs = zip(tuned.rungs, metrics.summarise(tuned.errors, case).tolist(), tuned.costs.tolist(), strict=True)
     reported = [result for result in results if (result.ladder, result.case) == ("tuned", case)]
     surrogates = [Method(r.model, r.nrmse, r.inference_s, r.spent_s, r.budget_s) for r in reported]
     return [*(Method(*rung) for rung in rungs), *surrogates]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxbreak import metric
-from jaxbreak.metric import Case
-from jaxbreak.records import Run
+from jaxbreak.core import metrics
+from jaxbreak.core.metrics import Case
+from jaxbreak.storage.records import Run
 
 MOST_ON_DATA = 0.9
 
@@ -29,7 +29,7 @@ def swept(run: Run, among: Sequence[Run]) -> dict[str, Any]:
 
 
 def validation_error(seeds: Sequence[Run], case: Case, given_frames: int) -> float:
-    return float(np.mean([metric.summarise(metric.per_trajectory(r.validation, given_frames), case) for r in seeds]))
+    return float(np.mean([metrics.summarise(metrics.per_trajectory(r.validation, given_frames), case) for r in seeds]))
 
 
 def optima(runs: Sequence[Run], case: Case, given_frames: int) -> dict[float, list[Run]]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 
 #: The rung that repeats frame 0, at no cost.
 PERSISTENCE = "repeat_frame_0"

@@ -11,7 +11,7 @@ import numpy as np
 from jaxbreak.analysis import sheets
 from jaxbreak.analysis.breakeven import PERSISTENCE, breakeven, match
 from jaxbreak.analysis.sheets import Row, Sheet
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 
 _KEYS = ("problem", "variant")
 _NUMERIC = ("budget_s", "inference_s", "cost_s", "nrmse_avg", "nrmse_worst", "data_percent")

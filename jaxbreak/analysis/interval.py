@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis.breakeven import match, n_star
 from jaxbreak.analysis.ladders import Ladder
-from jaxbreak.metric import Case
-from jaxbreak.records import Race, Timing
+from jaxbreak.core.metrics import Case
+from jaxbreak.storage.records import Race, Timing
 
 _DRAWS = 2000
 
@@ -24,7 +24,7 @@ class Contender:
     given_s: float  # the reference solver's cost for the true frames that the surrogate is handed
 
     def error(self, case: Case) -> float:
-        return float(metric.summarise(self.errors, case).mean())
+        return float(metrics.summarise(self.errors, case).mean())
 
     @property
     def inference_s(self) -> float:

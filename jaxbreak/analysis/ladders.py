@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis.breakeven import PERSISTENCE
-from jaxbreak.metric import Case
-from jaxbreak.records import Race, Timing
+from jaxbreak.core.metrics import Case
+from jaxbreak.storage.records import Race, Timing
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Ladder:
 
     def front(self, case: Case) -> list[int]:
         """The Pareto front, cheapest first: the rungs that are more accurate than every cheaper one."""
-        errors = metric.summarise(self.errors, case)
+        errors = metrics.summarise(self.errors, case)
         order = np.lexsort((errors, self.costs))
         best_before = np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
         return order[errors[order] < best_before].tolist()
@@ -32,13 +32,13 @@ class Ladder:
 
 def ladders(race: Race) -> list[Ladder]:
     """`paper` and `tuned`. Both have the reference; `tuned` also has the `paper` rungs and repeating frame 0."""
-    persistence = metric.per_trajectory(race.calibration.persistence, race.given_frames)
+    persistence = metrics.per_trajectory(race.calibration.persistence, race.given_frames)
     measured: dict[str, tuple[np.ndarray, Timing | None]] = {
         PERSISTENCE: (persistence, None),
         race.calibration.reference: (np.zeros_like(persistence), race.generation.solve),
     }
     for rung in race.rungs:
-        measured[rung.name] = metric.per_trajectory(rung.errors, race.given_frames), rung.timing
+        measured[rung.name] = metrics.per_trajectory(rung.errors, race.given_frames), rung.timing
 
     def ladder(name: str, planned: list[str]) -> Ladder:
         rungs = [rung for rung in planned if rung in measured]  # a job may have failed
@@ -55,9 +55,9 @@ def ladders(race: Race) -> list[Ladder]:
 def reference_error(race: Race, case: Case) -> float | None:
     """The reference's distance from a refined run of itself, if the problem has one."""
     refined = race.calibration.refined
-    return None if refined is None else float(metric.summarise(metric.per_trajectory(refined, race.given_frames), case))
+    return None if refined is None else float(metrics.summarise(metrics.per_trajectory(refined, race.given_frames), case))
 
 
 def persistence_error(race: Race, case: Case) -> float:
     """The error of repeating frame 0."""
-    return float(metric.summarise(metric.per_trajectory(race.calibration.persistence, race.given_frames), case))
+    return float(metrics.summarise(metrics.per_trajectory(race.calibration.persistence, race.given_frames), case))

@@ -1,8 +1,8 @@
 """The time that a race took but that no budget is charged for."""
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis.allocation import optima
-from jaxbreak.records import Race, Record
+from jaxbreak.storage.records import Race, Record
 
 
 def uncharged(race: Race) -> dict[str, float]:
@@ -11,7 +11,7 @@ def uncharged(race: Race) -> dict[str, float]:
     reported = {
         run.checkpoint: run
         for model in race.runs.values()
-        for case in metric.CASES
+        for case in metrics.CASES
         for seeds in optima(model, case, race.given_frames).values()
         for run in seeds
     }.values()

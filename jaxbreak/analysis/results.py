@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis.allocation import optima, swept
 from jaxbreak.analysis.breakeven import breakeven, match
 from jaxbreak.analysis.interval import Contender, drift, interval
 from jaxbreak.analysis.ladders import Ladder, ladders, persistence_error, reference_error
-from jaxbreak.errors import InputError
-from jaxbreak.metric import Case
-from jaxbreak.records import Race, Run
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.metrics import Case
+from jaxbreak.storage.records import Race, Run
 
 FLAGS = {
     "diverged": "the surrogate's error is infinite",
@@ -60,12 +60,12 @@ def results(race: Race) -> list[Result]:
     both = ladders(race)
     rows = []
     for model, runs in race.runs.items():
-        best = {case: optima(runs, case, race.given_frames) for case in metric.CASES}
+        best = {case: optima(runs, case, race.given_frames) for case in metrics.CASES}
         rows += [
             _result(race, model, best[case][budget], ladder, case)
             for budget in best["avg"]
             for ladder in both
-            for case in metric.CASES
+            for case in metrics.CASES
         ]
     return rows
 
@@ -73,13 +73,13 @@ def results(race: Race) -> list[Result]:
 def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Result:
     contender = Contender(
         spent_s=np.array([run.spent_s for run in seeds]),
-        errors=np.stack([metric.per_trajectory(run.test, race.given_frames) for run in seeds]),
+        errors=np.stack([metrics.per_trajectory(run.test, race.given_frames) for run in seeds]),
         timings=[run.inference for run in seeds],
         given_s=race.generation.solve.seconds * (race.given_frames - 1) / race.layout.frames,
     )
     error, spent_s = contender.error(case), float(contender.spent_s.mean())
     trivial = persistence_error(race, case)
-    index = int(match(error, metric.summarise(ladder.errors, case), ladder.costs))
+    index = int(match(error, metrics.summarise(ladder.errors, case), ladder.costs))
     diverged = math.isinf(error)
     timings = [*contender.timings, ladder.timings[index], race.generation.solve]
     raised = {
@@ -130,7 +130,7 @@ def _end_to_end(race: Race, seeds: Sequence[Run], contender: Contender, ladder: 
     overhead_s = reference.end_to_end_s - reference.seconds
     spent_s = contender.spent_s.mean() + seeds[0].n_train * overhead_s
     costs = np.array([timing.end_to_end_s if timing else 0.0 for timing in ladder.timings])
-    matched = match(error, metric.summarise(ladder.errors, case), costs)
+    matched = match(error, metrics.summarise(ladder.errors, case), costs)
     return breakeven(spent_s, contender.inference_s + overhead_s * (race.given_frames > 1), costs[matched])
 
 

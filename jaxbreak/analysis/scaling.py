@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq, least_squares
 
 from jaxbreak.analysis.allocation import configurations, validation_error
-from jaxbreak.records import Run
+from jaxbreak.storage.records import Run
 
 _FEWEST_POINTS, _FEWEST_LEVELS = 8, 3
 _EXPONENTS = (0.01, 3.0)

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 
 T = TypeVar("T")
 

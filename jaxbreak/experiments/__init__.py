@@ -6,9 +6,9 @@ from typing import Any
 
 import typer
 
-from jaxbreak import commands
-from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
-from jaxbreak.layout import Scale
+from jaxbreak.cli import common
+from jaxbreak.cli.common import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
+from jaxbreak.core.layout import Scale
 from jaxbreak.study.spec import Study
 
 #: The paper's budgets and trajectory counts. Its optimal data shares range from 1% to 20%.
@@ -38,7 +38,7 @@ def folder(name: str, scale: Scale, out: Path | None) -> Path:
 
 def main(name: str, study: Callable[[Scale], Study], notices: Mapping[Scale, str] | None = None) -> None:
     """The command of an experiment that has no options of its own. It first prints its scale's notice, if any."""
-    app = commands.application()
+    app = common.application()
 
     @app.command(help=study.__doc__)
     def experiment(
@@ -48,9 +48,9 @@ def main(name: str, study: Callable[[Scale], Study], notices: Mapping[Scale, str
         executor: ExecutorOption = "local",
         slurm: SlurmOption = None,
     ) -> None:
-        with commands.command():
+        with common.command():
             if notices and scale in notices:
                 typer.echo(notices[scale], err=True)
-            commands.run(study(scale), folder(name, scale, out), dry_run, executor, slurm)
+            common.run(study(scale), folder(name, scale, out), dry_run, executor, slurm)
 
     app()

@@ -1,7 +1,7 @@
 """The paper's Table 8: N* on BreakFlow in three bins of the Reynolds number."""
 
 from jaxbreak.experiments import BREAKFLOW, main
-from jaxbreak.layout import Scale
+from jaxbreak.core.layout import Scale
 from jaxbreak.study.spec import Study
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxbreak.experiments import PAPER, main
-from jaxbreak.layout import Scale
+from jaxbreak.core.layout import Scale
 from jaxbreak.study.spec import Study
 
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from jaxbreak import commands
-from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
-from jaxbreak.errors import InputError, unknown
+from jaxbreak.cli import common
+from jaxbreak.cli.common import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
+from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.experiments import BREAKFLOW, PAPER, folder
-from jaxbreak.layout import Scale
+from jaxbreak.core.layout import Scale
 from jaxbreak.study.spec import Study
 
 PROBLEMS = ("navier_stokes", "ks_2d", "gray_scott", "breakflow")
@@ -52,7 +52,7 @@ def study(
     )
 
 
-app = commands.application()
+app = common.application()
 
 
 @app.command()
@@ -69,14 +69,14 @@ def experiment(
     slurm: SlurmOption = None,
 ) -> None:
     """Error and N* of the paper's models on its problems. The default is a subset that suits two cores."""
-    with commands.command():
+    with common.command():
         chosen = study(scale, problem or (), model or (), halfwalrus_checkpoint)
         names = {entry.name for entry in (*chosen.problems, *chosen.models)}
         if left_out := [name for name in (*PROBLEMS, *MODELS) if name not in names]:
             typer.echo(f"Left out: {', '.join(left_out)}. --problem and --model select others.")
         if scale == "small" and not (problem or model):
             typer.echo("This takes up to 30 minutes on two cores, and continues if it is interrupted.", err=True)
-        commands.run(chosen, folder("model_comparison", scale, out), dry_run, executor, slurm)
+        common.run(chosen, folder("model_comparison", scale, out), dry_run, executor, slurm)
 
 
 if __name__ == "__main__":

@@ -5,18 +5,19 @@ from pathlib import Path
 
 import typer
 
-from jaxbreak import commands, experiments
-from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
-from jaxbreak.errors import InputError
-from jaxbreak.files import write_atomically
-from jaxbreak.layout import Scale
-from jaxbreak.slurm import Queue
+from jaxbreak import experiments
+from jaxbreak.cli import common
+from jaxbreak.cli.common import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.files import write_atomically
+from jaxbreak.core.layout import Scale
+from jaxbreak.study.slurm import Queue
 
 _TRAINING_S: dict[Scale, float] = {"smoke": 0.5, "small": 5, "paper": 60}
 _FILE = "throughput.csv"
 _PUBLISHED = "Published, for PyTorch on an L40S (arXiv:2605.15399): 354, 355 and 3.92 GFLOP/s, or 90×, 91× and 1×."
 
-app = commands.application()
+app = common.application()
 
 
 @app.command()
@@ -28,8 +29,8 @@ def experiment(
     slurm: SlurmOption = None,
 ) -> None:
     """The operations per second of FFNO's training and inference, and of the spectral solver, on Navier-Stokes."""
-    with commands.command():
-        options = commands.sbatch_options(executor, slurm)
+    with common.command():
+        options = common.sbatch_options(executor, slurm)
         if dry_run:
             typer.echo(f"Train FFNO for {_TRAINING_S[scale]:g} s, then time its rollout and the reference solver.")
             return
@@ -56,10 +57,10 @@ def _submit(queue: Queue, scale: Scale, folder: Path) -> None:
 
 
 def _measure(scale: Scale, folder: Path) -> None:
-    commands.start_jax()
+    common.start_jax()
     import pandas as pd
 
-    from jaxbreak import devices
+    from jaxbreak.timing import devices
     from jaxbreak.report import tables
     from jaxbreak.study.flops import workloads
 
@@ -80,7 +81,7 @@ def _show(path: Path) -> None:
         for name, rate, relative in zip(frame.workload, frame.flop_per_s, frame.relative, strict=True)
     ]
     table = tables.Table(f"Throughput on {frame.hardware[0]}", ["Workload", "GFLOP/s", "Relative to the solver"], rows)
-    commands.show(terminal.Text([table], [_PUBLISHED], [f"Table: {path}"]).plain())
+    common.show(terminal.Text([table], [_PUBLISHED], [f"Table: {path}"]).plain())
 
 
 if __name__ == "__main__":

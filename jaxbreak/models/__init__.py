@@ -1,17 +1,5 @@
-"""Neural surrogates. The architectures are plain Equinox modules, usable without the rest of jaxbreak."""
+"""Networks, as plain Equinox modules that are usable without the rest of jaxbreak."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from jaxbreak.lazy import exports
-
-if TYPE_CHECKING:
-    from jaxbreak.models.ffno import FFNO
-    from jaxbreak.models.poseidon import Poseidon
-    from jaxbreak.models.walrus import Walrus
-
-__all__ = ["FFNO", "Poseidon", "Walrus"]
-__getattr__ = exports(__name__, {"FFNO": ".ffno", "Poseidon": ".poseidon", "Walrus": ".walrus"})
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

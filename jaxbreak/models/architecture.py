@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, get_args
 
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout, Scale
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.records import Pretraining
+from jaxbreak.storage.records import Pretraining
 
 #: The options of `build`, and the recipe, at each scale.
 Preset: TypeAlias = Callable[[Scale, Layout], tuple[dict[str, Any], Recipe]]

@@ -9,17 +9,17 @@ import jax.numpy as jnp
 from flax import linen, nnx
 from jaxtyping import PRNGKeyArray, PyTree
 
-from jaxbreak.devices import jit_once
-from jaxbreak.errors import InputError, blame
-from jaxbreak.layout import Layout
+from jaxbreak.timing.devices import jit_once
+from jaxbreak.core.errors import InputError, blame
+from jaxbreak.core.layout import Layout
 from jaxbreak.models import equinox, flax
 from jaxbreak.models.architecture import Foundation
 from jaxbreak.models.forecaster import Forecaster, Forecasting
 from jaxbreak.models.lifted import Apply, Lifted
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Scales, Surrogate, Windows
-from jaxbreak.records import Pretraining
-from jaxbreak.settings import parameters_of
+from jaxbreak.storage.records import Pretraining
+from jaxbreak.core.settings import parameters_of
 
 #: A factory is handed those of these that its signature names. Linen adds `parent` and `name` to every signature.
 PROVIDED = ("ndim", "grid", "channels", "in_channels", "history", "boundary", "fields", "key", "rngs", "parent", "name")

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout, Scale
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.models import layers
 from jaxbreak.models.architecture import Architecture, require_2d, require_positive
 from jaxbreak.models.layers import MLP, Norm, gelu

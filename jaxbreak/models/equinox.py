@@ -7,7 +7,7 @@ import jax
 from jaxtyping import Array, PyTree
 
 from jaxbreak.models.lifted import Apply
-from jaxbreak.settings import parameters_of
+from jaxbreak.core.settings import parameters_of
 
 
 def lift(module: Any) -> tuple[PyTree, PyTree, Apply]:

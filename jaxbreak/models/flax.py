@@ -13,7 +13,7 @@ from flax import linen, nnx
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxbreak.models.lifted import Apply
-from jaxbreak.settings import parameters_of
+from jaxbreak.core.settings import parameters_of
 
 # The usual names of a training flag, and the value that each takes in training.
 _FLAGS = {"train": True, "training": True, "is_training": True, "deterministic": False, "use_running_average": False}

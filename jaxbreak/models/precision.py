@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 
 T = TypeVar("T")
 Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]

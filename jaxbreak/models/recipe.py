@@ -5,9 +5,9 @@ from typing import Annotated, Literal, TypeAlias, TypeVar
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from jaxbreak.layout import Layout
+from jaxbreak.core.layout import Layout
 from jaxbreak.models.precision import Precision
-from jaxbreak.settings import Settings
+from jaxbreak.core.settings import Settings
 
 T = TypeVar("T")
 Loss: TypeAlias = Literal["relative_l2", "channel_l2", "relative_l1"]

@@ -5,14 +5,14 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from jaxbreak import plugins
-from jaxbreak.errors import InputError, unknown, within
-from jaxbreak.layout import Layout, Scale
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError, unknown, within
+from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.models import weights
 from jaxbreak.models.architecture import Architecture, Foundation
 from jaxbreak.models.blueprint import MODULES, PROVIDED, Blueprint, Start
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.settings import Settings, arguments, parameters_of
+from jaxbreak.core.settings import Settings, arguments, parameters_of
 
 #: Where each name's `Architecture` is in this package, and what it is.
 MODELS = {

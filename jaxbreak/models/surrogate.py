@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from jaxbreak.layout import MASK, Layout
+from jaxbreak.core.layout import MASK, Layout
 from jaxbreak.models.precision import Precision
 
 

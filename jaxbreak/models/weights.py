@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from jaxbreak.errors import InputError
-from jaxbreak.files import atomically
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.files import atomically
 
 #: A path, or else a hub id.
 Checkpoint: TypeAlias = Annotated[

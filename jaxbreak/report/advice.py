@@ -5,15 +5,15 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis.advice import Choice, Method, choose, methods
 from jaxbreak.analysis.breakeven import PERSISTENCE
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.analysis.results import results
-from jaxbreak.errors import InputError, unknown
-from jaxbreak.folder import RunFolder
-from jaxbreak.metric import Case
-from jaxbreak.records import Race
+from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.core.metrics import Case
+from jaxbreak.storage.records import Race
 from jaxbreak.report import numbers, words
 from jaxbreak.report.numbers import duration
 
@@ -40,8 +40,8 @@ def advise(folder: str | os.PathLike[str], solves: float, error: float, *, case:
         raise InputError(f"solves should be at least 1, not {solves:g}")
     if not 0 <= error < math.inf:
         raise InputError(f"error should be an nRMSE, such as 0.01, not {error:g}")
-    if case not in metric.CASES:
-        raise InputError(unknown("case", case, metric.CASES))
+    if case not in metrics.CASES:
+        raise InputError(unknown("case", case, metrics.CASES))
     run = RunFolder(Path(folder))
     if not (races := run.races()):
         raise InputError(f"{folder} has no finished ladder to advise on yet; run its study again to continue")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.sheets import guarded
-from jaxbreak.records import label
+from jaxbreak.storage.records import label
 from jaxbreak.report import numbers
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from jaxbreak.analysis.results import Result
-from jaxbreak.manifest import Manifest
-from jaxbreak.metric import CASES
+from jaxbreak.storage.manifest import Manifest
+from jaxbreak.core.metrics import CASES
 from jaxbreak.report import latex, numbers, published, tables, words
 from jaxbreak.report.scored import Scored
 from jaxbreak.report.tables import Table

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxbreak.analysis import scaling
 from jaxbreak.analysis.scaling import ScalingLaw
-from jaxbreak.records import Race
+from jaxbreak.storage.records import Race
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.analysis.results import FLAGS
-from jaxbreak.manifest import Manifest
-from jaxbreak.records import Race
+from jaxbreak.storage.manifest import Manifest
+from jaxbreak.storage.records import Race
 from jaxbreak.report import numbers, words
 from jaxbreak.report.scored import Scored
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from jaxbreak.files import write_atomically
+from jaxbreak.storage.files import write_atomically
 
 _INDEX = ".report-files"
 _REMOVABLE = re.compile(r"(figures|tables)/[\w-]+\.\w+")

@@ -10,8 +10,8 @@ import pandas as pd
 
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.analysis.overhead import uncharged
-from jaxbreak.manifest import Manifest
-from jaxbreak.records import Race
+from jaxbreak.storage.manifest import Manifest
+from jaxbreak.storage.records import Race
 from jaxbreak.report import numbers, published, tables
 from jaxbreak.report.figures import Picture
 from jaxbreak.report.scored import Scored

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbreak.manifest import Manifest
-from jaxbreak.records import Race
+from jaxbreak.storage.manifest import Manifest
+from jaxbreak.storage.records import Race
 from jaxbreak.report import numbers
 from jaxbreak.report.scored import Scored
 from jaxbreak.report.tables import Table

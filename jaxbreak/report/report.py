@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from jaxbreak.analysis.results import results
-from jaxbreak.errors import InputError
-from jaxbreak.folder import RunFolder
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.report import exports, figures, laws, notes, output, page, published, tables, terminal, words
 from jaxbreak.report.answers import answer
 from jaxbreak.report.scored import Scored

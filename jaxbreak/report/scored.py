@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from jaxbreak.analysis.allocation import optima
 from jaxbreak.analysis.results import Result
-from jaxbreak.metric import Case
-from jaxbreak.records import Race, Run
+from jaxbreak.core.metrics import Case
+from jaxbreak.storage.records import Race, Run
 
 
 @dataclass(frozen=True)

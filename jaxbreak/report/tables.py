@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.results import Result
 from jaxbreak.analysis.sheets import guarded
-from jaxbreak.records import Race
+from jaxbreak.storage.records import Race
 from jaxbreak.report import numbers, words
 
 
@@ -62,7 +62,7 @@ def front(race: Race) -> Table:
             ladder.rungs[i],
             numbers.duration(ladder.costs[i]),
             numbers.ratio(race.generation.solve.seconds / ladder.costs[i]) if ladder.costs[i] else "free",
-            *(numbers.error(float(metric.summarise(ladder.errors[i], case))) for case in metric.CASES),
+            *(numbers.error(float(metrics.summarise(ladder.errors[i], case))) for case in metrics.CASES),
         ]
         for ladder, indices in ((paper, np.argsort(paper.costs).tolist()), (tuned, tuned.front("avg")))
         for i in indices

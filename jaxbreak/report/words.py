@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from jaxbreak.analysis.results import Result
-from jaxbreak.records import Pretraining, Race
+from jaxbreak.storage.records import Pretraining, Race
 from jaxbreak.report.numbers import duration, error, ratio, solves
 
 

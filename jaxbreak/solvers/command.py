@@ -14,9 +14,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from jaxbreak import clock
-from jaxbreak.errors import InputError, within
-from jaxbreak.layout import Layout
+from jaxbreak.timing import clock
+from jaxbreak.core.errors import InputError, within
+from jaxbreak.core.layout import Layout
 from jaxbreak.solvers.external import ExternalProblem, Simulation
 from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Rung

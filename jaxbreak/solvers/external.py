@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import PrivateAttr
 
-from jaxbreak import devices
-from jaxbreak.records import Timing
+from jaxbreak.timing import devices
+from jaxbreak.storage.records import Timing
 from jaxbreak.solvers.problem import Extra, Problem, Rung, Solved
 
 _TIMES = ("stepping_s", "total_s", "crowded")  # the extras that hold a run's times, as `_timing` takes them

@@ -9,10 +9,11 @@ import numpy as np
 from jaxtyping import Array
 from pydantic import model_validator
 
-from jaxbreak import plugins, throughput
-from jaxbreak.errors import InputError, blame
-from jaxbreak.layout import Layout, channel_names
-from jaxbreak.records import Timing
+from jaxbreak.core import plugins
+from jaxbreak.timing import throughput
+from jaxbreak.core.errors import InputError, blame
+from jaxbreak.core.layout import Layout, channel_names
+from jaxbreak.storage.records import Timing
 from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Rung, key_data
 

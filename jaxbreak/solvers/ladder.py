@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxbreak import metric
-from jaxbreak.records import Errors, Screened
+from jaxbreak.core import metrics
+from jaxbreak.storage.records import Errors, Screened
 from jaxbreak.solvers.problem import Rung
 
 _ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this much
@@ -28,14 +28,14 @@ def screen(
     enough = max(_ROUNDING, reference_error / 2 if np.isfinite(reference_error) else 0)
     queue = sorted(((rung, i) for i, family in enumerate(families) for rung in family), key=lambda c: c[0].work or 0)
     open_families = {i: _Family(given_frames) for i in range(len(families))}
-    least = np.full(len(metric.CASES), np.inf)
+    least = np.full(len(metrics.CASES), np.inf)
     screened = []
     for rung, i in queue:
         if i not in open_families:
             continue
         fields = solve(rung)
-        errors = metric.compare([(fields, true)])
-        average, worst = _cases(metric.per_trajectory(errors, given_frames))
+        errors = metrics.compare([(fields, true)])
+        average, worst = _cases(metrics.per_trajectory(errors, given_frames))
         screened.append(Screened(rung=rung.name, work=rung.work, nrmse_avg=average, nrmse_worst=worst))
         least = np.minimum(least, (average, worst))
         if rung.work is None:
@@ -61,14 +61,14 @@ class _Family:
 
     def bound(self, work: float, fields: np.ndarray, errors: Errors) -> np.ndarray:
         if work < 2 * self.anchor_work:
-            return np.zeros(len(metric.CASES))
+            return np.zeros(len(metrics.CASES))
         anchor, self.anchor, self.anchor_work = self.anchor, fields, work
         if anchor is None:
-            return np.zeros(len(metric.CASES))
+            return np.zeros(len(metrics.CASES))
         with np.errstate(invalid="ignore"):
-            margin = np.sqrt(errors.squared_error) - 2 * np.sqrt(metric.compare([(anchor, fields)]).squared_error)
+            margin = np.sqrt(errors.squared_error) - 2 * np.sqrt(metrics.compare([(anchor, fields)]).squared_error)
         certain = Errors(squared_error=np.where(margin > 0, margin**2, 0), squared_norm=errors.squared_norm)
-        return _cases(metric.per_trajectory(certain, self.given_frames))
+        return _cases(metrics.per_trajectory(certain, self.given_frames))
 
 
 def near_front(screened: Sequence[Screened], trivial: np.ndarray) -> list[str]:
@@ -91,4 +91,4 @@ def _outdoes(cheap: Screened, dear: Screened) -> bool:
 
 
 def _cases(errors: np.ndarray) -> np.ndarray:
-    return np.array([metric.summarise(errors, case) for case in metric.CASES])
+    return np.array([metrics.summarise(errors, case) for case in metrics.CASES])

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from jaxbreak import plugins
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Boundary
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Boundary
 from jaxbreak.solvers.problem import Problem, Rung
 
 

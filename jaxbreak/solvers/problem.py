@@ -7,11 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from jaxbreak import devices
-from jaxbreak.errors import InputError, unknown
-from jaxbreak.layout import SPLITS, Layout, Split
-from jaxbreak.records import Timing
-from jaxbreak.settings import Settings
+from jaxbreak.timing import devices
+from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.core.layout import SPLITS, Layout, Split
+from jaxbreak.storage.records import Timing
+from jaxbreak.core.settings import Settings
 
 
 def seeds(data_seed: int, split: Split, indices: range) -> np.ndarray:

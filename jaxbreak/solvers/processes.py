@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 
 POLL_S = 0.25
 

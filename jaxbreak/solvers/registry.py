@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jaxbreak import plugins
-from jaxbreak.errors import InputError, blame, unknown, within
-from jaxbreak.layout import Scale
-from jaxbreak.settings import arguments, parameters_of
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError, blame, unknown, within
+from jaxbreak.core.layout import Scale
+from jaxbreak.core.settings import arguments, parameters_of
 from jaxbreak.solvers.breakflow.problem import BreakFlow
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.spectral import presets

@@ -6,12 +6,13 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from jaxbreak import limits, plugins
-from jaxbreak.errors import InputError, unknown, within
-from jaxbreak.folder import RunFolder
-from jaxbreak.layout import SPLITS, Scale, Split
+from jaxbreak.core import limits
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError, unknown, within
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.core.layout import SPLITS, Scale, Split
 from jaxbreak.report.report import Report, write_report
-from jaxbreak.slurm import ExecutorName, sbatch_options
+from jaxbreak.study.slurm import ExecutorName, sbatch_options
 from jaxbreak.study import arena, dataset, runner, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.preview import preview

@@ -6,14 +6,15 @@ from functools import cached_property
 
 import jax
 
-from jaxbreak import devices, limits
-from jaxbreak.errors import InputError, unknown, within
-from jaxbreak.fingerprint import fingerprint
-from jaxbreak.layout import Layout, Scale
+from jaxbreak.timing import devices
+from jaxbreak.core import limits
+from jaxbreak.core.errors import InputError, unknown, within
+from jaxbreak.storage.fingerprint import fingerprint
+from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.models import registry as models
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.records import Machine, label
+from jaxbreak.storage.records import Machine, label
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study

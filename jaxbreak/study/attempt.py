@@ -9,10 +9,10 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
-from jaxbreak import clock
-from jaxbreak.errors import InputError, within
-from jaxbreak.files import write_atomically
-from jaxbreak.records import Failure
+from jaxbreak.timing import clock
+from jaxbreak.core.errors import InputError, within
+from jaxbreak.storage.files import write_atomically
+from jaxbreak.storage.records import Failure
 from jaxbreak.study.jobs import Job
 
 _HEARTBEAT_S = 10

@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxbreak import devices, plugins
-from jaxbreak.errors import InputError
-from jaxbreak.fingerprint import fingerprint
-from jaxbreak.folder import RunFolder
-from jaxbreak.records import Failure, Machine, Record
-from jaxbreak.slurm import Queue
+from jaxbreak.timing import devices
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.fingerprint import fingerprint
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.records import Failure, Machine, Record
+from jaxbreak.study.slurm import Queue
 from jaxbreak.study import arena as arenas
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.attempt import attempt

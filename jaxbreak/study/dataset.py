@@ -4,8 +4,8 @@ import json
 import math
 from pathlib import Path
 
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Split
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Split
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.progress import Progress

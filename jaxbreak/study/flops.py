@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
-from jaxbreak import throughput
-from jaxbreak.layout import Scale, Trajectories
+from jaxbreak.timing import throughput
+from jaxbreak.core.layout import Scale, Trajectories
 from jaxbreak.models import registry as models
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds

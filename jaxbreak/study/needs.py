@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxbreak.errors import InputError
-from jaxbreak.records import Memory
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.records import Memory
 from jaxbreak.report.numbers import size
 from jaxbreak.study.arena import Arena, Candidate
 from jaxbreak.study.plan import Plan

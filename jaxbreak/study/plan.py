@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from jaxbreak import store
+from jaxbreak.storage import store
 from jaxbreak.analysis import allocation
-from jaxbreak.errors import InputError
-from jaxbreak.folder import RunFolder
-from jaxbreak.manifest import Entry
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.manifest import Entry
 from jaxbreak.study import jobs
 from jaxbreak.study.arena import Arena, Candidate
 from jaxbreak.study.jobs import Job, Train

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from jaxbreak import devices
-from jaxbreak.errors import InputError
+from jaxbreak.timing import devices
+from jaxbreak.core.errors import InputError
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
 from jaxbreak.study.arena import Arena, Candidate

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from jaxbreak.errors import InputError
-from jaxbreak.folder import RunFolder
-from jaxbreak.manifest import Manifest, Planned
-from jaxbreak.plugins import plain
-from jaxbreak.records import Failure
-from jaxbreak.slurm import Queue
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.manifest import Manifest, Planned
+from jaxbreak.core.plugins import plain
+from jaxbreak.storage.records import Failure
+from jaxbreak.study.slurm import Queue
 from jaxbreak.study import needs
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.attempt import attempt

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbreak import devices, store
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Split, Trajectories
-from jaxbreak.plugins import plain
-from jaxbreak.records import Generation, Timing
+from jaxbreak.timing import devices
+from jaxbreak.storage import store
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Split, Trajectories
+from jaxbreak.core.plugins import plain
+from jaxbreak.storage.records import Generation, Timing
 from jaxbreak.solvers.problem import Problem, Rung, seeds
-from jaxbreak.store import Store
+from jaxbreak.storage.store import Store
 
 _BLOCK_S = 20  # at most this much work is lost to an interruption
 

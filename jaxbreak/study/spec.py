@@ -15,11 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from jaxbreak import limits
-from jaxbreak.errors import InputError, within
-from jaxbreak.layout import Scale
-from jaxbreak.plugins import name_of
-from jaxbreak.settings import Settings, Several
+from jaxbreak.core import limits
+from jaxbreak.core.errors import InputError, within
+from jaxbreak.core.layout import Scale
+from jaxbreak.core.plugins import name_of
+from jaxbreak.core.settings import Settings, Several
 
 Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
 Shares: TypeAlias = Annotated[Several[Annotated[float, Field(gt=0, le=0.9)]], Field(min_length=1)]

@@ -10,10 +10,11 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxbreak import plugins, records
-from jaxbreak.errors import InputError, unknown
-from jaxbreak.folder import RunFolder
-from jaxbreak.layout import Boundary, Layout, Scale, Trajectories, channel_names
+from jaxbreak.core import plugins
+from jaxbreak.storage import records
+from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.core.layout import Boundary, Layout, Scale, Trajectories, channel_names
 from jaxbreak.models import registry
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.surrogate import Surrogate

@@ -6,9 +6,9 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from jaxbreak.layout import Trajectories
+from jaxbreak.core.layout import Trajectories
 from jaxbreak.models.surrogate import Windows
-from jaxbreak.store import Store
+from jaxbreak.storage.store import Store
 
 Pending: TypeAlias = Callable[[], tuple[np.ndarray, np.ndarray]]
 

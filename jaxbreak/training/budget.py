@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from jaxbreak import clock
+from jaxbreak.timing import clock
 
 State = TypeVar("State")
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from jaxbreak.files import reading, writing
+from jaxbreak.storage.files import reading, writing
 from jaxbreak.models.surrogate import Surrogate
 from jaxbreak.training.budget import Spent
 from jaxbreak.training.step import TrainingProgress

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from jaxbreak import devices, throughput
-from jaxbreak.devices import AXIS, SHARED
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.timing import devices
+from jaxbreak.timing import throughput
+from jaxbreak.timing.devices import AXIS, SHARED
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout
 from jaxbreak.models import precision
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Surrogate

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxbreak import throughput
-from jaxbreak.layout import Trajectories
+from jaxbreak.timing import throughput
+from jaxbreak.core.layout import Trajectories
 from jaxbreak.models import precision
 from jaxbreak.models.surrogate import Surrogate
-from jaxbreak.records import Timing
+from jaxbreak.storage.records import Timing
 from jaxbreak.training.batches import window_frames
 
 

@@ -11,7 +11,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PyTree
 
-from jaxbreak.devices import AXIS
+from jaxbreak.timing.devices import AXIS
 from jaxbreak.models.precision import lowered
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Surrogate, Windows

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from jaxbreak import clock, devices
-from jaxbreak.devices import SHARED
-from jaxbreak.layout import Trajectories
+from jaxbreak.timing import clock
+from jaxbreak.timing import devices
+from jaxbreak.timing.devices import SHARED
+from jaxbreak.core.layout import Trajectories
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.surrogate import Scales, Surrogate
 from jaxbreak.training import budget

@@ -1,6 +1,7 @@
 import pytest
 
-from jaxbreak import InputError, advise, records, write_report
+from jaxbreak import InputError, advise, write_report
+from jaxbreak.storage import records
 from tests.helpers import python, race, run, timing, write_folder
 
 PAPER, TUNED = {"fine": (0.01, 6.0)}, {"clever": (0.05, 2.0)}

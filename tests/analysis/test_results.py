@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import jaxbreak
-from jaxbreak import records
+from jaxbreak.storage import records
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.overhead import uncharged
 from jaxbreak.analysis.results import results
-from jaxbreak.records import Screened, Search
+from jaxbreak.storage.records import Screened, Search
 from tests.helpers import HARDWARE, race, run, timing
 
 PAPER = {"fine": (0.01, 6.0), "coarse": (0.125, 3.0), "coarsest": (0.5, 2.0)}

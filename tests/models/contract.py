@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxbreak import nrmse
-from jaxbreak.layout import Layout, Trajectories
+from jaxbreak.core.layout import Layout, Trajectories
 from jaxbreak.models.blueprint import _parts
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import trainer

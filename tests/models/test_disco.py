@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout
 from jaxbreak.models import disco
 from jaxbreak.models.disco import forecaster, hypernetwork, integrator
 from jaxbreak.models.forecaster import Context

@@ -5,9 +5,9 @@ import pytest
 from einops import rearrange
 from scipy.special import ndtr
 
-from jaxbreak.devices import jit_once
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.timing.devices import jit_once
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout
 from jaxbreak.models.dpot import DPOT, Block
 from jaxbreak.models.registry import resolve
 from jaxbreak.training.rollout import rollout

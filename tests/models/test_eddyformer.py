@@ -5,9 +5,9 @@ import pytest
 from einops import rearrange
 from scipy.integrate import quad
 
-from jaxbreak.devices import jit_once
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.timing.devices import jit_once
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout
 from jaxbreak.models.eddyformer import ARCHITECTURE, EddyFormer, Size, elements, network
 from jaxbreak.models.registry import resolve
 from tests.models import contract, parity

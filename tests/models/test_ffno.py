@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxbreak.layout import Layout
+from jaxbreak.core.layout import Layout
 from jaxbreak.models import FFNO, ffno
 from jaxbreak.models.registry import resolve
 from tests.models import parity

@@ -8,7 +8,7 @@ import pytest
 from flax import linen, nnx
 
 from jaxbreak import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.core.layout import Layout
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import checkpoint
 from tests.training.test_trainer import rollout, share_of_trivial_error, train, waves

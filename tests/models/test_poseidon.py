@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from jaxbreak import InputError
-from jaxbreak.devices import jit_once
+from jaxbreak.timing.devices import jit_once
 from jaxbreak.models import Poseidon, layers
 from jaxbreak.models.poseidon.network import resample
 from tests.models import parity

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 import jaxbreak
 from jaxbreak import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.core.layout import Layout
 from jaxbreak.models.poseidon.config import Size
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import checkpoint

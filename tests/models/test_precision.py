@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxbreak
-from jaxbreak.folder import RunFolder
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.models.precision import lowered
 
 FINE = 1 + 2.0**-12  # float32 holds it, and bfloat16 rounds it to 1

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from jaxbreak.devices import jit_once
-from jaxbreak.errors import InputError
+from jaxbreak.timing.devices import jit_once
+from jaxbreak.core.errors import InputError
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.walrus import FULL, HALF, Walrus, axes, blocks, files, names, stems
 from jaxbreak.models.weights import Tensors

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from jaxbreak.devices import jit_once
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.timing.devices import jit_once
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout
 from jaxbreak.models.registry import resolve
 from jaxbreak.models.walrus import FULL, Walrus
 from tests.models import contract, parity

@@ -5,9 +5,9 @@ import jax
 import numpy as np
 import pytest
 
-from jaxbreak.devices import jit_once
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.timing.devices import jit_once
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout
 from jaxbreak.models import layers
 from jaxbreak.models.forecaster import Context
 from jaxbreak.models.registry import resolve

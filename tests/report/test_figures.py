@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis import advice
 from jaxbreak.models.registry import MODELS
-from jaxbreak.records import Errors
+from jaxbreak.storage.records import Errors
 from jaxbreak.report.figures import cheapest, landscape, robustness, rollout, style, trends
 from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.laws import landscapes
@@ -63,7 +63,7 @@ def test_an_axis_with_no_finite_value_shows_no_number():
 def test_the_rollout_curve_is_the_error_at_each_horizon(given):
     error, norm = np.random.default_rng(0).uniform(size=(2, 4, 6))
     shorter = [Errors(squared_error=error[:, :end], squared_norm=norm[:, :end]) for end in range(given + 1, 7)]
-    expected = [metric.per_trajectory(errors, given).mean() for errors in shorter]
+    expected = [metrics.per_trajectory(errors, given).mean() for errors in shorter]
     assert rollout.by_horizon(shorter[-1], given) == pytest.approx(expected)
 
 

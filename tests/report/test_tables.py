@@ -7,7 +7,7 @@ import subprocess
 import pandas as pd
 import pytest
 
-from jaxbreak.manifest import Manifest
+from jaxbreak.storage.manifest import Manifest
 from jaxbreak.report import exports, latex, published
 from jaxbreak.report.tables import Table
 from tests.helpers import HARDWARE, race, run

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxbreak import nrmse
-from jaxbreak.records import Screened
+from jaxbreak.storage.records import Screened
 from jaxbreak.solvers import ladder
 from jaxbreak.solvers.problem import Rung, seeds
 from jaxbreak.solvers.registry import resolve

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxbreak import nrmse, throughput
+from jaxbreak import nrmse
+from jaxbreak.timing import throughput
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import dense, fourier
 

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 import jaxbreak
-from jaxbreak import InputError, devices
-from jaxbreak.folder import RunFolder
-from jaxbreak.records import Memory
-from jaxbreak.store import Store
+from jaxbreak import InputError
+from jaxbreak.timing import devices
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.records import Memory
+from jaxbreak.storage.store import Store
 from jaxbreak.study import jobs, needs
 from tests import faults
 from tests.helpers import python

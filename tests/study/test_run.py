@@ -10,9 +10,10 @@ import pytest
 import xarray
 
 import jaxbreak
-from jaxbreak import InputError, devices
+from jaxbreak import InputError
+from jaxbreak.timing import devices
 from jaxbreak.analysis import allocation
-from jaxbreak.folder import RunFolder
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import jobs
 from tests.study.tiny import PROBLEM
 

@@ -9,9 +9,10 @@ from importlib.util import find_spec
 import pytest
 
 import jaxbreak
-from jaxbreak import InputError, plugins
-from jaxbreak.folder import RunFolder
-from jaxbreak.slurm import Queue
+from jaxbreak import InputError
+from jaxbreak.core import plugins
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study.slurm import Queue
 from jaxbreak.study import arena, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.plan import Plan

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak import store
-from jaxbreak.layout import Layout, Trajectories
+from jaxbreak.storage import store
+from jaxbreak.core.layout import Layout, Trajectories
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import trainer
 from jaxbreak.training.batches import Batches, InMemory, Streamed

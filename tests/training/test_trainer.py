@@ -9,7 +9,7 @@ import pytest
 
 import jaxbreak
 from jaxbreak import nrmse
-from jaxbreak.layout import Layout, Trajectories
+from jaxbreak.core.layout import Layout, Trajectories
 from jaxbreak.models.registry import resolve
 from jaxbreak.models.surrogate import Windows
 from jaxbreak.training import checkpoint, trainer

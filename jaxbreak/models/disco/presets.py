@@ -6,8 +6,8 @@ from typing import Any
 import jax
 from jaxtyping import PRNGKeyArray
 
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Boundary, Layout, Scale
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Boundary, Layout, Scale
 from jaxbreak.models.architecture import at_scale, require_2d, require_positive, require_rate
 from jaxbreak.models.disco import hypernetwork, operator
 from jaxbreak.models.disco.forecaster import DISCO

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 from jaxbreak.models import layers
 from jaxbreak.models.architecture import require_positive
 from jaxbreak.models.eddyformer import elements

@@ -4,8 +4,8 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Boundary, Layout, Scale
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Boundary, Layout, Scale
 from jaxbreak.models.architecture import at_scale, require_2d
 from jaxbreak.models.eddyformer.elements import Sampling
 from jaxbreak.models.eddyformer.network import EddyFormer, Size

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxbreak.errors import InputError
-from jaxbreak.files import write_atomically
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.files import write_atomically
 from jaxbreak.models import weights
 from jaxbreak.models.poseidon import config
 

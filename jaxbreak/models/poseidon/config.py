@@ -8,8 +8,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from jaxbreak.errors import InputError, within
-from jaxbreak.settings import Settings
+from jaxbreak.core.errors import InputError, within
+from jaxbreak.core.settings import Settings
 
 #: The published name of each field. `lead_time` is jaxbreak's own addition.
 _KEYS = {

@@ -7,12 +7,12 @@ import equinox as eqx
 import jax
 from jaxtyping import Array
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 from jaxbreak.models.poseidon.checkpoint import read_config, shapes_of
 from jaxbreak.models.poseidon.config import Config
 from jaxbreak.models.poseidon.network import Poseidon
 from jaxbreak.models.poseidon.parts import INITIAL_SPREAD
-from jaxbreak.records import Pretraining
+from jaxbreak.storage.records import Pretraining
 
 #: The options that decide the shapes of tensors. Any other may differ from the checkpoint's.
 _SHAPING = ("width", "depths", "heads", "skips", "patch", "mlp_ratio")

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, PRNGKeyArray, Scalar, ScalarLike
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 from jaxbreak.models.layers import scan, stack
 from jaxbreak.models.poseidon import checkpoint
 from jaxbreak.models.poseidon.config import Config

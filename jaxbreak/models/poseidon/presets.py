@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from jaxbreak.layout import Layout, Scale
+from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.models.architecture import Architecture, Foundation, require_2d
 from jaxbreak.models.poseidon import finetuning
 from jaxbreak.models.poseidon.config import Config, Size

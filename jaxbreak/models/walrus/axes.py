@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxbreak.layout import Boundary
+from jaxbreak.core.layout import Boundary
 
 KERNELS = (8, 4)
 #: The strides of the two convolutions, by their product: the patch, or points per token. The weights fit them all.

@@ -11,7 +11,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbreak.errors import InputError, blame, within
+from jaxbreak.core.errors import InputError, blame, within
 from jaxbreak.models import weights
 from jaxbreak.models.walrus import names
 from jaxbreak.models.walrus.blocks import initial_frequencies

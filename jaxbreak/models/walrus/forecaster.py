@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxbreak.layout import Boundary
+from jaxbreak.core.layout import Boundary
 from jaxbreak.models.forecaster import Context, Forecaster
 from jaxbreak.models.walrus.axes import Jitter
 from jaxbreak.models.walrus.network import Walrus

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 from jaxbreak.models.walrus.stems import FLAG_ROWS
 from jaxbreak.models.weights import Tensors
 

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxbreak.errors import InputError, unknown
-from jaxbreak.layout import Boundary
+from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.core.layout import Boundary
 from jaxbreak.models import layers
 from jaxbreak.models.architecture import require_positive
 from jaxbreak.models.walrus import files

@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from jaxbreak.errors import InputError
-from jaxbreak.layout import MASK, Boundary, Layout, Scale
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import MASK, Boundary, Layout, Scale
 from jaxbreak.models.architecture import Architecture, Foundation, require_2d, require_rate
 from jaxbreak.models.recipe import Recipe, by_benchmark
 from jaxbreak.models.walrus.axes import patch_for

@@ -6,12 +6,12 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 from jaxbreak.models.walrus import files, names
 from jaxbreak.models.walrus.forecaster import WalrusForecaster
 from jaxbreak.models.walrus.network import Walrus
 from jaxbreak.models.walrus.stems import FLAG_ROWS
-from jaxbreak.records import Pretraining
+from jaxbreak.storage.records import Pretraining
 
 _TABLES = [names.PUBLISHED[path] for path in ("encoder.table", "decoder.table", "decoder.bias")]
 

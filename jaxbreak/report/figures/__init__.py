@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from jaxbreak.manifest import Manifest
+from jaxbreak.storage.manifest import Manifest
 from jaxbreak.report.figures import (
     cheapest,
     crossing,

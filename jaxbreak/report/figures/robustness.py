@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbreak import metric
+from jaxbreak.core import metrics
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
@@ -47,14 +47,14 @@ def _distributions(axes: Sequence[Axes], s: Scored, looks: style.Looks) -> None:
     """Over test trajectories: the range, the middle half, and a marker at the value that was matched."""
     both = ladders(s.race)
     strips: list[tuple[Axes, float, np.ndarray, float, dict[str, Any]]] = []
-    for ax, case in zip(axes, metric.CASES, strict=True):
+    for ax, case in zip(axes, metrics.CASES, strict=True):
         for row, model in enumerate(s.race.runs):
-            errors = np.hstack([metric.per_trajectory(r.test, s.race.given_frames) for r in s.final_runs(model, case)])
+            errors = np.hstack([metrics.per_trajectory(r.test, s.race.given_frames) for r in s.final_runs(model, case)])
             strips.append((ax, row + _OFFSETS[0], errors, s.final(model, "tuned", case).nrmse, looks[model].line(case)))
             for ladder, offset in zip(both, _OFFSETS[1:], strict=True):
                 if (rung := s.final(model, ladder.name, case).rung) is not None:
                     errors = ladder.errors[ladder.rungs.index(rung)]
-                    matched = float(metric.summarise(errors, case))
+                    matched = float(metrics.summarise(errors, case))
                     strips.append((ax, row + offset, errors, matched, style.LADDERS[ladder.name]))
     across = LogAxis.of_errors(np.hstack([strip[2] for strip in strips]))
     for ax in axes:

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jaxbreak import metric
-from jaxbreak.records import Errors
+from jaxbreak.core import metrics
+from jaxbreak.storage.records import Errors
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.scored import Scored
@@ -16,7 +16,7 @@ from jaxbreak.report.scored import Scored
 def by_horizon(errors: Errors, given_frames: int) -> np.ndarray:
     """The average nRMSE of a rollout that stops at each scored frame. The last is that of the whole rollout."""
     error, norm = (sums[:, given_frames:].cumsum(axis=1) for sums in (errors.squared_error, errors.squared_norm))
-    each = metric.per_trajectory(Errors(squared_error=error.reshape(-1, 1), squared_norm=norm.reshape(-1, 1)), 0)
+    each = metrics.per_trajectory(Errors(squared_error=error.reshape(-1, 1), squared_norm=norm.reshape(-1, 1)), 0)
     return each.reshape(error.shape).mean(axis=0)
 
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from jaxbreak.metric import Case
+from jaxbreak.core.metrics import Case
 
 #: Paul Tol's muted palette, which colour-blind readers can tell apart.
 _COLOURS = ("#CC6677", "#332288", "#DDCC77", "#117733", "#88CCEE", "#44AA99", "#882255", "#999933", "#AA4499")

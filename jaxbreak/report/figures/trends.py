@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbreak.analysis.results import Result
-from jaxbreak.metric import CASES, Case
+from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.report import numbers
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis

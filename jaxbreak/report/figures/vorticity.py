@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxbreak.records import Race
+from jaxbreak.storage.records import Race
 from jaxbreak.report.figures.style import literal
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
-from jaxbreak.errors import InputError, within
+from jaxbreak.core.errors import InputError, within
 from jaxbreak.solvers.breakflow import worker
 from jaxbreak.solvers.breakflow.case import Case
 from jaxbreak.solvers.breakflow.toolchain import Toolchain

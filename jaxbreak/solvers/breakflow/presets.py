@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxbreak.layout import Scale
+from jaxbreak.core.layout import Scale
 from jaxbreak.solvers.breakflow.case import Scheme
 from jaxbreak.solvers.breakflow.mesh import Sizes
 

@@ -10,10 +10,11 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from jaxbreak import clock, devices
-from jaxbreak.errors import InputError, within
-from jaxbreak.layout import MASK, Layout, Scale
-from jaxbreak.settings import Several
+from jaxbreak.timing import clock
+from jaxbreak.timing import devices
+from jaxbreak.core.errors import InputError, within
+from jaxbreak.core.layout import MASK, Layout, Scale
+from jaxbreak.core.settings import Several
 from jaxbreak.solvers.breakflow import geometry, rungs, worker
 from jaxbreak.solvers.breakflow.case import CHANNELS, Case
 from jaxbreak.solvers.breakflow.launch import launch

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 
 Backend = Literal["openmp", "cuda"]
 

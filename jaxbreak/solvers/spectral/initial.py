@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float, PRNGKeyArray
 from pydantic import BeforeValidator, PositiveFloat, PositiveInt
 
-from jaxbreak.settings import Settings
+from jaxbreak.core.settings import Settings
 
 
 class RandomSeries(Settings):

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from jaxbreak.layout import Scale
+from jaxbreak.core.layout import Scale
 from jaxbreak.solvers.spectral.kuramoto_sivashinsky import Biharmonic
 
 

@@ -14,10 +14,13 @@ import numpy as np
 from jaxtyping import Array, Float, UInt32
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from jaxbreak import devices, limits, plugins, throughput
-from jaxbreak.errors import InputError, blame, within
-from jaxbreak.layout import Benchmark, Layout, channel_names
-from jaxbreak.records import Timing
+from jaxbreak.timing import devices
+from jaxbreak.core import limits
+from jaxbreak.core import plugins
+from jaxbreak.timing import throughput
+from jaxbreak.core.errors import InputError, blame, within
+from jaxbreak.core.layout import Benchmark, Layout, channel_names
+from jaxbreak.storage.records import Timing
 from jaxbreak.solvers.problem import Problem, Rung, key_data
 from jaxbreak.solvers.spectral import dense, fourier, rungs, steppers
 from jaxbreak.solvers.spectral.fourier import resample

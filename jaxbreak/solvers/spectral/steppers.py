@@ -9,10 +9,10 @@ import exponax
 import numpy as np
 from exponax import BaseStepper
 
-from jaxbreak import plugins
-from jaxbreak.devices import jit_once
-from jaxbreak.errors import InputError, unknown
-from jaxbreak.settings import arguments
+from jaxbreak.core import plugins
+from jaxbreak.timing.devices import jit_once
+from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.core.settings import arguments
 from jaxbreak.solvers.spectral.gray_scott import GrayScott
 from jaxbreak.solvers.spectral.kuramoto_sivashinsky import KuramotoSivashinsky
 from jaxbreak.solvers.spectral.rungs import Fidelity

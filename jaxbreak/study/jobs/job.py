@@ -10,12 +10,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from jaxbreak import metric, records
-from jaxbreak.fingerprint import fingerprint
-from jaxbreak.folder import RunFolder
-from jaxbreak.layout import Split
+from jaxbreak.core import metrics
+from jaxbreak.storage import records
+from jaxbreak.storage.fingerprint import fingerprint
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.core.layout import Split
 from jaxbreak.solvers.problem import Rung, seeds
-from jaxbreak.store import Store
+from jaxbreak.storage.store import Store
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.source import Source, time_generation
 
@@ -99,7 +100,7 @@ class Job(ABC, Generic[R]):
 
     def score(self, predict: Callable[[slice, np.ndarray], np.ndarray], truth: Store, count: int) -> records.Errors:
         aligned = self.arena.problem.aligned
-        return metric.compare((aligned(predict(rows, true), true), true) for rows, true in truth.blocks(count))
+        return metrics.compare((aligned(predict(rows, true), true), true) for rows, true in truth.blocks(count))
 
 
 @dataclass(frozen=True)

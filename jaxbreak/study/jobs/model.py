@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbreak import records
+from jaxbreak.storage import records
 from jaxbreak.analysis.allocation import MOST_ON_DATA
-from jaxbreak.layout import Trajectories
-from jaxbreak.plugins import plain
+from jaxbreak.core.layout import Trajectories
+from jaxbreak.core.plugins import plain
 from jaxbreak.report import numbers
-from jaxbreak.store import Store
+from jaxbreak.storage.store import Store
 from jaxbreak.study.arena import Candidate
 from jaxbreak.study.jobs.job import Job, snapshot
 from jaxbreak.training import checkpoint, rollout, trainer

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxbreak import metric, records, store
-from jaxbreak.layout import MASK, Split
+from jaxbreak.core import metrics
+from jaxbreak.storage import records
+from jaxbreak.storage import store
+from jaxbreak.core.layout import MASK, Split
 from jaxbreak.report import numbers
 from jaxbreak.solvers import ladder
-from jaxbreak.store import Store
+from jaxbreak.storage.store import Store
 from jaxbreak.study.jobs.job import Job, snapshot
 
 _REFINED_TRAJECTORIES = 2
@@ -58,11 +60,11 @@ class SearchLadder(Job[records.Search]):
         problem, given = self.arena.problem, self.arena.study.given_frames
         true, starts = (array.read(0, self._count) for array in self.test_set)
         refined = Calibrate(self.arena, self.folder).result().refined
-        floor = metric.per_trajectory(refined, given).mean() if refined else 0.0
+        floor = metrics.per_trajectory(refined, given).mean() if refined else 0.0
         screened = ladder.screen(
             problem.families(), lambda rung: problem.aligned(problem.solve(rung, starts), true), true, given, floor
         )
-        trivial = metric.per_trajectory(metric.compare([(_frame_0(true), true)]), given)
+        trivial = metrics.per_trajectory(metrics.compare([(_frame_0(true), true)]), given)
         return records.Search(
             screened=tuple(screened),
             paper=tuple(rung.name for rung in problem.paper_rungs()),

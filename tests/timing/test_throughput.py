@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import jaxbreak
-from jaxbreak import clock, throughput
+from jaxbreak.timing import clock
+from jaxbreak.timing import throughput
 
 
 @pytest.mark.parametrize(("best", "found"), [(1, 1), (4, 4), (16, 16), (256, 256), (10**6, 1024)])
@@ -54,8 +55,9 @@ import dataclasses, sys
 import jax, numpy as np
 devices, values, count, out = *map(int, sys.argv[1:4]), sys.argv[4]
 jax.config.update("jax_num_cpu_devices", devices)
-from jaxbreak import metric, throughput
-from jaxbreak.layout import Trajectories
+from jaxbreak.core import metrics
+from jaxbreak.timing import throughput
+from jaxbreak.core.layout import Trajectories
 from jaxbreak.models import registry as models
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
@@ -74,7 +76,7 @@ surrogate = blueprint.build(0)
 loop = Loop(surrogate, blueprint.recipe, Batches.of(Trajectories.of(true), 1))
 params = jax.device_get(loop(loop.start(), np.full(3, 0.1)).params)
 predicted = rollout.rollout(dataclasses.replace(surrogate, params=params), Trajectories.of(true[:, :1]))
-np.savez(out, true=true, rung=metric.nrmse(coarse, true), surrogate=metric.nrmse(predicted, true))
+np.savez(out, true=true, rung=metrics.nrmse(coarse, true), surrogate=metrics.nrmse(predicted, true))
 """
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import jaxbreak
-from jaxbreak import metric
-from jaxbreak.records import Errors
+from jaxbreak.core import metrics
+from jaxbreak.storage.records import Errors
 
 
 def test_the_error_is_one_norm_over_frames_and_channels_without_frame_0():
@@ -19,7 +19,7 @@ def test_a_non_finite_trajectory_has_infinite_error_and_is_not_dropped(bad):
     predicted[1, 2, 0, 0] = bad
     errors = jaxbreak.nrmse(predicted, true)
     assert errors.tolist() == [0, np.inf]
-    assert metric.summarise(errors, "avg") == metric.summarise(errors, "worst") == np.inf
+    assert metrics.summarise(errors, "avg") == metrics.summarise(errors, "worst") == np.inf
 
 
 def test_a_huge_float32_error_does_not_overflow():
@@ -29,8 +29,8 @@ def test_a_huge_float32_error_does_not_overflow():
 
 def test_given_frames_are_not_scored():
     true = np.ones((1, 4, 1, 1))
-    errors = metric.compare([(true + np.array([0, 9, 0.5, 0.5])[:, None, None], true)])
-    assert metric.per_trajectory(errors, given_frames=2) == pytest.approx([0.5])
+    errors = metrics.compare([(true + np.array([0, 9, 0.5, 0.5])[:, None, None], true)])
+    assert metrics.per_trajectory(errors, given_frames=2) == pytest.approx([0.5])
 
 
 def test_shapes_are_not_broadcast():

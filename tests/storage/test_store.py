@@ -3,8 +3,9 @@ import pytest
 import tensorstore as ts
 import xarray
 
-from jaxbreak import InputError, store
-from jaxbreak.layout import Layout
+from jaxbreak import InputError
+from jaxbreak.storage import store
+from jaxbreak.core.layout import Layout
 
 SMALL, LARGE = Layout(2, ("u",), (8,)), Layout(3, ("u", "v"), (32, 32))
 

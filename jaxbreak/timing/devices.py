@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbreak.records import Hardware, Memory
+from jaxbreak.storage.records import Hardware, Memory
 
 AXIS = "devices"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()

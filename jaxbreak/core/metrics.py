@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxbreak.errors import InputError
-from jaxbreak.records import Errors
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.records import Errors
 
 Case: TypeAlias = Literal["avg", "worst"]
 CASES: tuple[Case, ...] = ("avg", "worst")

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from jaxbreak import records
-from jaxbreak.errors import InputError
-from jaxbreak.files import write_atomically
-from jaxbreak.manifest import FORMAT, Agenda, Entry, Manifest, Planned
-from jaxbreak.records import Course, Failure, Race, Value
+from jaxbreak.storage import records
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.files import write_atomically
+from jaxbreak.storage.manifest import FORMAT, Agenda, Entry, Manifest, Planned
+from jaxbreak.storage.records import Course, Failure, Race, Value
 
 _DRIVER = "driver"
 V = TypeVar("V", bound=Value)

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from flax import nnx
 
-from jaxbreak.fingerprint import fingerprint
+from jaxbreak.storage.fingerprint import fingerprint
 
 SCRIPT = """
 import equinox as eqx, jax, jax.numpy as jnp
 from flax import linen, nnx
-from jaxbreak.fingerprint import fingerprint
+from jaxbreak.storage.fingerprint import fingerprint
 
 GAIN = {gain}
 budgets = {budgets}

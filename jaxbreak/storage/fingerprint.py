@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from pydantic import BaseModel
 
-from jaxbreak.plugins import is_users, name_of
+from jaxbreak.core.plugins import is_users, name_of
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 _INCIDENTAL = ("__firstlineno__", "__doc__")  # a generated docstring can hold addresses

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
-from jaxbreak.files import reading, write_atomically, writing
-from jaxbreak.layout import Layout
+from jaxbreak.storage.files import reading, write_atomically, writing
+from jaxbreak.core.layout import Layout
 
 FORMAT = 1
 _FILE_BYTES = 2**20  # small trajectories share a file of about this size

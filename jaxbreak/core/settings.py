@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from jaxbreak.errors import InputError, unknown
+from jaxbreak.core.errors import InputError, unknown
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from jaxbreak.records import Course, Hardware, Value
+from jaxbreak.storage.records import Course, Hardware, Value
 
 FORMAT = 1
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxbreak.folder import RunFolder
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.report import terminal
 from jaxbreak.report.tables import Table
-from jaxbreak.slurm import Queue
+from jaxbreak.study.slurm import Queue
 
 STATES = ("done", "running", "queued", "waiting", "failed")
 

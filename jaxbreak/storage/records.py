@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
-from jaxbreak.layout import Layout
+from jaxbreak.core.layout import Layout
 
 Floats: TypeAlias = Annotated[
     np.ndarray,

@@ -15,8 +15,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from jaxbreak.errors import InputError, unknown
-from jaxbreak.files import write_atomically, writing
+from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.storage.files import write_atomically, writing
 
 ExecutorName: TypeAlias = Literal["local", "slurm"]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from jaxbreak.errors import InputError
+from jaxbreak.core.errors import InputError
 
 
 @contextmanager

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
-from jaxbreak import slurm
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Scale
-from jaxbreak.slurm import ExecutorName
+from jaxbreak.study import slurm
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Scale
+from jaxbreak.study.slurm import ExecutorName
 
 if TYPE_CHECKING:
     from jaxbreak.study.spec import Study
@@ -57,7 +57,7 @@ def command() -> Iterator[None]:
 
 def start_jax() -> None:
     typer.echo("Starting JAX.", err=True)
-    from jaxbreak.devices import use_all_cores
+    from jaxbreak.timing.devices import use_all_cores
 
     use_all_cores()
 

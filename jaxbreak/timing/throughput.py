@@ -14,8 +14,9 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
-from jaxbreak import clock, devices
-from jaxbreak.records import Timing
+from jaxbreak.timing import clock
+from jaxbreak.timing import devices
+from jaxbreak.storage.records import Timing
 
 T = TypeVar("T")
 

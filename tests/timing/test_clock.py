@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak import clock
+from jaxbreak.timing import clock
 from tests.helpers import FakeClock
 
 

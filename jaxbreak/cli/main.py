@@ -1,4 +1,4 @@
-"""The `jaxbreak` command."""
+"""The subcommands of `jaxbreak`, with their arguments and options."""
 
 import pkgutil
 from importlib import metadata
@@ -8,11 +8,11 @@ from typing import Annotated, Literal, TypeAlias
 import typer
 
 import jaxbreak
-from jaxbreak import commands
-from jaxbreak.commands import DryRunOption, ExecutorOption, OutOption, SlurmOption
-from jaxbreak.layout import Scale, Split
+from jaxbreak.cli import common
+from jaxbreak.cli.common import DryRunOption, ExecutorOption, OutOption, SlurmOption
+from jaxbreak.core.layout import Scale, Split
 
-app = commands.application(no_args_is_help=True)
+app = common.application(no_args_is_help=True)
 
 ProblemArgument: TypeAlias = Annotated[
     str, typer.Argument(help="A built-in name, module:object, or a study file whose problem to take.")
@@ -42,8 +42,8 @@ def run(
     slurm: SlurmOption = None,
 ) -> None:
     """Race a study's models against its problems' solvers, and report N*."""
-    with commands.command():
-        commands.run(study, out or Path("runs", study.stem), dry_run, executor, slurm)
+    with common.command():
+        common.run(study, out or Path("runs", study.stem), dry_run, executor, slurm)
 
 
 @app.command()
@@ -56,8 +56,8 @@ def generate(
     split: Annotated[Split, typer.Option(help="The splits have disjoint seeds.")] = "train",
 ) -> None:
     """Write trajectories. An index has the same initial state at every rung."""
-    with commands.command():
-        commands.start_jax()
+    with common.command():
+        common.start_jax()
         jaxbreak.generate(problem, n, out, scale=scale, rung=rung, split=split)
         typer.echo(f"Trajectories: {out}")
 
@@ -70,11 +70,11 @@ def ladder(
     out: OutOption = None,
 ) -> None:
     """Measure the cost and error of a solver's rungs, with no training."""
-    with commands.command():
-        commands.start_jax()
+    with common.command():
+        common.start_jax()
         name = "-".join(filter(None, ["ladder", Path(problem.replace(":", "-")).name.removesuffix(".toml"), scale]))
         folder = out or Path("runs", name)
-        commands.show(jaxbreak.measure_ladder(problem, folder, scale=scale, test_trajectories=test_trajectories))
+        common.show(jaxbreak.measure_ladder(problem, folder, scale=scale, test_trajectories=test_trajectories))
 
 
 @app.command()
@@ -88,7 +88,7 @@ def compute(
     """Compute N* from costs and errors that were measured with any tool."""
     from jaxbreak.report.calculator import as_csv, as_text
 
-    with commands.command():
+    with common.command():
         answers = jaxbreak.compute(surrogates, ladder, surrogate_price=surrogate_price, solver_price=solver_price)
         ratio = surrogate_price / solver_price if surrogate_price and solver_price else None
         typer.echo(as_csv(answers) if csv else as_text(answers, ratio), nl=not csv)
@@ -102,54 +102,56 @@ def advise(
     case: Annotated[Literal["avg", "worst"], typer.Option(help="Which error must stay within it.")] = "avg",
 ) -> None:
     """Name the cheapest measured way to get a number of solves at an accuracy."""
-    with commands.command():
+    with common.command():
         typer.echo("\n\n".join(map(str, jaxbreak.advise(folder, solves, error, case=case))))
 
 
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
     """Write a run folder's tables, figures and page afresh from its records."""
-    with commands.command():
-        commands.show(jaxbreak.write_report(folder))
+    with common.command():
+        common.show(jaxbreak.write_report(folder))
 
 
 @app.command()
 def status(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
     """Show which of a study's jobs are done, running and failed."""
-    with commands.command():
+    with common.command():
         typer.echo(jaxbreak.status(folder))
 
 
 @app.command()
 def doctor() -> None:
     """Check the devices and all that BreakFlow needs, and say how to mend what is missing."""
-    with commands.command():
-        commands.start_jax()
-        from jaxbreak.doctor import installation
+    with common.command():
+        common.start_jax()
+        from jaxbreak.cli.doctor import installation
 
-        commands.show_findings(installation())
+        common.show_findings(installation())
 
 
 @app.command()
 def validate() -> None:
     """Check PyFR against the known vortex shedding of a square cylinder. It takes a few minutes."""
-    with commands.command():
-        commands.start_jax()
-        from jaxbreak.doctor import square_cylinder
+    with common.command():
+        common.start_jax()
+        from jaxbreak.cli.doctor import square_cylinder
 
         typer.echo("Simulating a square cylinder, which takes a few minutes.", err=True)
-        commands.show_findings(square_cylinder())
+        common.show_findings(square_cylinder())
 
 
 @app.command("list")
 def list_() -> None:
     """List the built-in problems, models, experiments and steppers."""
-    from jaxbreak import experiments
+
     from jaxbreak.models.registry import MODELS
     from jaxbreak.solvers.registry import PROBLEMS
     from jaxbreak.solvers.spectral.steppers import catalogue
 
-    names = [module.name for module in pkgutil.iter_modules(experiments.__path__)]
+    experiments = pkgutil.resolve_name("jaxbreak.experiments")
+    modules = pkgutil.iter_modules(experiments.__path__)
+    names = [module.name for module in modules if not module.ispkg]
     sections = {
         "Problems": PROBLEMS,
         "Models": {name: description for name, (_, description) in MODELS.items()},
@@ -158,6 +160,6 @@ def list_() -> None:
         },
         "Steppers of the problem `exponax`": dict.fromkeys(sorted(catalogue()), ""),
     }
-    with commands.command():
+    with common.command():
         blocks = [[title, *(f"  {k:<18} {v}".rstrip() for k, v in rows.items())] for title, rows in sections.items()]
         typer.echo("\n\n".join(map("\n".join, blocks)))

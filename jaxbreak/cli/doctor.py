@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxbreak import devices
+from jaxbreak.timing import devices
 from jaxbreak.solvers.breakflow import cylinder
 from jaxbreak.solvers.breakflow.problem import backend
 from jaxbreak.solvers.breakflow.toolchain import Finding, examine, toolchain

@@ -2,8 +2,8 @@
 
 import math
 
-from jaxbreak.errors import InputError
-from jaxbreak.layout import Layout
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout
 
 GRID_POINTS = 512**3
 FRAMES = 100_000

@@ -1,0 +1,1 @@
+"""The four ideas: task, method, dataset and measurement. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""Run folders: their records, their arrays, and the keys that they are stored under."""
