@@ -1,4 +1,7 @@
-"""Set up `.venv` on first use, then run a module in it: `python3 go.py pytest`. It needs only Python 3.11 or later."""
+"""Set up `.venv` on first use, then run a module in it: `python3 go.py pytest`.
+
+It needs only Python 3.11 or later.
+"""
 
 import os
 import subprocess
@@ -12,14 +15,19 @@ PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def install() -> None:
-    """Install jaxbreak and its development tools, unless that was done for this `pyproject.toml`."""
+    """Install jaxbreak and its development tools, unless that was done for this
+    `pyproject.toml`.
+    """
     wanted, stamp = (ROOT / "pyproject.toml").read_bytes(), HOME / "installed.toml"
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print(f"Installing into {HOME}. This takes a few minutes, once.", file=sys.stderr)
     venv.create(HOME, with_pip=True)
     extras = "dev,breakflow,slurm" if sys.platform == "linux" else "dev"
-    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]"], cwd=ROOT):
+    if subprocess.call(
+        [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]"],
+        cwd=ROOT,
+    ):
         sys.exit("The installation failed; pip says why above.")
     stamp.write_bytes(wanted)
 

@@ -1,12 +1,15 @@
-"""Every benchmark, or those that are named: `python -m benchmarks [NAME ...]`. Run nothing else meanwhile."""
+"""Every benchmark, or those that are named: `python -m benchmarks [NAME ...]`.
+
+Run nothing else meanwhile.
+"""
 
 import importlib
 import sys
 
 import jax
 
-from jaxbreak.timing import devices
 from jaxbreak.core.errors import unknown
+from jaxbreak.timing import devices
 
 NAMES = ("solvers", "ffno", "loop", "models", "transforms", "growth", "streaming")
 

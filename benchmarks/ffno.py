@@ -1,4 +1,6 @@
-"""FFNO at the paper's size, on 64² for one frame, against eager PyTorch with FFTs and the same weights."""
+"""FFNO at the paper's size, on 64² for one frame, against eager PyTorch with FFTs and
+the same weights.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -13,7 +15,8 @@ from jaxbreak import nrmse
 from jaxbreak.models.registry import resolve
 from jaxbreak.training.rollout import rollout
 
-# PyTorch keeps every activation of a training batch, about 0.2 GB a sample, so the paper's 100 does not fit.
+# PyTorch keeps every activation of a training batch, about 0.2 GB a sample, so the
+# paper's 100 does not fit.
 ROLLOUTS, BATCHES, FRAMES = (4, 100), (4, 32), 1
 
 
@@ -38,14 +41,28 @@ def table() -> Iterator[str]:
         yield row("Rollout", batch, speed_up(peer, ours, rounds=3), f"{distance:.0e}")
 
     for batch in BATCHES:
-        recipe, network = blueprint.recipe.replace(batch_size=batch), TorchFFNO(surrogate.network())
-        steps, given = BareSteps(surrogate, recipe, noise(layout, 8), count=1), noise(layout, 2).first(1)
-        step = partial(network.step, network.optimiser(recipe), np.asarray(steps.loop.windows.frames[0]))
+        recipe, network = (
+            blueprint.recipe.replace(batch_size=batch),
+            TorchFFNO(surrogate.network()),
+        )
+        steps, given = (
+            BareSteps(surrogate, recipe, noise(layout, 8), count=1),
+            noise(layout, 2).first(1),
+        )
+        step = partial(
+            network.step,
+            network.optimiser(recipe),
+            np.asarray(steps.loop.windows.frames[0]),
+        )
 
         # What one step from the same weights, on the same batch, does to a rollout.
         step(), steps()
         trained = dataclasses.replace(surrogate, params=steps.weights())
         before, after = (rollout(model, given)[:, 1:] for model in (surrogate, trained))
-        distance = np.linalg.norm(after - network.rollout(given.fields, FRAMES)) / np.linalg.norm(after - before)
+        distance = np.linalg.norm(
+            after - network.rollout(given.fields, FRAMES)
+        ) / np.linalg.norm(after - before)
         assert distance < 1e-2, f"the steps differ by {distance}"
-        yield row("Training step", batch, speed_up(step, steps, rounds=3), f"{distance:.0e}")
+        yield row(
+            "Training step", batch, speed_up(step, steps, rounds=3), f"{distance:.0e}"
+        )

@@ -11,8 +11,11 @@ from jaxbreak.timing import devices
 
 def isolated(work: Callable[..., float], *args: Any) -> tuple[float, int]:
     """The result of `work(*args)`, and the peak in bytes."""
-    # A process that is forked from this one, even to start another program, inherits its peak.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), devices.use_all_cores) as pool:
+    # A process that is forked from this one, even to start another program, inherits
+    # its peak.
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("forkserver"), devices.use_all_cores
+    ) as pool:
         return pool.submit(work, *args).result(), pool.submit(_peak).result()
 
 

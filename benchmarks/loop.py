@@ -1,6 +1,9 @@
-"""The budgeted loop against its bare compiled step, which is fed nothing and has no schedule to follow.
+"""The budgeted loop against its bare compiled step, which is fed nothing and has no
+schedule to follow.
 
-The loop's clock stands still for a bare call each time that it is read, so the two take turns call by call."""
+The loop's clock stands still for a bare call each time that it is read, so the two take
+turns call by call.
+"""
 
 import math
 import time
@@ -15,7 +18,8 @@ from jaxbreak.core.layout import Scale
 from jaxbreak.models.registry import resolve
 from jaxbreak.training import budget
 
-# Problem, model, scale, and megabytes of training data: within the cache, and far beyond it.
+# Problem, model, scale, and megabytes of training data: within the cache, and far
+# beyond it.
 CASES: list[tuple[str, str, Scale, int]] = [
     ("ks_1d", "ffno", "small", 1),
     ("ks_2d", "ffno", "small", 1000),
@@ -26,7 +30,9 @@ BUDGET_S, ROUNDS = 10, 3
 
 def compare(problem: str, model: str, scale: Scale, megabytes: int) -> str:
     layout = layout_of(scale, problem)
-    blueprint = resolve(model, scale, layout, {}, {"batch_size": 4} if scale == "paper" else {})
+    blueprint = resolve(
+        model, scale, layout, {}, {"batch_size": 4} if scale == "paper" else {}
+    )
     data = noise(layout, megabytes * 10**6 // (4 * math.prod(layout.shape)))
     bare = BareSteps(blueprint.build(0), blueprint.recipe, data)
     loop, step_s = bare.loop, min(seconds(bare) for _ in range(3)) / bare.count
@@ -39,11 +45,19 @@ def compare(problem: str, model: str, scale: Scale, megabytes: int) -> str:
             pauses.append(seconds(bare))
             return reading
 
-        steps, spent_s = budget.spend(loop, loop.start(), BUDGET_S, step_s, loop.most, now)[1]
+        steps, spent_s = budget.spend(
+            loop, loop.start(), BUDGET_S, step_s, loop.most, now
+        )[1]
         return spent_s / steps / (fmean(pauses) / bare.count)
 
     ratios = Ratio(np.array([ratio() for _ in range(ROUNDS)]))
-    return row(f"`{problem}`", f"`{model}`, {scale}", f"{megabytes:,} MB", f"{1e3 * step_s:.3g} ms", f"{ratios:.2f}")
+    return row(
+        f"`{problem}`",
+        f"`{model}`, {scale}",
+        f"{megabytes:,} MB",
+        f"{1e3 * step_s:.3g} ms",
+        f"{ratios:.2f}",
+    )
 
 
 def table() -> Iterator[str]:

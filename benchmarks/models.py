@@ -1,6 +1,9 @@
-"""Each model's share of the machine's measured peak for matrix products, and its time to compile, on 64².
+"""Each model's share of the machine's measured peak for matrix products, and its time
+to compile, on 64².
 
-Only the products and convolutions of the forward pass are counted, and a training step as three forward passes."""
+Only the products and convolutions of the forward pass are counted, and a training step
+as three forward passes.
+"""
 
 import dataclasses
 import math
@@ -15,14 +18,13 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from benchmarks.side_by_side import header, row, seconds, speed_up
 from benchmarks.workloads import BareSteps, layout_of, noise
-from jaxbreak.timing import clock
-from jaxbreak.timing import devices
-from jaxbreak.timing import throughput
 from jaxbreak.core.layout import Scale
 from jaxbreak.models.registry import resolve
+from jaxbreak.timing import clock, devices, throughput
 from jaxbreak.training.rollout import rollout
 
-# Model, size, batch and options. EddyFormer's ten layers are alike, and each takes seconds.
+# Model, size, batch and options. EddyFormer's ten layers are alike, and each takes
+# seconds.
 CASES: list[tuple[str, Scale, int, dict[str, Any]]] = [
     ("ffno", "paper", 8, {}),
     ("dpot", "paper", 16, {}),
@@ -39,11 +41,24 @@ def operations(jaxpr: Jaxpr) -> float:
     total = 0.0
     for equation in jaxpr.eqns:
         name, params = equation.primitive.name, equation.params
-        avals: list[Any] = [variable.aval for variable in (*equation.invars, *equation.outvars)]
+        avals: list[Any] = [
+            variable.aval for variable in (*equation.invars, *equation.outvars)
+        ]
         if name == "dot_general":
-            total += 2 * avals[2].size * math.prod(avals[0].shape[axis] for axis in params["dimension_numbers"][0][0])
+            total += (
+                2
+                * avals[2].size
+                * math.prod(
+                    avals[0].shape[axis] for axis in params["dimension_numbers"][0][0]
+                )
+            )
         elif name == "conv_general_dilated":
-            total += 2 * avals[2].size * avals[1].size / avals[1].shape[params["dimension_numbers"].rhs_spec[0]]
+            total += (
+                2
+                * avals[2].size
+                * avals[1].size
+                / avals[1].shape[params["dimension_numbers"].rhs_spec[0]]
+            )
         elif inner := sum(map(operations, jaxprs_in_params(params))):
             assert name != "while", "this loop's trips are unknown"
             total += params.get("length", 1) * inner
@@ -53,19 +68,27 @@ def operations(jaxpr: Jaxpr) -> float:
 def products() -> tuple[Any, float]:
     """A call that multiplies large matrices on every device, and its operations."""
     matrices = np.full((jax.local_device_count(), _SIDE, _SIDE), 1 / _SIDE, np.float32)
-    return partial(throughput.apply, _powers, matrices), len(matrices) * _PRODUCTS * 2 * _SIDE**3
+    return partial(throughput.apply, _powers, matrices), len(
+        matrices
+    ) * _PRODUCTS * 2 * _SIDE**3
 
 
 def _powers(matrices: jax.Array) -> jax.Array:
-    return jax.lax.fori_loop(0, _PRODUCTS, lambda _, matrix: matrix @ matrices[0], matrices[0])[None]
+    return jax.lax.fori_loop(
+        0, _PRODUCTS, lambda _, matrix: matrix @ matrices[0], matrices[0]
+    )[None]
 
 
 def measure(name: str, scale: Scale, batch: int, options: dict[str, Any]) -> str:
     layout = dataclasses.replace(layout_of("paper"), frames=1)
     blueprint = resolve(name, scale, layout, options, {"batch_size": batch})
     surrogate, data = blueprint.build(0), noise(layout, batch)
-    history, static = jax.device_put((data.fields[:1, [0] * surrogate.history], data.static[:1]))
-    traced = eqx.filter_make_jaxpr(type(surrogate).predict)(surrogate, history, static, jax.random.key(0))[0]
+    history, static = jax.device_put(
+        (data.fields[:1, [0] * surrogate.history], data.static[:1])
+    )
+    traced = eqx.filter_make_jaxpr(type(surrogate).predict)(
+        surrogate, history, static, jax.random.key(0)
+    )[0]
     forward, (peak, peak_operations) = operations(traced.jaxpr), products()
 
     inference = partial(rollout, surrogate, data.first(1))
@@ -74,9 +97,14 @@ def measure(name: str, scale: Scale, batch: int, options: dict[str, Any]) -> str
     with clock.compilations() as for_training:
         steps = BareSteps(surrogate, blueprint.recipe, data, count=1)
     jax.block_until_ready(steps())
-    compile_s = ", ".join(f"{sum(s for _, s in compiled):.0f} s" for compiled in (for_inference, for_training))
+    compile_s = ", ".join(
+        f"{sum(s for _, s in compiled):.0f} s"
+        for compiled in (for_inference, for_training)
+    )
     shares = [
-        f"{speed_up(peak, call, rounds=3).median * passes * batch * forward / peak_operations:.0%}"
+        (
+            f"{speed_up(peak, call, rounds=3).median * passes * batch * forward / peak_operations:.0%}"
+        )
         for call, passes in ((inference, 1), (steps, 3))
     ]
     size = f"{scale}, depth {options['depth']}" if "depth" in options else scale
@@ -86,6 +114,18 @@ def measure(name: str, scale: Scale, batch: int, options: dict[str, Any]) -> str
 def table() -> Iterator[str]:
     peak, peak_operations = products()
     peak()
-    yield f"Peak on {devices.hardware()}: {peak_operations / min(seconds(peak) for _ in range(5)) / 1e9:.0f} GFLOP/s.\n"
-    yield header("Model", "Size", "Batch", "GFLOP a frame", "Inference", "Training", "To compile each")
+    yield (
+        f"Peak on {devices.hardware()}: "
+        f"{peak_operations / min(seconds(peak) for _ in range(5)) / 1e9:.0f} "
+        "GFLOP/s.\n"
+    )
+    yield header(
+        "Model",
+        "Size",
+        "Batch",
+        "GFLOP a frame",
+        "Inference",
+        "Training",
+        "To compile each",
+    )
     yield from (measure(*case) for case in CASES)

@@ -21,11 +21,19 @@ class Ratio:
 
     def __format__(self, digits: str) -> str:
         digits = digits or ".1f"
-        return f"{self.median:{digits}}× ({self.rounds.min():{digits}} to {self.rounds.max():{digits}})"
+        return (
+            f"{self.median:{digits}}× ({self.rounds.min():{digits}} to "
+            f"{self.rounds.max():{digits}})"
+        )
 
 
-def speed_up(peer: Callable[[], Any], ours: Callable[[], Any], rounds: int = 5) -> Ratio:
-    """How many times faster `ours` is. Both must have run before, as they have if their outputs were compared."""
+def speed_up(
+    peer: Callable[[], Any], ours: Callable[[], Any], rounds: int = 5
+) -> Ratio:
+    """How many times faster `ours` is.
+
+    Both must have run before, as they have if their outputs were compared.
+    """
     return Ratio(np.array([seconds(peer) / seconds(ours) for _ in range(rounds)]))
 
 

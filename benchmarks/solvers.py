@@ -1,6 +1,8 @@
-"""The solvers against `jit(vmap(rollout))` of stock Exponax, over two frames on the stored grid.
+"""The solvers against `jit(vmap(rollout))` of stock Exponax, over two frames on the
+stored grid.
 
-Our time also includes moving the states to the devices and the frames back."""
+Our time also includes moving the states to the devices and the frames back.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,12 +15,12 @@ import numpy as np
 
 from benchmarks.side_by_side import header, row, speed_up
 from jaxbreak import nrmse
-from jaxbreak.timing import throughput
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import dense
 from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.problem import SpectralProblem
+from jaxbreak.timing import throughput
 
 FRAMES = 2
 PLANE = {"navier_stokes": 20, "ks_2d": 10, "gray_scott": 20}
@@ -31,16 +33,25 @@ GROUPS = {
         ("ks_3d", 64, 8, 5),
         ("gray_scott", 256, 100, 5),
     ],
-    # Over longer horizons Kuramoto-Sivashinsky diverges on these grids, and Gray-Scott amplifies rounding.
-    "Coarse rungs": [(name, points, 100, steps) for points in (16, 32, 64) for name, steps in PLANE.items()],
+    # Over longer horizons Kuramoto-Sivashinsky diverges on these grids, and Gray-Scott
+    # amplifies rounding.
+    "Coarse rungs": [
+        (name, points, 100, steps)
+        for points in (16, 32, 64)
+        for name, steps in PLANE.items()
+    ],
 }
 
 
 @eqx.filter_jit
-def stock(stepper: exponax.BaseStepper, states: jax.Array, steps: int, stored: int) -> jax.Array:
+def stock(
+    stepper: exponax.BaseStepper, states: jax.Array, steps: int, stored: int
+) -> jax.Array:
     def one(state: jax.Array) -> jax.Array:
         frames = exponax.rollout(exponax.repeat(stepper, steps), FRAMES)(state)
-        return jax.vmap(lambda frame: exponax.map_between_resolutions(frame, stored))(frames)
+        return jax.vmap(lambda frame: exponax.map_between_resolutions(frame, stored))(
+            frames
+        )
 
     return jax.vmap(one)(states)
 
@@ -49,25 +60,48 @@ def compare(name: str, points: int, batch: int, steps: int) -> tuple[float, str]
     problem = resolve(name, "paper", {})
     assert isinstance(problem, SpectralProblem)
     problem = problem.replace(frames=FRAMES, horizon=FRAMES * steps * problem.dt)
-    fidelity = next(r.fidelity for r in (*problem.paper_rungs(), problem.reference) if r.fidelity.points == points)
-    states = resample(problem.draw(seeds(0, "test", range(batch))), problem.ndim, points)
+    fidelity = next(
+        r.fidelity
+        for r in (*problem.paper_rungs(), problem.reference)
+        if r.fidelity.points == points
+    )
+    states = resample(
+        problem.draw(seeds(0, "test", range(batch))), problem.ndim, points
+    )
 
-    stock_class = next(cls for cls in problem.stepper.__mro__ if cls.__module__.startswith("exponax."))
+    stock_class = next(
+        cls for cls in problem.stepper.__mro__ if cls.__module__.startswith("exponax.")
+    )
     sizes = problem.ndim, problem.extent, points, problem.dt
-    stepper = stock_class(*sizes, dealiasing_fraction=fidelity.dealiasing, **problem.parameters)
-    peer = partial(stock, stepper, jax.device_put(states), steps, min(points, problem.stored_grid))
+    stepper = stock_class(
+        *sizes, dealiasing_fraction=fidelity.dealiasing, **problem.parameters
+    )
+    peer = partial(
+        stock, stepper, jax.device_put(states), steps, min(points, problem.stored_grid)
+    )
     solver = problem.solver(fidelity)
     ours = partial(throughput.apply, solver, states)
 
     distance = nrmse(ours(), np.asarray(peer())).max()
     assert distance < 1e-4, f"{name} at {points}: the outputs differ by {distance}"
-    ratio, path = speed_up(peer, ours, rounds=3), "matrices" if isinstance(solver.function, dense.Rollout) else "FFT"
-    return ratio.median, row(f"`{name}`", points, batch, steps, path, ratio, f"{distance:.0e}")
+    ratio, path = (
+        speed_up(peer, ours, rounds=3),
+        "matrices" if isinstance(solver.function, dense.Rollout) else "FFT",
+    )
+    return ratio.median, row(
+        f"`{name}`", points, batch, steps, path, ratio, f"{distance:.0e}"
+    )
 
 
 def table() -> Iterator[str]:
     yield header(
-        "Problem", "Points per axis", "Batch", "Steps a frame", "Path", "Speed-up (range)", "Outputs differ by"
+        "Problem",
+        "Points per axis",
+        "Batch",
+        "Steps a frame",
+        "Path",
+        "Speed-up (range)",
+        "Outputs differ by",
     )
     for group, cases in GROUPS.items():
         ratios = []
@@ -75,4 +109,12 @@ def table() -> Iterator[str]:
             ratio, line = compare(*case)
             ratios.append(ratio)
             yield line
-        yield row(f"{group}, geometric mean", "", "", "", "", f"{geometric_mean(ratios):.1f}×", "")
+        yield row(
+            f"{group}, geometric mean",
+            "",
+            "",
+            "",
+            "",
+            f"{geometric_mean(ratios):.1f}×",
+            "",
+        )

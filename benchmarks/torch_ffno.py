@@ -1,4 +1,6 @@
-"""FFNO as one would write it in eager PyTorch, with FFTs: the peer of `benchmarks.ffno`."""
+"""FFNO as one would write it in eager PyTorch, with FFTs: the peer of
+`benchmarks.ffno`.
+"""
 
 import numpy as np
 import torch
@@ -9,18 +11,27 @@ from jaxbreak.models.recipe import Recipe
 
 
 class TorchFFNO(torch.nn.Module):
-    """With the weights of `ours`. It maps `[batch, x, y, frame]` to `[batch, x, y, 1]`."""
+    """With the weights of `ours`.
+
+    It maps `[batch, x, y, frame]` to `[batch, x, y, 1]`.
+    """
 
     def __init__(self, ours: FFNO) -> None:
         super().__init__()
-        self.lift, self.head = _linear(ours.lift), torch.nn.Sequential(*map(_linear, ours.head))
+        self.lift, self.head = (
+            _linear(ours.lift),
+            torch.nn.Sequential(*map(_linear, ours.head)),
+        )
         self.spectral = torch.nn.ParameterList(
-            torch.tensor(np.asarray(weights)).permute(2, 3, 0, 1).contiguous()  # in, out, mode, part
+            # In, out, mode, part.
+            torch.tensor(np.asarray(weights)).permute(2, 3, 0, 1).contiguous()
             for layer in ours.layers
             for weights in layer.spectral
         )
         self.feed_forward = torch.nn.ModuleList(
-            torch.nn.Sequential(_linear(mlp.expand), torch.nn.ReLU(inplace=True), _linear(mlp.contract))
+            torch.nn.Sequential(
+                _linear(mlp.expand), torch.nn.ReLU(inplace=True), _linear(mlp.contract)
+            )
             for mlp in (layer.feed_forward for layer in ours.layers)
         )
 
@@ -28,7 +39,9 @@ class TorchFFNO(torch.nn.Module):
         h = self.lift(x)
         for i, feed_forward in enumerate(self.feed_forward):
             planes = h.permute(0, 3, 1, 2)
-            mixed = _convolve(planes, self.spectral[2 * i], 2) + _convolve(planes, self.spectral[2 * i + 1], 3)
+            mixed = _convolve(planes, self.spectral[2 * i], 2) + _convolve(
+                planes, self.spectral[2 * i + 1], 3
+            )
             branch = feed_forward(mixed.permute(0, 2, 3, 1))
             h = h + branch
         return self.head(branch)
@@ -36,7 +49,9 @@ class TorchFFNO(torch.nn.Module):
     @torch.inference_mode()
     def rollout(self, first: np.ndarray, frames: int) -> np.ndarray:
         """Frames 1..`frames` from frame 0, both `[batch, frame, 1, x, y]`."""
-        history = torch.from_numpy(first[:, 0, 0, ..., None]).repeat(1, 1, 1, self.lift.in_features)
+        history = torch.from_numpy(first[:, 0, 0, ..., None]).repeat(
+            1, 1, 1, self.lift.in_features
+        )
         predicted = []
         for _ in range(frames):
             predicted.append(self(history))
@@ -44,7 +59,9 @@ class TorchFFNO(torch.nn.Module):
         return torch.stack(predicted, dim=1).movedim(-1, 2).numpy()
 
     def optimiser(self, recipe: Recipe) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), recipe.learning_rate, weight_decay=recipe.l2_penalty)
+        return torch.optim.Adam(
+            self.parameters(), recipe.learning_rate, weight_decay=recipe.l2_penalty
+        )
 
     def step(self, optimiser: torch.optim.Optimizer, windows: np.ndarray) -> None:
         """On the mean relative L2 error of `[batch, history + 1, 1, x, y]`."""
@@ -57,11 +74,18 @@ class TorchFFNO(torch.nn.Module):
 
 def _convolve(h: torch.Tensor, weights: torch.Tensor, axis: int) -> torch.Tensor:
     spectrum = torch.fft.rfft(h, dim=axis).narrow(axis, 0, weights.shape[2])
-    mixed = torch.einsum(f"bixy,io{'xy'[axis - 2]}->boxy", spectrum, torch.view_as_complex(weights))
+    mixed = torch.einsum(
+        f"bixy,io{'xy'[axis - 2]}->boxy", spectrum, torch.view_as_complex(weights)
+    )
     return torch.fft.irfft(mixed, h.shape[axis], dim=axis)
 
 
 def _linear(ours: Linear) -> torch.nn.Linear:
     layer = torch.nn.Linear(*ours.weight.shape[::-1])
-    layer.load_state_dict({name: torch.tensor(np.asarray(getattr(ours, name))) for name in ("weight", "bias")})
+    layer.load_state_dict(
+        {
+            name: torch.tensor(np.asarray(getattr(ours, name)))
+            for name in ("weight", "bias")
+        }
+    )
     return layer

@@ -1,4 +1,7 @@
-"""What the benchmarks of models share. Their speed does not depend on the data, so that is noise."""
+"""What the benchmarks of models share.
+
+Their speed does not depend on the data, so that is noise.
+"""
 
 from typing import Any
 
@@ -18,16 +21,29 @@ def layout_of(scale: Scale, problem: str = "navier_stokes") -> Layout:
 
 
 def noise(layout: Layout, count: int) -> Trajectories:
-    return Trajectories.of(np.random.default_rng(0).standard_normal((count, *layout.shape), np.float32))
+    return Trajectories.of(
+        np.random.default_rng(0).standard_normal((count, *layout.shape), np.float32)
+    )
 
 
 class BareSteps:
-    """A call takes `count` compiled steps, or all that one call can, on batches that are on the devices already."""
+    """A call takes `count` compiled steps, or all that one call can, on batches that
+    are on the devices already.
+    """
 
-    def __init__(self, surrogate: Surrogate, recipe: Recipe, data: Trajectories, count: int | None = None) -> None:
+    def __init__(
+        self,
+        surrogate: Surrogate,
+        recipe: Recipe,
+        data: Trajectories,
+        count: int | None = None,
+    ) -> None:
         self.loop = Loop(surrogate, recipe, Batches.of(data, recipe.history))
         self.count = count or self.loop.most
-        self._progress, self._fed = self.loop.start(), (self.loop.windows, *self.loop.schedule(np.zeros(self.count)))
+        self._progress, self._fed = (
+            self.loop.start(),
+            (self.loop.windows, *self.loop.schedule(np.zeros(self.count))),
+        )
 
     def __call__(self) -> Any:
         self._progress = self.loop.run(self._progress, *self._fed)

@@ -1,4 +1,7 @@
-"""A periodic ResNet in Equinox. An Equinox model maps one history `[frame, channel, *grid]` to one frame."""
+"""A periodic ResNet in Equinox.
+
+An Equinox model maps one history `[frame, channel, *grid]` to one frame.
+"""
 
 from functools import partial
 
@@ -14,9 +17,18 @@ class ResNet(eqx.Module):
     project: eqx.nn.Conv
 
     def __init__(
-        self, ndim: int, in_channels: int, channels: int, history: int, key: jax.Array, width: int = 16, depth: int = 3
+        self,
+        ndim: int,
+        in_channels: int,
+        channels: int,
+        history: int,
+        key: jax.Array,
+        width: int = 16,
+        depth: int = 3,
     ) -> None:
-        conv = partial(eqx.nn.Conv, ndim, kernel_size=5, padding="SAME", padding_mode="CIRCULAR")
+        conv = partial(
+            eqx.nn.Conv, ndim, kernel_size=5, padding="SAME", padding_mode="CIRCULAR"
+        )
         first, last, *keys = jax.random.split(key, depth + 2)
         self.lift = conv(history * in_channels, width, key=first)
         self.blocks = [conv(width, width, key=key) for key in keys]

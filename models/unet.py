@@ -1,4 +1,7 @@
-"""A small U-Net in Flax NNX, with batch norm and dropout. Flax models are batched and channels-last."""
+"""A small U-Net in Flax NNX, with batch norm and dropout.
+
+Flax models are batched and channels-last.
+"""
 
 from functools import partial
 

@@ -1,4 +1,6 @@
-"""Burgers' equation between two walls, by finite differences in JAX: an own solver for a non-periodic PDE."""
+"""Burgers' equation between two walls, by finite differences in JAX: an own solver for
+a non-periodic PDE.
+"""
 
 import math
 
@@ -11,27 +13,38 @@ VISCOSITY, HORIZON, FRAMES, STORED = 0.01, 0.5, 10, 32
 
 
 def initial(key: jax.Array, cells: int) -> jax.Array:
-    """A random sine series. The key alone decides it, so every grid samples the same function."""
+    """A random sine series.
+
+    The key alone decides it, so every grid samples the same function.
+    """
     modes, x = jnp.arange(1, 5), jnp.linspace(0, 1, cells + 1)
     amplitudes = jax.random.uniform(key, (4,), minval=-1) / modes
     return amplitudes @ jnp.sin(jnp.pi * jnp.outer(modes, x))
 
 
 def solve(u: jax.Array, cells: int) -> jax.Array:
-    """Central differences and the midpoint rule, with a time step inside both stability limits."""
+    """Central differences and the midpoint rule, with a time step inside both stability
+    limits.
+    """
     dx = 1 / cells
     steps = math.ceil(HORIZON / FRAMES / min(0.4 * dx**2 / VISCOSITY, 0.4 * dx))
     dt = HORIZON / FRAMES / steps
 
     def rate(u: jax.Array) -> jax.Array:
-        return jnp.pad(VISCOSITY * jnp.diff(u, 2) / dx**2 - (u[2:] ** 2 - u[:-2] ** 2) / (4 * dx), 1)
+        return jnp.pad(
+            VISCOSITY * jnp.diff(u, 2) / dx**2 - (u[2:] ** 2 - u[:-2] ** 2) / (4 * dx),
+            1,
+        )
 
     def frame(u: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        u = jax.lax.fori_loop(0, steps, lambda _, u: u + dt * rate(u + dt / 2 * rate(u)), u)
+        u = jax.lax.fori_loop(
+            0, steps, lambda _, u: u + dt * rate(u + dt / 2 * rate(u)), u
+        )
         return u, u
 
     frames = jnp.concatenate([u[None], jax.lax.scan(frame, u, length=FRAMES)[1]])
-    return frames[:, None, :: cells // STORED]  # (frame, channel, point); every grid here holds the stored points
+    # (frame, channel, point); every grid here holds the stored points.
+    return frames[:, None, :: cells // STORED]
 
 
 problem = jaxbreak.FunctionProblem(

@@ -1,4 +1,6 @@
-"""Every test runs on two CPU devices, whatever the machine, so that sharding is always exercised."""
+"""Every test runs on two CPU devices, whatever the machine, so that sharding is always
+exercised.
+"""
 
 import jax
 

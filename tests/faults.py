@@ -1,4 +1,6 @@
-"""Kill a smoke study with SIGKILL at seeded moments, and check that it loses nothing: `python -m tests.faults`."""
+"""Kill a smoke study with SIGKILL at seeded moments, and check that it loses nothing:
+`python -m tests.faults`.
+"""
 
 import argparse
 import os
@@ -27,16 +29,28 @@ validation_trajectories = 2
 checkpoint_every_s = 0.4
 """
 
-# Blocks of generation normally last 20 s. Here they are short, so that kills land between and within them.
-COMMAND = "from jaxbreak.study import source; source._BLOCK_S = 0.1; from jaxbreak.cli import app; app()"
+# Blocks of generation normally last 20 s. Here they are short, so that kills land
+# between and within them.
+COMMAND = (
+    "from jaxbreak.study import source; source._BLOCK_S = 0.1; from jaxbreak.cli "
+    "import app; app()"
+)
 
 
 def run(home, out, jobs=None, delay_s=0.0):
-    """Run to the end, or kill it `delay_s` after it has begun `jobs` jobs. Returns the stage that was killed."""
-    cache = {"JAX_COMPILATION_CACHE_DIR": str(home / "cache"), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    """Run to the end, or kill it `delay_s` after it has begun `jobs` jobs.
+
+    Returns the stage that was killed.
+    """
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": str(home / "cache"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
     command = [sys.executable, "-c", COMMAND, "run", home / "study.toml", "--out", out]
     with (home / "log").open("w") as log:
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log, env=os.environ | cache)
+        process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=log, env=os.environ | cache
+        )
     while jobs and process.poll() is None and len(begun(home)) < jobs:
         time.sleep(0.02)
     try:
@@ -49,43 +63,69 @@ def run(home, out, jobs=None, delay_s=0.0):
 
 def begun(home):
     lines = (home / "log").read_text().splitlines()
-    return [line.partition("] ")[2].partition(",")[0].rpartition(" ")[0] for line in lines if " left: " in line]
+    return [
+        line.partition("] ")[2].partition(",")[0].rpartition(" ")[0]
+        for line in lines
+        if " left: " in line
+    ]
 
 
 def snapshots(out):
     """The steps that each unfinished run has saved."""
-    saved = [path for path in out.glob("unfinished/*/snapshots/*") if path.name.isdecimal()]
-    return {path.parts[-3]: int(path.name) for path in sorted(saved, key=lambda path: int(path.name))}
+    saved = [
+        path for path in out.glob("unfinished/*/snapshots/*") if path.name.isdecimal()
+    ]
+    return {
+        path.parts[-3]: int(path.name)
+        for path in sorted(saved, key=lambda path: int(path.name))
+    }
 
 
 def check(out, clean, saved):
     """Returns how many runs were resumed from a snapshot."""
     (entry,), (race,) = RunFolder(out).manifest().entries, RunFolder(out).races()
     for split in ("train", "validation", "test"):
-        ours, theirs = (Store(folder / entry.trajectories / split / "fields") for folder in (out, clean))
-        count = min(len(ours), len(theirs))  # how many a budget buys depends on a timing
+        ours, theirs = (
+            Store(folder / entry.trajectories / split / "fields")
+            for folder in (out, clean)
+        )
+        # How many a budget buys depends on a timing.
+        count = min(len(ours), len(theirs))
         assert count
-        np.testing.assert_allclose(ours.read(0, count), theirs.read(0, count), atol=1e-4)
+        np.testing.assert_allclose(
+            ours.read(0, count), theirs.read(0, count), atol=1e-4
+        )
     assert len(race.runs["ffno"]) == 2
     for key, run in zip(entry.runs["ffno"], race.runs["ffno"], strict=True):
-        assert abs(run.spent_s - run.budget_s) < 0.05 * run.budget_s, f"{run.spent_s} s of {run.budget_s}"
+        assert abs(run.spent_s - run.budget_s) < 0.05 * run.budget_s, (
+            f"{run.spent_s} s of {run.budget_s}"
+        )
         assert (run.resumed_s > 0) == (key in saved) and run.steps >= saved.get(key, 1)
     return sum(run.resumed_s > 0 for run in race.runs["ffno"])
 
 
 def survive(home, kills, seed=0, most_jobs=3):
-    """Returns the kills in each stage, and the number of runs that continued from a snapshot."""
+    """Returns the kills in each stage, and the number of runs that continued from a
+    snapshot.
+    """
     (home / "study.toml").write_text(STUDY)
     run(home, clean := home / "clean")
     moments, stages, resumed = random.Random(seed), Counter(), 0
     while stages.total() < kills:  # a study that ends too soon is followed by another
         out, saved, killed = Path(tempfile.mkdtemp(dir=home)), {}, True
         while killed:
-            before, jobs = records(out), moments.randint(1, most_jobs) if stages.total() < kills else None
+            before, jobs = (
+                records(out),
+                moments.randint(1, most_jobs) if stages.total() < kills else None,
+            )
             if killed := run(home, out, jobs, moments.uniform(0, 4)):
                 stages[killed] += 1
-            assert records(out).items() >= before.items(), "a finished job was lost or run again"
-            assert all(steps >= saved.get(key, 0) for key, steps in snapshots(out).items()), "training began again"
+            assert records(out).items() >= before.items(), (
+                "a finished job was lost or run again"
+            )
+            assert all(
+                steps >= saved.get(key, 0) for key, steps in snapshots(out).items()
+            ), "training began again"
             saved |= snapshots(out)
         resumed += check(out, clean, saved)
     return stages, resumed
@@ -97,5 +137,8 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     with tempfile.TemporaryDirectory() as home:
         stages, resumed = survive(Path(home), **vars(parser.parse_args()))
-    print(f"Survived {stages.total()} kills: {', '.join(f'{n} in {stage!r}' for stage, n in stages.items())}.")
+    print(
+        f"Survived {stages.total()} kills: "
+        f"{', '.join(f'{n} in {stage!r}' for stage, n in stages.items())}."
+    )
     print(f"{resumed} training runs continued from a snapshot.")

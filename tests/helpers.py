@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 
+from jaxbreak.core.layout import Layout
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.core.layout import Layout
 from jaxbreak.storage.manifest import Entry, Manifest
 
 HARDWARE = records.Hardware(device="test", platform="cpu", devices=2, cores=2)
@@ -17,9 +17,15 @@ FRAMES = 4
 
 def python(*arguments, cwd=None, status=0, **environment):
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)], cwd=cwd, env=os.environ | environment, capture_output=True
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
     )
-    out, err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+    out, err = (
+        done.stdout.decode(errors="replace"),
+        done.stderr.decode(errors="replace"),
+    )
     assert done.returncode == status, err
     assert "Traceback" not in err
     assert "Warning" not in err
@@ -35,16 +41,30 @@ class FakeClock:
 
 
 def timing(*samples, **more):
-    return records.Timing(**{"samples": samples, "hardware": HARDWARE, "versions": {}} | more)
+    return records.Timing(
+        **{"samples": samples, "hardware": HARDWARE, "versions": {}} | more
+    )
 
 
 def errors(nrmse):
     """Records of trajectories with these errors, the same in every frame."""
-    squared = np.square(np.atleast_1d(nrmse))[:, None] * np.r_[0.0, np.ones(FRAMES)].clip(1e-300)
+    squared = np.square(np.atleast_1d(nrmse))[:, None] * np.r_[
+        0.0, np.ones(FRAMES)
+    ].clip(1e-300)
     return records.Errors(squared_error=squared, squared_norm=np.ones_like(squared))
 
 
-def run(test, inference_s=1.0, *, validation=None, budget_s=100.0, data_share=0.2, n_train=2, seed=0, **more):
+def run(
+    test,
+    inference_s=1.0,
+    *,
+    validation=None,
+    budget_s=100.0,
+    data_share=0.2,
+    n_train=2,
+    seed=0,
+    **more,
+):
     fields = {
         "candidate": "net",
         "options": {},
@@ -59,11 +79,29 @@ def run(test, inference_s=1.0, *, validation=None, budget_s=100.0, data_share=0.
         "snapshot": np.zeros((3, 4)),
         "checkpoint": f"checkpoints/{budget_s}-{data_share}-{seed}",
     }
-    return records.Run(budget_s=budget_s, data_share=data_share, n_train=n_train, seed=seed, **fields | more)
+    return records.Run(
+        budget_s=budget_s,
+        data_share=data_share,
+        n_train=n_train,
+        seed=seed,
+        **fields | more,
+    )
 
 
-def race(runs, paper, tuned=None, *, reference_s=10.0, trivial=0.9, refined=1e-4, model="net", **more):
-    """`paper` and `tuned` map a rung's name to its errors and its cost, or its timing."""
+def race(
+    runs,
+    paper,
+    tuned=None,
+    *,
+    reference_s=10.0,
+    trivial=0.9,
+    refined=1e-4,
+    model="net",
+    **more,
+):
+    """`paper` and `tuned` map a rung's name to its errors and its cost, or its
+    timing.
+    """
     rungs = paper | (tuned or {})
     count = len(np.atleast_1d(next(iter(rungs.values()))[0]))
     fields = {
@@ -80,9 +118,15 @@ def race(runs, paper, tuned=None, *, reference_s=10.0, trivial=0.9, refined=1e-4
             refined=errors(refined),
             snapshot=np.arange(12.0).reshape(3, 4),
         ),
-        "search": records.Search(screened=(), paper=tuple(paper), tuned=tuple(tuned or {})),
+        "search": records.Search(
+            screened=(), paper=tuple(paper), tuned=tuple(tuned or {})
+        ),
         "rungs": tuple(
-            records.MeasuredRung(name=name, errors=errors(error), timing=timing(cost) if np.isscalar(cost) else cost)
+            records.MeasuredRung(
+                name=name,
+                errors=errors(error),
+                timing=timing(cost) if np.isscalar(cost) else cost,
+            )
             for name, (error, cost) in rungs.items()
         ),
         "runs": {model: tuple(runs)} if runs else {},
@@ -112,6 +156,13 @@ def write_folder(path, *races, title="A study"):
         )
         for r in races
     ]
-    about = {"title": title, "axis": "problem", "scale": "small", "study": {}, "hardware": HARDWARE, "versions": {}}
+    about = {
+        "title": title,
+        "axis": "problem",
+        "scale": "small",
+        "study": {},
+        "hardware": HARDWARE,
+        "versions": {},
+    }
     folder.write_manifest(Manifest(**about, entries=tuple(entries), finished=True))
     return folder

@@ -17,7 +17,11 @@ from jaxbreak.models.poseidon.config import Config
 from tests.helpers import python
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("[a-z]*/README.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    *ROOT.glob("README.md"),
+    *sorted(ROOT.glob("[a-z]*/README.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
 COMMANDS = typer.main.get_command(cli.app).commands
 
 
@@ -31,9 +35,22 @@ def blocks(page, language):
 
 def test_no_example_goes_untested():
     """A new block of Python or TOML needs a test below."""
-    counts = {kind: {page.name: n for page in PAGES if (n := len(blocks(page, kind)))} for kind in ("python", "toml")}
-    assert counts["python"] == {"README.md": 1, "own.md": 2, "pretrained.md": 1, "python.md": 1}
-    assert counts["toml"] == {"own.md": 1, "pretrained.md": 1, "problems.md": 1, "studies.md": 1}
+    counts = {
+        kind: {page.name: n for page in PAGES if (n := len(blocks(page, kind)))}
+        for kind in ("python", "toml")
+    }
+    assert counts["python"] == {
+        "README.md": 1,
+        "own.md": 2,
+        "pretrained.md": 1,
+        "python.md": 1,
+    }
+    assert counts["toml"] == {
+        "own.md": 1,
+        "pretrained.md": 1,
+        "problems.md": 1,
+        "studies.md": 1,
+    }
 
 
 @pytest.mark.parametrize(
@@ -51,9 +68,14 @@ def test_the_study_files_plan(tmp_path, page, label):
 
 @pytest.mark.slow
 def test_an_own_flax_model_on_an_own_pde(tmp_path):
-    for name, text in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", read("docs/own.md"), re.DOTALL):
+    for name, text in re.findall(
+        r"`(\S+)`:\n\n```\w+\n(.*?)```", read("docs/own.md"), re.DOTALL
+    ):
         (tmp_path / name).write_text(text)
-    assert "On fisher, Net with a budget of 2 s" in python("-m", "jaxbreak", "run", "study.toml", cwd=tmp_path)[0]
+    assert (
+        "On fisher, Net with a budget of 2 s"
+        in python("-m", "jaxbreak", "run", "study.toml", cwd=tmp_path)[0]
+    )
 
 
 @pytest.mark.slow
@@ -65,25 +87,48 @@ def test_the_readmes_study(tmp_path):
 
 @pytest.mark.slow
 def test_the_pieces_alone():
-    error, solves = map(float, re.findall(r"= (\S+)", python("-c", *blocks("docs/python.md", "python"))[0]))
+    error, solves = map(
+        float,
+        re.findall(r"= (\S+)", python("-c", *blocks("docs/python.md", "python"))[0]),
+    )
     assert error < 0.3 and solves > 0
 
 
 @pytest.mark.slow
 def test_the_pretrained_networks_alone(tmp_path, monkeypatch):
-    """A folder of a hub id's name comes before the hub, so small networks can stand in for the published ones."""
+    """A folder of a hub id's name comes before the hub, so small networks can stand in
+    for the published ones.
+    """
     monkeypatch.chdir(tmp_path)
-    size = {"width": 8, "depths": [1], "heads": [1], "skips": [0], "patch": 4, "window": 4, "mlp_ratio": 1}
-    config, key = Config(**size, in_channels=4, out_channels=4, resolution=16), jax.random.key(0)
+    size = {
+        "width": 8,
+        "depths": [1],
+        "heads": [1],
+        "skips": [0],
+        "patch": 4,
+        "window": 4,
+        "mlp_ratio": 1,
+    }
+    config, key = (
+        Config(**size, in_channels=4, out_channels=4, resolution=16),
+        jax.random.key(0),
+    )
     Poseidon(config, key=key).save_pretrained("camlab-ethz/Poseidon-T")
     size = {"width": 8, "depth": 1, "heads": 1, "mlp_width": 8, "stem_width": 4}
-    Walrus(["velocity_x", "velocity_y"], **size, key=key).save_pretrained("polymathic-ai/walrus")
+    Walrus(["velocity_x", "velocity_y"], **size, key=key).save_pretrained(
+        "polymathic-ai/walrus"
+    )
     exec(*blocks("docs/pretrained.md", "python"), names := {})
-    assert (names["later"].shape, names["increments"].shape) == (names["x"].shape, names["frames"].shape)
+    assert (names["later"].shape, names["increments"].shape) == (
+        names["x"].shape,
+        names["frames"].shape,
+    )
 
 
 def test_the_calculator_prints_what_the_docs_show(tmp_path):
-    for name, text in zip(("surrogates.csv", "ladder.csv"), blocks("docs/deciding.md", "csv"), strict=True):
+    for name, text in zip(
+        ("surrogates.csv", "ladder.csv"), blocks("docs/deciding.md", "csv"), strict=True
+    ):
         (tmp_path / name).write_text(text)
     command, _, shown = blocks("docs/deciding.md", "console")[0].partition("\n")
     assert python("-m", *command.split()[1:], cwd=tmp_path)[0] == shown
@@ -91,12 +136,24 @@ def test_the_calculator_prints_what_the_docs_show(tmp_path):
 
 def test_the_findings_are_those_of_the_kept_runs():
     page = read("docs/findings.md")
-    assert re.findall(r"^\| Problem .*?(?=\n\n)", page, re.MULTILINE | re.DOTALL) == tables()
+    assert (
+        re.findall(r"^\| Problem .*?(?=\n\n)", page, re.MULTILINE | re.DOTALL)
+        == tables()
+    )
 
 
 def test_the_commands_in_the_docs_parse():
-    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
-    calls = [call for line in lines if (call := re.match(r"(?:python3 go.py |python -m )?(jaxbreak\S*)(.*)", line))]
+    lines = [
+        line
+        for page in PAGES
+        for block in blocks(page, "sh")
+        for line in block.splitlines()
+    ]
+    calls = [
+        call
+        for line in lines
+        if (call := re.match(r"(?:python3 go.py |python -m )?(jaxbreak\S*)(.*)", line))
+    ]
     assert len(calls) > 10
     for module, rest in (call.groups() for call in calls):
         arguments = shlex.split(rest, comments=True)
@@ -104,16 +161,34 @@ def test_the_commands_in_the_docs_parse():
             COMMANDS[arguments[0]].make_context(module, arguments[1:])
         else:
             assert importlib.import_module(module).__doc__
-            assert {word for word in arguments if word.startswith("-")} <= {"--scale", "--out", "--dry-run"}
+            assert {word for word in arguments if word.startswith("-")} <= {
+                "--scale",
+                "--out",
+                "--dry-run",
+            }
 
 
 def test_the_reference_has_every_command_option_and_key():
-    synopsis = {line.split()[1]: line for line in blocks("docs/commands.md", "text")[0].splitlines()}
+    synopsis = {
+        line.split()[1]: line
+        for line in blocks("docs/commands.md", "text")[0].splitlines()
+    }
     for name, command in COMMANDS.items():
-        options = {parameter.opts[0] for parameter in command.params if parameter.opts[0].startswith("-")}
+        options = {
+            parameter.opts[0]
+            for parameter in command.params
+            if parameter.opts[0].startswith("-")
+        }
         assert set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", synopsis[name])) == options
-    for page, names in {"studies.md": jaxbreak.Study.model_fields, "python.md": jaxbreak.__all__}.items():
-        assert [name for name in names if not re.search(rf"[`.]{name}[`(]", read(f"docs/{page}"))] == []
+    for page, names in {
+        "studies.md": jaxbreak.Study.model_fields,
+        "python.md": jaxbreak.__all__,
+    }.items():
+        assert [
+            name
+            for name in names
+            if not re.search(rf"[`.]{name}[`(]", read(f"docs/{page}"))
+        ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -122,4 +197,6 @@ def test_links_lead_somewhere(page):
         path = page.parent / target if target else page
         assert path.exists(), target
         headings = re.findall(r"^#+ (.*)", read(path), re.MULTILINE) if anchor else []
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], anchor
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+        ], anchor

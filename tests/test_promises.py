@@ -10,15 +10,15 @@ import jaxbreak
 from jaxbreak import cli
 from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
-from jaxbreak.storage.fingerprint import fingerprint
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.models.registry import MODELS, resolve
 from jaxbreak.report.advice import Advice
 from jaxbreak.report.report import Report
-from jaxbreak.study.status import Status
 from jaxbreak.solvers.spectral import problem
+from jaxbreak.storage.fingerprint import fingerprint
 from jaxbreak.study import arena
 from jaxbreak.study.spec import ModelEntry, ProblemEntry
+from jaxbreak.study.status import Status
 from jaxbreak.study.trained import TrainedModel
 
 DATA = Path(__file__).parent / "data"
@@ -26,38 +26,74 @@ DATA = Path(__file__).parent / "data"
 
 def signature(function):
     whole = inspect.signature(function)
-    parameters = [p.replace(annotation=p.empty) for p in whole.parameters.values() if p.name != "self"]
+    parameters = [
+        p.replace(annotation=p.empty)
+        for p in whole.parameters.values()
+        if p.name != "self"
+    ]
     return str(inspect.Signature(parameters))
 
 
 def surface():
-    named = [getattr(module, name) for module in (jaxbreak, jaxbreak.models) for name in module.__all__]
+    named = [
+        getattr(module, name)
+        for module in (jaxbreak, jaxbreak.models)
+        for name in module.__all__
+    ]
     for thing in [*named, ProblemEntry, ModelEntry, Recipe]:
         if hasattr(thing, "model_fields"):
             yield f"{thing.__name__}: {' '.join(sorted(thing.model_fields))}"
         elif inspect.isfunction(thing):
             yield thing.__name__ + signature(thing)
-    for kind in (jaxbreak.models.FFNO, jaxbreak.models.Poseidon, jaxbreak.models.Walrus, TrainedModel):
+    for kind in (
+        jaxbreak.models.FFNO,
+        jaxbreak.models.Poseidon,
+        jaxbreak.models.Walrus,
+        TrainedModel,
+    ):
         built = ["__init__"] if kind is jaxbreak.models.FFNO else []
-        for name in [*built, "__call__", "from_pretrained", "save_pretrained", "rollout", "cost"]:
+        for name in [
+            *built,
+            "__call__",
+            "from_pretrained",
+            "save_pretrained",
+            "rollout",
+            "cost",
+        ]:
             if name in vars(kind):
-                yield f"{kind.__name__}.{name}{signature(inspect.unwrap(getattr(kind, name)))}"
+                yield (
+                    f"{kind.__name__}.{name}{signature(inspect.unwrap(getattr(kind, name)))}"
+                )
     for kind in (Advice, Answer, Report, Result, Status, TrainedModel):
-        yield f"{kind.__name__}: {' '.join(f.name for f in dataclasses.fields(kind) if not f.name.startswith('_'))}"
+        yield (
+            f"{kind.__name__}: "
+            f"{' '.join(f.name for f in dataclasses.fields(kind) if not f.name.startswith('_'))}"
+        )
     for name, command in sorted(typer.main.get_command(cli.app).commands.items()):
-        yield " ".join(["jaxbreak", name, *(parameter.opts[0] for parameter in command.params)])
+        yield " ".join(
+            ["jaxbreak", name, *(parameter.opts[0] for parameter in command.params)]
+        )
 
 
 def keys():
-    """Of the built-in problems' trajectories and ladders, and of the built-in models."""
-    for found in arena.resolve(jaxbreak.Study(problems=["ks_1d", "navier_stokes", "gray_scott", "breakflow"])):
+    """Of the built-in problems' trajectories and ladders, and of the built-in
+    models.
+    """
+    for found in arena.resolve(
+        jaxbreak.Study(problems=["ks_1d", "navier_stokes", "gray_scott", "breakflow"])
+    ):
         yield f"{found.label} {found.key} {found.ladder_key}"
     for model in MODELS:
-        yield f"{model} {fingerprint(resolve(model, 'small', found.problem.layout, {}, {}))}"
+        yield (
+            f"{model} "
+            f"{fingerprint(resolve(model, 'small', found.problem.layout, {}, {}))}"
+        )
 
 
 def test_the_public_api_is_the_listed_one():
-    """Once released, a line of the list may gain a last argument or key, and must lose nothing."""
+    """Once released, a line of the list may gain a last argument or key, and must lose
+    nothing.
+    """
     assert list(surface()) == (DATA / "api.txt").read_text().splitlines()
 
 
@@ -66,6 +102,8 @@ def test_completion_offers_the_public_names():
 
 
 def test_built_in_jobs_keep_their_keys(monkeypatch):
-    """A key holds the names of classes and functions, so moving one would make users' finished jobs run again."""
+    """A key holds the names of classes and functions, so moving one would make users'
+    finished jobs run again.
+    """
     monkeypatch.setattr(problem, "version", lambda _: "any")
     assert list(keys()) == (DATA / "keys.txt").read_text().splitlines()

@@ -1,4 +1,6 @@
-"""Print the tables of the findings from the CSV files beside this one: `python3 go.py docs.measured.tables`."""
+"""Print the tables of the findings from the CSV files beside this one: `python3 go.py
+docs.measured.tables`.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,16 +22,25 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def results(run: str) -> list[Result]:
-    frame = pd.read_csv(HERE / run / "results.csv", converters={"flags": lambda text: tuple(text.split())})
+    frame = pd.read_csv(
+        HERE / run / "results.csv",
+        converters={"flags": lambda text: tuple(text.split())},
+    )
     return [Result(*row) for row in frame.itertuples(index=False)]
 
 
 def largest(run: str, cases: Sequence[str] = ("avg",)) -> list[tuple[Result, Result]]:
-    """A run's results at its largest budget, each on the paper ladder and on the tuned one."""
+    """A run's results at its largest budget, each on the paper ladder and on the tuned
+    one.
+    """
     rows = results(run)
     budget = max(r.budget_s for r in rows)
     paper, tuned = (
-        [r for r in rows if r.budget_s == budget and r.case in cases and r.ladder == ladder]
+        [
+            r
+            for r in rows
+            if r.budget_s == budget and r.case in cases and r.ladder == ladder
+        ]
         for ladder in ("paper", "tuned")
     )
     return list(zip(paper, tuned, strict=True))
@@ -41,22 +52,44 @@ def label(result: Result) -> str:
 
 def n_star(result: Result) -> str:
     """With its flags, less the one that the page states for a whole model."""
-    return ", ".join([words.n_star(result), *(f"`{flag}`" for flag in result.flags if flag != "from_scratch")])
+    return ", ".join(
+        [
+            words.n_star(result),
+            *(f"`{flag}`" for flag in result.flags if flag != "from_scratch"),
+        ]
+    )
 
 
 def measures(paper: Result, tuned: Result) -> list[str]:
-    return [numbers.error(paper.nrmse), numbers.duration(paper.inference_s), n_star(paper), n_star(tuned)]
+    return [
+        numbers.error(paper.nrmse),
+        numbers.duration(paper.inference_s),
+        n_star(paper),
+        n_star(tuned),
+    ]
 
 
 def ranking() -> str:
-    pairs = sorted(largest("model_comparison"), key=lambda pair: (pair[0].problem, pair[0].nrmse))
-    rows = [[label(paper), f"`{paper.model}`", *measures(paper, tuned)] for paper, tuned in pairs]
+    pairs = sorted(
+        largest("model_comparison"), key=lambda pair: (pair[0].problem, pair[0].nrmse)
+    )
+    rows = [
+        [label(paper), f"`{paper.model}`", *measures(paper, tuned)]
+        for paper, tuned in pairs
+    ]
     return markdown(["Problem", "Model", "nRMSE", "Inference", *N_STAR], rows)
 
 
 def robustness() -> str:
     rows = [
-        [label(paper), f"`{paper.model}`", paper.case, numbers.error(paper.nrmse), n_star(paper), n_star(tuned)]
+        [
+            label(paper),
+            f"`{paper.model}`",
+            paper.case,
+            numbers.error(paper.nrmse),
+            n_star(paper),
+            n_star(tuned),
+        ]
         for paper, tuned in largest("robustness", ("avg", "worst"))
     ]
     return markdown(["Problem", "Model", "Case", "nRMSE", *N_STAR], rows)
@@ -64,9 +97,12 @@ def robustness() -> str:
 
 def difficulty(run: str) -> str:
     rows = [
-        [label(paper), numbers.error(paper.nrmse_frame_0), *measures(paper, tuned)] for paper, tuned in largest(run)
+        [label(paper), numbers.error(paper.nrmse_frame_0), *measures(paper, tuned)]
+        for paper, tuned in largest(run)
     ]
-    return markdown(["Problem", "Repeating frame 0", "nRMSE", "Inference", *N_STAR], rows)
+    return markdown(
+        ["Problem", "Repeating frame 0", "nRMSE", "Inference", *N_STAR], rows
+    )
 
 
 def repeats() -> str:
@@ -75,7 +111,9 @@ def repeats() -> str:
         for run in REPEATS
         for paper, tuned in largest(run)
     ]
-    return markdown(["Problem", "Run", "Data", "nRMSE", "Inference", *N_STAR], sorted(rows))
+    return markdown(
+        ["Problem", "Run", "Data", "nRMSE", "Inference", *N_STAR], sorted(rows)
+    )
 
 
 def gaps(problem: str) -> Iterator[list[str]]:
@@ -83,18 +121,34 @@ def gaps(problem: str) -> Iterator[list[str]]:
     rungs = pd.read_csv(HERE / f"ladder-{problem}" / "ladder.csv")
     both = [rungs[rungs.ladder == name] for name in ("paper", "tuned")]
     for error in (0.1, 0.03, 0.01):
-        paper, tuned = (one.iloc[int(match(error, one.nrmse_avg.to_numpy(), one.cost_s.to_numpy()))] for one in both)
-        costs = [f"{numbers.duration(rung.cost_s)}, `{rung.rung}`" for rung in (paper, tuned)]
-        yield [f"`{problem}`", f"{error}", *costs, numbers.ratio(paper.cost_s / tuned.cost_s)]
+        paper, tuned = (
+            one.iloc[int(match(error, one.nrmse_avg.to_numpy(), one.cost_s.to_numpy()))]
+            for one in both
+        )
+        costs = [
+            f"{numbers.duration(rung.cost_s)}, `{rung.rung}`" for rung in (paper, tuned)
+        ]
+        yield [
+            f"`{problem}`",
+            f"{error}",
+            *costs,
+            numbers.ratio(paper.cost_s / tuned.cost_s),
+        ]
 
 
 def ladders() -> str:
-    rows = [row for problem in ("navier_stokes", "ks_2d", "gray_scott") for row in gaps(problem)]
+    rows = [
+        row
+        for problem in ("navier_stokes", "ks_2d", "gray_scott")
+        for row in gaps(problem)
+    ]
     return markdown(["Problem", "Error", "Paper ladder", "Tuned ladder", "Gap"], rows)
 
 
 def tables() -> list[str]:
-    harder = [difficulty(run) for run in (REPEATS[0], "gs_rollout", "breakflow_reynolds")]
+    harder = [
+        difficulty(run) for run in (REPEATS[0], "gs_rollout", "breakflow_reynolds")
+    ]
     return [ranking(), robustness(), *harder, repeats(), ladders()]
 
 

@@ -10,28 +10,42 @@ PERSISTENCE = "repeat_frame_0"
 
 
 def breakeven(budget: float, inference_cost: float, classical_cost: float) -> float:
-    """Eq. 1: N* = B / max(C_classical − C_inference, 0), the number of solves that repays the budget.
+    """Eq. 1: N* = B / max(C_classical − C_inference, 0), the number of solves that
+    repays the budget.
 
-    The three are in one unit, such as seconds. The result is infinite if inference is not the cheaper.
+    The three are in one unit, such as seconds. The result is infinite if inference is
+    not the cheaper.
     """
-    for name, value in {"budget": budget, "inference_cost": inference_cost, "classical_cost": classical_cost}.items():
+    for name, value in {
+        "budget": budget,
+        "inference_cost": inference_cost,
+        "classical_cost": classical_cost,
+    }.items():
         if not 0 <= value < np.inf:
             raise InputError(f"{name} should be finite and not negative, not {value}")
     return float(n_star(budget, inference_cost, classical_cost))
 
 
-def n_star(budget: ArrayLike, inference_cost: ArrayLike, classical_cost: ArrayLike) -> np.ndarray:
+def n_star(
+    budget: ArrayLike, inference_cost: ArrayLike, classical_cost: ArrayLike
+) -> np.ndarray:
     """Eq. 1 on arrays."""
     saving = np.subtract(classical_cost, inference_cost)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(saving > 0, np.divide(budget, saving), np.inf)
 
 
-def match(error: ArrayLike, rung_errors: np.ndarray, rung_costs: np.ndarray) -> np.ndarray:
-    """Eq. 2: the index of the cheapest rung whose error is at most `error`. Rungs are the last axis.
+def match(
+    error: ArrayLike, rung_errors: np.ndarray, rung_costs: np.ndarray
+) -> np.ndarray:
+    """Eq. 2: the index of the cheapest rung whose error is at most `error`.
 
-    A diverged rung matches nothing, and of two that cost the same the more accurate wins. The rungs must include the
-    reference, whose error is zero.
+    Rungs are the last axis.
+
+    A diverged rung matches nothing, and of two that cost the same the more accurate
+    wins. The rungs must include the reference, whose error is zero.
     """
     accurate = np.isfinite(rung_errors) & (rung_errors <= np.asarray(error)[..., None])
-    return np.lexsort((rung_errors, np.where(accurate, rung_costs, np.inf)), axis=-1)[..., 0]
+    return np.lexsort((rung_errors, np.where(accurate, rung_costs, np.inf)), axis=-1)[
+        ..., 0
+    ]

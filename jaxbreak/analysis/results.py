@@ -1,4 +1,6 @@
-"""N* for every model, budget, ladder and case of a race, with its interval and flags."""
+"""N* for every model, budget, ladder and case of a race, with its interval and
+flags.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxbreak.core import metrics
 from jaxbreak.analysis.allocation import optima, swept
 from jaxbreak.analysis.breakeven import breakeven, match
 from jaxbreak.analysis.interval import Contender, drift, interval
-from jaxbreak.analysis.ladders import Ladder, ladders, persistence_error, reference_error
+from jaxbreak.analysis.ladders import (
+    Ladder,
+    ladders,
+    persistence_error,
+    reference_error,
+)
+from jaxbreak.core import metrics
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.metrics import Case
 from jaxbreak.storage.records import Race, Run
@@ -18,9 +25,16 @@ from jaxbreak.storage.records import Race, Run
 FLAGS = {
     "diverged": "the surrogate's error is infinite",
     "trivial": "the surrogate is no better than repeating frame 0",
-    "coarsest_rung": "no cheaper rung was measured and one may exist, so N* is a lower bound",
-    "below_reference_error": "the error is smaller than the reference's distance from a refined run of itself",
-    "noisy": "a timing behind this N* scattered widely, twice, or had to share its core",
+    "coarsest_rung": (
+        "no cheaper rung was measured and one may exist, so N* is a lower bound"
+    ),
+    "below_reference_error": (
+        "the error is smaller than the reference's distance from a refined run of "
+        "itself"
+    ),
+    "noisy": (
+        "a timing behind this N* scattered widely, twice, or had to share its core"
+    ),
     "from_scratch": "a foundation model that was trained from random weights",
 }
 
@@ -70,12 +84,18 @@ def results(race: Race) -> list[Result]:
     return rows
 
 
-def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Result:
+def _result(
+    race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: Case
+) -> Result:
     contender = Contender(
         spent_s=np.array([run.spent_s for run in seeds]),
-        errors=np.stack([metrics.per_trajectory(run.test, race.given_frames) for run in seeds]),
+        errors=np.stack(
+            [metrics.per_trajectory(run.test, race.given_frames) for run in seeds]
+        ),
         timings=[run.inference for run in seeds],
-        given_s=race.generation.solve.seconds * (race.given_frames - 1) / race.layout.frames,
+        given_s=race.generation.solve.seconds
+        * (race.given_frames - 1)
+        / race.layout.frames,
     )
     error, spent_s = contender.error(case), float(contender.spent_s.mean())
     trivial = persistence_error(race, case)
@@ -87,8 +107,11 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         "trivial": trivial <= error < math.inf,
         "coarsest_rung": not diverged and ladder.rungs[index] == ladder.coarsest,
         "below_reference_error": error < (reference_error(race, case) or 0),
-        "noisy": any(timing.noisy for timing in timings if timing) or any(run.noisy_data for run in seeds),
-        "from_scratch": any(run.pretraining and run.pretraining.checkpoint is None for run in seeds),
+        "noisy": any(timing.noisy for timing in timings if timing)
+        or any(run.noisy_data for run in seeds),
+        "from_scratch": any(
+            run.pretraining and run.pretraining.checkpoint is None for run in seeds
+        ),
     }
     low, high = interval(contender, ladder, case, drift(race))
     first = seeds[0]
@@ -106,13 +129,17 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
         inference_s=contender.inference_s,
         rung=None if diverged else ladder.rungs[index],
         rung_s=None if diverged else float(ladder.costs[index]),
-        n_star=math.inf if diverged else breakeven(spent_s, contender.inference_s, ladder.costs[index]),
+        n_star=math.inf
+        if diverged
+        else breakeven(spent_s, contender.inference_s, ladder.costs[index]),
         n_star_low=low,
         n_star_high=high,
         flags=tuple(flag for flag in FLAGS if raised[flag]),
         nrmse_frame_0=trivial,
         allocation="power_law" if first.data_share is None else "swept",
-        swept=", ".join(f"{name}={value}" for name, value in swept(first, race.runs[model]).items()),
+        swept=", ".join(
+            f"{name}={value}" for name, value in swept(first, race.runs[model]).items()
+        ),
         seeds=len(seeds),
         checkpoint=first.checkpoint,
         n_star_end_to_end=_end_to_end(race, seeds, contender, ladder, case),
@@ -120,8 +147,12 @@ def _result(race: Race, model: str, seeds: Sequence[Run], ladder: Ladder, case: 
     )
 
 
-def _end_to_end(race: Race, seeds: Sequence[Run], contender: Contender, ladder: Ladder, case: Case) -> float | None:
-    """N* if an external solver also pays for what recurs with every trajectory, in the data and in the match alike."""
+def _end_to_end(
+    race: Race, seeds: Sequence[Run], contender: Contender, ladder: Ladder, case: Case
+) -> float | None:
+    """N* if an external solver also pays for what recurs with every trajectory, in the
+    data and in the match alike.
+    """
     reference, error = race.generation.solve, contender.error(case)
     if not reference.end_to_end:
         return None
@@ -129,13 +160,22 @@ def _end_to_end(race: Race, seeds: Sequence[Run], contender: Contender, ladder: 
         return math.inf
     overhead_s = reference.end_to_end_s - reference.seconds
     spent_s = contender.spent_s.mean() + seeds[0].n_train * overhead_s
-    costs = np.array([timing.end_to_end_s if timing else 0.0 for timing in ladder.timings])
+    costs = np.array(
+        [timing.end_to_end_s if timing else 0.0 for timing in ladder.timings]
+    )
     matched = match(error, metrics.summarise(ladder.errors, case), costs)
-    return breakeven(spent_s, contender.inference_s + overhead_s * (race.given_frames > 1), costs[matched])
+    return breakeven(
+        spent_s,
+        contender.inference_s + overhead_s * (race.given_frames > 1),
+        costs[matched],
+    )
 
 
 def _check_hardware(race: Race) -> None:
     timings = [race.generation.solve, *(rung.timing for rung in race.rungs)]
     timings += [run.inference for runs in race.runs.values() for run in runs]
     if len(machines := {str(timing.hardware) for timing in timings}) > 1:
-        raise InputError(f"{race.label} mixes timings from {' and '.join(sorted(machines))}; run it on one of them")
+        raise InputError(
+            f"{race.label} mixes timings from {' and '.join(sorted(machines))}; run "
+            "it on one of them"
+        )

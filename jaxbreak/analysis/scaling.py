@@ -1,4 +1,6 @@
-"""Appendix C's scaling law, L∞ + a N^−α + d C^−β, for N training trajectories and C seconds of training."""
+"""Appendix C's scaling law, L∞ + a N^−α + d C^−β, for N training trajectories and C
+seconds of training.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -31,14 +33,22 @@ class ScalingLaw:
     points: int
 
     def error(self, n_train: ArrayLike, train_s: ArrayLike) -> np.ndarray:
-        return self.floor + self.a * np.power(n_train, -self.alpha) + self.d * np.power(train_s, -self.beta)
+        return (
+            self.floor
+            + self.a * np.power(n_train, -self.alpha)
+            + self.d * np.power(train_s, -self.beta)
+        )
 
     def frontier(self, budget: float, generation_s: float) -> float:
-        """The N of least error when C = budget − N · C_gen: the one root of α a N^−(α+1) = β d C_gen C^−(β+1)."""
+        """The N of least error when C = budget − N · C_gen: the one root of α a
+        N^−(α+1) = β d C_gen C^−(β+1).
+        """
 
         def gain(n: float) -> float:
             from_data = np.log(self.alpha * self.a) - (self.alpha + 1) * np.log(n)
-            from_steps = np.log(self.beta * self.d * generation_s) - (self.beta + 1) * np.log(budget - generation_s * n)
+            from_steps = np.log(self.beta * self.d * generation_s) - (
+                self.beta + 1
+            ) * np.log(budget - generation_s * n)
             return from_data - from_steps
 
         most = budget / generation_s * (1 - 1e-9)
@@ -48,36 +58,67 @@ class ScalingLaw:
 
 
 def sweep_points(runs: Sequence[Run], given_frames: int) -> np.ndarray:
-    """Rows of (N, C, average validation error): each swept allocation, with its best hyperparameters."""
+    """Rows of (N, C, average validation error): each swept allocation, with its best
+    hyperparameters.
+    """
     best: dict[tuple[float, int], tuple[float, float, float]] = {}
     for seeds in configurations([run for run in runs if run.data_share is not None]):
-        error, allocation = validation_error(seeds, "avg", given_frames), (seeds[0].budget_s, seeds[0].n_train)
+        error, allocation = (
+            validation_error(seeds, "avg", given_frames),
+            (seeds[0].budget_s, seeds[0].n_train),
+        )
         if allocation not in best or error < best[allocation][2]:
-            best[allocation] = seeds[0].n_train, float(np.mean([run.train_s for run in seeds])), error
+            best[allocation] = (
+                seeds[0].n_train,
+                float(np.mean([run.train_s for run in seeds])),
+                error,
+            )
     return np.array(list(best.values())).reshape(-1, 3)
 
 
 def fit(n_train: np.ndarray, train_s: np.ndarray, error: np.ndarray) -> ScalingLaw:
-    """Least squares in the logarithm of the error, from several starts. Diverged runs say nothing about the law."""
+    """Least squares in the logarithm of the error, from several starts.
+
+    Diverged runs say nothing about the law.
+    """
     usable = np.isfinite(error) & (error > 0)
-    n, c, observed = n_train[usable].astype(float), train_s[usable], np.log(error[usable])
-    levels = min(len(np.unique(n)), len(np.unique(np.round(np.log2(c) * 2))))  # times within √2 count once
+    n, c, observed = (
+        n_train[usable].astype(float),
+        train_s[usable],
+        np.log(error[usable]),
+    )
+    # Times within √2 count once.
+    levels = min(len(np.unique(n)), len(np.unique(np.round(np.log2(c) * 2))))
     if len(n) < _FEWEST_POINTS or levels < _FEWEST_LEVELS:
         raise TooFewPoints(
-            f"the sweep has {len(n)} finite runs, and a fit needs {_FEWEST_POINTS} that span {_FEWEST_LEVELS} data "
-            "sizes and training times; add budgets or data shares"
+            f"the sweep has {len(n)} finite runs, and a fit needs {_FEWEST_POINTS} "
+            f"that span {_FEWEST_LEVELS} data sizes and training times; add budgets "
+            "or data shares"
         )
 
-    # The amplitudes are fitted as logarithms at the centre of the data, where they hardly depend on the exponents.
+    # The amplitudes are fitted as logarithms at the centre of the data, where they
+    # hardly depend on the exponents.
     x, y = np.log(n) - np.log(n).mean(), np.log(c) - np.log(c).mean()
 
     def residuals(p: np.ndarray) -> np.ndarray:
-        return np.logaddexp(p[0], np.logaddexp(p[1] - p[2] * x, p[3] - p[4] * y)) - observed
+        return (
+            np.logaddexp(p[0], np.logaddexp(p[1] - p[2] * x, p[3] - p[4] * y))
+            - observed
+        )
 
     low, high, middle = observed.min() - 20, observed.max() + 5, observed.mean() - 1
-    bounds = [low, low, _EXPONENTS[0], low, _EXPONENTS[0]], [high, high, _EXPONENTS[1], high, _EXPONENTS[1]]
-    starts = [[observed.min() - 1, middle, p, middle, q] for p, q in itertools.product((0.25, 0.75, 1.5), repeat=2)]
-    best = min((least_squares(residuals, start, bounds=bounds) for start in starts), key=lambda result: result.cost)
+    bounds = (
+        [low, low, _EXPONENTS[0], low, _EXPONENTS[0]],
+        [high, high, _EXPONENTS[1], high, _EXPONENTS[1]],
+    )
+    starts = [
+        [observed.min() - 1, middle, p, middle, q]
+        for p, q in itertools.product((0.25, 0.75, 1.5), repeat=2)
+    ]
+    best = min(
+        (least_squares(residuals, start, bounds=bounds) for start in starts),
+        key=lambda result: result.cost,
+    )
     floor, a, alpha, d, beta = best.x
     return ScalingLaw(
         floor=np.exp(floor),

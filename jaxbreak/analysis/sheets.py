@@ -15,10 +15,14 @@ from jaxbreak.core.errors import InputError
 
 T = TypeVar("T")
 
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|\+?(inf|infinity|∞)", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(
+    r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|\+?(inf|infinity|∞)",
+    re.IGNORECASE | re.ASCII,
+)
 _FORMULA = r"(?=\s*[=+\-@])"  # how text begins that a spreadsheet would run
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
-_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1.234 and 1,234 are each about 1 to some and 1234 to others
+# 1.234 and 1,234 are each about 1 to some and 1234 to others.
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -41,18 +45,37 @@ class Sheet:
         return re.sub(f"^'{_FORMULA}", "", row.cells[column])  # undoes `guarded`
 
     def number(self, row: Row, column: str, *, infinite: bool = False) -> float:
-        """Not negative. Only an error may be `infinite`, which means that the run diverged."""
+        """Not negative.
+
+        Only an error may be `infinite`, which means that the run diverged.
+        """
         text = self.text(row, column)
         if not _NUMBER.fullmatch(text):
-            advice = "; write inf for a run that diverged" if infinite else ", without units or separators"
+            advice = (
+                "; write inf for a run that diverged"
+                if infinite
+                else ", without units or separators"
+            )
             raise self.fault(row, column, f"should be a number{advice}, not {text!r}")
         if (mark := _mark(text)) and self._marks != {mark}:
             raise self.fault(
-                row, column, f"{text!r} is ambiguous; use one decimal mark throughout, and no thousands separator"
+                row,
+                column,
+                (
+                    f"{text!r} is ambiguous; use one decimal mark throughout, and no "
+                    "thousands separator"
+                ),
             )
         value = float(text.replace(",", ".").replace("∞", "inf"))
         if value < 0 or (math.isinf(value) and not infinite):
-            raise self.fault(row, column, f"should not be {'negative' if value < 0 else 'infinite'}, but is {text}")
+            raise self.fault(
+                row,
+                column,
+                (
+                    f"should not be {'negative' if value < 0 else 'infinite'}, but is "
+                    f"{text}"
+                ),
+            )
         return value
 
     def fault(self, row: Row, column: str, complaint: str) -> InputError:
@@ -63,8 +86,17 @@ class Sheet:
         """The decimal marks that the file is known to use."""
         if self.delimiter == ",":
             return {"."}
-        cells = [text for row in self.rows for column, text in row.cells.items() if column in self.numeric]
-        return {_mark(text) for text in cells if _NUMBER.fullmatch(text) and not _GROUPED.fullmatch(text)} - {""}
+        cells = [
+            text
+            for row in self.rows
+            for column, text in row.cells.items()
+            if column in self.numeric
+        ]
+        return {
+            _mark(text)
+            for text in cells
+            if _NUMBER.fullmatch(text) and not _GROUPED.fullmatch(text)
+        } - {""}
 
 
 def guarded(cell: T) -> T | str:
@@ -72,44 +104,80 @@ def guarded(cell: T) -> T | str:
     return re.sub(f"^{_FORMULA}", "'", cell) if isinstance(cell, str) else cell
 
 
-def read(path: Path, required: Collection[str], optional: Collection[str], numeric: Collection[str]) -> Sheet:
-    """The rows under the first line that names a required column. Other columns are ignored."""
+def read(
+    path: Path,
+    required: Collection[str],
+    optional: Collection[str],
+    numeric: Collection[str],
+) -> Sheet:
+    """The rows under the first line that names a required column.
+
+    Other columns are ignored.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig")
         tables = {delimiter: _lines(text, delimiter) for delimiter in ",;\t"}
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     except (UnicodeDecodeError, csv.Error):
-        raise InputError(f'{path} is not CSV text in UTF-8; save it as "CSV UTF-8"') from None
+        raise InputError(
+            f'{path} is not CSV text in UTF-8; save it as "CSV UTF-8"'
+        ) from None
 
     def named(cells: list[str]) -> int:
         return len(set(map(_column, cells)) & set(required))
 
-    headers = [(named(cells), -i, d) for d, lines in tables.items() for i, (_, cells) in enumerate(lines)]
+    headers = [
+        (named(cells), -i, d)
+        for d, lines in tables.items()
+        for i, (_, cells) in enumerate(lines)
+    ]
     found, index, delimiter = max(headers, default=(0, 0, ","))
     if not found:
-        raise InputError(f"{path} has no header row; it needs the columns {', '.join(required)}")
+        raise InputError(
+            f"{path} has no header row; it needs the columns {', '.join(required)}"
+        )
     (_, header), *body = tables[delimiter][-index:]
     names = _checked(path, [_column(cell) for cell in header], required, optional)
     if not body:
         raise InputError(f"{path} has no rows under its header")
     if _SUMMARY.fullmatch(label := next(filter(None, body[-1][1]))):
-        raise InputError(f"{path}, row {body[-1][0]}: {label!r} looks like a summary of the rows above; remove it")
+        raise InputError(
+            f"{path}, row {body[-1][0]}: {label!r} looks like a summary of the rows "
+            "above; remove it"
+        )
     rows = []
     for line, cells in body:
-        if any(cell for i, cell in enumerate(cells) if i >= len(names) or (i and not names[i])):
-            raise InputError(f"{path}, row {line}: a cell has no column; is a number or a name split by {delimiter!r}?")
-        rows.append(Row(line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))))
+        if any(
+            cell
+            for i, cell in enumerate(cells)
+            if i >= len(names) or (i and not names[i])
+        ):
+            raise InputError(
+                f"{path}, row {line}: a cell has no column; is a number or a name "
+                f"split by {delimiter!r}?"
+            )
+        rows.append(
+            Row(line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)))
+        )
     return Sheet(path, frozenset(names), rows, delimiter, numeric)
 
 
 def _lines(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     """The rows that hold anything, numbered as a spreadsheet numbers them."""
-    rows = enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1)
-    return [(line, [cell.strip() for cell in cells]) for line, cells in rows if "".join(cells).strip()]
+    rows = enumerate(
+        csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
+    )
+    return [
+        (line, [cell.strip() for cell in cells])
+        for line, cells in rows
+        if "".join(cells).strip()
+    ]
 
 
-def _checked(path: Path, names: list[str], required: Collection[str], optional: Collection[str]) -> list[str]:
+def _checked(
+    path: Path, names: list[str], required: Collection[str], optional: Collection[str]
+) -> list[str]:
     strangers = set(names) - {*required, *optional}
     for name in (*required, *optional):
         if names.count(name) > 1:
@@ -119,7 +187,9 @@ def _checked(path: Path, names: list[str], required: Collection[str], optional: 
         if near := get_close_matches(name, strangers, n=1, cutoff=0.85):
             raise InputError(f"{path} has a column {near[0]}; did you mean {name}?")
         if name in required:
-            raise InputError(f"{path} has no column {name}; it needs {', '.join(required)}")
+            raise InputError(
+                f"{path} has no column {name}; it needs {', '.join(required)}"
+            )
     return names
 
 

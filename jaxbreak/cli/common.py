@@ -1,6 +1,8 @@
-"""What all commands share: their options, their output, and how they end on a user's mistake.
+"""What all commands share: their options, their output, and how they end on a user's
+mistake.
 
-JAX is imported only once there is work to do, so that `--help` and the calculator are quick.
+JAX is imported only once there is work to do, so that `--help` and the calculator are
+quick.
 """
 
 import io
@@ -12,26 +14,45 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
-from jaxbreak.study import slurm
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Scale
+from jaxbreak.study import slurm
 from jaxbreak.study.slurm import ExecutorName
 
 if TYPE_CHECKING:
     from jaxbreak.study.spec import Study
 
 ScaleOption: TypeAlias = Annotated[
-    Scale, typer.Option(help="smoke checks the plumbing, small takes minutes on a CPU, and paper is for GPUs.")
+    Scale,
+    typer.Option(
+        help=(
+            "smoke checks the plumbing, small takes minutes on a CPU, and paper is "
+            "for GPUs."
+        )
+    ),
 ]
 OutOption: TypeAlias = Annotated[
-    Path | None, typer.Option(help="The run folder; by default one under runs/. Finished jobs in it are reused.")
+    Path | None,
+    typer.Option(
+        help=(
+            "The run folder; by default one under runs/. Finished jobs in it are "
+            "reused."
+        )
+    ),
 ]
-DryRunOption: TypeAlias = Annotated[bool, typer.Option("--dry-run", help="Print the plan and compute nothing.")]
-ExecutorOption: TypeAlias = Annotated[ExecutorName, typer.Option(help="Run the jobs here, or submit them to Slurm.")]
+DryRunOption: TypeAlias = Annotated[
+    bool, typer.Option("--dry-run", help="Print the plan and compute nothing.")
+]
+ExecutorOption: TypeAlias = Annotated[
+    ExecutorName, typer.Option(help="Run the jobs here, or submit them to Slurm.")
+]
 SlurmOption: TypeAlias = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="KEY=VALUE", help="An option of sbatch, such as partition=gpu. Repeat it; time is in minutes."
+        metavar="KEY=VALUE",
+        help=(
+            "An option of sbatch, such as partition=gpu. Repeat it; time is in minutes."
+        ),
     ),
 ]
 
@@ -51,7 +72,10 @@ def command() -> Iterator[None]:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(2) from None
     except KeyboardInterrupt:
-        typer.echo("Interrupted. Finished work is kept; the same command continues from here.", err=True)
+        typer.echo(
+            "Interrupted. Finished work is kept; the same command continues from here.",
+            err=True,
+        )
         raise typer.Exit(130) from None
 
 
@@ -62,12 +86,22 @@ def start_jax() -> None:
     use_all_cores()
 
 
-def sbatch_options(executor: ExecutorName, typed: list[str] | None) -> dict[str, Any] | None:
+def sbatch_options(
+    executor: ExecutorName, typed: list[str] | None
+) -> dict[str, Any] | None:
     pairs = [option.removeprefix("--").partition("=") for option in typed or ()]
-    return slurm.sbatch_options(executor, {name: value if equals else True for name, equals, value in pairs})
+    return slurm.sbatch_options(
+        executor, {name: value if equals else True for name, equals, value in pairs}
+    )
 
 
-def run(study: "Study | Path", out: Path, dry_run: bool, executor: ExecutorName, typed: list[str] | None) -> None:
+def run(
+    study: "Study | Path",
+    out: Path,
+    dry_run: bool,
+    executor: ExecutorName,
+    typed: list[str] | None,
+) -> None:
     options = sbatch_options(executor, typed)
     start_jax()
     from jaxbreak.study import api
@@ -82,7 +116,11 @@ def show_findings(findings: Iterable[tuple[str, str, str | None]]) -> None:
     """Print each check as it ends, and exit with status 1 if any has a remedy."""
     failed = False
     for subject, detail, remedy in findings:
-        typer.echo(f"FAIL  {subject}: {detail}\n      {remedy}" if remedy else f"ok    {subject}: {detail}")
+        typer.echo(
+            f"FAIL  {subject}: {detail}\n      {remedy}"
+            if remedy
+            else f"ok    {subject}: {detail}"
+        )
         failed |= bool(remedy)
     raise typer.Exit(int(failed))
 
@@ -92,6 +130,8 @@ def show(report: Any) -> None:
     from rich.console import Console
 
     console = Console()
-    console.print(report, markup=False) if console.is_terminal else typer.echo(str(report))
+    console.print(report, markup=False) if console.is_terminal else typer.echo(
+        str(report)
+    )
     if getattr(report, "failures", None):
         raise typer.Exit(1)

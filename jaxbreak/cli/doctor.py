@@ -1,16 +1,20 @@
-"""Checks of the machine: that it has what jaxbreak needs, and that PyFR reproduces a known flow on it."""
+"""Checks of the machine: that it has what jaxbreak needs, and that PyFR reproduces a
+known flow on it.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxbreak.timing import devices
 from jaxbreak.solvers.breakflow import cylinder
 from jaxbreak.solvers.breakflow.problem import backend
 from jaxbreak.solvers.breakflow.toolchain import Finding, examine, toolchain
+from jaxbreak.timing import devices
 
 
 def installation() -> Iterator[Finding]:
-    unused_gpu = devices.hardware().platform == "cpu" and any(Path("/dev").glob("nvidia[0-9]*"))
+    unused_gpu = devices.hardware().platform == "cpu" and any(
+        Path("/dev").glob("nvidia[0-9]*")
+    )
     remedy = 'there is an NVIDIA GPU that JAX does not see; in the jaxbreak checkout, run: pip install ".[cuda]"'
     yield Finding("Devices", str(devices.hardware()), remedy if unused_gpu else None)
     complete = True
@@ -18,11 +22,23 @@ def installation() -> Iterator[Finding]:
         complete &= finding.remedy is None
         yield finding._replace(need=f"BreakFlow: {finding.need}")
     if complete:
-        yield Finding("BreakFlow: backend", f"PyFR {toolchain(backend()).versions['pyfr']}")
+        yield Finding(
+            "BreakFlow: backend", f"PyFR {toolchain(backend()).versions['pyfr']}"
+        )
 
 
 def square_cylinder() -> Iterator[Finding]:
     (low, high), measured = cylinder.STROUHAL, cylinder.simulate(toolchain(backend()))
-    detail = "Strouhal number {:.4f}, mean drag coefficient {:.3f}, RMS lift coefficient {:.3f}".format(*measured)
-    remedy = f"the Strouhal number should be {low} to {high}, so do not trust BreakFlow on this installation"
-    yield Finding("Square cylinder at Re = 100", detail, None if low <= measured.strouhal <= high else remedy)
+    detail = (
+        "Strouhal number {:.4f}, mean drag coefficient {:.3f}, RMS lift coefficient "
+        "{:.3f}"
+    ).format(*measured)
+    remedy = (
+        f"the Strouhal number should be {low} to {high}, so do not trust BreakFlow on "
+        "this installation"
+    )
+    yield Finding(
+        "Square cylinder at Re = 100",
+        detail,
+        None if low <= measured.strouhal <= high else remedy,
+    )

@@ -15,9 +15,14 @@ from jaxbreak.core.layout import Scale, Split
 app = common.application(no_args_is_help=True)
 
 ProblemArgument: TypeAlias = Annotated[
-    str, typer.Argument(help="A built-in name, module:object, or a study file whose problem to take.")
+    str,
+    typer.Argument(
+        help="A built-in name, module:object, or a study file whose problem to take."
+    ),
 ]
-ScaleOption: TypeAlias = Annotated[Scale | None, typer.Option(help="By default small, or the study file's.")]
+ScaleOption: TypeAlias = Annotated[
+    Scale | None, typer.Option(help="By default small, or the study file's.")
+]
 
 
 def _version(asked: bool) -> None:
@@ -28,7 +33,9 @@ def _version(asked: bool) -> None:
 
 @app.callback()
 def options(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
 ) -> None:
     """Is a neural PDE surrogate worth training? Measure N*."""
 
@@ -52,8 +59,12 @@ def generate(
     n: Annotated[int, typer.Option("-n", min=1, help="How many trajectories.")],
     out: Annotated[Path, typer.Option(help="The Zarr group to write, or to extend.")],
     scale: ScaleOption = None,
-    rung: Annotated[str | None, typer.Option(help="A rung's name; by default the reference.")] = None,
-    split: Annotated[Split, typer.Option(help="The splits have disjoint seeds.")] = "train",
+    rung: Annotated[
+        str | None, typer.Option(help="A rung's name; by default the reference.")
+    ] = None,
+    split: Annotated[
+        Split, typer.Option(help="The splits have disjoint seeds.")
+    ] = "train",
 ) -> None:
     """Write trajectories. An index has the same initial state at every rung."""
     with common.command():
@@ -66,44 +77,88 @@ def generate(
 def ladder(
     problem: ProblemArgument,
     scale: ScaleOption = None,
-    test_trajectories: Annotated[int | None, typer.Option(min=1, help="By default 16, or the study file's.")] = None,
+    test_trajectories: Annotated[
+        int | None, typer.Option(min=1, help="By default 16, or the study file's.")
+    ] = None,
     out: OutOption = None,
 ) -> None:
     """Measure the cost and error of a solver's rungs, with no training."""
     with common.command():
         common.start_jax()
-        name = "-".join(filter(None, ["ladder", Path(problem.replace(":", "-")).name.removesuffix(".toml"), scale]))
+        name = "-".join(
+            filter(
+                None,
+                [
+                    "ladder",
+                    Path(problem.replace(":", "-")).name.removesuffix(".toml"),
+                    scale,
+                ],
+            )
+        )
         folder = out or Path("runs", name)
-        common.show(jaxbreak.measure_ladder(problem, folder, scale=scale, test_trajectories=test_trajectories))
+        common.show(
+            jaxbreak.measure_ladder(
+                problem, folder, scale=scale, test_trajectories=test_trajectories
+            )
+        )
 
 
 @app.command()
 def compute(
-    surrogates: Annotated[Path, typer.Argument(help="CSV with model, budget_s, inference_s and nrmse_avg.")],
-    ladder: Annotated[Path, typer.Argument(help="CSV with rung, cost_s and nrmse_avg.")],
-    csv: Annotated[bool, typer.Option("--csv", help="Print the columns of results.csv that apply.")] = False,
-    surrogate_price: Annotated[float | None, typer.Option(help="Per second, to compare costs in money.")] = None,
-    solver_price: Annotated[float | None, typer.Option(help="Per second, in the same currency.")] = None,
+    surrogates: Annotated[
+        Path,
+        typer.Argument(help="CSV with model, budget_s, inference_s and nrmse_avg."),
+    ],
+    ladder: Annotated[
+        Path, typer.Argument(help="CSV with rung, cost_s and nrmse_avg.")
+    ],
+    csv: Annotated[
+        bool, typer.Option("--csv", help="Print the columns of results.csv that apply.")
+    ] = False,
+    surrogate_price: Annotated[
+        float | None, typer.Option(help="Per second, to compare costs in money.")
+    ] = None,
+    solver_price: Annotated[
+        float | None, typer.Option(help="Per second, in the same currency.")
+    ] = None,
 ) -> None:
     """Compute N* from costs and errors that were measured with any tool."""
     from jaxbreak.report.calculator import as_csv, as_text
 
     with common.command():
-        answers = jaxbreak.compute(surrogates, ladder, surrogate_price=surrogate_price, solver_price=solver_price)
-        ratio = surrogate_price / solver_price if surrogate_price and solver_price else None
+        answers = jaxbreak.compute(
+            surrogates,
+            ladder,
+            surrogate_price=surrogate_price,
+            solver_price=solver_price,
+        )
+        ratio = (
+            surrogate_price / solver_price if surrogate_price and solver_price else None
+        )
         typer.echo(as_csv(answers) if csv else as_text(answers, ratio), nl=not csv)
 
 
 @app.command()
 def advise(
-    folder: Annotated[Path, typer.Argument(help="A run folder, from a study or from `jaxbreak ladder`.")],
-    solves: Annotated[float, typer.Option(help="How many solves you need, such as 1e6.")],
-    error: Annotated[float, typer.Option(help="The largest nRMSE that you accept, such as 0.01.")],
-    case: Annotated[Literal["avg", "worst"], typer.Option(help="Which error must stay within it.")] = "avg",
+    folder: Annotated[
+        Path,
+        typer.Argument(help="A run folder, from a study or from `jaxbreak ladder`."),
+    ],
+    solves: Annotated[
+        float, typer.Option(help="How many solves you need, such as 1e6.")
+    ],
+    error: Annotated[
+        float, typer.Option(help="The largest nRMSE that you accept, such as 0.01.")
+    ],
+    case: Annotated[
+        Literal["avg", "worst"], typer.Option(help="Which error must stay within it.")
+    ] = "avg",
 ) -> None:
     """Name the cheapest measured way to get a number of solves at an accuracy."""
     with common.command():
-        typer.echo("\n\n".join(map(str, jaxbreak.advise(folder, solves, error, case=case))))
+        typer.echo(
+            "\n\n".join(map(str, jaxbreak.advise(folder, solves, error, case=case)))
+        )
 
 
 @app.command()
@@ -122,7 +177,9 @@ def status(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> Non
 
 @app.command()
 def doctor() -> None:
-    """Check the devices and all that BreakFlow needs, and say how to mend what is missing."""
+    """Check the devices and all that BreakFlow needs, and say how to mend what is
+    missing.
+    """
     with common.command():
         common.start_jax()
         from jaxbreak.cli.doctor import installation
@@ -132,7 +189,10 @@ def doctor() -> None:
 
 @app.command()
 def validate() -> None:
-    """Check PyFR against the known vortex shedding of a square cylinder. It takes a few minutes."""
+    """Check PyFR against the known vortex shedding of a square cylinder.
+
+    It takes a few minutes.
+    """
     with common.command():
         common.start_jax()
         from jaxbreak.cli.doctor import square_cylinder
@@ -156,10 +216,14 @@ def list_() -> None:
         "Problems": PROBLEMS,
         "Models": {name: description for name, (_, description) in MODELS.items()},
         "Experiments (python -m jaxbreak.experiments.NAME)": {
-            name: pkgutil.resolve_name(f"{experiments.__name__}.{name}").__doc__ for name in names
+            name: pkgutil.resolve_name(f"{experiments.__name__}.{name}").__doc__
+            for name in names
         },
         "Steppers of the problem `exponax`": dict.fromkeys(sorted(catalogue()), ""),
     }
     with common.command():
-        blocks = [[title, *(f"  {k:<18} {v}".rstrip() for k, v in rows.items())] for title, rows in sections.items()]
+        blocks = [
+            [title, *(f"  {k:<18} {v}".rstrip() for k, v in rows.items())]
+            for title, rows in sections.items()
+        ]
         typer.echo("\n\n".join(map("\n".join, blocks)))

@@ -1,4 +1,6 @@
-"""What solvers and models must agree on: the shape of a trajectory, and the scale of a study."""
+"""What solvers and models must agree on: the shape of a trajectory, and the scale of a
+study.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,18 +12,23 @@ Scale: TypeAlias = Literal["smoke", "small", "paper"]
 Split: TypeAlias = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 Boundary: TypeAlias = Literal["periodic", "wall", "open"]
-Benchmark: TypeAlias = Literal["navier_stokes", "kuramoto_sivashinsky", "gray_scott", "breakflow"]
+Benchmark: TypeAlias = Literal[
+    "navier_stokes", "kuramoto_sivashinsky", "gray_scott", "breakflow"
+]
 
-#: The static field that is 1 in the fluid and 0 inside obstacles, where every channel is 0.
+#: The static field that is 1 in the fluid and 0 inside obstacles, where every channel
+#: is 0.
 MASK = "mask"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A stored trajectory has the initial state and `frames` later frames, each of shape `(channel, *grid)`.
+    """A stored trajectory has the initial state and `frames` later frames, each of
+    shape `(channel, *grid)`.
 
-    `static` names fields that belong to a trajectory and never change. `benchmark` says which of the paper's four
-    problems this is, if any, since Appendix B gives a recipe for each.
+    `static` names fields that belong to a trajectory and never change. `benchmark` says
+    which of the paper's four problems this is, if any, since Appendix B gives a recipe
+    for each.
     """
 
     frames: int

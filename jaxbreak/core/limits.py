@@ -1,4 +1,7 @@
-"""The largest study that is accepted. Each limit is far above the paper's, and catches a slip before it is dear."""
+"""The largest study that is accepted.
+
+Each limit is far above the paper's, and catches a slip before it is dear.
+"""
 
 import math
 
@@ -22,4 +25,9 @@ def at_most(limit: int, count: int, what: str, key: str) -> None:
 def check(layout: Layout) -> None:
     at_most(GRID_POINTS, math.prod(layout.grid), "points", "grid")
     at_most(FRAMES, layout.frames, "frames", "frames")
-    at_most(TRAJECTORY_VALUES, math.prod(layout.shape), "values in a stored trajectory", "frames and grid")
+    at_most(
+        TRAJECTORY_VALUES,
+        math.prod(layout.shape),
+        "values in a stored trajectory",
+        "frames and grid",
+    )

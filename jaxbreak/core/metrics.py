@@ -1,4 +1,6 @@
-"""The one error: nRMSE = ‖û − u‖₂ / ‖u‖₂ over all scored frames, channels and points of a trajectory."""
+"""The one error: nRMSE = ‖û − u‖₂ / ‖u‖₂ over all scored frames, channels and points of
+a trajectory.
+"""
 
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
@@ -16,21 +18,31 @@ CASES: tuple[Case, ...] = ("avg", "worst")
 def nrmse(predicted: ArrayLike, true: ArrayLike) -> np.ndarray:
     """The error of each trajectory, for arrays `(trajectory, frame, channel, *space)`.
 
-    Frame 0 is the initial state and is not scored. A non-finite trajectory has infinite error.
+    Frame 0 is the initial state and is not scored. A non-finite trajectory has infinite
+    error.
     """
     return per_trajectory(compare([(np.asarray(predicted), np.asarray(true))]))
 
 
 def compare(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Errors:
-    """Reduce blocks of `(predicted, true)` trajectories to the sums from which any horizon's error follows."""
+    """Reduce blocks of `(predicted, true)` trajectories to the sums from which any
+    horizon's error follows.
+    """
     errors, norms = [], []
     for predicted, true in blocks:
         if predicted.shape != true.shape:
-            raise InputError(f"cannot compare trajectories of shape {predicted.shape} with {true.shape}")
+            raise InputError(
+                f"cannot compare trajectories of shape {predicted.shape} with "
+                f"{true.shape}"
+            )
         with np.errstate(invalid="ignore", over="ignore"):
-            errors.append(np.nan_to_num(_squares(predicted - true), nan=np.inf, posinf=np.inf))
+            errors.append(
+                np.nan_to_num(_squares(predicted - true), nan=np.inf, posinf=np.inf)
+            )
         norms.append(_squares(true))
-    return Errors(squared_error=np.concatenate(errors), squared_norm=np.concatenate(norms))
+    return Errors(
+        squared_error=np.concatenate(errors), squared_norm=np.concatenate(norms)
+    )
 
 
 def per_trajectory(errors: Errors, given_frames: int = 1) -> np.ndarray:
@@ -38,7 +50,9 @@ def per_trajectory(errors: Errors, given_frames: int = 1) -> np.ndarray:
     error = errors.squared_error[:, given_frames:].sum(axis=1)
     norm = errors.squared_norm[:, given_frames:].sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.sqrt(np.select([error == 0, np.isinf(error)], [0.0, np.inf], error / norm))
+        return np.sqrt(
+            np.select([error == 0, np.isinf(error)], [0.0, np.inf], error / norm)
+        )
 
 
 def summarise(errors: np.ndarray, case: Case) -> np.ndarray:

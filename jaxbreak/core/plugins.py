@@ -15,13 +15,18 @@ from pydantic import BeforeValidator, PlainSerializer
 
 from jaxbreak.core.errors import InputError, unknown
 
-_INSTALLED = tuple(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib"))
+_INSTALLED = tuple(
+    Path(sysconfig.get_path(name)).resolve()
+    for name in ("stdlib", "purelib", "platlib")
+)
 _imported: set[str] = set()
 
 
 @contextmanager
 def beside(folder: Path) -> Iterator[None]:
-    """Look for modules in `folder`, then in the working directory, and read them afresh from disk."""
+    """Look for modules in `folder`, then in the working directory, and read them afresh
+    from disk.
+    """
     for name in _imported:
         sys.modules.pop(name, None)
     _imported.clear()
@@ -40,36 +45,60 @@ def load(name: str) -> Any:
         raise InputError(f"{name!r} should have the form module:object")
     if module_name.endswith(".py") or "/" in module_name:
         dotted = module_name.removesuffix(".py").replace("/", ".").lstrip(".")
-        raise InputError(f"name the module as `import` would: '{dotted}:{attribute}', not {name!r}")
+        raise InputError(
+            f"name the module as `import` would: '{dotted}:{attribute}', not {name!r}"
+        )
     before = set(sys.modules)
     try:
         module = importlib.import_module(module_name)
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
-            raise InputError(f"no module {module_name!r} beside the study file or in the working directory") from None
-        raise InputError(f"importing {module_name!r} raised {type(error).__name__}: {error}") from error
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
+            f"{error.name}."
+        ):
+            raise InputError(
+                f"no module {module_name!r} beside the study file or in the working "
+                "directory"
+            ) from None
+        raise InputError(
+            f"importing {module_name!r} raised {type(error).__name__}: {error}"
+        ) from error
     finally:
-        _imported.update(name for name in set(sys.modules) - before if is_users(sys.modules[name]))
+        _imported.update(
+            name for name in set(sys.modules) - before if is_users(sys.modules[name])
+        )
     try:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:
         public = [name for name in vars(module) if not name.startswith("_")]
-        raise InputError(f"in module {module_name!r}: {unknown('object', attribute, public)}") from None
+        raise InputError(
+            f"in module {module_name!r}: {unknown('object', attribute, public)}"
+        ) from None
 
 
 def is_users(module: ModuleType | None) -> bool:
-    """Whether a module is the user's own, and not part of jaxbreak, Python or an installed package."""
-    if module is None or (name := vars(module).get("__name__", "")).partition(".")[0] == "jaxbreak":
+    """Whether a module is the user's own, and not part of jaxbreak, Python or an
+    installed package.
+    """
+    if (
+        module is None
+        or (name := vars(module).get("__name__", "")).partition(".")[0] == "jaxbreak"
+    ):
         return False
-    file = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
+    file = vars(module).get("__file__") or next(
+        iter(vars(module).get("__path__", ())), None
+    )
     if name == "__main__" or file is None:
         return name == "__main__"
     path = Path(file).resolve()
-    return "site-packages" not in path.parts and not any(path.is_relative_to(root) for root in _INSTALLED)
+    return "site-packages" not in path.parts and not any(
+        path.is_relative_to(root) for root in _INSTALLED
+    )
 
 
 def name_of(thing: Any) -> str:
-    """A name for people to read: a string as it is, else that of the function, the class or the object's class."""
+    """A name for people to read: a string as it is, else that of the function, the
+    class or the object's class.
+    """
     if isinstance(thing, str):
         return thing
     named = thing if hasattr(thing, "__qualname__") else type(thing)
@@ -82,7 +111,13 @@ def plain(value: Any) -> Any:
 
 
 def _plain_object(value: Any) -> Any:
-    return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "tolist") else name_of(value)
+    return (
+        str(value)
+        if isinstance(value, Path)
+        else value.tolist()
+        if hasattr(value, "tolist")
+        else name_of(value)
+    )
 
 
 #: A setting that holds an object, which a study file gives as `module:object`.

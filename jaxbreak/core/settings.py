@@ -22,15 +22,24 @@ T = TypeVar("T")
 #: A list without repeats, which may be typed as a single value.
 Several: TypeAlias = Annotated[
     tuple[T, ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value]),
-    AfterValidator(lambda values: tuple(v for i, v in enumerate(values) if v not in values[:i])),
+    BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple | range) else [value]
+    ),
+    AfterValidator(
+        lambda values: tuple(v for i, v in enumerate(values) if v not in values[:i])
+    ),
 ]
 
 
 class Settings(BaseModel):
-    """Immutable, typed settings. Building them from wrong values raises `InputError`."""
+    """Immutable, typed settings.
 
-    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
+    Building them from wrong values raises `InputError`.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False
+    )
 
     def __init__(self, /, **values: Any) -> None:
         try:
@@ -38,7 +47,8 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(explain(error)) from None
 
-    # Nested settings must not come through this `__init__`, or an error would lose its path.
+    # Nested settings must not come through this `__init__`, or an error would lose its
+    # path.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @model_validator(mode="before")
@@ -57,40 +67,62 @@ class Settings(BaseModel):
 def explain(error: ValidationError) -> str:
     """The first of pydantic's complaints, as `path.to[0].key: what is wrong`."""
     first = error.errors()[0]
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    path = "".join(
+        f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]
+    ).lstrip(".")
     if first["type"] == "value_error":
         message = str(first["ctx"]["error"])
     elif first["type"] == "missing":
         message = "this key is required"
     else:
-        message = f"{first['msg'].replace('Input ', '').replace('valid tuple', 'list')}, not {first['input']!r}"
+        message = (
+            f"{first['msg'].replace('Input ', '').replace('valid tuple', 'list')}, "
+            f"not {first['input']!r}"
+        )
     return f"{path}: {message}" if path else message
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """A class's are those of its `__init__`, which a metaclass such as Flax's would hide."""
+    """A class's are those of its `__init__`, which a metaclass such as Flax's would
+    hide.
+    """
     if isinstance(function, type):
         return dict(list(inspect.signature(function.__init__).parameters.items())[1:])  # type: ignore[misc]
     return dict(inspect.signature(function).parameters)
 
 
-def arguments(function: Callable[..., Any], values: Mapping[str, Any], reserved: Collection[str]) -> dict[str, Any]:
-    """Check typed values against a signature, and give each the type that its default or annotation has.
+def arguments(
+    function: Callable[..., Any], values: Mapping[str, Any], reserved: Collection[str]
+) -> dict[str, Any]:
+    """Check typed values against a signature, and give each the type that its default
+    or annotation has.
 
-    The parameters in `reserved` are filled in by jaxbreak, so `values` may not name them.
+    The parameters in `reserved` are filled in by jaxbreak, so `values` may not name
+    them.
     """
-    parameters = {name: p for name, p in parameters_of(function).items() if name not in reserved}
+    parameters = {
+        name: p for name, p in parameters_of(function).items() if name not in reserved
+    }
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    parameters = {name: p for name, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    parameters = {
+        name: p
+        for name, p in parameters.items()
+        if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+    }
     for name in values:
         if name in reserved:
-            raise InputError(f"{name!r} is filled in by jaxbreak and cannot be set here")
+            raise InputError(
+                f"{name!r} is filled in by jaxbreak and cannot be set here"
+            )
         if name not in parameters and not takes_any:
             raise InputError(unknown("key", name, parameters))
     for name, parameter in parameters.items():
         if parameter.default is parameter.empty and name not in values:
             raise InputError(f"{name}: this key is required")
-    return {name: _typed(name, value, parameters.get(name)) for name, value in values.items()}
+    return {
+        name: _typed(name, value, parameters.get(name))
+        for name, value in values.items()
+    }
 
 
 def _typed(name: str, value: Any, parameter: inspect.Parameter | None) -> Any:
@@ -98,12 +130,22 @@ def _typed(name: str, value: Any, parameter: inspect.Parameter | None) -> Any:
         value = tuple(value)
     if parameter is None:
         return value
-    kind = parameter.annotation if parameter.annotation in (bool, int, float, str) else type(parameter.default)
+    kind = (
+        parameter.annotation
+        if parameter.annotation in (bool, int, float, str)
+        else type(parameter.default)
+    )
     if kind is tuple and not isinstance(value, tuple):
         raise InputError(f"{name}: should be a list, not {value!r}")
-    if kind not in (bool, int, float, str) or (isinstance(value, tuple) and parameter.annotation is not kind):
+    if kind not in (bool, int, float, str) or (
+        isinstance(value, tuple) and parameter.annotation is not kind
+    ):
         return value
-    if kind is int and parameter.annotation is not int and isinstance(value, numbers.Real):
+    if (
+        kind is int
+        and parameter.annotation is not int
+        and isinstance(value, numbers.Real)
+    ):
         return value  # an unannotated default of 1 may well stand for 1.0
     try:
         _refuse_stray_boolean(name, value, kind)
@@ -115,5 +157,7 @@ def _typed(name: str, value: Any, parameter: inspect.Parameter | None) -> Any:
 def _refuse_stray_boolean(key: str, value: Any, annotation: Any) -> None:
     """Pydantic would read `true` as the number 1."""
     items = value if isinstance(value, list | tuple) else [value]
-    if annotation not in (bool, bool | None) and any(isinstance(item, bool) for item in items):
+    if annotation not in (bool, bool | None) and any(
+        isinstance(item, bool) for item in items
+    ):
         raise InputError(f"{key}: does not take true or false")

@@ -1,19 +1,25 @@
 """The paper's Table 8: N* on BreakFlow in three bins of the Reynolds number."""
 
-from jaxbreak.experiments import BREAKFLOW, main
 from jaxbreak.core.layout import Scale
+from jaxbreak.experiments import BREAKFLOW, main
 from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """How N* changes with the Reynolds number of BreakFlow, for FFNO against PyFR under the same budgets."""
+    """How N* changes with the Reynolds number of BreakFlow, for FFNO against PyFR under
+    the same budgets.
+    """
     bins = ["90-160"] if scale == "smoke" else ["10-40", "40-90", "90-160"]
     return Study(
         title="BreakFlow by Reynolds number",
         axis="Reynolds number",
         scale=scale,
         problems=[
-            {"name": "breakflow", "variant": f"re_{name.replace('-', '_')}", "options": {"reynolds": name}}
+            {
+                "name": "breakflow",
+                "variant": f"re_{name.replace('-', '_')}",
+                "options": {"reynolds": name},
+            }
             for name in bins
         ],
         models="ffno",
@@ -22,5 +28,8 @@ def study(scale: Scale) -> Study:
 
 
 if __name__ == "__main__":
-    notice = "This takes up to 45 minutes on two cores. If it is interrupted, the same command continues it."
+    notice = (
+        "This takes up to 45 minutes on two cores. If it is interrupted, the same "
+        "command continues it."
+    )
     main("breakflow_reynolds", study, {"small": notice})

@@ -2,20 +2,32 @@
 
 from typing import Any
 
-from jaxbreak.experiments import PAPER, main
 from jaxbreak.core.layout import Scale
+from jaxbreak.experiments import PAPER, main
 from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """How N* changes as Kuramoto-Sivashinsky goes from 1D to 3D, for FFNO under the same budgets."""
+    """How N* changes as Kuramoto-Sivashinsky goes from 1D to 3D, for FFNO under the
+    same budgets.
+    """
     sizes: dict[Scale, dict[str, Any]] = {
-        "smoke": {"budgets": [0.1, 0.2], "larger_budgets": [0.4], "data_shares": [0.05, 0.3], "test_trajectories": 4},
+        "smoke": {
+            "budgets": [0.1, 0.2],
+            "larger_budgets": [0.4],
+            "data_shares": [0.05, 0.3],
+            "test_trajectories": 4,
+        },
         "small": {"budgets": [1, 3], "larger_budgets": [12], "data_shares": [0.1, 0.4]},
         "paper": PAPER,
     }
-    # Below the paper's scale 2D takes the grids of 1D and 3D, so that only the dimension differs.
-    grids = {"smoke": {"grid": 10, "stored_grid": 8}, "small": {"stored_grid": 16}, "paper": {}}
+    # Below the paper's scale 2D takes the grids of 1D and 3D, so that only the
+    # dimension differs.
+    grids = {
+        "smoke": {"grid": 10, "stored_grid": 8},
+        "small": {"stored_grid": 16},
+        "paper": {},
+    }
     return Study(
         title="Kuramoto-Sivashinsky from 1D to 3D",
         axis="dimension",
@@ -23,7 +35,10 @@ def study(scale: Scale) -> Study:
         problems=[
             "ks_1d",
             {"name": "ks_2d", "options": grids[scale]},
-            {"name": "ks_3d", "test_trajectories": {"smoke": 4, "small": 8, "paper": 100}[scale]},
+            {
+                "name": "ks_3d",
+                "test_trajectories": {"smoke": 4, "small": 8, "paper": 100}[scale],
+            },
         ],
         models="ffno",
         **sizes[scale],

@@ -2,15 +2,22 @@
 
 from typing import Any
 
-from jaxbreak.experiments import PAPER, main
 from jaxbreak.core.layout import Scale
+from jaxbreak.experiments import PAPER, main
 from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """How far the worst-case error and N* lie from the average ones, for FFNO and Poseidon-T at one budget."""
+    """How far the worst-case error and N* lie from the average ones, for FFNO and
+    Poseidon-T at one budget.
+    """
     sizes: dict[Scale, dict[str, Any]] = {
-        "smoke": {"budgets": [0.3], "data_shares": [0.2], "test_trajectories": 4, "validation_trajectories": 2},
+        "smoke": {
+            "budgets": [0.3],
+            "data_shares": [0.2],
+            "test_trajectories": 4,
+            "validation_trajectories": 2,
+        },
         "small": {"budgets": [20], "data_shares": [0.2], "test_trajectories": 32},
         "paper": PAPER | {"budgets": [8000], "larger_budgets": []},
     }

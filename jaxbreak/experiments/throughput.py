@@ -7,15 +7,24 @@ import typer
 
 from jaxbreak import experiments
 from jaxbreak.cli import common
-from jaxbreak.cli.common import DryRunOption, ExecutorOption, OutOption, ScaleOption, SlurmOption
+from jaxbreak.cli.common import (
+    DryRunOption,
+    ExecutorOption,
+    OutOption,
+    ScaleOption,
+    SlurmOption,
+)
 from jaxbreak.core.errors import InputError
-from jaxbreak.storage.files import write_atomically
 from jaxbreak.core.layout import Scale
+from jaxbreak.storage.files import write_atomically
 from jaxbreak.study.slurm import Queue
 
 _TRAINING_S: dict[Scale, float] = {"smoke": 0.5, "small": 5, "paper": 60}
 _FILE = "throughput.csv"
-_PUBLISHED = "Published, for PyTorch on an L40S (arXiv:2605.15399): 354, 355 and 3.92 GFLOP/s, or 90×, 91× and 1×."
+_PUBLISHED = (
+    "Published, for PyTorch on an L40S (arXiv:2605.15399): 354, 355 and 3.92 GFLOP/s, "
+    "or 90×, 91× and 1×."
+)
 
 app = common.application()
 
@@ -28,11 +37,16 @@ def experiment(
     executor: ExecutorOption = "local",
     slurm: SlurmOption = None,
 ) -> None:
-    """The operations per second of FFNO's training and inference, and of the spectral solver, on Navier-Stokes."""
+    """The operations per second of FFNO's training and inference, and of the spectral
+    solver, on Navier-Stokes.
+    """
     with common.command():
         options = common.sbatch_options(executor, slurm)
         if dry_run:
-            typer.echo(f"Train FFNO for {_TRAINING_S[scale]:g} s, then time its rollout and the reference solver.")
+            typer.echo(
+                f"Train FFNO for {_TRAINING_S[scale]:g} s, then time its rollout and "
+                "the reference solver."
+            )
             return
         folder = experiments.folder("throughput", scale, out)
         try:
@@ -40,13 +54,17 @@ def experiment(
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}") from None
         typer.echo("Counting and timing three workloads.", err=True)
-        _measure(scale, folder) if options is None else _submit(Queue(folder / "slurm", options), scale, folder)
+        _measure(scale, folder) if options is None else _submit(
+            Queue(folder / "slurm", options), scale, folder
+        )
         _show(folder / _FILE)
 
 
 def _submit(queue: Queue, scale: Scale, folder: Path) -> None:
     def written() -> int | None:
-        return (folder / _FILE).stat().st_mtime_ns if (folder / _FILE).exists() else None
+        return (
+            (folder / _FILE).stat().st_mtime_ns if (folder / _FILE).exists() else None
+        )
 
     queue.check()
     earlier = written()
@@ -60,14 +78,16 @@ def _measure(scale: Scale, folder: Path) -> None:
     common.start_jax()
     import pandas as pd
 
-    from jaxbreak.timing import devices
     from jaxbreak.report import tables
     from jaxbreak.study.flops import workloads
+    from jaxbreak.timing import devices
 
     frame = pd.DataFrame(workloads(scale, _TRAINING_S[scale]))
     frame["flop_per_s"] = frame.flop / frame.seconds
     frame["relative"] = frame.flop_per_s / frame.flop_per_s.iloc[-1]
-    write_atomically(folder / _FILE, tables.csv(frame.assign(hardware=str(devices.hardware()))))
+    write_atomically(
+        folder / _FILE, tables.csv(frame.assign(hardware=str(devices.hardware())))
+    )
 
 
 def _show(path: Path) -> None:
@@ -78,9 +98,15 @@ def _show(path: Path) -> None:
     frame = pd.read_csv(path)
     rows = [
         [name, f"{rate / 1e9:.3g}", f"{relative:.3g}×"]
-        for name, rate, relative in zip(frame.workload, frame.flop_per_s, frame.relative, strict=True)
+        for name, rate, relative in zip(
+            frame.workload, frame.flop_per_s, frame.relative, strict=True
+        )
     ]
-    table = tables.Table(f"Throughput on {frame.hardware[0]}", ["Workload", "GFLOP/s", "Relative to the solver"], rows)
+    table = tables.Table(
+        f"Throughput on {frame.hardware[0]}",
+        ["Workload", "GFLOP/s", "Relative to the solver"],
+        rows,
+    )
     common.show(terminal.Text([table], [_PUBLISHED], [f"Table: {path}"]).plain())
 
 

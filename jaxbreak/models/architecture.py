@@ -17,14 +17,19 @@ Preset: TypeAlias = Callable[[Scale, Layout], tuple[dict[str, Any], Recipe]]
 class Foundation:
     """How a foundation model starts from a checkpoint: a hub id, or a path."""
 
-    published: str | None  # the checkpoint of the `paper` size, if its authors released one
-    size: Callable[[str], dict[str, Any]]  # the options of `build` that a checkpoint fixes
-    transfer: Callable[[Any, str], tuple[Any, Pretraining]]  # a new network, with every tensor that fits loaded
+    # The checkpoint of the `paper` size, if its authors released one.
+    published: str | None
+    # The options of `build` that a checkpoint fixes.
+    size: Callable[[str], dict[str, Any]]
+    # A new network, with every tensor that fits loaded.
+    transfer: Callable[[Any, str], tuple[Any, Pretraining]]
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """`build` makes the module with random weights, and refuses a grid or a size that it cannot take."""
+    """`build` makes the module with random weights, and refuses a grid or a size that
+    it cannot take.
+    """
 
     build: Callable[..., Any]
     preset: Preset
@@ -32,13 +37,20 @@ class Architecture:
 
 
 def at_scale(sizes: Mapping[str, Sequence[Any]], scale: Scale) -> dict[str, Any]:
-    """One column of a table that has each option's value at `smoke`, `small` and `paper`."""
-    return {name: values[get_args(Scale).index(scale)] for name, values in sizes.items()}
+    """One column of a table that has each option's value at `smoke`, `small` and
+    `paper`.
+    """
+    return {
+        name: values[get_args(Scale).index(scale)] for name, values in sizes.items()
+    }
 
 
 def require_2d(grid: tuple[int, ...]) -> tuple[int, int]:
     if len(grid) != 2:
-        raise InputError(f"this model takes 2D problems only, and this one is {len(grid)}D; ffno takes any")
+        raise InputError(
+            f"this model takes 2D problems only, and this one is {len(grid)}D; ffno "
+            "takes any"
+        )
     return grid[0], grid[1]
 
 

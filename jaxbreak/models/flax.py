@@ -1,7 +1,7 @@
 """Lift a Flax module, NNX or Linen, into a network.
 
-Flax layers are batched and channels-last: a module maps `[batch, *grid, history * channel]`, oldest frame first, to
-`[batch, *grid, channel]`.
+Flax layers are batched and channels-last: a module maps `[batch, *grid, history *
+channel]`, oldest frame first, to `[batch, *grid, channel]`.
 """
 
 from typing import Any
@@ -12,20 +12,33 @@ import jax.numpy as jnp
 from flax import linen, nnx
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxbreak.models.lifted import Apply
 from jaxbreak.core.settings import parameters_of
+from jaxbreak.models.lifted import Apply
 
 # The usual names of a training flag, and the value that each takes in training.
-_FLAGS = {"train": True, "training": True, "is_training": True, "deterministic": False, "use_running_average": False}
+_FLAGS = {
+    "train": True,
+    "training": True,
+    "is_training": True,
+    "deterministic": False,
+    "use_running_average": False,
+}
 
 
-def lift(module: nnx.Module | linen.Module, example: Array, key: PRNGKeyArray) -> tuple[PyTree, PyTree, Apply]:
-    """Parameters, state and the function of both. A Linen module is initialised here, on an example batch."""
+def lift(
+    module: nnx.Module | linen.Module, example: Array, key: PRNGKeyArray
+) -> tuple[PyTree, PyTree, Apply]:
+    """Parameters, state and the function of both.
+
+    A Linen module is initialised here, on an example batch.
+    """
     if isinstance(module, nnx.Module):
         graph, *parts = nnx.split(module, nnx.Param, nnx.RngState, ...)
         params, streams, state = parts
         return params, state, _Nnx(graph, streams)
-    variables = dict(module.init(key, _channels_last(example), **_flags(module, train=False)))
+    variables = dict(
+        module.init(key, _channels_last(example), **_flags(module, train=False))
+    )
     return variables.pop("params", {}), variables, _Linen(module)
 
 
@@ -33,15 +46,24 @@ class _Nnx(eqx.Module):
     graph: nnx.GraphDef[Any] = eqx.field(static=True)
     streams: nnx.State[Any, Any]
 
-    def __call__(self, params: PyTree, state: PyTree, history: Array, keys: Array | None) -> tuple[Array, PyTree]:
+    def __call__(
+        self, params: PyTree, state: PyTree, history: Array, keys: Array | None
+    ) -> tuple[Array, PyTree]:
         streams = self.streams
         if keys is not None:  # every random stream starts afresh from this step's key
             leaves, structure = jax.tree.flatten(streams)
-            streams = jax.tree.unflatten(structure, [_reseeded(leaf, keys[0], i) for i, leaf in enumerate(leaves)])
+            streams = jax.tree.unflatten(
+                structure,
+                [_reseeded(leaf, keys[0], i) for i, leaf in enumerate(leaves)],
+            )
         module = nnx.merge(self.graph, params, streams, state, copy=True)
         module.eval() if keys is None else module.train()
-        frames = module(_channels_last(history), **_flags(module, train=keys is not None))
-        return jnp.moveaxis(frames, -1, 1), nnx.state(module, nnx.Not((nnx.Param, nnx.RngState)))
+        frames = module(
+            _channels_last(history), **_flags(module, train=keys is not None)
+        )
+        return jnp.moveaxis(frames, -1, 1), nnx.state(
+            module, nnx.Not((nnx.Param, nnx.RngState))
+        )
 
     def module(self, params: PyTree, state: PyTree) -> nnx.Module:
         module = nnx.merge(self.graph, params, self.streams, state, copy=True)
@@ -52,11 +74,14 @@ class _Nnx(eqx.Module):
 class _Linen(eqx.Module):
     unbound: linen.Module = eqx.field(static=True)
 
-    def __call__(self, params: PyTree, state: PyTree, history: Array, keys: Array | None) -> tuple[Array, PyTree]:
+    def __call__(
+        self, params: PyTree, state: PyTree, history: Array, keys: Array | None
+    ) -> tuple[Array, PyTree]:
         frames, state = self.unbound.apply(
             {"params": params, **state},
             _channels_last(history),
-            rngs=None if keys is None else {"params": keys[0]},  # the stream that all others fall back on
+            # The stream that all others fall back on.
+            rngs=None if keys is None else {"params": keys[0]},
             mutable=list(state),
             **_flags(self.unbound, train=keys is not None),
         )
@@ -75,7 +100,9 @@ def _channels_last(history: Array) -> Array:
 
 def _flags(module: Any, train: bool) -> dict[str, Any]:
     parameters = parameters_of(module.__call__)
-    return {name: value == train for name, value in _FLAGS.items() if name in parameters}
+    return {
+        name: value == train for name, value in _FLAGS.items() if name in parameters
+    }
 
 
 def _reseeded(leaf: Array, key: PRNGKeyArray, index: int) -> Array:

@@ -1,4 +1,7 @@
-"""Run a model's matrix products and convolutions at a lower precision. All else, weights included, stays float32."""
+"""Run a model's matrix products and convolutions at a lower precision.
+
+All else, weights included, stays float32.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -14,10 +17,12 @@ Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
 
 
 def lowered(precision: Precision, function: Callable[..., T], *args: Any) -> T:
-    """`function(*args)`, with the operands of each real product rounded to `precision` and its sums in float32.
+    """`function(*args)`, with the operands of each real product rounded to `precision`
+    and its sums in float32.
 
-    The traced program is edited, because `jax.default_matmul_precision`'s bfloat16 algorithm passes convolutions by
-    and silently drops the imaginary part of a complex product.
+    The traced program is edited, because `jax.default_matmul_precision`'s bfloat16
+    algorithm passes convolutions by and silently drops the imaginary part of a complex
+    product.
     """
     if precision == "float32":
         return function(*args)
@@ -29,30 +34,56 @@ def lowered(precision: Precision, function: Callable[..., T], *args: Any) -> T:
 def require(precision: Precision) -> None:
     """Other devices would compute in float32, and the record would say TF32."""
     device = jax.local_devices()[0]
-    if precision == "tf32" and not ("NVIDIA" in device.device_kind and float(device.compute_capability) >= 8):
-        raise InputError(f"precision: tf32 needs an NVIDIA GPU, Ampere or later, and this is {device.device_kind}")
+    if precision == "tf32" and not (
+        "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8
+    ):
+        raise InputError(
+            "precision: tf32 needs an NVIDIA GPU, Ampere or later, and this is "
+            f"{device.device_kind}"
+        )
 
 
 def _edited(part: Any, precision: Precision) -> Any:
-    """A program, or any parameter of an operation, which may be a program such as the body of a loop."""
+    """A program, or any parameter of an operation, which may be a program such as the
+    body of a loop.
+    """
     if isinstance(part, Jaxpr):
-        return part.replace(eqns=[_operation(equation, precision) for equation in part.eqns])
+        return part.replace(
+            eqns=[_operation(equation, precision) for equation in part.eqns]
+        )
     if isinstance(part, ClosedJaxpr):
         return part.replace(jaxpr=_edited(part.jaxpr, precision))
-    return tuple(_edited(item, precision) for item in part) if type(part) is tuple else part
+    return (
+        tuple(_edited(item, precision) for item in part)
+        if type(part) is tuple
+        else part
+    )
 
 
 def _operation(equation: JaxprEqn, precision: Precision) -> JaxprEqn:
     operands: list[Any] = [variable.aval for variable in equation.invars]
     if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
-        return equation.replace(params={name: _edited(value, precision) for name, value in equation.params.items()})
+        return equation.replace(
+            params={
+                name: _edited(value, precision)
+                for name, value in equation.params.items()
+            }
+        )
     if any(operand.dtype != jnp.float32 for operand in operands):
         return equation
 
     def product(*arrays: jax.Array) -> jax.Array:
-        rounded = [array.astype(jnp.bfloat16) for array in arrays] if precision == "bfloat16" else arrays
-        fast = {"precision": (jax.lax.Precision.DEFAULT,) * 2, "preferred_element_type": jnp.dtype(jnp.float32)}
-        return equation.primitive.bind(*rounded, **equation.params | fast)  # by default a GPU multiplies in TF32
+        rounded = (
+            [array.astype(jnp.bfloat16) for array in arrays]
+            if precision == "bfloat16"
+            else arrays
+        )
+        fast = {
+            "precision": (jax.lax.Precision.DEFAULT,) * 2,
+            "preferred_element_type": jnp.dtype(jnp.float32),
+        }
+        # By default a GPU multiplies in TF32.
+        return equation.primitive.bind(*rounded, **equation.params | fast)
 
     (call,) = jax.make_jaxpr(jax.jit(product))(*operands).eqns
     return call.replace(invars=equation.invars, outvars=equation.outvars)

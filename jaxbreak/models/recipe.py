@@ -6,8 +6,8 @@ from typing import Annotated, Literal, TypeAlias, TypeVar
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxbreak.core.layout import Layout
-from jaxbreak.models.precision import Precision
 from jaxbreak.core.settings import Settings
+from jaxbreak.models.precision import Precision
 
 T = TypeVar("T")
 Loss: TypeAlias = Literal["relative_l2", "channel_l2", "relative_l1"]
@@ -22,7 +22,8 @@ class Recipe(Settings):
     normalise: bool = True
     loss: Loss = "relative_l2"
     batch_size: PositiveInt = 16
-    micro_batch: PositiveInt | None = None  # the most samples that a device differentiates at once
+    # The most samples that a device differentiates at once.
+    micro_batch: PositiveInt | None = None
     learning_rate: PositiveFloat = 3e-3
     schedule: Literal["cosine", "halving"] = "cosine"
     warm_up: Share = 0.033  # of the budget, before the cosine
@@ -30,7 +31,8 @@ class Recipe(Settings):
     beta_2: Share = 0.999
     epsilon: PositiveFloat = 1e-8
     weight_decay: NonNegativeFloat = 0.0  # as in AdamW
-    no_decay: tuple[str, ...] = ()  # spares the parameters whose path holds one of these words
+    # Spares the parameters whose path holds one of these words.
+    no_decay: tuple[str, ...] = ()
     l2_penalty: NonNegativeFloat = 0.0  # added to the gradient, before Adam
     noise: NonNegativeFloat = 0.0  # on the network's input, in training
     clip_norm: PositiveFloat | None = 1.0
@@ -43,13 +45,28 @@ class Recipe(Settings):
 
     @classmethod
     def appendix_b(cls, layout: Layout, batch_size: int) -> "Recipe":
-        """What Appendix B says of every model: a rate of 10⁻³, but 10⁻⁴ and a batch of 16 on BreakFlow."""
+        """What Appendix B says of every model: a rate of 10⁻³, but 10⁻⁴ and a batch of
+        16 on BreakFlow.
+        """
         if layout.benchmark == "breakflow":
             return cls(batch_size=16, learning_rate=1e-4)
         return cls(batch_size=batch_size, learning_rate=1e-3)
 
 
-def by_benchmark(layout: Layout, navier_stokes: T, kuramoto_sivashinsky: T, gray_scott: T, breakflow: T) -> T:
-    """The paper's value for this problem. Any other problem gets that of Navier-Stokes."""
-    values = {"kuramoto_sivashinsky": kuramoto_sivashinsky, "gray_scott": gray_scott, "breakflow": breakflow}
+def by_benchmark(
+    layout: Layout,
+    navier_stokes: T,
+    kuramoto_sivashinsky: T,
+    gray_scott: T,
+    breakflow: T,
+) -> T:
+    """The paper's value for this problem.
+
+    Any other problem gets that of Navier-Stokes.
+    """
+    values = {
+        "kuramoto_sivashinsky": kuramoto_sivashinsky,
+        "gray_scott": gray_scott,
+        "breakflow": breakflow,
+    }
     return values.get(layout.benchmark or "", navier_stokes)

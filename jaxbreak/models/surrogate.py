@@ -14,7 +14,9 @@ from jaxbreak.models.precision import Precision
 
 
 class Scales(eqx.Module):
-    """Per channel, from the training data: the mean, the standard deviation, and the RMS of a frame's increment."""
+    """Per channel, from the training data: the mean, the standard deviation, and the
+    RMS of a frame's increment.
+    """
 
     mean: Any
     spread: Any
@@ -22,15 +24,25 @@ class Scales(eqx.Module):
 
     @classmethod
     def identity(cls, channels: int) -> "Scales":
-        return cls(np.zeros(channels, np.float32), np.ones(channels, np.float32), np.ones(channels, np.float32))
+        return cls(
+            np.zeros(channels, np.float32),
+            np.ones(channels, np.float32),
+            np.ones(channels, np.float32),
+        )
 
     @classmethod
     def of(cls, trajectories: np.ndarray) -> "Scales":
         """`spread` is never zero. `change` is, for a channel that never changes."""
         axes = (0, 1, *range(3, trajectories.ndim))
         spread = trajectories.std(axes, dtype=np.float64)
-        change = np.sqrt(np.square(np.diff(trajectories, axis=1)).mean(axes, np.float64))
-        values = trajectories.mean(axes, np.float64), np.where(spread > 0, spread, 1), change
+        change = np.sqrt(
+            np.square(np.diff(trajectories, axis=1)).mean(axes, np.float64)
+        )
+        values = (
+            trajectories.mean(axes, np.float64),
+            np.where(spread > 0, spread, 1),
+            change,
+        )
         return cls(*(value.astype(np.float32) for value in values))
 
     def over(self, ndim: int) -> "Scales":
@@ -39,10 +51,13 @@ class Scales(eqx.Module):
 
 
 class Windows(NamedTuple):
-    """A training batch: a history and the frame after it, and a random key, for each sample."""
+    """A training batch: a history and the frame after it, and a random key, for each
+    sample.
+    """
 
     frames: Float[Array, "batch history+1 channel *grid"]
-    padded: Bool[Array, "batch history"]  # true for the copies of frame 0 that stand before it
+    # True for the copies of frame 0 that stand before it.
+    padded: Bool[Array, "batch history"]
     static: Float[Array, "batch field *grid"]
     key_data: Array
 
@@ -52,7 +67,10 @@ class Windows(NamedTuple):
 
 
 class Surrogate(eqx.Module):
-    """A network with its normalisation, acting on batches in physical units. Only `params` is trained."""
+    """A network with its normalisation, acting on batches in physical units.
+
+    Only `params` is trained.
+    """
 
     params: PyTree
     state: PyTree
@@ -68,7 +86,10 @@ class Surrogate(eqx.Module):
         static: Float[Array, "batch field *grid"],
         key: PRNGKeyArray,
     ) -> Float[Array, "batch channel *grid"]:
-        """The next frame, which is 0 inside obstacles. Samples share the key, so batching never changes a result."""
+        """The next frame, which is 0 inside obstacles.
+
+        Samples share the key, so batching never changes a result.
+        """
 
     @abstractmethod
     def loss(self, windows: Windows) -> tuple[Float[Array, ""], PyTree]:
@@ -78,7 +99,9 @@ class Surrogate(eqx.Module):
     def network(self) -> Any:
         """The module with its present weights, as its framework knows it."""
 
-    def fluid(self, static: Float[Array, "batch field *grid"]) -> Float[Array, "batch 1 *#grid"]:
+    def fluid(
+        self, static: Float[Array, "batch field *grid"]
+    ) -> Float[Array, "batch 1 *#grid"]:
         if MASK in self.layout.static:
             return static[:, self.layout.static.index(MASK), None]
         return jnp.ones((len(static), 1, *[1] * len(self.layout.grid)), static.dtype)

@@ -1,4 +1,6 @@
-"""Weights in the formats that models' authors publish: finding their files, and reading tensors by name."""
+"""Weights in the formats that models' authors publish: finding their files, and reading
+tensors by name.
+"""
 
 import json
 import os
@@ -19,14 +21,18 @@ from jaxbreak.storage.files import atomically
 
 #: A path, or else a hub id.
 Checkpoint: TypeAlias = Annotated[
-    str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v), Field(min_length=1)
+    str,
+    BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v),
+    Field(min_length=1),
 ]
 _HUB_ID = r"\w[\w.-]*/\w[\w.-]*"
 _WEIGHT_FILES = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
 def locate(checkpoint: str | os.PathLike[str], *names: str) -> Path:
-    """The first of these files in a folder or a hub repository; or the checkpoint itself, if it is a file."""
+    """The first of these files in a folder or a hub repository; or the checkpoint
+    itself, if it is a file.
+    """
     path = Path(checkpoint).expanduser()
     if path.is_file():
         return path
@@ -35,7 +41,11 @@ def locate(checkpoint: str | os.PathLike[str], *names: str) -> Path:
             if (path / name).is_file():
                 return path / name
         raise InputError(f"the checkpoint {path} has no {' or '.join(names)}")
-    if not isinstance(checkpoint, str) or path.suffix in _WEIGHT_FILES or not re.fullmatch(_HUB_ID, checkpoint):
+    if (
+        not isinstance(checkpoint, str)
+        or path.suffix in _WEIGHT_FILES
+        or not re.fullmatch(_HUB_ID, checkpoint)
+    ):
         raise InputError(f"the checkpoint {path} does not exist")
     return _download(checkpoint, names)
 
@@ -48,19 +58,30 @@ def _download(repository: str, names: tuple[str, ...]) -> Path:
         try:
             return Path(huggingface_hub.hf_hub_download(repository, name))
         except Exception as error:  # the hub's, the HTTP client's or the disk's
-            causes.append(": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]]))
+            causes.append(
+                ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+            )
     raise InputError(
-        f"{repository} is not a folder here, and its {' or '.join(names)} cannot be downloaded from the Hugging Face "
-        f"hub ({'; '.join(dict.fromkeys(causes))}). Fetch it where the hub can be reached, with "
-        f"`hf download {repository} --local-dir DIR`, and give that folder as the checkpoint. To train from random "
-        "weights instead, name no checkpoint and set the option `pretrained = false`"
+        f"{repository} is not a folder here, and its {' or '.join(names)} cannot be "
+        f"downloaded from the Hugging Face hub ({'; '.join(dict.fromkeys(causes))}). "
+        f"Fetch it where the hub can be reached, with `hf download {repository} "
+        "--local-dir DIR`, and give that folder as the checkpoint. To train from "
+        "random weights instead, name no checkpoint and set the option `pretrained = "
+        "false`"
     )
 
 
 def version(checkpoint: str) -> list[tuple[str, int, int]]:
-    """Changes whenever the files of a local checkpoint do. Gigabytes of weights are too many to hash."""
+    """Changes whenever the files of a local checkpoint do.
+
+    Gigabytes of weights are too many to hash.
+    """
     path = Path(checkpoint).expanduser()
-    files = [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()]
+    files = [
+        file
+        for file in (sorted(path.iterdir()) if path.is_dir() else [path])
+        if file.is_file()
+    ]
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
@@ -75,9 +96,15 @@ class Tensors:
     def __getitem__(self, name: str) -> np.ndarray:
         return np.asarray(self._read(name), np.float32)
 
-    def check(self, expected: Mapping[str, tuple[int, ...]], optional: Collection[str] = ()) -> None:
+    def check(
+        self, expected: Mapping[str, tuple[int, ...]], optional: Collection[str] = ()
+    ) -> None:
         """Refuse, by name, a tensor that is missing, extra or of the wrong shape."""
-        faults = [f"{name} is missing" for name in expected if name not in self.shapes and name not in optional]
+        faults = [
+            f"{name} is missing"
+            for name in expected
+            if name not in self.shapes and name not in optional
+        ]
         for name, shape in self.shapes.items():
             if name not in expected:
                 faults.append(f"{name} is not a tensor of this model")
@@ -95,30 +122,45 @@ def safetensors(path: Path) -> Iterator[Tensors]:
     try:
         file = safe_open(path, framework="numpy")
     except (SafetensorError, OSError) as error:
-        raise InputError(f"{path}: {_cut_tensor(path) or error}; download or copy it again") from None
+        raise InputError(
+            f"{path}: {_cut_tensor(path) or error}; download or copy it again"
+        ) from None
     with file:
         shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118 (not a dict)
         yield Tensors(path, shapes, file.get_tensor)
 
 
-def save_safetensors(path: Path, tensors: Mapping[str, np.ndarray], **metadata: str) -> None:
+def save_safetensors(
+    path: Path, tensors: Mapping[str, np.ndarray], **metadata: str
+) -> None:
     """Marked as PyTorch's, which Hugging Face's loaders insist on."""
     from safetensors.numpy import save_file
 
-    contiguous = {name: np.require(tensor, requirements="C") for name, tensor in tensors.items()}
+    contiguous = {
+        name: np.require(tensor, requirements="C") for name, tensor in tensors.items()
+    }
     with atomically(path) as partial:
         save_file(contiguous, partial, {"format": "pt", **metadata})
 
 
 def _cut_tensor(path: Path) -> str | None:
-    """The library says only that a truncated file is incomplete; its header says where."""
+    """The library says only that a truncated file is incomplete; its header says
+    where.
+    """
     try:
         with path.open("rb") as file:
             length = int.from_bytes(file.read(8), "little")
             header = json.loads(file.read(min(length, 2**27)))
         held = path.stat().st_size - 8 - length
-        ends = [(entry["data_offsets"][1], name) for name, entry in header.items() if name != "__metadata__"]
-        return f"the file is truncated, from the tensor {min(cut for cut in ends if cut[0] > held)[1]} on"
+        ends = [
+            (entry["data_offsets"][1], name)
+            for name, entry in header.items()
+            if name != "__metadata__"
+        ]
+        return (
+            "the file is truncated, from the tensor "
+            f"{min(cut for cut in ends if cut[0] > held)[1]} on"
+        )
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
 

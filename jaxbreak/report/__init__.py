@@ -1,1 +1,3 @@
-"""From records to what people read: terminal tables, CSV files, figures and one HTML page."""
+"""From records to what people read: terminal tables, CSV files, figures and one HTML
+page.
+"""

@@ -9,9 +9,16 @@ from jaxbreak.report.tables import Table
 _PAGE = 60  # rows and rules
 _ESCAPES = (
     {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # these would be arguments of the line break before them
+    # These would be arguments of the line break before them.
+    | {character: f"{{{character}}}" for character in "[]*"}
     | {character: f"${character}$" for character in "<>|"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " ", "–": "--"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "\n": " ",
+        "–": "--",
+    }
     | {
         "×": r"$\times$",
         "µ": r"$\mu$",
@@ -21,7 +28,10 @@ _ESCAPES = (
         "∞": r"$\infty$",
         "−": "$-$",
     }
-    | {c: f"$\\{unicodedata.name(c).split()[-1].lower()}$" for c in "αβγδεζηθικμνξπρστυφχψω"}
+    | {
+        c: f"$\\{unicodedata.name(c).split()[-1].lower()}$"
+        for c in "αβγδεζηθικμνξπρστυφχψω"
+    }
     | {c: f"$\\{unicodedata.name(c).split()[-1].title()}$" for c in "ΓΔΘΞΠΣΦΨΩ"}
     | {"λ": r"$\lambda$", "Λ": r"$\Lambda$"}
 )
@@ -32,7 +42,10 @@ def escape(text: str) -> str:
 
 
 def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
-    """Rows that begin alike form a group, which is named once and ruled off. A long table continues in more floats."""
+    """Rows that begin alike form a group, which is named once and ruled off.
+
+    A long table continues in more floats.
+    """
     pages: list[list[str]] = [[]]
     for _, group in itertools.groupby(table.rows, key=lambda row: row[0]):
         first, *rest = group

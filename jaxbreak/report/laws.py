@@ -22,8 +22,10 @@ class Landscape:
     def __str__(self) -> str:
         law = self.law
         return (
-            f"{self.race.label}, {self.model}: error ≈ {law.floor:.2g} + {law.a:.2g} N^−{law.alpha:.2f} + {law.d:.2g} "
-            f"C^−{law.beta:.2f} (R² = {law.r_squared:.2f} on {law.points} runs, which scatter by {law.scatter:.2f}×)."
+            f"{self.race.label}, {self.model}: error ≈ {law.floor:.2g} + {law.a:.2g} "
+            f"N^−{law.alpha:.2f} + {law.d:.2g} C^−{law.beta:.2f} (R² = "
+            f"{law.r_squared:.2f} on {law.points} runs, which scatter by "
+            f"{law.scatter:.2f}×)."
         )
 
 
@@ -41,14 +43,34 @@ def landscapes(races: Sequence[Race]) -> tuple[list[Landscape], list[str]]:
 
 
 def frame(fitted: Sequence[Landscape]) -> pd.DataFrame:
-    """Each law's parameters, with its budget-optimal data and error at the study's budgets."""
+    """Each law's parameters, with its budget-optimal data and error at the study's
+    budgets.
+    """
     rows = []
     for landscape in fitted:
         race, law = landscape.race, landscape.law
         for budget in sorted({run.budget_s for run in race.runs[landscape.model]}):
             n = law.frontier(budget, race.generation.seconds)
             error = float(law.error(n, budget - n * race.generation.seconds))
-            rows.append((race.problem, race.variant, landscape.model, *dataclasses.astuple(law), budget, n, error))
+            rows.append(
+                (
+                    race.problem,
+                    race.variant,
+                    landscape.model,
+                    *dataclasses.astuple(law),
+                    budget,
+                    n,
+                    error,
+                )
+            )
     law_columns = [field.name for field in dataclasses.fields(ScalingLaw)]
-    columns = ["problem", "variant", "model", *law_columns, "budget_s", "predicted_n_train", "predicted_nrmse"]
+    columns = [
+        "problem",
+        "variant",
+        "model",
+        *law_columns,
+        "budget_s",
+        "predicted_n_train",
+        "predicted_nrmse",
+    ]
     return pd.DataFrame(rows, columns=columns)

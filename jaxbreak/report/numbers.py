@@ -2,11 +2,20 @@
 
 import math
 
-_UNITS = (("days", 172_800, 86_400), ("h", 7200, 3600), ("min", 300, 60), ("s", 1, 1), ("ms", 1e-3, 1e-3))
+_UNITS = (
+    ("days", 172_800, 86_400),
+    ("h", 7200, 3600),
+    ("min", 300, 60),
+    ("s", 1, 1),
+    ("ms", 1e-3, 1e-3),
+)
 
 
 def duration(seconds: float) -> str:
-    unit, length = next(((unit, length) for unit, least, length in _UNITS if seconds >= least), ("µs", 1e-6))
+    unit, length = next(
+        ((unit, length) for unit, least, length in _UNITS if seconds >= least),
+        ("µs", 1e-6),
+    )
     return f"{_rounded(seconds / length, 3):,g} {unit}" if seconds else "0 s"
 
 
@@ -20,7 +29,9 @@ def solves(count: float) -> str:
 
 
 def trajectories(count: int, split: str = "") -> str:
-    return f"{count:,} {split}".strip() + (" trajectory" if count == 1 else " trajectories")
+    return f"{count:,} {split}".strip() + (
+        " trajectory" if count == 1 else " trajectories"
+    )
 
 
 def ratio(value: float) -> str:

@@ -11,9 +11,15 @@ _REMOVABLE = re.compile(r"(figures|tables)/[\w-]+\.\w+")
 
 
 def publish(folder: Path, files: Mapping[str, str | bytes]) -> None:
-    """An index names what was written, so a user's own files are never taken for stale ones."""
+    """An index names what was written, so a user's own files are never taken for stale
+    ones.
+    """
     index = folder / _INDEX
-    earlier = index.read_text(encoding="utf-8", errors="replace").split() if index.is_file() else []
+    earlier = (
+        index.read_text(encoding="utf-8", errors="replace").split()
+        if index.is_file()
+        else []
+    )
     for name in earlier:
         if name not in files and _REMOVABLE.fullmatch(name):
             (folder / name).unlink(missing_ok=True)

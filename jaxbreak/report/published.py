@@ -1,4 +1,7 @@
-"""The paper's own results beside ours. `paper_results.csv` holds Tables 2 to 8 of arXiv:2605.15399, as printed."""
+"""The paper's own results beside ours.
+
+`paper_results.csv` holds Tables 2 to 8 of arXiv:2605.15399, as printed.
+"""
 
 from collections.abc import Callable, Mapping
 from importlib import resources
@@ -6,22 +9,31 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbreak.storage.manifest import Manifest
-from jaxbreak.storage.records import Race
 from jaxbreak.report import numbers
 from jaxbreak.report.scored import Scored
 from jaxbreak.report.tables import Table
+from jaxbreak.storage.manifest import Manifest
+from jaxbreak.storage.records import Race
 
-CREDIT = "Published values are from arXiv:2605.15399, measured on an NVIDIA L40S, and are for comparison only."
+CREDIT = (
+    "Published values are from arXiv:2605.15399, measured on an NVIDIA L40S, and are "
+    "for comparison only."
+)
 
 #: A built-in name and its options, and the paper's name for that problem and variant.
 _PROBLEMS: list[tuple[str, dict[str, Any], tuple[str, str]]] = [
-    *((name, {}, (name, "main")) for name in ("navier_stokes", "gray_scott", "breakflow")),
+    *(
+        (name, {}, (name, "main"))
+        for name in ("navier_stokes", "gray_scott", "breakflow")
+    ),
     ("ks_1d", {}, ("kuramoto_sivashinsky", "1d")),
     ("ks_2d", {}, ("kuramoto_sivashinsky", "main")),
     ("ks_3d", {}, ("kuramoto_sivashinsky", "3d")),
     ("gray_scott", {"frames": 200, "horizon": 2000}, ("gray_scott", "main")),
-    *(("gray_scott", {"frames": n, "horizon": 10 * n}, ("gray_scott", f"rollout_{n}")) for n in (25, 50, 100)),
+    *(
+        ("gray_scott", {"frames": n, "horizon": 10 * n}, ("gray_scott", f"rollout_{n}"))
+        for n in (25, 50, 100)
+    ),
     *(
         ("breakflow", {"reynolds": f"{a}-{b}"}, ("breakflow", f"re_{a}_{b}"))
         for a, b in ((10, 40), (40, 90), (90, 160))
@@ -31,22 +43,34 @@ _KEY = ["model", "budget_s", "case"]
 
 
 def comparison(manifest: Manifest, s: Scored) -> pd.DataFrame | None:
-    """Ours on the paper's ladder and the published values, at the budgets of either; None if nothing is comparable."""
+    """Ours on the paper's ladder and the published values, at the budgets of either;
+    None if nothing is comparable.
+    """
     if manifest.scale != "paper" or not (problem := _problem(manifest, s.race)):
         return None
-    with resources.files("jaxbreak.report").joinpath("paper_results.csv").open("rb") as file:
+    with (
+        resources.files("jaxbreak.report")
+        .joinpath("paper_results.csv")
+        .open("rb") as file
+    ):
         paper = pd.read_csv(file, dtype={"budget_s": float})
     paper = paper[(paper.problem == problem[0]) & (paper.variant == problem[1])]
     theirs = {
         label: paper[paper.model == entry["name"]].assign(model=label)
         for label, entry in manifest.declared("models")
-        if label in s.race.runs and _unchanged(entry) and (paper.model == entry["name"]).any()
+        if label in s.race.runs
+        and _unchanged(entry)
+        and (paper.model == entry["name"]).any()
     }
     if not theirs:
         return None
     columns = [*_KEY, "nrmse", "n_star"]
-    ours = pd.DataFrame([vars(r) for r in s.results if r.ladder == "paper" and r.model in theirs])[columns]
-    return ours.merge(pd.concat(theirs.values())[columns], "outer", _KEY, suffixes=("", "_published"))
+    ours = pd.DataFrame(
+        [vars(r) for r in s.results if r.ladder == "paper" and r.model in theirs]
+    )[columns]
+    return ours.merge(
+        pd.concat(theirs.values())[columns], "outer", _KEY, suffixes=("", "_published")
+    )
 
 
 def table(race: Race, frame: pd.DataFrame) -> Table:
@@ -61,10 +85,21 @@ def table(race: Race, frame: pd.DataFrame) -> Table:
         "n_star_published": lambda count: f"{count:,.0f}".replace("inf", "never"),
     }
     rows = [
-        ["–" if pd.isna(row[name]) else text(row[name]) for name, text in formats.items()]
+        [
+            "–" if pd.isna(row[name]) else text(row[name])
+            for name, text in formats.items()
+        ]
         for row in frame.to_dict("records")
     ]
-    header = ["Model", "Budget", "Case", "nRMSE", "nRMSE, published", "N*, paper ladder", "N*, published"]
+    header = [
+        "Model",
+        "Budget",
+        "Case",
+        "nRMSE",
+        "nRMSE, published",
+        "N*, paper ladder",
+        "N*, published",
+    ]
     return Table(f"{race.label}, beside the published values", header, rows)
 
 
@@ -72,12 +107,26 @@ def _problem(manifest: Manifest, race: Race) -> tuple[str, str] | None:
     for label, entry in manifest.declared("problems"):
         if (label, entry.get("variant", "main")) == (race.problem, race.variant):
             given = entry["name"], entry.get("options", {})
-            return next((theirs for name, options, theirs in _PROBLEMS if (name, options) == given), None)
+            return next(
+                (
+                    theirs
+                    for name, options, theirs in _PROBLEMS
+                    if (name, options) == given
+                ),
+                None,
+            )
     return None
 
 
 def _unchanged(model: Mapping[str, Any]) -> bool:
-    """Whether this is the paper's architecture and start. HalfWalrus has no published weights, so users bring them."""
+    """Whether this is the paper's architecture and start.
+
+    HalfWalrus has no published weights, so users bring them.
+    """
     options = model.get("options", {})
-    allowed = {"pretrained", "checkpoint"} if model["name"] == "halfwalrus" else {"pretrained"}
+    allowed = (
+        {"pretrained", "checkpoint"}
+        if model["name"] == "halfwalrus"
+        else {"pretrained"}
+    )
     return options.keys() <= allowed and options.get("pretrained") is not False

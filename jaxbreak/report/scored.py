@@ -18,7 +18,11 @@ class Scored:
 
     def curve(self, model: str, ladder: str, case: Case) -> list[Result]:
         """A result for each budget, smallest first."""
-        return [r for r in self.results if (r.model, r.ladder, r.case) == (model, ladder, case)]
+        return [
+            r
+            for r in self.results
+            if (r.model, r.ladder, r.case) == (model, ladder, case)
+        ]
 
     def final(self, model: str, ladder: str, case: Case) -> Result:
         return self.curve(model, ladder, case)[-1]

@@ -18,9 +18,16 @@ class Text:
     footnotes: Sequence[str]
     conclusions: Sequence[str]
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> RenderResult:
         for table in self.tables:
-            grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+            grid = rich.table.Table(
+                box=rich.box.SIMPLE_HEAD,
+                show_edge=False,
+                pad_edge=False,
+                collapse_padding=True,
+            )
             for name in table.header:
                 grid.add_column(rich.text.Text(name), overflow="fold")
             for row in table.rows:
@@ -32,6 +39,11 @@ class Text:
             yield from ("", rich.text.Text(conclusion, overflow="fold"))
 
     def plain(self) -> str:
-        console = Console(file=(buffer := io.StringIO()), width=100, force_terminal=False, force_jupyter=False)
+        console = Console(
+            file=(buffer := io.StringIO()),
+            width=100,
+            force_terminal=False,
+            force_jupyter=False,
+        )
         console.print(self)
         return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())

@@ -1,4 +1,6 @@
-"""What the problems of users' own solvers share: a list of fidelities in place of a search space."""
+"""What the problems of users' own solvers share: a list of fidelities in place of a
+search space.
+"""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -14,11 +16,15 @@ from jaxbreak.solvers.problem import Problem, Rung
 
 
 class OwnProblem(Problem):
-    """`fidelities` is the `paper` ladder, the reference first. `tuned` adds candidates to the `tuned` ladder.
+    """`fidelities` is the `paper` ladder, the reference first.
 
-    A fidelity is any plain value, such as a number of cells or a dict of settings. `finer` is one that is finer than
-    the reference, and gives the reference's own error. If coarse rungs return coarser grids, `upsample(trajectory,
-    grid)` brings each to the stored grid, off the clock. `boundary` tells the models that pad what to pad with.
+    `tuned` adds candidates to the `tuned` ladder.
+
+    A fidelity is any plain value, such as a number of cells or a dict of settings.
+    `finer` is one that is finer than the reference, and gives the reference's own
+    error. If coarse rungs return coarser grids, `upsample(trajectory, grid)` brings
+    each to the stored grid, off the clock. `boundary` tells the models that pad what to
+    pad with.
     """
 
     fidelities: Annotated[tuple[Any, ...], Field(min_length=1)]
@@ -32,7 +38,9 @@ class OwnProblem(Problem):
     def _distinct(self) -> Self:
         names = [_rung(fidelity).name for fidelity in self.fidelities]
         if len(set(names)) < len(names):
-            raise InputError(f"fidelities: each should appear once, but they are {', '.join(names)}")
+            raise InputError(
+                f"fidelities: each should appear once, but they are {', '.join(names)}"
+            )
         return self
 
     @property
@@ -55,7 +63,11 @@ class OwnProblem(Problem):
         return [_rung(fidelity) for fidelity in self.fidelities[1:]]
 
     def families(self) -> list[list[Rung]]:
-        return [[_rung(fidelity)] for fidelity in self.tuned if fidelity not in self.fidelities]
+        return [
+            [_rung(fidelity)]
+            for fidelity in self.tuned
+            if fidelity not in self.fidelities
+        ]
 
     @abstractmethod
     def _solver_name(self) -> str: ...
@@ -66,13 +78,16 @@ class OwnProblem(Problem):
             trajectory = np.asarray(self.upsample(trajectory, self.layout.grid))
         if trajectory.shape != expected:
             raise InputError(
-                f"the solver gives shape {trajectory.shape} at fidelity {rung.name}, not (frame, channel, *grid) = "
-                f"{expected}; deliver frame 0 and every later frame on the stored grid, or give `upsample`"
+                f"the solver gives shape {trajectory.shape} at fidelity {rung.name}, "
+                f"not (frame, channel, *grid) = {expected}; deliver frame 0 and every "
+                "later frame on the stored grid, or give `upsample`"
             )
         return trajectory.astype(np.float32)
 
 
 def _rung(fidelity: Any) -> Rung:
     if isinstance(fidelity, Mapping):
-        return Rung("_".join(f"{name}{value}" for name, value in fidelity.items()), fidelity)
+        return Rung(
+            "_".join(f"{name}{value}" for name, value in fidelity.items()), fidelity
+        )
     return Rung(str(fidelity).replace(" ", ""), fidelity)

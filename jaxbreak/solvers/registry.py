@@ -26,25 +26,36 @@ PROBLEMS = {
 
 
 def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
-    """A problem from a built-in name, `module:object`, a `Problem`, or a function that returns one."""
+    """A problem from a built-in name, `module:object`, a `Problem`, or a function that
+    returns one.
+    """
     if isinstance(problem, str) and ":" not in problem:
         if problem not in PROBLEMS:
             raise InputError(unknown("problem", problem, PROBLEMS))
         with within("options"):
             return (
-                BreakFlow(**{"scale": scale, **options}) if problem == "breakflow" else _preset(problem, scale, options)
+                BreakFlow(**{"scale": scale, **options})
+                if problem == "breakflow"
+                else _preset(problem, scale, options)
             )
     found = plugins.load(problem) if isinstance(problem, str) else problem
     if isinstance(found, Problem):
         with within("options"):
-            return found.replace(**options)  # a copy, without what an earlier study left cached in it
+            # A copy, without what an earlier study left cached in it.
+            return found.replace(**options)
     if callable(found):
         with within("options"):
             keywords = arguments(found, options, reserved=["scale"])
         with blame(plugins.name_of(problem)):
-            found = found(**keywords, **({"scale": scale} if "scale" in parameters_of(found) else {}))
+            found = found(
+                **keywords,
+                **({"scale": scale} if "scale" in parameters_of(found) else {}),
+            )
     if not isinstance(found, Problem):
-        raise InputError(f"{plugins.name_of(problem)} should be a FunctionProblem or a CommandProblem, or return one")
+        raise InputError(
+            f"{plugins.name_of(problem)} should be a FunctionProblem or a "
+            "CommandProblem, or return one"
+        )
     return found
 
 
@@ -53,10 +64,15 @@ def _preset(name: str, scale: Scale, options: Mapping[str, Any]) -> Problem:
     own = parameters_of(preset).keys() - {"scale"}
     for key in options.keys() - own - SpectralProblem.model_fields.keys():
         raise InputError(unknown("key", key, [*own, *SpectralProblem.model_fields]))
-    values = preset(scale, **arguments(preset, {k: v for k, v in options.items() if k in own}, ["scale"]))
+    values = preset(
+        scale,
+        **arguments(preset, {k: v for k, v in options.items() if k in own}, ["scale"]),
+    )
     if "stepper" in options:  # the preset's equation would no longer be the one solved
         values.pop("equation", None)
     for key in options.keys() - own:
-        both_tables = isinstance(values.get(key), dict) and isinstance(options[key], dict)
+        both_tables = isinstance(values.get(key), dict) and isinstance(
+            options[key], dict
+        )
         values[key] = values[key] | options[key] if both_tables else options[key]
     return SpectralProblem(**values)

@@ -28,7 +28,10 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def writing(path: Path) -> AbstractContextManager[None]:
-    return _explained(f"cannot write {path}", "finished work is kept, so make room or mend the cause, and run again")
+    return _explained(
+        f"cannot write {path}",
+        "finished work is kept, so make room or mend the cause, and run again",
+    )
 
 
 def reading(path: Path, remedy: str) -> AbstractContextManager[None]:
@@ -41,6 +44,10 @@ def _explained(what: str, remedy: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError) as error:  # TensorStore raises the latter, with its source locations appended
-        cause = getattr(error, "strerror", None) or str(error).partition(" [source locations")[0]
+    # TensorStore raises the latter, with its source locations appended.
+    except (OSError, ValueError) as error:
+        cause = (
+            getattr(error, "strerror", None)
+            or str(error).partition(" [source locations")[0]
+        )
         raise InputError(f"{what} ({cause}); {remedy}") from error

@@ -1,4 +1,6 @@
-"""A run folder: one JSON record per finished job, and a manifest that says which of them make up the study."""
+"""A run folder: one JSON record per finished job, and a manifest that says which of
+them make up the study.
+"""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -10,8 +12,8 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from jaxbreak.storage import records
 from jaxbreak.core.errors import InputError
+from jaxbreak.storage import records
 from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.manifest import FORMAT, Agenda, Entry, Manifest, Planned
 from jaxbreak.storage.records import Course, Failure, Race, Value
@@ -30,24 +32,42 @@ class RunFolder:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Make the folder, or check that it is a run folder, so that no file of the user's is overwritten. Lock it."""
+        """Make the folder, or check that it is a run folder, so that no file of the
+        user's is overwritten.
+
+        Lock it.
+        """
         try:
             if (self.path / "manifest.json").exists():
                 self.manifest()
-            elif not self._locks.is_dir() and any(not file.name.startswith(".") for file in self.path.glob("*")):
-                raise InputError(f"{self.path} holds other files and is not a run folder; choose a new or empty one")
+            elif not self._locks.is_dir() and any(
+                not file.name.startswith(".") for file in self.path.glob("*")
+            ):
+                raise InputError(
+                    f"{self.path} holds other files and is not a run folder; choose a "
+                    "new or empty one"
+                )
             self._locks.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"cannot use {self.path} as a run folder: {error.strerror}") from None
+            raise InputError(
+                f"cannot use {self.path} as a run folder: {error.strerror}"
+            ) from None
         try:
-            held = self._lock(_DRIVER).acquire(timeout=1)  # `is_locked` holds it for a moment
+            # `is_locked` holds it for a moment.
+            held = self._lock(_DRIVER).acquire(timeout=1)
         except Timeout:
-            raise InputError(f"another run is using {self.path}; wait for it, or choose another folder") from None
+            raise InputError(
+                f"another run is using {self.path}; wait for it, or choose another "
+                "folder"
+            ) from None
         with held:
             yield
 
     def lock(self, name: str) -> AbstractContextManager[Any]:
-        """Wait until no other process holds `name`. A process that is killed lets go."""
+        """Wait until no other process holds `name`.
+
+        A process that is killed lets go.
+        """
         return self._lock(name)
 
     def is_locked(self, name: str = _DRIVER) -> bool:
@@ -60,44 +80,66 @@ class RunFolder:
             return True
 
     def begin(self, new: Manifest) -> str | None:
-        """Start or continue a study. Returns a message if the folder held a different one."""
+        """Start or continue a study.
+
+        Returns a message if the folder held a different one.
+        """
         old = self.manifest() if (self.path / "manifest.json").exists() else None
         if old is None or not old.entries:
             self.write_manifest(new)
             return None
         if old.hardware != new.hardware:
             raise InputError(
-                f"{self.path} was measured on {old.hardware}, and this is {new.hardware}. Their costs are never "
-                "combined: choose another folder, or read this one with `jaxbreak report`"
+                f"{self.path} was measured on {old.hardware}, and this is "
+                f"{new.hardware}. Their costs are never combined: choose another "
+                "folder, or read this one with `jaxbreak report`"
             )
         before, after = old.study | old.versions, new.study | new.versions
         if not (changed := [key for key in before if before[key] != after.get(key)]):
             return None
         text = old.model_dump_json(indent=1)
-        write_atomically(kept := self.path / "manifests" / f"{zlib.crc32(text.encode()):08x}.json", text)
+        write_atomically(
+            kept := self.path / "manifests" / f"{zlib.crc32(text.encode()):08x}.json",
+            text,
+        )
         return (
-            f"Changed since the last run in this folder: {', '.join(changed)}. Jobs that still apply are reused. "
-            f"No record is deleted, and the earlier manifest is now {kept}."
+            f"Changed since the last run in this folder: {', '.join(changed)}. Jobs "
+            "that still apply are reused. No record is deleted, and the earlier "
+            f"manifest is now {kept}."
         )
 
     def manifest(self) -> Manifest:
         path = self.path / "manifest.json"
         if not path.is_file():
-            raise InputError(f"{self.path} is not a run folder: it has no manifest.json")
+            raise InputError(
+                f"{self.path} is not a run folder: it has no manifest.json"
+            )
         if (found := _parse(path, _Format).format) > FORMAT:
-            raise InputError(f"{self.path} has format {found}, and this jaxbreak reads up to {FORMAT}; upgrade it")
+            raise InputError(
+                f"{self.path} has format {found}, and this jaxbreak reads up to "
+                f"{FORMAT}; upgrade it"
+            )
         return _parse(path, Manifest)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_atomically(self.path / "manifest.json", manifest.model_dump_json(indent=1))
+        write_atomically(
+            self.path / "manifest.json", manifest.model_dump_json(indent=1)
+        )
 
     def agenda(self) -> Agenda:
         if (self.path / "manifest.json").exists() or not self._locks.is_dir():
             self.manifest()  # refuses what is not a run folder, or is a newer one
-        return _parse(path, Agenda) if (path := self.path / "agenda.json").exists() else Agenda()
+        return (
+            _parse(path, Agenda)
+            if (path := self.path / "agenda.json").exists()
+            else Agenda()
+        )
 
     def write_agenda(self, jobs: Sequence[Planned], later: Sequence[str]) -> None:
-        write_atomically(self.path / "agenda.json", Agenda(jobs=tuple(jobs), later=tuple(later)).model_dump_json())
+        write_atomically(
+            self.path / "agenda.json",
+            Agenda(jobs=tuple(jobs), later=tuple(later)).model_dump_json(),
+        )
 
     def failure(self, key: str) -> Failure | None:
         return _parse(path, Failure) if (path := self._failure(key)).exists() else None
@@ -113,7 +155,9 @@ class RunFolder:
 
     def read(self, key: str, kind: type[V]) -> V:
         if not self.has(key):
-            raise InputError(f"{self._record(key)} is missing; run the study again to measure it")
+            raise InputError(
+                f"{self._record(key)} is missing; run the study again to measure it"
+            )
         return _parse(self._record(key), kind)
 
     def write(self, key: str, record: records.Record) -> None:
@@ -126,12 +170,17 @@ class RunFolder:
         return Race(
             **entry.model_dump(include=set(Course.model_fields)),
             generation=self.read(entry.generation, records.Generation),
-            step_times=tuple(self.read(key, records.StepTime) for key in entry.step_times),
+            step_times=tuple(
+                self.read(key, records.StepTime) for key in entry.step_times
+            ),
             data=tuple(self.read(key, records.Record) for key in entry.data),
             calibration=self.read(entry.calibration, records.Calibration),
             search=self.read(entry.search, records.Search),
             rungs=tuple(self.read(key, records.MeasuredRung) for key in entry.rungs),
-            runs={model: tuple(self.read(key, records.Run) for key in keys) for model, keys in entry.runs.items()},
+            runs={
+                model: tuple(self.read(key, records.Run) for key in keys)
+                for model, keys in entry.runs.items()
+            },
         )
 
     def _record(self, key: str) -> Path:
@@ -157,4 +206,7 @@ def _parse(path: Path, kind: type[V]) -> V:
         return kind.model_validate_json(path.read_bytes())
     except ValidationError as error:
         cause = error.errors()[0]["msg"]
-        raise InputError(f"{path} is damaged, or not jaxbreak's ({cause}); move it away and run again") from None
+        raise InputError(
+            f"{path} is damaged, or not jaxbreak's ({cause}); move it away and run "
+            "again"
+        ) from None

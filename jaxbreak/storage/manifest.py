@@ -1,4 +1,6 @@
-"""A run folder's account of its study: which records make it up, and which jobs are planned."""
+"""A run folder's account of its study: which records make it up, and which jobs are
+planned.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -33,9 +35,16 @@ class Manifest(Value):
     failures: tuple[str, ...] = ()
     finished: bool = False
 
-    def declared(self, kind: Literal["problems", "models"]) -> list[tuple[str, Mapping[str, Any]]]:
-        """The study's entries, each with its label, or failing that its name in full."""
-        return [(entry.get("label") or entry["name"], entry) for entry in self.study.get(kind, ())]
+    def declared(
+        self, kind: Literal["problems", "models"]
+    ) -> list[tuple[str, Mapping[str, Any]]]:
+        """The study's entries, each with its label, or failing that its name in
+        full.
+        """
+        return [
+            (entry.get("label") or entry["name"], entry)
+            for entry in self.study.get(kind, ())
+        ]
 
 
 class Planned(Value):
@@ -45,7 +54,9 @@ class Planned(Value):
 
 
 class Agenda(Value):
-    """The jobs that the latest run has planned, and the stages that it has yet to plan."""
+    """The jobs that the latest run has planned, and the stages that it has yet to
+    plan.
+    """
 
     jobs: tuple[Planned, ...] = ()
     later: tuple[str, ...] = ()

@@ -1,6 +1,9 @@
-"""What a study measures. Measuring ends here: analysis and reports are pure functions of these values.
+"""What a study measures.
 
-They are also the stored format of a run folder, so a field that is added needs a default.
+Measuring ends here: analysis and reports are pure functions of these values.
+
+They are also the stored format of a run folder, so a field that is added needs a
+default.
 """
 
 from typing import Annotated, Any, Literal, TypeAlias
@@ -31,7 +34,10 @@ class Hardware(Value):
 
     def __str__(self) -> str:
         if self.platform == "cpu":
-            return f"{self.device} ({self.cores} cores as {self.devices} JAX device{'s' * (self.devices > 1)})"
+            return (
+                f"{self.device} ({self.cores} cores as {self.devices} JAX "
+                f"device{'s' * (self.devices > 1)})"
+            )
         return f"{self.devices} × {self.device}"
 
 
@@ -43,7 +49,10 @@ class Memory(Value):
 
 
 class Machine(Value):
-    """Where a problem's jobs run. `toolchain` has the versions of what its solver needs besides JAX."""
+    """Where a problem's jobs run.
+
+    `toolchain` has the versions of what its solver needs besides JAX.
+    """
 
     hardware: Hardware
     versions: dict[str, str]
@@ -57,15 +66,22 @@ class Machine(Value):
 
     def __str__(self) -> str:
         libraries = {"jaxlib": self.versions["jaxlib"]} | self.toolchain
-        return f"{self.hardware} with {', '.join(f'{name} {version}' for name, version in libraries.items())}"
+        return (
+            f"{self.hardware} with "
+            f"{', '.join(f'{name} {version}' for name, version in libraries.items())}"
+        )
 
 
 class Timing(Value):
-    """Seconds per trajectory, with every sample and the conditions under which they were taken."""
+    """Seconds per trajectory, with every sample and the conditions under which they
+    were taken.
+    """
 
     samples: tuple[float, ...]
-    end_to_end: tuple[float, ...] = ()  # an external solver's samples, with start-up, meshing and sampling
-    statistic: Literal["median", "mean"] = "median"  # the mean where each sample is a different trajectory
+    # An external solver's samples, with start-up, meshing and sampling.
+    end_to_end: tuple[float, ...] = ()
+    # The mean where each sample is a different trajectory.
+    statistic: Literal["median", "mean"] = "median"
     noisy: bool = False
     batch_size: int = 1  # per device
     precision: str = "float32"
@@ -81,25 +97,38 @@ class Timing(Value):
         return float(self.summarise(np.asarray(self.end_to_end or self.samples)))
 
     def summarise(self, samples: np.ndarray) -> np.ndarray:
-        return np.median(samples, axis=-1) if self.statistic == "median" else np.mean(samples, axis=-1)
+        return (
+            np.median(samples, axis=-1)
+            if self.statistic == "median"
+            else np.mean(samples, axis=-1)
+        )
 
 
 class Errors(Value):
-    """Sums over channels and points, of shape `(trajectory, frame)`, frame 0 included."""
+    """Sums over channels and points, of shape `(trajectory, frame)`, frame 0
+    included.
+    """
 
     squared_error: Floats
     squared_norm: Floats
 
 
 class Record(Value):
-    """The outcome of one job. `wall_s` is the time of all attempts at it; `compile_s` of the last went on compiling."""
+    """The outcome of one job.
+
+    `wall_s` is the time of all attempts at it; `compile_s` of the last went on
+    compiling.
+    """
 
     wall_s: float = 0.0
     compile_s: float = 0.0
 
 
 class Failure(Value):
-    """Why a job has no record. A `mistake` is one that the user must mend before the study can go on."""
+    """Why a job has no record.
+
+    A `mistake` is one that the user must mend before the study can go on.
+    """
 
     job: str
     cause: str
@@ -111,7 +140,9 @@ class Failure(Value):
 
 
 class Generation(Record):
-    """C_gen: the reference solver's cost, and that of drawing an initial state where that is a step of its own."""
+    """C_gen: the reference solver's cost, and that of drawing an initial state where
+    that is a step of its own.
+    """
 
     solve: Timing
     draw: Timing | None
@@ -122,7 +153,9 @@ class Generation(Record):
 
 
 class StepTime(Record):
-    """An early estimate of one training step, used to refuse a budget that cannot pay for it."""
+    """An early estimate of one training step, used to refuse a budget that cannot pay
+    for it.
+    """
 
     seconds: float
 
@@ -134,7 +167,8 @@ class Calibration(Record):
     persistence: Errors  # of repeating frame 0
     refined: Errors | None  # of the reference, against a refined run of itself
     snapshot: Floats
-    vorticity: Floats | None = None  # a snapshot of it, NaN in obstacles, if the solver stores it beside the fields
+    # A snapshot of it, NaN in obstacles, if the solver stores it beside the fields.
+    vorticity: Floats | None = None
 
 
 class Screened(Value):
@@ -145,7 +179,9 @@ class Screened(Value):
 
 
 class Search(Record):
-    """Every candidate that the ladder search tried, and the rungs of each ladder, the reference aside."""
+    """Every candidate that the ladder search tried, and the rungs of each ladder, the
+    reference aside.
+    """
 
     screened: tuple[Screened, ...]
     paper: tuple[str, ...]
@@ -159,7 +195,9 @@ class MeasuredRung(Record):
 
 
 class Pretraining(Value):
-    """How a foundation model began: the checkpoint's tensors that it took, and those that it had to replace."""
+    """How a foundation model began: the checkpoint's tensors that it took, and those
+    that it had to replace.
+    """
 
     checkpoint: str | None = None  # None: from random weights
     loaded: tuple[str, ...] = ()
@@ -177,7 +215,8 @@ class Run(Record):
     recipe: dict[str, Any]
     seed: int
     data_s: float
-    noisy_data: bool = False  # whether the runs behind `data_s` had to share their cores
+    # Whether the runs behind `data_s` had to share their cores.
+    noisy_data: bool = False
     train_s: float
     steps: int
     parameters: int
@@ -188,7 +227,8 @@ class Run(Record):
     checkpoint: str
     pretraining: Pretraining | None = None
     train_devices: int | None = None  # as many as divide the batch
-    streamed: bool = False  # whether the training data were read from disk, on the clock
+    # Whether the training data were read from disk, on the clock.
+    streamed: bool = False
     resumed_s: float = 0.0  # of `train_s`, before the last interruption
 
     @property
@@ -207,7 +247,9 @@ class Course(Value):
 
 
 class Race(Course):
-    """All that was measured on one problem: the classical rungs, and each model's runs."""
+    """All that was measured on one problem: the classical rungs, and each model's
+    runs.
+    """
 
     generation: Generation
     step_times: tuple[StepTime, ...]

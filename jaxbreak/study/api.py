@@ -6,17 +6,16 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from jaxbreak.core import limits
-from jaxbreak.core import plugins
+from jaxbreak.core import limits, plugins
 from jaxbreak.core.errors import InputError, unknown, within
-from jaxbreak.storage.folder import RunFolder
 from jaxbreak.core.layout import SPLITS, Scale, Split
 from jaxbreak.report.report import Report, write_report
-from jaxbreak.study.slurm import ExecutorName, sbatch_options
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import arena, dataset, runner, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.preview import preview
 from jaxbreak.study.progress import progress as show_progress
+from jaxbreak.study.slurm import ExecutorName, sbatch_options
 from jaxbreak.study.spec import Study
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -30,9 +29,12 @@ def run_study(
     executor: ExecutorName = "local",
     slurm: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Run a study, or a study file, into the folder `out`, and report on it. Jobs finished there are not run again.
+    """Run a study, or a study file, into the folder `out`, and report on it.
 
-    Jobs that fail are listed in the report's `failures`. `slurm` holds options of sbatch, for `executor="slurm"`.
+    Jobs finished there are not run again.
+
+    Jobs that fail are listed in the report's `failures`. `slurm` holds options of
+    sbatch, for `executor="slurm"`.
     """
     return _run(study, out, progress, slurm=sbatch_options(executor, slurm))
 
@@ -51,8 +53,15 @@ def measure_ladder(
     test_trajectories: int | None = None,
     progress: bool = True,
 ) -> Report:
-    """Measure both ladders of a problem, given as in a study, or of a study file's problems."""
-    return _run(_as_study(problem), out, progress, lambda study: _solvers_only(study, scale, test_trajectories))
+    """Measure both ladders of a problem, given as in a study, or of a study file's
+    problems.
+    """
+    return _run(
+        _as_study(problem),
+        out,
+        progress,
+        lambda study: _solvers_only(study, scale, test_trajectories),
+    )
 
 
 def generate(
@@ -65,15 +74,21 @@ def generate(
     split: Split = "train",
     progress: bool = True,
 ) -> None:
-    """Write the first `n` trajectories of a problem to the Zarr group `out`, solved at `rung` or by the reference."""
+    """Write the first `n` trajectories of a problem to the Zarr group `out`, solved at
+    `rung` or by the reference.
+    """
     if n < 1:
         raise InputError(f"n should be at least 1, not {n}")
     limits.at_most(limits.TRAINING_TRAJECTORIES, n, "trajectories", "n")
     if split not in SPLITS:
         raise InputError(unknown("split", split, SPLITS))
-    with _resolved(_as_study(problem), lambda study: _solvers_only(study, scale, None)) as (_, arenas):
+    with _resolved(
+        _as_study(problem), lambda study: _solvers_only(study, scale, None)
+    ) as (_, arenas):
         if len(arenas) > 1:
-            raise InputError(f"this study has {len(arenas)} problems, and a data set holds one")
+            raise InputError(
+                f"this study has {len(arenas)} problems, and a data set holds one"
+            )
         with show_progress(progress) as tracker:
             dataset.write(arenas[0], n, Path(out), rung, split, tracker)
 
@@ -86,8 +101,15 @@ def _run(
     slurm: Mapping[str, Any] | None = None,
 ) -> Report:
     folder = RunFolder(Path(out))
-    with _resolved(study, edit) as (declared, arenas), show_progress(progress) as tracker:
-        executor = runner.Here(folder) if slurm is None else Cluster(declared, _home(study), folder, slurm)
+    with (
+        _resolved(study, edit) as (declared, arenas),
+        show_progress(progress) as tracker,
+    ):
+        executor = (
+            runner.Here(folder)
+            if slurm is None
+            else Cluster(declared, _home(study), folder, slurm)
+        )
         runner.run(declared, arenas, folder, executor, tracker)
     return write_report(out)
 
@@ -108,12 +130,26 @@ def _home(study: Study | PathLike) -> Path:
 
 
 def _as_study(problem: Any) -> Study | PathLike:
-    is_file = isinstance(problem, os.PathLike) or (isinstance(problem, str) and problem.lower().endswith(".toml"))
+    is_file = isinstance(problem, os.PathLike) or (
+        isinstance(problem, str) and problem.lower().endswith(".toml")
+    )
     return problem if is_file else Study(title="Ladders", problems=problem)
 
 
-def _solvers_only(study: Study, scale: Scale | None, test_trajectories: int | None) -> Study:
-    problems = tuple(entry.replace(budgets=None, larger_budgets=None) for entry in study.problems)
+def _solvers_only(
+    study: Study, scale: Scale | None, test_trajectories: int | None
+) -> Study:
+    problems = tuple(
+        entry.replace(budgets=None, larger_budgets=None) for entry in study.problems
+    )
     if test_trajectories is not None:
-        problems = tuple(entry.replace(test_trajectories=test_trajectories) for entry in problems)
-    return study.replace(problems=problems, scale=scale or study.scale, models=(), budgets=(), larger_budgets=())
+        problems = tuple(
+            entry.replace(test_trajectories=test_trajectories) for entry in problems
+        )
+    return study.replace(
+        problems=problems,
+        scale=scale or study.scale,
+        models=(),
+        budgets=(),
+        larger_budgets=(),
+    )

@@ -1,4 +1,6 @@
-"""A study with its names resolved and checked: each problem with the models that will race its solver."""
+"""A study with its names resolved and checked: each problem with the models that will
+race its solver.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -6,20 +8,22 @@ from functools import cached_property
 
 import jax
 
-from jaxbreak.timing import devices
 from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, unknown, within
-from jaxbreak.storage.fingerprint import fingerprint
 from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.models import registry as models
 from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.storage.records import Machine, label
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import Problem
+from jaxbreak.storage.fingerprint import fingerprint
+from jaxbreak.storage.records import Machine, label
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
+from jaxbreak.timing import devices
 
-_METHOD = 1  # in every job's key: raise it when a change to jaxbreak makes earlier records unfit for reuse
+# In every job's key: raise it when a change to jaxbreak makes earlier records unfit for
+# reuse.
+_METHOD = 1
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,9 @@ class Arena:
     entry: ProblemEntry
     problem: Problem
     candidates: tuple[Candidate, ...]
-    key: str  # of the trajectories; taken once, so that a file edited during a run changes only the next run
+    # Of the trajectories; taken once, so that a file edited during a run changes only
+    # the next run.
+    key: str
     ladder_key: str  # of the candidate rungs
     node: Machine | None = None  # where the jobs run, if not on this machine
 
@@ -57,7 +63,10 @@ class Arena:
 
     @property
     def trajectories(self) -> str:
-        """Their place in a run folder. Those of a self-timed solver hold times, which belong to one installation."""
+        """Their place in a run folder.
+
+        Those of a self-timed solver hold times, which belong to one installation.
+        """
         if not self.problem.self_timed:
             return f"trajectories/{self.key}"
         return f"trajectories/{fingerprint(self.key, self.machine.hardware, self.machine.toolchain)}"
@@ -68,24 +77,40 @@ class Arena:
 
 
 def resolve(study: Study) -> list[Arena]:
-    """Build every problem and trace every model on it. Nothing is computed, and a mistake names its key."""
-    jax.clear_caches()  # JAX would reuse the trace of a user's function whose globals have changed since
+    """Build every problem and trace every model on it.
+
+    Nothing is computed, and a mistake names its key.
+    """
+    # JAX would reuse the trace of a user's function whose globals have changed since.
+    jax.clear_caches()
     arenas = []
     for i, entry in enumerate(study.problems):
         with within(f"problems[{i}]"):
             problem = problems.resolve(entry.name, study.scale, entry.options)
             limits.check(problem.layout)
         if study.given_frames > problem.layout.frames:
-            raise InputError(f"given_frames: {entry.shown} has {problem.layout.frames} frames, so none would be scored")
+            raise InputError(
+                f"given_frames: {entry.shown} has {problem.layout.frames} frames, so "
+                "none would be scored"
+            )
         candidates = []
         for j, model in enumerate(study.models):
             with within(f"models[{j}] on {entry.shown}"):
                 candidates += _candidates(model, study.scale, problem.layout)
-        rungs = [[rung.name for rung in family] for family in (problem.paper_rungs(), *problem.families())]
-        keys = fingerprint(_METHOD, problem.identity(), study.data_seed), fingerprint(rungs)
+        rungs = [
+            [rung.name for rung in family]
+            for family in (problem.paper_rungs(), *problem.families())
+        ]
+        keys = (
+            fingerprint(_METHOD, problem.identity(), study.data_seed),
+            fingerprint(rungs),
+        )
         arenas.append(Arena(study.of(entry), entry, problem, tuple(candidates), *keys))
     if jax.config.jax_enable_x64:  # type: ignore[attr-defined]
-        raise InputError("jax_enable_x64 is on, but a study races both sides in float32; turn it off where it is set")
+        raise InputError(
+            "jax_enable_x64 is on, but a study races both sides in float32; turn it "
+            "off where it is set"
+        )
     return arenas
 
 
@@ -93,11 +118,15 @@ def _candidates(entry: ModelEntry, scale: Scale, layout: Layout) -> list[Candida
     """A swept name is an option if the model takes it, or else part of the recipe."""
     options = models.option_names(entry.name)
     for name in entry.sweep.keys() - options - Recipe.model_fields.keys():
-        raise InputError(f"sweep: {unknown('key', name, [*options, *Recipe.model_fields])}")
+        raise InputError(
+            f"sweep: {unknown('key', name, [*options, *Recipe.model_fields])}"
+        )
     for name in (entry.options.keys() - options) & Recipe.model_fields.keys():
         raise InputError(f"options: {name!r} belongs under `recipe`")
     for name in entry.sweep.keys() & (entry.options.keys() | entry.recipe.keys()):
-        raise InputError(f"sweep: {name!r} is also set to one value; keep one of the two")
+        raise InputError(
+            f"sweep: {name!r} is also set to one value; keep one of the two"
+        )
     candidates = []
     for values in itertools.product(*entry.sweep.values()):
         swept = dict(zip(entry.sweep, values, strict=True))
@@ -105,9 +134,13 @@ def _candidates(entry: ModelEntry, scale: Scale, layout: Layout) -> list[Candida
             entry.name,
             scale,
             layout,
-            entry.options | {name: value for name, value in swept.items() if name in options},
-            entry.recipe | {name: value for name, value in swept.items() if name not in options},
+            entry.options
+            | {name: value for name, value in swept.items() if name in options},
+            entry.recipe
+            | {name: value for name, value in swept.items() if name not in options},
         )
         parameters = blueprint.check()
-        candidates.append(Candidate(entry.shown, blueprint, fingerprint(blueprint), parameters))
+        candidates.append(
+            Candidate(entry.shown, blueprint, fingerprint(blueprint), parameters)
+        )
     return candidates

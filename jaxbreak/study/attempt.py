@@ -1,4 +1,6 @@
-"""One attempt at a job, which ends in a record, in a failure, or without a word if the process is killed."""
+"""One attempt at a job, which ends in a record, in a failure, or without a word if the
+process is killed.
+"""
 
 import shutil
 import time
@@ -9,48 +11,67 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
-from jaxbreak.timing import clock
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.records import Failure
 from jaxbreak.study.jobs import Job
+from jaxbreak.timing import clock
 
 _HEARTBEAT_S = 10
 
 
 def attempt(job: Job[Any]) -> None:
-    """A mistake that the user must mend is raised. Any other error is recorded, so that the other jobs can go on."""
+    """A mistake that the user must mend is raised.
+
+    Any other error is recorded, so that the other jobs can go on.
+    """
     folder = job.folder
     with within(job.arena.label), folder.lock(job.key):
         if job.done:  # a requeued task may have finished just before it was stopped
             return
         folder.forget_failure(job.key)
         try:
-            with _wall_clock(job.scratch / "seconds") as wall_s, clock.compilations() as compiled:
+            with (
+                _wall_clock(job.scratch / "seconds") as wall_s,
+                clock.compilations() as compiled,
+            ):
                 record = job.run()
         except InputError:
             raise
         except Exception as error:
             summary = str(error).strip().partition("\n")[0]
             cause = f"{type(error).__name__}: {summary}"
-            folder.write_failure(job.key, Failure(job=job.title, cause=cause, details=traceback.format_exc()))
+            folder.write_failure(
+                job.key,
+                Failure(job=job.title, cause=cause, details=traceback.format_exc()),
+            )
             return
-        overheads = {"wall_s": wall_s(), "compile_s": sum(seconds for _, seconds in compiled)}
+        overheads = {
+            "wall_s": wall_s(),
+            "compile_s": sum(seconds for _, seconds in compiled),
+        }
         folder.write(job.key, record.model_copy(update=overheads))
         shutil.rmtree(job.scratch, ignore_errors=True)
 
 
 @contextmanager
 def _wall_clock(path: Path) -> Iterator[Callable[[], float]]:
-    """The seconds spent on a job in all attempts. They are noted now and then, so that a kill leaves an account."""
-    start, over = time.perf_counter() - (float(path.read_text()) if path.exists() else 0), Event()
+    """The seconds spent on a job in all attempts.
+
+    They are noted now and then, so that a kill leaves an account.
+    """
+    start, over = (
+        time.perf_counter() - (float(path.read_text()) if path.exists() else 0),
+        Event(),
+    )
 
     def elapsed() -> float:
         return time.perf_counter() - start
 
     def note() -> None:
         while not over.wait(_HEARTBEAT_S):
-            with suppress(InputError):  # the job itself will meet a full disk, and say so
+            # The job itself will meet a full disk, and say so.
+            with suppress(InputError):
                 write_atomically(path, repr(elapsed()))
 
     (thread := Thread(target=note, daemon=True)).start()

@@ -1,4 +1,7 @@
-"""Run a study's jobs on Slurm. The driver only plans: each task rebuilds its own job from the study and the records."""
+"""Run a study's jobs on Slurm.
+
+The driver only plans: each task rebuilds its own job from the study and the records.
+"""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -7,21 +10,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxbreak.timing import devices
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
 from jaxbreak.storage.fingerprint import fingerprint
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.records import Failure, Machine, Record
-from jaxbreak.study.slurm import Queue
 from jaxbreak.study import arena as arenas
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.attempt import attempt
 from jaxbreak.study.jobs import Job
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.progress import Progress
+from jaxbreak.study.slurm import Queue
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
 from jaxbreak.study.stages import STAGES
+from jaxbreak.timing import devices
 
 _LAG_S = 10  # a shared file system may show a task's files this much later
 
@@ -44,8 +47,13 @@ class Cluster:
         self._queue.check()
 
     def place(self, planned: Sequence[Arena], progress: Progress) -> list[Arena]:
-        """The arenas on a compute node, which a first task describes. Every later task must find the same."""
-        hardware_options = {name: value for name, value in self.options.items() if name != "time"}
+        """The arenas on a compute node, which a first task describes.
+
+        Every later task must find the same.
+        """
+        hardware_options = {
+            name: value for name, value in self.options.items() if name != "time"
+        }
         key = f"survey-{fingerprint(hardware_options, devices.versions(), [arena.key for arena in planned])}"
         if not self.folder.has(key):
             progress.say("Waiting for a compute node, to learn its hardware.")
@@ -53,13 +61,25 @@ class Cluster:
         if failure := self.folder.failure(key):
             raise InputError(str(failure))
         machines = self.folder.read(key, _Survey).machines
-        return [replace(arena, node=machine) for arena, machine in zip(planned, machines, strict=True)]
+        return [
+            replace(arena, node=machine)
+            for arena, machine in zip(planned, machines, strict=True)
+        ]
 
     def run(self, stage: int, jobs: Sequence[Job[Any]], progress: Progress) -> None:
         def task(job: Job[Any]) -> Callable[[], None]:
-            return partial(self._work, self.study.problems.index(job.arena.entry), job.arena.machine, stage, job.key)
+            return partial(
+                self._work,
+                self.study.problems.index(job.arena.entry),
+                job.arena.machine,
+                stage,
+                job.key,
+            )
 
-        progress.say(f"{STAGES[stage].name}: {len(jobs)} on Slurm. They go on if this command is stopped.")
+        progress.say(
+            f"{STAGES[stage].name}: {len(jobs)} on Slurm. They go on if this command "
+            "is stopped."
+        )
         self._run({job.key: (job.title, task(job)) for job in jobs}, progress.ended)
         for job in jobs:
             if (failure := self.folder.failure(job.key)) and failure.mistake:
@@ -70,14 +90,21 @@ class Cluster:
         return Queue(self.folder.slurm, self.options)
 
     def _run(
-        self, tasks: Mapping[str, tuple[str, Callable[[], None]]], ended: Callable[[str], None] = lambda _: None
+        self,
+        tasks: Mapping[str, tuple[str, Callable[[], None]]],
+        ended: Callable[[str], None] = lambda _: None,
     ) -> None:
-        guarded = {key: partial(self._guarded, key, *task) for key, task in tasks.items()}
+        guarded = {
+            key: partial(self._guarded, key, *task) for key, task in tasks.items()
+        }
         for key, log in self._queue.run(guarded, before=self.folder.forget_failure):
             deadline, title = time.monotonic() + _LAG_S, tasks[key][0]
             while not (self.folder.has(key) or self.folder.failure(key)):
                 if time.monotonic() > deadline:
-                    cause = f"it was killed or cancelled, perhaps for want of memory; see {log}"
+                    cause = (
+                        "it was killed or cancelled, perhaps for want of memory; see "
+                        f"{log}"
+                    )
                     self.folder.write_failure(key, Failure(job=title, cause=cause))
                 time.sleep(0.5)
             ended(title)
@@ -90,26 +117,45 @@ class Cluster:
             with plugins.beside(self.home):
                 task()
         except InputError as error:
-            self.folder.write_failure(key, Failure(job=title, cause=str(error), mistake=True))
+            self.folder.write_failure(
+                key, Failure(job=title, cause=str(error), mistake=True)
+            )
 
     def _survey(self, key: str) -> None:
         solvers = arenas.resolve(self.study.model_copy(update={"models": ()}))
-        self.folder.write(key, _Survey(machines=tuple(arena.machine for arena in solvers)))
+        self.folder.write(
+            key, _Survey(machines=tuple(arena.machine for arena in solvers))
+        )
 
     def _work(self, problem: int, planned: Machine, stage: int, key: str) -> None:
-        (arena,) = arenas.resolve(self.study.model_copy(update={"problems": (self.study.problems[problem],)}))
-        jobs = {job.key: job for job in STAGES[stage].jobs(Plan(replace(arena, node=planned), self.folder))}
+        (arena,) = arenas.resolve(
+            self.study.model_copy(update={"problems": (self.study.problems[problem],)})
+        )
+        jobs = {
+            job.key: job
+            for job in STAGES[stage].jobs(
+                Plan(replace(arena, node=planned), self.folder)
+            )
+        }
         if key not in jobs:
-            raise InputError("the study's modules or records changed while its jobs were queued; run it again")
+            raise InputError(
+                "the study's modules or records changed while its jobs were queued; "
+                "run it again"
+            )
         if arena.machine.identity == planned.identity:
             attempt(jobs[key])
         else:
-            cause = f"it landed on {arena.machine}, and the study is on {planned}; narrow the nodes by `constraint`"
+            cause = (
+                f"it landed on {arena.machine}, and the study is on {planned}; narrow "
+                "the nodes by `constraint`"
+            )
             self.folder.write_failure(key, Failure(job=jobs[key].title, cause=cause))
 
 
 def _require_plain(value: Any, path: str) -> None:
-    """A task is another process, so all that it needs must have a name that it can import."""
+    """A task is another process, so all that it needs must have a name that it can
+    import.
+    """
     if isinstance(value, list | tuple):
         for i, item in enumerate(value):
             _require_plain(item, f"{path}[{i}]")
@@ -118,6 +164,7 @@ def _require_plain(value: Any, path: str) -> None:
             _require_plain(item, f"{path}.{name}".lstrip("."))
     elif not isinstance(value, str | int | float | Path | None):
         raise InputError(
-            f"{path}: {plugins.name_of(value)} exists only in this process, and Slurm's jobs cannot see it; "
-            "put it in a module, and name it as 'module:object'"
+            f"{path}: {plugins.name_of(value)} exists only in this process, and "
+            "Slurm's jobs cannot see it; put it in a module, and name it as "
+            "'module:object'"
         )

@@ -1,4 +1,6 @@
-"""Progress on stderr, with the time left: live bars on a terminal, and a line per job in a log."""
+"""Progress on stderr, with the time left: live bars on a terminal, and a line per job
+in a log.
+"""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -14,7 +16,11 @@ from rich.text import Text
 
 @dataclass
 class _Bar:
-    """One stage. The jobs' estimates are guesses, so they are rescaled by how those finished so far turned out."""
+    """One stage.
+
+    The jobs' estimates are guesses, so they are rescaled by how those finished so far
+    turned out.
+    """
 
     name: str
     estimates: Sequence[float]
@@ -24,13 +30,21 @@ class _Bar:
 
     def left_s(self) -> float:
         prior = self.estimates[0]
-        pace = (self.marked - self.started + prior) / (sum(self.estimates[: self.finished]) + prior)
+        pace = (self.marked - self.started + prior) / (
+            sum(self.estimates[: self.finished]) + prior
+        )
         running, *waiting = self.estimates[self.finished :] or [0]
-        return pace * (sum(waiting) + 0.05 * running) + max(0, 0.95 * pace * running - (time.monotonic() - self.marked))
+        return pace * (sum(waiting) + 0.05 * running) + max(
+            0, 0.95 * pace * running - (time.monotonic() - self.marked)
+        )
 
     def share(self) -> float:
         elapsed = time.monotonic() - self.started
-        return 1.0 if self.finished == len(self.estimates) else elapsed / (elapsed + self.left_s())
+        return (
+            1.0
+            if self.finished == len(self.estimates)
+            else elapsed / (elapsed + self.left_s())
+        )
 
 
 class Progress:
@@ -38,7 +52,9 @@ class Progress:
         self._console, self._later_s, self._doing = console, 0.0, ""
         self._bars: list[_Bar] = []
 
-    def stage(self, name: str, estimates: Sequence[float], later_s: float = 0.0) -> None:
+    def stage(
+        self, name: str, estimates: Sequence[float], later_s: float = 0.0
+    ) -> None:
         """Begin a stage of jobs. `later_s` is the guess for all the stages after it."""
         self._bars.append(_Bar(name, estimates))
         self._later_s = later_s
@@ -49,7 +65,10 @@ class Progress:
         if not self._console.is_terminal:
             filled = round(20 * bar.share())
             count = f"{bar.finished + 1}/{len(bar.estimates)}"
-            self.say(f"[{'#' * filled:-<20}] {bar.name} {count}, {self._time_left()}: {description}")
+            self.say(
+                f"[{'#' * filled:-<20}] {bar.name} {count}, {self._time_left()}: "
+                f"{description}"
+            )
         yield
         bar.finished, bar.marked, self._doing = bar.finished + 1, time.monotonic(), ""
 
@@ -65,9 +84,16 @@ class Progress:
         table = Table.grid(padding=(0, 2))
         for bar in self._bars:
             running = bar.finished < len(bar.estimates)
-            time_column = self._time_left() if running else f"took {_clock(bar.marked - bar.started)}"
+            time_column = (
+                self._time_left()
+                if running
+                else f"took {_clock(bar.marked - bar.started)}"
+            )
             table.add_row(
-                bar.name, ProgressBar(1, bar.share(), 20), f"{bar.finished}/{len(bar.estimates)}", time_column
+                bar.name,
+                ProgressBar(1, bar.share(), 20),
+                f"{bar.finished}/{len(bar.estimates)}",
+                time_column,
             )
         outer = Table.grid()
         outer.add_row(table)
@@ -83,8 +109,11 @@ def progress(show: bool) -> Iterator[Progress]:
     console = Console(stderr=True, quiet=not show)
     tracker = Progress(console)
     if console.is_terminal:
-        # The display shares the machine with the clock, so it is redrawn only once a second.
-        with Live(tracker, console=console, refresh_per_second=1, redirect_stdout=False):
+        # The display shares the machine with the clock, so it is redrawn only once a
+        # second.
+        with Live(
+            tracker, console=console, refresh_per_second=1, redirect_stdout=False
+        ):
             yield tracker
     else:
         yield tracker
@@ -92,4 +121,8 @@ def progress(show: bool) -> Iterator[Progress]:
 
 def _clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        if minutes >= 60
+        else f"{minutes}:{seconds:02}"
+    )

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from jaxbreak.core.errors import InputError
+from jaxbreak.core.plugins import plain
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import Manifest, Planned
-from jaxbreak.core.plugins import plain
 from jaxbreak.storage.records import Failure
-from jaxbreak.study.slurm import Queue
 from jaxbreak.study import needs
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.attempt import attempt
 from jaxbreak.study.jobs import Job
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.progress import Progress
+from jaxbreak.study.slurm import Queue
 from jaxbreak.study.spec import Study
 from jaxbreak.study.stages import STAGES
 
@@ -37,7 +37,8 @@ class Here:
     def place(self, planned: Sequence[Arena], progress: Progress) -> list[Arena]:
         if queued := Queue(self.folder.slurm, {}).queued():
             raise InputError(
-                f"{self.folder.path} has {len(queued)} jobs on Slurm; use --executor slurm, or cancel them"
+                f"{self.folder.path} has {len(queued)} jobs on Slurm; use --executor "
+                "slurm, or cancel them"
             )
         return list(planned)
 
@@ -47,7 +48,13 @@ class Here:
                 attempt(job)
 
 
-def run(study: Study, arenas: Sequence[Arena], folder: RunFolder, executor: Executor, progress: Progress) -> None:
+def run(
+    study: Study,
+    arenas: Sequence[Arena],
+    folder: RunFolder,
+    executor: Executor,
+    progress: Progress,
+) -> None:
     """Run the jobs that have no record yet, among them those that failed before."""
     with folder.claim():
         arenas = executor.place(arenas, progress)
@@ -58,14 +65,22 @@ def run(study: Study, arenas: Sequence[Arena], folder: RunFolder, executor: Exec
         failures: list[Failure] = []
         for i, stage in enumerate(STAGES):
             jobs = {job.key: job for plan in plans for job in stage.jobs(plan)}.values()
-            agenda += [Planned(key=job.key, stage=stage.name, job=job.title) for job in jobs]
+            agenda += [
+                Planned(key=job.key, stage=stage.name, job=job.title) for job in jobs
+            ]
             folder.write_agenda(agenda, later=[later.name for later in STAGES[i + 1 :]])
             pending = [job for job in jobs if not job.done]
             skipped += len(jobs) - len(pending)
             if pending:
                 needs.check(plans, folder.path)
-                later_s = sum(later.guess_s(arena) for later in STAGES[i + 1 :] for arena in arenas)
-                progress.stage(stage.name, [job.estimate_s() for job in pending], later_s)
+                later_s = sum(
+                    later.guess_s(arena)
+                    for later in STAGES[i + 1 :]
+                    for arena in arenas
+                )
+                progress.stage(
+                    stage.name, [job.estimate_s() for job in pending], later_s
+                )
                 executor.run(i, pending, progress)
             for failure in filter(None, (folder.failure(job.key) for job in pending)):
                 progress.say(str(failure))
@@ -73,8 +88,14 @@ def run(study: Study, arenas: Sequence[Arena], folder: RunFolder, executor: Exec
             if stage.reportable:
                 entries = tuple(plan.entry() for plan in plans if plan.has_ladders)
                 if not entries:
-                    raise InputError(f"no problem got as far as its ladders. {failures[0]}")
-                state = {"entries": entries, "failures": tuple(map(str, failures)), "finished": stage is STAGES[-1]}
+                    raise InputError(
+                        f"no problem got as far as its ladders. {failures[0]}"
+                    )
+                state = {
+                    "entries": entries,
+                    "failures": tuple(map(str, failures)),
+                    "finished": stage is STAGES[-1],
+                }
                 folder.write_manifest(manifest.model_copy(update=state))
     if skipped:
         progress.say(f"Reused {skipped} finished jobs from {folder.path}.")
@@ -88,5 +109,6 @@ def _manifest(study: Study, arenas: Sequence[Arena]) -> Manifest:
         scale=study.scale,
         study=plain(study.model_dump()),
         hardware=machine.hardware,
-        versions=machine.versions | {k: v for arena in arenas for k, v in arena.machine.toolchain.items()},
+        versions=machine.versions
+        | {k: v for arena in arenas for k, v in arena.machine.toolchain.items()},
     )

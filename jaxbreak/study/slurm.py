@@ -1,7 +1,9 @@
-"""Run tasks on Slurm through submitit, each in an exclusive allocation, and never submit one that is still queued.
+"""Run tasks on Slurm through submitit, each in an exclusive allocation, and never
+submit one that is still queued.
 
-An array's tasks are written down under a fresh job name before it is submitted, and `squeue` is asked for that name.
-So a driver may be killed at any moment, and no accounting database is needed.
+An array's tasks are written down under a fresh job name before it is submitted, and
+`squeue` is asked for that name. So a driver may be killed at any moment, and no
+accounting database is needed.
 """
 
 import json
@@ -25,15 +27,29 @@ _TIME_OUTS = 100  # a task that runs out of time is requeued this often
 _ARRAY_SIZE = 1000  # below Slurm's default MaxArraySize
 _POLL_S = (1, 30)  # at first, and at most
 _SQUEUE_PATIENCE_S = (5, 20, 60)
-_RESERVED = ("array", "error", "exclusive", "job-name", "nodes", "ntasks", "ntasks-per-node", "output", "signal")
+_RESERVED = (
+    "array",
+    "error",
+    "exclusive",
+    "job-name",
+    "nodes",
+    "ntasks",
+    "ntasks-per-node",
+    "output",
+    "signal",
+)
 
 
-def sbatch_options(executor: ExecutorName, options: Mapping[str, Any] | None) -> dict[str, Any] | None:
+def sbatch_options(
+    executor: ExecutorName, options: Mapping[str, Any] | None
+) -> dict[str, Any] | None:
     """None if the work is to run here."""
     if executor not in get_args(ExecutorName):
         raise InputError(unknown("executor", executor, get_args(ExecutorName)))
     if executor == "local" and options:
-        raise InputError("options for Slurm were given, but not the executor; add --executor slurm")
+        raise InputError(
+            "options for Slurm were given, but not the executor; add --executor slurm"
+        )
     return dict(options or {}) if executor == "slurm" else None
 
 
@@ -44,45 +60,78 @@ class Queued(NamedTuple):
 
 @dataclass(frozen=True)
 class Queue:
-    """`options` are sbatch's long options, with `time` in minutes. A flag's value is True."""
+    """`options` are sbatch's long options, with `time` in minutes.
+
+    A flag's value is True.
+    """
 
     folder: Path
     options: Mapping[str, Any]
 
     def check(self) -> None:
         if not find_spec("submitit"):
-            raise InputError('the slurm executor needs submitit: pip install ".[slurm]" in the clone of jaxbreak')
+            raise InputError(
+                'the slurm executor needs submitit: pip install ".[slurm]" in the clone of jaxbreak'
+            )
         if not all(map(shutil.which, ("sbatch", "squeue", "srun"))):
-            raise InputError("the slurm executor needs sbatch, squeue and srun; start it on a login node")
+            raise InputError(
+                "the slurm executor needs sbatch, squeue and srun; start it on a "
+                "login node"
+            )
         if "%" in str(self.folder.resolve()):
-            raise InputError(f"Slurm would read the % in {self.folder.resolve()} as a pattern; choose another folder")
+            raise InputError(
+                f"Slurm would read the % in {self.folder.resolve()} as a pattern; "
+                "choose another folder"
+            )
         for name, value in self.options.items():
             if name.replace("_", "-") in _RESERVED:
-                raise InputError(f"slurm: {name} is set by jaxbreak, which gives each job one node to itself")
-            if not name.replace("_", "").replace("-", "").isalpha() or not str(value).isprintable():
+                raise InputError(
+                    f"slurm: {name} is set by jaxbreak, which gives each job one node "
+                    "to itself"
+                )
+            if (
+                not name.replace("_", "").replace("-", "").isalpha()
+                or not str(value).isprintable()
+            ):
                 raise InputError(f"slurm: {name}={value!r} is not an option of sbatch")
-        if not str(minutes := self.options.get("time", _MINUTES)).isdecimal() or int(minutes) < 5:
-            raise InputError(f"slurm: time should be a whole number of minutes, 5 or more, not {minutes!r}")
+        if (
+            not str(minutes := self.options.get("time", _MINUTES)).isdecimal()
+            or int(minutes) < 5
+        ):
+            raise InputError(
+                "slurm: time should be a whole number of minutes, 5 or more, not "
+                f"{minutes!r}"
+            )
 
     def queued(self) -> dict[str, Queued]:
         """The tasks from this folder that are waiting or running, by key."""
-        arrays = {path.parent.name: json.loads(path.read_bytes()) for path in self.folder.glob("*/tasks.json")}
+        arrays = {
+            path.parent.name: json.loads(path.read_bytes())
+            for path in self.folder.glob("*/tasks.json")
+        }
         if not arrays:
             return {}
         found = {}
         for name, index, state in _squeue(list(arrays)):
             position = 0 if index == "N/A" else int(index)
-            found[arrays[name][position]] = Queued(state, _log(name, position, len(arrays[name])))
+            found[arrays[name][position]] = Queued(
+                state, _log(name, position, len(arrays[name]))
+            )
         return found
 
     def run(
-        self, tasks: Mapping[str, Callable[[], None]], before: Callable[[str], None] = lambda _: None
+        self,
+        tasks: Mapping[str, Callable[[], None]],
+        before: Callable[[str], None] = lambda _: None,
     ) -> Iterator[tuple[str, Path]]:
         """Yield each task's key and log as it leaves the queue, for whatever reason.
 
-        Tasks that are queued already are only waited for. `before` is called with the key of each of the others.
+        Tasks that are queued already are only waited for. `before` is called with the
+        key of each of the others.
         """
-        logs = {key: queued.log for key, queued in self.queued().items() if key in tasks}
+        logs = {
+            key: queued.log for key, queued in self.queued().items() if key in tasks
+        }
         new = [key for key in tasks if key not in logs]
         for start in range(0, len(new), _ARRAY_SIZE):
             keys = new[start : start + _ARRAY_SIZE]
@@ -92,17 +141,27 @@ class Queue:
 
         since = time.monotonic()
         while logs:
-            time.sleep(min(max(_POLL_S[0], (time.monotonic() - since) / 20), _POLL_S[1]))
+            time.sleep(
+                min(max(_POLL_S[0], (time.monotonic() - since) / 20), _POLL_S[1])
+            )
             queued = self.queued()
             for key in [key for key in logs if key not in queued]:
-                yield key, next(self.folder.glob(pattern := logs.pop(key)), (self.folder / pattern).parent)
+                yield (
+                    key,
+                    next(
+                        self.folder.glob(pattern := logs.pop(key)),
+                        (self.folder / pattern).parent,
+                    ),
+                )
 
     def _submit(self, tasks: Mapping[str, Callable[[], None]]) -> dict[str, str]:
         import submitit
 
         name, options = f"jaxbreak-{uuid.uuid4().hex[:10]}", dict(self.options)
         write_atomically(self.folder / name / "tasks.json", json.dumps(list(tasks)))
-        executor = submitit.SlurmExecutor(self.folder.resolve() / name, max_num_timeout=_TIME_OUTS)
+        executor = submitit.SlurmExecutor(
+            self.folder.resolve() / name, max_num_timeout=_TIME_OUTS
+        )
         executor.update_parameters(
             job_name=name,
             time=int(options.pop("time", _MINUTES)),
@@ -116,13 +175,20 @@ class Queue:
             with writing(self.folder):
                 executor.submit_array([_Restartable(task) for task in tasks.values()])
         except submitit.core.utils.FailedJobError as error:
-            raise InputError(f"sbatch refused the jobs: {' '.join(str(error).split())}") from None
-        return {key: _log(name, position, len(tasks)) for position, key in enumerate(tasks)}
+            raise InputError(
+                f"sbatch refused the jobs: {' '.join(str(error).split())}"
+            ) from None
+        return {
+            key: _log(name, position, len(tasks)) for position, key in enumerate(tasks)
+        }
 
 
 @dataclass(frozen=True)
 class _Restartable:
-    """submitit requeues a task at its time limit only if it has `checkpoint`. Ours resume from their own files."""
+    """submitit requeues a task at its time limit only if it has `checkpoint`.
+
+    Ours resume from their own files.
+    """
 
     task: Callable[[], None]
 
@@ -140,12 +206,27 @@ def _log(name: str, position: int, size: int) -> str:
 
 
 def _squeue(names: list[str]) -> list[list[str]]:
-    """The name, array index and state of each task. A busy controller is given a minute or two."""
-    command = ["squeue", "--noheader", "--all", "--array", f"--name={','.join(names)}", "--format=%j %K %T"]
+    """The name, array index and state of each task.
+
+    A busy controller is given a minute or two.
+    """
+    command = [
+        "squeue",
+        "--noheader",
+        "--all",
+        "--array",
+        f"--name={','.join(names)}",
+        "--format=%j %K %T",
+    ]
     if not shutil.which("squeue"):
         return []  # the folder was copied off its cluster
     for wait_s in (0, *_SQUEUE_PATIENCE_S):
         time.sleep(wait_s)
-        if not (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        if not (
+            done := subprocess.run(command, capture_output=True, text=True)
+        ).returncode:
             return [line.split() for line in done.stdout.splitlines()]
-    raise InputError(f"squeue failed: {done.stderr.strip()}. Submitted jobs go on; run again to wait for them")
+    raise InputError(
+        f"squeue failed: {done.stderr.strip()}. Submitted jobs go on; run again to "
+        "wait for them"
+    )

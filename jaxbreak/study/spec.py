@@ -22,12 +22,16 @@ from jaxbreak.core.plugins import name_of
 from jaxbreak.core.settings import Settings, Several
 
 Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
-Shares: TypeAlias = Annotated[Several[Annotated[float, Field(gt=0, le=0.9)]], Field(min_length=1)]
+Shares: TypeAlias = Annotated[
+    Several[Annotated[float, Field(gt=0, le=0.9)]], Field(min_length=1)
+]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 
 class _Entry(Settings):
-    """`name` is a built-in name or `module:object`; in Python it may be the object itself."""
+    """`name` is a built-in name or `module:object`; in Python it may be the object
+    itself.
+    """
 
     name: Annotated[Any, PlainSerializer(name_of)]
     label: Label | None = None
@@ -36,10 +40,14 @@ class _Entry(Settings):
     @model_validator(mode="before")
     @classmethod
     def _no_key_of_the_study(cls, values: Any) -> Any:
-        """In TOML, a line that is added at the end of the file lands in the last table."""
+        """In TOML, a line that is added at the end of the file lands in the last
+        table.
+        """
         for key in values if isinstance(values, dict) else ():
             if key in Study.model_fields and key not in cls.model_fields:
-                raise InputError(f"{key!r} belongs at the top of the file, above the first [[table]]")
+                raise InputError(
+                    f"{key!r} belongs at the top of the file, above the first [[table]]"
+                )
         return values
 
     @property
@@ -59,27 +67,42 @@ class ProblemEntry(_Entry):
 
     @property
     def overrides(self) -> dict[str, Any]:
-        return {name: value for name, value in self if name in Study.model_fields and value is not None}
+        return {
+            name: value
+            for name, value in self
+            if name in Study.model_fields and value is not None
+        }
 
 
 class ModelEntry(_Entry):
     recipe: dict[str, Any] = Field(default_factory=dict)
-    sweep: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    sweep: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
 
 
 def _entries(value: Any) -> list[Any]:
-    """An entry that is only a name may be written as that name, and a list of one as its entry."""
+    """An entry that is only a name may be written as that name, and a list of one as
+    its entry.
+    """
     items = value if isinstance(value, list | tuple) else [value]
-    return [item if isinstance(item, dict | _Entry) else {"name": item} for item in items]
+    return [
+        item if isinstance(item, dict | _Entry) else {"name": item} for item in items
+    ]
 
 
 class Study(Settings):
-    """Problems × models × budgets. The keys are those of a study file, and are described in docs/studies.md."""
+    """Problems × models × budgets.
+
+    The keys are those of a study file, and are described in docs/studies.md.
+    """
 
     title: str = "Breakeven complexity"
     axis: str = "problem"
     scale: Scale = "small"
-    problems: Annotated[tuple[ProblemEntry, ...], BeforeValidator(_entries), Field(min_length=1)]
+    problems: Annotated[
+        tuple[ProblemEntry, ...], BeforeValidator(_entries), Field(min_length=1)
+    ]
     models: Annotated[tuple[ModelEntry, ...], BeforeValidator(_entries)] = ()
     budgets: Several[PositiveFloat] = ()
     larger_budgets: Several[PositiveFloat] = ()
@@ -100,39 +123,76 @@ class Study(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for i, entry in enumerate(self.problems):
-            with within(f"problems[{i}]") if entry.budgets is not None or entry.larger_budgets else nullcontext():
+            with (
+                within(f"problems[{i}]")
+                if entry.budgets is not None or entry.larger_budgets
+                else nullcontext()
+            ):
                 self.of(entry)._check_budgets()
         self._check_limits()
-        _distinct("problems", [f"{p.shown} ({p.variant})" for p in self.problems], "variant")
+        _distinct(
+            "problems", [f"{p.shown} ({p.variant})" for p in self.problems], "variant"
+        )
         _distinct("models", [model.shown for model in self.models], "label")
         return self
 
     def _check_limits(self) -> None:
-        limits.at_most(limits.TRAINING_TRAJECTORIES, self.max_trajectories, "trajectories", "max_trajectories")
-        sweeps, runs = [math.prod(map(len, model.sweep.values())) for model in self.models], 0
+        limits.at_most(
+            limits.TRAINING_TRAJECTORIES,
+            self.max_trajectories,
+            "trajectories",
+            "max_trajectories",
+        )
+        sweeps, runs = (
+            [math.prod(map(len, model.sweep.values())) for model in self.models],
+            0,
+        )
         for i, points in enumerate(sweeps):
-            limits.at_most(limits.CANDIDATES, points, "combinations", f"models[{i}].sweep")
+            limits.at_most(
+                limits.CANDIDATES, points, "combinations", f"models[{i}].sweep"
+            )
         for study in map(self.of, self.problems):
             for key in ("test_trajectories", "validation_trajectories"):
-                limits.at_most(limits.SCORED_TRAJECTORIES, getattr(study, key), "trajectories", key)
-            runs += sum(sweeps) * len(study.budgets) * len(study.data_shares) + len(sweeps) * len(study.larger_budgets)
-        limits.at_most(limits.RUNS, runs * len(self.seeds), "training runs", "budgets, data_shares, seeds and sweeps")
+                limits.at_most(
+                    limits.SCORED_TRAJECTORIES, getattr(study, key), "trajectories", key
+                )
+            runs += sum(sweeps) * len(study.budgets) * len(study.data_shares) + len(
+                sweeps
+            ) * len(study.larger_budgets)
+        limits.at_most(
+            limits.RUNS,
+            runs * len(self.seeds),
+            "training runs",
+            "budgets, data_shares, seeds and sweeps",
+        )
 
     def _check_budgets(self) -> None:
         if self.models and not self.budgets:
-            raise InputError("budgets: give the seconds that each model may spend, such as budgets = [4, 8]")
+            raise InputError(
+                "budgets: give the seconds that each model may spend, such as budgets "
+                "= [4, 8]"
+            )
         if self.budgets and not self.models:
-            raise InputError('models: name a model to spend the budgets on, such as models = ["ffno"]')
+            raise InputError(
+                'models: name a model to spend the budgets on, such as models = ["ffno"]'
+            )
         if self.larger_budgets and len(self.budgets) < 2:
-            raise InputError("larger_budgets: the power law needs at least two swept `budgets`")
+            raise InputError(
+                "larger_budgets: the power law needs at least two swept `budgets`"
+            )
         if self.larger_budgets and min(self.larger_budgets) <= max(self.budgets):
-            raise InputError(f"larger_budgets: each should exceed the largest swept budget, {max(self.budgets):g}")
+            raise InputError(
+                "larger_budgets: each should exceed the largest swept budget, "
+                f"{max(self.budgets):g}"
+            )
 
 
 def _distinct(key: str, names: list[str], remedy: str) -> None:
     for i, name in enumerate(names):
         if name in names[:i]:
-            raise InputError(f"{key}[{i}]: {name} appears twice; give each its own `{remedy}`")
+            raise InputError(
+                f"{key}[{i}]: {name} appears twice; give each its own `{remedy}`"
+            )
 
 
 def read(path: Path) -> Study:
@@ -142,6 +202,8 @@ def read(path: Path) -> Study:
         except OSError as error:
             raise InputError(f"cannot read it: {error.strerror}") from None
         except UnicodeDecodeError:
-            raise InputError("this is not UTF-8 text, which TOML requires; save it as UTF-8") from None
+            raise InputError(
+                "this is not UTF-8 text, which TOML requires; save it as UTF-8"
+            ) from None
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"this is not valid TOML: {error}") from None

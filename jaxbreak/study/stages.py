@@ -1,4 +1,7 @@
-"""The stages of a study, in order. Each is planned from the finished records of those before it."""
+"""The stages of a study, in order.
+
+Each is planned from the finished records of those before it.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,22 +21,49 @@ class Stage:
 
 
 def swept_budgets(arena: Arena) -> list[float]:
-    """The budget of each run of the sweep, at most: shares that buy the same data run once."""
+    """The budget of each run of the sweep, at most: shares that buy the same data run
+    once.
+    """
     study = arena.study
-    return [*study.budgets] * len(arena.candidates) * len(study.data_shares) * len(study.seeds)
+    return (
+        [*study.budgets]
+        * len(arena.candidates)
+        * len(study.data_shares)
+        * len(study.seeds)
+    )
 
 
 def larger_budgets(arena: Arena) -> list[float]:
-    return [*arena.study.larger_budgets] * len(arena.study.models) * len(arena.study.seeds)
+    return (
+        [*arena.study.larger_budgets] * len(arena.study.models) * len(arena.study.seeds)
+    )
 
 
 STAGES = (
     Stage("Costing", Plan.costing, lambda arena: 0),
-    Stage("Test data", Plan.calibration, lambda a: 3 + (a.test_trajectories + 10) * a.problem.guess_s()),
+    Stage(
+        "Test data",
+        Plan.calibration,
+        lambda a: 3 + (a.test_trajectories + 10) * a.problem.guess_s(),
+    ),
     Stage("Ladder search", Plan.search, lambda a: 22 + 10 * a.problem.guess_s()),
-    Stage("Rungs", Plan.rungs, lambda a: 25 + 4 * a.test_trajectories * a.problem.guess_s(), reportable=True),
+    Stage(
+        "Rungs",
+        Plan.rungs,
+        lambda a: 25 + 4 * a.test_trajectories * a.problem.guess_s(),
+        reportable=True,
+    ),
     Stage("Training data", lambda plan: plan.data(plan.sweep()), lambda a: 0),
-    Stage("Allocation sweep", Plan.sweep, lambda a: sum(swept_budgets(a)), reportable=True),
-    Stage("More training data", lambda plan: plan.data(plan.extrapolation()), lambda a: 0),
-    Stage("Larger budgets", Plan.extrapolation, lambda a: sum(larger_budgets(a)), reportable=True),
+    Stage(
+        "Allocation sweep", Plan.sweep, lambda a: sum(swept_budgets(a)), reportable=True
+    ),
+    Stage(
+        "More training data", lambda plan: plan.data(plan.extrapolation()), lambda a: 0
+    ),
+    Stage(
+        "Larger budgets",
+        Plan.extrapolation,
+        lambda a: sum(larger_budgets(a)),
+        reportable=True,
+    ),
 )

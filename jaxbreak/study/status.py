@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxbreak.storage.folder import RunFolder
 from jaxbreak.report import terminal
 from jaxbreak.report.tables import Table
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.slurm import Queue
 
 STATES = ("done", "running", "queued", "waiting", "failed")
@@ -23,7 +23,10 @@ class JobState(NamedTuple):
 
 @dataclass(frozen=True)
 class Status:
-    """`jobs` are those planned so far. Printing it gives the output of `jaxbreak status`."""
+    """`jobs` are those planned so far.
+
+    Printing it gives the output of `jaxbreak status`.
+    """
 
     jobs: list[JobState]
     summary: str
@@ -32,16 +35,31 @@ class Status:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for job in self.jobs:
             counts[job.stage][job.state] += 1
-        rows = [[stage, *(str(count[state]) for state in STATES)] for stage, count in counts.items()]
+        rows = [
+            [stage, *(str(count[state]) for state in STATES)]
+            for stage, count in counts.items()
+        ]
         lines = [f"Running: {job.job}" for job in self.jobs if job.state == "running"]
-        lines += [f"Failed: {job.job}: {job.cause}" for job in self.jobs if job.state == "failed"]
-        return terminal.Text([Table("Jobs", ["Stage", *STATES], rows)] if rows else [], lines, [self.summary]).plain()
+        lines += [
+            f"Failed: {job.job}: {job.cause}"
+            for job in self.jobs
+            if job.state == "failed"
+        ]
+        return terminal.Text(
+            [Table("Jobs", ["Stage", *STATES], rows)] if rows else [],
+            lines,
+            [self.summary],
+        ).plain()
 
 
 def status(folder: str | os.PathLike[str]) -> Status:
     """The state of each job of the study that was last run in `folder`."""
     run = RunFolder(Path(folder))
-    agenda, queued, driven = run.agenda(), Queue(run.slurm, {}).queued(), run.is_locked()
+    agenda, queued, driven = (
+        run.agenda(),
+        Queue(run.slurm, {}).queued(),
+        run.is_locked(),
+    )
 
     def state(key: str) -> tuple[str, str | None]:
         if run.has(key):
@@ -50,12 +68,25 @@ def status(folder: str | os.PathLike[str]) -> Status:
             return "running" if queued[key].state == "RUNNING" else "queued", None
         if driven and run.is_locked(key):
             return "running", None
-        return ("failed", failure.cause) if (failure := run.failure(key)) else ("waiting", None)
+        return (
+            ("failed", failure.cause)
+            if (failure := run.failure(key))
+            else ("waiting", None)
+        )
 
     jobs = [JobState(job.stage, job.job, *state(job.key)) for job in agenda.jobs]
-    states, later = {job.state for job in jobs}, f" Not planned yet: {'; '.join(agenda.later)}." * bool(agenda.later)
+    states, later = (
+        {job.state for job in jobs},
+        f" Not planned yet: {'; '.join(agenda.later)}." * bool(agenda.later),
+    )
     if driven:
         return Status(jobs, f"The study is under way.{later}")
     if agenda.later or not jobs or states - {"done", "failed"}:
-        return Status(jobs, f"No command is driving the study; run it again to continue.{later}")
-    return Status(jobs, "The study has ended" + ("; run it again to retry what failed." if "failed" in states else "."))
+        return Status(
+            jobs, f"No command is driving the study; run it again to continue.{later}"
+        )
+    return Status(
+        jobs,
+        "The study has ended"
+        + ("; run it again to retry what failed." if "failed" in states else "."),
+    )

@@ -47,11 +47,15 @@ class Stopwatch:
     compiled: list[tuple[str, float]]
 
     def read(self, *pending: Any) -> float:
-        """Seconds since the start, once the devices have finished computing `pending`."""
+        """Seconds since the start, once the devices have finished computing
+        `pending`.
+        """
         jax.block_until_ready(pending)
         elapsed = self.now() - self.start
         if self.compiled:
-            raise CompiledWhileTiming(f"{self.compiled[0][0]} was compiled inside a timed region")
+            raise CompiledWhileTiming(
+                f"{self.compiled[0][0]} was compiled inside a timed region"
+            )
         return elapsed
 
 
@@ -64,18 +68,26 @@ def stopwatch(*pending: Any, now: Now = time.perf_counter) -> Iterator[Stopwatch
 
 
 def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
-    """Warm a compiled call up, and return a rough time for it: good for comparing batch sizes, never a cost."""
+    """Warm a compiled call up, and return a rough time for it: good for comparing batch
+    sizes, never a cost.
+    """
     first = _sample(call, 1, now)
     if first > _LONG_S:
         return first
     return min(_sample(call, _repeats(first), now) for _ in range(2))
 
 
-def sample(call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter) -> tuple[np.ndarray, bool]:
-    """Samples of the seconds that a warm call takes, and whether they scattered widely in two attempts."""
+def sample(
+    call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter
+) -> tuple[np.ndarray, bool]:
+    """Samples of the seconds that a warm call takes, and whether they scattered widely
+    in two attempts.
+    """
     count = int(np.clip(_SAMPLING_S / rough_s, _FEWEST_SAMPLES, _MOST_SAMPLES))
     for _ in range(2):
-        samples = np.array([_sample(call, _repeats(rough_s), now) for _ in range(count)])
+        samples = np.array(
+            [_sample(call, _repeats(rough_s), now) for _ in range(count)]
+        )
         low, median, high = np.percentile(samples, [25, 50, 75])
         if high - low <= _NOISY * median:
             return samples, False
@@ -90,7 +102,8 @@ def _sample(call: Callable[[], Any], repeats: int, now: Now) -> float:
     output = None
     with stopwatch(now=now) as watch:
         for _ in range(repeats):
-            # The next call is queued before the last is awaited, so the devices never idle.
+            # The next call is queued before the last is awaited, so the devices never
+            # idle.
             previous, output = output, call()
             jax.block_until_ready(previous)
         return watch.read(output) / repeats

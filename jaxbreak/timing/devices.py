@@ -1,4 +1,6 @@
-"""Where work runs: the mesh of devices, ahead-of-time compilation for it, and a description of the machine."""
+"""Where work runs: the mesh of devices, ahead-of-time compilation for it, and a
+description of the machine.
+"""
 
 import os
 import platform
@@ -19,7 +21,8 @@ from jaxbreak.storage.records import Hardware, Memory
 AXIS = "devices"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
-# LLVM's higher levels double the time to compile, and run within about 10% of this one, for solvers and models alike.
+# LLVM's higher levels double the time to compile, and run within about 10% of this one,
+# for solvers and models alike.
 _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
 #: `eqx.filter_jit` for set-up that runs once, where compiling is the whole cost.
@@ -27,17 +30,27 @@ jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0}
 
 
 def use_all_cores() -> None:
-    """Make one CPU device per core. Call this before JAX computes anything, as the commands do."""
+    """Make one CPU device per core.
+
+    Call this before JAX computes anything, as the commands do.
+    """
     if jax.config.values["jax_num_cpu_devices"] < 0:
         jax.config.update("jax_num_cpu_devices", cores())
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return (
+        len(os.sched_getaffinity(0))
+        if hasattr(os, "sched_getaffinity")
+        else os.cpu_count() or 1
+    )
 
 
 def mesh(count: int | None = None) -> Mesh:
-    """The first `count` devices, or all. Its axis is Auto: `jax.make_mesh`'s Explicit one breaks convolutions."""
+    """The first `count` devices, or all.
+
+    Its axis is Auto: `jax.make_mesh`'s Explicit one breaks convolutions.
+    """
     return Mesh(np.array(jax.local_devices()[:count]), (AXIS,))
 
 
@@ -56,48 +69,86 @@ def compile_on(
 ) -> partial[Any]:
     """Compile `function`, a pytree, to run on every device's share of `args`.
 
-    Its arrays are arguments of the executable and the rest is static, so functions that differ only in their arrays
-    (two time steps, two sets of weights) compile once. Products are true float32, also where TF32 is the default.
-    With `consumes_first`, the output is written over the first argument, which cannot be used again.
+    Its arrays are arguments of the executable and the rest is static, so functions that
+    differ only in their arrays (two time steps, two sets of weights) compile once.
+    Products are true float32, also where TF32 is the default. With `consumes_first`,
+    the output is written over the first argument, which cannot be used again.
     """
     arrays, rest = eqx.partition(function, eqx.is_array)
     arrays = place(arrays, SHARED, devices)
     leaves, structure = jax.tree.flatten(rest)
     with jax.default_matmul_precision("highest"):
-        lowered = _JITTED[consumes_first].lower((structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args)
+        lowered = _JITTED[consumes_first].lower(
+            (structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args
+        )
     return partial(
-        lowered.compile(_CPU_OPTIONS if jax.default_backend() == "cpu" else None), jax.block_until_ready(arrays)
+        lowered.compile(_CPU_OPTIONS if jax.default_backend() == "cpu" else None),
+        jax.block_until_ready(arrays),
     )
 
 
-def _on_every_device(rest: Any, devices: Mesh, in_specs: Any, out_specs: Any, arrays: Any, *args: Any) -> Any:
+def _on_every_device(
+    rest: Any, devices: Mesh, in_specs: Any, out_specs: Any, arrays: Any, *args: Any
+) -> Any:
     def run(arrays: Any, *args: Any) -> Any:
         return eqx.combine(arrays, jax.tree.unflatten(*rest))(*args)
 
     # Without shard_map, some JAX versions gather a sharded batch before each FFT.
-    sharded = jax.shard_map(run, mesh=devices, in_specs=(SHARED, *in_specs), out_specs=out_specs, check_vma=False)
+    sharded = jax.shard_map(
+        run,
+        mesh=devices,
+        in_specs=(SHARED, *in_specs),
+        out_specs=out_specs,
+        check_vma=False,
+    )
     return sharded(arrays, *args)
 
 
-_JITTED = [jax.jit(_on_every_device, static_argnums=(0, 1, 2, 3), donate_argnums=donated) for donated in ((), 5)]
+_JITTED = [
+    jax.jit(_on_every_device, static_argnums=(0, 1, 2, 3), donate_argnums=donated)
+    for donated in ((), 5)
+]
 
 
 @cache
 def hardware() -> Hardware:
     device, count = jax.local_devices()[0], jax.local_device_count()
     if device.platform != "cpu":
-        return Hardware(device=device.device_kind, platform=device.platform, devices=count, cores=None)
+        return Hardware(
+            device=device.device_kind,
+            platform=device.platform,
+            devices=count,
+            cores=None,
+        )
     name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
     return Hardware(device=name, platform="cpu", devices=count, cores=cores())
 
 
 def memory(sharing: int | None = None) -> Memory:
-    """A CPU's is shared by its devices: by all of them, or by the number that is `sharing` it."""
+    """A CPU's is shared by its devices: by all of them, or by the number that is
+    `sharing` it.
+    """
     host, own = psutil.virtual_memory().total, jax.local_devices()[0].memory_stats()
-    return Memory(host=host, device=own["bytes_limit"] if own else host // (sharing or jax.local_device_count()))
+    return Memory(
+        host=host,
+        device=own["bytes_limit"]
+        if own
+        else host // (sharing or jax.local_device_count()),
+    )
 
 
 @cache
 def versions() -> dict[str, str]:
-    libraries = ("jaxbreak", "jax", "jaxlib", "exponax", "equinox", "optax", "flax", "numpy")
-    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
+    libraries = (
+        "jaxbreak",
+        "jax",
+        "jaxlib",
+        "exponax",
+        "equinox",
+        "optax",
+        "flax",
+        "numpy",
+    )
+    return {"python": platform.python_version()} | {
+        name: version(name) for name in libraries
+    }

@@ -1,6 +1,8 @@
-"""Run a function over many trajectories in micro-batches, and cost it at the fastest micro-batch size.
+"""Run a function over many trajectories in micro-batches, and cost it at the fastest
+micro-batch size.
 
-Solvers and models both come through here, so they get the same search and the same compiler settings.
+Solvers and models both come through here, so they get the same search and the same
+compiler settings.
 """
 
 import itertools
@@ -14,14 +16,14 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
-from jaxbreak.timing import clock
-from jaxbreak.timing import devices
 from jaxbreak.storage.records import Timing
+from jaxbreak.timing import clock, devices
 
 T = TypeVar("T")
 
-# Values per device in a micro-batch: where the search starts, and where it must stop. A CPU core is fastest while
-# its work fits in the cache; an accelerator needs enough to fill it.
+# Values per device in a micro-batch: where the search starts, and where it must stop. A
+# CPU core is fastest while its work fits in the cache; an accelerator needs enough to
+# fill it.
 _CPU_VALUES = (2**13, 2**15)
 _ACCELERATOR_VALUES = (2**20, 2**24)
 _STRIDE = 4
@@ -29,7 +31,9 @@ _WORTHWHILE = 0.97
 
 
 class Vmapped(eqx.Module):
-    """`jax.vmap(function)` as a pytree, so that the function's arrays stay arguments."""
+    """`jax.vmap(function)` as a pytree, so that the function's arrays stay
+    arguments.
+    """
 
     function: Callable[[Array], Array]
 
@@ -38,9 +42,11 @@ class Vmapped(eqx.Module):
 
 
 def measure_cost(function: Callable[[Array], Array], inputs: ArrayLike) -> Timing:
-    """Time a JAX function of one trajectory by the protocol, on examples stacked along the first axis of `inputs`.
+    """Time a JAX function of one trajectory by the protocol, on examples stacked along
+    the first axis of `inputs`.
 
-    The result's `seconds` is the cost of one call at throughput, on all devices, compilation excluded.
+    The result's `seconds` is the cost of one call at throughput, on all devices,
+    compilation excluded.
     """
     return cost(Vmapped(function), np.asarray(inputs))
 
@@ -50,10 +56,13 @@ def micro_batch(values: int) -> int:
     return max(1, _limits()[0] // values)
 
 
-def apply(function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None) -> np.ndarray:
+def apply(
+    function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None
+) -> np.ndarray:
     """Apply a batched function to any number of inputs, off the clock.
 
-    `values` is the size of the state that one sample works on, where that is not the size of its input.
+    `values` is the size of the state that one sample works on, where that is not the
+    size of its input.
     """
 
     def outputs(size: int) -> np.ndarray:
@@ -64,8 +73,12 @@ def apply(function: Callable[[Array], Array], inputs: np.ndarray, values: int | 
     return _fitting(outputs, micro_batch(values or inputs[0].size))[1]
 
 
-def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None) -> Timing:
-    """Seconds per sample of a batched function, from inputs on the devices to outputs on the devices."""
+def cost(
+    function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None
+) -> Timing:
+    """Seconds per sample of a batched function, from inputs on the devices to outputs
+    on the devices.
+    """
     values = values or inputs[0].size
     calls: dict[int, tuple[Callable[[], Any], float]] = {}
 
@@ -87,15 +100,26 @@ def cost(function: Callable[[Array], Array], inputs: np.ndarray, values: int | N
 
 
 def quickest(functions: Sequence[Callable[[Array], Array]], inputs: np.ndarray) -> int:
-    """The index of the fastest of several forms of one batched function. They take turns, since machines drift."""
+    """The index of the fastest of several forms of one batched function.
+
+    They take turns, since machines drift.
+    """
     if len(functions) == 1:
         return 0
-    calls = [_call(function, inputs, micro_batch(inputs[0].size)) for function in functions]
-    return int(np.min([[clock.warm_up(call) for call in calls] for _ in range(2)], axis=0).argmin())
+    calls = [
+        _call(function, inputs, micro_batch(inputs[0].size)) for function in functions
+    ]
+    return int(
+        np.min(
+            [[clock.warm_up(call) for call in calls] for _ in range(2)], axis=0
+        ).argmin()
+    )
 
 
 def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
-    """Climb from `start` to the batch size of least cost: upwards while that pays, or else downwards."""
+    """Climb from `start` to the batch size of least cost: upwards while that pays, or
+    else downwards.
+    """
     best, least = _fitting(cost_at, start)
     start = best
     for factor in (_STRIDE, 1 / _STRIDE):
@@ -132,19 +156,37 @@ def _limits() -> tuple[int, int]:
     return _CPU_VALUES if jax.default_backend() == "cpu" else _ACCELERATOR_VALUES
 
 
-def _call(function: Callable[[Array], Array], inputs: np.ndarray, size: int) -> Callable[[], Array]:
-    """Runs the function on the next batch of inputs, which are on the devices already."""
+def _call(
+    function: Callable[[Array], Array], inputs: np.ndarray, size: int
+) -> Callable[[], Array]:
+    """Runs the function on the next batch of inputs, which are on the devices
+    already.
+    """
     batches = _batches(inputs, size)
     run, turns = _compiled(function, batches[0]), itertools.cycle(batches)
     return lambda: run(next(turns))
 
 
 def _batches(inputs: np.ndarray, size: int) -> list[Array]:
-    """The inputs on the devices, `size` to each at a time. The last batch is filled up with repeats."""
+    """The inputs on the devices, `size` to each at a time.
+
+    The last batch is filled up with repeats.
+    """
     step = size * jax.local_device_count()
-    batches = [inputs[np.arange(start, start + step) % len(inputs)] for start in range(0, len(inputs), step)]
+    batches = [
+        inputs[np.arange(start, start + step) % len(inputs)]
+        for start in range(0, len(inputs), step)
+    ]
     return jax.block_until_ready(devices.place(batches, devices.SPLIT, devices.mesh()))
 
 
-def _compiled(function: Callable[[Array], Array], batch: Array) -> Callable[[Array], Array]:
-    return devices.compile_on(devices.mesh(), function, batch, in_specs=(devices.SPLIT,), out_specs=devices.SPLIT)
+def _compiled(
+    function: Callable[[Array], Array], batch: Array
+) -> Callable[[Array], Array]:
+    return devices.compile_on(
+        devices.mesh(),
+        function,
+        batch,
+        in_specs=(devices.SPLIT,),
+        out_specs=devices.SPLIT,
+    )

@@ -11,7 +11,8 @@ from jaxbreak.timing import clock
 
 State = TypeVar("State")
 
-#: Takes one step for each element of its second argument, the share of the budget used when that step begins.
+#: Takes one step for each element of its second argument, the share of the budget used
+#: when that step begins.
 Advance: TypeAlias = Callable[[Any, np.ndarray], Any]
 
 _WARM_UP_STEPS = 5
@@ -25,9 +26,17 @@ class Spent(NamedTuple):
 NOTHING = Spent(0, 0.0)
 
 
-def step_time(advance: Advance, state: Any, most: int, now: clock.Now = time.perf_counter) -> float:
-    """Take ten steps and time the last five, as Appendix B does. The updates are thrown away."""
-    calls = [np.zeros(min(most, _WARM_UP_STEPS - done)) for done in range(0, _WARM_UP_STEPS, most)]
+def step_time(
+    advance: Advance, state: Any, most: int, now: clock.Now = time.perf_counter
+) -> float:
+    """Take ten steps and time the last five, as Appendix B does.
+
+    The updates are thrown away.
+    """
+    calls = [
+        np.zeros(min(most, _WARM_UP_STEPS - done))
+        for done in range(0, _WARM_UP_STEPS, most)
+    ]
     for shares in calls:
         state = advance(state, shares)
     with clock.stopwatch(state, now=now) as watch:
@@ -47,23 +56,38 @@ def spend(
     start: Spent = NOTHING,
     pause: float = math.inf,
 ) -> tuple[State, Spent, float]:
-    """Step until `seconds` of real time are gone, or `pause`. Returns the state, the spending and a step's last time.
+    """Step until `seconds` of real time are gone, or `pause`.
 
-    `step_s` only sizes the first call. The schedule follows the clock, and no call is planned to take more than `most`
-    steps or a quarter of the time left, so training ends on time even if steps turn out slower or faster.
+    Returns the state, the spending and a step's last time.
+
+    `step_s` only sizes the first call. The schedule follows the clock, and no call is
+    planned to take more than `most` steps or a quarter of the time left, so training
+    ends on time even if steps turn out slower or faster.
     """
     steps, elapsed = start
     with clock.stopwatch(state, now=now) as watch:
-        while steps == start.steps or (seconds - elapsed > step_s / 2 and elapsed < pause):
-            count = int(np.clip((seconds - elapsed) / step_s / 4, 1, min(most, 1 + steps - start.steps)))
-            state = advance(state, np.minimum((elapsed + step_s * np.arange(count)) / seconds, 1))
+        while steps == start.steps or (
+            seconds - elapsed > step_s / 2 and elapsed < pause
+        ):
+            count = int(
+                np.clip(
+                    (seconds - elapsed) / step_s / 4,
+                    1,
+                    min(most, 1 + steps - start.steps),
+                )
+            )
+            state = advance(
+                state, np.minimum((elapsed + step_s * np.arange(count)) / seconds, 1)
+            )
             before, elapsed = elapsed, start.seconds + watch.read(state)
             steps, step_s = steps + count, (elapsed - before) / count
     return state, Spent(steps, elapsed), step_s
 
 
 def cosine(share: np.ndarray, warm_up: float) -> np.ndarray:
-    """A linear rise from a tenth over the first `warm_up` of the budget, then half a cosine down to zero."""
+    """A linear rise from a tenth over the first `warm_up` of the budget, then half a
+    cosine down to zero.
+    """
     fall = (1 + np.cos(math.pi * (share - warm_up) / (1 - warm_up))) / 2
     return np.where(share < warm_up, np.interp(share, [0, warm_up], [0.1, 1]), fall)
 

@@ -28,7 +28,15 @@ def answer(tmp_path):
         ("0.5,0.05", 150, None, "N* = 150, against fine"),
         ("6.2,0.1", math.inf, None, "inference costs 3.1× the matched rung, coarse"),
         ("0.5,INF", math.inf, None, "error diverged: never"),
-        ("0.5,0.001", None, 150, "no rung is this accurate; if more accuracy costs more than fine (10.5 s), N* is at"),
+        (
+            "0.5,0.001",
+            None,
+            150,
+            (
+                "no rung is this accurate; if more accuracy costs more than fine "
+                "(10.5 s), N* is at"
+            ),
+        ),
         ("11,0.001", None, math.inf, "gives no bound"),
     ],
 )
@@ -40,8 +48,12 @@ def test_cases_worked_by_hand(answer, row, n_star, bound, phrase):
 
 def test_prices_compare_in_money_and_data_is_paid_at_the_solvers_price(answer):
     assert answer(surrogate_price=3, solver_price=1)[0].n_star == 4500 / (2 - 1.5)
-    with_data = "model,budget_s,inference_s,nrmse_avg,data_percent\nnet,1500,0.5,0.1,20\n"
-    assert answer(with_data, surrogate_price=3, solver_price=1)[0].n_star == pytest.approx((300 + 3600) / 0.5)
+    with_data = (
+        "model,budget_s,inference_s,nrmse_avg,data_percent\nnet,1500,0.5,0.1,20\n"
+    )
+    assert answer(with_data, surrogate_price=3, solver_price=1)[
+        0
+    ].n_star == pytest.approx((300 + 3600) / 0.5)
     with pytest.raises(InputError, match="both"):
         answer(solver_price=1)
 
@@ -51,8 +63,14 @@ def test_prices_compare_in_money_and_data_is_paid_at_the_solvers_price(answer):
     [
         "\ufeffmodel,budget_s,inference_s,nrmse_avg\r\nnet,1500,0.5,0.1\r\n",
         "model;budget_s;inference_s;nrmse_avg\nnet;1500;0,5;1,0E-01",
-        "My model, measured in May,,,\n\n Model , Budget S ,INFERENCE_S, nrmse avg \n,,,\nnet , 1.5e3, .5 ,0.1\n\n",
-        "nrmse_avg\tnotes\tinference_s\tbudget_s\tmodel\n0.1\tfast, cheap\t0.5\t1500\tnet\n",
+        (
+            "My model, measured in May,,,\n\n Model , Budget S ,INFERENCE_S, nrmse "
+            "avg \n,,,\nnet , 1.5e3, .5 ,0.1\n\n"
+        ),
+        (
+            "nrmse_avg\tnotes\tinference_s\tbudget_s\tmodel\n0.1\tfast, "
+            "cheap\t0.5\t1500\tnet\n"
+        ),
         ",model,budget_s,inference_s,nrmse_avg\n0,net,1500,0.5,0.1\n",
     ],
 )
@@ -74,7 +92,11 @@ def test_files_as_people_save_them_give_the_same_answer(answer, text):
         ("inference_s", "inference_ms", "did you mean inference_s"),
         ("nrmse_avg", "error", "no column nrmse_avg"),
         ("nrmse_avg", "nrmse_avg,model", "two columns called model"),
-        (SURROGATES, "model;budget_s;inference_s;nrmse_avg\nnet;1.500;0,5;0,1", "'1.500' is ambiguous"),
+        (
+            SURROGATES,
+            "model;budget_s;inference_s;nrmse_avg\nnet;1.500;0,5;0,1",
+            "'1.500' is ambiguous",
+        ),
         ("0.1\n", "0.1\nTotal,1500,0.5,0.1", "row 3: 'Total' looks like a summary"),
         (SURROGATES, "", "no header row"),
     ],
@@ -84,18 +106,35 @@ def test_a_bad_or_ambiguous_file_is_refused_with_its_cause(answer, old, new, mes
         answer(SURROGATES.replace(old, new))
 
 
-def test_a_ladder_from_a_run_gives_that_runs_n_star_and_an_ambiguous_join_is_refused(answer, tmp_path):
+def test_a_ladder_from_a_run_gives_that_runs_n_star_and_an_ambiguous_join_is_refused(
+    answer, tmp_path
+):
     paper, tuned = {"fine": (0.01, 6.0)}, {"clever": (0.05, 0.5)}
-    races = [race([run(0.1, 0.4)], paper, tuned, problem="=pde"), race([], paper, problem="other")]
-    write_folder(tmp_path / "run", *races, race([], paper, problem="other", variant="hard"))
-    expected, ladder = write_report(tmp_path / "run").results, (tmp_path / "run/ladder.csv").read_text()
+    races = [
+        race([run(0.1, 0.4)], paper, tuned, problem="=pde"),
+        race([], paper, problem="other"),
+    ]
+    write_folder(
+        tmp_path / "run", *races, race([], paper, problem="other", variant="hard")
+    )
+    expected, ladder = (
+        write_report(tmp_path / "run").results,
+        (tmp_path / "run/ladder.csv").read_text(),
+    )
     surrogates = "problem,model,budget_s,inference_s,nrmse_avg,nrmse_worst\n=pde,net,100,0.4,0.1,0.1\n"
     got = [(a.ladder, a.case, a.rung, a.n_star) for a in answer(surrogates, ladder)]
-    assert got == list(expected[["ladder", "case", "rung", "n_star"]].itertuples(index=False, name=None))
+    assert got == list(
+        expected[["ladder", "case", "rung", "n_star"]].itertuples(
+            index=False, name=None
+        )
+    )
 
     for text, message in [
         (SURROGATES, "several values of problem"),
-        (surrogates.replace("=pde", "other"), r"several values of variant \(hard, main\)"),
+        (
+            surrogates.replace("=pde", "other"),
+            r"several values of variant \(hard, main\)",
+        ),
         (surrogates.replace("=pde", "heat"), "has no rung for heat"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -108,11 +147,29 @@ def test_a_ladder_from_a_run_gives_that_runs_n_star_and_an_ambiguous_join_is_ref
 def test_names_stay_text(answer, name):
     answers = answer(SURROGATES.replace("net", name))
     assert name in as_text(answers, None)
-    assert next(csv.DictReader(as_csv(answers).splitlines()))["model"] == "'" * name.startswith("=") + name
+    assert (
+        next(csv.DictReader(as_csv(answers).splitlines()))["model"]
+        == "'" * name.startswith("=") + name
+    )
 
 
 def test_the_command_imports_nothing_slow(answer, tmp_path):
     answer()
-    out, err = python("-X", "importtime", "-m", "jaxbreak", "compute", "s.csv", "l.csv", "--csv", cwd=tmp_path)
+    out, err = python(
+        "-X",
+        "importtime",
+        "-m",
+        "jaxbreak",
+        "compute",
+        "s.csv",
+        "l.csv",
+        "--csv",
+        cwd=tmp_path,
+    )
     assert out.splitlines()[1] == ",,net,1500.0,,avg,0.1,0.5,coarse,2.0,1000.0,,"
-    assert not {line.split()[-1] for line in err.splitlines()} & {"jax", "pandas", "matplotlib", "scipy"}
+    assert not {line.split()[-1] for line in err.splitlines()} & {
+        "jax",
+        "pandas",
+        "matplotlib",
+        "scipy",
+    }

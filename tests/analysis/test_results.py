@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import jaxbreak
-from jaxbreak.storage import records
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.overhead import uncharged
 from jaxbreak.analysis.results import results
+from jaxbreak.storage import records
 from jaxbreak.storage.records import Screened, Search
 from tests.helpers import HARDWARE, race, run, timing
 
@@ -20,7 +20,8 @@ def row(measured, ladder="paper", case="avg"):
 
 
 @pytest.mark.parametrize(
-    ("inference", "classical", "expected"), [(1, 5, 25), (0, 4, 25), (5, 5, math.inf), (6, 5, math.inf)]
+    ("inference", "classical", "expected"),
+    [(1, 5, 25), (0, 4, 25), (5, 5, math.inf), (6, 5, math.inf)],
 )
 def test_equation_1(inference, classical, expected):
     assert jaxbreak.breakeven(100, inference, classical) == expected
@@ -61,13 +62,24 @@ def test_of_two_rungs_of_one_cost_the_more_accurate_is_named():
 
 
 def test_a_rung_that_diverges_on_one_trajectory_matches_nothing():
-    measured = race([run([0.3, 0.3])], {"unstable": ([0.01, math.inf], 2.0), "stable": ([0.2, 0.2], 5.0)})
-    assert {(r.rung, r.n_star, r.n_star_low, r.n_star_high) for r in results(measured)} == {("stable", 25, 25, 25)}
+    measured = race(
+        [run([0.3, 0.3])],
+        {"unstable": ([0.01, math.inf], 2.0), "stable": ([0.2, 0.2], 5.0)},
+    )
+    assert {
+        (r.rung, r.n_star, r.n_star_low, r.n_star_high) for r in results(measured)
+    } == {("stable", 25, 25, 25)}
 
 
 def test_the_worst_case_compares_the_worst_trajectory_of_each_side():
-    measured = race([run([0.1, 0.3])], {"steady": ([0.25, 0.25], 2.0), "erratic": ([0.0, 0.35], 3.0)})
-    assert (row(measured, case="avg").rung, row(measured, case="worst").rung) == ("erratic", "steady")
+    measured = race(
+        [run([0.1, 0.3])],
+        {"steady": ([0.25, 0.25], 2.0), "erratic": ([0.0, 0.35], 3.0)},
+    )
+    assert (row(measured, case="avg").rung, row(measured, case="worst").rung) == (
+        "erratic",
+        "steady",
+    )
 
 
 def test_the_tuned_ladder_has_the_paper_rungs_and_repeating_frame_0_for_free():
@@ -76,17 +88,34 @@ def test_the_tuned_ladder_has_the_paper_rungs_and_repeating_frame_0_for_free():
     assert row(race([run(0.1)], PAPER, tuned), "paper").n_star == 100 / 5
     assert row(race([run(0.02)], PAPER, tuned), "tuned").rung == "fine"
     trivial = row(race([run(0.95)], PAPER, tuned), "tuned")
-    assert (trivial.rung, trivial.rung_s, trivial.n_star) == ("repeat_frame_0", 0, math.inf)
+    assert (trivial.rung, trivial.rung_s, trivial.n_star) == (
+        "repeat_frame_0",
+        0,
+        math.inf,
+    )
     ladder = ladders(race([], PAPER, tuned))[1]
-    assert [ladder.rungs[i] for i in ladder.front("avg")] == ["repeat_frame_0", "clever", "fine", "reference"]
+    assert [ladder.rungs[i] for i in ladder.front("avg")] == [
+        "repeat_frame_0",
+        "clever",
+        "fine",
+        "reference",
+    ]
 
 
 @pytest.mark.parametrize(("work", "flags"), [(1, ()), (3, ("coarsest_rung",))])
 def test_a_rung_is_not_the_coarsest_if_the_search_tried_a_cheaper_one(work, flags):
     rows = [("clever", 2, 0.05), ("unstable", work, math.inf)]
-    screened = [Screened(rung=name, work=w, nrmse_avg=error, nrmse_worst=error) for name, w, error in rows]
+    screened = [
+        Screened(rung=name, work=w, nrmse_avg=error, nrmse_worst=error)
+        for name, w, error in rows
+    ]
     search = Search(screened=screened, paper=tuple(PAPER), tuned=["clever"])
-    assert row(race([run(0.1)], PAPER, {"clever": (0.05, 1.5)}, search=search), "tuned").flags == flags
+    assert (
+        row(
+            race([run(0.1)], PAPER, {"clever": (0.05, 1.5)}, search=search), "tuned"
+        ).flags
+        == flags
+    )
 
 
 def test_n_star_uses_what_was_really_spent():
@@ -98,7 +127,10 @@ def test_the_allocation_is_chosen_on_validation_error_for_each_case():
     erratic = run([0.3, 0.3], validation=[0.0, 0.3], data_share=0.2, n_train=2)
     lucky = run([0.01, 0.01], validation=[0.5, 0.5], data_share=0.3, n_train=3)
     measured = race([steady, erratic, lucky], {"a": ([0.1, 0.1], 3.0)})
-    assert (row(measured, case="avg").n_train, row(measured, case="worst").n_train) == (2, 1)
+    assert (row(measured, case="avg").n_train, row(measured, case="worst").n_train) == (
+        2,
+        1,
+    )
 
 
 def test_given_frames_are_charged_to_inference():
@@ -120,18 +152,38 @@ def test_the_bootstrap_pairs_trajectories():
 def test_only_the_average_case_resamples_trajectories():
     measured = race([run([0.05, 0.05, 0.3])], {"a": ([0.125] * 3, 3.0)})
     assert (row(measured).n_star_low, row(measured).n_star_high) == (100 / 9, 50)
-    assert row(measured, case="worst").n_star_low == row(measured, case="worst").n_star_high == 50
+    assert (
+        row(measured, case="worst").n_star_low
+        == row(measured, case="worst").n_star_high
+        == 50
+    )
 
 
 def test_scattered_timings_can_make_one_end_infinite_and_are_flagged():
-    result = row(race([run(0.2)], {"a": (0.1, timing(0.5, 2.0, 3.0, noisy=True)), "b": (0.5, 0.1)}))
-    assert (result.n_star_low, result.n_star, result.n_star_high, result.flags) == (50, 100, math.inf, ("noisy",))
+    result = row(
+        race(
+            [run(0.2)], {"a": (0.1, timing(0.5, 2.0, 3.0, noisy=True)), "b": (0.5, 0.1)}
+        )
+    )
+    assert (result.n_star_low, result.n_star, result.n_star_high, result.flags) == (
+        50,
+        100,
+        math.inf,
+        ("noisy",),
+    )
 
 
 def test_a_network_whose_timings_differ_between_jobs_widens_the_interval_of_both_sides():
-    result = row(race([run(0.1, 1.0), run(0.2, 4.0, data_share=0.5)], PAPER))  # each timing may be off by a factor of 2
-    assert (result.n_star_low, result.n_star, result.n_star_high) == pytest.approx((100 / 11.5, 20, 100))
-    other_size = row(race([run(0.1, 1.0), run(0.2, 4.0, data_share=0.5, options={"width": 64})], PAPER))
+    # Each timing may be off by a factor of 2.
+    result = row(race([run(0.1, 1.0), run(0.2, 4.0, data_share=0.5)], PAPER))
+    assert (result.n_star_low, result.n_star, result.n_star_high) == pytest.approx(
+        (100 / 11.5, 20, 100)
+    )
+    other_size = row(
+        race(
+            [run(0.1, 1.0), run(0.2, 4.0, data_share=0.5, options={"width": 64})], PAPER
+        )
+    )
     assert other_size.n_star_low == other_size.n_star_high == 20
 
 
@@ -144,14 +196,27 @@ def test_timings_from_different_hardware_are_never_combined():
 def test_a_run_that_lost_the_sweep_is_reported_as_uncharged():
     runs = [run(0.1, wall_s=107, compile_s=4), run(0.2, data_share=0.5, wall_s=60)]
     spent = uncharged(race(runs, PAPER))
-    assert spent["runs that lost the sweep, validation, scoring, checkpoints and interruptions"] == 63
+    assert (
+        spent[
+            (
+                "runs that lost the sweep, validation, scoring, checkpoints and "
+                "interruptions"
+            )
+        ]
+        == 63
+    )
     assert spent["compilation"] == 4
 
 
 def test_the_end_to_end_n_star_charges_start_up_to_the_data_and_matches_afresh():
-    rungs = {"small_mesh": (0.01, timing(2.0, end_to_end=(9.0,))), "low_order": (0.01, timing(3.0, end_to_end=(5.0,)))}
+    rungs = {
+        "small_mesh": (0.01, timing(2.0, end_to_end=(9.0,))),
+        "low_order": (0.01, timing(3.0, end_to_end=(5.0,))),
+    }
     generation = records.Generation(solve=timing(10.0, end_to_end=(20.0,)), draw=None)
-    result = results(race([run(0.1, inference_s=1.0, n_train=2)], rungs, generation=generation))[0]
+    result = results(
+        race([run(0.1, inference_s=1.0, n_train=2)], rungs, generation=generation)
+    )[0]
     assert (result.rung, result.n_star) == ("small_mesh", 100 / (2 - 1))
     assert result.n_star_end_to_end == (100 + 2 * 10) / (5 - 1)
     assert results(race([run(0.1)], {"rung": (0.01, 2.0)}))[0].n_star_end_to_end is None
@@ -159,8 +224,16 @@ def test_the_end_to_end_n_star_charges_start_up_to_the_data_and_matches_afresh()
 
 @pytest.mark.parametrize(
     ("pretraining", "flagged"),
-    [(None, False), (records.Pretraining(checkpoint="a/b"), False), (records.Pretraining(), True)],
+    [
+        (None, False),
+        (records.Pretraining(checkpoint="a/b"), False),
+        (records.Pretraining(), True),
+    ],
 )
-def test_only_a_foundation_model_with_random_weights_is_flagged_from_scratch(pretraining, flagged):
-    result = results(race([run(0.1, pretraining=pretraining)], {"rung": (0.01, 2.0)}))[0]
+def test_only_a_foundation_model_with_random_weights_is_flagged_from_scratch(
+    pretraining, flagged
+):
+    result = results(race([run(0.1, pretraining=pretraining)], {"rung": (0.01, 2.0)}))[
+        0
+    ]
     assert ("from_scratch" in result.flags) == flagged

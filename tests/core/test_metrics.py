@@ -7,7 +7,8 @@ from jaxbreak.storage.records import Errors
 
 
 def test_the_error_is_one_norm_over_frames_and_channels_without_frame_0():
-    true = np.array([[[[9.0], [9]], [[3], [0]], [[0], [4]]]])  # one trajectory, three frames, two channels
+    # One trajectory, three frames, two channels.
+    true = np.array([[[[9.0], [9]], [[3], [0]], [[0], [4]]]])
     predicted = np.array([[[[0.0], [0]], [[3], [1]], [[0], [4]]]])
     assert jaxbreak.nrmse(predicted, true) == pytest.approx([1 / 5])
 
@@ -19,7 +20,9 @@ def test_a_non_finite_trajectory_has_infinite_error_and_is_not_dropped(bad):
     predicted[1, 2, 0, 0] = bad
     errors = jaxbreak.nrmse(predicted, true)
     assert errors.tolist() == [0, np.inf]
-    assert metrics.summarise(errors, "avg") == metrics.summarise(errors, "worst") == np.inf
+    assert (
+        metrics.summarise(errors, "avg") == metrics.summarise(errors, "worst") == np.inf
+    )
 
 
 def test_a_huge_float32_error_does_not_overflow():
@@ -39,6 +42,8 @@ def test_shapes_are_not_broadcast():
 
 
 def test_infinite_errors_survive_as_strict_json():
-    text = Errors(squared_error=[[0, np.inf]], squared_norm=[[1, 0.1]]).model_dump_json()
+    text = Errors(
+        squared_error=[[0, np.inf]], squared_norm=[[1, 0.1]]
+    ).model_dump_json()
     assert '"Infinity"' in text
     assert Errors.model_validate_json(text).squared_error.tolist() == [[0, np.inf]]

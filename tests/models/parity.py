@@ -1,4 +1,6 @@
-"""Parity cases: a reference implementation's inputs and outputs, under weights that are seeded by their names."""
+"""Parity cases: a reference implementation's inputs and outputs, under weights that are
+seeded by their names.
+"""
 
 import json
 import zlib
@@ -11,11 +13,18 @@ import numpy as np
 def load(name):
     folder = Path(__file__).parents[1] / "data" / "parity" / name
     case = json.loads((folder / "case.json").read_text())
-    return case, {tensor["name"]: weight(**tensor) for tensor in case["weights"]}, np.load(folder / "io.npz")
+    return (
+        case,
+        {tensor["name"]: weight(**tensor) for tensor in case["weights"]},
+        np.load(folder / "io.npz"),
+    )
 
 
 def weight(name, shape, mean, std):
-    return (mean + std * np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)).astype(np.float32)
+    return (
+        mean
+        + std * np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    ).astype(np.float32)
 
 
 def count(tree):

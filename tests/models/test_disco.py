@@ -21,13 +21,20 @@ CASE, WEIGHTS, IO = parity.load("disco")
 CONFIG, OPEN = CASE["config"], CASE["variants"]["open"]
 WEIGHTS |= {tensor["name"]: parity.weight(**tensor) for tensor in OPEN["weights"]}
 
-#: The reference's kernels in the order of their use, and in the order of its θ, which has the bottleneck late.
-FIRST = ["adapter_in", "conv_in.0", *(f"downs.{i}.conv{n}" for i in range(4) for n in (1, 2))]
+#: The reference's kernels in the order of their use, and in the order of its θ, which
+#: has the bottleneck late.
+FIRST = [
+    "adapter_in",
+    "conv_in.0",
+    *(f"downs.{i}.conv{n}" for i in range(4) for n in (1, 2)),
+]
 BOTTLENECK, LAST = ["bottleneck.0", "bottleneck.3"], ["convs_out.0", "adapter_out"]
 UPS = [f"ups.{j}.{name}" for j in range(4) for name in ("up", "conv")]
 USED, STORED = FIRST + BOTTLENECK + UPS + LAST, FIRST + UPS + BOTTLENECK + LAST
 
-quick_jit = partial(eqx.filter_jit, compiler_options={"xla_backend_optimization_level": 1})
+quick_jit = partial(
+    eqx.filter_jit, compiler_options={"xla_backend_optimization_level": 1}
+)
 
 
 @pytest.fixture(autouse=True)
@@ -46,63 +53,128 @@ def gain(name):
 
 def encoder_leaves(channels):
     # Our factor before the first layer is that of the paper's 12 states.
-    weight, bias = (x * math.sqrt(CONFIG["n_states"] / 12) for x in linear("hpnn.adapter.linear"))
+    weight, bias = (
+        x * math.sqrt(CONFIG["n_states"] / 12) for x in linear("hpnn.adapter.linear")
+    )
     stages = (WEIGHTS[f"hpnn.encoder.2.encoder.{i}.weight"] for i in (0, 1, 3, 4, 6, 7))
-    return [weight[:, :channels], bias, *(x.reshape(len(x), -1).squeeze() for x in stages)]
+    return [
+        weight[:, :channels],
+        bias,
+        *(x.reshape(len(x), -1).squeeze() for x in stages),
+    ]
 
 
 def block_leaves(index):
     time, space = f"hpnn.blocks.{index}.temporal", f"hpnn.blocks.{index}.spatial"
 
     def attention(name):
-        table = name.format("rel_pos_bias" + "e" * name.startswith(space)) + ".relative_attention_bias"
+        table = (
+            name.format("rel_pos_bias" + "e" * name.startswith(space))
+            + ".relative_attention_bias"
+        )
         return (
-            linear(name.format("input_head")) + linear(name.format("qnorm")) + gain(name.format("knorm")) + gain(table)
+            linear(name.format("input_head"))
+            + linear(name.format("qnorm"))
+            + gain(name.format("knorm"))
+            + gain(table)
         )
 
     def mixer(name, *axes):
         attentions = [leaf for axis in axes for leaf in attention(f"{name}.{axis}")]
-        return gain(f"{name}.norm1") + attentions + gain(f"{name}.norm2") + linear(f"{name}.output_head")
+        return (
+            gain(f"{name}.norm1")
+            + attentions
+            + gain(f"{name}.norm2")
+            + linear(f"{name}.output_head")
+        )
 
-    mlp = linear(f"{space}.mlp.fc1") + linear(f"{space}.mlp.fc2") + gain(f"{space}.mlp_norm")
-    gammas = np.stack([WEIGHTS[name] for name in (f"{time}.gamma", f"{space}.gamma_att", f"{space}.gamma_mlp")])
+    mlp = (
+        linear(f"{space}.mlp.fc1")
+        + linear(f"{space}.mlp.fc2")
+        + gain(f"{space}.mlp_norm")
+    )
+    gammas = np.stack(
+        [
+            WEIGHTS[name]
+            for name in (f"{time}.gamma", f"{space}.gamma_att", f"{space}.gamma_mlp")
+        ]
+    )
     return [*mixer(time, "{}"), *mixer(space, "{}s.0", "{}s.1"), *mlp, gammas]
 
 
 def third_axis_leaves(index):
     projection = linear(f"hpnn.blocks.{index}.spatial.input_heads.2")
-    return [x.reshape(CONFIG["num_heads"], 3, -1)[:, 2].reshape(-1, *x.shape[1:]) for x in projection]
+    return [
+        x.reshape(CONFIG["num_heads"], 3, -1)[:, 2].reshape(-1, *x.shape[1:])
+        for x in projection
+    ]
 
 
 def generator_leaves(problem):
-    """The reference's three heads as one, and the scales that it takes from its untrained operator."""
+    """The reference's three heads as one, and the scales that it takes from its
+    untrained operator.
+    """
     copy = {name: WEIGHTS[f"opnns.{problem}.{name}.weight"] for name in USED}
-    heads = {"adim": BOTTLENECK, "dim.2": FIRST[1:] + UPS + LAST[:1], f"channels.{problem}": [FIRST[0], LAST[1]]}
+    heads = {
+        "adim": BOTTLENECK,
+        "dim.2": FIRST[1:] + UPS + LAST[:1],
+        f"channels.{problem}": [FIRST[0], LAST[1]],
+    }
     rows = {}
     for head, names in heads.items():
         ends = np.cumsum([copy[name].size for name in names])[:-1]
-        rows |= zip(names, np.split(np.column_stack(linear(f"param_gen_{head}")), ends), strict=True)
+        rows |= zip(
+            names,
+            np.split(np.column_stack(linear(f"param_gen_{head}")), ends),
+            strict=True,
+        )
     head = np.concatenate([rows[name] for name in USED])
     scales = [float(np.abs(kernel).max()) for kernel in copy.values()]
-    return [*linear("param_gen_common.0"), *linear("param_gen_common.2"), head[:, :-1], head[:, -1], *scales]
+    return [
+        *linear("param_gen_common.0"),
+        *linear("param_gen_common.2"),
+        head[:, :-1],
+        head[:, -1],
+        *scales,
+    ]
 
 
 @cache
 def reference(problem="grayscott", channels=2, boundary="periodic"):
-    names = {"width": "embed_dim", "depth": "processor_blocks", "heads": "num_heads", "patch": "patch_size"}
-    names |= {"generator_width": "head_hidden_dim", "operator_width": "start", "steps": "max_steps"}
-    options = {ours: CONFIG[theirs] for ours, theirs in names.items()} | {"levels": 4, "drop_path": 0.1}
+    names = {
+        "width": "embed_dim",
+        "depth": "processor_blocks",
+        "heads": "num_heads",
+        "patch": "patch_size",
+    }
+    names |= {
+        "generator_width": "head_hidden_dim",
+        "operator_width": "start",
+        "steps": "max_steps",
+    }
+    options = {ours: CONFIG[theirs] for ours, theirs in names.items()} | {
+        "levels": 4,
+        "drop_path": 0.1,
+    }
     facts = {"grid": (32, 32), "channels": channels, "boundary": boundary}
-    network = eqx.filter_eval_shape(disco.build, **facts, **options, key=jax.random.key(0))
+    network = eqx.filter_eval_shape(
+        disco.build, **facts, **options, key=jax.random.key(0)
+    )
 
     def stacked(leaves, indices):
         return list(map(np.stack, zip(*map(leaves, indices), strict=True)))
 
     blocks = range(options["depth"])
-    leaves = encoder_leaves(channels) + stacked(block_leaves, blocks) + stacked(third_axis_leaves, blocks[1:])
+    leaves = (
+        encoder_leaves(channels)
+        + stacked(block_leaves, blocks)
+        + stacked(third_axis_leaves, blocks[1:])
+    )
     leaves += generator_leaves(problem)
     assert list(map(np.shape, leaves)) == list(map(np.shape, jax.tree.leaves(network)))
-    return jax.tree.structure(network).unflatten([x if np.isscalar(x) else jnp.asarray(x) for x in leaves])
+    return jax.tree.structure(network).unflatten(
+        [x if np.isscalar(x) else jnp.asarray(x) for x in leaves]
+    )
 
 
 def context(channels, fluid=1.0):
@@ -114,17 +186,30 @@ def normalised(x, axes):
 
 
 def on_each(function, network, batch):
-    return jax.device_get(quick_jit(lambda network, batch: jax.vmap(partial(function, network))(batch))(network, batch))
+    return jax.device_get(
+        quick_jit(lambda network, batch: jax.vmap(partial(function, network))(batch))(
+            network, batch
+        )
+    )
 
 
 def unallocated(blueprint):
     layout = blueprint.layout
-    facts = {"grid": layout.grid, "channels": len(layout.channels), "boundary": layout.boundary}
-    return eqx.filter_eval_shape(disco.build, **facts, **blueprint.options, key=jax.random.key(0))
+    facts = {
+        "grid": layout.grid,
+        "channels": len(layout.channels),
+        "boundary": layout.boundary,
+    }
+    return eqx.filter_eval_shape(
+        disco.build, **facts, **blueprint.options, key=jax.random.key(0)
+    )
 
 
 def adaptive(f, v, rtol, atol, least):
-    """The reference's controller and dense output around our step. Returns v(1), the number of steps and f(v(0))."""
+    """The reference's controller and dense output around our step.
+
+    Returns v(1), the number of steps and f(v(0)).
+    """
 
     def norm(x):
         return np.sqrt(np.mean(np.square(x)))
@@ -137,7 +222,9 @@ def adaptive(f, v, rtol, atol, least):
     scale, first = atol + rtol * np.abs(v), slope(v)
     trial = 0.01 * norm(v / scale) / norm(first / scale)
     curvature = norm((slope(v + trial * first) - first) / scale) / trial
-    dt = max(least, min(100 * trial, (0.01 / max(norm(first / scale), curvature)) ** (1 / 3)))
+    dt = max(
+        least, min(100 * trial, (0.01 / max(norm(first / scale), curvature)) ** (1 / 3))
+    )
     s, steps = 0, 0
     while True:
         end, (k1, k2, k3) = map(np.asarray, step(v, np.array(dt, np.float32)))
@@ -147,15 +234,23 @@ def adaptive(f, v, rtol, atol, least):
         if ratio <= 1 or dt <= least:
             steps += 1
             if s + dt >= 1:
-                return quartic((1 - s) / dt, [v, v + dt * k2 / 2, end, dt * k1, dt * k4]), steps, first
+                return (
+                    quartic((1 - s) / dt, [v, v + dt * k2 / 2, end, dt * k1, dt * k4]),
+                    steps,
+                    first,
+                )
             s, v = s + dt, end
-        dt = max(least, dt * min(10, max(0.9 * ratio ** (-1 / 3), 1 if ratio < 1 else 0.2)))
+        dt = max(
+            least, dt * min(10, max(0.9 * ratio ** (-1 / 3), 1 if ratio < 1 else 0.2))
+        )
 
 
 def quartic(x, conditions):
     """At x, given the values at 0, 1/2 and 1 and the slopes at 0 and 1."""
     n = np.arange(5)
-    return np.tensordot(x**n @ np.linalg.inv([n == 0, 0.5**n, 1**n, n == 1, n]), conditions, 1)
+    return np.tensordot(
+        x**n @ np.linalg.inv([n == 0, 0.5**n, 1**n, n == 1, n]), conditions, 1
+    )
 
 
 @cache
@@ -169,15 +264,23 @@ def intermediates():
 
 def test_parity_of_the_hypernetwork_and_the_kernels():
     tokens, latent, kernels = intermediates()
-    theta = np.concatenate([kernels[USED.index(name)].reshape(2, -1) for name in STORED], axis=1)
-    assert parity.distance(np.moveaxis(tokens[:1], -1, 2), IO["tokens"]) < CASE["tolerance"]
+    theta = np.concatenate(
+        [kernels[USED.index(name)].reshape(2, -1) for name in STORED], axis=1
+    )
+    assert (
+        parity.distance(np.moveaxis(tokens[:1], -1, 2), IO["tokens"])
+        < CASE["tolerance"]
+    )
     assert parity.distance(latent, IO["latent"]) < CASE["tolerance"]
     assert parity.distance(theta[:, ::101], IO["theta"]) < CASE["tolerance"]
 
 
 def test_parity_of_the_operator_and_of_adaptive_steps():
     last = IO["input"][0, -1]
-    f, v = partial(reference().operator, [kernel[0] for kernel in intermediates()[2]]), normalised(last, (1, 2))
+    f, v = (
+        partial(reference().operator, [kernel[0] for kernel in intermediates()[2]]),
+        normalised(last, (1, 2)),
+    )
     end, steps, slope = adaptive(f, v, 1e-2, CONFIG["atol"], 1 / CONFIG["max_steps"])
     output = last + (end - v) * last.std((1, 2), ddof=1, keepdims=True)
     assert parity.distance(slope, IO["rhs"][0]) < CASE["tolerance"]
@@ -191,29 +294,44 @@ def test_parity_of_the_operator_and_of_adaptive_steps():
     ids=["periodic", "open"],
 )
 def test_parity_of_the_next_frame(suffix, variant):
-    output = on_each(lambda f, x: f.predict(x, context(x.shape[1]), None), reference(*variant), IO[f"input{suffix}"])
+    output = on_each(
+        lambda f, x: f.predict(x, context(x.shape[1]), None),
+        reference(*variant),
+        IO[f"input{suffix}"],
+    )
     assert parity.distance(output, IO[f"output{suffix}"]) < CASE["tolerance"]
 
 
 def left_out(network, states):
-    """What the reference counts besides: an untrained operator, and tensors that cannot affect the output."""
+    """What the reference counts besides: an untrained operator, and tensors that cannot
+    affect the output.
+    """
     depth, _, heads = network.hypernetwork.blocks.time.attentions[0].table.shape
     width = network.hypernetwork.blocks.gammas.shape[-1]
     layer, head_width = width * (width + 1), width // heads
     third_axis = depth * (3 * layer + 4 * head_width + 32 * heads) - (depth - 1) * layer
     key_offsets = depth * 3 * head_width
     spare_columns = (states - network.operator.channels) * width // 4
-    return sum(map(math.prod, network.operator.shapes)) + third_axis + key_offsets + spare_columns
+    return (
+        sum(map(math.prod, network.operator.shapes))
+        + third_axis
+        + key_offsets
+        + spare_columns
+    )
 
 
 def test_parameter_counts_of_the_parity_case():
-    for network, case in [(reference(), CASE), (reference("breakflow", 3, "open"), OPEN)]:
+    for network, case in [
+        (reference(), CASE),
+        (reference("breakflow", 3, "open"), OPEN),
+    ]:
         trained = parity.count(eqx.filter(network, eqx.is_array))
         assert trained + left_out(network, CONFIG["n_states"]) == case["n_parameters"]
 
 
 @pytest.mark.parametrize(
-    ("problem", "count"), [("ks_2d", 100_765_696), ("gray_scott", 100_821_280), ("breakflow", 100_904_656)]
+    ("problem", "count"),
+    [("ks_2d", 100_765_696), ("gray_scott", 100_821_280), ("breakflow", 100_904_656)],
 )
 def test_parameter_counts_at_the_papers_settings(problem, count):
     blueprint = resolve("disco", "paper", contract.PAPER[problem], {}, {})
@@ -257,28 +375,51 @@ def test_buckets_are_exact_nearby_and_logarithmic_beyond():
 
 
 def test_the_integrator_is_of_third_order():
-    errors = [abs(integrator.integrate(lambda v: -v * v, jnp.ones(()), steps) - 0.5) for steps in (8, 16)]
+    errors = [
+        abs(integrator.integrate(lambda v: -v * v, jnp.ones(()), steps) - 0.5)
+        for steps in (8, 16)
+    ]
     assert errors[0] / errors[1] == pytest.approx(8, rel=0.15)
 
 
 def test_statistics_are_floored_at_a_share_of_the_training_sets():
-    frame = np.stack([np.full((8, 8), 3), np.arange(64).reshape(8, 8)]).astype(np.float32)
+    frame = np.stack([np.full((8, 8), 3), np.arange(64).reshape(8, 8)]).astype(
+        np.float32
+    )
     scales = Scales(None, np.float32([2, 2]), None).over(2)
     _, spread = forecaster.statistics(frame, (1, 2), Context(None, 1.0, scales))
     assert spread.ravel() == pytest.approx([2 * forecaster.FLOOR, frame[1].std(ddof=1)])
 
 
-def test_the_loss_is_relative_to_each_channels_variance_and_ignores_obstacles(monkeypatch):
-    window = np.random.default_rng(0).standard_normal((3, 2, 8, 8), np.float32) * np.float32([1, 50])[:, None, None]
+def test_the_loss_is_relative_to_each_channels_variance_and_ignores_obstacles(
+    monkeypatch,
+):
+    window = (
+        np.random.default_rng(0).standard_normal((3, 2, 8, 8), np.float32)
+        * np.float32([1, 50])[:, None, None]
+    )
     fluid = (np.arange(8) > 1).astype(np.float32)
-    monkeypatch.setattr(forecaster.DISCO, "__call__", lambda self, history, *_: history[-1] + 1e3 * (1 - fluid))
+    monkeypatch.setattr(
+        forecaster.DISCO,
+        "__call__",
+        lambda self, history, *_: history[-1] + 1e3 * (1 - fluid),
+    )
     windows = np.stack([window, np.ones_like(window)])
-    loss, uniform = on_each(lambda network, x: network.loss(x, None, context(2, fluid), None), reference(), windows)
+    loss, uniform = on_each(
+        lambda network, x: network.loss(x, None, context(2, fluid), None),
+        reference(),
+        windows,
+    )
     assert uniform == 0
-    predicted, target = normalised(window[:2], (0, 2, 3))[-1], window[2] - window[:2].mean((0, 2, 3))[:, None, None]
+    predicted, target = (
+        normalised(window[:2], (0, 2, 3))[-1],
+        window[2] - window[:2].mean((0, 2, 3))[:, None, None],
+    )
     target /= window[:2].std((0, 2, 3), ddof=1)[:, None, None]
     variance = (target * fluid).var((1, 2), ddof=1, keepdims=True)
-    assert loss == pytest.approx(np.mean(np.square((predicted - target) * fluid) / variance) / 2, rel=1e-5)
+    assert loss == pytest.approx(
+        np.mean(np.square((predicted - target) * fluid) / variance) / 2, rel=1e-5
+    )
 
 
 @pytest.mark.slow
@@ -287,21 +428,29 @@ def test_initial_scales():
     transformer, generator = jax.device_get((network.hypernetwork, network.generator))
     assert np.all(transformer.blocks.gammas == np.float32(1e-6))
     assert 0.7 < np.abs(transformer.encoder.adapter.weight).max() * math.sqrt(12) <= 1
-    assert np.std(generator.head.weight) == pytest.approx((3 * generator.head.weight.shape[1]) ** -0.5, rel=0.03)
+    assert np.std(generator.head.weight) == pytest.approx(
+        (3 * generator.head.weight.shape[1]) ** -0.5, rel=0.03
+    )
 
     full = eqx.filter_eval_shape(
-        disco.generator.Generator, 8, 8, disco.operator.Operator(1, 8, 4, True).shapes, key=jax.random.key(0)
+        disco.generator.Generator,
+        8,
+        8,
+        disco.operator.Operator(1, 8, 4, True).shapes,
+        key=jax.random.key(0),
     )
-    assert np.average(np.square(full.scales), weights=list(map(math.prod, full.shapes))) ** 0.5 == pytest.approx(
-        0.0888, rel=0.02
-    )
+    assert np.average(
+        np.square(full.scales), weights=list(map(math.prod, full.shapes))
+    ) ** 0.5 == pytest.approx(0.0888, rel=0.02)
 
 
 @pytest.mark.slow
 def test_stochastic_depth_needs_a_key():
     history = normalised(IO["input"][0], (0, 2, 3))
     keys = jax.random.split(jax.random.key(0), 16)
-    latents = on_each(lambda network, key: network.hypernetwork(history, key), reference(), keys)
+    latents = on_each(
+        lambda network, key: network.hypernetwork(history, key), reference(), keys
+    )
     assert 1 < len(np.unique(latents, axis=0)) < len(keys)
 
 

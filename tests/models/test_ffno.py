@@ -11,7 +11,10 @@ from tests.models.contract import parameters
 
 
 def with_reference_weights(config, weights):
-    sizes = {name: config[name] for name in ("ndim", "in_features", "out_features", "width", "modes", "depth")}
+    sizes = {
+        name: config[name]
+        for name in ("ndim", "in_features", "out_features", "width", "modes", "depth")
+    }
     model = eqx.filter_eval_shape(FFNO, **sizes, key=jax.random.key(0))
 
     def linear(name):
@@ -19,11 +22,19 @@ def with_reference_weights(config, weights):
 
     leaves = linear("in_proj")
     for layer in (f"spectral_layers.{i}" for i in range(config["depth"])):
-        # The reference lists its axes last first, as (in, out, mode, real and imaginary).
-        leaves += [weights[f"{layer}.fourier_weight.{j}"].transpose(2, 3, 0, 1) for j in range(config["ndim"])][::-1]
-        leaves += linear(f"{layer}.backcast_ff.layers.0.0") + linear(f"{layer}.backcast_ff.layers.1.0")
+        # The reference lists its axes last first, as (in, out, mode, real and
+        # imaginary).
+        leaves += [
+            weights[f"{layer}.fourier_weight.{j}"].transpose(2, 3, 0, 1)
+            for j in range(config["ndim"])
+        ][::-1]
+        leaves += linear(f"{layer}.backcast_ff.layers.0.0") + linear(
+            f"{layer}.backcast_ff.layers.1.0"
+        )
     leaves += linear("out.0") + linear("out.1")
-    assert [leaf.shape for leaf in leaves] == [leaf.shape for leaf in jax.tree.leaves(model)]
+    assert [leaf.shape for leaf in leaves] == [
+        leaf.shape for leaf in jax.tree.leaves(model)
+    ]
     return jax.tree.structure(model).unflatten(leaves)
 
 
@@ -40,10 +51,21 @@ def test_parity_with_the_reference(name, matrix_modes, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("ndim", "channels", "count"), [(2, "u", 6_698_113), (1, "u", 3_552_385), (3, "u", 9_843_841), (2, "uv", 6_699_202)]
+    ("ndim", "channels", "count"),
+    [
+        (2, "u", 6_698_113),
+        (1, "u", 3_552_385),
+        (3, "u", 9_843_841),
+        (2, "uv", 6_699_202),
+    ],
 )
 def test_parameter_counts_at_the_papers_settings(ndim, channels, count):
-    layout = Layout(50, tuple(channels), (64,) * ndim, benchmark="gray_scott" if channels == "uv" else None)
+    layout = Layout(
+        50,
+        tuple(channels),
+        (64,) * ndim,
+        benchmark="gray_scott" if channels == "uv" else None,
+    )
     blueprint = resolve("ffno", "paper", layout, {}, {})
     assert parameters(blueprint) == count
 

@@ -33,7 +33,9 @@ class Linen(linen.Module):
     def __call__(self, x, train):
         x = linen.Conv(self.width, (3,), padding="CIRCULAR")(x)
         x = linen.BatchNorm(use_running_average=not train, momentum=0.9)(x)
-        return linen.Dense(self.channels)(linen.Dropout(0.1, deterministic=not train)(x))
+        return linen.Dense(self.channels)(
+            linen.Dropout(0.1, deterministic=not train)(x)
+        )
 
 
 class Equinox(eqx.Module):
@@ -43,7 +45,9 @@ class Equinox(eqx.Module):
     last: eqx.nn.Conv
 
     def __init__(self, key, width=8):
-        self.first = eqx.nn.Conv1d(1, width, 3, padding="SAME", padding_mode="CIRCULAR", key=key)
+        self.first = eqx.nn.Conv1d(
+            1, width, 3, padding="SAME", padding_mode="CIRCULAR", key=key
+        )
         self.norm = eqx.nn.BatchNorm(width, "batch", momentum=0.9, mode="batch")
         self.drop = eqx.nn.Dropout(0.1)
         self.last = eqx.nn.Conv1d(width, 1, 1, key=key)
@@ -60,28 +64,47 @@ def test_dropout_and_batch_norm_work(model, tmp_path):
     assert share_of_trivial_error(after) < 0.2
 
     # Running statistics are updated by training, and are not among the parameters.
-    assert sum(leaf.size for leaf in jax.tree.leaves(after.params)) == (3 * 8 + 8) + 2 * 8 + (8 + 1)
+    assert sum(leaf.size for leaf in jax.tree.leaves(after.params)) == (
+        3 * 8 + 8
+    ) + 2 * 8 + (8 + 1)
     assert share_of_trivial_error(dataclasses.replace(after, state=before.state)) > 0.2
 
-    # Dropout draws a new mask from each key and for each sample; inference has none, and ignores the other samples.
+    # Dropout draws a new mask from each key and for each sample; inference has none,
+    # and ignores the other samples.
     same = np.repeat(waves(1)[:, :1], 2, axis=0)
-    apply = eqx.filter_jit(lambda keys: after.apply(after.params, after.state, same, keys)[0])
+    apply = eqx.filter_jit(
+        lambda keys: after.apply(after.params, after.state, same, keys)[0]
+    )
     one, other = (apply(jax.random.split(jax.random.key(seed))) for seed in (0, 1))
     assert not np.allclose(one, other)
     assert not np.allclose(one[0], one[1])
-    np.testing.assert_allclose(rollout(after, same[:1])[0], rollout(after, np.r_[same[:1], same + 1])[0], atol=1e-5)
+    np.testing.assert_allclose(
+        rollout(after, same[:1])[0],
+        rollout(after, np.r_[same[:1], same + 1])[0],
+        atol=1e-5,
+    )
 
     checkpoint.save(tmp_path / "saved", after)
     loaded = checkpoint.load(tmp_path / "saved", before)
     np.testing.assert_array_equal(rollout(loaded, same), rollout(after, same))
 
 
-@pytest.mark.parametrize("make", [lambda: Nnx(nnx.Rngs(0)), lambda: Linen(1), lambda: Equinox(jax.random.key(0))])
+@pytest.mark.parametrize(
+    "make",
+    [lambda: Nnx(nnx.Rngs(0)), lambda: Linen(1), lambda: Equinox(jax.random.key(0))],
+)
 def test_a_built_object_trains_and_is_left_as_it_was(make):
     model = make()
-    weights = [np.array(leaf) for leaf in jax.tree.leaves(model) if eqx.is_inexact_array(leaf)]
-    assert share_of_trivial_error(train(model, ticks=30, learning_rate=0.02)[1].surrogate) < 0.2
-    np.testing.assert_equal([leaf for leaf in jax.tree.leaves(model) if eqx.is_inexact_array(leaf)], weights)
+    weights = [
+        np.array(leaf) for leaf in jax.tree.leaves(model) if eqx.is_inexact_array(leaf)
+    ]
+    assert (
+        share_of_trivial_error(train(model, ticks=30, learning_rate=0.02)[1].surrogate)
+        < 0.2
+    )
+    np.testing.assert_equal(
+        [leaf for leaf in jax.tree.leaves(model) if eqx.is_inexact_array(leaf)], weights
+    )
 
 
 def test_flax_models_see_channels_last_with_the_oldest_frame_first():
@@ -93,8 +116,16 @@ def test_flax_models_see_channels_last_with_the_oldest_frame_first():
             return self.one[...] * x[..., 2:4]
 
     history = np.random.default_rng(0).standard_normal((1, 3, 2, 4, 5), np.float32)
-    blueprint = resolve(Second, "small", Layout(4, ("u", "v"), (4, 5)), {}, {"history": 3, "predicts": "frame"})
-    np.testing.assert_array_equal(blueprint.build(0).predict(history, history[:, 0, :0], None), history[:, 1])
+    blueprint = resolve(
+        Second,
+        "small",
+        Layout(4, ("u", "v"), (4, 5)),
+        {},
+        {"history": 3, "predicts": "frame"},
+    )
+    np.testing.assert_array_equal(
+        blueprint.build(0).predict(history, history[:, 0, :0], None), history[:, 1]
+    )
 
 
 class Lazy(eqx.Module):
@@ -107,7 +138,11 @@ class Lazy(eqx.Module):
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        (Lazy, {}, r"returns shape \(1, 2, 16\); it should return one frame.*\(2, 16\)"),
+        (
+            Lazy,
+            {},
+            r"returns shape \(1, 2, 16\); it should return one frame.*\(2, 16\)",
+        ),
         (linen.Dense(3), {}, r"returns shape \('batch', 16, 3\).*\('batch', 16, 2\)"),
         (Nnx, {}, "calling the model on a history of shape .* raised"),
         (lambda: np.sin, {}, "should be an Equinox, Flax NNX or Flax Linen module"),
@@ -115,9 +150,15 @@ class Lazy(eqx.Module):
         (Linen, {"width": 2.5}, "options: width: should be a valid integer"),
         (Linen, {"channels": 3}, "filled in by jaxbreak"),
         (Linen(2), {"width": 3}, "already built"),
-        ("ffno", {"modes": 10}, "modes: a grid of 16 points holds 9, not 10; use 9 or fewer"),
+        (
+            "ffno",
+            {"modes": 10},
+            "modes: a grid of 16 points holds 9, not 10; use 9 or fewer",
+        ),
     ],
 )
-def test_a_model_that_does_not_fit_is_refused_without_computing(model, options, message):
+def test_a_model_that_does_not_fit_is_refused_without_computing(
+    model, options, message
+):
     with pytest.raises(InputError, match=message):
         resolve(model, "small", Layout(4, ("u", "v"), (16,)), options, {}).check()

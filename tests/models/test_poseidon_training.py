@@ -1,4 +1,6 @@
-"""Poseidon as a surrogate: its sizes, its training, and fine-tuning from a checkpoint."""
+"""Poseidon as a surrogate: its sizes, its training, and fine-tuning from a
+checkpoint.
+"""
 
 import json
 import shutil
@@ -21,30 +23,65 @@ from tests.models.contract import parameters
 from tests.models.test_poseidon import hub_config
 
 EMBEDDING = {"embeddings.patch_embeddings.projection.weight"}
-RECOVERY = {"patch_recovery.projection.weight", "patch_recovery.projection.bias", "patch_recovery.mixup.weight"}
+RECOVERY = {
+    "patch_recovery.projection.weight",
+    "patch_recovery.projection.bias",
+    "patch_recovery.mixup.weight",
+}
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("poseidon_t", 20_774_444), ("poseidon_b", 157_729_988), ("poseidon_l", 628_575_524)]
+    ("name", "count"),
+    [
+        ("poseidon_t", 20_774_444),
+        ("poseidon_b", 157_729_988),
+        ("poseidon_l", 628_575_524),
+    ],
 )
 def test_parameter_counts_are_the_published_ones(name, count):
-    blueprint = resolve(name, "paper", Layout(20, tuple("ruvp"), (128, 128)), {}, {"history": 1})
+    blueprint = resolve(
+        name, "paper", Layout(20, tuple("ruvp"), (128, 128)), {}, {"history": 1}
+    )
     assert parameters(blueprint) == count
     assert blueprint.start.checkpoint == f"camlab-ethz/Poseidon-{name[-1].upper()}"
 
 
-@pytest.mark.parametrize(("points", "resolution"), [(8, 64), (64, 64), (65, 128), (128, 128), (200, 256)])
-def test_a_grid_that_does_not_fit_gets_the_next_resolution_that_does(points, resolution):
-    size = Size(width=48, depths=(4,) * 4, heads=(3,) * 4, skips=(0,) * 4, patch=4, window=16, mlp_ratio=4)
+@pytest.mark.parametrize(
+    ("points", "resolution"), [(8, 64), (64, 64), (65, 128), (128, 128), (200, 256)]
+)
+def test_a_grid_that_does_not_fit_gets_the_next_resolution_that_does(
+    points, resolution
+):
+    size = Size(
+        width=48,
+        depths=(4,) * 4,
+        heads=(3,) * 4,
+        skips=(0,) * 4,
+        patch=4,
+        window=16,
+        mlp_ratio=4,
+    )
     assert size.fitting_resolution(points) == resolution
 
 
 def test_an_odd_rectangle_with_a_history_and_a_mask_is_taken():
-    blueprint = resolve("poseidon_t", "smoke", Layout(4, ("u", "v"), (21, 40), "open", ("mask",)), {}, {"history": 2})
+    blueprint = resolve(
+        "poseidon_t",
+        "smoke",
+        Layout(4, ("u", "v"), (21, 40), "open", ("mask",)),
+        {},
+        {"history": 2},
+    )
     facts = {"grid": (21, 40), "channels": 2, "in_channels": 3, "history": 2}
-    net = eqx.filter_eval_shape(blueprint.source, **facts, **blueprint.options, key=jax.random.key(0))
+    net = eqx.filter_eval_shape(
+        blueprint.source, **facts, **blueprint.options, key=jax.random.key(0)
+    )
     assert (net.config.resolution, net.config.in_channels) == (48, 6)
-    assert jax.eval_shape(lambda net: net(np.zeros((2, 3, 21, 40))), net).shape == (2, 21, 40)
+    assert jax.eval_shape(lambda net: net(np.zeros((2, 3, 21, 40))), net).shape == (
+        2,
+        21,
+        40,
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,13 +103,22 @@ def test_refusals(grid, options, complaint):
 def test_a_checkpoint_fixes_the_size_but_not_the_grid_or_the_lead_time(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(hub_config("poseidon-t")))
     layout = contract.PAPER["gray_scott"]
-    options = resolve("poseidon_l", "paper", layout, {"checkpoint": tmp_path}, {}).options
-    assert options == resolve("poseidon_t", "paper", layout, {"patch": 4, "mlp_ratio": 4}, {}).options
+    options = resolve(
+        "poseidon_l", "paper", layout, {"checkpoint": tmp_path}, {}
+    ).options
+    assert (
+        options
+        == resolve(
+            "poseidon_t", "paper", layout, {"patch": 4, "mlp_ratio": 4}, {}
+        ).options
+    )
     assert options["time"] == 10
 
 
 def test_a_residual_checkpoint_is_not_fine_tuned(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps(hub_config("poseidon-t") | {"learn_residual": True}))
+    (tmp_path / "config.json").write_text(
+        json.dumps(hub_config("poseidon-t") | {"learn_residual": True})
+    )
     with pytest.raises(InputError, match="learn_residual: "):
         resolve("poseidon_t", "small", contract.PERIODIC, {"checkpoint": tmp_path}, {})
 
@@ -110,38 +156,74 @@ def test_a_reloaded_orbax_checkpoint_repeats_its_score(trained, tmp_path):
     blueprint, surrogate = trained
     checkpoint.save(tmp_path / "orbax", surrogate)
     reloaded = checkpoint.load(tmp_path / "orbax", blueprint.build(1))
-    assert contract.share_of_trivial_error(reloaded) == contract.share_of_trivial_error(surrogate)
+    assert contract.share_of_trivial_error(reloaded) == contract.share_of_trivial_error(
+        surrogate
+    )
 
 
 @pytest.mark.slow
-def test_fine_tuning_starts_from_the_trained_error(trained, saved, tmp_path, monkeypatch):
+def test_fine_tuning_starts_from_the_trained_error(
+    trained, saved, tmp_path, monkeypatch
+):
     monkeypatch.setattr(jax, "clear_caches", lambda: None)  # to reuse the compiled step
-    settings = {"scale": "smoke", "boundary": "periodic", "recipe": {"learning_rate": 1e-12}, "seed": 1}
-    data, unseen = contract.waves(contract.PERIODIC, 8), contract.waves(contract.PERIODIC, 2, seed=1)
-    tuned = jaxbreak.train("poseidon_t", data.fields, 0.01, options={"checkpoint": saved}, **settings)
+    settings = {
+        "scale": "smoke",
+        "boundary": "periodic",
+        "recipe": {"learning_rate": 1e-12},
+        "seed": 1,
+    }
+    data, unseen = (
+        contract.waves(contract.PERIODIC, 8),
+        contract.waves(contract.PERIODIC, 2, seed=1),
+    )
+    tuned = jaxbreak.train(
+        "poseidon_t", data.fields, 0.01, options={"checkpoint": saved}, **settings
+    )
     errors = [
         jaxbreak.nrmse(predicted, unseen.fields)
-        for predicted in (tuned.rollout(unseen.fields[:, :1]), rollout(trained[1], unseen.first(1)))
+        for predicted in (
+            tuned.rollout(unseen.fields[:, :1]),
+            rollout(trained[1], unseen.first(1)),
+        )
     ]
     np.testing.assert_allclose(*errors, rtol=1e-4)
 
     tuned.network.save_pretrained(tmp_path)
-    account = resolve("poseidon_t", "smoke", contract.PERIODIC, {"checkpoint": tmp_path}, {}).begin(0)[1]
-    assert (set(account.loaded), account.replaced) == (load_file(saved / "model.safetensors").keys(), ())
+    account = resolve(
+        "poseidon_t", "smoke", contract.PERIODIC, {"checkpoint": tmp_path}, {}
+    ).begin(0)[1]
+    assert (set(account.loaded), account.replaced) == (
+        load_file(saved / "model.safetensors").keys(),
+        (),
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "history", "replaced"),
-    [(Layout(4, ("u",), (64, 64)), 3, EMBEDDING), (contract.OBSTACLE, 1, EMBEDDING | RECOVERY)],
+    [
+        (Layout(4, ("u",), (64, 64)), 3, EMBEDDING),
+        (contract.OBSTACLE, 1, EMBEDDING | RECOVERY),
+    ],
     ids=["history and grid", "channels"],
 )
-def test_other_channels_replace_only_their_own_tensors(saved, tmp_path, layout, history, replaced):
-    surrogate, account = resolve("poseidon_t", "smoke", layout, {"checkpoint": saved}, {"history": history}).begin(0)
+def test_other_channels_replace_only_their_own_tensors(
+    saved, tmp_path, layout, history, replaced
+):
+    surrogate, account = resolve(
+        "poseidon_t", "smoke", layout, {"checkpoint": saved}, {"history": history}
+    ).begin(0)
     surrogate.network().save_pretrained(tmp_path)
-    before, after = (load_file(folder / "model.safetensors") for folder in (saved, tmp_path))
-    assert {name for name in before if not np.array_equal(before[name], after[name])} == replaced
-    assert (set(account.replaced), set(account.loaded)) == (replaced, before.keys() - replaced)
+    before, after = (
+        load_file(folder / "model.safetensors") for folder in (saved, tmp_path)
+    )
+    assert {
+        name for name in before if not np.array_equal(before[name], after[name])
+    } == replaced
+    assert (set(account.replaced), set(account.loaded)) == (
+        replaced,
+        before.keys() - replaced,
+    )
     assert account.checkpoint == str(saved)
     for kernel in (after[name] for name in replaced if name.endswith("weight")):
         bound = kernel[0].size ** -0.5
@@ -151,7 +233,9 @@ def test_other_channels_replace_only_their_own_tensors(saved, tmp_path, layout, 
 
 @pytest.mark.slow
 def test_fine_tuning_learns_flow_round_an_obstacle(saved):
-    surrogate = contract.train("poseidon_t", contract.OBSTACLE, 40, options={"checkpoint": saved})[1]
+    surrogate = contract.train(
+        "poseidon_t", contract.OBSTACLE, 40, options={"checkpoint": saved}
+    )[1]
     assert contract.share_of_trivial_error(surrogate) < 1
 
 
@@ -159,6 +243,12 @@ def test_fine_tuning_learns_flow_round_an_obstacle(saved):
 def test_a_size_that_is_not_the_checkpoints_is_refused(saved, tmp_path):
     config = shutil.copytree(saved, tmp_path / "wider") / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"embed_dim": 32}))
-    blueprint = resolve("poseidon_t", "smoke", contract.PERIODIC, {"checkpoint": config.parent, "width": 16}, {})
+    blueprint = resolve(
+        "poseidon_t",
+        "smoke",
+        contract.PERIODIC,
+        {"checkpoint": config.parent, "width": 16},
+        {},
+    )
     with pytest.raises(InputError, match=r"options: width: .* has 32, not 16"):
         blueprint.begin(0)

@@ -9,7 +9,9 @@ from tests.models.contract import PAPER, PERIODIC
 
 
 @pytest.mark.parametrize("model", sorted(MODELS.keys() - {"ffno"}))
-def test_a_dimension_that_a_model_cannot_take_is_refused_when_the_study_is_planned(model):
+def test_a_dimension_that_a_model_cannot_take_is_refused_when_the_study_is_planned(
+    model,
+):
     with pytest.raises(InputError, match=r"models\[0\] on ks_3d: .*2D problems only"):
         dry_run(Study(problems="ks_3d", models=model, budgets=[1], scale="smoke"))
 
@@ -24,7 +26,9 @@ def test_a_dimension_that_a_model_cannot_take_is_refused_when_the_study_is_plann
         ("halfwalrus", "small", {}, None),
     ],
 )
-def test_weights_are_random_only_below_the_papers_scale_or_when_asked_for(model, scale, options, checkpoint):
+def test_weights_are_random_only_below_the_papers_scale_or_when_asked_for(
+    model, scale, options, checkpoint
+):
     blueprint = resolve(model, scale, PAPER["ks_2d"], options, {})
     assert blueprint.start.checkpoint == checkpoint
     if checkpoint:
@@ -34,7 +38,12 @@ def test_weights_are_random_only_below_the_papers_scale_or_when_asked_for(model,
 @pytest.mark.parametrize(
     ("model", "options", "recipe", "message"),
     [
-        ("halfwalrus", {"pretrained": True}, {}, "not published.*`checkpoint`.*`pretrained = false`"),
+        (
+            "halfwalrus",
+            {"pretrained": True},
+            {},
+            "not published.*`checkpoint`.*`pretrained = false`",
+        ),
         ("halfwalrus", {"checkpoint": "weights/none.pt"}, {}, "does not exist"),
         ("poseidon_t", {"checkpoint": ".", "pretrained": False}, {}, "keep one"),
         ("dpot", {"pretrained": False}, {}, "unknown key 'pretrained'"),
@@ -49,4 +58,6 @@ def test_settings_that_cannot_be_met_are_refused(model, options, recipe, message
 @pytest.mark.slow
 def test_all_eight_models_plan_on_all_four_problems_at_the_papers_scale():
     periodic, breakflow = 4 * 15_000 + 112_000, 3 * 410_000 + 750_000
-    assert f"Total budget: {8 * (3 * periodic + breakflow):,} s" in dry_run(model_comparison.study("paper"))
+    assert f"Total budget: {8 * (3 * periodic + breakflow):,} s" in dry_run(
+        model_comparison.study("paper")
+    )

@@ -12,11 +12,15 @@ from jaxbreak.models import weights
 
 @pytest.fixture(autouse=True)
 def hub(monkeypatch, tmp_path):
-    """Stands in for the hub: maps a repository and a file name to a path, or to an error to raise."""
+    """Stands in for the hub: maps a repository and a file name to a path, or to an
+    error to raise.
+    """
     answers = {}
 
     def download(repository, name):
-        answer = answers.get((repository, name), FileNotFoundError("404\nRequest ID: 1"))
+        answer = answers.get(
+            (repository, name), FileNotFoundError("404\nRequest ID: 1")
+        )
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -29,19 +33,32 @@ def hub(monkeypatch, tmp_path):
 @pytest.fixture
 def file(tmp_path):
     path = tmp_path / "lab" / "net" / "model.safetensors"
-    weights.save_safetensors(path, {"a": np.arange(6, dtype=np.float32).reshape(3, 2).T, "b": np.ones(4, np.float32)})
+    weights.save_safetensors(
+        path,
+        {
+            "a": np.arange(6, dtype=np.float32).reshape(3, 2).T,
+            "b": np.ones(4, np.float32),
+        },
+    )
     return path
 
 
 def test_a_file_or_a_folder_comes_before_the_hub(file, hub):
     hub["lab/net", "model.safetensors"] = "elsewhere"
     assert weights.locate(file, "other") == file
-    assert weights.locate("lab/net", "model.pt", "model.safetensors").resolve() == file.resolve()
+    assert (
+        weights.locate("lab/net", "model.pt", "model.safetensors").resolve()
+        == file.resolve()
+    )
     with pytest.raises(InputError, match=r"has no a\.pt or b\.pt"):
         weights.locate("lab/net", "a.pt", "b.pt")
 
 
-@pytest.mark.parametrize("path", ["net", "./lab/net", "a/b/c", "lab/net.pt", "lab/net.pth", Path("lab/net")], ids=repr)
+@pytest.mark.parametrize(
+    "path",
+    ["net", "./lab/net", "a/b/c", "lab/net.pt", "lab/net.pth", Path("lab/net")],
+    ids=repr,
+)
 def test_a_missing_path_is_not_taken_for_a_hub_id(path):
     with pytest.raises(InputError, match="does not exist"):
         weights.locate(path, "model.pt")
@@ -54,7 +71,10 @@ def test_the_first_file_that_the_hub_has_is_taken(hub):
 
 def test_a_failed_download_gives_every_cause_and_a_remedy(hub):
     hub["lab/net", "a"] = TimeoutError()
-    with pytest.raises(InputError, match=r"\(TimeoutError; FileNotFoundError: 404\).*hf download lab/net --local-dir"):
+    with pytest.raises(
+        InputError,
+        match=r"\(TimeoutError; FileNotFoundError: 404\).*hf download lab/net --local-dir",
+    ):
         weights.locate("lab/net", "a", "b", "c")
 
 
@@ -78,13 +98,18 @@ def test_tensors_outlive_their_file(file):
 def test_other_precisions_are_read_as_float32(file, dtype):
     weights.save_safetensors(file, {"a": np.array([0.5, -3], dtype)})
     with weights.safetensors(file) as tensors:
-        np.testing.assert_array_equal(tensors["a"], np.array([0.5, -3], np.float32), strict=True)
+        np.testing.assert_array_equal(
+            tensors["a"], np.array([0.5, -3], np.float32), strict=True
+        )
 
 
 def test_check_names_the_first_faults_and_counts_the_rest(file):
     with weights.safetensors(file) as tensors:
         tensors.check({"a": (2, 3), "b": (4,), "c": (1,)}, optional={"c"})
-        with pytest.raises(InputError, match=r"c is missing; a has shape \(2, 3\), not \(6,\); b is not a tensor"):
+        with pytest.raises(
+            InputError,
+            match=r"c is missing; a has shape \(2, 3\), not \(6,\); b is not a tensor",
+        ):
             tensors.check({"a": (6,), "c": (1,)})
         with pytest.raises(InputError, match=r"e is missing; and 2 more$"):
             tensors.check(dict.fromkeys("cde", (1,)))
@@ -93,12 +118,21 @@ def test_check_names_the_first_faults_and_counts_the_rest(file):
 @pytest.mark.parametrize(("lost", "name"), [(1, "b"), (16, "b"), (17, "a")])
 def test_a_truncated_file_is_refused_by_its_first_cut_tensor(file, lost, name):
     file.write_bytes(file.read_bytes()[:-lost])
-    with pytest.raises(InputError, match=f"truncated, from the tensor {name} on"), weights.safetensors(file):
+    with (
+        pytest.raises(InputError, match=f"truncated, from the tensor {name} on"),
+        weights.safetensors(file),
+    ):
         pass
 
 
-@pytest.mark.parametrize("content", [b"", b"version 1 of a Git LFS pointer", (99).to_bytes(8, "little") + b'{"a":'])
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"version 1 of a Git LFS pointer", (99).to_bytes(8, "little") + b'{"a":'],
+)
 def test_any_other_broken_file_is_refused(file, content):
     file.write_bytes(content)
-    with pytest.raises(InputError, match="download or copy it again"), weights.safetensors(file):
+    with (
+        pytest.raises(InputError, match="download or copy it again"),
+        weights.safetensors(file),
+    ):
         pass

@@ -9,15 +9,26 @@ from jaxbreak.report.figures.style import BUILT_IN
 from jaxbreak.report.scored import Scored
 from tests.helpers import race, run
 
-PAPER, TUNED = {"fine": (0.01, 6.0), "unstable": (math.inf, 2.0)}, {"clever": (0.05, 0.5), "crude": (0.5, 0.1)}
+PAPER, TUNED = (
+    {"fine": (0.01, 6.0), "unstable": (math.inf, 2.0)},
+    {"clever": (0.05, 0.5), "crude": (0.5, 0.1)},
+)
 
 
 def score(one):
     return Scored(one, results(one))
 
 
-def crowded(problem="pde", seed=0, models=BUILT_IN[:8], budgets=(1000, 2000, 4000, 8000), side=None):
-    """Models of scattered accuracy and cost, on 1D fields or on square ones of this side."""
+def crowded(
+    problem="pde",
+    seed=0,
+    models=BUILT_IN[:8],
+    budgets=(1000, 2000, 4000, 8000),
+    side=None,
+):
+    """Models of scattered accuracy and cost, on 1D fields or on square ones of this
+    side.
+    """
     random = np.random.default_rng(seed)
     true = random.normal(size=(3, side, side) if side else (3, 16)).cumsum(axis=1)
 
@@ -26,11 +37,17 @@ def crowded(problem="pde", seed=0, models=BUILT_IN[:8], budgets=(1000, 2000, 400
 
     def runs(error, cost):
         blurred = true + random.normal(0, 0.3, true.shape)
-        return tuple(run(spread(error * (1000 / b) ** 0.6), cost, budget_s=b, snapshot=blurred) for b in budgets)
+        return tuple(
+            run(spread(error * (1000 / b) ** 0.6), cost, budget_s=b, snapshot=blurred)
+            for b in budgets
+        )
 
     paper = {f"n{n}": (spread(50 / n**2), n / 26) for n in (16, 32, 64, 128)}
     tuned = {f"n{n}_dt0.1_rk4": (spread(30 / n**2), n / 150) for n in (12, 24, 48, 96)}
     base = race([], paper, tuned, problem=problem)
-    trained = {model: runs(10 ** random.uniform(-2, -0.5), 10 ** random.uniform(-1.7, 0.3)) for model in models}
+    trained = {
+        model: runs(10 ** random.uniform(-2, -0.5), 10 ** random.uniform(-1.7, 0.3))
+        for model in models
+    }
     calibration = base.calibration.model_copy(update={"snapshot": true})
     return base.model_copy(update={"runs": trained, "calibration": calibration})

@@ -5,13 +5,20 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from jaxbreak.core import metrics
 from jaxbreak.analysis import advice
+from jaxbreak.core import metrics
 from jaxbreak.models.registry import MODELS
-from jaxbreak.storage.records import Errors
-from jaxbreak.report.figures import cheapest, landscape, robustness, rollout, style, trends
+from jaxbreak.report.figures import (
+    cheapest,
+    landscape,
+    robustness,
+    rollout,
+    style,
+    trends,
+)
 from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.laws import landscapes
+from jaxbreak.storage.records import Errors
 from tests.helpers import race, run
 from tests.report.studies import PAPER, TUNED, crowded, score
 
@@ -20,14 +27,24 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def test_the_map_is_painted_as_the_advice_chooses():
     s = score(crowded(budgets=(1000, 4000)))
-    methods, looks = advice.methods(s.race, s.results, "avg"), style.looks(list(s.race.runs), {})
+    methods, looks = (
+        advice.methods(s.race, s.results, "avg"),
+        style.looks(list(s.race.runs), {}),
+    )
     (ax,) = cheapest.figure([s], looks).axes
     painted = dict(zip(cheapest.regions(methods), ax.patches, strict=True))
-    inside = (np.geomspace(1.01 * low, high / 1.01, 25) for low, high in (ax.get_xlim(), ax.get_ylim()))
+    inside = (
+        np.geomspace(1.01 * low, high / 1.01, 25)
+        for low, high in (ax.get_xlim(), ax.get_ylim())
+    )
     winners = set()
     for point in itertools.product(*inside):
         winners.add(best := advice.choose(methods, *point).best)
-        assert [method for method, patch in painted.items() if patch.get_path().contains_point(point)] == [best]
+        assert [
+            method
+            for method, patch in painted.items()
+            if patch.get_path().contains_point(point)
+        ] == [best]
     assert {method.budget_s for method in winners} == {None, 1000, 4000}
 
 
@@ -36,7 +53,11 @@ def test_an_infinite_n_star_is_drawn_at_never():
     errors, paper, tuned = trends.budget([s], style.looks(["net"], {}), ["avg"]).axes
 
     def at(ax, label):
-        (height,) = (tick.get_position()[1] for tick in ax.get_yticklabels() if tick.get_text() == label)
+        (height,) = (
+            tick.get_position()[1]
+            for tick in ax.get_yticklabels()
+            if tick.get_text() == label
+        )
         assert height < ax.get_ylim()[1]
         return height
 
@@ -45,7 +66,9 @@ def test_an_infinite_n_star_is_drawn_at_never():
     assert tuned.lines[0].get_ydata() == pytest.approx([at(tuned, "never")] * 2)
 
 
-@pytest.mark.parametrize("values", [[0], [math.inf], [0.3], [0, 1e-30, 2, 1e30, math.inf]])
+@pytest.mark.parametrize(
+    "values", [[0], [math.inf], [0.3], [0, 1e-30, 2, 1e30, math.inf]]
+)
 def test_every_value_has_a_place_on_its_axis(values):
     scale, ax = LogAxis.of_errors(values), Figure().add_subplot()
     scale.dress(ax, "y", "")
@@ -62,20 +85,35 @@ def test_an_axis_with_no_finite_value_shows_no_number():
 @pytest.mark.parametrize("given", [1, 3])
 def test_the_rollout_curve_is_the_error_at_each_horizon(given):
     error, norm = np.random.default_rng(0).uniform(size=(2, 4, 6))
-    shorter = [Errors(squared_error=error[:, :end], squared_norm=norm[:, :end]) for end in range(given + 1, 7)]
+    shorter = [
+        Errors(squared_error=error[:, :end], squared_norm=norm[:, :end])
+        for end in range(given + 1, 7)
+    ]
     expected = [metrics.per_trajectory(errors, given).mean() for errors in shorter]
     assert rollout.by_horizon(shorter[-1], given) == pytest.approx(expected)
 
 
 def test_the_landscape_shows_every_run_of_the_sweep():
-    sweep = [(budget, share, round(budget * share / 10)) for budget in (1000, 2000, 4000) for share in (0.02, 0.1, 0.5)]
+    sweep = [
+        (budget, share, round(budget * share / 10))
+        for budget in (1000, 2000, 4000)
+        for share in (0.02, 0.1, 0.5)
+    ]
     runs = [
-        run(0.5 / n**0.5 + 2 / (b - 10 * n) ** 0.6, budget_s=b, data_share=share, n_train=n, train_s=b - 10 * n)
+        run(
+            0.5 / n**0.5 + 2 / (b - 10 * n) ** 0.6,
+            budget_s=b,
+            data_share=share,
+            n_train=n,
+            train_s=b - 10 * n,
+        )
         for b, share, n in sweep
     ]
     laws, _ = landscapes([race(runs, PAPER)])
     (ax,) = landscape.figure(laws).axes
-    assert sorted(map(tuple, ax.collections[-1].get_offsets())) == sorted((b, n) for b, _, n in sweep)
+    assert sorted(map(tuple, ax.collections[-1].get_offsets())) == sorted(
+        (b, n) for b, _, n in sweep
+    )
 
 
 def test_ratios_of_zeros_and_infinities():
@@ -87,14 +125,25 @@ def test_ratios_of_zeros_and_infinities():
 def test_built_in_models_keep_their_looks():
     assert set(style.BUILT_IN) == set(MODELS)
     usual = style.looks(style.BUILT_IN, {})
-    assert len({look.colour for look in usual.values()}) == len({look.marker for look in usual.values()}) == 9
-    mixed = style.looks(["mine", "wide", "walrus", "ffno", "renamed"], {"wide": "ffno", "renamed": "dpot"})
-    assert [mixed[name] for name in ("ffno", "walrus", "renamed")] == [usual[n] for n in ("ffno", "walrus", "dpot")]
+    assert (
+        len({look.colour for look in usual.values()})
+        == len({look.marker for look in usual.values()})
+        == 9
+    )
+    mixed = style.looks(
+        ["mine", "wide", "walrus", "ffno", "renamed"],
+        {"wide": "ffno", "renamed": "dpot"},
+    )
+    assert [mixed[name] for name in ("ffno", "walrus", "renamed")] == [
+        usual[n] for n in ("ffno", "walrus", "dpot")
+    ]
     assert len({look.colour for look in mixed.values()}) == 5
     assert len(set(style.looks([f"net{i}" for i in range(30)], {}).values())) == 30
 
 
-@pytest.mark.parametrize("name", ["<script>", "=1+1", "$x_1", "a_b & c", "$x_1$", "_hidden"])
+@pytest.mark.parametrize(
+    "name", ["<script>", "=1+1", "$x_1", "a_b & c", "$x_1$", "_hidden"]
+)
 def test_a_name_is_drawn_as_it_is_written(name):
     figure, (ax,) = style.panels([name], style.model_key(style.looks([name], {})))
     for text in (ax.title, *figure.legends[0].texts):

@@ -20,7 +20,15 @@ NAMES = ["<script>", "=1+1", "$x_1", "a_b & c", "_$x_{1$ [bold]"]
 @pytest.mark.parametrize(
     ("error", "inference_s", "phrases"),
     [
-        (0.1, 1.55, ["error of 0.1 and never pays off", "costs 3.1×", "breaks even after 22 solves"]),
+        (
+            0.1,
+            1.55,
+            [
+                "error of 0.1 and never pays off",
+                "costs 3.1×",
+                "breaks even after 22 solves",
+            ],
+        ),
         (0.1, 0.4, ["pays off against a tuned solver after 1,000 solves"]),
         (0.6, 0.05, ["after at least 2,000 solves"]),
         (0.1, 12.0, ["costs 24×", "it never does (2× the matched solver)"]),
@@ -29,35 +37,51 @@ NAMES = ["<script>", "=1+1", "$x_1", "a_b & c", "_$x_{1$ [bold]"]
     ],
 )
 def test_the_verdict_says_why_and_by_how_much(error, inference_s, phrases):
-    (pair,) = words.headline(results(race([run(0.8, budget_s=10), run(error, inference_s)], PAPER, TUNED)))
+    (pair,) = words.headline(
+        results(race([run(0.8, budget_s=10), run(error, inference_s)], PAPER, TUNED))
+    )
     sentence = words.verdict("pde", *pair)
     assert all(phrase in sentence for phrase in ["100 s", *phrases]), sentence
 
 
 def test_the_files_of_a_report(tmp_path):
     runs = [run(math.inf, budget_s=10), run(0.1 / 3, budget_s=100, data_share=None)]
-    write_folder(tmp_path, race(runs, PAPER, TUNED), race(runs, PAPER, TUNED, variant="harder"))
+    write_folder(
+        tmp_path, race(runs, PAPER, TUNED), race(runs, PAPER, TUNED, variant="harder")
+    )
     report = write_report(tmp_path)
 
     table = pd.read_csv(tmp_path / "results.csv")
     assert ",".join(table.columns).startswith(
-        "problem,variant,model,budget_s,spent_s,n_train,data_percent,ladder,case,nrmse,inference_s,rung,rung_s,"
-        "n_star,n_star_low,n_star_high,flags"
+        "problem,variant,model,budget_s,spent_s,n_train,data_percent,ladder,case,nrmse,inference_s,rung,rung_s,n_star,n_star_low,n_star_high,flags"
     )
     assert len(table) == 2 * 2 * 2 * 2
-    assert table.nrmse.tolist() == pytest.approx(report.results.nrmse.tolist(), rel=1e-14)
+    assert table.nrmse.tolist() == pytest.approx(
+        report.results.nrmse.tolist(), rel=1e-14
+    )
     assert set(table.query("budget_s == 10").n_star) == {math.inf}
     assert set(table.query("budget_s == 100").allocation) == {"power_law"}
 
     ladder = pd.read_csv(tmp_path / "ladder.csv")
-    assert ",".join(ladder.columns) == "problem,variant,ladder,rung,cost_s,nrmse_avg,nrmse_worst"
-    assert ladder.query("variant == 'main' and ladder == 'paper'").rung.tolist() == ["unstable", "fine", "reference"]
+    assert (
+        ",".join(ladder.columns)
+        == "problem,variant,ladder,rung,cost_s,nrmse_avg,nrmse_worst"
+    )
+    assert ladder.query("variant == 'main' and ladder == 'paper'").rung.tolist() == [
+        "unstable",
+        "fine",
+        "reference",
+    ]
 
     page = report.page.read_text(encoding="utf-8")
     figures = ["cheapest", "work_precision", "budget", "rollout", "robustness"]
     figures += ["crossing", "problems", "difficulty", "savings", "fields"]
     assert re.findall(r"figures/(\w+)\.pdf", page) == figures
-    assert page.count("data:image/png") == len(list(tmp_path.glob("figures/*.png"))) == len(figures)
+    assert (
+        page.count("data:image/png")
+        == len(list(tmp_path.glob("figures/*.png")))
+        == len(figures)
+    )
     assert page.index("pde (harder): net pays off after 20 solves") < page.index("<img")
     assert "L40S" not in page
     for name in figures:
@@ -69,7 +93,9 @@ def test_the_files_of_a_report(tmp_path):
         for kind in ("", "-ladder")
         for suffix in ("csv", "tex")
     }
-    assert all(text in page for text in ["u_t = 0", "No scaling law for pde", "test (2 cores"])
+    assert all(
+        text in page for text in ["u_t = 0", "No scaling law for pde", "test (2 cores"]
+    )
     assert len(report.verdicts) == 2
 
 
@@ -78,16 +104,32 @@ def test_the_files_of_a_report(tmp_path):
     [
         ({}, ["no model has been trained", "the cost to beat is 6 s per solve (fine)"]),
         ({"a": [run(math.inf)]}, ["use the classical solver", "diverges"]),
-        ({"a": [run(0.95)]}, ["use the classical solver", "no better than repeating frame 0"]),
-        ({"a": [run(0.1, 1.55)], "b": [run(0.2, 9.0)]}, ["use the classical solver", "accurate, a with", "3.1×"]),
         (
-            {"a": [run(0.06, 1.0)], "b": [run(0.2, 0.1)], "c": [run(0.1, 0.4), run(0.08, 3.0, budget_s=200)]},
-            ["c pays off after 1,000 solves, at an error of 0.1.", "2 of 3 models", "budget of 100 s"],
+            {"a": [run(0.95)]},
+            ["use the classical solver", "no better than repeating frame 0"],
+        ),
+        (
+            {"a": [run(0.1, 1.55)], "b": [run(0.2, 9.0)]},
+            ["use the classical solver", "accurate, a with", "3.1×"],
+        ),
+        (
+            {
+                "a": [run(0.06, 1.0)],
+                "b": [run(0.2, 0.1)],
+                "c": [run(0.1, 0.4), run(0.08, 3.0, budget_s=200)],
+            },
+            [
+                "c pays off after 1,000 solves, at an error of 0.1.",
+                "2 of 3 models",
+                "budget of 100 s",
+            ],
         ),
     ],
 )
 def test_a_problem_has_one_short_answer(runs, phrases):
-    text = " ".join(answer(score(race([], PAPER, TUNED).model_copy(update={"runs": runs}))))
+    text = " ".join(
+        answer(score(race([], PAPER, TUNED).model_copy(update={"runs": runs})))
+    )
     assert all(phrase in text for phrase in phrases), text
 
 
@@ -95,9 +137,15 @@ def test_a_problem_has_one_short_answer(runs, phrases):
 def awkward(tmp_path_factory):
     """Odd names and extreme errors, at one budget and on one test trajectory."""
     errors = (0.1, 0.0, 1e30, math.inf, 0.95)
-    runs = {name: (run(error),) for name, error in zip(NAMES, errors, strict=True)} | {"waiting": ()}
-    named = race([], PAPER, TUNED, problem="@$\\bad$/..").model_copy(update={"runs": runs})
-    return write_report(write_folder(tmp_path_factory.mktemp("awkward"), named, title="<script>").path)
+    runs = {name: (run(error),) for name, error in zip(NAMES, errors, strict=True)} | {
+        "waiting": ()
+    }
+    named = race([], PAPER, TUNED, problem="@$\\bad$/..").model_copy(
+        update={"runs": runs}
+    )
+    return write_report(
+        write_folder(tmp_path_factory.mktemp("awkward"), named, title="<script>").path
+    )
 
 
 def test_users_text_stays_text(awkward):
@@ -121,21 +169,35 @@ def test_extreme_errors_and_a_model_without_runs(awkward):
 
 
 def test_a_ladder_alone_has_a_page(tmp_path):
-    write_folder(tmp_path, race([], {"exact": (0.0, 1.0)}, trivial=0.0, refined=math.inf))
+    write_folder(
+        tmp_path, race([], {"exact": (0.0, 1.0)}, trivial=0.0, refined=math.inf)
+    )
     page = write_report(tmp_path).page.read_text(encoding="utf-8")
-    assert re.findall(r"figures/(\w+)\.pdf", page) == ["cheapest", "work_precision", "savings", "fields"]
+    assert re.findall(r"figures/(\w+)\.pdf", page) == [
+        "cheapest",
+        "work_precision",
+        "savings",
+        "fields",
+    ]
     assert "no model has been trained" in page
 
 
 def test_only_an_earlier_reports_files_are_removed(tmp_path):
-    output.publish(tmp_path, {"tables/old.tex": "", "figures/old.pdf": b"", "tables/kept.csv": "1"})
+    output.publish(
+        tmp_path, {"tables/old.tex": "", "figures/old.pdf": b"", "tables/kept.csv": "1"}
+    )
     for name in ("tables/mine.tex", "figures/mine.pdf", "notes.txt"):
         (tmp_path / name).write_text("mine")
     with (tmp_path / ".report-files").open("a") as index:
         index.write("tables/../notes.txt\n")
     output.publish(tmp_path, {"tables/kept.csv": "2"})
     left = {path.name: path.read_text() for path in tmp_path.rglob("[!.]*.*")}
-    assert left == {"mine.tex": "mine", "mine.pdf": "mine", "notes.txt": "mine", "kept.csv": "2"}
+    assert left == {
+        "mine.tex": "mine",
+        "mine.pdf": "mine",
+        "notes.txt": "mine",
+        "kept.csv": "2",
+    }
 
 
 def test_a_folder_that_cannot_be_read_says_why(tmp_path):

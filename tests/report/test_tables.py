@@ -7,21 +7,34 @@ import subprocess
 import pandas as pd
 import pytest
 
-from jaxbreak.storage.manifest import Manifest
 from jaxbreak.report import exports, latex, published
 from jaxbreak.report.tables import Table
+from jaxbreak.storage.manifest import Manifest
 from tests.helpers import HARDWARE, race, run
 from tests.report.studies import PAPER, TUNED, score
 
 
 def manifest(problems=(), models=(), scale="paper"):
     study = {"problems": problems, "models": models}
-    return Manifest(title="", axis="", scale=scale, study=study, hardware=HARDWARE, versions={})
+    return Manifest(
+        title="", axis="", scale=scale, study=study, hardware=HARDWARE, versions={}
+    )
 
 
 def compare(problem, model, scale="paper"):
-    labels = {"problem": problem.get("label") or problem["name"], "model": model.get("label") or model["name"]}
-    s = score(race([run(0.1, budget_s=1000)], PAPER, TUNED, variant=problem.get("variant", "main"), **labels))
+    labels = {
+        "problem": problem.get("label") or problem["name"],
+        "model": model.get("label") or model["name"],
+    }
+    s = score(
+        race(
+            [run(0.1, budget_s=1000)],
+            PAPER,
+            TUNED,
+            variant=problem.get("variant", "main"),
+            **labels,
+        )
+    )
     return published.comparison(manifest([problem], [model], scale), s)
 
 
@@ -31,15 +44,30 @@ def compare(problem, model, scale="paper"):
         ({"name": "navier_stokes", "label": "gray_scott"}, 0.0073, 32158),
         ({"name": "ks_1d"}, 0.002345, math.inf),
         ({"name": "ks_2d"}, 0.1471, 533930),
-        ({"name": "gray_scott", "variant": "short", "options": {"frames": 25, "horizon": 250}}, 0.0413, 73188),
+        (
+            {
+                "name": "gray_scott",
+                "variant": "short",
+                "options": {"frames": 25, "horizon": 250},
+            },
+            0.0413,
+            73188,
+        ),
     ],
 )
 def test_published_values_stand_beside_ours(problem, nrmse, n_star):
-    row = compare(problem, {"name": "ffno", "label": "mine"}).query("budget_s == 1000 and case == 'avg'").iloc[0]
-    assert row.model == "mine"
-    assert (row.nrmse, row.n_star, row.nrmse_published, row.n_star_published) == pytest.approx(
-        (0.1, 200, nrmse, n_star)
+    row = (
+        compare(problem, {"name": "ffno", "label": "mine"})
+        .query("budget_s == 1000 and case == 'avg'")
+        .iloc[0]
     )
+    assert row.model == "mine"
+    assert (
+        row.nrmse,
+        row.n_star,
+        row.nrmse_published,
+        row.n_star_published,
+    ) == pytest.approx((0.1, 200, nrmse, n_star))
 
 
 @pytest.mark.parametrize(
@@ -48,10 +76,18 @@ def test_published_values_stand_beside_ours(problem, nrmse, n_star):
         ({"name": "ks_2d"}, {"name": "ffno"}, "small"),
         ({"name": "own:pde", "label": "ks_2d"}, {"name": "ffno"}, "paper"),
         ({"name": "ks_2d", "options": {"biharmonic": True}}, {"name": "ffno"}, "paper"),
-        ({"name": "gray_scott", "variant": "rollout_25", "options": {"frames": 25}}, {"name": "ffno"}, "paper"),
+        (
+            {"name": "gray_scott", "variant": "rollout_25", "options": {"frames": 25}},
+            {"name": "ffno"},
+            "paper",
+        ),
         ({"name": "ks_2d"}, {"name": "own:Net", "label": "ffno"}, "paper"),
         ({"name": "ks_2d"}, {"name": "ffno", "options": {"width": 4}}, "paper"),
-        ({"name": "ks_2d"}, {"name": "poseidon_t", "options": {"pretrained": False}}, "paper"),
+        (
+            {"name": "ks_2d"},
+            {"name": "poseidon_t", "options": {"pretrained": False}},
+            "paper",
+        ),
         ({"name": "ks_2d"}, {"name": "walrus"}, "paper"),
     ],
 )
@@ -61,30 +97,49 @@ def test_nothing_else_is_compared(problem, model, scale):
 
 @pytest.mark.parametrize("name", ["ks_dimension", "gs_rollout", "breakflow_reynolds"])
 def test_each_problem_of_an_experiment_finds_its_own_values(name):
-    study = importlib.import_module(f"jaxbreak.experiments.{name}").study("paper").model_dump()
-    found = {tuple(compare(problem, study["models"][0]).nrmse_published.dropna()) for problem in study["problems"]}
+    study = (
+        importlib.import_module(f"jaxbreak.experiments.{name}")
+        .study("paper")
+        .model_dump()
+    )
+    found = {
+        tuple(compare(problem, study["models"][0]).nrmse_published.dropna())
+        for problem in study["problems"]
+    }
     assert len(found) == len(study["problems"])
 
 
 def test_a_table_has_a_column_for_each_model():
-    runs = {"a": (run(0.1, budget_s=10), run(0.6, 0.05, data_share=None)), "b": (run(math.inf),)}
+    runs = {
+        "a": (run(0.1, budget_s=10), run(0.6, 0.05, data_share=None)),
+        "b": (run(math.inf),),
+    }
     s = score(race([], PAPER, TUNED).model_copy(update={"runs": runs}))
     files = exports.files(manifest(), [s, s], [None, None])
     assert files["tables/pde_2.csv"] == files["tables/pde.csv"]
-    table = pd.read_csv(io.StringIO(files["tables/pde.csv"]), index_col=["budget_s", "metric"])
+    table = pd.read_csv(
+        io.StringIO(files["tables/pde.csv"]), index_col=["budget_s", "metric"]
+    )
     assert table.loc[100, "N* avg, tuned"].tolist() == pytest.approx([2000, math.inf])
     lines = files["tables/pde.tex"].splitlines()
     assert r"10 s & Data \% & 20\% & -- \\" in lines
     assert r"100 s & Data \% & 20\%$^\dagger$ & 20\% \\" in lines
     assert any(
-        line.startswith(r" & N{*} avg, tuned & $\geq$2,000 (") and line.endswith(r") & $\infty$ \\") for line in lines
+        line.startswith(r" & N{*} avg, tuned & $\geq$2,000 (")
+        and line.endswith(r") & $\infty$ \\")
+        for line in lines
     )
 
 
 def test_a_long_table_continues_between_groups():
     rows = [[f"model{i // 14}", f"row{i}"] for i in range(112)]
-    text = latex.render(Table("Long", ["Model", "Row"], rows), "long", "", text_columns=1)
-    assert [part.count("& row") for part in text.split(r"\begin{table}")[1:]] == [56, 56]
+    text = latex.render(
+        Table("Long", ["Model", "Row"], rows), "long", "", text_columns=1
+    )
+    assert [part.count("& row") for part in text.split(r"\begin{table}")[1:]] == [
+        56,
+        56,
+    ]
     assert text.count(r"\label") == 1
 
 
@@ -93,11 +148,25 @@ def test_the_latex_compiles(tmp_path):
     names = ["<script>", "$x_1", "a_b & c", "[50%] #1 ~^\\", "* ν–é"]
     runs = dict.fromkeys(names, (run(0.1, 1e-5, data_share=None),))
     s = score(race([], PAPER, TUNED, problem="ks_2d").model_copy(update={"runs": runs}))
-    study = manifest([{"name": "ks_2d"}], [{"name": "ffno", "label": name} for name in names])
+    study = manifest(
+        [{"name": "ks_2d"}], [{"name": "ffno", "label": name} for name in names]
+    )
     files = exports.files(study, [s], [published.comparison(study, s)])
-    assert all("arXiv:2605.15399" in files[f"tables/ks_2d-published.{suffix}"] for suffix in ("csv", "tex"))
+    assert all(
+        "arXiv:2605.15399" in files[f"tables/ks_2d-published.{suffix}"]
+        for suffix in ("csv", "tex")
+    )
     body = "".join(text for name, text in files.items() if name.endswith(".tex"))
-    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + body + r"\end{document}"
+    document = (
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        + body
+        + r"\end{document}"
+    )
     (tmp_path / "paper.tex").write_text(document, encoding="utf-8")
-    done = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, input=b"")
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"],
+        cwd=tmp_path,
+        capture_output=True,
+        input=b"",
+    )
     assert done.returncode == 0, done.stdout

@@ -30,9 +30,14 @@ def test_a_coarse_rung_starts_from_the_same_key_and_is_upsampled_by_the_users_fu
     def upsample(fields, grid):
         return fields.repeat(2, axis=-1)
 
-    problem = FunctionProblem(initial=initial, solver=euler, fidelities=FIDELITIES, upsample=upsample)
+    problem = FunctionProblem(
+        initial=initial, solver=euler, fidelities=FIDELITIES, upsample=upsample
+    )
     starts = problem.draw(SEEDS)
-    true, coarse = problem.solve(problem.reference, starts), problem.solve(problem.rung("n2_steps2"), starts)
+    true, coarse = (
+        problem.solve(problem.reference, starts),
+        problem.solve(problem.rung("n2_steps2"), starts),
+    )
     assert true.shape == coarse.shape == (3, 2, 1, 4)
     assert len(np.unique(true[:, 0])) == 3
     np.testing.assert_allclose(coarse[:, 1], true[:, 0] / 4)
@@ -43,7 +48,10 @@ def test_a_coarse_rung_starts_from_the_same_key_and_is_upsampled_by_the_users_fu
     [
         ({}, r"shape \(2, 1, 2\) at fidelity n2_steps2.*give `upsample`"),
         ({"solver": lambda u, fidelity: u}, r"solver: returns shape \(4,\)"),
-        ({"solver": lambda u, fidelity: fidelity["dt"]}, "solver at fidelity n4_steps100 raised KeyError"),
+        (
+            {"solver": lambda u, fidelity: fidelity["dt"]},
+            "solver at fidelity n4_steps100 raised KeyError",
+        ),
         ({"initial": lambda key, fidelity: (key, key)}, "should return one array"),
         ({"fidelities": FIDELITIES[:1] * 2}, "each should appear once"),
         ({"fidelity": 1}, "did you mean 'fidelities'"),
@@ -51,14 +59,21 @@ def test_a_coarse_rung_starts_from_the_same_key_and_is_upsampled_by_the_users_fu
 )
 def test_a_function_that_does_not_fit_is_refused_at_once(changes, message):
     with pytest.raises(InputError, match=message):
-        FunctionProblem(**{"initial": initial, "solver": euler, "fidelities": FIDELITIES} | changes)
+        FunctionProblem(
+            **{"initial": initial, "solver": euler, "fidelities": FIDELITIES} | changes
+        )
 
 
 def program(tmp_path, body, *extra, **settings):
     script = tmp_path / "my solver; é.py"
-    script.write_text(f"import sys, time, numpy as np\nn, seed, out = sys.argv[1:4]\n{body}\n", encoding="utf-8")
+    script.write_text(
+        f"import sys, time, numpy as np\nn, seed, out = sys.argv[1:4]\n{body}\n",
+        encoding="utf-8",
+    )
     command = [sys.executable, script, "{fidelity}", "{seed}", "{out}", *extra]
-    return CommandProblem(command=command, fidelities=[8, 2], frames=1, grid=[3], **settings)
+    return CommandProblem(
+        command=command, fidelities=[8, 2], frames=1, grid=[3], **settings
+    )
 
 
 def test_a_programs_timing_samples_are_its_scored_runs(tmp_path):
@@ -72,7 +87,8 @@ open({str(tmp_path / "log")!r}, "a").write(sys.argv[5] + "\\n")
     np.testing.assert_array_equal(problem.solve(rung, SEEDS)[:, 0, 0, 0], SEEDS + 0.5)
     timing = problem.time_solve(rung, SEEDS)
     assert timing.seconds == pytest.approx(np.mean(SEEDS**2) / 2)
-    assert (tmp_path / "log").read_text().splitlines() == ["$HOME {braces}"] * 4  # a repeat fills the last round
+    # A repeat fills the last round.
+    assert (tmp_path / "log").read_text().splitlines() == ["$HOME {braces}"] * 4
 
 
 @pytest.mark.parametrize(
@@ -112,17 +128,28 @@ sys.exit(3)
 
 
 def test_stored_runs_are_charged_their_own_times_within_the_budget(tmp_path):
-    body = "np.save(out, np.ones((2, 1, 3))); open(sys.argv[4], 'w').write(str(2 + int(seed)))"
+    body = (
+        "np.save(out, np.ones((2, 1, 3))); open(sys.argv[4], 'w').write(str(2 + "
+        "int(seed)))"
+    )
     problem = program(tmp_path, body, "{seconds}", processes=2)
     source = Source(problem, problem.reference, 0, "key", None)
-    fields = source.fill(tmp_path / "train", "train", 3)  # seeds 0, 3 and 6, two at a time
+    # Seeds 0, 3 and 6, two at a time.
+    fields = source.fill(tmp_path / "train", "train", 3)
     assert source.timing(fields, 3).samples == (1, 2.5, 4)
-    assert [source.charge(fields, 3, most_s)[:2] for most_s in (100, 7, 0.5)] == [(3, 7.5), (2, 3.5), (1, 1)]
+    assert [source.charge(fields, 3, most_s)[:2] for most_s in (100, 7, 0.5)] == [
+        (3, 7.5),
+        (2, 3.5),
+        (1, 1),
+    ]
 
 
 @pytest.mark.parametrize(
     ("command", "message"),
-    [(["no-such-program"], "cannot find"), ([sys.executable, "{out}", "{fidelity}"], "no argument holds {seed}")],
+    [
+        (["no-such-program"], "cannot find"),
+        ([sys.executable, "{out}", "{fidelity}"], "no argument holds {seed}"),
+    ],
 )
 def test_a_command_that_cannot_work_is_refused_at_once(command, message):
     with pytest.raises(InputError, match=message):

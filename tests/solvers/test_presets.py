@@ -18,22 +18,48 @@ def taylor_green(key, x):
 
 
 def test_a_taylor_green_vortex_decays_at_the_known_rate():
-    state, ours = first_trajectory(resolve("navier_stokes", "smoke", {"initial_function": taylor_green}))
+    state, ours = first_trajectory(
+        resolve("navier_stokes", "smoke", {"initial_function": taylor_green})
+    )
     decay = np.exp(-8 * 0.01 * np.linspace(0, 1, 5))
     np.testing.assert_allclose(ours[0], np.multiply.outer(decay, state), atol=2e-5)
 
 
 def test_nonlinear_navier_stokes_matches_numpy():
-    state, ours = first_trajectory(resolve("navier_stokes", "smoke", {"dt": 0.0025, "initial": {"amplitude": 8}}))
+    state, ours = first_trajectory(
+        resolve("navier_stokes", "smoke", {"dt": 0.0025, "initial": {"amplitude": 8}})
+    )
     grid = numpy_solvers.Grid(2, 2 * np.pi, 32, 2 / 3)
-    assert nrmse(ours, grid.integrate(numpy_solvers.navier_stokes(grid, 0.01), state, 1, 4, 0.005)[None]) < 2e-4
-    assert nrmse(ours, grid.integrate(lambda w: -0.01 * grid.k2 * w, state, 1, 4, 0.005)[None]) > 0.3
+    assert (
+        nrmse(
+            ours,
+            grid.integrate(numpy_solvers.navier_stokes(grid, 0.01), state, 1, 4, 0.005)[
+                None
+            ],
+        )
+        < 2e-4
+    )
+    assert (
+        nrmse(
+            ours,
+            grid.integrate(lambda w: -0.01 * grid.k2 * w, state, 1, 4, 0.005)[None],
+        )
+        > 0.3
+    )
 
 
 def test_gray_scott_matches_numpy():
-    state, ours = first_trajectory(resolve("gray_scott", "smoke", {"horizon": 40, "dt": 0.05}))
+    state, ours = first_trajectory(
+        resolve("gray_scott", "smoke", {"horizon": 40, "dt": 0.05})
+    )
     grid = numpy_solvers.Grid(2, 0.5, 32, 1)
-    assert nrmse(ours, grid.integrate(numpy_solvers.gray_scott(grid), state, 40, 4, 0.05)[None]) < 2e-4
+    assert (
+        nrmse(
+            ours,
+            grid.integrate(numpy_solvers.gray_scott(grid), state, 40, 4, 0.05)[None],
+        )
+        < 2e-4
+    )
     assert nrmse(ours[:, [0] * 5], ours) > 0.2
 
 
@@ -53,16 +79,31 @@ def test_every_preset_resolves_and_2d_ones_store_at_least_32_points(name, scale)
     assert len(problem.layout.grid) != 2 or min(problem.layout.grid) >= 32
 
 
-SIZES = {"extent": 20, "grid": 10, "stored_grid": 8, "dt": 0.001, "horizon": 0.002, "frames": 1}
+SIZES = {
+    "extent": 20,
+    "grid": 10,
+    "stored_grid": 8,
+    "dt": 0.001,
+    "horizon": 0.002,
+    "frames": 1,
+}
 SIZES["initial"] = {"modes": 2}
-TAKE_DT = [name for name in catalogue() if "Normalized" not in name and "Difficulty" not in name]
+TAKE_DT = [
+    name
+    for name in catalogue()
+    if "Normalized" not in name and "Difficulty" not in name
+]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stepper", TAKE_DT)
 def test_every_exponax_stepper_with_a_time_step_has_ladders_and_equals_stock(stepper):
     ndim = 2 if "Vorticity" in stepper else 3 if "Velocity" in stepper else 1
-    problem = resolve("exponax", "small", SIZES | {"stepper": stepper, "ndim": ndim, "stored_grid": 10})
+    problem = resolve(
+        "exponax",
+        "small",
+        SIZES | {"stepper": stepper, "ndim": ndim, "stored_grid": 10},
+    )
     starts = problem.draw(seeds(0, "test", range(1)))
     ours = problem.solve(problem.reference, starts)
     stock = attrgetter(stepper)(exponax.stepper)(ndim, 20.0, 10, 0.001)
@@ -72,8 +113,18 @@ def test_every_exponax_stepper_with_a_time_step_has_ladders_and_equals_stock(ste
 
 
 def test_parameters_as_toml_gives_them_are_converted():
-    options = SIZES | {"stepper": "AdvectionDiffusion", "ndim": 2, "dt": 1, "horizon": 1, "stored_grid": 10}
-    problem = resolve("exponax", "small", options | {"parameters": {"velocity": [2, 4], "diffusivity": 0}})
+    options = SIZES | {
+        "stepper": "AdvectionDiffusion",
+        "ndim": 2,
+        "dt": 1,
+        "horizon": 1,
+        "stored_grid": 10,
+    }
+    problem = resolve(
+        "exponax",
+        "small",
+        options | {"parameters": {"velocity": [2, 4], "diffusivity": 0}},
+    )
     state, ours = first_trajectory(problem)
     np.testing.assert_allclose(ours[0, 1], np.roll(state, (1, 2), (1, 2)), atol=1e-4)
 
@@ -85,16 +136,28 @@ def test_parameters_as_toml_gives_them_are_converted():
         ({"stepper": "GrayScott"}, "did you mean 'reaction.GrayScott'"),
         ({"stepper": "generic.NormalizedConvectionStepper"}, "takes no dt"),
         ({"stepper": "NavierStokesVorticity"}, "Expected num_spatial_dims = 2"),
-        ({"parameters": {"difusivity": 1}}, "parameters: unknown key 'difusivity'; did you mean 'diffusivity'"),
-        ({"parameters": {"diffusivity": "high"}}, "parameters: diffusivity: should be a valid number"),
+        (
+            {"parameters": {"difusivity": 1}},
+            "parameters: unknown key 'difusivity'; did you mean 'diffusivity'",
+        ),
+        (
+            {"parameters": {"diffusivity": "high"}},
+            "parameters: diffusivity: should be a valid number",
+        ),
         ({"parameters": {"order": 4}}, "option 'order' instead"),
         ({"stepper": "Diffusion", "order": 2}, "order: Diffusion has no such setting"),
-        ({"dt": 0.0015}, "dt: must divide the 0.002 between frames; the nearest is 0.002"),
+        (
+            {"dt": 0.0015},
+            "dt: must divide the 0.002 between frames; the nearest is 0.002",
+        ),
         ({"stored_grid": 16}, "stored_grid: 16 is finer"),
         ({"initial": {"mode": 3}}, "initial: unknown key 'mode'; did you mean 'modes'"),
         ({"initial": {"offset": [1, 2]}}, "initial.offset"),
         ({"initial": {"modes": 5}}, "initial.modes: a grid of 10 holds 4, not 5"),
-        ({"initial_function": lambda key, x: x[0]}, r"initial_function: returns shape \(10,\)"),
+        (
+            {"initial_function": lambda key, x: x[0]},
+            r"initial_function: returns shape \(10,\)",
+        ),
     ],
 )
 def test_mistakes_name_their_key(options, message):

@@ -13,51 +13,103 @@ from tests.solvers import numpy_solvers
 
 def first_trajectory(problem, rung=None):
     starts = problem.draw(seeds(0, "test", range(1)))
-    return starts[0], problem.solve(problem.rung(rung) if rung else problem.reference, starts)
+    return starts[0], problem.solve(
+        problem.rung(rung) if rung else problem.reference, starts
+    )
 
 
-@pytest.mark.parametrize(("ndim", "biharmonic"), [(1, False), (2, False), (2, True), (3, False)])
+@pytest.mark.parametrize(
+    ("ndim", "biharmonic"), [(1, False), (2, False), (2, True), (3, False)]
+)
 def test_kuramoto_sivashinsky_matches_numpy(ndim, biharmonic):
-    options = {"grid": 16, "stored_grid": 16, "horizon": 1, "frames": 2, "dt": 0.005, "biharmonic": biharmonic}
+    options = {
+        "grid": 16,
+        "stored_grid": 16,
+        "horizon": 1,
+        "frames": 2,
+        "dt": 0.005,
+        "biharmonic": biharmonic,
+    }
     state, ours = first_trajectory(resolve(f"ks_{ndim}d", "small", options))
     grid = numpy_solvers.Grid(ndim, 25, 16, 2 / 3)
-    expected = grid.integrate(numpy_solvers.kuramoto_sivashinsky(grid, biharmonic), state, 1, 2, 0.005)
+    expected = grid.integrate(
+        numpy_solvers.kuramoto_sivashinsky(grid, biharmonic), state, 1, 2, 0.005
+    )
     assert nrmse(ours, expected[None]) < 5e-5
     assert nrmse(ours[:, [0, 0, 0]], expected[None]) > 0.05
 
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 def test_the_order_of_convergence_is_the_one_asked_for(order):
-    # Finer grids are stiff enough to lower the order of ETDRK3 and 4, and smaller steps reach float32 rounding.
-    options = {"grid": 20, "stored_grid": 20, "horizon": 2, "frames": 1, "initial": {"modes": 4, "amplitude": 2}}
+    # Finer grids are stiff enough to lower the order of ETDRK3 and 4, and smaller steps
+    # reach float32 rounding.
+    options = {
+        "grid": 20,
+        "stored_grid": 20,
+        "horizon": 2,
+        "frames": 1,
+        "initial": {"modes": 4, "amplitude": 2},
+    }
     problem = resolve("ks_1d", "small", options)
-    (state, coarse), (_, fine) = (first_trajectory(problem, f"n20_dt{dt}_rk{order}_f0.667") for dt in (0.5, 0.25))
+    (state, coarse), (_, fine) = (
+        first_trajectory(problem, f"n20_dt{dt}_rk{order}_f0.667") for dt in (0.5, 0.25)
+    )
     grid = numpy_solvers.Grid(1, 25, 20, 2 / 3)
-    expected = grid.integrate(numpy_solvers.kuramoto_sivashinsky(grid), state, 2, 1, 0.002)[None]
-    assert np.log2(nrmse(coarse, expected) / nrmse(fine, expected)) == pytest.approx([order], abs=0.15)
+    expected = grid.integrate(
+        numpy_solvers.kuramoto_sivashinsky(grid), state, 2, 1, 0.002
+    )[None]
+    assert np.log2(nrmse(coarse, expected) / nrmse(fine, expected)) == pytest.approx(
+        [order], abs=0.15
+    )
 
 
 def test_staying_in_fourier_space_equals_stock_exponax():
-    state, ours = first_trajectory(resolve("ks_2d", "small", {"stored_grid": 16, "horizon": 1, "frames": 2}))
-    stock = jax.jit(lambda u: exponax.rollout(exponax.stepper.KuramotoSivashinsky(2, 25, 32, 0.025), 40)(u))(state)
-    expected = jax.jit(jax.vmap(lambda frame: exponax.map_between_resolutions(frame, 16)))(stock[19::20])
+    state, ours = first_trajectory(
+        resolve("ks_2d", "small", {"stored_grid": 16, "horizon": 1, "frames": 2})
+    )
+    stock = jax.jit(
+        lambda u: exponax.rollout(
+            exponax.stepper.KuramotoSivashinsky(2, 25, 32, 0.025), 40
+        )(u)
+    )(state)
+    expected = jax.jit(
+        jax.vmap(lambda frame: exponax.map_between_resolutions(frame, 16))
+    )(stock[19::20])
     np.testing.assert_allclose(ours[0, 1:], expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("ndim", [2, 3])
 def test_rounding_does_not_grow_over_a_long_run_of_a_linearly_unstable_pde(ndim):
-    """Kuramoto-Sivashinsky stays bounded, although its linear term alone grows by exp(100) in this one frame."""
-    sizes = {"extent": 13, "grid": 20, "stored_grid": 20, "dt": 0.1, "horizon": 400, "frames": 1}
-    assert np.abs(first_trajectory(resolve(f"ks_{ndim}d", "small", sizes))[1]).max() < 50
+    """Kuramoto-Sivashinsky stays bounded, although its linear term alone grows by
+    exp(100) in this one frame.
+    """
+    sizes = {
+        "extent": 13,
+        "grid": 20,
+        "stored_grid": 20,
+        "dt": 0.1,
+        "horizon": 400,
+        "frames": 1,
+    }
+    assert (
+        np.abs(first_trajectory(resolve(f"ks_{ndim}d", "small", sizes))[1]).max() < 50
+    )
 
 
 @pytest.mark.parametrize(("old", "new"), [(16, 8), (8, 16), (12, 9), (9, 12)])
 def test_resampling_is_exact_below_nyquist_and_drops_the_rest(old, new):
     def field(points, high=0.0):
         x, y = 2 * np.pi * np.mgrid[:points, :points] / points
-        return 1 + np.sin(3 * x - 2 * y) + np.cos(x + 3 * y) + high * (np.cos(5 * x) + np.sin(5 * y))
+        return (
+            1
+            + np.sin(3 * x - 2 * y)
+            + np.cos(x + 3 * y)
+            + high * (np.cos(5 * x) + np.sin(5 * y))
+        )
 
-    np.testing.assert_allclose(resample(field(old, high=old > new), 2, new), field(new), atol=1e-6)
+    np.testing.assert_allclose(
+        resample(field(old, high=old > new), 2, new), field(new), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,19 +124,29 @@ def test_resampling_is_exact_below_nyquist_and_drops_the_rest(old, new):
 )
 def test_initial_states_have_the_published_size(series, ndim, points, rms):
     keys = jax.random.split(jax.random.key(0), 150 if points > 100 else 1000)
-    states = np.asarray(jax.jit(jax.vmap(lambda key: series.draw(key, 1, ndim, points)))(keys), float)
-    assert np.sqrt(np.mean((states - series.offset[0]) ** 2)) == pytest.approx(rms, rel=0.04)
-    np.testing.assert_allclose(states.reshape(len(keys), -1).mean(axis=1), series.offset[0], atol=1e-5)
+    states = np.asarray(
+        jax.jit(jax.vmap(lambda key: series.draw(key, 1, ndim, points)))(keys), float
+    )
+    assert np.sqrt(np.mean((states - series.offset[0]) ** 2)) == pytest.approx(
+        rms, rel=0.04
+    )
+    np.testing.assert_allclose(
+        states.reshape(len(keys), -1).mean(axis=1), series.offset[0], atol=1e-5
+    )
 
 
 def test_a_key_gives_one_function_on_every_grid():
     draw = jax.jit(RandomSeries(modes=5).draw, static_argnums=(1, 2, 3))
-    fine, coarse = (np.asarray(draw(jax.random.key(1), 1, 2, points)) for points in (32, 8))
+    fine, coarse = (
+        np.asarray(draw(jax.random.key(1), 1, 2, points)) for points in (32, 8)
+    )
     np.testing.assert_allclose(resample(fine, 2, 8), coarse, atol=1e-5)
 
 
 def test_splits_and_data_seeds_never_share_a_seed():
-    drawn = [seeds(data_seed, split, range(1000)) for data_seed in (0, 1) for split in SPLITS]
+    drawn = [
+        seeds(data_seed, split, range(1000)) for data_seed in (0, 1) for split in SPLITS
+    ]
     assert len(np.unique(drawn)) == 6000
     assert len(np.unique(np.array(drawn[:3]).astype(np.uint32))) == 3000
 
@@ -99,8 +161,16 @@ def test_splits_and_data_seeds_never_share_a_seed():
         ("gray_scott", "n256_dt0.5_rk2_f1", 200, (64, 64)),
     ],
 )
-def test_the_paper_ladder_only_coarsens_the_grid_of_the_published_reference(name, reference, frames, grid):
+def test_the_paper_ladder_only_coarsens_the_grid_of_the_published_reference(
+    name, reference, frames, grid
+):
     problem = resolve(name, "paper", {})
-    assert (problem.reference.name, problem.layout.frames, problem.layout.grid) == (reference, frames, grid)
-    assert {rung.name.partition("_")[2] for rung in problem.paper_rungs()} == {reference.partition("_")[2]}
+    assert (problem.reference.name, problem.layout.frames, problem.layout.grid) == (
+        reference,
+        frames,
+        grid,
+    )
+    assert {rung.name.partition("_")[2] for rung in problem.paper_rungs()} == {
+        reference.partition("_")[2]
+    }
     assert all(rung.fidelity.points < problem.grid for rung in problem.paper_rungs())

@@ -40,7 +40,10 @@ print(*map(fingerprint, [A, A(jnp.ones(2)), B, B(nnx.Rngs(0)), C, C(4), jax.jit(
 
 def test_code_in_a_script_counts_by_content_and_the_rest_of_the_script_does_not():
     runs = [
-        subprocess.Popen([sys.executable, "-c", SCRIPT.format(gain=gain, budgets=budgets)], stdout=subprocess.PIPE)
+        subprocess.Popen(
+            [sys.executable, "-c", SCRIPT.format(gain=gain, budgets=budgets)],
+            stdout=subprocess.PIPE,
+        )
         for gain, budgets in [(1, [1]), (1, [1, 2]), (2, [1])]
     ]
     first, other_budgets, other_gain = (run.communicate()[0].split() for run in runs)

@@ -4,14 +4,16 @@ import tensorstore as ts
 import xarray
 
 from jaxbreak import InputError
-from jaxbreak.storage import store
 from jaxbreak.core.layout import Layout
+from jaxbreak.storage import store
 
 SMALL, LARGE = Layout(2, ("u",), (8,)), Layout(3, ("u", "v"), (32, 32))
 
 
 def rows(count, layout):
-    return np.random.default_rng(count).standard_normal((count, *layout.shape), np.float32)
+    return np.random.default_rng(count).standard_normal(
+        (count, *layout.shape), np.float32
+    )
 
 
 @pytest.mark.parametrize("layout", [SMALL, LARGE])
@@ -32,8 +34,14 @@ def test_blocks_cover_the_rows_asked_for(tmp_path, monkeypatch):
     fields = store.trajectories(tmp_path, SMALL, {})
     fields.write(0, written := rows(7, SMALL))
     blocks = list(fields.blocks(5))
-    assert [(where.start, where.stop) for where, _ in blocks] == [(0, 2), (2, 4), (4, 5)]
-    np.testing.assert_array_equal(np.concatenate([block for _, block in blocks]), written[:5])
+    assert [(where.start, where.stop) for where, _ in blocks] == [
+        (0, 2),
+        (2, 4),
+        (4, 5),
+    ]
+    np.testing.assert_array_equal(
+        np.concatenate([block for _, block in blocks]), written[:5]
+    )
 
 
 def test_an_interrupted_append_adds_no_rows(tmp_path, monkeypatch):
@@ -61,12 +69,19 @@ def test_a_damaged_chunk_is_an_error_and_not_data(tmp_path, damage):
     fields.write(0, rows(2, SMALL))
     chunk = tmp_path / "fields/c/0/0/0/0"
     content = chunk.read_bytes()
-    chunk.unlink() if damage == "lose" else chunk.write_bytes(bytes([content[0] ^ 1]) + content[1:])
+    chunk.unlink() if damage == "lose" else chunk.write_bytes(
+        bytes([content[0] ^ 1]) + content[1:]
+    )
     for use in (lambda: fields.read(0, 2), lambda: fields.write(2, rows(1, SMALL))):
-        with pytest.raises(InputError, match=r"fields is damaged .*(NOT_FOUND|DATA_LOSS|checksum).*; move .* away"):
+        with pytest.raises(
+            InputError,
+            match=r"fields is damaged .*(NOT_FOUND|DATA_LOSS|checksum).*; move .* away",
+        ):
             use()
 
 
 def test_a_single_frame_is_not_broadcast_into_a_trajectory(tmp_path):
     with pytest.raises(ValueError, match="rows of shape"):
-        store.trajectories(tmp_path, SMALL, {}).write(0, np.ones((1, 1, 1, 8), np.float32))
+        store.trajectories(tmp_path, SMALL, {}).write(
+            0, np.ones((1, 1, 1, 8), np.float32)
+        )

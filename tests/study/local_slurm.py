@@ -1,4 +1,6 @@
-"""A real Slurm of one node, on the loopback interface, that runs as the present user and needs no systemd."""
+"""A real Slurm of one node, on the loopback interface, that runs as the present user
+and needs no systemd.
+"""
 
 import getpass
 import os
@@ -57,21 +59,41 @@ def free_port():
 def running():
     """Yields the path of its configuration, for `SLURM_CONF`."""
     with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # short, as a socket's path must be
-        settings = {"home": home, "user": getpass.getuser(), "ports": (free_port(), free_port())}
+        # Short, as a socket's path must be.
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        settings = {
+            "home": home,
+            "user": getpass.getuser(),
+            "ports": (free_port(), free_port()),
+        }
         (home / "slurm.conf").write_text(CONFIGURATION.format(**settings))
-        environment = os.environ | {"SLURM_CONF": str(home / "slurm.conf"), "PATH": PATH}
+        environment = os.environ | {
+            "SLURM_CONF": str(home / "slurm.conf"),
+            "PATH": PATH,
+        }
 
         def call(*command):
-            return subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+            return subprocess.run(
+                command, env=environment, capture_output=True, text=True
+            ).stdout
 
         def start(*command):
             stack.callback((daemon := subprocess.Popen(command, env=environment)).wait)
             stack.callback(daemon.terminate)
 
         call("mungekey", "--keyfile", home / "key")
-        files = {"key-file": "key", "socket": "munge", "pid-file": "munge.pid", "seed-file": "seed"}
-        start("munged", "--foreground", "--force", *(f"--{option}={home / name}" for option, name in files.items()))
+        files = {
+            "key-file": "key",
+            "socket": "munge",
+            "pid-file": "munge.pid",
+            "seed-file": "seed",
+        }
+        start(
+            "munged",
+            "--foreground",
+            "--force",
+            *(f"--{option}={home / name}" for option, name in files.items()),
+        )
         until((home / "munge").exists, 30)
         start("slurmctld", "-D")
         start("slurmd", "-D", "-N", "localhost")

@@ -11,11 +11,11 @@ import pytest
 
 import jaxbreak
 from jaxbreak import InputError
-from jaxbreak.timing import devices
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.records import Memory
 from jaxbreak.storage.store import Store
 from jaxbreak.study import jobs, needs
+from jaxbreak.timing import devices
 from tests import faults
 from tests.helpers import python
 from tests.study import tiny
@@ -55,10 +55,23 @@ def test_failing_models_leave_holes_and_the_others_finish(home):
     (home / "broken.py").write_text(BROKEN)
     models = '["broken:Raises", "broken:NotANumber", "gain:Gain"]'
     (home / "study.toml").write_text(tiny.STUDY.replace('"gain:Gain"', models))
-    out, _ = python("-m", "jaxbreak", "run", "study.toml", "--out", "out", cwd=home, status=1, JAX_NUM_CPU_DEVICES="2")
+    out, _ = python(
+        "-m",
+        "jaxbreak",
+        "run",
+        "study.toml",
+        "--out",
+        "out",
+        cwd=home,
+        status=1,
+        JAX_NUM_CPU_DEVICES="2",
+    )
     report = jaxbreak.write_report(home / "out")
     assert set(report.results.model) == {"Gain"}
-    assert "time a step of Raises" in report.failures[0] and "the loss became NaN" in report.failures[1]
+    assert (
+        "time a step of Raises" in report.failures[0]
+        and "the loss became NaN" in report.failures[1]
+    )
     for text in (" ".join(out.split()), report.page.read_text(encoding="utf-8")):
         assert "the loss became NaN" in text and "Raises has no finished run" in text
     states = [job.state for job in jaxbreak.status(home / "out").jobs]
@@ -67,7 +80,9 @@ def test_failing_models_leave_holes_and_the_others_finish(home):
 
 
 @pytest.mark.parametrize("kind", [jobs.MeasureRung, jobs.Train])
-def test_a_job_that_ran_out_of_memory_is_tried_again_by_the_next_run(home, monkeypatch, kind):
+def test_a_job_that_ran_out_of_memory_is_tried_again_by_the_next_run(
+    home, monkeypatch, kind
+):
     def exhausted(_):
         raise MemoryError("no room")
 
@@ -75,16 +90,25 @@ def test_a_job_that_ran_out_of_memory_is_tried_again_by_the_next_run(home, monke
     with monkeypatch.context() as patch:
         patch.setattr(kind, "run", exhausted)
         report = rerun(home)
-    assert [failure.endswith("MemoryError: no room") for failure in report.failures] == [True]
-    assert ("is missing, so its N* may be too small" in str(report)) == (kind is jobs.MeasureRung)
+    assert [
+        failure.endswith("MemoryError: no room") for failure in report.failures
+    ] == [True]
+    assert ("is missing, so its N* may be too small" in str(report)) == (
+        kind is jobs.MeasureRung
+    )
     assert not rerun(home).failures
     assert lost.exists()
     assert str(jaxbreak.status(home / "out")).endswith("The study has ended.")
 
 
-def test_status_shows_the_job_that_is_running_and_a_second_run_is_refused(home, monkeypatch):
+def test_status_shows_the_job_that_is_running_and_a_second_run_is_refused(
+    home, monkeypatch
+):
     def look(_):
-        assert "Running: problem: train Gain for 0.2 s" in python("-m", "jaxbreak", "status", home / "out")[0]
+        assert (
+            "Running: problem: train Gain for 0.2 s"
+            in python("-m", "jaxbreak", "status", home / "out")[0]
+        )
         with pytest.raises(InputError, match="another run is using"):
             jaxbreak.run_study(home / "study.toml", home / "out")
         raise KeyboardInterrupt
@@ -93,33 +117,53 @@ def test_status_shows_the_job_that_is_running_and_a_second_run_is_refused(home, 
     with pytest.raises(KeyboardInterrupt):
         rerun(home, "budgets = 0.1", "budgets = 0.2")
     status = jaxbreak.status(home / "out")
-    assert (status.jobs[-1].state, status.summary[:21]) == ("waiting", "No command is driving")
+    assert (status.jobs[-1].state, status.summary[:21]) == (
+        "waiting",
+        "No command is driving",
+    )
 
 
 def test_a_changed_study_says_so_and_keeps_every_record(home, capsys):
     before = tiny.records(home / "out")
     rerun(home, "budgets = 0.1", "budgets = 0.2")
-    assert "Changed since the last run in this folder: budgets." in capsys.readouterr().err
+    assert (
+        "Changed since the last run in this folder: budgets." in capsys.readouterr().err
+    )
     assert tiny.records(home / "out").items() > before.items()
 
 
 @pytest.mark.parametrize(
-    ("most_bytes", "where"), [(100, "agenda.json"), (20_000, "train/fields"), (20_000, "checkpoints/run")]
+    ("most_bytes", "where"),
+    [(100, "agenda.json"), (20_000, "train/fields"), (20_000, "checkpoints/run")],
 )
 def test_a_write_that_fails_is_explained_and_loses_nothing(home, most_bytes, where):
-    """A limit on the size of files stands in for a full disk, which only root could make."""
-    wide = "import jax\nfrom gain import Gain\nclass Wide(Gain):\n    spare: jax.Array\n    def __init__(self, key):\n"
+    """A limit on the size of files stands in for a full disk, which only root could
+    make.
+    """
+    wide = (
+        "import jax\nfrom gain import Gain\nclass Wide(Gain):\n    spare: jax.Array\n "
+        "   def __init__(self, key):\n"
+    )
     (home / "wide.py").write_text(
-        f"{wide}        self.gain, self.spare = jax.numpy.zeros(()), jax.random.normal(key, 9999)"
+        f"{wide}        self.gain, self.spare = jax.numpy.zeros(()), "
+        "jax.random.normal(key, 9999)"
     )
     change = (
-        ("gain:Gain", "wide:Wide") if "checkpoints" in where else ("max_trajectories = 20", "max_trajectories = 90")
+        ("gain:Gain", "wide:Wide")
+        if "checkpoints" in where
+        else ("max_trajectories = 20", "max_trajectories = 90")
     )
-    before, limits = tiny.records(home / "out"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    before, limits = (
+        tiny.records(home / "out"),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
     (home / "study.toml").write_text(tiny.STUDY.replace(*change))
     resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, limits[1]))
     try:
-        with pytest.raises(InputError, match=f"cannot write .*({where}|manifests).*{os.strerror(errno.EFBIG)}"):
+        with pytest.raises(
+            InputError,
+            match=f"cannot write .*({where}|manifests).*{os.strerror(errno.EFBIG)}",
+        ):
             jaxbreak.run_study(home / "study.toml", home / "out", progress=False)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -146,37 +190,58 @@ def test_a_truncated_record_is_named_and_the_remedy_reruns_only_its_job(home):
     record.unlink()
     before = tiny.records(home / "out")
     rerun(home)
-    assert {name for name, _ in tiny.records(home / "out").items() - before.items()} == {record.name}
+    assert {
+        name for name, _ in tiny.records(home / "out").items() - before.items()
+    } == {record.name}
 
 
 def test_a_folder_of_a_newer_format_is_refused_untouched(home):
     manifest = home / "out" / "manifest.json"
     manifest.write_text(newer := json.dumps({"format": 2}))
     for use in (lambda: rerun(home), lambda: jaxbreak.status(home / "out")):
-        with pytest.raises(InputError, match="has format 2, and this jaxbreak reads up to 1; upgrade"):
+        with pytest.raises(
+            InputError, match="has format 2, and this jaxbreak reads up to 1; upgrade"
+        ):
             use()
     assert manifest.read_text() == newer
 
 
 def test_data_beyond_the_allowance_are_streamed(home):
-    rerun(home, "budgets = 0.1", "budgets = 0.3\ndata_memory_gb = 5e-6")  # a quarter of 20 trajectories of 1 kB
+    # A quarter of 20 trajectories of 1 kB.
+    rerun(home, "budgets = 0.1", "budgets = 0.3\ndata_memory_gb = 5e-6")
     (race,) = RunFolder(home / "out").races()
     (run,) = race.runs["Gain"]
-    assert (run.streamed, run.n_train, run.train_devices, run.inference.hardware.devices) == (True, 20, 2, 2)
+    assert (
+        run.streamed,
+        run.n_train,
+        run.train_devices,
+        run.inference.hardware.devices,
+    ) == (True, 20, 2, 2)
 
 
-def test_a_study_that_the_disk_cannot_hold_is_refused_before_its_data_are_made(home, monkeypatch):
+def test_a_study_that_the_disk_cannot_hold_is_refused_before_its_data_are_made(
+    home, monkeypatch
+):
     usage = shutil.disk_usage(home)._replace(free=50_000)
     monkeypatch.setattr(needs.shutil, "disk_usage", lambda _: usage)
-    with pytest.raises(InputError, match=r"has 50 kB free.* 82 kB more for trajectories.*lower max_trajectories"):
+    with pytest.raises(
+        InputError,
+        match=r"has 50 kB free.* 82 kB more for trajectories.*lower max_trajectories",
+    ):
         rerun(home, "max_trajectories = 20", "max_trajectories = 100")
 
 
 @pytest.mark.parametrize(
     ("host", "device", "remedy"),
-    [(1000, 1000, "lower the problem's frames"), (10**9, 10, "make it smaller"), (10**9, 1000, "micro_batch")],
+    [
+        (1000, 1000, "lower the problem's frames"),
+        (10**9, 10, "make it smaller"),
+        (10**9, 1000, "micro_batch"),
+    ],
 )
-def test_a_study_that_memory_cannot_hold_is_refused_at_once(home, monkeypatch, host, device, remedy):
+def test_a_study_that_memory_cannot_hold_is_refused_at_once(
+    home, monkeypatch, host, device, remedy
+):
     monkeypatch.setattr(devices, "memory", lambda *_: Memory(host=host, device=device))
     with pytest.raises(InputError, match=remedy):
         jaxbreak.run_study(home / "study.toml", home / "new", progress=False)
@@ -186,12 +251,30 @@ def test_a_study_that_memory_cannot_hold_is_refused_at_once(home, monkeypatch, h
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"problems": {"name": "ks_3d", "options": {"grid": 4096}}}, "grid: 68,719,476,736 points is over the limit"),
-        ({"problems": {"name": "ks_1d", "options": {"frames": 10**7}}}, "frames: 10,000,000 frames"),
+        (
+            {"problems": {"name": "ks_3d", "options": {"grid": 4096}}},
+            "grid: 68,719,476,736 points is over the limit",
+        ),
+        (
+            {"problems": {"name": "ks_1d", "options": {"frames": 10**7}}},
+            "frames: 10,000,000 frames",
+        ),
         ({"test_trajectories": 10**6}, "test_trajectories: 1,000,000"),
         ({"max_trajectories": 10**8}, "max_trajectories: 100,000,000"),
-        ({"models": {"name": "ffno", "sweep": {"width": range(40), "depth": range(40)}}, "budgets": 1}, "1,600 comb"),
-        ({"models": "ffno", "budgets": range(1, 201), "seeds": range(200)}, "120,000 training runs"),
+        (
+            {
+                "models": {
+                    "name": "ffno",
+                    "sweep": {"width": range(40), "depth": range(40)},
+                },
+                "budgets": 1,
+            },
+            "1,600 comb",
+        ),
+        (
+            {"models": "ffno", "budgets": range(1, 201), "seeds": range(200)},
+            "120,000 training runs",
+        ),
     ],
 )
 def test_past_a_limit_a_study_is_refused(keys, message):
@@ -207,15 +290,24 @@ def test_a_dry_run_counts_the_disk(home):
 
 def test_a_folder_of_format_1_opens_whole(tmp_path):
     """Never write this fixture again: it stands for what users have stored."""
-    out = shutil.copytree(Path(__file__).parents[1] / "data" / "format-1", tmp_path / "out")
+    out = shutil.copytree(
+        Path(__file__).parents[1] / "data" / "format-1", tmp_path / "out"
+    )
     stored = (out / "results.csv").read_text(encoding="utf-8").splitlines()
     results = jaxbreak.write_report(out).results
-    for old, new in zip(stored, (out / "results.csv").read_text(encoding="utf-8").splitlines(), strict=True):
-        assert new.split(",")[:14] == old.split(",")[:14]  # up to N*; an interval may be improved
+    for old, new in zip(
+        stored,
+        (out / "results.csv").read_text(encoding="utf-8").splitlines(),
+        strict=True,
+    ):
+        # Up to N*; an interval may be improved.
+        assert new.split(",")[:14] == old.split(",")[:14]
     assert {job.state for job in jaxbreak.status(out).jobs} == {"done"}
     (entry,) = RunFolder(out).manifest().entries
     true = Store(out / entry.trajectories / "test" / "fields").read(0, 2)
-    error = jaxbreak.nrmse(jaxbreak.load_model(out, results.checkpoint[0]).rollout(true[:, :1]), true).mean()
+    error = jaxbreak.nrmse(
+        jaxbreak.load_model(out, results.checkpoint[0]).rollout(true[:, :1]), true
+    ).mean()
     assert error == pytest.approx(results.nrmse[0], rel=1e-3)
 
 

@@ -15,4 +15,7 @@ def test_a_matrix_product_and_transforms_have_their_textbook_counts():
 
 def test_a_loop_is_refused_rather_than_counted_once():
     with pytest.raises(ValueError, match="loop"):
-        count(lambda x: jax.lax.fori_loop(0, 5, lambda _, x: x @ x, x), np.ones((4, 4), np.float32))
+        count(
+            lambda x: jax.lax.fori_loop(0, 5, lambda _, x: x @ x, x),
+            np.ones((4, 4), np.float32),
+        )

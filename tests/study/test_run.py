@@ -1,4 +1,6 @@
-"""Whole studies, on an own problem and own models that are small enough to run in seconds."""
+"""Whole studies, on an own problem and own models that are small enough to run in
+seconds.
+"""
 
 import json
 import shutil
@@ -11,10 +13,10 @@ import xarray
 
 import jaxbreak
 from jaxbreak import InputError
-from jaxbreak.timing import devices
 from jaxbreak.analysis import allocation
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import jobs
+from jaxbreak.timing import devices
 from tests.study.tiny import PROBLEM
 
 MODEL = """
@@ -54,8 +56,15 @@ label = "second"
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     home = tmp_path_factory.mktemp("a study é")
-    files = {"decay.py": PROBLEM, "first.py": MODEL, "helper.py": "START = 0.0\n", "study.toml": STUDY}
-    for name, text in (files | {"second.py": MODEL.replace("from helper import START", "START = 0.0")}).items():
+    files = {
+        "decay.py": PROBLEM,
+        "first.py": MODEL,
+        "helper.py": "START = 0.0\n",
+        "study.toml": STUDY,
+    }
+    for name, text in (
+        files | {"second.py": MODEL.replace("from helper import START", "START = 0.0")}
+    ).items():
         (home / name).write_text(text)
     return home, jaxbreak.run_study(home / "study.toml", home / "out", progress=False)
 
@@ -70,7 +79,11 @@ def rerun(home):
     records = home / "out" / "records"
     before = {path: path.stat().st_mtime_ns for path in records.iterdir()}
     jaxbreak.run_study(home / "study.toml", home / "out", progress=False)
-    new = {path.stem for path in records.iterdir() if path.stat().st_mtime_ns != before.get(path)}
+    new = {
+        path.stem
+        for path in records.iterdir()
+        if path.stat().st_mtime_ns != before.get(path)
+    }
     (entry,) = RunFolder(home / "out").manifest().entries
     owners = {key: model for model, keys in entry.runs.items() for key in keys}
     return {owners.get(key, key.partition("-")[0]) for key in new}
@@ -87,17 +100,25 @@ def test_the_sweep_chooses_and_the_larger_budget_follows_it(finished):
     larger = [run for run in race.runs["first"] if not run.data_share]
     assert (len(swept), len(larger)) == (2 * 2 * 2 * 2, 2)
     optima = allocation.optima(swept, "avg", 2)
-    wanted = allocation.power_law(list(optima), [seeds[0].n_train for seeds in optima.values()], 0.4)
+    wanted = allocation.power_law(
+        list(optima), [seeds[0].n_train for seeds in optima.values()], 0.4
+    )
     assert larger[0].n_train == min(50, round(wanted))
 
 
 def test_stored_trajectories_are_charged_as_if_generated(finished):
     (race,) = RunFolder(finished[0] / "out").races()
     assert race.generation.seconds > race.generation.solve.seconds
-    assert all(run.data_s == run.n_train * race.generation.seconds for runs in race.runs.values() for run in runs)
+    assert all(
+        run.data_s == run.n_train * race.generation.seconds
+        for runs in race.runs.values()
+        for run in runs
+    )
 
 
-def test_rung_errors_are_the_hand_computed_ones_on_the_frames_after_those_given(finished):
+def test_rung_errors_are_the_hand_computed_ones_on_the_frames_after_those_given(
+    finished,
+):
     def decay(steps):
         return (1 - 0.3 / steps) ** (steps * np.arange(2, 4))
 
@@ -114,26 +135,42 @@ def test_a_loaded_checkpoint_repeats_its_score(finished, monkeypatch):
     with pytest.raises(InputError, match="pass it too, as model='second:Gain'"):
         jaxbreak.load_model("out", name)
     (entry,) = RunFolder(home / "out").manifest().entries
-    true = xarray.open_zarr(home / "out" / entry.trajectories / "test", consolidated=False).fields.values
+    true = xarray.open_zarr(
+        home / "out" / entry.trajectories / "test", consolidated=False
+    ).fields.values
     predicted = jaxbreak.load_model("out", name, "second:Gain").rollout(true[:, :2])
-    record = json.loads((home / "out" / "records" / f"{name.rpartition('/')[2]}.json").read_text())
-    np.testing.assert_allclose(((predicted - true) ** 2).sum((2, 3)), record["test"]["squared_error"], rtol=1e-3)
+    record = json.loads(
+        (home / "out" / "records" / f"{name.rpartition('/')[2]}.json").read_text()
+    )
+    np.testing.assert_allclose(
+        ((predicted - true) ** 2).sum((2, 3)),
+        record["test"]["squared_error"],
+        rtol=1e-3,
+    )
 
 
 def test_a_rerun_does_nothing_even_if_the_folder_moved_and_a_label_changed(home):
-    (home / "study.toml").write_text(STUDY.replace('label = "first"', 'label = "renamed"'))
+    (home / "study.toml").write_text(
+        STUDY.replace('label = "first"', 'label = "renamed"')
+    )
     assert rerun(home) == set()
 
 
-@pytest.mark.parametrize(("file", "model"), [("second.py", "second"), ("helper.py", "first")])
+@pytest.mark.parametrize(
+    ("file", "model"), [("second.py", "second"), ("helper.py", "first")]
+)
 def test_editing_a_models_source_reruns_its_jobs_and_no_others(home, file, model):
-    (home / file).write_text((home / file).read_text().replace("START = 0.0", "START = 0.125"))
+    (home / file).write_text(
+        (home / file).read_text().replace("START = 0.0", "START = 0.125")
+    )
     assert rerun(home) - {"data"} == {"step", model}
 
 
 def test_runs_are_reused_and_regrouped_when_a_sweep_becomes_one_value(home):
     (home / "study.toml").write_text(
-        STUDY.replace("sweep = { learning_rate = [1e-9, 0.05] }", "recipe.learning_rate = 0.05")
+        STUDY.replace(
+            "sweep = { learning_rate = [1e-9, 0.05] }", "recipe.learning_rate = 0.05"
+        )
     )
     assert rerun(home) == set()
     results = jaxbreak.write_report(home / "out").results
@@ -143,11 +180,22 @@ def test_runs_are_reused_and_regrouped_when_a_sweep_becomes_one_value(home):
 
 def test_a_global_changed_in_a_notebook_changes_the_solver_that_runs(tmp_path):
     notebook = {"__name__": "__main__"}
-    exec(PROBLEM.replace("0.3", "RATE").replace("def solve", "RATE = 0.3\ndef solve"), notebook)
+    exec(
+        PROBLEM.replace("0.3", "RATE").replace("def solve", "RATE = 0.3\ndef solve"),
+        notebook,
+    )
     for notebook["RATE"] in (0.3, 0.5):
-        jaxbreak.generate(notebook["problem"], 1, out := tmp_path / str(notebook["RATE"]), rung="1", progress=False)
+        jaxbreak.generate(
+            notebook["problem"],
+            1,
+            out := tmp_path / str(notebook["RATE"]),
+            rung="1",
+            progress=False,
+        )
         fields = xarray.open_zarr(out, consolidated=False).fields.values
-        np.testing.assert_allclose(fields[0, 1], (1 - notebook["RATE"]) * fields[0, 0], rtol=1e-6)
+        np.testing.assert_allclose(
+            fields[0, 1], (1 - notebook["RATE"]) * fields[0, 0], rtol=1e-6
+        )
 
 
 def test_double_precision_is_refused_and_not_recorded_as_single():
@@ -172,11 +220,18 @@ def test_records_from_other_hardware_are_not_reused(home, monkeypatch):
         rerun(home)
 
 
-def test_a_budget_too_small_for_a_trajectory_and_a_step_is_refused_before_the_ladder(home):
+def test_a_budget_too_small_for_a_trajectory_and_a_step_is_refused_before_the_ladder(
+    home,
+):
     (home / "study.toml").write_text(STUDY.replace("[0.1, 0.2]", "[1e-9, 0.2]"))
-    with pytest.raises(InputError, match=r"study\.toml: budgets: 1e-09 s cannot pay for one trajectory.*or more"):
+    with pytest.raises(
+        InputError,
+        match=r"study\.toml: budgets: 1e-09 s cannot pay for one trajectory.*or more",
+    ):
         jaxbreak.run_study(home / "study.toml", home / "new", progress=False)
-    assert {path.name.partition("-")[0] for path in (home / "new" / "records").iterdir()} == {"generation", "step"}
+    assert {
+        path.name.partition("-")[0] for path in (home / "new" / "records").iterdir()
+    } == {"generation", "step"}
 
 
 def test_a_folder_of_other_files_is_not_written_to(home):
@@ -187,16 +242,24 @@ def test_a_folder_of_other_files_is_not_written_to(home):
 
 def test_data_sets_extend_and_share_initial_states_across_rungs(home):
     def generate(name, n, **settings):
-        jaxbreak.generate(home / "study.toml", n, home / name, progress=False, **settings)
+        jaxbreak.generate(
+            home / "study.toml", n, home / name, progress=False, **settings
+        )
         return xarray.open_zarr(home / name, consolidated=False).load()
 
-    few, more, coarse = generate("fine", 2), generate("fine", 5), generate("coarse", 5, rung="1")
+    few, more, coarse = (
+        generate("fine", 2),
+        generate("fine", 5),
+        generate("coarse", 5, rung="1"),
+    )
     np.testing.assert_array_equal(few.fields, more.fields[:2])
     np.testing.assert_array_equal(coarse.fields[:, 0], more.fields[:, 0])
     np.testing.assert_allclose(coarse.fields[:, 1], 0.7 * more.fields[:, 0], rtol=1e-6)
     assert coarse.attrs["rung"] == "1"
     assert coarse.attrs["c_gen_s"] > 0
-    assert not np.isin(generate("test", 5, split="test").fields[:, 0, 0, 0], more.fields[:, 0, 0, 0]).any()
+    assert not np.isin(
+        generate("test", 5, split="test").fields[:, 0, 0, 0], more.fields[:, 0, 0, 0]
+    ).any()
     with pytest.raises(InputError, match="another problem, rung or split"):
         generate("fine", 9, rung="1")
     with pytest.raises(InputError, match="unknown rung"):

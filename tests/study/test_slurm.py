@@ -12,11 +12,11 @@ import jaxbreak
 from jaxbreak import InputError
 from jaxbreak.core import plugins
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.slurm import Queue
 from jaxbreak.study import arena, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.runner import Here
+from jaxbreak.study.slurm import Queue
 from tests.helpers import HARDWARE, python
 from tests.study import local_slurm, tiny
 from tests.study.local_slurm import until
@@ -24,7 +24,12 @@ from tests.study.local_slurm import until
 
 @pytest.fixture(scope="module")
 def slurm():
-    if not (find_spec("submitit") and all(shutil.which(name, path=local_slurm.PATH) for name in local_slurm.PROGRAMS)):
+    if not (
+        find_spec("submitit")
+        and all(
+            shutil.which(name, path=local_slurm.PATH) for name in local_slurm.PROGRAMS
+        )
+    ):
         (pytest.fail if os.environ.get("JAXBREAK_REQUIRE_SLURM") else pytest.skip)(
             'needs `apt-get install slurmctld slurmd slurm-client munge` and `pip install ".[slurm]"`'
         )
@@ -34,22 +39,39 @@ def slurm():
 
 
 def squeue(*options):
-    return subprocess.check_output(["squeue", "--noheader", "--array", "--format=%i", *options], text=True).split()
+    return subprocess.check_output(
+        ["squeue", "--noheader", "--array", "--format=%i", *options], text=True
+    ).split()
 
 
 @pytest.mark.slow
 def test_a_study_outlives_its_driver_a_requeue_and_a_killed_task(slurm, tmp_path):
     (home := tmp_path / "it's a $HOME").mkdir()
-    tiny.write(home, tiny.STUDY.replace("budgets = 0.1", "budgets = [4, 5]\ncheckpoint_every_s = 0.5"))
-    out, command = home / "out", ["-m", "jaxbreak", "run", "study.toml", "--out", "out", "--executor", "slurm"]
+    tiny.write(
+        home,
+        tiny.STUDY.replace(
+            "budgets = 0.1", "budgets = [4, 5]\ncheckpoint_every_s = 0.5"
+        ),
+    )
+    out, command = (
+        home / "out",
+        ["-m", "jaxbreak", "run", "study.toml", "--out", "out", "--executor", "slurm"],
+    )
     command += ["--slurm", "partition=main", "--slurm", "time=10"]
 
     def driver():
-        return subprocess.Popen([sys.executable, *command], cwd=home, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            [sys.executable, *command], cwd=home, stdout=subprocess.PIPE, text=True
+        )
 
     def training(but=()):
         """Wait for a run to have saved a snapshot. Returns its folder and its task."""
-        saved = until(lambda: {path.parent for path in out.glob("unfinished/*/snapshots/*[0-9]")} - {*but})
+        saved = until(
+            lambda: (
+                {path.parent for path in out.glob("unfinished/*/snapshots/*[0-9]")}
+                - {*but}
+            )
+        )
         return saved.pop(), *squeue("--states=RUNNING")
 
     first = driver()
@@ -66,26 +88,44 @@ def test_a_study_outlives_its_driver_a_requeue_and_a_killed_task(slurm, tmp_path
     until(lambda: task in squeue("--states=PENDING"))
     _, other = training(but=[snapshots])
     subprocess.check_call(["scancel", "--signal=KILL", "--full", other])
-    subprocess.check_call(["scontrol", "update", f"JobId={task}", "StartTime=now"])  # or it waits two minutes
+    # Or it waits two minutes.
+    subprocess.check_call(["scontrol", "update", f"JobId={task}", "StartTime=now"])
 
-    assert "it was killed or cancelled" in " ".join(second.communicate(timeout=400)[0].split())
+    assert "it was killed or cancelled" in " ".join(
+        second.communicate(timeout=400)[0].split()
+    )
     assert second.returncode == 1
     (race,) = RunFolder(out).races()
     (requeued,) = race.runs["Gain"]
     assert requeued.resumed_s > 0
     assert requeued.spent_s == pytest.approx(requeued.budget_s, rel=0.05)
-    submitted = [key for path in out.glob("slurm/*/tasks.json") for key in json.loads(path.read_text())]
-    assert len(submitted) == len(set(submitted)) == len(jaxbreak.status(out).jobs) + 1  # and the look at a node
+    submitted = [
+        key
+        for path in out.glob("slurm/*/tasks.json")
+        for key in json.loads(path.read_text())
+    ]
+    # And the look at a node.
+    assert len(submitted) == len(set(submitted)) == len(jaxbreak.status(out).jobs) + 1
 
     before = tiny.records(out)
     python(*command, cwd=home)
     assert len(tiny.records(out).items() - before.items()) == 1
-    assert [run.resumed_s > 0 for run in RunFolder(out).races()[0].runs["Gain"]] == [True, True]
+    assert [run.resumed_s > 0 for run in RunFolder(out).races()[0].runs["Gain"]] == [
+        True,
+        True,
+    ]
 
 
 @pytest.mark.slow
 def test_the_throughput_experiment_runs_as_one_job(slurm, tmp_path):
-    command = "-m", "jaxbreak.experiments.throughput", "--scale", "smoke", "--executor", "slurm"
+    command = (
+        "-m",
+        "jaxbreak.experiments.throughput",
+        "--scale",
+        "smoke",
+        "--executor",
+        "slurm",
+    )
     assert "Spectral solver" in python(*command, cwd=tmp_path)[0]
 
 
@@ -100,7 +140,13 @@ def test_the_throughput_experiment_runs_as_one_job(slurm, tmp_path):
 )
 def test_bad_options_are_explained(slurm, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
-        jaxbreak.run_study(tiny.write(tmp_path), tmp_path / "out", executor="slurm", slurm=options, progress=False)
+        jaxbreak.run_study(
+            tiny.write(tmp_path),
+            tmp_path / "out",
+            executor="slurm",
+            slurm=options,
+            progress=False,
+        )
     assert not Queue(tmp_path / "out" / "slurm", {}).queued()
 
 
@@ -118,6 +164,8 @@ def test_a_job_that_lands_on_other_hardware_fails_and_measures_nothing(slurm, tm
 def test_a_model_that_exists_only_in_memory_is_refused(tmp_path):
     exec(tiny.MODEL, notebook := {"__name__": "__main__"})
     study = jaxbreak.Study(problems="ks_1d", models=notebook["Gain"], budgets=1)
-    with pytest.raises(InputError, match=r"models\[0\].name: __main__:Gain exists only in this process"):
+    with pytest.raises(
+        InputError, match=r"models\[0\].name: __main__:Gain exists only in this process"
+    ):
         jaxbreak.run_study(study, tmp_path / "out", executor="slurm")
     assert not (tmp_path / "out").exists()

@@ -1,4 +1,6 @@
-"""An own problem and an own model that are small enough for a whole study to take seconds."""
+"""An own problem and an own model that are small enough for a whole study to take
+seconds.
+"""
 
 PROBLEM = """
 import jax, jax.numpy as jnp, jaxbreak
@@ -34,11 +36,18 @@ validation_trajectories = 2
 
 
 def write(home, study=STUDY):
-    for name, text in {"decay.py": PROBLEM, "gain.py": MODEL, "study.toml": study}.items():
+    for name, text in {
+        "decay.py": PROBLEM,
+        "gain.py": MODEL,
+        "study.toml": study,
+    }.items():
         (home / name).write_text(text)
     return home / "study.toml"
 
 
 def records(out):
     """Enough to tell whether any was lost or written again."""
-    return {path.name: (path.stat().st_mtime_ns, path.read_bytes()) for path in out.glob("records/*.json")}
+    return {
+        path.name: (path.stat().st_mtime_ns, path.read_bytes())
+        for path in out.glob("records/*.json")
+    }

@@ -15,7 +15,10 @@ def test_a_compilation_inside_a_timed_region_is_caught_and_named():
         return x + 1
 
     x = jnp.ones(3)
-    with pytest.raises(clock.CompiledWhileTiming, match="latecomer"), clock.stopwatch() as watch:
+    with (
+        pytest.raises(clock.CompiledWhileTiming, match="latecomer"),
+        clock.stopwatch() as watch,
+    ):
         watch.read(latecomer(x))
     with clock.stopwatch() as watch:
         assert watch.read(latecomer(x)) >= 0
@@ -57,11 +60,15 @@ def test_short_calls_are_repeated_and_reported_per_call():
 
 def test_a_slow_first_call_is_left_out():
     now = FakeClock()
-    assert clock.warm_up(calls_of(itertools.chain([0.05], itertools.repeat(0.001)), now), now) == pytest.approx(0.001)
+    assert clock.warm_up(
+        calls_of(itertools.chain([0.05], itertools.repeat(0.001)), now), now
+    ) == pytest.approx(0.001)
 
 
 def test_scattered_samples_are_taken_again_and_only_then_flagged():
     now = FakeClock()
-    samples, noisy = clock.sample(calls_of(itertools.chain([1, 2, 4], itertools.repeat(1)), now), 1.0, now)
+    samples, noisy = clock.sample(
+        calls_of(itertools.chain([1, 2, 4], itertools.repeat(1)), now), 1.0, now
+    )
     assert (samples.tolist(), noisy) == ([1, 1, 1], False)
     assert clock.sample(calls_of(itertools.cycle([1, 2, 4]), now), 1.0, now)[1]

@@ -7,13 +7,19 @@ import numpy as np
 import pytest
 
 import jaxbreak
-from jaxbreak.timing import clock
-from jaxbreak.timing import throughput
+from jaxbreak.timing import clock, throughput
 
 
-@pytest.mark.parametrize(("best", "found"), [(1, 1), (4, 4), (16, 16), (256, 256), (10**6, 1024)])
+@pytest.mark.parametrize(
+    ("best", "found"), [(1, 1), (4, 4), (16, 16), (256, 256), (10**6, 1024)]
+)
 def test_the_search_climbs_to_the_fastest_batch_size_in_either_direction(best, found):
-    assert throughput.fastest(lambda size: 1 + abs(np.log(size / best)), start=16, largest=1024) == found
+    assert (
+        throughput.fastest(
+            lambda size: 1 + abs(np.log(size / best)), start=16, largest=1024
+        )
+        == found
+    )
 
 
 def test_running_out_of_memory_ends_the_climb():
@@ -26,8 +32,11 @@ def test_running_out_of_memory_ends_the_climb():
 
 
 def test_a_cost_is_per_trajectory_over_all_devices(monkeypatch):
-    monkeypatch.setattr(clock, "warm_up", lambda call: float(len(call())) ** 2)  # the smallest batch wins
-    monkeypatch.setattr(clock, "sample", lambda call, rough: (np.array([6.0, 8.0, 40.0]), False))
+    # The smallest batch wins.
+    monkeypatch.setattr(clock, "warm_up", lambda call: float(len(call())) ** 2)
+    monkeypatch.setattr(
+        clock, "sample", lambda call, rough: (np.array([6.0, 8.0, 40.0]), False)
+    )
     timing = jaxbreak.measure_cost(jnp.sin, np.ones((3, 2**11), np.float32))
     assert (timing.batch_size, timing.hardware.devices) == (1, 2)
     assert timing.samples == (3, 4, 20)
@@ -38,7 +47,9 @@ def test_a_cost_is_per_trajectory_over_all_devices(monkeypatch):
 @pytest.mark.parametrize("count", [1, 4, 11])
 def test_any_number_of_inputs_comes_back_in_order(count):
     inputs = np.arange(count, dtype=np.float32)[:, None]
-    np.testing.assert_array_equal(throughput.apply(jnp.negative, inputs, values=2**12), -inputs)
+    np.testing.assert_array_equal(
+        throughput.apply(jnp.negative, inputs, values=2**12), -inputs
+    )
 
 
 def test_a_batch_that_does_not_fit_in_memory_shrinks():
@@ -83,7 +94,9 @@ np.savez(out, true=true, rung=metrics.nrmse(coarse, true), surrogate=metrics.nrm
 def test_batch_size_device_count_and_number_change_results_only_by_rounding(tmp_path):
     settings = [(1, 1, 5), (3, 1000, 23)]
     runs = [
-        subprocess.Popen([sys.executable, "-c", SCRIPT, *map(str, setting), tmp_path / f"{i}.npz"])
+        subprocess.Popen(
+            [sys.executable, "-c", SCRIPT, *map(str, setting), tmp_path / f"{i}.npz"]
+        )
         for i, setting in enumerate(settings)
     ]
     assert [run.wait() for run in runs] == [0, 0]

@@ -1,6 +1,8 @@
-"""The operator f of dv/ds = f(v): a small U-Net without biases or gains, whose kernels are written for each sample.
+"""The operator f of dv/ds = f(v): a small U-Net without biases or gains, whose kernels
+are written for each sample.
 
-Channels come first here. There are few of them, so it is the rows of pixels that fill the processor's vectors.
+Channels come first here. There are few of them, so it is the rows of pixels that fill
+the processor's vectors.
 """
 
 from functools import cache
@@ -21,7 +23,10 @@ GROUPS = 4
 
 
 class Operator(eqx.Module):
-    """Each of the `levels` halves the grid and doubles the `width`. It has no parameters of its own."""
+    """Each of the `levels` halves the grid and doubles the `width`.
+
+    It has no parameters of its own.
+    """
 
     channels: int = eqx.field(static=True)
     width: int = eqx.field(static=True)
@@ -39,7 +44,11 @@ class Operator(eqx.Module):
             *(shape for c in widths for shape in [(2 * c, c, 2, 2), (2 * c, 1, 3, 3)]),
             (2 * bottom, bottom, 1, 1),
             (bottom, 2 * bottom, 1, 1),
-            *(shape for c in widths[::-1] for shape in [(2 * c, c, 2, 2), (c, 2, 3, 3)]),
+            *(
+                shape
+                for c in widths[::-1]
+                for shape in [(2 * c, c, 2, 2), (c, 2, 3, 3)]
+            ),
             (m, m, 3, 3),
             (self.channels, m, 3, 3),
         ]
@@ -47,7 +56,9 @@ class Operator(eqx.Module):
     def __call__(self, kernels: list[Kernel], v: Image) -> Image:
         take = iter(kernels).__next__
         if not self.periodic:
-            edge = np.pad(np.zeros(np.subtract(v.shape[1:], 2), v.dtype), 1, constant_values=1)
+            edge = np.pad(
+                np.zeros(np.subtract(v.shape[1:], 2), v.dtype), 1, constant_values=1
+            )
             v = jnp.concatenate([v, edge[None]])
 
         x = self.convolve(v, take())
@@ -67,12 +78,16 @@ class Operator(eqx.Module):
     def convolve(self, x: Image, kernel: Kernel) -> Image:
         """A padded 3 × 3 convolution, perhaps grouped, as three matrix products.
 
-        With a kernel for each sample, XLA's own convolution is several times slower on a CPU, and a sum of shifted
-        slices takes three times as long to compile.
+        With a kernel for each sample, XLA's own convolution is several times slower on
+        a CPU, and a sum of shifted slices takes three times as long to compile.
         """
         rows, columns = (_shifts(size, self.periodic) for size in x.shape[1:])
-        x = jnp.einsum("pia,cab->cpib", rows, x).reshape(-1, kernel.shape[1], 3, *x.shape[1:])
-        x = jnp.einsum("gocpq,gcpib->goqib", kernel.reshape(len(x), -1, *kernel.shape[1:]), x)
+        x = jnp.einsum("pia,cab->cpib", rows, x).reshape(
+            -1, kernel.shape[1], 3, *x.shape[1:]
+        )
+        x = jnp.einsum(
+            "gocpq,gcpib->goqib", kernel.reshape(len(x), -1, *kernel.shape[1:]), x
+        )
         return jnp.einsum("goqib,qjb->goij", x, columns).reshape(-1, *x.shape[-2:])
 
 
@@ -97,6 +112,13 @@ def up(x: Image, kernel: Float[Array, "in out 2 2"]) -> Image:
 
 @cache
 def _shifts(size: int, periodic: bool) -> Float[np.ndarray, "3 size size"]:
-    """Matrices that pick each point's left neighbour, itself and its right neighbour. Ends wrap, or else reflect."""
-    padded = np.pad(np.eye(size, dtype=np.float32), [(1, 1), (0, 0)], "wrap" if periodic else "reflect")
+    """Matrices that pick each point's left neighbour, itself and its right neighbour.
+
+    Ends wrap, or else reflect.
+    """
+    padded = np.pad(
+        np.eye(size, dtype=np.float32),
+        [(1, 1), (0, 0)],
+        "wrap" if periodic else "reflect",
+    )
     return np.stack([padded[start : start + size] for start in range(3)])

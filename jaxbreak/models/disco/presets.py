@@ -8,7 +8,12 @@ from jaxtyping import PRNGKeyArray
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Boundary, Layout, Scale
-from jaxbreak.models.architecture import at_scale, require_2d, require_positive, require_rate
+from jaxbreak.models.architecture import (
+    at_scale,
+    require_2d,
+    require_positive,
+    require_rate,
+)
 from jaxbreak.models.disco import hypernetwork, operator
 from jaxbreak.models.disco.forecaster import DISCO
 from jaxbreak.models.disco.generator import Generator
@@ -43,35 +48,57 @@ def build(
     drop_path: float,
     key: PRNGKeyArray,
 ) -> DISCO:
-    """The first four options size the hypernetwork. The operator has `levels`, and the ODE takes `steps` a frame."""
+    """The first four options size the hypernetwork.
+
+    The operator has `levels`, and the ODE takes `steps` a frame.
+    """
     rows, columns = require_2d(grid)
-    require_positive(width=width, depth=depth, heads=heads, patch=patch, generator_width=generator_width)
+    require_positive(
+        width=width,
+        depth=depth,
+        heads=heads,
+        patch=patch,
+        generator_width=generator_width,
+    )
     require_positive(operator_width=operator_width, levels=levels, steps=steps)
     _require_multiple("width", width, math.lcm(4 * hypernetwork.GROUPS, 2 * heads))
     _require_multiple("operator_width", operator_width, operator.GROUPS)
     _require_multiple("patch", patch, 4)
     if rows % patch or columns % patch:
-        raise InputError(f"patch: {patch} does not divide the grid, {rows} × {columns}; use a multiple of 4 that does")
+        raise InputError(
+            f"patch: {patch} does not divide the grid, {rows} × {columns}; use a "
+            "multiple of 4 that does"
+        )
     if any(size % 2**levels or size < 2 * 2**levels for size in grid):
         raise InputError(
-            f"levels: {levels} need sides that are multiples of {2**levels} and at least {2 * 2**levels}, and the "
-            f"grid is {rows} × {columns}; use fewer"
+            f"levels: {levels} need sides that are multiples of {2**levels} and at "
+            f"least {2 * 2**levels}, and the grid is {rows} × {columns}; use fewer"
         )
     require_rate(drop_path=drop_path)
 
     reader, writer = jax.random.split(key)
     f = operator.Operator(channels, operator_width, levels, boundary == "periodic")
-    transformer = hypernetwork.Hypernetwork(channels, width, depth, heads, patch, drop_path, key=reader)
-    return DISCO(transformer, Generator(width, generator_width, f.shapes, key=writer), f, steps)
+    transformer = hypernetwork.Hypernetwork(
+        channels, width, depth, heads, patch, drop_path, key=reader
+    )
+    return DISCO(
+        transformer, Generator(width, generator_width, f.shapes, key=writer), f, steps
+    )
 
 
 def _require_multiple(name: str, value: int, factor: int) -> None:
     if value % factor:
-        raise InputError(f"{name}: should be a multiple of {factor}, such as {value + -value % factor}, not {value}")
+        raise InputError(
+            f"{name}: should be a multiple of {factor}, such as "
+            f"{value + -value % factor}, not {value}"
+        )
 
 
 def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
-    """The size and recipe at each scale. `paper` is Appendix B, and the authors' code where that is silent."""
+    """The size and recipe at each scale.
+
+    `paper` is Appendix B, and the authors' code where that is silent.
+    """
     size = at_scale(_SIZES, scale)
     if scale == "paper":
         return size, Recipe.appendix_b(layout, batch_size=64).replace(

@@ -1,4 +1,6 @@
-"""EddyFormer (Du and Krishnapriyan, arXiv:2510.24173), a two-stream transformer on spectral elements, in 2D."""
+"""EddyFormer (Du and Krishnapriyan, arXiv:2510.24173), a two-stream transformer on
+spectral elements, in 2D.
+"""
 
 from jaxbreak.models.architecture import Architecture
 from jaxbreak.models.eddyformer.network import EddyFormer, Size

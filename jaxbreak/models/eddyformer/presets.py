@@ -23,7 +23,8 @@ _SIZES = {  # smoke, small, paper
     "les_modes": (2, 4, 4),
     "window": (2, 2, 8),
 }
-_POINTS_PER_ELEMENT = 8  # along an axis, below the paper's scale: about as many as `small` has fine nodes
+# Along an axis, below the paper's scale: about as many as `small` has fine nodes.
+_POINTS_PER_ELEMENT = 8
 
 
 def build(
@@ -47,16 +48,40 @@ def build(
     repeated_edge: bool = False,
     key: PRNGKeyArray,
 ) -> EddyFormer:
-    """`elements` is the count along each axis. A grid that is not periodic is taken to include both its ends.
+    """`elements` is the count along each axis.
 
-    With `repeated_edge` the last row and column are taken for copies of the first, and never read. The breakeven
-    paper's code does so on all four problems, although none of them has such copies.
+    A grid that is not periodic is taken to include both its ends.
+
+    With `repeated_edge` the last row and column are taken for copies of the first, and
+    never read. The breakeven paper's code does so on all four problems, although none
+    of them has such copies.
     """
     if min(require_2d(grid)) < 2:
-        raise InputError(f"this model needs at least 2 points along each axis, and the grid is {grid}; store more")
-    sampling: Sampling = "closed_period" if repeated_edge else "period" if boundary == "periodic" else "interval"
+        raise InputError(
+            "this model needs at least 2 points along each axis, and the grid is "
+            f"{grid}; store more"
+        )
+    sampling: Sampling = (
+        "closed_period"
+        if repeated_edge
+        else "period"
+        if boundary == "periodic"
+        else "interval"
+    )
     mesh = elements, elements
-    size = Size(width, hidden, depth, heads, head_width, mesh, sgs_nodes, les_nodes, sgs_modes, les_modes, window)
+    size = Size(
+        width,
+        hidden,
+        depth,
+        heads,
+        head_width,
+        mesh,
+        sgs_nodes,
+        les_nodes,
+        sgs_modes,
+        les_modes,
+        window,
+    )
     return EddyFormer(history * in_channels, channels, size, sampling, key=key)
 
 
@@ -65,8 +90,15 @@ def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
     size = at_scale(_SIZES, scale)
     if scale == "paper":
         recipe = Recipe.appendix_b(layout, batch_size=64).replace(
-            predicts="frame", normalise=False, micro_batch=1, warm_up=0, weight_decay=1e-4, clip_norm=None
+            predicts="frame",
+            normalise=False,
+            micro_batch=1,
+            warm_up=0,
+            weight_decay=1e-4,
+            clip_norm=None,
         )
         return size | {"elements": 16}, recipe
     elements = max(2, max(layout.grid) // _POINTS_PER_ELEMENT)
-    return size | {"elements": elements}, Recipe.for_layout(layout).replace(learning_rate=1e-2)
+    return size | {"elements": elements}, Recipe.for_layout(layout).replace(
+        learning_rate=1e-2
+    )

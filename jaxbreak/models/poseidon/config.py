@@ -1,4 +1,6 @@
-"""The sizes that define a network, and the `config.json` that holds them in a checkpoint."""
+"""The sizes that define a network, and the `config.json` that holds them in a
+checkpoint.
+"""
 
 import json
 import math
@@ -39,7 +41,9 @@ _FIXED = {
 
 
 class Size(Settings):
-    """Level l has `width 2ˡ` features, and a token for each square of `patch 2ˡ` points."""
+    """Level l has `width 2ˡ` features, and a token for each square of `patch 2ˡ`
+    points.
+    """
 
     width: PositiveInt
     depths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
@@ -53,12 +57,21 @@ class Size(Settings):
     def _levels_agree(self) -> Self:
         for name in ("heads", "skips"):
             if (count := len(getattr(self, name))) != len(self.depths):
-                raise ValueError(f"{name}: give one number for each of the {len(self.depths)} levels, not {count}")
+                raise ValueError(
+                    f"{name}: give one number for each of the {len(self.depths)} "
+                    f"levels, not {count}"
+                )
         for width, heads in zip(self.widths, self.heads, strict=True):
             if width % heads:
-                raise ValueError(f"heads: should divide each level's width, and {heads} does not divide {width}")
+                raise ValueError(
+                    f"heads: should divide each level's width, and {heads} does not "
+                    f"divide {width}"
+                )
         if self.mlp_ratio * self.width < 1:
-            raise ValueError(f"mlp_ratio: {self.mlp_ratio} leaves no hidden features; use at least 1/{self.width}")
+            raise ValueError(
+                f"mlp_ratio: {self.mlp_ratio} leaves no hidden features; use at least "
+                f"1/{self.width}"
+            )
         return self
 
     @property
@@ -66,11 +79,16 @@ class Size(Settings):
         return [self.width << level for level in range(len(self.depths))]
 
     def fitting_resolution(self, least: int) -> int:
-        """The first from `least` up at which every level is two or more tokens a side, in one window or whole ones."""
+        """The first from `least` up at which every level is two or more tokens a side,
+        in one window or whole ones.
+        """
         levels = range(len(self.depths))
         cell = self.patch << levels[-1]
         coarsest = max(2, math.ceil(least / cell))
-        while any(side > self.window and side % self.window for side in (coarsest << level for level in levels)):
+        while any(
+            side > self.window and side % self.window
+            for side in (coarsest << level for level in levels)
+        ):
             coarsest += 1
         return coarsest * cell
 
@@ -80,16 +98,22 @@ class Config(Size):
 
     in_channels: PositiveInt
     out_channels: PositiveInt
-    resolution: PositiveInt  # inputs on any other grid are resampled to this square, and back
+    # Inputs on any other grid are resampled to this square, and back.
+    resolution: PositiveInt
     residual: bool = False  # whether the first input channels are added to the output
     time: float = 1.0  # the lead time of a call that gives none
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if self.residual and self.out_channels > self.in_channels:
-            raise ValueError("residual: needs at least as many input channels as output channels")
+            raise ValueError(
+                "residual: needs at least as many input channels as output channels"
+            )
         if (fitting := self.fitting_resolution(self.resolution)) != self.resolution:
-            raise ValueError(f"resolution: {self.resolution} does not split into patches and windows; {fitting} does")
+            raise ValueError(
+                f"resolution: {self.resolution} does not split into patches and "
+                f"windows; {fitting} does"
+            )
         return self
 
 
@@ -103,16 +127,32 @@ def read(path: Path) -> Config:
             raise InputError("should hold a JSON object")
         for key, supported in _FIXED.items():
             if values.get(key, supported) != supported:
-                raise InputError(f"{key}: only {json.dumps(supported)} is supported, not {json.dumps(values[key])}")
-        if not isinstance(sizes := values.get("pretrained_window_sizes", []), list) or any(sizes):
-            raise InputError(f"pretrained_window_sizes: only a list of zeros is supported, not {json.dumps(sizes)}")
+                raise InputError(
+                    f"{key}: only {json.dumps(supported)} is supported, not "
+                    f"{json.dumps(values[key])}"
+                )
+        if not isinstance(
+            sizes := values.get("pretrained_window_sizes", []), list
+        ) or any(sizes):
+            raise InputError(
+                "pretrained_window_sizes: only a list of zeros is supported, not "
+                f"{json.dumps(sizes)}"
+            )
         try:
-            return Config(**{name: values[key] for name, key in _KEYS.items() if key in values})
+            return Config(
+                **{name: values[key] for name, key in _KEYS.items() if key in values}
+            )
         except InputError as error:
-            raise InputError(re.sub(r"^\w+", lambda name: _KEYS[name[0]], str(error))) from None
+            raise InputError(
+                re.sub(r"^\w+", lambda name: _KEYS[name[0]], str(error))
+            ) from None
 
 
 def as_json(config: Config) -> str:
     values = {key: getattr(config, name) for name, key in _KEYS.items()} | _FIXED
-    values |= {"architectures": ["ScOT"], "model_type": "swinv2", "pretrained_window_sizes": [0] * len(config.depths)}
+    values |= {
+        "architectures": ["ScOT"],
+        "model_type": "swinv2",
+        "pretrained_window_sizes": [0] * len(config.depths),
+    }
     return json.dumps(values | {"drop_path_rate": 0.0}, indent=2, sort_keys=True) + "\n"

@@ -1,4 +1,7 @@
-"""Start a network for any channels and grid from a checkpoint. A tensor is taken whole if it fits, or not at all."""
+"""Start a network for any channels and grid from a checkpoint.
+
+A tensor is taken whole if it fits, or not at all.
+"""
 
 import math
 from typing import Any
@@ -14,7 +17,8 @@ from jaxbreak.models.poseidon.network import Poseidon
 from jaxbreak.models.poseidon.parts import INITIAL_SPREAD
 from jaxbreak.storage.records import Pretraining
 
-#: The options that decide the shapes of tensors. Any other may differ from the checkpoint's.
+#: The options that decide the shapes of tensors. Any other may differ from the
+#: checkpoint's.
 _SHAPING = ("width", "depths", "heads", "skips", "patch", "mlp_ratio")
 
 
@@ -26,18 +30,29 @@ def size(checkpoint: str) -> dict[str, Any]:
 
 
 def transfer(fresh: Poseidon, checkpoint: str) -> tuple[Poseidon, Pretraining]:
-    """Other input channels replace the embedding's kernel; other output channels replace the whole recovery."""
+    """Other input channels replace the embedding's kernel; other output channels
+    replace the whole recovery.
+    """
     ours, theirs = fresh.config, _config(checkpoint)
     for name in _SHAPING:
         if (asked := getattr(ours, name)) != (saved := getattr(theirs, name)):
-            raise InputError(f"options: {name}: {checkpoint} has {saved}, not {asked}; leave this option out")
+            raise InputError(
+                f"options: {name}: {checkpoint} has {saved}, not {asked}; leave this "
+                "option out"
+            )
 
     pretrained = Poseidon.from_pretrained(checkpoint)
     network = jax.tree.unflatten(jax.tree.structure(fresh), jax.tree.leaves(pretrained))
     if ours.in_channels != theirs.in_channels:
-        network = eqx.tree_at(lambda net: net.embedding.kernel, network, _as_uniform(fresh.embedding.kernel))
+        network = eqx.tree_at(
+            lambda net: net.embedding.kernel,
+            network,
+            _as_uniform(fresh.embedding.kernel),
+        )
     if ours.out_channels != theirs.out_channels:
-        recovery = eqx.tree_at(lambda recovery: recovery.mix, fresh.recovery, replace_fn=_as_uniform)
+        recovery = eqx.tree_at(
+            lambda recovery: recovery.mix, fresh.recovery, replace_fn=_as_uniform
+        )
         network = eqx.tree_at(lambda net: net.recovery, network, recovery)
 
     before, after = shapes_of(pretrained), shapes_of(network)
@@ -49,10 +64,18 @@ def transfer(fresh: Poseidon, checkpoint: str) -> tuple[Poseidon, Pretraining]:
 def _config(checkpoint: str) -> Config:
     config = read_config(checkpoint)
     if config.residual:
-        raise InputError(f"{checkpoint}: learn_residual: a checkpoint that sets this can be called, but not fine-tuned")
+        raise InputError(
+            f"{checkpoint}: learn_residual: a checkpoint that sets this can be "
+            "called, but not fine-tuned"
+        )
     return config
 
 
 def _as_uniform(kernel: Array) -> Array:
-    """The authors give a replaced kernel PyTorch's uniform default. Mapping the normal draws to it keeps their seed."""
-    return jax.lax.erf(kernel / (INITIAL_SPREAD * math.sqrt(2))) / math.sqrt(kernel[0].size)
+    """The authors give a replaced kernel PyTorch's uniform default.
+
+    Mapping the normal draws to it keeps their seed.
+    """
+    return jax.lax.erf(kernel / (INITIAL_SPREAD * math.sqrt(2))) / math.sqrt(
+        kernel[0].size
+    )

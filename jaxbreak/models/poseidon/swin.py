@@ -1,4 +1,6 @@
-"""Swin-V2 transformer blocks: cosine attention within windows, which every other block shifts."""
+"""Swin-V2 transformer blocks: cosine attention within windows, which every other block
+shifts.
+"""
 
 import math
 from functools import cache
@@ -26,7 +28,15 @@ class Block(eqx.Module):
     feed_forward_norm: TimeNorm
     window: int = eqx.field(static=True)
 
-    def __init__(self, width: int, heads: int, window: int, mlp_ratio: float, *, key: PRNGKeyArray) -> None:
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        window: int,
+        mlp_ratio: float,
+        *,
+        key: PRNGKeyArray,
+    ) -> None:
         keys = jax.random.split(key, 4)
         self.attention = CosineAttention(width, heads, key=keys[0])
         self.attention_norm = TimeNorm(width, key=keys[1])
@@ -34,27 +44,44 @@ class Block(eqx.Module):
         self.feed_forward_norm = TimeNorm(width, key=keys[3])
         self.window = window
 
-    def __call__(self, x: Float[Array, "n n width"], shift: Int[Array, ""], time: Scalar) -> Float[Array, "n n width"]:
+    def __call__(
+        self, x: Float[Array, "n n width"], shift: Int[Array, ""], time: Scalar
+    ) -> Float[Array, "n n width"]:
         x = x + self.attention_norm(self._attend(x, shift), time)
         return x + self.feed_forward_norm(self.feed_forward(x), time)
 
-    def _attend(self, x: Float[Array, "n n width"], shift: Int[Array, ""]) -> Float[Array, "n n width"]:
+    def _attend(
+        self, x: Float[Array, "n n width"], shift: Int[Array, ""]
+    ) -> Float[Array, "n n width"]:
         """A map that fits in one window is never shifted."""
         n, w = len(x), self.window
         if n <= w:
             return self.attention(x.reshape(n * n, -1), 0.0).reshape(x.shape)
 
-        # Tokens that the roll carries round an edge do not see their new neighbours, even on a periodic problem.
+        # Tokens that the roll carries round an edge do not see their new neighbours,
+        # even on a periodic problem.
         wrapped = jnp.arange(n) >= n - shift
-        region = rearrange(2 * wrapped[:, None] + wrapped, "(i p) (j q) -> i j 1 (p q)", p=w, q=w)
+        region = rearrange(
+            2 * wrapped[:, None] + wrapped, "(i p) (j q) -> i j 1 (p q)", p=w, q=w
+        )
         mask = jnp.where(region[..., :, None] == region[..., None, :], 0.0, _MASKED)
 
-        windows = rearrange(jnp.roll(x, -shift, (0, 1)), "(i p) (j q) d -> i j (p q) d", p=w, q=w)
-        return jnp.roll(rearrange(self.attention(windows, mask), "i j (p q) d -> (i p) (j q) d", p=w), shift, (0, 1))
+        windows = rearrange(
+            jnp.roll(x, -shift, (0, 1)), "(i p) (j q) d -> i j (p q) d", p=w, q=w
+        )
+        return jnp.roll(
+            rearrange(
+                self.attention(windows, mask), "i j (p q) d -> (i p) (j q) d", p=w
+            ),
+            shift,
+            (0, 1),
+        )
 
 
 class CosineAttention(eqx.Module):
-    """The logit is a learned multiple of cos(q, k), plus a learned function of the two tokens' offset."""
+    """The logit is a learned multiple of cos(q, k), plus a learned function of the two
+    tokens' offset.
+    """
 
     query: Linear
     key: Linear
@@ -65,15 +92,22 @@ class CosineAttention(eqx.Module):
 
     def __init__(self, width: int, heads: int, *, key: PRNGKeyArray) -> None:
         keys = jax.random.split(key, 5)
-        self.query, self.value, self.output = (linear(width, width, key=key) for key in keys[:3])
+        self.query, self.value, self.output = (
+            linear(width, width, key=key) for key in keys[:3]
+        )
         self.key = linear(width, width, bias=None, key=keys[3])
         self.log_scale = math.log(10) * jnp.ones((heads, 1, 1))
         self.position_bias = PositionBias(heads, key=keys[4])
 
     def __call__(
-        self, x: Float[Array, "*window token width"], mask: Float[ArrayLike, "*#window 1 token token"]
+        self,
+        x: Float[Array, "*window token width"],
+        mask: Float[ArrayLike, "*#window 1 token token"],
     ) -> Float[Array, "*window token width"]:
-        q, k, v = (f(x).reshape(*x.shape[:-1], len(self.log_scale), -1) for f in (self.query, self.key, self.value))
+        q, k, v = (
+            f(x).reshape(*x.shape[:-1], len(self.log_scale), -1)
+            for f in (self.query, self.key, self.value)
+        )
         scale = jnp.exp(jnp.minimum(self.log_scale[:, 0], math.log(100)))
 
         # The published weights were trained with the mask added twice.
@@ -82,7 +116,9 @@ class CosineAttention(eqx.Module):
 
 
 class PositionBias(eqx.Module):
-    """A small network on log-spaced offsets, so the same weights serve a window of any side."""
+    """A small network on log-spaced offsets, so the same weights serve a window of any
+    side.
+    """
 
     expand: Linear
     contract: Linear
@@ -94,17 +130,27 @@ class PositionBias(eqx.Module):
 
     def __call__(self, side: int) -> Float[Array, "head side*side side*side"]:
         offsets, select = _offsets(side)
-        table = 16 * jax.nn.sigmoid(self.contract(jax.nn.relu(self.expand(jnp.asarray(offsets)))))
-        return jnp.einsum("rch,ikr,jlc->hijkl", table, select, select).reshape(-1, side**2, side**2)
+        table = 16 * jax.nn.sigmoid(
+            self.contract(jax.nn.relu(self.expand(jnp.asarray(offsets))))
+        )
+        return jnp.einsum("rch,ikr,jlc->hijkl", table, select, select).reshape(
+            -1, side**2, side**2
+        )
 
 
 @cache
-def _offsets(side: int) -> tuple[Float[np.ndarray, "offset offset 2"], Float[np.ndarray, "query key offset"]]:
-    """The coordinates of every offset, and a one-hot look-up along one axis, whose gradient needs no scatter."""
+def _offsets(
+    side: int,
+) -> tuple[Float[np.ndarray, "offset offset 2"], Float[np.ndarray, "query key offset"]]:
+    """The coordinates of every offset, and a one-hot look-up along one axis, whose
+    gradient needs no scatter.
+    """
     steps, position = np.arange(1 - side, side), np.arange(side)
     spaced = np.sign(steps) * np.log2(1 + 8 * np.abs(steps) / (side - 1)) / 3
     select = np.subtract.outer(position, position)[..., None] == steps
-    return np.stack(np.meshgrid(spaced, spaced, indexing="ij"), -1).astype(np.float32), select.astype(np.float32)
+    return np.stack(np.meshgrid(spaced, spaced, indexing="ij"), -1).astype(
+        np.float32
+    ), select.astype(np.float32)
 
 
 def _unit(x: Array) -> Array:

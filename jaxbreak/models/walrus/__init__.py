@@ -1,4 +1,6 @@
-"""Walrus (McCabe et al., arXiv:2511.15684), a foundation model for continuum dynamics, on 2D data."""
+"""Walrus (McCabe et al., arXiv:2511.15684), a foundation model for continuum dynamics,
+on 2D data.
+"""
 
 from jaxbreak.models.walrus.network import Walrus
 from jaxbreak.models.walrus.presets import FULL, HALF

@@ -15,10 +15,12 @@ from jaxbreak.models.walrus.network import Walrus
 
 
 class WalrusForecaster(Forecaster):
-    """u[t + 1] = u[t] + σ_Δ walrus(u / σ)[t], where σ and σ_Δ are the RMS of a field and of its increments.
+    """u[t + 1] = u[t] + σ_Δ walrus(u / σ)[t], where σ and σ_Δ are the RMS of a field
+    and of its increments.
 
-    Both come from the training set, so a uniform or padded window needs no floor. The table of `walrus` holds the
-    problem's channels and then its static fields, in order. Jitter stays on at inference.
+    Both come from the training set, so a uniform or padded window needs no floor. The
+    table of `walrus` holds the problem's channels and then its static fields, in order.
+    Jitter stays on at inference.
     """
 
     walrus: Walrus
@@ -27,7 +29,10 @@ class WalrusForecaster(Forecaster):
     mask: int | None = eqx.field(static=True)  # which of the static fields, if any
 
     def predict(
-        self, history: Float[Array, "history channel *grid"], context: Context, key: PRNGKeyArray
+        self,
+        history: Float[Array, "history channel *grid"],
+        context: Context,
+        key: PRNGKeyArray,
     ) -> Float[Array, "channel *grid"]:
         increments = self._increments(history, context, len(history) - 1, key)
         return history[-1] + self._shared(context.scales.change) * increments[0]
@@ -39,31 +44,55 @@ class WalrusForecaster(Forecaster):
         context: Context,
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
-        """100 times the mean absolute error of every position's increment. The first counts only if it is alone."""
+        """100 times the mean absolute error of every position's increment.
+
+        The first counts only if it is alone.
+        """
         first, change = min(1, len(padded) - 1), self._shared(context.scales.change)
         keys = jax.random.split(key) if self.drop_path else [key]
         predicted = self._increments(window[:-1], context, first, *keys)
         true = jnp.diff(window[first:], axis=0) / jnp.where(change > 0, change, 1)
-        return 100 * jnp.abs((predicted - true) * context.fluid).mean((1, 2, 3)).mean(where=~padded[first:])
+        return 100 * jnp.abs((predicted - true) * context.fluid).mean((1, 2, 3)).mean(
+            where=~padded[first:]
+        )
 
     def save_pretrained(self, path: str | os.PathLike[str]) -> None:
-        """For `Walrus.from_pretrained`, or as the option `checkpoint`. The normalisation is not saved."""
+        """For `Walrus.from_pretrained`, or as the option `checkpoint`.
+
+        The normalisation is not saved.
+        """
         self.walrus.save_pretrained(path)
 
     def _increments(
-        self, history: Array, context: Context, first: int, key: PRNGKeyArray, drop_key: PRNGKeyArray | None = None
+        self,
+        history: Array,
+        context: Context,
+        first: int,
+        key: PRNGKeyArray,
+        drop_key: PRNGKeyArray | None = None,
     ) -> Array:
         walrus, (frames, channels, *grid) = self.walrus, history.shape
         rms = self._shared(jnp.hypot(context.scales.mean, context.scales.spread))
         static = context.static
         if self.mask is not None:  # Walrus's marks the obstacles, and ours the fluid
             static = jnp.asarray(static).at[self.mask].set(1 - context.fluid[0])
-        x = jnp.concatenate([history / rms, jnp.broadcast_to(static, (frames, *static.shape))], axis=1)
+        x = jnp.concatenate(
+            [history / rms, jnp.broadcast_to(static, (frames, *static.shape))], axis=1
+        )
         axes = walrus._axes(tuple(grid), self.boundary, jittered=True)
-        rows, jitter = walrus._rows(walrus.fields), Jitter.draw(axes, walrus._size["depth"], key)
-        return walrus._increments(x, rows, axes, jitter, first, self.drop_path, drop_key)[:, :channels]
+        rows, jitter = (
+            walrus._rows(walrus.fields),
+            Jitter.draw(axes, walrus._size["depth"], key),
+        )
+        return walrus._increments(
+            x, rows, axes, jitter, first, self.drop_path, drop_key
+        )[:, :channels]
 
     def _shared(self, rms: Float[Array, "channel 1 1"]) -> Float[Array, "channel 1 1"]:
-        """The components of velocity share the RMS over all three, of which a 2D flow's last is zero."""
-        velocity = np.array([name.startswith("velocity_") for name in self.walrus.fields[: len(rms)]])[:, None, None]
+        """The components of velocity share the RMS over all three, of which a 2D flow's
+        last is zero.
+        """
+        velocity = np.array(
+            [name.startswith("velocity_") for name in self.walrus.fields[: len(rms)]]
+        )[:, None, None]
         return jnp.where(velocity, jnp.sqrt(jnp.square(rms * velocity).sum() / 3), rms)

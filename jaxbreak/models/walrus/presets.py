@@ -8,7 +8,12 @@ from jaxtyping import PRNGKeyArray
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import MASK, Boundary, Layout, Scale
-from jaxbreak.models.architecture import Architecture, Foundation, require_2d, require_rate
+from jaxbreak.models.architecture import (
+    Architecture,
+    Foundation,
+    require_2d,
+    require_rate,
+)
 from jaxbreak.models.recipe import Recipe, by_benchmark
 from jaxbreak.models.walrus.axes import patch_for
 from jaxbreak.models.walrus.forecaster import WalrusForecaster
@@ -19,7 +24,8 @@ _SMOKE = {"width": 16, "depth": 1, "heads": 1, "mlp_width": 32, "stem_width": 8}
 _SMALL = {"width": 32, "depth": 2, "heads": 2, "mlp_width": 128, "stem_width": 16}
 _HALF = {"width": 1088, "depth": 30, "heads": 16, "mlp_width": 4352, "stem_width": 352}
 _FULL = {"width": 1408, "depth": 40, "heads": 16, "mlp_width": 5632, "stem_width": 352}
-_TOKENS_AT_ONCE = 2**14  # at full size, whose gradient then takes a few gigabytes of activations
+# At full size, whose gradient then takes a few gigabytes of activations.
+_TOKENS_AT_ONCE = 2**14
 
 
 def build(
@@ -38,30 +44,61 @@ def build(
     quantities: tuple[str, ...] = (),
     key: PRNGKeyArray,
 ) -> WalrusForecaster:
-    """`quantities` says what each of the problem's fields is, by the name of a checkpoint's row or by a new one."""
+    """`quantities` says what each of the problem's fields is, by the name of a
+    checkpoint's row or by a new one.
+    """
     require_2d(grid)
     names = quantities or fields
-    if not all(isinstance(name, str) for name in names) or not len(fields) == len(names) == len(set(names)):
-        raise InputError(f"quantities: give a different name to each of {', '.join(fields)}, not {list(names)}")
+    if not all(isinstance(name, str) for name in names) or not len(fields) == len(
+        names
+    ) == len(set(names)):
+        raise InputError(
+            f"quantities: give a different name to each of {', '.join(fields)}, not "
+            f"{list(names)}"
+        )
     require_rate(drop_path=drop_path)
     walrus = Walrus(
-        names, width=width, depth=depth, heads=heads, mlp_width=mlp_width, stem_width=stem_width, patch=patch, key=key
+        names,
+        width=width,
+        depth=depth,
+        heads=heads,
+        mlp_width=mlp_width,
+        stem_width=stem_width,
+        patch=patch,
+        key=key,
     )
     static = fields[channels:]
-    return WalrusForecaster(walrus, boundary, drop_path, static.index(MASK) if MASK in static else None)
+    return WalrusForecaster(
+        walrus, boundary, drop_path, static.index(MASK) if MASK in static else None
+    )
 
 
-def preset(paper: dict[str, int], scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
-    """The size and recipe at each scale. `paper` is Appendix B, and the authors' code where that is silent."""
-    patch = tuple(patch_for(points, 32 if scale == "paper" else 8) for points in layout.grid)
-    options = {"patch": patch, "drop_path": 0.05 if scale == "paper" else 0.0, "quantities": _quantities(layout)}
+def preset(
+    paper: dict[str, int], scale: Scale, layout: Layout
+) -> tuple[dict[str, Any], Recipe]:
+    """The size and recipe at each scale.
+
+    `paper` is Appendix B, and the authors' code where that is silent.
+    """
+    patch = tuple(
+        patch_for(points, 32 if scale == "paper" else 8) for points in layout.grid
+    )
+    options = {
+        "patch": patch,
+        "drop_path": 0.05 if scale == "paper" else 0.0,
+        "quantities": _quantities(layout),
+    }
     if scale != "paper":
         recipe = Recipe.for_layout(layout).replace(learning_rate=1e-2, epsilon=1e-10)
         return (_SMALL if scale == "small" else _SMOKE) | options, recipe
     history = by_benchmark(layout, 1, 5, 10, 10)
-    return paper | options, Recipe.appendix_b(layout, batch_size=by_benchmark(layout, 100, 300, 200, 16)).replace(
+    return paper | options, Recipe.appendix_b(
+        layout, batch_size=by_benchmark(layout, 100, 300, 200, 16)
+    ).replace(
         history=history,
-        micro_batch=max(1, _TOKENS_AT_ONCE * math.prod(patch) // (history * math.prod(layout.grid))),
+        micro_batch=max(
+            1, _TOKENS_AT_ONCE * math.prod(patch) // (history * math.prod(layout.grid))
+        ),
         learning_rate=1e-3,  # on BreakFlow too, unlike the other models
         warm_up=0.1,
         epsilon=1e-10,
@@ -71,14 +108,20 @@ def preset(paper: dict[str, int], scale: Scale, layout: Layout) -> tuple[dict[st
 
 
 def _quantities(layout: Layout) -> tuple[str, ...]:
-    """A letter means nothing alone: u is also a scalar field, and u and v are also Gray-Scott's two species."""
+    """A letter means nothing alone: u is also a scalar field, and u and v are also
+    Gray-Scott's two species.
+    """
     meanings = {}
     if layout.benchmark == "gray_scott":
         meanings = {"u": "A", "v": "B"}
     elif {"u", "v", "p"} <= set(layout.channels):
         meanings = {"u": "velocity_x", "v": "velocity_y", "p": "pressure"}
-    return tuple(meanings.get(field, field) for field in layout.channels + layout.static)
+    return tuple(
+        meanings.get(field, field) for field in layout.channels + layout.static
+    )
 
 
 HALF = Architecture(build, partial(preset, _HALF), Foundation(None, size, transfer))
-FULL = Architecture(build, partial(preset, _FULL), Foundation("polymathic-ai/walrus", size, transfer))
+FULL = Architecture(
+    build, partial(preset, _FULL), Foundation("polymathic-ai/walrus", size, transfer)
+)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from jaxbreak.storage.manifest import Manifest
 from jaxbreak.report.figures import (
     cheapest,
     crossing,
@@ -22,6 +21,7 @@ from jaxbreak.report.figures import (
 )
 from jaxbreak.report.laws import Landscape
 from jaxbreak.report.scored import Scored
+from jaxbreak.storage.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,28 @@ class Picture:
     inches: float
 
 
-def pictures(manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]) -> dict[str, Picture]:
+def pictures(
+    manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]
+) -> dict[str, Picture]:
     """The margins are fixed, so a user's own Matplotlib settings are set aside."""
     with matplotlib.style.context(["default", style.RC]):
         return {name: _picture(figure) for name, figure in draw(manifest, scored, laws)}
 
 
-def draw(manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]) -> Iterator[tuple[str, Figure]]:
+def draw(
+    manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]
+) -> Iterator[tuple[str, Figure]]:
     trained = [s for s in scored if s.results]
     models = list(dict.fromkeys(model for s in trained for model in s.race.runs))
-    looks = style.looks(models, {label: entry["name"] for label, entry in manifest.declared("models")})
+    looks = style.looks(
+        models, {label: entry["name"] for label, entry in manifest.declared("models")}
+    )
     yield "cheapest", cheapest.figure(scored, looks)
     yield "work_precision", ladders.work_precision(scored, looks)
     if trained:
-        for name, cases in zip(("budget", "budget_worst"), trends.case_groups(looks), strict=False):
+        for name, cases in zip(
+            ("budget", "budget_worst"), trends.case_groups(looks), strict=False
+        ):
             yield name, trends.budget(trained, looks, cases)
         yield "rollout", rollout.figure(trained, looks)
         yield "robustness", robustness.figure(trained, looks)
@@ -61,6 +69,8 @@ def draw(manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]
 
 
 def _picture(figure: Figure) -> Picture:
-    figure.savefig(png := io.BytesIO(), format="png", dpi=130, pil_kwargs={"compress_level": 3})
+    figure.savefig(
+        png := io.BytesIO(), format="png", dpi=130, pil_kwargs={"compress_level": 3}
+    )
     figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     return Picture(png.getvalue(), pdf.getvalue(), figure.get_figwidth())

@@ -1,4 +1,6 @@
-"""The map of the cheapest method over the number of solves and the error that is acceptable."""
+"""The map of the cheapest method over the number of solves and the error that is
+acceptable.
+"""
 
 import itertools
 import math
@@ -33,13 +35,22 @@ class Cell(NamedTuple):
 
 
 def regions(methods: Sequence[Method]) -> dict[Method, list[Cell]]:
-    """Where each method wins, from one solve up. Its cells narrow as the error loosens and admits more rivals."""
+    """Where each method wins, from one solve up.
+
+    Its cells narrow as the error loosens and admits more rivals.
+    """
     cells = defaultdict(list)
-    for tightest, loosest in itertools.pairwise(sorted({m.nrmse for m in methods} | {math.inf})):
+    for tightest, loosest in itertools.pairwise(
+        sorted({m.nrmse for m in methods} | {math.inf})
+    ):
         fewest = 1.0
         while fewest < math.inf:
             choice = advice.choose(methods, fewest * (1 + 1e-9), tightest)
-            most = max(choice.more.solves, fewest * (1 + 1e-9)) if choice.more else math.inf
+            most = (
+                max(choice.more.solves, fewest * (1 + 1e-9))
+                if choice.more
+                else math.inf
+            )
             cells[choice.best].append(Cell(fewest, most, tightest, loosest))
             fewest = most
     return dict(cells)
@@ -47,12 +58,20 @@ def regions(methods: Sequence[Method]) -> dict[Method, list[Cell]]:
 
 def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     maps = [regions(advice.methods(s.race, s.results, "avg")) for s in scored]
-    winners = {method.name for won in maps for method in won if method.budget_s is not None}
+    winners = {
+        method.name for won in maps for method in won if method.budget_s is not None
+    }
     key = [style.entry("classical solver", color=_RUNG, lw=8)]
-    key += style.model_key({model: look for model, look in looks.items() if model in winners}, lw=8, mec="white")
+    key += style.model_key(
+        {model: look for model, look in looks.items() if model in winners},
+        lw=8,
+        mec="white",
+    )
     result, axes = style.panels([s.race.label for s in scored], key, height=3.1)
     for ax, won in zip(axes, maps, strict=True):
-        most = max(1e6, 100 * max(cell.fewest for cells in won.values() for cell in cells))
+        most = max(
+            1e6, 100 * max(cell.fewest for cells in won.values() for cell in cells)
+        )
         accuracies = [method.nrmse for method in won if method.nrmse > 0] or [1.0]
         errors = LogAxis([min(accuracies) / 2, max(accuracies) * 1.5])
         LogAxis([1, most]).dress(ax, "x", "number of solves N")
@@ -63,17 +82,38 @@ def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
             rung = _FREE if method.name == PERSISTENCE else _RUNG
             colour = rung if method.budget_s is None else looks[method.name].colour
             _region(
-                ax, np.clip(cells, [1, 1, errors.low, errors.low], [most, most, *[errors.high] * 2]), method, colour
+                ax,
+                np.clip(
+                    cells,
+                    [1, 1, errors.low, errors.low],
+                    [most, most, *[errors.high] * 2],
+                ),
+                method,
+                colour,
             )
     return result
 
 
 def _region(ax: Axes, cells: np.ndarray, method: Method, colour: str) -> None:
-    """Fill a method's cells, and name it in the largest rectangle that the name fits."""
+    """Fill a method's cells, and name it in the largest rectangle that the name
+    fits.
+    """
     x, y = cells[:, :2].repeat(2, axis=0), cells[:, 2:].ravel()
-    ax.fill([*x[:, 0], *x[::-1, 1]], [*y, *y[::-1]], facecolor=colour, edgecolor="white", lw=0.9)
-    boxes = np.array([[(fewest, y[0]), (most, loosest)] for fewest, most, _, loosest in cells])
-    sizes = np.array([np.diff(ax.transData.transform(box), axis=0)[0] for box in boxes]) * 72 / ax.figure.dpi
+    ax.fill(
+        [*x[:, 0], *x[::-1, 1]],
+        [*y, *y[::-1]],
+        facecolor=colour,
+        edgecolor="white",
+        lw=0.9,
+    )
+    boxes = np.array(
+        [[(fewest, y[0]), (most, loosest)] for fewest, most, _, loosest in cells]
+    )
+    sizes = (
+        np.array([np.diff(ax.transData.transform(box), axis=0)[0] for box in boxes])
+        * 72
+        / ax.figure.dpi
+    )
     if method.budget_s is None:
         names = [method.name]
     else:
@@ -81,9 +121,21 @@ def _region(ax: Axes, cells: np.ndarray, method: Method, colour: str) -> None:
         names = [f"{method.name}, {budget}", f"{method.name}\n{budget}", budget]
     for name in names:
         lines = name.split("\n")
-        fits = (sizes >= (0.62 * _POINTS * max(map(len, lines)), 1.1 * _POINTS * len(lines))).all(axis=1)
+        fits = (
+            sizes >= (0.62 * _POINTS * max(map(len, lines)), 1.1 * _POINTS * len(lines))
+        ).all(axis=1)
         if fits.any():
-            across, up = np.sqrt(boxes[np.argmax(fits * sizes.prod(axis=1))].prod(axis=0))
+            across, up = np.sqrt(
+                boxes[np.argmax(fits * sizes.prod(axis=1))].prod(axis=0)
+            )
             ink = "black" if np.dot(to_rgb(colour), (0.3, 0.6, 0.1)) > 0.47 else "white"
-            ax.text(across, up, style.literal(name), ha="center", va="center", size=_POINTS, color=ink)
+            ax.text(
+                across,
+                up,
+                style.literal(name),
+                ha="center",
+                va="center",
+                size=_POINTS,
+                color=ink,
+            )
             return

@@ -1,4 +1,6 @@
-"""Error and N* side by side: against the budget (the paper's Fig. 3), and across problems (its Figs. 4 and 7)."""
+"""Error and N* side by side: against the budget (the paper's Fig. 3), and across
+problems (its Figs. 4 and 7).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,15 +27,30 @@ class _Line:
     points: Sequence[tuple[float, Result]]  # of both ladders
 
 
-def budget(scored: Sequence[Scored], looks: style.Looks, cases: Sequence[Case]) -> Figure:
-    figure, axes = _rows([s.race.label for s in scored], [*style.model_key(looks), *style.case_key(cases)])
+def budget(
+    scored: Sequence[Scored], looks: style.Looks, cases: Sequence[Case]
+) -> Figure:
+    figure, axes = _rows(
+        [s.race.label for s in scored],
+        [*style.model_key(looks), *style.case_key(cases)],
+    )
     for row, s in zip(axes, scored, strict=True):
         lines = [
-            _Line(looks[m].line(case), [(np.log(r.budget_s), r) for r in s.results if (r.model, r.case) == (m, case)])
+            _Line(
+                looks[m].line(case),
+                [
+                    (np.log(r.budget_s), r)
+                    for r in s.results
+                    if (r.model, r.case) == (m, case)
+                ],
+            )
             for m in s.race.runs
             for case in cases
         ]
-        ticks = {np.log(b): f"{b / 1000:g}k" if b >= 1000 else f"{b:g}" for b in sorted(r.budget_s for r in s.results)}
+        ticks = {
+            np.log(b): f"{b / 1000:g}k" if b >= 1000 else f"{b:g}"
+            for b in sorted(r.budget_s for r in s.results)
+        }
         _draw(row, lines, ticks, "budget B, seconds")
     return figure
 
@@ -42,7 +59,11 @@ def problems(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figure:
     """Each model at its largest budget."""
     rows, (ticks, below) = case_groups(looks), _problem_ticks(scored)
     key = [*style.model_key(looks, ls=""), *style.case_key(CASES, ls="")]
-    figure, axes = _rows([" and ".join(style.CASE_NAMES[case] for case in cases) for cases in rows], key, below=below)
+    figure, axes = _rows(
+        [" and ".join(style.CASE_NAMES[case] for case in cases) for cases in rows],
+        key,
+        below=below,
+    )
     for row, cases in zip(axes, rows, strict=True):
         lines = [
             _Line(
@@ -63,19 +84,28 @@ def problems(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figure:
 
 def difficulty(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figure:
     """The average case, with a row for each model and a line for each budget."""
-    points = [(x, r) for x, s in enumerate(scored) for r in s.results if r.case == "avg"]
+    points = [
+        (x, r) for x, s in enumerate(scored) for r in s.results if r.case == "avg"
+    ]
     budgets = sorted({r.budget_s for _, r in points})
     weights = np.linspace(1, 0, len(budgets))[::-1]
     shades = {
-        b: {"alpha": 0.35 + 0.65 * w, "ms": 3 + 4 * w, "lw": 0.7 + w} for b, w in zip(budgets, weights, strict=True)
+        b: {"alpha": 0.35 + 0.65 * w, "ms": 3 + 4 * w, "lw": 0.7 + w}
+        for b, w in zip(budgets, weights, strict=True)
     }
     grey = style.Look("#333333", "o").line()
-    key = [style.entry(f"B = {numbers.duration(b)}", **grey | shade) for b, shade in shades.items()]
+    key = [
+        style.entry(f"B = {numbers.duration(b)}", **grey | shade)
+        for b, shade in shades.items()
+    ]
     ticks, below = _problem_ticks(scored)
     figure, axes = _rows(list(looks), key, below=below, height=2.1)
     for row, (model, look) in zip(axes, looks.items(), strict=True):
         lines = [
-            _Line(look.line() | shade, [(x, r) for x, r in points if (r.model, r.budget_s) == (model, b)])
+            _Line(
+                look.line() | shade,
+                [(x, r) for x, r in points if (r.model, r.budget_s) == (model, b)],
+            )
             for b, shade in shades.items()
         ]
         _draw(row, lines, ticks, axis)
@@ -90,23 +120,40 @@ def case_groups(looks: style.Looks) -> list[Sequence[Case]]:
 def _problem_ticks(scored: Sequence[Scored]) -> tuple[dict[float, str], float]:
     """The problems' names, and the inches that they and the axis label need."""
     variants = len({s.race.problem for s in scored}) == 1
-    labels = [style.literal(s.race.variant if variants else s.race.label, 24) for s in scored]
-    return dict(enumerate(labels)), 0.6 + 0.037 * min(24, max(map(len, labels))) if _slanted(labels) else 0.55
+    labels = [
+        style.literal(s.race.variant if variants else s.race.label, 24) for s in scored
+    ]
+    return dict(enumerate(labels)), 0.6 + 0.037 * min(
+        24, max(map(len, labels))
+    ) if _slanted(labels) else 0.55
 
 
 def _slanted(labels: Sequence[str]) -> bool:
     return len(labels) * max(map(len, labels)) > 36
 
 
-def _rows(names: Sequence[str], key: Sequence[Any], **sizes: Any) -> tuple[Figure, list[list[Axes]]]:
-    figure, axes = style.panels([f"{name}: {column}" for name in names for column in _COLUMNS], key, columns=3, **sizes)
+def _rows(
+    names: Sequence[str], key: Sequence[Any], **sizes: Any
+) -> tuple[Figure, list[list[Axes]]]:
+    figure, axes = style.panels(
+        [f"{name}: {column}" for name in names for column in _COLUMNS],
+        key,
+        columns=3,
+        **sizes,
+    )
     return figure, [axes[i : i + 3] for i in range(0, len(axes), 3)]
 
 
 def _draw(
-    row: Sequence[Axes], lines: Sequence[_Line], ticks: dict[float, str], label: str, spread: float = 0.4
+    row: Sequence[Axes],
+    lines: Sequence[_Line],
+    ticks: dict[float, str],
+    label: str,
+    spread: float = 0.4,
 ) -> None:
-    """Lines are nudged apart, over `spread` of the gap between ticks, so that equal values all show."""
+    """Lines are nudged apart, over `spread` of the gap between ticks, so that equal
+    values all show.
+    """
     results = [r for line in lines for _, r in line.points]
     errors = LogAxis.of_errors([r.nrmse for r in results])
     solves = LogAxis([(r.n_star, r.n_star_low, r.n_star_high) for r in results])
@@ -123,12 +170,24 @@ def _draw(
                 if r.ladder == ladder
             ]
             x, error, n_star, low, high = np.reshape(own, (-1, 5)).T
-            ax.vlines(x, solves(low), solves(high), color=line.look["color"], alpha=0.3, lw=2.5)
+            ax.vlines(
+                x,
+                solves(low),
+                solves(high),
+                color=line.look["color"],
+                alpha=0.3,
+                lw=2.5,
+            )
             ax.plot(x, solves(n_star), **line.look)
         row[0].plot(x, errors(error), **line.look)
     slant: dict[str, Any] = (
-        {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if _slanted(list(ticks.values())) else {}
+        {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
+        if _slanted(list(ticks.values()))
+        else {}
     )
     for ax in row:
         ax.set_xticks(list(ticks), list(ticks.values()), **slant)
-        ax.set(xlabel=style.literal(label), xlim=(min(ticks) - gap / 2, max(ticks) + gap / 2))
+        ax.set(
+            xlabel=style.literal(label),
+            xlim=(min(ticks) - gap / 2, max(ticks) + gap / 2),
+        )

@@ -1,1 +1,3 @@
-"""BreakFlow: incompressible flow past random rectangles, meshed by Gmsh and solved by PyFR."""
+"""BreakFlow: incompressible flow past random rectangles, meshed by Gmsh and solved by
+PyFR.
+"""

@@ -12,7 +12,9 @@ Sections = dict[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Scheme:
-    """Flux reconstruction with artificial compressibility: each implicit step is relaxed in pseudo time."""
+    """Flux reconstruction with artificial compressibility: each implicit step is
+    relaxed in pseudo time.
+    """
 
     order: int
     method: Literal["backward-euler", "sdirk33"]
@@ -26,7 +28,11 @@ class Scheme:
 
     def at_order(self, order: int) -> "Scheme":
         """The stable pseudo time step falls as (order + 1)⁻²."""
-        return replace(self, order=order, pseudo_dt=self.pseudo_dt * ((self.order + 1) / (order + 1)) ** 2)
+        return replace(
+            self,
+            order=order,
+            pseudo_dt=self.pseudo_dt * ((self.order + 1) / (order + 1)) ** 2,
+        )
 
     def cycle(self) -> list[tuple[int, int]]:
         """The order, and the pseudo steps at it, of each leg of an iteration."""
@@ -75,7 +81,11 @@ class Case:
                 "pseudo-resid-tol": 1e-12,
                 "atol": 1e-6,
             },
-            "solver-interfaces": {"riemann-solver": "rusanov", "ldg-beta": 0.5, "ldg-tau": 0.1},
+            "solver-interfaces": {
+                "riemann-solver": "rusanov",
+                "ldg-beta": 0.5,
+                "ldg-tau": 0.1,
+            },
             "solver-interfaces-line": {"flux-pts": "gauss-legendre"},
             "solver-elements-tri": {"soln-pts": "williams-shunn"},
             "soln-bcs-wall": {"type": "no-slp-wall"},
@@ -84,5 +94,11 @@ class Case:
             "soln-ics": stream,
         }
         if scheme.multigrid:
-            sections["solver-dual-time-integrator-multip"] = {"pseudo-dt-fact": 1.75, "cycle": scheme.cycle()}
-        return {name: sections.get(name, {}) | self.changes.get(name, {}) for name in sections | self.changes}
+            sections["solver-dual-time-integrator-multip"] = {
+                "pseudo-dt-fact": 1.75,
+                "cycle": scheme.cycle(),
+            }
+        return {
+            name: sections.get(name, {}) | self.changes.get(name, {})
+            for name in sections | self.changes
+        }

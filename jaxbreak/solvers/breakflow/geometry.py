@@ -15,7 +15,9 @@ _GAP = 2
 
 
 class Rectangle(NamedTuple):
-    """`width` lies along x before a counter-clockwise turn by `angle` degrees about the centre."""
+    """`width` lies along x before a counter-clockwise turn by `angle` degrees about the
+    centre.
+    """
 
     x: float
     y: float
@@ -25,8 +27,15 @@ class Rectangle(NamedTuple):
 
     def corners(self) -> np.ndarray:
         """Counter-clockwise."""
-        half = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * (self.width, self.height) / 2
-        cos, sin = math.cos(math.radians(self.angle)), math.sin(math.radians(self.angle))
+        half = (
+            np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+            * (self.width, self.height)
+            / 2
+        )
+        cos, sin = (
+            math.cos(math.radians(self.angle)),
+            math.sin(math.radians(self.angle)),
+        )
         return half @ np.array([[cos, sin], [-sin, cos]]) + (self.x, self.y)
 
     def mirrored(self) -> "Rectangle":
@@ -34,17 +43,27 @@ class Rectangle(NamedTuple):
 
 
 def obstacles(seed: int, centre_line: bool) -> tuple[Rectangle, ...]:
-    """Visit a lattice of sites in the upper half, keep the rectangles that fit, and mirror them in y = 0."""
+    """Visit a lattice of sites in the upper half, keep the rectangles that fit, and
+    mirror them in y = 0.
+    """
     import shapely
 
     draw, kept, area = random.Random(seed), list[Rectangle](), 0.0
-    for x, y in itertools.product(range(11, 24, 2), range(0 if centre_line else 2, 15, 2)):
+    for x, y in itertools.product(
+        range(11, 24, 2), range(0 if centre_line else 2, 15, 2)
+    ):
         on, candidate = _site(draw, x, y)
-        corners = candidate.corners().round(10)  # so that a side which lies on a limit does so on every machine
+        # So that a side which lies on a limit does so on every machine.
+        corners = candidate.corners().round(10)
         added = candidate.width * candidate.height * (2 if y else 1)
-        inside = (corners >= (10, 1 if y else -15)).all() and (corners <= (25, 15)).all()
+        inside = (corners >= (10, 1 if y else -15)).all() and (
+            corners <= (25, 15)
+        ).all()
         if on and inside and area + added <= _AREA_CAP:
-            gaps = [shapely.Polygon(corners).distance(shapely.Polygon(other.corners())) for other in kept]
+            gaps = [
+                shapely.Polygon(corners).distance(shapely.Polygon(other.corners()))
+                for other in kept
+            ]
             if min(gaps, default=math.inf) > _GAP + 1e-9:
                 kept.append(candidate)
                 area += added
@@ -53,23 +72,35 @@ def obstacles(seed: int, centre_line: bool) -> tuple[Rectangle, ...]:
 
 def _site(draw: random.Random, x: int, y: int) -> tuple[bool, Rectangle]:
     """Every site makes its draws, in this order, whether or not it is used."""
-    on, area, wide = draw.randint(0, 1), draw.randint(4, 30 if y else 60), draw.randint(0, 1)
+    on, area, wide = (
+        draw.randint(0, 1),
+        draw.randint(4, 30 if y else 60),
+        draw.randint(0, 1),
+    )
     first = draw.randint(2, area // 2)
     second = draw.randint(2, area // first)
     angle = 15 * draw.randint(0, 12) if y else 0
-    if y == 0 and first == second:  # the only turn that keeps a rectangle on the centre line symmetric
+    # The only turn that keeps a rectangle on the centre line symmetric.
+    if y == 0 and first == second:
         angle = 45 * draw.randint(0, 1)
-    return bool(on), Rectangle(x, y, *((first, second) if wide else (second, first)), angle)
+    return bool(on), Rectangle(
+        x, y, *((first, second) if wide else (second, first)), angle
+    )
 
 
 def grid_points(points: int) -> np.ndarray:
     """`(x, y, 2)`, over the whole domain with both of its ends."""
-    return np.stack(np.meshgrid(np.linspace(*X, points), np.linspace(*Y, points), indexing="ij"), axis=-1)
+    return np.stack(
+        np.meshgrid(np.linspace(*X, points), np.linspace(*Y, points), indexing="ij"),
+        axis=-1,
+    )
 
 
 def fluid(rectangles: tuple[Rectangle, ...], points: int) -> np.ndarray:
     """True at the grid points that lie neither in an obstacle nor on its edge."""
     import shapely
 
-    solid = shapely.union_all([shapely.Polygon(rectangle.corners()) for rectangle in rectangles])
+    solid = shapely.union_all(
+        [shapely.Polygon(rectangle.corners()) for rectangle in rectangles]
+    )
     return ~shapely.intersects_xy(solid, *np.moveaxis(grid_points(points), -1, 0))

@@ -21,11 +21,16 @@ from jaxbreak.solvers.processes import POLL_S, supervise
 
 @contextmanager
 def launch(
-    case: Case, tools: Toolchain, patience_s: float, device: int = 0, stop: Event | None = None
+    case: Case,
+    tools: Toolchain,
+    patience_s: float,
+    device: int = 0,
+    stop: Event | None = None,
 ) -> Iterator[tuple[Outcome, Path]]:
     """The outcome, and the run's folder, which lasts as long as the block.
 
-    The worker is killed if `patience_s` pass without a new frame, or when `stop` is set.
+    The worker is killed if `patience_s` pass without a new frame, or when `stop` is
+    set.
     """
     with tempfile.TemporaryDirectory(prefix="jaxbreak-") as scratch:
         folder = Path(scratch)
@@ -35,13 +40,22 @@ def launch(
         environment = os.environ | tools.environment | {"TMPDIR": scratch}
         watch = _Watchdog(folder / worker.PULSE, patience_s)
         with within("PyFR"):
-            supervise(command, folder / "log.txt", stop or Event(), watch, env=environment, stdin=subprocess.PIPE)
+            supervise(
+                command,
+                folder / "log.txt",
+                stop or Event(),
+                watch,
+                env=environment,
+                stdin=subprocess.PIPE,
+            )
         yield Outcome(*pickle.loads((folder / worker.OUTCOME).read_bytes())), folder
 
 
 @dataclass
 class _Watchdog:
-    """It counts its calls and reads no clock, so a suspended machine is not taken for a hung solver."""
+    """It counts its calls and reads no clock, so a suspended machine is not taken for a
+    hung solver.
+    """
 
     pulse: Path
     patience_s: float
@@ -52,4 +66,7 @@ class _Watchdog:
         before, self.seen = self.seen, self.pulse.stat().st_mtime_ns
         self.waited_s = self.waited_s + POLL_S if self.seen == before else 0
         if self.waited_s > self.patience_s:
-            raise InputError(f"gave no frame for {self.patience_s:g} s; raise `patience_s` if it is slow, not hung")
+            raise InputError(
+                f"gave no frame for {self.patience_s:g} s; raise `patience_s` if it "
+                "is slow, not hung"
+            )

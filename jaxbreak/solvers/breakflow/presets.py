@@ -15,18 +15,28 @@ class Preset:
     frames: int
     grid: int
     coarsenings: tuple[float, ...]  # of the `paper` ladder
-    strides: tuple[int, ...]  # the multiples of a mesh's time step that the `tuned` ladder tries
+    # The multiples of a mesh's time step that the `tuned` ladder tries.
+    strides: tuple[int, ...]
     patience_s: float
     guess_s: float  # for one run on one core
     caveat: str | None = None
 
 
-_SMALL = Sizes(far=6, zone=2, wall=1, box=(9, 42, -15, 15), box_ramp=8, wall_ramp=8, smooth=True)
+_SMALL = Sizes(
+    far=6, zone=2, wall=1, box=(9, 42, -15, 15), box_ramp=8, wall_ramp=8, smooth=True
+)
 
 PRESETS: dict[Scale, Preset] = {
     "smoke": Preset(
         sizes=_SMALL.coarsened(2),
-        scheme=Scheme(order=1, method="backward-euler", steps=10, pseudo_dt=0.35, iterations=4, multigrid=False),
+        scheme=Scheme(
+            order=1,
+            method="backward-euler",
+            steps=10,
+            pseudo_dt=0.35,
+            iterations=4,
+            multigrid=False,
+        ),
         interval=2.5,
         frames=8,
         grid=64,
@@ -38,7 +48,14 @@ PRESETS: dict[Scale, Preset] = {
     ),
     "small": Preset(
         sizes=_SMALL,
-        scheme=Scheme(order=2, method="backward-euler", steps=20, pseudo_dt=0.16, iterations=1, multigrid=True),
+        scheme=Scheme(
+            order=2,
+            method="backward-euler",
+            steps=20,
+            pseudo_dt=0.16,
+            iterations=1,
+            multigrid=True,
+        ),
         interval=2.5,
         frames=40,
         grid=64,
@@ -49,8 +66,23 @@ PRESETS: dict[Scale, Preset] = {
         caveat="the small preset sheds real vortices, but is not grid-converged",
     ),
     "paper": Preset(
-        sizes=Sizes(far=1, zone=2 / 3, wall=1 / 3, box=(5, 45, -20, 20), box_ramp=5, wall_ramp=5, smooth=False),
-        scheme=Scheme(order=3, method="sdirk33", steps=200, pseudo_dt=0.07, iterations=3, multigrid=True),
+        sizes=Sizes(
+            far=1,
+            zone=2 / 3,
+            wall=1 / 3,
+            box=(5, 45, -20, 20),
+            box_ramp=5,
+            wall_ramp=5,
+            smooth=False,
+        ),
+        scheme=Scheme(
+            order=3,
+            method="sdirk33",
+            steps=200,
+            pseudo_dt=0.07,
+            iterations=3,
+            multigrid=True,
+        ),
         interval=10,
         frames=40,
         grid=64,

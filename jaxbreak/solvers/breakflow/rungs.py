@@ -8,7 +8,8 @@ from jaxbreak.solvers.breakflow.case import Scheme
 from jaxbreak.solvers.breakflow.presets import Preset
 from jaxbreak.solvers.problem import Rung
 
-_OVERHEAD = 3000  # launching a pseudo step's kernels costs about as much as this many solution points
+# Launching a pseudo step's kernels costs about as much as this many solution points.
+_OVERHEAD = 3000
 _MESH_SPACING = 1.4  # of the meshes that the tuned ladder searches
 
 
@@ -18,12 +19,19 @@ class Fidelity:
     scheme: Scheme
 
 
-def rung(preset: Preset, coarsening: float, stride: int = 1, order: int | None = None) -> Rung:
+def rung(
+    preset: Preset, coarsening: float, stride: int = 1, order: int | None = None
+) -> Rung:
     """At stride 1 the time step grows with the mesh, which keeps the CFL number."""
     scheme = preset.scheme.at_order(order or preset.scheme.order)
-    scheme = replace(scheme, steps=math.ceil(round(scheme.steps / coarsening / stride, 9)))
+    scheme = replace(
+        scheme, steps=math.ceil(round(scheme.steps / coarsening / stride, 9))
+    )
     triangles = preset.sizes.coarsened(coarsening).triangles()
-    per_cycle = sum(steps * (_OVERHEAD + triangles * math.comb(p + 2, 2)) for p, steps in scheme.cycle())
+    per_cycle = sum(
+        steps * (_OVERHEAD + triangles * math.comb(p + 2, 2))
+        for p, steps in scheme.cycle()
+    )
     name = f"h{coarsening:.3g}_dt{preset.interval / scheme.steps:.4g}_p{scheme.order}"
     return Rung(name, Fidelity(coarsening, scheme), scheme.steps * per_cycle)
 
@@ -36,6 +44,10 @@ def families(preset: Preset, coarsenings: Sequence[float]) -> list[list[Rung]]:
     result = []
     for coarsening in meshes:
         for order in range(1, preset.scheme.order + 1):
-            family = {r.name: r for stride in preset.strides for r in [rung(preset, coarsening, stride, order)]}
+            family = {
+                r.name: r
+                for stride in preset.strides
+                for r in [rung(preset, coarsening, stride, order)]
+            }
             result.append([r for r in family.values() if r != rung(preset, 1)])
     return result

@@ -1,6 +1,8 @@
-"""The process that runs one case: Gmsh, PyFR's import, PyFR's solver, and sampling onto the grid.
+"""The process that runs one case: Gmsh, PyFR's import, PyFR's solver, and sampling onto
+the grid.
 
-PyFR cannot build two solvers in one process, and Gmsh and MPI should not share one with JAX.
+PyFR cannot build two solvers in one process, and Gmsh and MPI should not share one with
+JAX.
 """
 
 import os
@@ -25,7 +27,8 @@ _BLOWN_UP = 1e4  # velocities and pressures are of order 1
 
 
 class Outcome(NamedTuple):
-    samples: np.ndarray  # (frame, u v p vorticity, x, y); 0 in obstacles, and NaN from a blow-up on
+    # (frame, u v p vorticity, x, y); 0 in obstacles, and NaN from a blow-up on.
+    samples: np.ndarray
     triangles: int
     stepping_s: float
     cpu_s: float  # of the same steps; far below `stepping_s` on a busy machine
@@ -37,7 +40,8 @@ def run(case: Case, backend: str, device: int) -> Outcome:
     samples = np.full((case.frames + 1, 4, case.grid, case.grid), np.nan, np.float32)
     samples[0] = sample()
 
-    # Steps are counted, since PyFR's running sum of time drifts. Each one waits for the device.
+    # Steps are counted, since PyFR's running sum of time drifts. Each one waits for the
+    # device.
     times = []
     for frame in range(1, case.frames + 1):
         for _ in range(case.scheme.steps):
@@ -54,8 +58,12 @@ def run(case: Case, backend: str, device: int) -> Outcome:
     return Outcome(samples, len(triangles), float(stepping_s), float(cpu_s))
 
 
-def _solver(case: Case, backend: str, device: int, inradius: float) -> tuple[Any, Callable[[], np.ndarray]]:
-    """PyFR's integrator, and a function that evaluates its present polynomials on the grid."""
+def _solver(
+    case: Case, backend: str, device: int, inradius: float
+) -> tuple[Any, Callable[[], np.ndarray]]:
+    """PyFR's integrator, and a function that evaluates its present polynomials on the
+    grid.
+    """
     import mpi4py
 
     mpi4py.rc.initialize = False
@@ -71,7 +79,9 @@ def _solver(case: Case, backend: str, device: int, inradius: float) -> tuple[Any
     with Path(MESH).open() as file:
         GmshReader(file, NullProgressSequence()).write("mesh.pyfrm", 1e-5)
     settings = Inifile()
-    for section, values in (case.configuration(inradius) | {"backend-cuda": {"device-id": device}}).items():
+    for section, values in (
+        case.configuration(inradius) | {"backend-cuda": {"device-id": device}}
+    ).items():
         for name, value in values.items():
             settings.set(section, name, value)
     init_mpi()
@@ -86,14 +96,18 @@ def _solver(case: Case, backend: str, device: int, inradius: float) -> tuple[Any
         p, u, v = solver.soln[0].swapaxes(0, 1)
         d_dx, d_dy = solver.grad_soln[0]  # each (point, p u v, element)
         frame = np.zeros((4, *fluid.shape))
-        frame[:, fluid] = sampler.sample([np.stack([u, v, p, d_dx[:, 2] - d_dy[:, 1]], axis=1)]).T
+        frame[:, fluid] = sampler.sample(
+            [np.stack([u, v, p, d_dx[:, 2] - d_dy[:, 1]], axis=1)]
+        ).T
         return frame
 
     return solver, sample
 
 
 def _end_with_parent(folder: Path) -> None:
-    """The parent holds the other end of stdin, so this returns however the parent dies."""
+    """The parent holds the other end of stdin, so this returns however the parent
+    dies.
+    """
     os.read(0, 1)
     shutil.rmtree(folder, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
@@ -102,4 +116,6 @@ def _end_with_parent(folder: Path) -> None:
 if __name__ == "__main__":
     os.chdir(sys.argv[1])
     threading.Thread(target=_end_with_parent, args=[Path.cwd()], daemon=True).start()
-    Path(OUTCOME).write_bytes(pickle.dumps(tuple(run(*pickle.loads(Path(TASK).read_bytes())))))
+    Path(OUTCOME).write_bytes(
+        pickle.dumps(tuple(run(*pickle.loads(Path(TASK).read_bytes()))))
+    )

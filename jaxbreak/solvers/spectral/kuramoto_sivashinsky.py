@@ -1,14 +1,22 @@
-"""Exponax's Kuramoto-Sivashinsky stepper with a faster nonlinear term, and the paper's Δ² form of it."""
+"""Exponax's Kuramoto-Sivashinsky stepper with a faster nonlinear term, and the paper's
+Δ² form of it.
+"""
 
 import exponax
 from jaxtyping import Array, Complex
 
 
 class _GradientNorm(exponax.nonlin_fun.GradientNormNonlinearFun):
-    """−½‖∇u‖² less its mean. Exponax's, without the two reductions that cost more than its FFTs on large grids."""
+    """−½‖∇u‖² less its mean.
+
+    Exponax's, without the two reductions that cost more than its FFTs on large grids.
+    """
 
     def __call__(self, u_hat: Complex[Array, "1 *modes"]) -> Complex[Array, "1 *modes"]:
-        squares = [self.ifft(derivative * u_hat) ** 2 for derivative in self.derivative_operator]
+        squares = [
+            self.ifft(derivative * u_hat) ** 2
+            for derivative in self.derivative_operator
+        ]
         not_the_mean = (self.derivative_operator != 0).any(axis=0)
         return -0.5 * self.scale * not_the_mean * self.fft(sum(squares[1:], squares[0]))
 
@@ -27,7 +35,9 @@ class KuramotoSivashinsky(exponax.stepper.KuramotoSivashinsky):
 
 
 class Biharmonic(KuramotoSivashinsky):
-    """With Δ²u, as the paper writes it, in place of Σ ∂ᵢ⁴u, which has no mixed derivatives."""
+    """With Δ²u, as the paper writes it, in place of Σ ∂ᵢ⁴u, which has no mixed
+    derivatives.
+    """
 
     def _build_linear_operator(self, derivative_operator: Array) -> Array:
         laplace = exponax.spectral.build_laplace_operator(derivative_operator, order=2)

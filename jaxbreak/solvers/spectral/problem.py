@@ -1,4 +1,6 @@
-"""A periodic problem: any Exponax stepper, with random initial states and both ladders."""
+"""A periodic problem: any Exponax stepper, with random initial states and both
+ladders.
+"""
 
 import math
 from dataclasses import replace
@@ -12,30 +14,38 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
-from jaxbreak.timing import devices
-from jaxbreak.core import limits
-from jaxbreak.core import plugins
-from jaxbreak.timing import throughput
+from jaxbreak.core import limits, plugins
 from jaxbreak.core.errors import InputError, blame, within
 from jaxbreak.core.layout import Benchmark, Layout, channel_names
-from jaxbreak.storage.records import Timing
 from jaxbreak.solvers.problem import Problem, Rung, key_data
 from jaxbreak.solvers.spectral import dense, fourier, rungs, steppers
 from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.initial import RandomSeries
 from jaxbreak.solvers.spectral.rungs import Fidelity
+from jaxbreak.storage.records import Timing
+from jaxbreak.timing import devices, throughput
 
 _PROBE_STEPS = 3  # a frame, when two paths race
-_CORE_WORK, _ACCELERATOR_WORK = 2e9, 2e11  # a second, roughly; the latter from the paper's Navier-Stokes timing
+# A second, roughly; the latter from the paper's Navier-Stokes timing.
+_CORE_WORK, _ACCELERATOR_WORK = 2e9, 2e11
 
 
 class SpectralProblem(Problem):
-    """`stepper` on a periodic cube of edge `extent`, solved on `grid` points per axis and stored on `stored_grid`.
+    """`stepper` on a periodic cube of edge `extent`, solved on `grid` points per axis
+    and stored on `stored_grid`.
 
-    `initial` is a `RandomSeries`, or a function of a key and the coordinates `x[ndim, *grid]` that returns a state
-    `[channel, *grid]`. The reference solver advances that state by `spin_up` before frame 0.
+    `initial` is a `RandomSeries`, or a function of a key and the coordinates `x[ndim,
+    *grid]` that returns a state `[channel, *grid]`. The reference solver advances that
+    state by `spin_up` before frame 0.
     """
 
     stepper: Annotated[plugins.Plugin, BeforeValidator(steppers.find)]
@@ -61,29 +71,66 @@ class SpectralProblem(Problem):
         limits.at_most(limits.GRID_POINTS, self.grid**self.ndim, "points", "grid")
         limits.at_most(limits.FRAMES, self.frames, "frames", "frames")
         if self.stored_grid > self.grid:
-            raise InputError(f"stored_grid: {self.stored_grid} is finer than the solver's grid of {self.grid}")
-        if not math.isclose(self._fidelity.steps * self.dt, self._interval, rel_tol=1e-3):
+            raise InputError(
+                f"stored_grid: {self.stored_grid} is finer than the solver's grid of "
+                f"{self.grid}"
+            )
+        if not math.isclose(
+            self._fidelity.steps * self.dt, self._interval, rel_tol=1e-3
+        ):
             nearest = self._interval / self._fidelity.steps
-            raise InputError(f"dt: must divide the {self._interval:g} between frames; the nearest is {nearest:.6g}")
-        for option, keyword in (("order", "order"), ("dealiasing", "dealiasing_fraction")):
-            if getattr(self, option) is not None and steppers.default(self.stepper, keyword) is None:
-                raise InputError(f"{option}: {self.stepper.__name__} has no such setting")
+            raise InputError(
+                f"dt: must divide the {self._interval:g} between frames; the nearest "
+                f"is {nearest:.6g}"
+            )
+        for option, keyword in (
+            ("order", "order"),
+            ("dealiasing", "dealiasing_fraction"),
+        ):
+            if (
+                getattr(self, option) is not None
+                and steppers.default(self.stepper, keyword) is None
+            ):
+                raise InputError(
+                    f"{option}: {self.stepper.__name__} has no such setting"
+                )
         if self.channels and len(self.channels) != self._channels:
-            raise InputError(f"channels: give {self._channels} names, one for each channel of the stepper")
+            raise InputError(
+                f"channels: give {self._channels} names, one for each channel of the "
+                "stepper"
+            )
         if len(self.initial.offset) not in (1, self._channels):
-            raise InputError(f"initial.offset: give one number, or one for each of the {self._channels} channels")
-        if not self.initial_function and self.initial.modes > (most := (self.grid - 1) // 2):
-            raise InputError(f"initial.modes: a grid of {self.grid} holds {most}, not {self.initial.modes}; use fewer")
+            raise InputError(
+                "initial.offset: give one number, or one for each of the "
+                f"{self._channels} channels"
+            )
+        if not self.initial_function and self.initial.modes > (
+            most := (self.grid - 1) // 2
+        ):
+            raise InputError(
+                f"initial.modes: a grid of {self.grid} holds {most}, not "
+                f"{self.initial.modes}; use fewer"
+            )
         with blame("initial_function"):
-            shape = jax.eval_shape(_Draw(self._initial_state, None), np.zeros(2, np.uint32)).shape
+            shape = jax.eval_shape(
+                _Draw(self._initial_state, None), np.zeros(2, np.uint32)
+            ).shape
         if shape != (expected := (self._channels, *[self.grid] * self.ndim)):
-            raise InputError(f"initial_function: returns shape {shape}, but a state is (channel, *grid) = {expected}")
+            raise InputError(
+                f"initial_function: returns shape {shape}, but a state is (channel, "
+                f"*grid) = {expected}"
+            )
         return self
 
     @property
     def layout(self) -> Layout:
         channels = self.channels or channel_names(self._channels)
-        return Layout(self.frames, channels, (self.stored_grid,) * self.ndim, benchmark=self.benchmark)
+        return Layout(
+            self.frames,
+            channels,
+            (self.stored_grid,) * self.ndim,
+            benchmark=self.benchmark,
+        )
 
     @property
     def reference(self) -> Rung:
@@ -91,19 +138,34 @@ class SpectralProblem(Problem):
 
     def facts(self) -> dict[str, str]:
         power = ("", "²", "³")[self.ndim - 1]
-        values = ", ".join(f"{name} = {value}" for name, value in self.parameters.items())
-        initial = plugins.name_of(self.initial_function) if self.initial_function else str(self.initial)
+        values = ", ".join(
+            f"{name} = {value}" for name, value in self.parameters.items()
+        )
+        initial = (
+            plugins.name_of(self.initial_function)
+            if self.initial_function
+            else str(self.initial)
+        )
         return {
-            "equation": (self.equation or self.stepper.__name__) + (f"; {values}" if values else ""),
+            "equation": (self.equation or self.stepper.__name__)
+            + (f"; {values}" if values else ""),
             "domain": f"[0, {self.extent:.4g}]{power}, periodic",
             "grid": f"{self.grid}{power}, stored at {self.stored_grid}{power}",
-            "dt": f"{self.dt:g}" + (f", ETDRK{self._fidelity.order}" if self._fidelity.order else ", exact in time"),
+            "dt": f"{self.dt:g}"
+            + (
+                f", ETDRK{self._fidelity.order}"
+                if self._fidelity.order
+                else ", exact in time"
+            ),
             "frames": f"{self.frames} to T = {self.horizon:g}",
-            "initial state": initial + (f", spun up for {self.spin_up:g}" if self.spin_up else ""),
+            "initial state": initial
+            + (f", spun up for {self.spin_up:g}" if self.spin_up else ""),
         }
 
     def identity(self) -> Any:
-        return {name: value for name, value in self if name not in ("equation", "benchmark")}, version("exponax")
+        return {
+            name: value for name, value in self if name not in ("equation", "benchmark")
+        }, version("exponax")
 
     def guess_s(self) -> float:
         hardware = devices.hardware()
@@ -119,24 +181,38 @@ class SpectralProblem(Problem):
     def families(self) -> list[list[Rung]]:
         limit = self._fidelity.work(self.ndim)
         return [
-            [self._rung(f) for f in family if f != self._fidelity and f.work(self.ndim) <= limit]
+            [
+                self._rung(f)
+                for f in family
+                if f != self._fidelity and f.work(self.ndim) <= limit
+            ]
             for family in rungs.families(self._fidelity)
         ]
 
     def draw(self, seeds: np.ndarray) -> np.ndarray:
-        return throughput.apply(self._draw(), key_data(seeds), self._channels * self.grid**self.ndim)
+        return throughput.apply(
+            self._draw(), key_data(seeds), self._channels * self.grid**self.ndim
+        )
 
     def time_draw(self, seeds: np.ndarray) -> Timing:
-        return throughput.cost(self._draw(), key_data(seeds), self._channels * self.grid**self.ndim)
+        return throughput.cost(
+            self._draw(), key_data(seeds), self._channels * self.grid**self.ndim
+        )
 
     def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
         states = resample(starts, self.ndim, rung.fidelity.points)
         frames = throughput.apply(self.solver(rung.fidelity), states)
-        on_stored_grid = [resample(fields, self.ndim, self.stored_grid) for fields in (states[:, None], frames)]
+        on_stored_grid = [
+            resample(fields, self.ndim, self.stored_grid)
+            for fields in (states[:, None], frames)
+        ]
         return np.concatenate(on_stored_grid, axis=1)
 
     def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
-        return throughput.cost(self.solver(rung.fidelity), resample(starts, self.ndim, rung.fidelity.points))
+        return throughput.cost(
+            self.solver(rung.fidelity),
+            resample(starts, self.ndim, rung.fidelity.points),
+        )
 
     @property
     def _interval(self) -> float:
@@ -148,7 +224,8 @@ class SpectralProblem(Problem):
             points=self.grid,
             steps=max(1, round(self._interval / self.dt)),
             order=self.order or steppers.default(self.stepper, "order"),
-            dealiasing=self.dealiasing or steppers.default(self.stepper, "dealiasing_fraction"),
+            dealiasing=self.dealiasing
+            or steppers.default(self.stepper, "dealiasing_fraction"),
         )
 
     @cached_property
@@ -163,26 +240,42 @@ class SpectralProblem(Problem):
         with within("parameters"):
             keywords = steppers.keywords(self.stepper, self.parameters)
         dt = self._interval / fidelity.steps
-        return steppers.constructor(self.stepper, keywords, self.ndim, self.extent, dt, fidelity)
+        return steppers.constructor(
+            self.stepper, keywords, self.ndim, self.extent, dt, fidelity
+        )
 
     def stepper_at(self, fidelity: Fidelity) -> exponax.BaseStepper:
         return steppers.build(self._constructor(fidelity))
 
     def paths(self, fidelity: Fidelity) -> list[throughput.Vmapped]:
-        """The solver by FFTs and, where it has that form, by matrix products. They agree to rounding."""
+        """The solver by FFTs and, where it has that form, by matrix products.
+
+        They agree to rounding.
+        """
         settings = (
             self.stepper_at(fidelity),
             np.array(fidelity.steps),
             self.frames,
             min(fidelity.points, self.stored_grid),
         )
-        return [throughput.Vmapped(path) for path in (fourier.Rollout(*settings), dense.rollout(*settings)) if path]
+        return [
+            throughput.Vmapped(path)
+            for path in (fourier.Rollout(*settings), dense.rollout(*settings))
+            if path
+        ]
 
     def solver(self, fidelity: Fidelity) -> throughput.Vmapped:
         """The path that is faster on this device, by a short race on each grid."""
-        probe = replace(self._fidelity, points=fidelity.points, dealiasing=fidelity.dealiasing, steps=_PROBE_STEPS)
+        probe = replace(
+            self._fidelity,
+            points=fidelity.points,
+            dealiasing=fidelity.dealiasing,
+            steps=_PROBE_STEPS,
+        )
         if probe not in self._winners:
-            state = np.zeros((1, self._channels, *[probe.points] * self.ndim), np.float32)
+            state = np.zeros(
+                (1, self._channels, *[probe.points] * self.ndim), np.float32
+            )
             self._winners[probe] = throughput.quickest(self.paths(probe), state)
         return self.paths(fidelity)[self._winners[probe]]
 
@@ -193,12 +286,22 @@ class SpectralProblem(Problem):
     @property
     def _initial_state(self) -> eqx.Partial:
         if self.initial_function:
-            return eqx.Partial(_on_grid, self.initial_function, self.ndim, self.extent, self.grid)
-        return eqx.Partial(_from_series, self.initial, self._channels, self.ndim, self.grid)
+            return eqx.Partial(
+                _on_grid, self.initial_function, self.ndim, self.extent, self.grid
+            )
+        return eqx.Partial(
+            _from_series, self.initial, self._channels, self.ndim, self.grid
+        )
 
     def _draw(self) -> throughput.Vmapped:
         steps = round(self.spin_up / self.dt)
-        spin_up = fourier.Rollout(self.stepper_at(self._fidelity), np.array(steps), 1, self.grid) if steps else None
+        spin_up = (
+            fourier.Rollout(
+                self.stepper_at(self._fidelity), np.array(steps), 1, self.grid
+            )
+            if steps
+            else None
+        )
         return throughput.Vmapped(_Draw(self._initial_state, spin_up))
 
 
@@ -207,7 +310,10 @@ class _Draw(eqx.Module):
     spin_up: fourier.Rollout | None
 
     def __call__(self, words: UInt32[Array, "2"]) -> Float[Array, "channel *grid"]:
-        state = jnp.asarray(self.initial_state(jax.random.wrap_key_data(words, impl="threefry2x32")), jnp.float32)
+        state = jnp.asarray(
+            self.initial_state(jax.random.wrap_key_data(words, impl="threefry2x32")),
+            jnp.float32,
+        )
         return state if self.spin_up is None else self.spin_up(state)[0]
 
 
@@ -215,5 +321,7 @@ def _on_grid(function: Any, ndim: int, extent: float, points: int, key: Array) -
     return function(key, exponax.make_grid(ndim, extent, points))
 
 
-def _from_series(series: RandomSeries, channels: int, ndim: int, points: int, key: Array) -> Array:
+def _from_series(
+    series: RandomSeries, channels: int, ndim: int, points: int, key: Array
+) -> Array:
     return series.draw(key, channels, ndim, points)

@@ -10,7 +10,9 @@ _DEALIASING = (2 / 3, 1.0)
 
 @dataclass(frozen=True)
 class Fidelity:
-    """Points per axis, time steps per frame, ETDRK order and dealiasing fraction; None if the stepper has none."""
+    """Points per axis, time steps per frame, ETDRK order and dealiasing fraction; None
+    if the stepper has none.
+    """
 
     points: int
     steps: int
@@ -23,33 +25,47 @@ class Fidelity:
         return f"n{self.points}_dt{frame_interval / self.steps:.4g}{order}{dealiasing}"
 
     def work(self, ndim: int) -> float:
-        """FFT operations per frame. A stage of ETDRK takes about four transforms, and saving the frame one."""
+        """FFT operations per frame.
+
+        A stage of ETDRK takes about four transforms, and saving the frame one.
+        """
         size = self.points**ndim
         return (4 * self.steps * (self.order or 0.1) + 1) * size * math.log2(size)
 
     def refined(self) -> "Fidelity":
-        return replace(self, points=2 * math.ceil(self.points * 5 / 8), steps=2 * self.steps)
+        return replace(
+            self, points=2 * math.ceil(self.points * 5 / 8), steps=2 * self.steps
+        )
 
 
 def paper(reference: Fidelity) -> list[Fidelity]:
     """Coarser grids at the reference's time step."""
-    return [replace(reference, points=points) for points in _grids(reference.points)[:-1]]
+    return [
+        replace(reference, points=points) for points in _grids(reference.points)[:-1]
+    ]
 
 
 def families(reference: Fidelity) -> list[list[Fidelity]]:
-    """Each grid and dealiasing fraction has a family of time schemes, which converge to one solution.
+    """Each grid and dealiasing fraction has a family of time schemes, which converge to
+    one solution.
 
-    The reference's own scheme stands apart: it shares the reference's error in time, so it can come closer to the
-    reference than the family's limit does.
+    The reference's own scheme stands apart: it shares the reference's error in time, so
+    it can come closer to the reference than the family's limit does.
     """
     orders = _ORDERS if reference.order else (None,)
-    fractions = sorted({reference.dealiasing, *_DEALIASING}) if reference.dealiasing else [None]
+    fractions = (
+        sorted({reference.dealiasing, *_DEALIASING}) if reference.dealiasing else [None]
+    )
     steps = _spaced((2, 3), 1, reference.steps)
     result = []
     for points in _grids(reference.points):
         for fraction in fractions:
             own = replace(reference, points=points, dealiasing=fraction)
-            schemes = [replace(own, steps=count, order=order) for count in steps for order in orders]
+            schemes = [
+                replace(own, steps=count, order=order)
+                for count in steps
+                for order in orders
+            ]
             result += [[scheme for scheme in schemes if scheme != own], [own]]
     return result
 
@@ -60,5 +76,7 @@ def _grids(finest: int) -> list[int]:
 
 
 def _spaced(mantissas: tuple[int, ...], low: int, high: int) -> list[int]:
-    values = {m * 2**power // 2 for m in mantissas for power in range(high.bit_length() + 1)}
+    values = {
+        m * 2**power // 2 for m in mantissas for power in range(high.bit_length() + 1)
+    }
     return sorted({value for value in values if low <= value < high} | {high})

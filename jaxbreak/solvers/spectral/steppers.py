@@ -1,4 +1,6 @@
-"""Find an Exponax stepper by name, check its parameters, and build it at any fidelity."""
+"""Find an Exponax stepper by name, check its parameters, and build it at any
+fidelity.
+"""
 
 import inspect
 from collections.abc import Mapping
@@ -10,12 +12,12 @@ import numpy as np
 from exponax import BaseStepper
 
 from jaxbreak.core import plugins
-from jaxbreak.timing.devices import jit_once
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.settings import arguments
 from jaxbreak.solvers.spectral.gray_scott import GrayScott
 from jaxbreak.solvers.spectral.kuramoto_sivashinsky import KuramotoSivashinsky
 from jaxbreak.solvers.spectral.rungs import Fidelity
+from jaxbreak.timing.devices import jit_once
 
 # What a problem or a rung sets, by the stepper's name for it and by the study file's.
 _SET_ELSEWHERE = {
@@ -29,11 +31,28 @@ _SET_ELSEWHERE = {
 
 
 def catalogue() -> dict[str, type[BaseStepper]]:
-    """Exponax's steppers by their names under `exponax.stepper`, such as `Burgers` and `reaction.GrayScott`."""
-    modules = {"": exponax.stepper, "reaction.": exponax.stepper.reaction, "generic.": exponax.stepper.generic}
-    found = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
-    found |= {"KuramotoSivashinsky": KuramotoSivashinsky, "reaction.GrayScott": GrayScott}
-    return {name: cls for name, cls in found.items() if isinstance(cls, type) and issubclass(cls, BaseStepper)}
+    """Exponax's steppers by their names under `exponax.stepper`, such as `Burgers` and
+    `reaction.GrayScott`.
+    """
+    modules = {
+        "": exponax.stepper,
+        "reaction.": exponax.stepper.reaction,
+        "generic.": exponax.stepper.generic,
+    }
+    found = {
+        prefix + name: getattr(module, name)
+        for prefix, module in modules.items()
+        for name in module.__all__
+    }
+    found |= {
+        "KuramotoSivashinsky": KuramotoSivashinsky,
+        "reaction.GrayScott": GrayScott,
+    }
+    return {
+        name: cls
+        for name, cls in found.items()
+        if isinstance(cls, type) and issubclass(cls, BaseStepper)
+    }
 
 
 def find(stepper: Any) -> type[BaseStepper]:
@@ -44,9 +63,14 @@ def find(stepper: Any) -> type[BaseStepper]:
             raise InputError(unknown("stepper", stepper, known))
         stepper = known.get(stepper) or plugins.load(stepper)
     if not (isinstance(stepper, type) and issubclass(stepper, BaseStepper)):
-        raise InputError(f"should name a subclass of exponax.BaseStepper, not {stepper!r}")
+        raise InputError(
+            f"should name a subclass of exponax.BaseStepper, not {stepper!r}"
+        )
     if "dt" not in inspect.signature(stepper).parameters:
-        raise InputError(f"{stepper.__name__} takes no dt, so its physics would change from rung to rung")
+        raise InputError(
+            f"{stepper.__name__} takes no dt, so its physics would change from rung "
+            "to rung"
+        )
     return stepper
 
 
@@ -56,10 +80,17 @@ def default(stepper: type[BaseStepper], name: str) -> Any:
     return None if parameter is None else parameter.default
 
 
-def keywords(stepper: type[BaseStepper], parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Typed values as Exponax needs them: floats for floats, tuples for coefficients, arrays for per-axis values."""
+def keywords(
+    stepper: type[BaseStepper], parameters: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Typed values as Exponax needs them: floats for floats, tuples for coefficients,
+    arrays for per-axis values.
+    """
     for name in parameters.keys() & _SET_ELSEWHERE.keys():
-        raise InputError(f"{name!r} differs between rungs; set the problem's option {_SET_ELSEWHERE[name]!r} instead")
+        raise InputError(
+            f"{name!r} differs between rungs; set the problem's option "
+            f"{_SET_ELSEWHERE[name]!r} instead"
+        )
     return {
         name: np.array(value, np.float32)
         if isinstance(value, tuple) and type(default(stepper, name)) is float
@@ -69,14 +100,26 @@ def keywords(stepper: type[BaseStepper], parameters: Mapping[str, Any]) -> dict[
 
 
 def constructor(
-    stepper: type[BaseStepper], keywords: dict[str, Any], ndim: int, extent: float, dt: float, fidelity: Fidelity
+    stepper: type[BaseStepper],
+    keywords: dict[str, Any],
+    ndim: int,
+    extent: float,
+    dt: float,
+    fidelity: Fidelity,
 ) -> eqx.Partial:
-    """The time step and dealiasing fraction enter as arrays, so that one compilation serves a whole grid and order."""
+    """The time step and dealiasing fraction enter as arrays, so that one compilation
+    serves a whole grid and order.
+    """
     if fidelity.order is not None:
         keywords = keywords | {"order": fidelity.order}
-    if fidelity.dealiasing is not None:  # nudged, lest float32 round a mode on the cut-off out of the mask
-        keywords = keywords | {"dealiasing_fraction": np.array(fidelity.dealiasing + 1e-6, np.float32)}
-    return eqx.Partial(stepper, ndim, extent, fidelity.points, np.array(dt, np.float32), **keywords)
+    # Nudged, lest float32 round a mode on the cut-off out of the mask.
+    if fidelity.dealiasing is not None:
+        keywords = keywords | {
+            "dealiasing_fraction": np.array(fidelity.dealiasing + 1e-6, np.float32)
+        }
+    return eqx.Partial(
+        stepper, ndim, extent, fidelity.points, np.array(dt, np.float32), **keywords
+    )
 
 
 @jit_once

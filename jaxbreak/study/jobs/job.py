@@ -11,11 +11,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from jaxbreak.core import metrics
+from jaxbreak.core.layout import Split
+from jaxbreak.solvers.problem import Rung, seeds
 from jaxbreak.storage import records
 from jaxbreak.storage.fingerprint import fingerprint
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.core.layout import Split
-from jaxbreak.solvers.problem import Rung, seeds
 from jaxbreak.storage.store import Store
 from jaxbreak.study.arena import Arena
 from jaxbreak.study.source import Source, time_generation
@@ -75,7 +75,13 @@ class Job(ABC, Generic[R]):
 
     def _source(self, generation: records.Generation | None) -> Source:
         arena = self.arena
-        return Source(arena.problem, arena.problem.reference, arena.study.data_seed, arena.key, generation)
+        return Source(
+            arena.problem,
+            arena.problem.reference,
+            arena.study.data_seed,
+            arena.key,
+            generation,
+        )
 
     def group(self, split: Split) -> Path:
         return self.folder.path / self.arena.trajectories / split
@@ -84,7 +90,9 @@ class Job(ABC, Generic[R]):
     def test_set(self) -> tuple[Store, Store]:
         """The test trajectories and their starts."""
         with self._turn_at("test"):
-            return self.source.fill_with_starts(self.group("test"), "test", self.arena.test_trajectories)
+            return self.source.fill_with_starts(
+                self.group("test"), "test", self.arena.test_trajectories
+            )
 
     def trajectories(self, split: Split, count: int) -> Store:
         with self._turn_at(split):
@@ -96,11 +104,21 @@ class Job(ABC, Generic[R]):
 
     def solver(self, rung: Rung) -> Callable[[slice, np.ndarray], np.ndarray]:
         """A rung's answers to rows of the test set."""
-        return lambda rows, _: self.arena.problem.solve(rung, self.test_set[1].read(rows.start, rows.stop))
+        return lambda rows, _: self.arena.problem.solve(
+            rung, self.test_set[1].read(rows.start, rows.stop)
+        )
 
-    def score(self, predict: Callable[[slice, np.ndarray], np.ndarray], truth: Store, count: int) -> records.Errors:
+    def score(
+        self,
+        predict: Callable[[slice, np.ndarray], np.ndarray],
+        truth: Store,
+        count: int,
+    ) -> records.Errors:
         aligned = self.arena.problem.aligned
-        return metrics.compare((aligned(predict(rows, true), true), true) for rows, true in truth.blocks(count))
+        return metrics.compare(
+            (aligned(predict(rows, true), true), true)
+            for rows, true in truth.blocks(count)
+        )
 
 
 @dataclass(frozen=True)
@@ -118,15 +136,22 @@ class TimeGeneration(Job[records.Generation]):
 
     def run(self) -> records.Generation:
         problem, count = self.arena.problem, self.settings()
-        if problem.self_timed:  # its samples are the test trajectories, which are stored as they end
+        # Its samples are the test trajectories, which are stored as they end.
+        if problem.self_timed:
             source = self._source(None)
             with self._turn_at("test"):
                 fields, _ = source.fill_with_starts(self.group("test"), "test", count)
             return records.Generation(solve=source.timing(fields, count), draw=None)
-        return time_generation(problem, problem.reference, seeds(self.arena.study.data_seed, "test", range(count)))
+        return time_generation(
+            problem,
+            problem.reference,
+            seeds(self.arena.study.data_seed, "test", range(count)),
+        )
 
 
 def snapshot(trajectory: np.ndarray) -> np.ndarray:
-    """For the report: the first channel at the first, middle and last frames, and in 3D the middle slice of it."""
+    """For the report: the first channel at the first, middle and last frames, and in 3D
+    the middle slice of it.
+    """
     picture = trajectory[[0, len(trajectory) // 2, -1], 0]
     return picture[..., picture.shape[-1] // 2] if picture.ndim == 4 else picture

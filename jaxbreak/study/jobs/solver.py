@@ -1,4 +1,6 @@
-"""The jobs of the classical side: the test set, the ladder search, each rung, and the training data."""
+"""The jobs of the classical side: the test set, the ladder search, each rung, and the
+training data.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxbreak.core import metrics
-from jaxbreak.storage import records
-from jaxbreak.storage import store
 from jaxbreak.core.layout import MASK, Split
 from jaxbreak.report import numbers
 from jaxbreak.solvers import ladder
+from jaxbreak.storage import records, store
 from jaxbreak.storage.store import Store
 from jaxbreak.study.jobs.job import Job, snapshot
 
@@ -25,13 +26,21 @@ class Calibrate(Job[records.Calibration]):
         return f"solve {numbers.trajectories(self.arena.test_trajectories, 'test')}"
 
     def estimate_s(self) -> float:
-        return 2 + (self.arena.test_trajectories + 5 * _REFINED_TRAJECTORIES) * self.generation.seconds
+        return (
+            2
+            + (self.arena.test_trajectories + 5 * _REFINED_TRAJECTORIES)
+            * self.generation.seconds
+        )
 
     def settings(self) -> Any:
         return self.arena.test_trajectories, self.arena.problem.refined()
 
     def run(self) -> records.Calibration:
-        problem, count, truth = self.arena.problem, self.arena.test_trajectories, self.test_set[0]
+        problem, count, truth = (
+            self.arena.problem,
+            self.arena.test_trajectories,
+            self.test_set[0],
+        )
         few, finer = min(count, _REFINED_TRAJECTORIES), problem.refined()
         refined = self.score(self.solver(finer), truth, few) if finer else None
         return records.Calibration(
@@ -54,7 +63,12 @@ class SearchLadder(Job[records.Search]):
         return 20 + 10 * self._count * self.generation.seconds
 
     def settings(self) -> Any:
-        return self._count, self.arena.study.given_frames, self.arena.ladder_key, self.arena.problem.refined()
+        return (
+            self._count,
+            self.arena.study.given_frames,
+            self.arena.ladder_key,
+            self.arena.problem.refined(),
+        )
 
     def run(self) -> records.Search:
         problem, given = self.arena.problem, self.arena.study.given_frames
@@ -62,9 +76,15 @@ class SearchLadder(Job[records.Search]):
         refined = Calibrate(self.arena, self.folder).result().refined
         floor = metrics.per_trajectory(refined, given).mean() if refined else 0.0
         screened = ladder.screen(
-            problem.families(), lambda rung: problem.aligned(problem.solve(rung, starts), true), true, given, floor
+            problem.families(),
+            lambda rung: problem.aligned(problem.solve(rung, starts), true),
+            true,
+            given,
+            floor,
         )
-        trivial = metrics.per_trajectory(metrics.compare([(_frame_0(true), true)]), given)
+        trivial = metrics.per_trajectory(
+            metrics.compare([(_frame_0(true), true)]), given
+        )
         return records.Search(
             screened=tuple(screened),
             paper=tuple(rung.name for rung in problem.paper_rungs()),
@@ -91,25 +111,35 @@ class MeasureRung(Job[records.MeasuredRung]):
         share = (problem.rung(self.name).work or 1) / (problem.reference.work or 1)
         solve = self.generation.solve
         if solve.end_to_end:
-            return self.arena.test_trajectories * (solve.end_to_end_s - (1 - share) * solve.seconds)
+            return self.arena.test_trajectories * (
+                solve.end_to_end_s - (1 - share) * solve.seconds
+            )
         return 1 + (self.arena.test_trajectories + 20) * share * solve.seconds
 
     def settings(self) -> Any:
         return self.name, self.arena.test_trajectories
 
     def run(self) -> records.MeasuredRung:
-        problem, count, (truth, starts) = self.arena.problem, self.arena.test_trajectories, self.test_set
+        problem, count, (truth, starts) = (
+            self.arena.problem,
+            self.arena.test_trajectories,
+            self.test_set,
+        )
         rung = problem.rung(self.name)
         return records.MeasuredRung(
             name=self.name,
             errors=self.score(self.solver(rung), truth, count),
-            timing=problem.time_solve(rung, starts.read(0, problem.timing_trajectories(count))),
+            timing=problem.time_solve(
+                rung, starts.read(0, problem.timing_trajectories(count))
+            ),
         )
 
 
 @dataclass(frozen=True)
 class Generate(Job[records.Record]):
-    """The data that a stage's training runs share, so that those can run side by side."""
+    """The data that a stage's training runs share, so that those can run side by
+    side.
+    """
 
     n_train: int
 
@@ -125,7 +155,10 @@ class Generate(Job[records.Record]):
         return self.n_train, self.arena.study.validation_trajectories
 
     def lacking(self) -> int:
-        return sum(store.lacking(self.group(split), count) for split, count in self._counts.items())
+        return sum(
+            store.lacking(self.group(split), count)
+            for split, count in self._counts.items()
+        )
 
     def run(self) -> records.Record:
         for split, count in self._counts.items():
@@ -134,7 +167,10 @@ class Generate(Job[records.Record]):
 
     @property
     def _counts(self) -> dict[Split, int]:
-        return {"validation": self.arena.study.validation_trajectories, "train": self.n_train}
+        return {
+            "validation": self.arena.study.validation_trajectories,
+            "train": self.n_train,
+        }
 
 
 def _frame_0(true: np.ndarray) -> np.ndarray:

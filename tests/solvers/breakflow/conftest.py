@@ -9,8 +9,13 @@ from jaxbreak.solvers.breakflow.toolchain import toolchain
 
 @pytest.fixture(scope="session")
 def tools():
-    """Real Gmsh and real PyFR. Without them a test skips and says what to install, except in CI."""
+    """Real Gmsh and real PyFR.
+
+    Without them a test skips and says what to install, except in CI.
+    """
     try:
         return toolchain(backend())
     except InputError as error:
-        (pytest.fail if os.environ.get("JAXBREAK_REQUIRE_BREAKFLOW") else pytest.skip)(str(error))
+        (pytest.fail if os.environ.get("JAXBREAK_REQUIRE_BREAKFLOW") else pytest.skip)(
+            str(error)
+        )

@@ -39,7 +39,10 @@ def workers(scratch):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            if b"TMPDIR=" + os.fsencode(scratch) + b"/" in (process / "environ").read_bytes():
+            if (
+                b"TMPDIR=" + os.fsencode(scratch) + b"/"
+                in (process / "environ").read_bytes()
+            ):
                 found.append(int(process.name))
         except OSError:
             continue
@@ -57,36 +60,59 @@ def eventually(condition, seconds=120):
 def test_a_data_set_holds_the_flow_its_geometry_and_its_timings(tmp_path, scratch):
     options = {"reynolds": "40-90", "meshes": tmp_path / "mes maillés"}
     out = tmp_path / "écoulement 1"
-    jaxbreak.generate({"name": "breakflow", "options": options}, 2, out, scale="smoke", progress=False)
+    jaxbreak.generate(
+        {"name": "breakflow", "options": options}, 2, out, scale="smoke", progress=False
+    )
     data = xarray.open_zarr(out, consolidated=False).load()
     assert data.fields.shape == (2, 9, 3, 64, 64)
     assert ((data.reynolds > 40) & (data.reynolds <= 90)).all()
-    assert ((data.cost_s > 0) & (data.cost_s <= data.stepping_s) & (data.stepping_s < data.total_s)).all()
+    assert (
+        (data.cost_s > 0)
+        & (data.cost_s <= data.stepping_s)
+        & (data.stepping_s < data.total_s)
+    ).all()
     assert "pyfr" in data.attrs["versions"]
-    assert sorted(file.name for file in options["meshes"].iterdir()) == ["0-h1.msh", "3-h1.msh"]
+    assert sorted(file.name for file in options["meshes"].iterdir()) == [
+        "0-h1.msh",
+        "3-h1.msh",
+    ]
     assert not list(scratch.iterdir())
 
-    # The flow starts as the uniform stream, is 0 in the obstacles, and the first of them is where the mask says.
+    # The flow starts as the uniform stream, is 0 in the obstacles, and the first of
+    # them is where the mask says.
     u, v, p = data.fields.transpose("channel", ...)
     np.testing.assert_allclose(u[:, 0], data.inflow * data.mask, atol=1e-5)
     assert not data.fields.where(~data.mask, 0).any()
-    x, y = np.rint((data.obstacles[0, 0, :2].values + np.array([0, 25])) * 63 / 50).astype(int)
+    x, y = np.rint(
+        (data.obstacles[0, 0, :2].values + np.array([0, 25])) * 63 / 50
+    ).astype(int)
     assert not data.mask[0, x, y]
 
-    # Pressure builds up ahead of the obstacles, and the stored vorticity agrees with differences of the velocity.
+    # Pressure builds up ahead of the obstacles, and the stored vorticity agrees with
+    # differences of the velocity.
     assert p[0, -1, 5:12].mean() > p[0, -1, 32:40].mean()
-    differenced = np.gradient(v[0, -1].values, axis=0) - np.gradient(u[0, -1].values, axis=1)
-    assert np.corrcoef(differenced[34:].ravel(), data.vorticity[0, -1, 34:].values.ravel())[0, 1] > 0.7
+    differenced = np.gradient(v[0, -1].values, axis=0) - np.gradient(
+        u[0, -1].values, axis=1
+    )
+    assert (
+        np.corrcoef(
+            differenced[34:].ravel(), data.vorticity[0, -1, 34:].values.ravel()
+        )[0, 1]
+        > 0.7
+    )
 
 
 @pytest.mark.slow
-def test_a_blow_up_is_rerun_and_charged_at_the_reference_but_is_divergence_on_a_rung(monkeypatch):
+def test_a_blow_up_is_rerun_and_charged_at_the_reference_but_is_divergence_on_a_rung(
+    monkeypatch,
+):
     smoke = presets.PRESETS["smoke"]
     unstable = replace(smoke, scheme=replace(smoke.scheme, steps=2, pseudo_dt=1.3))
     monkeypatch.setitem(presets.PRESETS, "smoke", unstable)
     attempts = []
     monkeypatch.setattr(
-        "jaxbreak.solvers.breakflow.launch.Outcome", lambda *v: attempts.append(o := worker.Outcome(*v)) or o
+        "jaxbreak.solvers.breakflow.launch.Outcome",
+        lambda *v: attempts.append(o := worker.Outcome(*v)) or o,
     )
     monkeypatch.setattr("jaxbreak.devices.cores", lambda: 1)
     problem = resolve("breakflow", "smoke", {"coarsenings": [1.1]})
@@ -94,21 +120,30 @@ def test_a_blow_up_is_rerun_and_charged_at_the_reference_but_is_divergence_on_a_
     fields, extras = problem.solve_to_store(problem.reference, SEED)
     assert np.isfinite(fields).all()
     assert extras["attempts"].values == len(attempts) > 1
-    assert extras["cost_s"].values == pytest.approx(sum(attempt.stepping_s for attempt in attempts))
+    assert extras["cost_s"].values == pytest.approx(
+        sum(attempt.stepping_s for attempt in attempts)
+    )
 
     attempts.clear()
-    assert np.isinf(jaxbreak.nrmse(problem.solve(problem.paper_rungs()[0], SEED), fields))
+    assert np.isinf(
+        jaxbreak.nrmse(problem.solve(problem.paper_rungs()[0], SEED), fields)
+    )
     assert len(attempts) == 1
 
 
 @pytest.mark.parametrize(
-    ("sent", "message"), [(signal.SIGKILL, "was killed by SIGKILL"), (signal.SIGSTOP, "no frame for 2 s")]
+    ("sent", "message"),
+    [(signal.SIGKILL, "was killed by SIGKILL"), (signal.SIGSTOP, "no frame for 2 s")],
 )
 def test_a_killed_or_hung_solver_is_an_error_and_leaves_nothing(scratch, sent, message):
-    problem = resolve("breakflow", "small", {"patience_s": 2 if sent == signal.SIGSTOP else 600})
+    problem = resolve(
+        "breakflow", "small", {"patience_s": 2 if sent == signal.SIGSTOP else 600}
+    )
     with ThreadPoolExecutor() as pool:
         solving = pool.submit(problem.solve, problem.reference, SEED)
-        for pid in eventually(lambda: workers(scratch))[: 1 if sent == signal.SIGKILL else None]:
+        for pid in eventually(lambda: workers(scratch))[
+            : 1 if sent == signal.SIGKILL else None
+        ]:
             os.kill(pid, sent)
         with pytest.raises(jaxbreak.InputError, match=f"seed 1: PyFR: .*{message}"):
             solving.result()
@@ -117,12 +152,31 @@ def test_a_killed_or_hung_solver_is_an_error_and_leaves_nothing(scratch, sent, m
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
-def test_stopping_the_command_stops_the_solver_and_stores_nothing(tmp_path, scratch, sent, status):
+@pytest.mark.parametrize(
+    ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]
+)
+def test_stopping_the_command_stops_the_solver_and_stores_nothing(
+    tmp_path, scratch, sent, status
+):
     # A background job ignores Ctrl-C, and its children would inherit that.
-    main = "import signal, jaxbreak.cli; signal.signal(signal.SIGINT, signal.default_int_handler); jaxbreak.cli.app()"
-    command = [sys.executable, "-c", main, "generate", "breakflow", "-n", "2", "--out", tmp_path / "data"]
-    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+    main = (
+        "import signal, jaxbreak.cli; signal.signal(signal.SIGINT, "
+        "signal.default_int_handler); jaxbreak.cli.app()"
+    )
+    command = [
+        sys.executable,
+        "-c",
+        main,
+        "generate",
+        "breakflow",
+        "-n",
+        "2",
+        "--out",
+        tmp_path / "data",
+    ]
+    with subprocess.Popen(
+        command, env=os.environ | {"TMPDIR": str(scratch)}
+    ) as process:
         eventually(lambda: list(scratch.glob("*/mesh.pyfrm")))
         process.send_signal(sent)
     assert process.returncode == status
@@ -134,13 +188,20 @@ def test_stopping_the_command_stops_the_solver_and_stores_nothing(tmp_path, scra
 @pytest.mark.parametrize("beta", [0, 1])
 def test_the_stand_in_multiplies_matrices(beta):
     random = np.random.default_rng(0)
-    a, b, c = (random.standard_normal(shape, np.float32) for shape in [(7, 5), (5, 48), (7, 64)])
+    a, b, c = (
+        random.standard_normal(shape, np.float32)
+        for shape in [(7, 5), (5, 48), (7, 64)]
+    )
     expected = c.copy()
     expected[:, :32] = 2 * a @ b[:, :32] + beta * c[:, :32]
     library = ctypes.CDLL(toolchain.stand_in())
     library.libxsmm_fsspmdm_create.restype = ctypes.c_void_p
     scalars = (ctypes.byref(ctypes.c_float(value)) for value in (2, beta))
-    handle = ctypes.c_void_p(library.libxsmm_fsspmdm_create(1, 7, 32, 5, 5, 48, 64, *scalars, a.ctypes, 0, None))
+    handle = ctypes.c_void_p(
+        library.libxsmm_fsspmdm_create(
+            1, 7, 32, 5, 5, 48, 64, *scalars, a.ctypes, 0, None
+        )
+    )
     a[:] = np.nan
     library.libxsmm_fsspmdm_execute(handle, b.ctypes, c.ctypes)
     library.libxsmm_fsspmdm_destroy(handle)
@@ -158,28 +219,54 @@ def test_a_libxsmm_that_loads_is_used_and_recorded(monkeypatch):
 def test_doctor_passes_and_names_the_remedy_for_what_is_missing(tmp_path):
     out, _ = python("-m", "jaxbreak", "doctor")
     assert "ok    BreakFlow: backend: PyFR 3.1" in out
-    (tmp_path / "gmsh.py").write_text("raise OSError('libGLU.so.1: cannot open shared object file')")
-    out, _ = python("-m", "jaxbreak", "doctor", status=1, PATH=str(tmp_path), PYTHONPATH=str(tmp_path))
+    (tmp_path / "gmsh.py").write_text(
+        "raise OSError('libGLU.so.1: cannot open shared object file')"
+    )
+    out, _ = python(
+        "-m",
+        "jaxbreak",
+        "doctor",
+        status=1,
+        PATH=str(tmp_path),
+        PYTHONPATH=str(tmp_path),
+    )
     assert re.search(r"FAIL .*libGLU.so.1.*\n.*apt-get install .*libglu1-mesa", out)
     assert re.search(r"FAIL .*compiler.*\n.*apt-get install gcc", out)
 
 
 @pytest.mark.slow
 def test_the_experiment_reaches_an_n_star_and_resumes(tmp_path):
-    command = "-m", "jaxbreak.experiments.breakflow_reynolds", "--scale", "smoke", "--out", tmp_path / "run é"
+    command = (
+        "-m",
+        "jaxbreak.experiments.breakflow_reynolds",
+        "--scale",
+        "smoke",
+        "--out",
+        tmp_path / "run é",
+    )
     out, _ = python(*command)
     assert "On breakflow (re_90_160), ffno" in out
-    paper = pd.read_csv(tmp_path / "run é/results.csv").query("ladder == 'paper' and case == 'avg'").iloc[0]
-    assert paper.n_star == pytest.approx(jaxbreak.breakeven(paper.spent_s, paper.inference_s, paper.rung_s))
+    paper = (
+        pd.read_csv(tmp_path / "run é/results.csv")
+        .query("ladder == 'paper' and case == 'avg'")
+        .iloc[0]
+    )
+    assert paper.n_star == pytest.approx(
+        jaxbreak.breakeven(paper.spent_s, paper.inference_s, paper.rung_s)
+    )
     assert paper.n_star_end_to_end > 0
     assert (tmp_path / "run é/figures/vorticity.png").exists()
     again, err = python(*command)
     assert (again, " left: " in err) == (out, False)
 
     # The surrogate is 0 inside obstacles, so it is scored in the fluid alone.
-    test = xarray.open_zarr(next(tmp_path.glob("*/trajectories/*/test")), consolidated=False).load()
+    test = xarray.open_zarr(
+        next(tmp_path.glob("*/trajectories/*/test")), consolidated=False
+    ).load()
     predicted = jaxbreak.load_model(tmp_path / "run é", paper.checkpoint).rollout(
         test.fields[:, :1], test.mask.values[:, None]
     )
     assert not np.where(test.mask.values[:, None, None], 0, predicted).any()
-    assert jaxbreak.nrmse(predicted, test.fields).mean() == pytest.approx(paper.nrmse, rel=1e-4)
+    assert jaxbreak.nrmse(predicted, test.fields).mean() == pytest.approx(
+        paper.nrmse, rel=1e-4
+    )
