@@ -16,4 +16,4 @@ from .study.status import status as status
 from .study.trained import load_model as load_model
 from .study.trained import train as train
 from .timing.devices import use_all_cores as use_all_cores
-from .timing.throughput import measure_cost as measure_cost
+from .timing.compiled import measure_cost as measure_cost

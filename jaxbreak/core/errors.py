@@ -1,8 +1,11 @@
 """The error that a user can mend, and the wording that helps them do it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_LONGEST_CAUSE = 500
 
 
 class InputError(ValueError):
@@ -12,10 +15,12 @@ class InputError(ValueError):
     """
 
 
+class SolverFailed(InputError):
+    """A solver gave no usable answer at one fidelity. The rest of a study goes on."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """Say that `name` is not a known `kind`, and offer the nearest name or else all of
-    them.
-    """
+    """Say that `name` is no known `kind`, and offer the nearest name or else all."""
     names = sorted(known)
     folded = {candidate.lower(): candidate for candidate in names}
     if nearest := get_close_matches(name.lower(), folded, n=1):
@@ -31,20 +36,26 @@ def within(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from error.__cause__
+        raise type(error)(f"{place}: {error}") from error.__cause__
 
 
 @contextmanager
 def blame(culprit: str) -> Iterator[None]:
-    """Turn whatever a user's own code raises, while it is being checked, into an
-    `InputError` that names it.
-    """
+    """Turn whatever a user's code raises into an `InputError` that names `culprit`."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        summary = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"{culprit} raised {type(error).__name__}: {summary}"
-        ) from error
+        raise InputError(f"{culprit} raised {cause(error)}") from error
+
+
+def cause(error: Exception) -> str:
+    """An exception in one line, or whole if it was written for the user."""
+    if isinstance(error, InputError):
+        return str(error)
+    # XLA wraps what a callback raises, as Diffrax does at `max_steps`, in a traceback.
+    if wrapped := re.findall(r"^[\w.]*Error: (.+)", str(error), re.MULTILINE):
+        return wrapped[-1][:_LONGEST_CAUSE]
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:_LONGEST_CAUSE]}"

@@ -1,10 +1,8 @@
-"""What solvers and models must agree on: the shape of a trajectory, and the scale of a
-study.
-"""
+"""What solvers and models agree on: the names and shapes of a sample's arrays."""
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -16,19 +14,27 @@ Benchmark: TypeAlias = Literal[
     "navier_stokes", "kuramoto_sivashinsky", "gray_scott", "breakflow"
 ]
 
-#: The static field that is 1 in the fluid and 0 inside obstacles, where every channel
-#: is 0.
+#: Arrays by name. The first axis of each runs over samples.
+Arrays: TypeAlias = dict[str, np.ndarray]
+
+#: A solution, `(sample, frame, channel, *grid)`, with frame 0.
+FIELDS = "fields"
+#: The first frames of a solution, which a surrogate is given.
+FRAMES = "frames"
+#: What determines a solution at every fidelity: a state on the finest grid, or a seed.
+START = "start"
+#: The static field that is 1 in the fluid and 0 in obstacles, where every channel is 0.
 MASK = "mask"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A stored trajectory has the initial state and `frames` later frames, each of
-    shape `(channel, *grid)`.
+    """The shape of a stored trajectory.
 
-    `static` names fields that belong to a trajectory and never change. `benchmark` says
-    which of the paper's four problems this is, if any, since Appendix B gives a recipe
-    for each.
+    Attributes:
+        frames: How many follow the initial state. Each is `(channel, *grid)`.
+        static: The names of fields that belong to a trajectory and never change.
+        benchmark: Which of the paper's problems this is; models have a recipe for each.
     """
 
     frames: int
@@ -54,21 +60,6 @@ class Layout:
     def nbytes(self) -> int:
         """Of a trajectory and its static fields, in float32."""
         return 4 * (math.prod(self.shape) + math.prod(self.static_shape))
-
-
-class Trajectories(NamedTuple):
-    """What a surrogate learns from, or starts from."""
-
-    fields: np.ndarray  # (trajectory, frame, channel, *grid)
-    static: np.ndarray  # (trajectory, field, *grid)
-
-    @classmethod
-    def of(cls, fields: np.ndarray) -> "Trajectories":
-        """With no static fields."""
-        return cls(fields, fields[:, 0, :0])
-
-    def first(self, frames: int) -> "Trajectories":
-        return Trajectories(self.fields[:, :frames], self.static)
 
 
 def channel_names(count: int) -> tuple[str, ...]:

@@ -13,7 +13,8 @@ FRAMES = 100_000
 TRAJECTORY_VALUES = 2**30
 TRAINING_TRAJECTORIES = 10_000_000
 SCORED_TRAJECTORIES = 100_000
-CANDIDATES = 1000  # points in one model's sweep
+CANDIDATES = 1000  # points in one model's sweep, or in a solver's lattice of settings
+RANGE_VALUES = 100_000
 RUNS = 100_000
 
 

@@ -1,6 +1,4 @@
-"""The one error: nRMSE = ‖û − u‖₂ / ‖u‖₂ over all scored frames, channels and points of
-a trajectory.
-"""
+"""The one error: nRMSE = ‖û − u‖₂ / ‖u‖₂ over a trajectory's scored frames."""
 
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
@@ -9,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.storage.records import Errors
+from jaxbreak.core.measurement import Errors
 
 Case: TypeAlias = Literal["avg", "worst"]
 CASES: tuple[Case, ...] = ("avg", "worst")
@@ -25,9 +23,7 @@ def nrmse(predicted: ArrayLike, true: ArrayLike) -> np.ndarray:
 
 
 def compare(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Errors:
-    """Reduce blocks of `(predicted, true)` trajectories to the sums from which any
-    horizon's error follows.
-    """
+    """Reduce blocks of `(predicted, true)` trajectories to sums for each frame."""
     errors, norms = [], []
     for predicted, true in blocks:
         if predicted.shape != true.shape:
@@ -36,9 +32,8 @@ def compare(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Errors:
                 f"{true.shape}"
             )
         with np.errstate(invalid="ignore", over="ignore"):
-            errors.append(
-                np.nan_to_num(_squares(predicted - true), nan=np.inf, posinf=np.inf)
-            )
+            squared_error = _squares(predicted - true)
+        errors.append(np.where(np.isnan(squared_error), np.inf, squared_error))
         norms.append(_squares(true))
     return Errors(
         squared_error=np.concatenate(errors), squared_norm=np.concatenate(norms)
@@ -58,6 +53,11 @@ def per_trajectory(errors: Errors, given_frames: int = 1) -> np.ndarray:
 def summarise(errors: np.ndarray, case: Case) -> np.ndarray:
     """The mean or the maximum over trajectories, which are the last axis."""
     return errors.mean(axis=-1) if case == "avg" else errors.max(axis=-1)
+
+
+def overall(errors: Errors, case: Case, given_frames: int = 1) -> float:
+    """The average or the worst nRMSE of a set of trajectories."""
+    return float(summarise(per_trajectory(errors, given_frames), case))
 
 
 def _squares(fields: np.ndarray) -> np.ndarray:

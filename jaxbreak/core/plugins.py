@@ -24,9 +24,7 @@ _imported: set[str] = set()
 
 @contextmanager
 def beside(folder: Path) -> Iterator[None]:
-    """Look for modules in `folder`, then in the working directory, and read them afresh
-    from disk.
-    """
+    """Import modules afresh, from `folder` or else from the working directory."""
     for name in _imported:
         sys.modules.pop(name, None)
     _imported.clear()
@@ -64,7 +62,7 @@ def load(name: str) -> Any:
         ) from error
     finally:
         _imported.update(
-            name for name in set(sys.modules) - before if is_users(sys.modules[name])
+            name for name in set(sys.modules) - before if _is_users(sys.modules[name])
         )
     try:
         return reduce(getattr, attribute.split("."), module)
@@ -75,30 +73,20 @@ def load(name: str) -> Any:
         ) from None
 
 
-def is_users(module: ModuleType | None) -> bool:
-    """Whether a module is the user's own, and not part of jaxbreak, Python or an
-    installed package.
-    """
-    if (
-        module is None
-        or (name := vars(module).get("__name__", "")).partition(".")[0] == "jaxbreak"
-    ):
+def _is_users(module: ModuleType) -> bool:
+    """Whether a module is neither jaxbreak's, Python's nor an installed package's."""
+    attributes = getattr(module, "__dict__", {})
+    places = [attributes.get("__file__"), *attributes.get("__path__", ())]
+    place = next(filter(None, places), None)
+    if place is None or attributes["__name__"].partition(".")[0] == "jaxbreak":
         return False
-    file = vars(module).get("__file__") or next(
-        iter(vars(module).get("__path__", ())), None
-    )
-    if name == "__main__" or file is None:
-        return name == "__main__"
-    path = Path(file).resolve()
-    return "site-packages" not in path.parts and not any(
-        path.is_relative_to(root) for root in _INSTALLED
-    )
+    path = Path(place).resolve()
+    installed = any(path.is_relative_to(root) for root in _INSTALLED)
+    return not installed and "site-packages" not in path.parts
 
 
 def name_of(thing: Any) -> str:
-    """A name for people to read: a string as it is, else that of the function, the
-    class or the object's class.
-    """
+    """A string as it is; else the name of a function, a class or an object's class."""
     if isinstance(thing, str):
         return thing
     named = thing if hasattr(thing, "__qualname__") else type(thing)
@@ -111,13 +99,9 @@ def plain(value: Any) -> Any:
 
 
 def _plain_object(value: Any) -> Any:
-    return (
-        str(value)
-        if isinstance(value, Path)
-        else value.tolist()
-        if hasattr(value, "tolist")
-        else name_of(value)
-    )
+    if isinstance(value, Path | range):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else name_of(value)
 
 
 #: A setting that holds an object, which a study file gives as `module:object`.

@@ -1,38 +1,46 @@
 """A user's own solver, run as an external program."""
 
-import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from jaxbreak.core.errors import InputError, within
-from jaxbreak.core.layout import Layout
-from jaxbreak.solvers.external import ExternalProblem, Simulation
+from jaxbreak.core.errors import InputError, SolverFailed, within
+from jaxbreak.core.layout import FIELDS, Layout
+from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import OwnProblem
-from jaxbreak.solvers.problem import Rung
-from jaxbreak.solvers.processes import supervise
+from jaxbreak.solvers.ranges import settings
+from jaxbreak.storage.identity import Identity, digest, with_contents
 from jaxbreak.timing import clock
+from jaxbreak.timing.processes import supervise
+from jaxbreak.timing.program import Program, RecentRuns, Simulation
+
+_CLOCK_TICK_S = 0.01  # a program's own clock may be this coarse
 
 
-class CommandProblem(OwnProblem, ExternalProblem):
-    """A problem solved by running `command`, a list of arguments, once per trajectory
-    and with no shell.
+class CommandProblem(OwnProblem):
+    """A problem solved by running a program once for each trajectory, with no shell.
 
-    In each argument, `{seed}` becomes the trajectory's seed, `{out}` the path of the
-    `.npy` file to write, and `{fidelity}` the fidelity, or `{name}` its entry if it is
-    a dict. The file holds `[frame, channel, *grid]`, frame 0 included. The cost is the
-    program's whole run, unless it writes its stepping time to the file `{seconds}`.
-    `processes` copies run at once, so that a serial program can have the whole machine,
-    as a model does. See `OwnProblem` for the other settings.
+    See `OwnProblem` for the other arguments.
+
+    Args:
+        command: The program and its arguments. In each, `{seed}` becomes the
+            trajectory's seed, `{out}` the path of the `.npy` file to write, and
+            `{fidelity}` the fidelity, or `{name}` its entry if it is a dict. The cost
+            is the whole run, unless it writes its stepping time to `{seconds}`.
+        frames: The file holds `[frame, channel, *grid]`: frame 0 and this many more.
+        grid: The stored grid.
+        channels: Their names.
+        processes: How many copies run at once, so that a serial program can have the
+            whole machine, as a model does.
+        timeout_s: A run that takes longer is killed, and has failed.
     """
 
     command: Annotated[
@@ -48,7 +56,7 @@ class CommandProblem(OwnProblem, ExternalProblem):
     def _runnable(self) -> Self:
         if not shutil.which(self.command[0]):
             raise InputError(f"command: cannot find the program {self.command[0]!r}")
-        for name in ("seed", "out", *_settings(self.reference)):
+        for name in ("seed", "out", *settings(self.fidelities[0])):
             if not any(f"{{{name}}}" in argument for argument in self.command):
                 raise InputError(
                     f"command: no argument holds {{{name}}}, so the program would "
@@ -60,77 +68,79 @@ class CommandProblem(OwnProblem, ExternalProblem):
     def layout(self) -> Layout:
         return Layout(self.frames, self.channels, self.grid, self.boundary)
 
-    def identity(self) -> Any:
-        """The program's version is the content of the files that the command names."""
-        paths = [
-            shutil.which(self.command[0]) or "",
-            *(argument.rpartition("=")[2] for argument in self.command[1:]),
-        ]
-        contents = [
-            np.fromfile(path, np.uint8) for path in paths if os.path.isfile(path)
-        ]
-        return (
-            self.command,
-            contents,
-            self.layout,
-            self.reference.fidelity,
-            self.upsample,
-            self.processes,
-        )
+    def method(self, rung: Rung) -> Program:
+        return _Command(self, rung, self._recent)
 
-    def at_once(self) -> int:
-        return self.processes
-
-    def _precision(self) -> str:
-        return "the program's own"
+    def identity(self, rung: Rung) -> Identity:
+        """A file that the command names counts by its content, wherever it lies."""
+        program, *arguments = _filled(self.command, settings(rung.fidelity))
+        command = with_contents([shutil.which(program), *arguments])
+        return Identity(digest(command, self.layout.shape, self.processes), opaque=True)
 
     def _solver_name(self) -> str:
         return " ".join(Path(argument).name for argument in self.command)
 
-    def _simulate(self, rung: Rung, seed: int, slot: int, stop: Event) -> Simulation:
-        where = f"the solver at fidelity {rung.name} and seed {seed}"
+    @cached_property
+    def _recent(self) -> RecentRuns:
+        return RecentRuns()
+
+
+class _Command(Program):
+    def __init__(self, problem: CommandProblem, rung: Rung, recent: RecentRuns) -> None:
+        self._problem, self._rung = problem, rung
+        self.name, self.recent = rung.name, recent
+
+    @property
+    def at_once(self) -> int:
+        return self._problem.processes
+
+    def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
+        command = self._problem.command
+        where = f"the solver at fidelity {self.name} and seed {seed}"
         with tempfile.TemporaryDirectory() as scratch:
-            out, reported = (
-                Path(scratch, "trajectory.npy"),
-                Path(scratch, "seconds.txt"),
-            )
-            values = _settings(rung) | {"seed": seed, "out": out, "seconds": reported}
-            arguments = [
-                re.sub(r"\{(\w+)\}", lambda m: str(values.get(m[1], m[0])), text)
-                for text in self.command
-            ]
+            out = Path(scratch, "trajectory.npy")
+            reported = Path(scratch, "seconds.txt")
+            values = {"seed": seed, "out": out, "seconds": reported}
             with within(where), clock.stopwatch() as watch:
-                check = partial(self._check_time, watch)
                 supervise(
-                    arguments,
+                    _filled(command, settings(self._rung.fidelity) | values),
                     Path(scratch, "log.txt"),
                     stop,
-                    check,
+                    partial(self._check_time, watch),
                     stdin=subprocess.DEVNULL,
                 )
                 seconds = total_s = watch.read()
             try:
                 trajectory = np.load(out)
-                if any("{seconds}" in argument for argument in self.command):
+                if any("{seconds}" in argument for argument in command):
                     seconds = float(reported.read_text())
             except (OSError, ValueError, EOFError) as error:
-                raise InputError(
+                raise SolverFailed(
                     f"{where} left no readable {{out}} or {{seconds}}: {error}"
                 ) from None
         if not 0 < seconds < np.inf:
             raise InputError(
                 f"{where} reported {seconds} seconds; a time should be positive"
             )
-        return Simulation(self._on_stored_grid(trajectory, rung), seconds, total_s, {})
+        if seconds > total_s + _CLOCK_TICK_S:
+            raise InputError(
+                f"{where} reported {seconds:g} seconds, but its whole run took "
+                f"{total_s:.3g}; write wall-clock seconds to {{seconds}}, not "
+                "milliseconds or the sum over threads"
+            )
+        fields = self._problem.on_stored_grid(trajectory, self._rung)
+        return Simulation({FIELDS: fields}, seconds, total_s)
 
     def _check_time(self, watch: clock.Stopwatch) -> None:
-        if self.timeout_s and watch.read() > self.timeout_s:
-            raise InputError(f"ran past timeout_s = {self.timeout_s:g}")
+        limit_s = self._problem.timeout_s
+        if limit_s and watch.read() > limit_s:
+            raise SolverFailed(f"ran past timeout_s = {limit_s:g}")
 
 
-def _settings(rung: Rung) -> dict[str, Any]:
-    return (
-        dict(rung.fidelity)
-        if isinstance(rung.fidelity, Mapping)
-        else {"fidelity": rung.fidelity}
-    )
+def _filled(command: tuple[str, ...], values: dict[str, object]) -> list[str]:
+    """Braces that name none of the values stay as they are."""
+
+    def value(placeholder: re.Match[str]) -> str:
+        return str(values.get(placeholder[1], placeholder[0]))
+
+    return [re.sub(r"\{(\w+)\}", value, argument) for argument in command]

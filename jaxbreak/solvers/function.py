@@ -1,5 +1,6 @@
 """A user's own solver, written in JAX."""
 
+import warnings
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,22 +11,32 @@ from jaxtyping import Array
 from pydantic import model_validator
 
 from jaxbreak.core import plugins
-from jaxbreak.core.errors import InputError, blame
-from jaxbreak.core.layout import Layout, channel_names
+from jaxbreak.core.errors import InputError, SolverFailed, blame
+from jaxbreak.core.layout import FIELDS, START, Arrays, Layout, channel_names
+from jaxbreak.core.measurement import Timing
+from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import OwnProblem
-from jaxbreak.solvers.problem import Rung, key_data
-from jaxbreak.storage.records import Timing
+from jaxbreak.solvers.problem import Sampler, key_data
+from jaxbreak.storage.identity import Identity, digest, plain_part
+from jaxbreak.storage.tracing import trace
 from jaxbreak.timing import throughput
+from jaxbreak.timing.compiled import Compiled
+from jaxbreak.timing.throughput import Vmapped
+
+_KEY = np.zeros(2, np.uint32)
 
 
 class FunctionProblem(OwnProblem):
-    """A problem solved by two JAX functions of one trajectory. jaxbreak batches, shards
-    and times them.
+    """A problem solved by two JAX functions of one trajectory.
 
-    `initial(key, fidelity)` returns the initial state as one array, and must sample the
-    same function for a key at every fidelity. `solver(state, fidelity)` returns
-    `[frame, channel, *grid]`, frame 0 included. The reference's output sets the stored
-    grid. See `OwnProblem` for the other settings.
+    jaxbreak batches, shards and times them. See `OwnProblem` for the other arguments.
+
+    Args:
+        initial: `initial(key, fidelity)` returns the initial state as one array. It
+            must sample the same function for a key at every fidelity.
+        solver: `solver(state, fidelity)` returns `[frame, channel, *grid]`, frame 0
+            included. The reference's output sets the stored grid.
+        channels: Their names.
     """
 
     initial: plugins.Plugin
@@ -33,7 +44,7 @@ class FunctionProblem(OwnProblem):
     channels: tuple[str, ...] | None = None
 
     @model_validator(mode="after")
-    def _every_rung_fits(self) -> Self:
+    def _every_listed_rung_fits(self) -> Self:
         if not 3 <= len(self._shape) <= 5 or self._shape[0] < 2:
             raise InputError(
                 f"solver: returns shape {self._shape}, not (frame, channel, *grid) "
@@ -44,90 +55,124 @@ class FunctionProblem(OwnProblem):
                 f"channels: give {self._shape[1]} names, one for each channel of the "
                 "solver"
             )
-        for rung in filter(
-            None,
-            [
-                *self.paper_rungs(),
-                *(rung for (rung,) in self.families()),
-                self.refined(),
-            ],
-        ):
-            with blame(f"upsample at fidelity {rung.name}"):
-                self._on_stored_grid(
-                    np.zeros(self._shapes(rung)[1].shape, np.float32), rung
-                )
+        ladder = self.ladder()
+        for rung in filter(None, [*ladder.paper, *ladder.listed, ladder.finer]):
+            _FunctionSolver(self, rung).upsampled_noise()
         return self
 
     @property
     def layout(self) -> Layout:
         frames, channels, *grid = self._shape
-        return Layout(
-            frames - 1,
-            self.channels or channel_names(channels),
-            tuple(grid),
-            self.boundary,
-        )
+        names = self.channels or channel_names(channels)
+        return Layout(frames - 1, names, tuple(grid), self.boundary)
 
-    def identity(self) -> Any:
-        return self.initial, self.solver, self.reference.fidelity, self.upsample
+    def sampler(self) -> Sampler:
+        return _Keys(_FunctionSolver(self, self.ladder().reference))
 
-    def timing_trajectories(self, tests: int) -> int:
-        """An adaptive solver's work differs from one trajectory to the next."""
-        return min(tests, 64)
+    def method(self, rung: Rung) -> Compiled:
+        """A setting from `ranges` that the solver refuses is a rung that failed."""
+        try:
+            solver = _FunctionSolver(self, rung)
+            solver.upsampled_noise()
+        except InputError as error:
+            raise SolverFailed(str(error)) from error
+        return solver
 
-    def draw(self, seeds: np.ndarray) -> np.ndarray:
-        return key_data(seeds)
-
-    def time_draw(self, seeds: np.ndarray) -> Timing:
-        values = self._shapes(self.reference)[0].size
-        return throughput.cost(
-            throughput.Vmapped(self._initial(self.reference)), key_data(seeds), values
-        )
-
-    def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
-        trajectories = throughput.apply(
-            throughput.Vmapped(self._solver(rung)), self._states(rung, starts)
-        )
-        return np.stack(
-            [self._on_stored_grid(trajectory, rung) for trajectory in trajectories]
-        )
-
-    def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
-        return throughput.cost(
-            throughput.Vmapped(self._solver(rung)), self._states(rung, starts)
+    def identity(self, rung: Rung) -> Identity:
+        try:
+            solver = _FunctionSolver(self, rung)
+            upsampled = solver.upsampled_noise()
+        except InputError:
+            return Identity(digest("refused", plain_part(rung.fidelity)), opaque=False)
+        drawing, solving = trace(solver.draw, _KEY), trace(solver.solve, solver.state)
+        return Identity(
+            digest(drawing.digest, solving.digest, upsampled),
+            opaque=drawing.opaque or solving.opaque,
         )
 
     def _solver_name(self) -> str:
         return plugins.name_of(self.solver)
 
-    def _initial(self, rung: Rung) -> eqx.Partial:
-        return eqx.Partial(_from_key_data, self.initial, rung.fidelity)
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        return _FunctionSolver(self, self.ladder().reference).trajectory.shape
 
-    def _solver(self, rung: Rung) -> eqx.Partial:
-        return eqx.Partial(_at_fidelity, self.solver, rung.fidelity)
 
-    def _states(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
-        return throughput.apply(
-            throughput.Vmapped(self._initial(rung)), starts, self._shapes(rung)[0].size
-        )
+class _FunctionSolver(Compiled):
+    """The user's functions at one fidelity. Making it traces them, and computes nothing."""
 
-    def _shapes(self, rung: Rung) -> tuple[Any, Any]:
-        """Of the initial state and of the trajectory, found without computing."""
+    def __init__(self, problem: FunctionProblem, rung: Rung) -> None:
+        self._problem, self._rung = problem, rung
+        self.draw = eqx.Partial(_from_key_data, problem.initial, rung.fidelity)
+        self.solve = eqx.Partial(_at_fidelity, problem.solver, rung.fidelity)
         with blame(f"initial at fidelity {rung.name}"):
-            state = eqx.filter_eval_shape(self._initial(rung), np.zeros(2, np.uint32))
-        if not isinstance(state, jax.ShapeDtypeStruct):
+            self.state = eqx.filter_eval_shape(self.draw, _KEY)
+        if not isinstance(self.state, jax.ShapeDtypeStruct):
             raise InputError(
                 "initial: should return one array; stack the fields of a state"
             )
         with blame(f"solver at fidelity {rung.name}"):
-            trajectory = eqx.filter_eval_shape(self._solver(rung), state)
-        if not isinstance(trajectory, jax.ShapeDtypeStruct):
+            self.trajectory = eqx.filter_eval_shape(self.solve, self.state)
+        if not isinstance(self.trajectory, jax.ShapeDtypeStruct):
             raise InputError("solver: should return one array, (frame, channel, *grid)")
-        return state, trajectory
+        self.function, self.values = Vmapped(self.solve), self.state.size
 
     @cached_property
-    def _shape(self) -> tuple[int, ...]:
-        return self._shapes(self.reference)[1].shape
+    def adaptive(self) -> bool:
+        return throughput.is_adaptive(self.solve, self.state)
+
+    def arguments(self, inputs: Arrays) -> np.ndarray:
+        return throughput.apply(Vmapped(self.draw), inputs[START], self.values)
+
+    def outputs(self, arguments: np.ndarray, results: np.ndarray) -> Arrays:
+        self._require_frame_0(arguments[0], results[0])
+        stored = [self._problem.on_stored_grid(one, self._rung) for one in results]
+        return {FIELDS: np.stack(stored)}
+
+    def upsampled_noise(self) -> np.ndarray | None:
+        """What `upsample`, which cannot be traced, does at this rung, if anything."""
+        if self.trajectory.shape == self._problem.layout.shape:
+            return None
+        noise = np.random.default_rng(0).random(self.trajectory.shape, np.float32)
+        with blame(f"upsample at fidelity {self._rung.name}"):
+            return self._problem.on_stored_grid(noise, self._rung)
+
+    def _require_frame_0(self, state: np.ndarray, trajectory: np.ndarray) -> None:
+        """Exponax's `rollout` and `lax.scan` leave the initial state out by default.
+
+        A state may be in other variables than a frame. So the solver is refused only
+        if, started from its own first frame, it returns its second.
+        """
+        first, second = trajectory[:2]
+        if state.size != first.size or np.iscomplexobj(state):
+            return
+        tolerance = 0.1 * np.linalg.norm(second - first) + 1e-5 * np.linalg.norm(first)
+        if not np.linalg.norm(first - state.reshape(first.shape)) > tolerance:
+            return
+        restart = first.reshape(1, *state.shape).astype(state.dtype)
+        again = throughput.apply(self.function, restart, self.values)[0, 0]
+        complaint = (
+            f"solver: at fidelity {self._rung.name}, frame 0 is not the initial state"
+        )
+        remedy = "return that state as frame 0 (in Exponax, `include_init=True`)"
+        if np.linalg.norm(again - second) < tolerance < np.linalg.norm(again - first):
+            raise InputError(f"{complaint} but the frame after it; {remedy}")
+        warnings.warn(f"{complaint}; unless that is meant, {remedy}", stacklevel=1)
+
+
+class _Keys(Sampler):
+    """A start is a random key, from which each rung draws the state on its own grid."""
+
+    def __init__(self, reference: _FunctionSolver) -> None:
+        self._reference = reference
+
+    def __call__(self, seeds: np.ndarray) -> np.ndarray:
+        return key_data(seeds)
+
+    def time(self, seeds: np.ndarray) -> Timing:
+        draw, values = self._reference.draw, self._reference.values
+        adaptive = throughput.is_adaptive(draw, _KEY)
+        return throughput.cost(Vmapped(draw), key_data(seeds), values, adaptive)
 
 
 def _from_key_data(initial: Any, fidelity: Any, words: Array) -> Array:

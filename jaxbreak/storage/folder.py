@@ -1,6 +1,4 @@
-"""A run folder: one JSON record per finished job, and a manifest that says which of
-them make up the study.
-"""
+"""A run folder: a JSON record for each finished job, and a manifest of the study."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,10 +11,10 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.storage import records
+from jaxbreak.core.measurement import Value
 from jaxbreak.storage.files import write_atomically
-from jaxbreak.storage.manifest import FORMAT, Agenda, Entry, Manifest, Planned
-from jaxbreak.storage.records import Course, Failure, Race, Value
+from jaxbreak.storage.manifest import FORMAT, Agenda, Manifest, Planned
+from jaxbreak.storage.records import Failure
 
 _DRIVER = "driver"
 V = TypeVar("V", bound=Value)
@@ -32,11 +30,7 @@ class RunFolder:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Make the folder, or check that it is a run folder, so that no file of the
-        user's is overwritten.
-
-        Lock it.
-        """
+        """Make and lock the folder. One that holds a user's own files is refused."""
         try:
             if (self.path / "manifest.json").exists():
                 self.manifest()
@@ -79,11 +73,8 @@ class RunFolder:
         except Timeout:
             return True
 
-    def begin(self, new: Manifest) -> str | None:
-        """Start or continue a study.
-
-        Returns a message if the folder held a different one.
-        """
+    def begin(self, new: Manifest) -> Manifest | None:
+        """Start or continue a study, and return the manifest of any earlier results."""
         old = self.manifest() if (self.path / "manifest.json").exists() else None
         if old is None or not old.entries:
             self.write_manifest(new)
@@ -94,19 +85,17 @@ class RunFolder:
                 f"{new.hardware}. Their costs are never combined: choose another "
                 "folder, or read this one with `jaxbreak report`"
             )
-        before, after = old.study | old.versions, new.study | new.versions
-        if not (changed := [key for key in before if before[key] != after.get(key)]):
-            return None
-        text = old.model_dump_json(indent=1)
-        write_atomically(
-            kept := self.path / "manifests" / f"{zlib.crc32(text.encode()):08x}.json",
-            text,
-        )
-        return (
-            f"Changed since the last run in this folder: {', '.join(changed)}. Jobs "
-            "that still apply are reused. No record is deleted, and the earlier "
-            f"manifest is now {kept}."
-        )
+        return old
+
+    def keep_manifest(self) -> Path:
+        """Copy the manifest to where a later study leaves it alone."""
+        text = (self.path / "manifest.json").read_bytes()
+        kept = self.path / "manifests" / f"{zlib.crc32(text):08x}.json"
+        write_atomically(kept, text)
+        return kept
+
+    def earlier_manifests(self) -> list[Manifest]:
+        return [_parse(path, Manifest) for path in self.path.glob("manifests/*.json")]
 
     def manifest(self) -> Manifest:
         path = self.path / "manifest.json"
@@ -129,11 +118,8 @@ class RunFolder:
     def agenda(self) -> Agenda:
         if (self.path / "manifest.json").exists() or not self._locks.is_dir():
             self.manifest()  # refuses what is not a run folder, or is a newer one
-        return (
-            _parse(path, Agenda)
-            if (path := self.path / "agenda.json").exists()
-            else Agenda()
-        )
+        path = self.path / "agenda.json"
+        return _parse(path, Agenda) if path.exists() else Agenda()
 
     def write_agenda(self, jobs: Sequence[Planned], later: Sequence[str]) -> None:
         write_atomically(
@@ -147,8 +133,15 @@ class RunFolder:
     def write_failure(self, key: str, failure: Failure) -> None:
         write_atomically(self._failure(key), failure.model_dump_json(indent=1))
 
-    def forget_failure(self, key: str) -> None:
-        self._failure(key).unlink(missing_ok=True)
+    def forget_failures(self) -> None:
+        for path in self.path.glob("failures/*.json"):
+            path.unlink()
+
+    def forget(self, key: str) -> None:
+        self._record(key).unlink(missing_ok=True)
+
+    def written_at(self, key: str) -> float:
+        return self._record(key).stat().st_mtime
 
     def has(self, key: str) -> bool:
         return self._record(key).exists()
@@ -160,28 +153,8 @@ class RunFolder:
             )
         return _parse(self._record(key), kind)
 
-    def write(self, key: str, record: records.Record) -> None:
+    def write(self, key: str, record: Value) -> None:
         write_atomically(self._record(key), record.model_dump_json())
-
-    def races(self) -> list[Race]:
-        return [self._race(entry) for entry in self.manifest().entries]
-
-    def _race(self, entry: Entry) -> Race:
-        return Race(
-            **entry.model_dump(include=set(Course.model_fields)),
-            generation=self.read(entry.generation, records.Generation),
-            step_times=tuple(
-                self.read(key, records.StepTime) for key in entry.step_times
-            ),
-            data=tuple(self.read(key, records.Record) for key in entry.data),
-            calibration=self.read(entry.calibration, records.Calibration),
-            search=self.read(entry.search, records.Search),
-            rungs=tuple(self.read(key, records.MeasuredRung) for key in entry.rungs),
-            runs={
-                model: tuple(self.read(key, records.Run) for key in keys)
-                for model, keys in entry.runs.items()
-            },
-        )
 
     def _record(self, key: str) -> Path:
         return self.path / "records" / f"{key}.json"

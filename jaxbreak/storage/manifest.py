@@ -1,29 +1,71 @@
-"""A run folder's account of its study: which records make it up, and which jobs are
-planned.
-"""
+"""A run folder's account of its study: which records make it up, and what is planned."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from jaxbreak.storage.records import Course, Hardware, Value
+from jaxbreak.core.layout import Layout
+from jaxbreak.core.measurement import Hardware, Value
 
-FORMAT = 1
+FORMAT = 2
 
 
-class Entry(Course):
-    """A `Race` whose records are given by their keys."""
+def label(problem: str, variant: str) -> str:
+    """A problem's name in messages and reports."""
+    return problem if variant == "main" else f"{problem} ({variant})"
+
+
+class ProblemSummary(Value):
+    """What a reader must know of a problem."""
+
+    problem: str
+    variant: str
+    facts: dict[str, str]
+    layout: Layout
+    given_frames: int
+
+    @property
+    def label(self) -> str:
+        return label(self.problem, self.variant)
+
+
+class Keys(Value):
+    """The records of one measurement. `cost` is None if the score holds the timing."""
+
+    score: str
+    cost: str | None = None
+    weights: str | None = None
+
+
+class Entry(ProblemSummary):
+    """The keys of the records of one problem.
+
+    Attributes:
+        reference: The name of the reference rung.
+        paper: The names of the other rungs of the `paper` ladder.
+        failed_rungs: The cause of each failure, by the rung's name.
+        seeds: How many runs each configuration should have.
+        preparation: The records of step times and of generating data.
+        identities: A digest of each solver and model, to tell what a rerun changed.
+    """
 
     trajectories: str
     generation: str
-    step_times: tuple[str, ...]
-    data: tuple[str, ...] = ()
     calibration: str
     search: str
-    rungs: tuple[str, ...]
-    runs: dict[str, tuple[str, ...]]
+    reference: str
+    paper: tuple[str, ...]
+    rungs: dict[str, Keys]
+    failed_rungs: dict[str, str] = {}
+    runs: dict[str, tuple[Keys, ...]]
+    seeds: int = 1
+    turns: str | None = None
+    preparation: tuple[str, ...] = ()
+    identities: dict[str, str] = {}
 
 
 class Manifest(Value):
+    """A study, and the machine that it ran on. Every format has these fields."""
+
     format: int = FORMAT
     title: str
     axis: str
@@ -31,20 +73,16 @@ class Manifest(Value):
     study: dict[str, Any]
     hardware: Hardware
     versions: dict[str, str]
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[dict[str, Any], ...] = ()  # an `Entry` each, in the format's shape
     failures: tuple[str, ...] = ()
     finished: bool = False
 
     def declared(
         self, kind: Literal["problems", "models"]
     ) -> list[tuple[str, Mapping[str, Any]]]:
-        """The study's entries, each with its label, or failing that its name in
-        full.
-        """
-        return [
-            (entry.get("label") or entry["name"], entry)
-            for entry in self.study.get(kind, ())
-        ]
+        """The study's entries, each with its label, or else its name in full."""
+        entries = self.study.get(kind, ())
+        return [(entry.get("label") or entry["name"], entry) for entry in entries]
 
 
 class Planned(Value):
@@ -54,9 +92,7 @@ class Planned(Value):
 
 
 class Agenda(Value):
-    """The jobs that the latest run has planned, and the stages that it has yet to
-    plan.
-    """
+    """The jobs that the latest run has planned, and the stages still to plan."""
 
     jobs: tuple[Planned, ...] = ()
     later: tuple[str, ...] = ()

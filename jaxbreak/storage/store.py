@@ -1,10 +1,8 @@
-"""Trajectories on disk: Zarr v3 arrays, written by TensorStore and readable by
-xarray.
-"""
+"""Trajectories on disk: Zarr v3 arrays that TensorStore writes and xarray opens."""
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +11,14 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
-from jaxbreak.core.layout import Layout
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.layout import FIELDS, START, Arrays, Layout
 from jaxbreak.storage.files import reading, write_atomically, writing
 
 FORMAT = 1
 _FILE_BYTES = 2**20  # small trajectories share a file of about this size
 _PART_BYTES = 2**12  # the least that is worth reading alone
-_BLOCK_BYTES = 2**26  # how much is held in memory at once
 _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
-
-
-def block_length(row_bytes: int) -> int:
-    """How many rows to hold in memory at once."""
-    return max(1, _BLOCK_BYTES // row_bytes)
 
 
 @dataclass(frozen=True)
@@ -82,9 +75,8 @@ class Store:
             # New rows may join its file, whose damage is no failure to write.
             self.read(start - 1, start)
         with writing(self.path):
-            self._open(metadata=metadata, open=True, assume_metadata=True)[
-                start : shape[0]
-            ].write(rows).result()
+            grown = self._open(metadata=metadata, open=True, assume_metadata=True)
+            grown[start : shape[0]].write(rows).result()
             if shape[0] > length:
                 array.resize(exclusive_max=shape, expand_only=True).result()
 
@@ -92,12 +84,10 @@ class Store:
         return self.reader()(slice(start, stop))()
 
     def reader(self) -> Callable[..., Callable[[], np.ndarray]]:
-        """A function that starts reading at a NumPy index, and returns the function
-        that waits for the values.
-        """
+        """A function that starts a read at a NumPy index, and returns its `wait`."""
         array = self._existing()
 
-        def start(*index: Any) -> Callable[[], np.ndarray]:
+        def start(index: Any) -> Callable[[], np.ndarray]:
             future = array[index].read()
 
             def wait() -> np.ndarray:
@@ -108,31 +98,12 @@ class Store:
 
         return start
 
-    def beside(self, name: str) -> "Store":
-        """Another array of the same group."""
-        return Store(self.path.with_name(name))
-
     def exists(self) -> bool:
         return (self.path / "zarr.json").exists()
 
-    def blocks(self, count: int) -> Iterator[tuple[slice, np.ndarray]]:
-        """The first `count` rows, a few at a time, each block with its position."""
-        array = self._existing()
-        step = block_length(
-            math.prod(array.shape[1:]) * array.dtype.numpy_dtype.itemsize
-        )
-        for start in range(0, count, step):
-            rows = slice(start, min(start + step, count))
-            yield rows, self.read(rows.start, rows.stop)
-
     def _reading(self) -> AbstractContextManager[None]:
-        return reading(
-            self.path,
-            (
-                f"move {self.path.parent} away and run again, which solves it afresh "
-                "from its seeds"
-            ),
-        )
+        remedy = "away and run again, which solves it afresh from its seeds"
+        return reading(self.path, f"move {self.path.parent} {remedy}")
 
     def _existing(self) -> ts.TensorStore:
         with self._reading():
@@ -151,10 +122,51 @@ class Store:
         ).result()
 
 
+class Stored(Dataset):
+    """The first `count` samples of a group. TensorStore's threads do the reading."""
+
+    def __init__(self, group: Path, count: int, price_s: float = 0.0) -> None:
+        self.group, self.price_s, self._count = group, price_s, count
+        paths = {path.parent.name: path.parent for path in group.glob("*/zarr.json")}
+        paths[START] = starts_of(group)
+        self._stores = {
+            name: Store(path) for name, path in paths.items() if Store(path).exists()
+        }
+        self._readers: dict[str, Callable[[Any], Callable[[], np.ndarray]]] = {}
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._stores.keys()
+
+    def request(self, indices: Mapping[str, Any]) -> Callable[[], Arrays]:
+        for name in indices.keys() - self._readers.keys():
+            self._readers[name] = self._stores[name].reader()
+        pending = {name: self._readers[name](at) for name, at in indices.items()}
+        return lambda: {name: wait() for name, wait in pending.items()}
+
+    def first(self, count: int) -> "Stored":
+        return Stored(self.group, min(count, len(self)), self.price_s)
+
+
+def starts_of(group: Path) -> Path:
+    """Where the starts of a group's samples are, if they are kept."""
+    return group.parent / f"{group.name}-starts"
+
+
+def attributes_of(group: Path) -> dict[str, Any]:
+    """What was noted when a group was made; nothing if there is no group."""
+    path = group / "zarr.json"
+    if not path.exists():
+        return {}
+    with reading(path, f"move {group} away and run again"):
+        return json.loads(path.read_bytes()).get("attributes", {})
+
+
 def trajectories(group: Path, layout: Layout, attributes: Mapping[str, Any]) -> Store:
-    """The `fields` array of a group, `(trajectory, frame, channel, *space)`, made if it
-    is not there.
-    """
+    """The `fields` array of a group, which is made if it is not there."""
     if not (group / "zarr.json").exists():
         attributes = {
             "jaxbreak_format": FORMAT,
@@ -164,14 +176,12 @@ def trajectories(group: Path, layout: Layout, attributes: Mapping[str, Any]) -> 
         metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         write_atomically(group / "zarr.json", json.dumps(metadata, indent=1))
     dimensions = ("trajectory", "frame", "channel", *"xyz"[: len(layout.grid)])
-    return Store.create(
-        group / "fields", dimensions, layout.shape, np.dtype(np.float32)
-    )
+    return Store.create(group / FIELDS, dimensions, layout.shape, np.dtype(np.float32))
 
 
 def lacking(group: Path, count: int) -> int:
     """How many of the first `count` trajectories a group does not hold yet."""
-    fields = Store(group / "fields")
+    fields = Store(group / FIELDS)
     return max(0, count - len(fields)) if fields.exists() else count
 
 

@@ -13,7 +13,7 @@ import numpy as np
 Now: TypeAlias = Callable[[], float]
 
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
-_SAMPLE_S = 0.015  # a sample repeats the call until it lasts this long
+SAMPLE_S = 0.015  # a sample repeats the call until it lasts this long
 _LONG_S = 0.1  # a call this long dwarfs its own warm-up effects
 _SAMPLING_S = 0.5  # slow calls get fewer samples, within the bounds below
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 9
@@ -47,9 +47,7 @@ class Stopwatch:
     compiled: list[tuple[str, float]]
 
     def read(self, *pending: Any) -> float:
-        """Seconds since the start, once the devices have finished computing
-        `pending`.
-        """
+        """Seconds since the start, once the devices have computed `pending`."""
         jax.block_until_ready(pending)
         elapsed = self.now() - self.start
         if self.compiled:
@@ -68,37 +66,38 @@ def stopwatch(*pending: Any, now: Now = time.perf_counter) -> Iterator[Stopwatch
 
 
 def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
-    """Warm a compiled call up, and return a rough time for it: good for comparing batch
-    sizes, never a cost.
-    """
-    first = _sample(call, 1, now)
+    """Warm a compiled call up, and return a rough time for it that is never a cost."""
+    first = _repeated(call, 1, now)
     if first > _LONG_S:
         return first
-    return min(_sample(call, _repeats(first), now) for _ in range(2))
+    return min(once(call, first, now) for _ in range(2))
 
 
 def sample(
     call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter
 ) -> tuple[np.ndarray, bool]:
-    """Samples of the seconds that a warm call takes, and whether they scattered widely
-    in two attempts.
-    """
+    """Samples of a warm call's seconds, and whether two attempts scattered widely."""
     count = int(np.clip(_SAMPLING_S / rough_s, _FEWEST_SAMPLES, _MOST_SAMPLES))
     for _ in range(2):
-        samples = np.array(
-            [_sample(call, _repeats(rough_s), now) for _ in range(count)]
-        )
-        low, median, high = np.percentile(samples, [25, 50, 75])
-        if high - low <= _NOISY * median:
+        samples = np.array([once(call, rough_s, now) for _ in range(count)])
+        if not scatter_widely(samples):
             return samples, False
     return samples, True
 
 
-def _repeats(call_s: float) -> int:
-    return math.ceil(_SAMPLE_S / call_s)
+def once(
+    call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter
+) -> float:
+    """One sample of a warm call's seconds. A short call is repeated to fill it."""
+    return _repeated(call, math.ceil(SAMPLE_S / rough_s), now)
 
 
-def _sample(call: Callable[[], Any], repeats: int, now: Now) -> float:
+def scatter_widely(samples: np.ndarray) -> bool:
+    low, median, high = np.percentile(samples, [25, 50, 75])
+    return bool(high - low > _NOISY * median)
+
+
+def _repeated(call: Callable[[], Any], repeats: int, now: Now) -> float:
     output = None
     with stopwatch(now=now) as watch:
         for _ in range(repeats):

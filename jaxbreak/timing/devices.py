@@ -1,6 +1,4 @@
-"""Where work runs: the mesh of devices, ahead-of-time compilation for it, and a
-description of the machine.
-"""
+"""Where work runs: the machine, its mesh of devices, and compilation for them."""
 
 import os
 import platform
@@ -16,7 +14,7 @@ import numpy as np
 import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbreak.storage.records import Hardware, Memory
+from jaxbreak.core.measurement import Hardware, Memory
 
 AXIS = "devices"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
@@ -39,11 +37,9 @@ def use_all_cores() -> None:
 
 
 def cores() -> int:
-    return (
-        len(os.sched_getaffinity(0))
-        if hasattr(os, "sched_getaffinity")
-        else os.cpu_count() or 1
-    )
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def mesh(count: int | None = None) -> Mesh:
@@ -125,16 +121,15 @@ def hardware() -> Hardware:
 
 
 def memory(sharing: int | None = None) -> Memory:
-    """A CPU's is shared by its devices: by all of them, or by the number that is
-    `sharing` it.
+    """The memory of the host and of one device. CPU devices share the host's.
+
+    Args:
+        sharing: How many CPU devices are in use; by default all.
     """
-    host, own = psutil.virtual_memory().total, jax.local_devices()[0].memory_stats()
-    return Memory(
-        host=host,
-        device=own["bytes_limit"]
-        if own
-        else host // (sharing or jax.local_device_count()),
-    )
+    host = psutil.virtual_memory().total
+    if own := jax.local_devices()[0].memory_stats():
+        return Memory(host=host, device=own["bytes_limit"])
+    return Memory(host=host, device=host // (sharing or jax.local_device_count()))
 
 
 @cache

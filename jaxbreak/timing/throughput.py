@@ -1,25 +1,26 @@
-"""Run a function over many trajectories in micro-batches, and cost it at the fastest
-micro-batch size.
+"""Run a JAX function over many samples in micro-batches, and find the fastest size.
 
 Solvers and models both come through here, so they get the same search and the same
-compiler settings.
+compiler settings. A function takes and returns pytrees whose first axis is the batch.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array
-from numpy.typing import ArrayLike
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
+from jaxtyping import PyTree
 
-from jaxbreak.storage.records import Timing
+from jaxbreak.core.measurement import Timing
+from jaxbreak.core.method import Call
 from jaxbreak.timing import clock, devices
 
 T = TypeVar("T")
+Batched: TypeAlias = Callable[[PyTree], PyTree]
 
 # Values per device in a micro-batch: where the search starts, and where it must stop. A
 # CPU core is fastest while its work fits in the cache; an accelerator needs enough to
@@ -28,27 +29,39 @@ _CPU_VALUES = (2**13, 2**15)
 _ACCELERATOR_VALUES = (2**20, 2**24)
 _STRIDE = 4
 _WORTHWHILE = 0.97
+_CLOSE = 1.25  # rough times within this factor may be in the wrong order
 
 
 class Vmapped(eqx.Module):
-    """`jax.vmap(function)` as a pytree, so that the function's arrays stay
-    arguments.
+    """`jax.vmap(function)` as a pytree, so that the function's arrays stay arguments."""
+
+    function: Callable[[PyTree], PyTree]
+
+    def __call__(self, batch: PyTree) -> PyTree:
+        if _count(batch) > 1:
+            return jax.vmap(self.function)(batch)
+        # Under `vmap` a conditional computes both of its branches.
+        alone = self.function(jax.tree.map(lambda x: x[0], batch))
+        return jax.tree.map(lambda x: jax.numpy.asarray(x)[None], alone)
+
+
+def is_adaptive(function: Batched, sample: PyTree) -> bool:
+    """Whether a function's work may depend on its input, by a `while` or a `cond`.
+
+    Args:
+        sample: An argument, or its shapes and types. It should be one sample, or a
+            batch of one, since `vmap` hides a `cond`.
     """
-
-    function: Callable[[Array], Array]
-
-    def __call__(self, batch: Array) -> Array:
-        return jax.vmap(self.function)(batch)
+    program = jax.make_jaxpr(lambda batch: function(batch))(sample).jaxpr
+    return any(step.primitive.name in ("while", "cond") for step in equations(program))
 
 
-def measure_cost(function: Callable[[Array], Array], inputs: ArrayLike) -> Timing:
-    """Time a JAX function of one trajectory by the protocol, on examples stacked along
-    the first axis of `inputs`.
-
-    The result's `seconds` is the cost of one call at throughput, on all devices,
-    compilation excluded.
-    """
-    return cost(Vmapped(function), np.asarray(inputs))
+def equations(program: Jaxpr) -> Iterator[JaxprEqn]:
+    """Every operation of a traced program, with those inside its loops and calls."""
+    for equation in program.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)
 
 
 def micro_batch(values: int) -> int:
@@ -56,81 +69,92 @@ def micro_batch(values: int) -> int:
     return max(1, _limits()[0] // values)
 
 
-def apply(
-    function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None
-) -> np.ndarray:
-    """Apply a batched function to any number of inputs, off the clock.
+def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTree:
+    """Apply a function to any number of samples, off the clock.
 
-    `values` is the size of the state that one sample works on, where that is not the
-    size of its input.
+    Args:
+        values: The size of the state that one sample works on; by default its input's.
     """
 
-    def outputs(size: int) -> np.ndarray:
+    def outputs(size: int) -> PyTree:
         batches = _batches(inputs, size)
         run = _compiled(function, batches[0])
-        return np.concatenate([run(batch) for batch in batches])[: len(inputs)]
+        parts = [jax.device_get(run(batch)) for batch in batches]
+        return jax.tree.map(lambda *x: np.concatenate(x)[: _count(inputs)], *parts)
 
-    return _fitting(outputs, micro_batch(values or inputs[0].size))[1]
+    return _fitting(outputs, micro_batch(values or _values(inputs)))[1]
 
 
 def cost(
-    function: Callable[[Array], Array], inputs: np.ndarray, values: int | None = None
+    function: Batched, inputs: PyTree, values: int | None = None, adaptive: bool = False
 ) -> Timing:
-    """Seconds per sample of a batched function, from inputs on the devices to outputs
-    on the devices.
+    """Seconds per sample, from inputs on the devices to outputs on the devices.
+
+    Args:
+        values: The size of the state that one sample works on; by default its input's.
+        adaptive: Whether the work depends on the input. Every sample of the timing is
+            then a whole pass over the inputs.
     """
-    values = values or inputs[0].size
-    calls: dict[int, tuple[Callable[[], Any], float]] = {}
+    values = values or _values(inputs)
+    calls: dict[int, Call] = {}
+    rough: dict[int, float] = {}
 
     def rough_cost(size: int) -> float:
-        call = _call(function, inputs, size)
-        calls[size] = call, clock.warm_up(call)
-        return calls[size][1] / size
+        calls[size] = call(function, inputs, size, values, adaptive)
+        rough[size] = clock.warm_up(calls[size].run) / calls[size].samples
+        return rough[size]
 
-    size = fastest(rough_cost, micro_batch(values), largest=_limits()[1] // values)
-    samples, noisy = clock.sample(*calls[size])
+    if adaptive:
+        for size in _sizes_of_a_pass(_count(inputs), micro_batch(values)):
+            if _unless_out_of_memory(rough_cost, size) is None:
+                break
+        size = min(rough, key=rough.__getitem__)
+    else:
+        size = fastest(rough_cost, micro_batch(values), _limits()[1] // values)
+    best, others = calls[size], rough.keys() - {size}
+    runner_up = min(others, key=rough.__getitem__, default=size)
+    is_close = runner_up != size and rough[runner_up] < _CLOSE * rough[size]
+    samples, noisy = clock.sample(best.run, rough[size] * best.samples)
     return Timing(
-        samples=tuple(samples / (size * jax.local_device_count())),
+        samples=tuple(samples / best.samples),
         noisy=noisy,
         batch_size=size,
+        runner_up_size=runner_up if is_close else None,
         precision=jax.dtypes.canonicalize_dtype(float).name,
         hardware=devices.hardware(),
         versions=devices.versions(),
     )
 
 
-def quickest(functions: Sequence[Callable[[Array], Array]], inputs: np.ndarray) -> int:
-    """The index of the fastest of several forms of one batched function.
+def call(
+    function: Batched, inputs: PyTree, size: int, values: int, adaptive: bool = False
+) -> Call:
+    """The function compiled for `size` samples a device, with its inputs in place."""
+    if adaptive:
+        return _whole_pass(function, inputs, size, values)
+    batches = _batches(inputs, size)
+    run, endless = _compiled(function, batches[0]), itertools.cycle(batches)
+    return Call(lambda: run(next(endless)), size * jax.local_device_count())
 
-    They take turns, since machines drift.
-    """
+
+def quickest(functions: Sequence[Batched], inputs: PyTree) -> int:
+    """The index of the fastest of several forms of one function, timed in turns."""
     if len(functions) == 1:
         return 0
-    calls = [
-        _call(function, inputs, micro_batch(inputs[0].size)) for function in functions
-    ]
-    return int(
-        np.min(
-            [[clock.warm_up(call) for call in calls] for _ in range(2)], axis=0
-        ).argmin()
-    )
+    values = _values(inputs)
+    calls = [call(form, inputs, micro_batch(values), values) for form in functions]
+    rounds = [[clock.warm_up(one.run) for one in calls] for _ in range(2)]
+    return int(np.min(rounds, axis=0).argmin())
 
 
 def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
-    """Climb from `start` to the batch size of least cost: upwards while that pays, or
-    else downwards.
-    """
+    """Climb to the batch size of least cost: upwards while that pays, or else down."""
     best, least = _fitting(cost_at, start)
     start = best
     for factor in (_STRIDE, 1 / _STRIDE):
         while (size := math.ceil(best * factor)) != best and size <= largest:
-            try:
-                seconds = cost_at(size)
-            except jax.errors.JaxRuntimeError as error:
-                if not _out_of_memory(error):
-                    raise
-                break
-            if seconds > _WORTHWHILE * least:
+            seconds = _unless_out_of_memory(cost_at, size)
+            if seconds is None or seconds > _WORTHWHILE * least:
                 break
             best, least = size, seconds
         if best != start:
@@ -138,55 +162,99 @@ def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
     return best
 
 
+class _InSequence(eqx.Module):
+    """A function applied to `size` samples at a time, within one compiled call."""
+
+    function: Batched
+    size: int
+
+    def __call__(self, batch: PyTree) -> PyTree:
+        parts = jax.tree.map(lambda x: x.reshape(-1, self.size, *x.shape[1:]), batch)
+        return jax.lax.map(lambda part: self.function(part), parts)
+
+
+def _sizes_of_a_pass(count: int, usual: int) -> list[int]:
+    """Batch sizes that weigh all inputs alike: divisors and multiples of their count.
+
+    One is among them, since a batch waits for its slowest member.
+    """
+    even = [*_divisors(count), count * max(1, usual // count)]
+    nearest = {
+        min(even, key=lambda size: abs(math.log(size / wanted)))
+        for wanted in (1, math.sqrt(usual), usual)
+    }
+    return sorted(nearest)
+
+
+def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Call:
+    """Every device works through all the inputs, so that none waits for another."""
+    count, mesh = max(size, _count(inputs)), devices.mesh()
+    room = max(size, micro_batch(values))
+    group = max(n for n in _divisors(count) if n % size == 0 and n <= room)
+    groups = [
+        _take(inputs, np.tile(np.arange(start, start + group), mesh.size))
+        for start in range(0, count, group)
+    ]
+    groups = jax.block_until_ready(devices.place(groups, devices.SPLIT, mesh))
+    run = _compiled(_InSequence(function, size), groups[0])
+
+    def whole_pass() -> Any:
+        for batch in groups:
+            last = run(batch)
+        return last
+
+    return Call(whole_pass, count * mesh.size)
+
+
 def _fitting(attempt: Callable[[int], T], size: int) -> tuple[int, T]:
     """The first batch size, from `size` down, that fits in memory, and its result."""
+    while (result := _unless_out_of_memory(attempt, size)) is None:
+        size = math.ceil(size / _STRIDE)
+    return size, result
+
+
+def _unless_out_of_memory(attempt: Callable[[int], T], size: int) -> T | None:
     try:
-        return size, attempt(size)
+        return attempt(size)
     except jax.errors.JaxRuntimeError as error:
-        if size == 1 or not _out_of_memory(error):
+        if size == 1 or "RESOURCE_EXHAUSTED" not in str(error):
             raise
-    return _fitting(attempt, math.ceil(size / _STRIDE))
-
-
-def _out_of_memory(error: Exception) -> bool:
-    return "RESOURCE_EXHAUSTED" in str(error)
+    return None
 
 
 def _limits() -> tuple[int, int]:
     return _CPU_VALUES if jax.default_backend() == "cpu" else _ACCELERATOR_VALUES
 
 
-def _call(
-    function: Callable[[Array], Array], inputs: np.ndarray, size: int
-) -> Callable[[], Array]:
-    """Runs the function on the next batch of inputs, which are on the devices
-    already.
-    """
-    batches = _batches(inputs, size)
-    run, turns = _compiled(function, batches[0]), itertools.cycle(batches)
-    return lambda: run(next(turns))
+def _divisors(count: int) -> list[int]:
+    return [n for n in range(1, count + 1) if count % n == 0]
 
 
-def _batches(inputs: np.ndarray, size: int) -> list[Array]:
-    """The inputs on the devices, `size` to each at a time.
+def _count(batch: PyTree) -> int:
+    return len(jax.tree.leaves(batch)[0])
 
-    The last batch is filled up with repeats.
-    """
+
+def _values(batch: PyTree) -> int:
+    return sum(leaf[0].size for leaf in jax.tree.leaves(batch))
+
+
+def _take(inputs: PyTree, rows: np.ndarray) -> PyTree:
+    """Rows beyond the last begin again from the first."""
+    return jax.tree.map(lambda x: x[rows % len(x)], inputs)
+
+
+def _batches(inputs: PyTree, size: int) -> list[PyTree]:
+    """The inputs on the devices, `size` to each at a time. Repeats fill the last."""
     step = size * jax.local_device_count()
     batches = [
-        inputs[np.arange(start, start + step) % len(inputs)]
-        for start in range(0, len(inputs), step)
+        _take(inputs, np.arange(start, start + step))
+        for start in range(0, _count(inputs), step)
     ]
     return jax.block_until_ready(devices.place(batches, devices.SPLIT, devices.mesh()))
 
 
-def _compiled(
-    function: Callable[[Array], Array], batch: Array
-) -> Callable[[Array], Array]:
+def _compiled(function: Batched, batch: PyTree) -> Batched:
+    split = devices.SPLIT
     return devices.compile_on(
-        devices.mesh(),
-        function,
-        batch,
-        in_specs=(devices.SPLIT,),
-        out_specs=devices.SPLIT,
+        devices.mesh(), function, batch, in_specs=(split,), out_specs=split
     )

@@ -16,7 +16,7 @@ from jaxbreak.solvers.breakflow import worker
 from jaxbreak.solvers.breakflow.case import Case
 from jaxbreak.solvers.breakflow.toolchain import Toolchain
 from jaxbreak.solvers.breakflow.worker import Outcome
-from jaxbreak.solvers.processes import POLL_S, supervise
+from jaxbreak.timing.processes import POLL_S, supervise
 
 
 @contextmanager

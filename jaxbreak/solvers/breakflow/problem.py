@@ -3,37 +3,43 @@
 import random
 import shutil
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from threading import Event
+from types import MappingProxyType
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from jaxbreak.core.errors import InputError, within
-from jaxbreak.core.layout import MASK, Layout, Scale
+from jaxbreak.core.layout import FIELDS, MASK, Layout, Scale
 from jaxbreak.core.settings import Several
+from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers.breakflow import geometry, rungs, worker
 from jaxbreak.solvers.breakflow.case import CHANNELS, Case
 from jaxbreak.solvers.breakflow.launch import launch
 from jaxbreak.solvers.breakflow.presets import PRESETS, Preset
 from jaxbreak.solvers.breakflow.toolchain import Backend, Toolchain, toolchain
-from jaxbreak.solvers.external import ExternalProblem, Simulation
-from jaxbreak.solvers.problem import Extra, Rung
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.problem import Problem
+from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.timing import clock, devices
+from jaxbreak.timing.program import Program, RecentRuns, Simulation
 
 Bin: TypeAlias = Literal["10-40", "40-90", "90-160"]
 
 VISCOSITY = 0.01
 _LENGTH = 2  # in Re = U L / ν: the least side of an obstacle
 _ATTEMPTS = 3
-_SPACE = ("x", "y")
+_VERSION = 1  # raise it when a change makes stored flows unfit for reuse
 
 
-class BreakFlow(ExternalProblem):
-    """The options are described in docs/breakflow.md.
+class BreakFlow(Problem):
+    """Flow past random rectangles, meshed by Gmsh and solved by PyFR.
 
-    Those left at None take the scale's value.
+    The options are described in docs/breakflow.md. Those left at None take the
+    scale's value.
     """
 
     scale: Scale
@@ -56,12 +62,9 @@ class BreakFlow(ExternalProblem):
             "breakflow",
         )
 
-    @property
-    def reference(self) -> Rung:
-        return rungs.rung(self._preset, 1)
-
     def facts(self) -> dict[str, str]:
-        preset, sizes, scheme = self._preset, self._preset.sizes, self._preset.scheme
+        preset = self._preset
+        sizes, scheme = preset.sizes, preset.scheme
         return {
             "equation": f"∂u/∂t + u·∇u = −∇p + ν Δu, ∇·u = 0; ν = {VISCOSITY}",
             "domain": "[0, 50] × [−25, 25], with random rectangles mirrored in y = 0",
@@ -79,49 +82,28 @@ class BreakFlow(ExternalProblem):
             + (", or their mirror image if that is nearer" if self.mirror else ""),
         } | ({"caveat": preset.caveat} if preset.caveat else {})
 
-    def identity(self) -> Any:
+    def task(self, given_frames: int = 1) -> TrajectoryTask:
+        align = _nearer_mirror_image if self.mirror else None
+        return TrajectoryTask(self.layout, given_frames, align)
+
+    def ladder(self) -> rungs.MeshLadder:
+        return rungs.MeshLadder(self._preset)
+
+    def method(self, rung: Rung) -> Program:
+        return _PyFR(self, rung, self._preset.patience_s, self._recent)
+
+    def identity(self, rung: Rung) -> Identity:
         preset = self._preset
         flow = sorted(self.reynolds), self.centre_line, self.mirror
-        return (
-            "breakflow",
-            flow,
-            preset.sizes,
-            preset.scheme,
-            preset.interval,
-            preset.frames,
-            preset.grid,
-        )
+        sampling = preset.interval, preset.frames, preset.grid
+        settings = flow, sampling, preset.sizes, rung.fidelity
+        return Identity(digest("breakflow", _VERSION, settings), opaque=False)
 
     def toolchain(self) -> dict[str, str]:
         return _tools().versions
 
-    def refined(self) -> Rung:
-        return rungs.rung(self._preset, 2**-0.5)
-
-    def paper_rungs(self) -> list[Rung]:
-        return [
-            rungs.rung(self._preset, factor)
-            for factor in sorted(self._preset.coarsenings, reverse=True)
-        ]
-
-    def families(self) -> list[list[Rung]]:
-        return rungs.families(self._preset, self._preset.coarsenings)
-
-    def aligned(self, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
-        """The layout is symmetric, so rounding decides to which side a wake first
-        sheds.
-        """
-        if not self.mirror:
-            return predicted
-        mirrored = (
-            predicted[..., ::-1] * np.array([1, -1, 1], np.float32)[:, None, None]
-        )
-        with np.errstate(invalid="ignore", over="ignore"):
-            own, other = (
-                np.square(x - true).sum(axis=(1, 2, 3, 4), keepdims=True)
-                for x in (predicted, mirrored)
-            )
-        return np.where(other < own, mirrored, predicted)
+    def guess_s(self) -> float:
+        return self._preset.guess_s / _slots()
 
     def case(self, rung: Rung, seed: int) -> Case:
         # Re has a stream of its own, so that a seed has the same obstacles in every
@@ -139,77 +121,9 @@ class BreakFlow(ExternalProblem):
             grid=preset.grid,
         )
 
-    def at_once(self) -> int:
-        return devices.hardware().devices if backend() == "cuda" else devices.cores()
-
-    def guess_s(self) -> float:
-        return self._preset.guess_s / self.at_once()
-
-    def _precision(self) -> str:
-        return "float32"
-
-    def _simulate(self, rung: Rung, seed: int, slot: int, stop: Event) -> Simulation:
-        """The reference is rerun with halved steps if it blows up, and pays for every
-        attempt.
-
-        A rung just diverges.
-        """
-        case, outcomes, tools = self.case(rung, seed), [], _tools()
-        with within(f"rung {rung.name}, seed {seed}"), clock.stopwatch() as watch:
-            for _ in range(_ATTEMPTS if rung == self.reference else 1):
-                with launch(case, tools, self._preset.patience_s, slot, stop) as (
-                    outcome,
-                    folder,
-                ):
-                    self._keep(
-                        folder / worker.MESH,
-                        f"{seed}-h{rung.fidelity.coarsening:.3g}.msh",
-                    )
-                outcomes.append(outcome)
-                if np.isfinite(outcome.samples).all():
-                    break
-                case = replace(case, scheme=case.scheme.halved())
-            total_s = watch.read()
-
-        stepping_s, cpu_s = (
-            sum(o.stepping_s for o in outcomes),
-            sum(o.cpu_s for o in outcomes),
-        )
-        obstacles = np.full(
-            (geometry.MOST_OBSTACLES, len(geometry.Rectangle._fields)),
-            np.nan,
-            np.float32,
-        )
-        obstacles[: len(case.obstacles)] = case.obstacles
-        scalars = {
-            "reynolds": case.inflow * _LENGTH / VISCOSITY,
-            "inflow": case.inflow,
-            "seed": np.uint64(seed),
-        }
-        scalars |= {
-            "triangles": outcome.triangles,
-            "attempts": len(outcomes),
-            "cpu_s": cpu_s,
-        }
-        extras = {
-            name: Extra((), np.asarray(value)) for name, value in scalars.items()
-        } | {
-            MASK: Extra(_SPACE, geometry.fluid(case.obstacles, case.grid)),
-            "vorticity": Extra(("frame", *_SPACE), outcome.samples[:, 3]),
-            "obstacles": Extra(("obstacle", "x_y_width_height_angle"), obstacles),
-        }
-        crowded = tools.backend == "openmp" and cpu_s < 0.8 * stepping_s
-        return Simulation(outcome.samples[:, :3], stepping_s, total_s, extras, crowded)
-
-    def _keep(self, mesh: Path, name: str) -> None:
-        if self.meshes:
-            try:
-                self.meshes.mkdir(parents=True, exist_ok=True)
-                shutil.copy(mesh, self.meshes / name)
-            except OSError as error:
-                raise InputError(
-                    f"meshes: cannot write to {self.meshes}: {error.strerror}"
-                ) from None
+    @cached_property
+    def _recent(self) -> RecentRuns:
+        return RecentRuns()
 
     @property
     def _preset(self) -> Preset:
@@ -222,6 +136,99 @@ class BreakFlow(ExternalProblem):
             PRESETS[self.scale],
             **{name: value for name, value in chosen.items() if value is not None},
         )
+
+
+class _PyFR(Program):
+    """Gmsh and PyFR at one fidelity.
+
+    The reference is rerun with halved steps if it blows up, and pays for every attempt.
+    Another rung just diverges.
+    """
+
+    precision = "float32"
+    axes = MappingProxyType(
+        {
+            MASK: ("x", "y"),
+            "vorticity": ("frame", "x", "y"),
+            "obstacles": ("obstacle", "x_y_width_height_angle"),
+        }
+    )
+
+    def __init__(
+        self, problem: BreakFlow, rung: Rung, patience_s: float, recent: RecentRuns
+    ) -> None:
+        self._problem, self._rung, self._patience_s = problem, rung, patience_s
+        self._attempts = _ATTEMPTS if rung == problem.ladder().reference else 1
+        self._tools = _tools()
+        self.name, self.recent = rung.name, recent
+        self.toolchain = self._tools.versions
+
+    @property
+    def at_once(self) -> int:
+        return _slots()
+
+    def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
+        case, outcomes = self._problem.case(self._rung, seed), []
+        with within(f"rung {self.name}, seed {seed}"), clock.stopwatch() as watch:
+            for _ in range(self._attempts):
+                run = launch(case, self._tools, self._patience_s, slot, stop)
+                with run as (outcome, folder):
+                    self._keep(folder / worker.MESH, seed)
+                outcomes.append(outcome)
+                if np.isfinite(outcome.samples).all():
+                    break
+                case = replace(case, scheme=case.scheme.halved())
+            total_s = watch.read()
+
+        stepping_s = sum(attempt.stepping_s for attempt in outcomes)
+        cpu_s = sum(attempt.cpu_s for attempt in outcomes)
+        shape = geometry.MOST_OBSTACLES, len(geometry.Rectangle._fields)
+        obstacles = np.full(shape, np.nan, np.float32)
+        obstacles[: len(case.obstacles)] = case.obstacles
+        outputs = {
+            FIELDS: outcome.samples[:, :3],
+            "vorticity": outcome.samples[:, 3],
+            MASK: geometry.fluid(case.obstacles, case.grid),
+            "obstacles": obstacles,
+            "reynolds": case.inflow * _LENGTH / VISCOSITY,
+            "inflow": case.inflow,
+            "seed": np.uint64(seed),
+            "triangles": outcome.triangles,
+            "attempts": len(outcomes),
+            "cpu_s": cpu_s,
+        }
+        arrays = {name: np.asarray(value) for name, value in outputs.items()}
+        crowded = self._tools.backend == "openmp" and cpu_s < 0.8 * stepping_s
+        return Simulation(arrays, stepping_s, total_s, crowded)
+
+    def _keep(self, mesh: Path, seed: int) -> None:
+        if not (folder := self._problem.meshes):
+            return
+        name = f"{seed}-h{self._rung.fidelity.coarsening:.3g}.msh"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(mesh, folder / name)
+        except OSError as error:
+            raise InputError(
+                f"meshes: cannot write to {folder}: {error.strerror}"
+            ) from None
+
+
+def _nearer_mirror_image(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """The obstacles are symmetric, so rounding decides to which side a wake sheds."""
+    signs = np.array([1, -1, 1], np.float32)[:, None, None]
+    mirrored = signs * predicted[..., ::-1]
+    with np.errstate(invalid="ignore", over="ignore"):
+        own, other = (
+            np.square(fields - true).sum(axis=(1, 2, 3, 4), keepdims=True)
+            for fields in (predicted, mirrored)
+        )
+    return np.where(other < own, mirrored, predicted)
+
+
+def _slots() -> int:
+    """How many runs the machine takes at once."""
+    return devices.hardware().devices if backend() == "cuda" else devices.cores()
 
 
 def _tools() -> Toolchain:

@@ -1,12 +1,14 @@
 """The fidelities of PyFR, and which of them each ladder considers."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from jaxbreak.solvers import search
 from jaxbreak.solvers.breakflow.case import Scheme
 from jaxbreak.solvers.breakflow.presets import Preset
-from jaxbreak.solvers.problem import Rung
+from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung, Trials
 
 # Launching a pseudo step's kernels costs about as much as this many solution points.
 _OVERHEAD = 3000
@@ -36,18 +38,59 @@ def rung(
     return Rung(name, Fidelity(coarsening, scheme), scheme.steps * per_cycle)
 
 
-def families(preset: Preset, coarsenings: Sequence[float]) -> list[list[Rung]]:
-    """Each mesh and order has a family of time steps."""
-    meshes = [1.0]
-    for coarsening in sorted(coarsenings):
-        meshes += [coarsening] if coarsening >= _MESH_SPACING * meshes[-1] else []
-    result = []
-    for coarsening in meshes:
-        for order in range(1, preset.scheme.order + 1):
-            family = {
-                r.name: r
-                for stride in preset.strides
-                for r in [rung(preset, coarsening, stride, order)]
-            }
-            result.append([r for r in family.values() if r != rung(preset, 1)])
-    return result
+class MeshLadder(Ladder):
+    """Coarser meshes, each with lower orders and longer time steps."""
+
+    def __init__(self, preset: Preset) -> None:
+        self._preset = preset
+        self.reference, self.finer = rung(preset, 1), rung(preset, 2**-0.5)
+        coarsest_first = sorted(preset.coarsenings, reverse=True)
+        self.paper = [rung(preset, coarsening) for coarsening in coarsest_first]
+
+    def families(self) -> list[list[Rung]]:
+        """Each mesh and order has a family of time steps."""
+        meshes = [1.0]
+        for coarsening in sorted(self._preset.coarsenings):
+            if coarsening >= _MESH_SPACING * meshes[-1]:
+                meshes.append(coarsening)
+        orders = range(1, self._preset.scheme.order + 1)
+        return [self._family(mesh, order) for mesh in meshes for order in orders]
+
+    def candidates(self) -> list[Rung]:
+        return [candidate for family in self.families() for candidate in family]
+
+    def search(self, trials: Trials) -> None:
+        search.by_families(self.families(), trials)
+
+    def between(
+        self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]
+    ) -> list[Rung]:
+        """The match's scheme, on the mesh halfway to the next coarser one tried."""
+        if cheaper is None or costs[match.name] <= FINE_STEP * costs[cheaper.name]:
+            return []
+        own = match.fidelity.coarsening
+        tried = [self.rung(name).fidelity.coarsening for name in costs]
+        coarser = min((mesh for mesh in tried if mesh > 1.001 * own), default=own)
+        if (coarser / own) ** 3 <= FINE_STEP:  # cost goes as cells times steps
+            return []
+        order = match.fidelity.scheme.order
+        strides = {
+            rung(self._preset, own, s, order).name: s for s in self._preset.strides
+        }
+        stride = strides.get(match.name, 1)
+        halfway = float(f"{math.sqrt(own * coarser):.3g}")
+        return [rung(self._preset, halfway, stride, order)]
+
+    def rung(self, name: str) -> Rung:
+        known = [self.reference, *self.paper, *self.candidates()]
+        if parts := re.fullmatch(r"h([1-9]\d?(?:\.\d+)?)_dt[\d.]+_p([1-9])", name):
+            order = min(int(parts[2]), self._preset.scheme.order)
+            known += self._family(float(parts[1]), order)
+        found = next((one for one in known if one.name == name), None)
+        return found or super().rung(name)
+
+    def _family(self, coarsening: float, order: int) -> list[Rung]:
+        preset = self._preset
+        members = [rung(preset, coarsening, stride, order) for stride in preset.strides]
+        distinct = {member.name: member for member in members}.values()
+        return [member for member in distinct if member != self.reference]

@@ -25,15 +25,20 @@ from pydantic import (
 
 from jaxbreak.core import limits, plugins
 from jaxbreak.core.errors import InputError, blame, within
-from jaxbreak.core.layout import Benchmark, Layout, channel_names
-from jaxbreak.solvers.problem import Problem, Rung, key_data
+from jaxbreak.core.layout import FIELDS, START, Arrays, Benchmark, Layout, channel_names
+from jaxbreak.core.measurement import Timing
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.problem import Problem, Sampler, key_data
 from jaxbreak.solvers.spectral import dense, fourier, rungs, steppers
 from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.initial import RandomSeries
 from jaxbreak.solvers.spectral.rungs import Fidelity
-from jaxbreak.storage.records import Timing
+from jaxbreak.storage.identity import Identity, digest, is_plain
+from jaxbreak.storage.tracing import trace
 from jaxbreak.timing import devices, throughput
+from jaxbreak.timing.compiled import Compiled
 
+_VERSION = 1  # raise it when a change makes stored trajectories unfit for reuse
 _PROBE_STEPS = 3  # a frame, when two paths race
 # A second, roughly; the latter from the paper's Navier-Stokes timing.
 _CORE_WORK, _ACCELERATOR_WORK = 2e9, 2e11
@@ -132,10 +137,6 @@ class SpectralProblem(Problem):
             benchmark=self.benchmark,
         )
 
-    @property
-    def reference(self) -> Rung:
-        return self._rung(self._fidelity)
-
     def facts(self) -> dict[str, str]:
         power = ("", "²", "³")[self.ndim - 1]
         values = ", ".join(
@@ -162,57 +163,51 @@ class SpectralProblem(Problem):
             + (f", spun up for {self.spin_up:g}" if self.spin_up else ""),
         }
 
-    def identity(self) -> Any:
-        return {
-            name: value for name, value in self if name not in ("equation", "benchmark")
-        }, version("exponax")
+    def identity(self, rung: Rung) -> Identity:
+        """A built-in stepper counts by name, and a user's own code by its trace."""
+        described = ("stepper", "initial_function", "channels", "equation", "benchmark")
+        settings = {
+            name: value
+            for name, value in self
+            if name not in described
+            and value
+            != type(self).model_fields[name].get_default(call_default_factory=True)
+        }
+        traces = []
+        if (name := steppers.built_in_name(self.stepper)) is None or not is_plain(
+            self.parameters
+        ):
+            settings.pop("parameters", None)
+            for fidelity in (self._fidelity, rung.fidelity):
+                state = jax.ShapeDtypeStruct(
+                    (self._channels, *[fidelity.points] * self.ndim), np.float32
+                )
+                traces.append(
+                    trace(lambda u, f=fidelity: self._constructor(f)()(u), state)
+                )
+        if self.initial_function:
+            traces.append(
+                trace(_Draw(self._initial_state, None), np.zeros(2, np.uint32))
+            )
+        code = name, [traced.digest for traced in traces], version("exponax")
+        return Identity(
+            digest("spectral", _VERSION, settings, code, rung.fidelity),
+            opaque=any(traced.opaque for traced in traces),
+        )
 
     def guess_s(self) -> float:
         hardware = devices.hardware()
         rate = _CORE_WORK if hardware.platform == "cpu" else _ACCELERATOR_WORK
         return self.frames * self._fidelity.work(self.ndim) / (rate * hardware.devices)
 
-    def refined(self) -> Rung:
-        return self._rung(self._fidelity.refined())
+    def ladder(self) -> rungs.SpectralLadder:
+        return rungs.SpectralLadder(self._fidelity, self.ndim, self._interval)
 
-    def paper_rungs(self) -> list[Rung]:
-        return [self._rung(fidelity) for fidelity in rungs.paper(self._fidelity)]
+    def sampler(self) -> Sampler:
+        return _InitialStates(self._draw(), self._channels * self.grid**self.ndim)
 
-    def families(self) -> list[list[Rung]]:
-        limit = self._fidelity.work(self.ndim)
-        return [
-            [
-                self._rung(f)
-                for f in family
-                if f != self._fidelity and f.work(self.ndim) <= limit
-            ]
-            for family in rungs.families(self._fidelity)
-        ]
-
-    def draw(self, seeds: np.ndarray) -> np.ndarray:
-        return throughput.apply(
-            self._draw(), key_data(seeds), self._channels * self.grid**self.ndim
-        )
-
-    def time_draw(self, seeds: np.ndarray) -> Timing:
-        return throughput.cost(
-            self._draw(), key_data(seeds), self._channels * self.grid**self.ndim
-        )
-
-    def solve(self, rung: Rung, starts: np.ndarray) -> np.ndarray:
-        states = resample(starts, self.ndim, rung.fidelity.points)
-        frames = throughput.apply(self.solver(rung.fidelity), states)
-        on_stored_grid = [
-            resample(fields, self.ndim, self.stored_grid)
-            for fields in (states[:, None], frames)
-        ]
-        return np.concatenate(on_stored_grid, axis=1)
-
-    def time_solve(self, rung: Rung, starts: np.ndarray) -> Timing:
-        return throughput.cost(
-            self.solver(rung.fidelity),
-            resample(starts, self.ndim, rung.fidelity.points),
-        )
+    def method(self, rung: Rung) -> Compiled:
+        return _SpectralSolver(self, rung.fidelity)
 
     @property
     def _interval(self) -> float:
@@ -232,9 +227,6 @@ class SpectralProblem(Problem):
     def _channels(self) -> int:
         with blame("stepper"):
             return eqx.filter_eval_shape(self._constructor(self._fidelity)).num_channels
-
-    def _rung(self, fidelity: Fidelity) -> Rung:
-        return Rung(fidelity.name(self._interval), fidelity, fidelity.work(self.ndim))
 
     def _constructor(self, fidelity: Fidelity) -> eqx.Partial:
         with within("parameters"):
@@ -303,6 +295,37 @@ class SpectralProblem(Problem):
             else None
         )
         return throughput.Vmapped(_Draw(self._initial_state, spin_up))
+
+
+class _SpectralSolver(Compiled):
+    adaptive = False
+
+    def __init__(self, problem: SpectralProblem, fidelity: Fidelity) -> None:
+        self._ndim, self._stored = problem.ndim, problem.stored_grid
+        self._points = fidelity.points
+        self.function = problem.solver(fidelity)
+        self.values = len(problem.layout.channels) * fidelity.points**problem.ndim
+
+    def arguments(self, inputs: Arrays) -> np.ndarray:
+        return resample(inputs[START], self._ndim, self._points)
+
+    def outputs(self, arguments: np.ndarray, results: np.ndarray) -> Arrays:
+        first = resample(arguments[:, None], self._ndim, self._stored)
+        later = resample(results, self._ndim, self._stored)
+        return {FIELDS: np.concatenate([first, later], axis=1)}
+
+
+class _InitialStates(Sampler):
+    """A start is a state on the reference's grid."""
+
+    def __init__(self, draw: throughput.Vmapped, values: int) -> None:
+        self._draw, self._values = draw, values
+
+    def __call__(self, seeds: np.ndarray) -> np.ndarray:
+        return throughput.apply(self._draw, key_data(seeds), self._values)
+
+    def time(self, seeds: np.ndarray) -> Timing:
+        return throughput.cost(self._draw, key_data(seeds), self._values)
 
 
 class _Draw(eqx.Module):

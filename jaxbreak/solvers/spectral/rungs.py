@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
+from jaxbreak.solvers import search
+from jaxbreak.solvers.ladder import Ladder, Rung, Trials
+
 _COARSEST = 8
 _ORDERS = (1, 2, 3, 4)
 _DEALIASING = (2 / 3, 1.0)
@@ -36,6 +39,37 @@ class Fidelity:
         return replace(
             self, points=2 * math.ceil(self.points * 5 / 8), steps=2 * self.steps
         )
+
+
+class SpectralLadder(Ladder):
+    """Grids, time steps, schemes and dealiasing fractions up to the reference's work."""
+
+    def __init__(self, reference: Fidelity, ndim: int, frame_interval: float) -> None:
+        self._ndim, self._interval = ndim, frame_interval
+        self.reference = self._rung(reference)
+        self.finer = self._rung(reference.refined())
+        self.paper = [self._rung(fidelity) for fidelity in paper(reference)]
+
+    def families(self) -> list[list[Rung]]:
+        reference = self.reference.fidelity
+        limit = reference.work(self._ndim)
+        return [
+            [
+                self._rung(f)
+                for f in family
+                if f != reference and f.work(self._ndim) <= limit
+            ]
+            for family in families(reference)
+        ]
+
+    def candidates(self) -> list[Rung]:
+        return [rung for family in self.families() for rung in family]
+
+    def search(self, trials: Trials) -> None:
+        search.by_families(self.families(), trials)
+
+    def _rung(self, fidelity: Fidelity) -> Rung:
+        return Rung(fidelity.name(self._interval), fidelity, fidelity.work(self._ndim))
 
 
 def paper(reference: Fidelity) -> list[Fidelity]:

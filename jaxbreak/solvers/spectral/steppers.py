@@ -15,7 +15,10 @@ from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.settings import arguments
 from jaxbreak.solvers.spectral.gray_scott import GrayScott
-from jaxbreak.solvers.spectral.kuramoto_sivashinsky import KuramotoSivashinsky
+from jaxbreak.solvers.spectral.kuramoto_sivashinsky import (
+    Biharmonic,
+    KuramotoSivashinsky,
+)
 from jaxbreak.solvers.spectral.rungs import Fidelity
 from jaxbreak.timing.devices import jit_once
 
@@ -53,6 +56,12 @@ def catalogue() -> dict[str, type[BaseStepper]]:
         for name, cls in found.items()
         if isinstance(cls, type) and issubclass(cls, BaseStepper)
     }
+
+
+def built_in_name(stepper: type[BaseStepper]) -> str | None:
+    """What stands for a stepper in job keys, or None for a user's own class."""
+    known = catalogue() | {"biharmonic": Biharmonic}
+    return next((name for name, cls in known.items() if cls is stepper), None)
 
 
 def find(stepper: Any) -> type[BaseStepper]:

@@ -10,9 +10,10 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from jaxbreak.core.errors import InputError
+from jaxbreak.core.errors import SolverFailed
 
 POLL_S = 0.25
+_QUOTED = 2000  # characters of a failed run's output
 
 
 def supervise(
@@ -26,7 +27,7 @@ def supervise(
 
     If that raises, or `stop` is set, the command is killed.
 
-    A failure is an `InputError` that quotes the end of the output. `options` are those
+    A failure is a `SolverFailed` that quotes the end of the output. `options` are those
     of `subprocess.Popen`.
     """
     with (
@@ -46,14 +47,13 @@ def supervise(
         finally:
             # The whole group: it may hold a wrapper's child, or a compiler.
             with suppress(OSError):
-                os.killpg(
-                    process.pid, signal.SIGKILL
-                ) if os.name == "posix" else process.kill()
+                if os.name == "posix":
+                    os.killpg(process.pid, signal.SIGKILL)
+                else:
+                    process.kill()
     if status := process.returncode:
-        ending = (
-            f"was killed by {signal.Signals(-status).name}"
-            if status < 0
-            else f"exited with status {status}"
-        )
-        last_lines = log.read_text(errors="replace").splitlines()[-5:]
-        raise InputError("\n".join([ending + ":" * bool(last_lines), *last_lines]))
+        ending = f"exited with status {status}"
+        if status < 0:
+            ending = f"was killed by {signal.Signals(-status).name}"
+        last_lines = log.read_text(errors="replace")[-_QUOTED:].splitlines()[-5:]
+        raise SolverFailed("\n".join([ending + ":" * bool(last_lines), *last_lines]))

@@ -1,0 +1,71 @@
+"""A dataset: samples of named arrays by index, and what each cost to make."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxbreak.core.layout import Arrays
+
+#: The seconds that a sample took, where every run is timed and they differ.
+COST = "cost_s"
+#: Whether that run had to share its core.
+CROWDED = "crowded"
+
+
+class Dataset(ABC):
+    """Samples in a fixed order, so that a smaller set is the start of a larger one.
+
+    Attributes:
+        price_s: The cost of making one sample, unless each has its own `COST`.
+    """
+
+    price_s: float = 0.0
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def names(self) -> Collection[str]: ...
+
+    @abstractmethod
+    def request(self, indices: Mapping[str, Any]) -> Callable[[], Arrays]:
+        """Start reading each named array at its NumPy index.
+
+        Returns:
+            A function that waits for the values.
+        """
+
+    def read(self, name: str, index: Any = None) -> np.ndarray:
+        """One array at a NumPy index, or for all samples."""
+        index = slice(0, len(self)) if index is None else index
+        return self.request({name: index})()[name]
+
+    def costs(self) -> np.ndarray:
+        """The cost in seconds of the first 1, 2, ... samples."""
+        if COST in self.names:
+            return np.cumsum(self.read(COST))
+        return self.price_s * np.arange(1, len(self) + 1)
+
+    def crowded(self) -> bool:
+        """Whether so many runs shared their cores that `costs` is in doubt."""
+        return CROWDED in self.names and bool(self.read(CROWDED).mean() > 0.25)
+
+
+class InMemory(Dataset):
+    """Arrays in hand."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = arrays
+
+    def __len__(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.arrays.keys()
+
+    def request(self, indices: Mapping[str, Any]) -> Callable[[], Arrays]:
+        return lambda: {name: self.arrays[name][at] for name, at in indices.items()}

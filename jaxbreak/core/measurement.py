@@ -1,0 +1,165 @@
+"""A measurement: what one method costs on one task, and how wrong it is.
+
+These values are stored in run folders, so a field that is added needs a default.
+"""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+Floats: TypeAlias = Annotated[
+    np.ndarray,
+    PlainValidator(lambda values: np.asarray(values, dtype=np.float64)),
+    PlainSerializer(np.ndarray.tolist, return_type=list),
+]
+
+
+class Value(BaseModel):
+    """An immutable value whose JSON keeps infinities, as strings."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class Hardware(Value):
+    device: str
+    platform: str
+    devices: int
+    cores: int | None  # of a CPU
+
+    def __str__(self) -> str:
+        if self.platform != "cpu":
+            return f"{self.devices} × {self.device}"
+        devices = f"{self.devices} JAX device{'s' * (self.devices > 1)}"
+        return f"{self.device} ({self.cores} cores as {devices})"
+
+
+class Memory(Value):
+    """In bytes."""
+
+    host: int
+    device: int
+
+
+class Timing(Value):
+    """Seconds per trajectory, with every sample and the conditions of the timing.
+
+    Attributes:
+        end_to_end: A program's samples with its start-up, meshing and sampling.
+        statistic: The mean, where each sample is a different trajectory.
+        noisy: Whether the samples scattered widely, or had to share their cores.
+        batch_size: The fastest number of trajectories for one device at a time.
+        runner_up_size: Another batch size that was nearly as fast.
+        in_turns: Whether the samples alternated with those of other methods.
+    """
+
+    samples: tuple[float, ...]
+    end_to_end: tuple[float, ...] = ()
+    statistic: Literal["median", "mean"] = "median"
+    noisy: bool = False
+    batch_size: int = 1
+    runner_up_size: int | None = None
+    in_turns: bool = False
+    precision: str = "float32"
+    hardware: Hardware
+    versions: dict[str, str]
+
+    @property
+    def seconds(self) -> float:
+        return float(self.summarise(np.asarray(self.samples)))
+
+    @property
+    def end_to_end_s(self) -> float:
+        return float(self.summarise(np.asarray(self.end_to_end or self.samples)))
+
+    def summarise(self, samples: np.ndarray) -> np.ndarray:
+        statistic = np.median if self.statistic == "median" else np.mean
+        return statistic(samples, axis=-1)
+
+
+class Errors(Value):
+    """Sums over channels and points, of shape `(trajectory, frame)`, with frame 0."""
+
+    squared_error: Floats
+    squared_norm: Floats
+
+
+class Pretraining(Value):
+    """The tensors that a foundation model took from a checkpoint, and replaced."""
+
+    checkpoint: str | None = None  # None: from random weights
+    loaded: tuple[str, ...] = ()
+    replaced: tuple[str, ...] = ()
+
+
+class Training(Value):
+    """How a surrogate got its weights, and what that cost.
+
+    Attributes:
+        data_share: Of the budget, as declared. None where a power law chose `n_train`.
+        configuration: A digest of the model, its options and its recipe.
+        noisy_data: Whether the runs behind `data_s` had to share their cores.
+        diverged: Whether the weights ended as NaN or infinite.
+        checkpoint: The path of the weights within the run folder.
+        train_devices: As many as divide the batch.
+        streamed: Whether the training data were read from disk, on the clock.
+        resumed_s: The part of `train_s` before the last interruption.
+    """
+
+    budget_s: float
+    data_share: float | None
+    n_train: int
+    configuration: str
+    options: dict[str, Any]
+    recipe: dict[str, Any]
+    seed: int
+    data_s: float
+    noisy_data: bool = False
+    train_s: float
+    steps: int
+    parameters: int
+    diverged: bool = False
+    checkpoint: str
+    pretraining: Pretraining | None = None
+    train_devices: int | None = None
+    streamed: bool = False
+    resumed_s: float = 0.0
+
+    @property
+    def spent_s(self) -> float:
+        return self.data_s + self.train_s
+
+
+class Measurement(Value):
+    """One method on one task. A rung of a ladder is one with no up-front cost.
+
+    Attributes:
+        timing: None for a free baseline.
+        snapshot: A few frames of the first test trajectory, for figures.
+    """
+
+    name: str
+    test: Errors
+    validation: Errors | None = None
+    timing: Timing | None = None
+    snapshot: Floats | None = None
+
+    @property
+    def solve_s(self) -> float:
+        return self.timing.seconds if self.timing else 0.0
+
+    @property
+    def upfront_s(self) -> float:
+        return 0.0
+
+
+class Run(Measurement):
+    """The measurement of a surrogate that was trained once, from one seed."""
+
+    validation: Errors
+    timing: Timing
+    training: Training
+
+    @property
+    def upfront_s(self) -> float:
+        return self.training.spent_s

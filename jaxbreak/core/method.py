@@ -1,0 +1,60 @@
+"""A method: anything that maps a task's inputs to its outputs, and can be timed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.layout import Arrays
+from jaxbreak.core.measurement import Timing
+
+
+class Call(NamedTuple):
+    """A piece of work that is ready to be repeated, and the samples that it solves."""
+
+    run: Callable[[], Any]
+    samples: int
+
+
+class Method(ABC):
+    """A solver at one fidelity, or a trained surrogate.
+
+    `timing.compiled.Compiled` runs a JAX function and `timing.program.Program` another
+    process. A study cannot tell them apart.
+
+    Attributes:
+        axes: For each output besides the fields, the names of one sample's axes.
+    """
+
+    axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+
+    @abstractmethod
+    def __call__(self, inputs: Arrays) -> Arrays:
+        """The outputs for any number of samples, as they are stored and scored."""
+
+    @abstractmethod
+    def time(self, inputs: Arrays) -> Timing:
+        """The cost of one sample at throughput."""
+
+    @property
+    @abstractmethod
+    def at_once(self) -> int:
+        """The fewest samples that keep the whole machine busy."""
+
+    @property
+    @abstractmethod
+    def adaptive(self) -> bool:
+        """Whether the work may differ from one input to the next."""
+
+    @abstractmethod
+    def samples_to_time(self, available: int) -> int:
+        """How many of the test samples a timing needs."""
+
+    def recorded_timing(self, outputs: Dataset) -> Timing | None:
+        """The cost of the runs behind these outputs, if each run timed itself."""
+        return None
+
+    def repeatable(self, inputs: Arrays, batch_size: int) -> Call | None:
+        """The work that `time` measures, if it can take turns with other methods'."""
+        return None

@@ -1,0 +1,136 @@
+"""A task: what a method is given, what it must deliver, and how that is scored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from jaxbreak.core import metrics
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.errors import SolverFailed
+from jaxbreak.core.layout import FIELDS, FRAMES, START, Arrays, Layout
+from jaxbreak.core.measurement import Errors
+
+Solve: TypeAlias = Callable[[Arrays], Arrays]
+
+#: The free baselines, by their names in a ladder.
+PERSISTENCE, ZERO, MEAN = BASELINES = ("repeat_frame_0", "zero", "validation_mean")
+
+_BLOCK_BYTES = 2**26
+# Of the true initial states on a solver's. A projection onto a coarse grid gives 1,
+# unrelated fields 0, and twice or half the amplitude 0.5 or 2.
+_SLOPES = (0.55, 1.8)
+
+
+class Task(ABC):
+    """The question that solvers and surrogates both answer, in named arrays."""
+
+    @property
+    @abstractmethod
+    def sample_bytes(self) -> int: ...
+
+    @abstractmethod
+    def inputs(self, data: Dataset, rows: slice) -> Arrays:
+        """All that is known of these samples before they are solved."""
+
+    @abstractmethod
+    def compare(self, outputs: Arrays, data: Dataset, rows: slice) -> Errors:
+        """The errors of a method's outputs for these samples."""
+
+    @abstractmethod
+    def baselines(self, validation: Dataset) -> dict[str, Solve]:
+        """Answers that take no computing, which any method must beat."""
+
+    @property
+    def block_length(self) -> int:
+        """How many samples to hold in memory at once."""
+        return max(1, _BLOCK_BYTES // self.sample_bytes)
+
+    def blocks(self, count: int) -> Iterator[slice]:
+        for start in range(0, count, self.block_length):
+            yield slice(start, min(start + self.block_length, count))
+
+    def score(self, solve: Solve, data: Dataset) -> Errors:
+        """The errors on every sample of a dataset, which is read a block at a time."""
+        parts = [
+            self.compare(solve(self.inputs(data, rows)), data, rows)
+            for rows in self.blocks(len(data))
+        ]
+        return Errors(
+            squared_error=np.concatenate([part.squared_error for part in parts]),
+            squared_norm=np.concatenate([part.squared_norm for part in parts]),
+        )
+
+
+@dataclass(frozen=True)
+class TrajectoryTask(Task):
+    """All the frames of a time-dependent solution, from its first ones.
+
+    The inputs are `FRAMES`, each static field by name and, for solvers, `START`.
+    The output is `FIELDS`.
+
+    Attributes:
+        given_frames: How many true frames a surrogate gets. They are not scored.
+        align: Where symmetries make several answers equally right, a function from
+            predicted and true trajectories to the prediction that is scored.
+    """
+
+    layout: Layout
+    given_frames: int = 1
+    align: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+
+    @property
+    def sample_bytes(self) -> int:
+        return self.layout.nbytes
+
+    def inputs(self, data: Dataset, rows: slice) -> Arrays:
+        known = [name for name in (START, *self.layout.static) if name in data.names]
+        given = data.read(FIELDS, (rows, slice(0, self.given_frames)))
+        return {FRAMES: given} | data.request(dict.fromkeys(known, rows))()
+
+    def compare(self, outputs: Arrays, data: Dataset, rows: slice) -> Errors:
+        predicted, true = outputs[FIELDS], data.read(FIELDS, rows)
+        _require_same_start(predicted[:, 0], true[:, 0])
+        if self.align:
+            predicted = self.align(predicted, true)
+        return metrics.compare([(predicted, true)])
+
+    def baselines(self, validation: Dataset) -> dict[str, Solve]:
+        total = sum(
+            validation.read(FIELDS, rows).sum(axis=0, dtype=np.float64)
+            for rows in self.blocks(len(validation))
+        )
+        mean = np.asarray(total / len(validation), np.float32)[self.given_frames :]
+        return {
+            PERSISTENCE: lambda inputs: self.completed(inputs, inputs[FRAMES][:, -1:]),
+            ZERO: lambda inputs: self.completed(inputs, np.zeros_like(mean)),
+            MEAN: lambda inputs: self.completed(inputs, mean),
+        }
+
+    def completed(self, inputs: Arrays, later: np.ndarray) -> Arrays:
+        """Whole trajectories: the given frames, and then `later`, broadcast."""
+        given = inputs[FRAMES]
+        remaining = self.layout.frames + 1 - given.shape[1]
+        shape = (len(given), remaining, *self.layout.frame_shape)
+        return {FIELDS: np.concatenate([given, np.broadcast_to(later, shape)], axis=1)}
+
+
+def _require_same_start(first: np.ndarray, true: np.ndarray) -> None:
+    """Refuse initial states that are not the true ones, even as a coarse grid sees them.
+
+    Only what differs between samples counts, so a large offset hides nothing.
+    """
+    if len(true) < 2 or not np.isfinite(first).all():
+        return
+    first = first - first.mean(axis=0, dtype=np.float64)
+    varying = true - true.mean(axis=0, dtype=np.float64)
+    own, theirs = np.vdot(first, first), np.vdot(varying, varying)
+    if theirs == 0 or own < 1e-2 * theirs:  # one start, or a grid that holds none of it
+        return
+    if not _SLOPES[0] < np.vdot(first, varying) / own < _SLOPES[1]:
+        raise SolverFailed(
+            "its frame 0 is not the reference's, so it solves another problem; draw "
+            "the same initial function for a seed at every fidelity"
+        )

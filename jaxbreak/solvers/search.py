@@ -1,0 +1,166 @@
+"""The search for the tuned ladder: screen candidates, and keep those near the front."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxbreak.core import metrics
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.errors import InputError, SolverFailed
+from jaxbreak.core.layout import FIELDS, Arrays
+from jaxbreak.core.measurement import Errors
+from jaxbreak.core.method import Method
+from jaxbreak.core.task import TrajectoryTask
+from jaxbreak.solvers.ladder import Rung, Trials
+from jaxbreak.storage.records import Screened
+
+_ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this much
+_GAIN = 0.9  # a dearer rung must cut the error to this fraction to count
+_WORK_MARGIN = 1.3  # `work` may misjudge the ratio of two costs by this much
+_SPARSE_STEP = 1.7  # in work, between the rungs of a ladder that will be refined
+
+
+class Screening:
+    """The `Trials` of one search.
+
+    Args:
+        samples: The first few test trajectories.
+        method: The solver at a rung.
+        reference_error: The reference's distance from a finer run of itself.
+    """
+
+    def __init__(
+        self,
+        task: TrajectoryTask,
+        samples: Dataset,
+        method: Callable[[Rung], Method],
+        reference_error: float = 0.0,
+    ) -> None:
+        self._task, self._samples, self._method = task, samples, method
+        self._rows = slice(0, len(samples))
+        self.inputs = task.inputs(samples, self._rows)
+        self.given_frames = task.given_frames
+        self.enough = max(_ROUNDING, np.nan_to_num(reference_error, posinf=0) / 2)
+        self.least = np.full(len(metrics.CASES), np.inf)
+        self.screened: list[Screened] = []
+        self.failed: list[str] = []
+
+    def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
+        try:
+            outputs = self._method(rung)(self.inputs)
+            return outputs, self.note(rung, outputs)
+        except Exception as error:
+            if isinstance(error, InputError) and not isinstance(error, SolverFailed):
+                raise
+            self.failed.append(rung.name)  # its own job will fail too, and say why
+            return None
+
+    def note(self, rung: Rung, outputs: Arrays) -> Errors:
+        errors = self._task.compare(outputs, self._samples, self._rows)
+        average, worst = by_case(errors, self.given_frames)
+        self.least = np.minimum(self.least, (average, worst))
+        self.screened.append(
+            Screened(
+                rung=rung.name, work=rung.work, nrmse_avg=average, nrmse_worst=worst
+            )
+        )
+        return errors
+
+
+def by_families(families: Sequence[Sequence[Rung]], trials: Trials) -> None:
+    """Try candidates from the least work upwards, until one is as good as the reference.
+
+    Args:
+        families: The members of each converge to one solution as their work grows. A
+            family is dropped once that solution cannot reach the front.
+    """
+    queue = [(rung, i) for i, family in enumerate(families) for rung in family]
+    hopeful = {i: _Family(trials.given_frames) for i in range(len(families))}
+    for rung, i in sorted(queue, key=lambda candidate: candidate[0].work or 0):
+        if i not in hopeful or not (solved := trials.solve(rung)):
+            continue
+        if trials.least.max() < trials.enough:
+            return
+        outputs, errors = solved
+        bound = hopeful[i].bound(rung.work or 0, outputs[FIELDS], errors)
+        if (bound > _GAIN * trials.least).all():
+            del hopeful[i]
+
+
+@dataclass
+class _Family:
+    """Bounds the error that a family can still reach, though error may rise with work.
+
+    If doubling the work moved a frame by d, further work moves it by less than 2d, so
+    by the triangle inequality its error stays above the present one less 2d. Frame by
+    frame, this also rules out a grid too coarse to stay finite.
+    """
+
+    given_frames: int
+    # A solution with at most half the work of the next to be compared with it.
+    anchor: np.ndarray | None = None
+    anchor_work: float = 0.0
+
+    def bound(self, work: float, fields: np.ndarray, errors: Errors) -> np.ndarray:
+        unknown = np.zeros(len(metrics.CASES))
+        if work < 2 * self.anchor_work:
+            return unknown
+        anchor = self.anchor
+        self.anchor, self.anchor_work = fields, work
+        if anchor is None:
+            return unknown
+        moved = metrics.compare([(anchor, fields)]).squared_error
+        with np.errstate(invalid="ignore"):
+            margin = np.sqrt(errors.squared_error) - 2 * np.sqrt(moved)
+        certain = Errors(
+            squared_error=np.where(margin > 0, margin**2, 0),
+            squared_norm=errors.squared_norm,
+        )
+        return by_case(certain, self.given_frames)
+
+
+def near_front(screened: Sequence[Screened], trivial: np.ndarray) -> list[str]:
+    """The candidates that beat a free baseline, and that no other outdoes.
+
+    Args:
+        trivial: The least average and worst error of the free baselines.
+    """
+    kept: list[Screened] = []
+    for candidate in sorted(screened, key=lambda s: (s.work or 0, s.nrmse_avg)):
+        errors = np.array([candidate.nrmse_avg, candidate.nrmse_worst])
+        outdone = any(_outdoes(other, candidate) for other in kept)
+        if (errors < trivial).any() and not outdone:
+            kept.append(candidate)
+    return [candidate.rung for candidate in kept]
+
+
+def thinned(names: Sequence[str], screened: Sequence[Screened]) -> list[str]:
+    """Fewer of these rungs, for a ladder that will be refined where it matters."""
+    known = {s.rung: s for s in screened if s.work}
+    ordered = sorted((known[n] for n in names if n in known), key=lambda s: s.work or 0)
+    kept: list[Screened] = []
+    for candidate in ordered:
+        last = kept[-1] if kept else None
+        if last is None or (
+            (candidate.work or 0) >= _SPARSE_STEP * (last.work or 0)
+            and candidate.nrmse_avg < last.nrmse_avg
+        ):
+            kept.append(candidate)
+    return [s.rung for s in kept] + [name for name in names if name not in known]
+
+
+def _outdoes(cheap: Screened, dear: Screened) -> bool:
+    """Whether `dear` surely costs more for no real gain, or is far less accurate."""
+    if cheap.work is None or dear.work is None:
+        return False
+    ratio = min(
+        dear.nrmse_avg / (cheap.nrmse_avg or 1e-30),
+        dear.nrmse_worst / (cheap.nrmse_worst or 1e-30),
+    )
+    surely_dearer = dear.work == cheap.work or dear.work >= _WORK_MARGIN * cheap.work
+    return ratio > (_GAIN if surely_dearer else 2)
+
+
+def by_case(errors: Errors, given_frames: int) -> np.ndarray:
+    return np.array([metrics.overall(errors, c, given_frames) for c in metrics.CASES])

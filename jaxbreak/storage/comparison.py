@@ -1,0 +1,150 @@
+"""All the measurements of one problem, gathered from its records for analysis."""
+
+from collections.abc import Iterable
+
+from jaxbreak.core.measurement import Errors, Floats, Measurement, Run, Timing
+from jaxbreak.storage import records
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.manifest import Entry, Keys, ProblemSummary
+from jaxbreak.storage.records import Calibration, Generation, Record, Screened
+
+#: What time is spent on, besides what budgets are charged for.
+CALIBRATION = "timing the reference, and test data"
+LADDERS = "ladder search and timing"
+TRAINING = (
+    "runs that lost the sweep, validation, scoring, checkpoints and interruptions"
+)
+COMPILATION = "compilation"
+
+
+class Comparison(ProblemSummary):
+    """A problem's classical rungs and trained surrogates, on the same test set.
+
+    Attributes:
+        baselines: The free answers.
+        reference: The rung that the others are scored against. Its error is zero.
+        rungs: The other rungs of both ladders.
+        paper: The names of those that make up the `paper` ladder.
+        screened: Every candidate that the ladder search tried.
+        failed_rungs: The cause of each failure, by the rung's name.
+        refined: The errors of a finer run of the reference.
+        runs: By the model's label.
+        seeds: How many runs each configuration should have.
+        pace: The relative length of each round in which costs were timed in turns.
+        repeats: Groups of timings of one computation at different moments.
+        wall_s: The seconds that its jobs took, by purpose.
+    """
+
+    generation: Generation
+    baselines: tuple[Measurement, ...]
+    reference: Measurement
+    rungs: tuple[Measurement, ...]
+    paper: tuple[str, ...]
+    screened: tuple[Screened, ...] = ()
+    failed_rungs: dict[str, str] = {}
+    refined: Errors | None = None
+    vorticity: Floats | None = None
+    runs: dict[str, tuple[Run, ...]]
+    seeds: int = 1
+    pace: tuple[float, ...] = ()
+    repeats: tuple[tuple[float, ...], ...] = ()
+    wall_s: dict[str, float] = {}
+
+    @property
+    def given_s(self) -> float:
+        """The reference's cost for the true frames that a surrogate is handed."""
+        return self.reference.solve_s * (self.given_frames - 1) / self.layout.frames
+
+
+def read(folder: RunFolder, entry: Entry) -> Comparison:
+    """Where a method was timed in turns, that timing stands in for its own."""
+    generation = folder.read(entry.generation, Generation)
+    calibration = folder.read(entry.calibration, Calibration)
+    turns = records.Turns(timings={}, pace=())
+    if entry.turns:
+        turns = folder.read(entry.turns, records.Turns)
+    alone = {entry.generation: generation.solve}
+
+    def measured(name: str, keys: Keys) -> Measurement:
+        score = folder.read(keys.score, records.Score)
+        timing = score.timing
+        if keys.cost:
+            alone[keys.cost] = folder.read(keys.cost, records.Cost).timing
+            timing = turns.timings.get(keys.cost, alone[keys.cost])
+        return Measurement(
+            name=name,
+            test=score.test,
+            validation=score.validation,
+            timing=timing,
+            snapshot=score.snapshot,
+        )
+
+    def run(model: str, keys: Keys) -> Run:
+        assert keys.weights
+        training = folder.read(keys.weights, records.Weights).training
+        return Run(**dict(measured(model, keys)), training=training)
+
+    rungs = tuple(measured(name, keys) for name, keys in entry.rungs.items())
+    runs = {
+        model: tuple(run(model, keys) for keys in listed)
+        for model, listed in entry.runs.items()
+    }
+    reference_timing = turns.timings.get(entry.generation, generation.solve)
+    return Comparison(
+        **entry.model_dump(include=set(ProblemSummary.model_fields)),
+        generation=generation,
+        baselines=baselines(calibration),
+        reference=reference(entry.reference, reference_timing, calibration),
+        rungs=rungs,
+        paper=entry.paper,
+        screened=folder.read(entry.search, records.Search).screened,
+        failed_rungs=entry.failed_rungs,
+        refined=calibration.refined,
+        vorticity=calibration.vorticity,
+        runs=runs,
+        seeds=entry.seeds,
+        pace=turns.pace,
+        repeats=tuple(
+            (alone[key].seconds, timing.seconds)
+            for key, timing in turns.timings.items()
+            if key in alone
+        ),
+        wall_s=_wall_s(folder, entry),
+    )
+
+
+def baselines(calibration: Calibration) -> tuple[Measurement, ...]:
+    named = calibration.baselines.items()
+    return tuple(Measurement(name=name, test=errors) for name, errors in named)
+
+
+def reference(name: str, timing: Timing, calibration: Calibration) -> Measurement:
+    norm = next(iter(calibration.baselines.values())).squared_norm
+    exact = Errors(squared_error=0 * norm, squared_norm=norm)
+    return Measurement(
+        name=name, test=exact, timing=timing, snapshot=calibration.snapshot
+    )
+
+
+def by_purpose(
+    folder: RunFolder, keys: dict[str, Iterable[str | None]]
+) -> dict[str, float]:
+    """The seconds that groups of jobs took. Compilation is counted on its own."""
+    seconds = dict.fromkeys([*keys, COMPILATION], 0.0)
+    for purpose, listed in keys.items():
+        for key in set(filter(None, listed)):
+            record = folder.read(key, Record)
+            seconds[purpose] += record.wall_s - record.compile_s
+            seconds[COMPILATION] += record.compile_s
+    return seconds
+
+
+def _wall_s(folder: RunFolder, entry: Entry) -> dict[str, float]:
+    of_rungs = [key for keys in entry.rungs.values() for _, key in keys]
+    of_runs = [key for runs in entry.runs.values() for keys in runs for _, key in keys]
+    groups: dict[str, Iterable[str | None]] = {
+        CALIBRATION: [entry.generation, entry.calibration],
+        LADDERS: [entry.search, entry.turns, *of_rungs],
+        TRAINING: [*entry.preparation, *of_runs],
+    }
+    return by_purpose(folder, groups)

@@ -1,0 +1,34 @@
+"""Read a run folder's measurements and weights, whichever format it has."""
+
+from pathlib import Path
+
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage import comparison, format_1, records
+from jaxbreak.storage.comparison import Comparison
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.manifest import Entry
+
+
+def comparisons(folder: RunFolder) -> list[Comparison]:
+    """One for each problem of the latest study that has got as far as its ladders."""
+    manifest = folder.manifest()
+    if manifest.format == 1:
+        old_entries = map(format_1.Entry.model_validate, manifest.entries)
+        return [format_1.read(folder, entry) for entry in old_entries]
+    entries = map(Entry.model_validate, manifest.entries)
+    return [comparison.read(folder, entry) for entry in entries]
+
+
+def weights(folder: RunFolder, checkpoint: str) -> records.Weights:
+    """The record of a checkpoint from any study that has run in the folder."""
+    key = Path(checkpoint).name
+    manifests = [folder.manifest(), *folder.earlier_manifests()]
+    if key.startswith("weights-") and folder.has(key):
+        return folder.read(key, records.Weights)
+    for manifest in manifests:
+        if manifest.format == 1 and (found := format_1.weights(folder, manifest, key)):
+            return found
+    raise InputError(
+        f"{folder.path} has no checkpoint {checkpoint!r}; see the `checkpoint` column "
+        "of its results.csv"
+    )

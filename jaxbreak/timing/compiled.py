@@ -1,0 +1,76 @@
+"""Methods that are pure JAX functions, compiled ahead of time for all devices."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jaxtyping import Array, PyTree
+from numpy.typing import ArrayLike
+
+from jaxbreak.core.layout import Arrays
+from jaxbreak.core.measurement import Timing
+from jaxbreak.core.method import Call, Method
+from jaxbreak.timing import throughput
+from jaxbreak.timing.throughput import Batched, Vmapped
+
+_FIXED_SAMPLES, _ADAPTIVE_SAMPLES = 2, 64
+
+
+class Compiled(Method):
+    """A JAX function on the clock, between two steps on the host that are off it.
+
+    Attributes:
+        function: A pytree that maps a batch of `arguments` to a batch of results.
+        values: The size of the state that one sample works on.
+    """
+
+    function: Batched
+    values: int
+
+    @abstractmethod
+    def arguments(self, inputs: Arrays) -> PyTree:
+        """What `function` starts from, such as the initial state on its own grid."""
+
+    @abstractmethod
+    def outputs(self, arguments: PyTree, results: PyTree) -> Arrays:
+        """The results as they are scored, such as on the stored grid."""
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        arguments = self.arguments(inputs)
+        results = throughput.apply(self.function, arguments, self.values)
+        return self.outputs(arguments, results)
+
+    def time(self, inputs: Arrays) -> Timing:
+        arguments = self.arguments(inputs)
+        return throughput.cost(self.function, arguments, self.values, self.adaptive)
+
+    def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
+        arguments = self.arguments(inputs)
+        return throughput.call(
+            self.function, arguments, batch_size, self.values, self.adaptive
+        )
+
+    @property
+    def at_once(self) -> int:
+        return jax.local_device_count() * throughput.micro_batch(self.values)
+
+    def samples_to_time(self, available: int) -> int:
+        return min(available, _ADAPTIVE_SAMPLES if self.adaptive else _FIXED_SAMPLES)
+
+
+def measure_cost(function: Callable[[Array], Array], inputs: ArrayLike) -> Timing:
+    """Time a JAX function of one trajectory, by the protocol.
+
+    Args:
+        function: If it holds a `while_loop` or a `cond`, as an adaptive solver does,
+            its cost is the mean over all of `inputs`.
+        inputs: Examples, stacked along the first axis.
+
+    Returns:
+        A timing whose `seconds` is the cost of one call at throughput, on all devices,
+        compilation excluded.
+    """
+    batched, examples = Vmapped(function), np.asarray(inputs)
+    adaptive = throughput.is_adaptive(batched, examples[:1])
+    return throughput.cost(batched, examples, adaptive=adaptive)
