@@ -118,7 +118,7 @@ class TrajectoryTask(Task):
 
 
 def _require_same_start(first: np.ndarray, true: np.ndarray) -> None:
-    """Refuse initial states that are not the true ones, even as a coarse grid sees them.
+    """Refuse initial states that are not the true ones, as a coarse grid sees them.
 
     Only what differs between samples counts, so a large offset hides nothing.
     """

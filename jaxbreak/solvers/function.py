@@ -99,7 +99,7 @@ class FunctionProblem(OwnProblem):
 
 
 class _FunctionSolver(Compiled):
-    """The user's functions at one fidelity. Making it traces them, and computes nothing."""
+    """The user's functions at one fidelity. Making it only traces them."""
 
     def __init__(self, problem: FunctionProblem, rung: Rung) -> None:
         self._problem, self._rung = problem, rung

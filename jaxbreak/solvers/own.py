@@ -15,7 +15,7 @@ from jaxbreak.solvers.ranges import OwnLadder
 
 
 class OwnProblem(Problem):
-    """A solver whose fidelity is any plain value, such as a number or a dict of settings.
+    """A solver whose fidelity is a plain value, such as a number or a dict.
 
     Args:
         fidelities: The `paper` ladder, the reference first.

@@ -1,4 +1,4 @@
-"""A problem: a task, a distribution of inputs, and the classical methods that solve it."""
+"""A problem: a task, a distribution of inputs, and the solvers of it."""
 
 from abc import ABC, abstractmethod
 
@@ -78,5 +78,5 @@ class Problem(Settings, ABC):
         return {}
 
     def guess_s(self) -> float:
-        """A trajectory's time before any is measured, for progress bars and dry runs."""
+        """A guess at a trajectory's time, for progress bars and dry runs."""
         return 0

@@ -154,13 +154,14 @@ class OwnLadder(Ladder):
             names = ((v, self._rung(here | {name: v}).name) for v in side)
             tried = next(((v, costs[n]) for v, n in names if n in costs), None)
             if tried is None:
-                # Unless this is the reference's own value, the reference's side is dearer.
+                # The side on which the reference lies is taken to be dearer.
                 base = self._base[name]
                 if not _is_number(base) or (side[0] - value) * (base - value) <= 0:
                     yield axis.halfway(value, side[-1]) or side[-1]
-            elif not tried[1] * FINE_STEP >= cost:  # which holds for a failure's NaN
-                if (middle := axis.halfway(value, tried[0])) is not None:
-                    yield middle
+                continue
+            far_cheaper = not tried[1] * FINE_STEP >= cost  # or failed, with NaN
+            if far_cheaper and (middle := axis.halfway(value, tried[0])) is not None:
+                yield middle
 
     def _lattice_counts(self) -> list[int]:
         axes = self._axes.values()

@@ -69,7 +69,7 @@ class Screening:
 
 
 def by_families(families: Sequence[Sequence[Rung]], trials: Trials) -> None:
-    """Try candidates from the least work upwards, until one is as good as the reference.
+    """Try candidates from the least work upwards, until one equals the reference.
 
     Args:
         families: The members of each converge to one solution as their work grows. A

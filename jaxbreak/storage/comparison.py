@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from pydantic import Field
+
 from jaxbreak.core.measurement import Errors, Floats, Measurement, Run, Timing
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
@@ -41,14 +43,14 @@ class Comparison(ProblemSummary):
     rungs: tuple[Measurement, ...]
     paper: tuple[str, ...]
     screened: tuple[Screened, ...] = ()
-    failed_rungs: dict[str, str] = {}
+    failed_rungs: dict[str, str] = Field(default_factory=dict)
     refined: Errors | None = None
     vorticity: Floats | None = None
     runs: dict[str, tuple[Run, ...]]
     seeds: int = 1
     pace: tuple[float, ...] = ()
     repeats: tuple[tuple[float, ...], ...] = ()
-    wall_s: dict[str, float] = {}
+    wall_s: dict[str, float] = Field(default_factory=dict)
 
     @property
     def given_s(self) -> float:

@@ -10,7 +10,7 @@ from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -18,6 +18,19 @@ from pydantic import BaseModel
 _PLACEHOLDER = "<object>"
 # Smaller files are always read: two quick edits can leave the same size and time.
 _CACHE_FROM_BYTES = 2**20
+
+
+class Identity(NamedTuple):
+    """The identity of a computation.
+
+    Attributes:
+        digest: 16 hex characters, the same in every process.
+        opaque: Whether it holds something that the digest cannot see into, such as a
+            Python callback. Only running it can then show that it has not changed.
+    """
+
+    digest: str
+    opaque: bool
 
 
 def digest(*values: Any) -> str:

@@ -1,7 +1,9 @@
-"""A run folder's account of its study: which records make it up, and what is planned."""
+"""A run folder's account of its study: its records, and the jobs that are planned."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
+
+from pydantic import Field
 
 from jaxbreak.core.layout import Layout
 from jaxbreak.core.measurement import Hardware, Value
@@ -55,12 +57,12 @@ class Entry(ProblemSummary):
     reference: str
     paper: tuple[str, ...]
     rungs: dict[str, Keys]
-    failed_rungs: dict[str, str] = {}
+    failed_rungs: dict[str, str] = Field(default_factory=dict)
     runs: dict[str, tuple[Keys, ...]]
     seeds: int = 1
     turns: str | None = None
     preparation: tuple[str, ...] = ()
-    identities: dict[str, str] = {}
+    identities: dict[str, str] = Field(default_factory=dict)
 
 
 class Manifest(Value):

@@ -67,7 +67,7 @@ class Record(Value):
 
 
 class Generation(Record):
-    """C_gen: a solve by the reference, and drawing its start if that is a step apart."""
+    """C_gen: a solve by the reference, and drawing its start if that is apart."""
 
     solve: Timing
     draw: Timing | None

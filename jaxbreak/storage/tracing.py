@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Primitive
 
-from jaxbreak.storage.identity import digest, is_plain
+from jaxbreak.storage.identity import Identity, digest, is_plain
 
 # Parameters of any operation that only label it, or say where it runs.
 _LABELS = {"name", "msg", "debug_info", "context_mesh", "concrete_mesh"}
@@ -38,20 +38,7 @@ _FOREIGN = {"pure_callback", "io_callback", "buffer_callback", "ffi_call"}
 _WRITTEN_IN_JAX = {"linear_solve", "vprim"}
 
 
-class Trace(NamedTuple):
-    """The identity of a computation.
-
-    Attributes:
-        digest: 16 hex characters, the same in every process.
-        opaque: Whether it holds something that the digest cannot see into, such as a
-            Python callback. Only running it can then show that it has not changed.
-    """
-
-    digest: str
-    opaque: bool
-
-
-def trace(function: Callable[..., Any], *arguments: Any) -> Trace:
+def trace(function: Callable[..., Any], *arguments: Any) -> Identity:
     """Identify a JAX function by its operations and constants, without running it.
 
     Names, comments and source locations do not count. Inputs and outputs count by
@@ -69,7 +56,7 @@ def trace(function: Callable[..., Any], *arguments: Any) -> Trace:
     computation = walk.describe(_jaxpr_of(function, arguments))
     # This setting changes random numbers without showing in any operation.
     random_stream = jax.threefry_partitionable.value
-    return Trace(digest(computation, random_stream), walk.opaque)
+    return Identity(digest(computation, random_stream), walk.opaque)
 
 
 def _jaxpr_of(function: Callable[..., Any], arguments: Sequence[Any]) -> ClosedJaxpr:

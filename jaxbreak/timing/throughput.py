@@ -33,7 +33,7 @@ _CLOSE = 1.25  # rough times within this factor may be in the wrong order
 
 
 class Vmapped(eqx.Module):
-    """`jax.vmap(function)` as a pytree, so that the function's arrays stay arguments."""
+    """`jax.vmap(function)` as a pytree, so that its arrays stay arguments."""
 
     function: Callable[[PyTree], PyTree]
 

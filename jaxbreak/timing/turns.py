@@ -1,4 +1,4 @@
-"""Time several methods in turns, so that a machine's drift falls on all of them alike."""
+"""Time several methods in turns, so that a machine's drift falls on all alike."""
 
 import math
 import time

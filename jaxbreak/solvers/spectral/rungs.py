@@ -42,7 +42,7 @@ class Fidelity:
 
 
 class SpectralLadder(Ladder):
-    """Grids, time steps, schemes and dealiasing fractions up to the reference's work."""
+    """Grids, time steps, schemes and dealiasing, up to the reference's work."""
 
     def __init__(self, reference: Fidelity, ndim: int, frame_interval: float) -> None:
         self._ndim, self._interval = ndim, frame_interval
