@@ -1,17 +1,14 @@
-"""How a budget is split between data and training: the best of a sweep, and the power
-law beyond it.
-"""
+"""How a budget is split between data and training: a sweep, and a power law."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from jaxbreak.core import metrics
+from jaxbreak.core.measurement import Errors, Run
 from jaxbreak.core.metrics import Case
-from jaxbreak.storage.records import Run
 
 MOST_ON_DATA = 0.9
 
@@ -20,55 +17,46 @@ def configurations(runs: Sequence[Run]) -> list[list[Run]]:
     """The runs, grouped so that those in a group differ only in their seed."""
     groups = defaultdict(list)
     for run in runs:
-        groups[run.budget_s, run.data_share, run.candidate].append(run)
+        training = run.training
+        groups[training.budget_s, training.data_share, training.configuration].append(
+            run
+        )
     return list(groups.values())
 
 
-def swept(run: Run, among: Sequence[Run]) -> dict[str, Any]:
-    """The hyperparameters of `run` in which some other run differs from it."""
-    settings = [other.recipe | other.options for other in among]
-    return {
-        k: v
-        for k, v in (run.recipe | run.options).items()
-        if any(other.get(k) != v for other in settings)
-    }
+def swept(runs: Sequence[Run]) -> list[str]:
+    """The names of the hyperparameters in which these runs differ."""
+    first, *others = (run.training.recipe | run.training.options for run in runs)
+    return [name for name in first if any(o.get(name) != first[name] for o in others)]
 
 
-def validation_error(seeds: Sequence[Run], case: Case, given_frames: int) -> float:
-    return float(
-        np.mean(
-            [
-                metrics.summarise(
-                    metrics.per_trajectory(r.validation, given_frames), case
-                )
-                for r in seeds
-            ]
-        )
-    )
+def really_spent_s(runs: Sequence[Run]) -> float:
+    """Runs share their trajectories, so only the largest set was really generated."""
+    data_s = max((run.training.data_s for run in runs), default=0)
+    return data_s + sum(run.training.train_s for run in runs)
 
 
-def optima(
-    runs: Sequence[Run], case: Case, given_frames: int
-) -> dict[float, list[Run]]:
-    """For each budget, smallest first, the configuration of least validation error.
+def mean_error(seeds: Sequence[Errors], case: Case, given_frames: int) -> float:
+    """Infinite if any seed's error is."""
+    return float(np.mean([metrics.overall(one, case, given_frames) for one in seeds]))
 
-    The test set has no say.
+
+def optima(budgets: Sequence[float], errors: Sequence[float]) -> dict[float, int]:
+    """For each budget, smallest first, the index of the configuration of least error.
+
+    Args:
+        errors: On validation data, since the test set has no say.
     """
-    ranked = sorted(
-        configurations(runs),
-        key=lambda seeds: validation_error(seeds, case, given_frames),
-    )
-    return {
-        budget: next(s for s in ranked if s[0].budget_s == budget)
-        for budget in sorted({r.budget_s for r in runs})
-    }
+    best: dict[float, int] = {}
+    for i in np.lexsort((errors, budgets)).tolist():
+        best.setdefault(budgets[i], i)
+    return best
 
 
 def power_law(
     budgets: Sequence[float], n_train: Sequence[float], budget: float
 ) -> float:
-    """N_data at `budget`, from the least-squares line through the optima in log-log
-    space.
+    """N_data at `budget`, from the least-squares line through the optima in log-log.
 
     The exponent is kept within [0, 1]. A few noisy optima can suggest that more budget
     wants less data, or that data should take an ever larger share of it; the paper's
@@ -82,8 +70,6 @@ def power_law(
 def affordable(
     wanted: float, budget: float, generation_s: float, step_s: float, limit: int
 ) -> int:
-    """The nearest count, from 1 up, that takes at most 90% of the budget and leaves
-    room for a step.
-    """
+    """The nearest count from 1 up that leaves a tenth of the budget, and a step."""
     most = min(MOST_ON_DATA * budget, budget - step_s) / generation_s
     return max(1, min(round(wanted), math.floor(most), limit))

@@ -5,22 +5,26 @@ from numpy.typing import ArrayLike
 
 from jaxbreak.core.errors import InputError
 
-#: The rung that repeats frame 0, at no cost.
-PERSISTENCE = "repeat_frame_0"
-
 
 def breakeven(budget: float, inference_cost: float, classical_cost: float) -> float:
-    """Eq. 1: N* = B / max(C_classical − C_inference, 0), the number of solves that
-    repays the budget.
+    """Eq. 1: N* = B / max(C_classical − C_inference, 0), the solves that repay B.
 
-    The three are in one unit, such as seconds. The result is infinite if inference is
-    not the cheaper.
+    The arguments are in one unit, such as seconds.
+
+    Args:
+        budget: What data and training cost.
+        inference_cost: Of one solve by the surrogate.
+        classical_cost: Of one solve by the cheapest solver that is as accurate.
+
+    Returns:
+        Infinity if inference is not the cheaper.
     """
-    for name, value in {
+    given = {
         "budget": budget,
         "inference_cost": inference_cost,
         "classical_cost": classical_cost,
-    }.items():
+    }
+    for name, value in given.items():
         if not 0 <= value < np.inf:
             raise InputError(f"{name} should be finite and not negative, not {value}")
     return float(n_star(budget, inference_cost, classical_cost))
@@ -40,12 +44,9 @@ def match(
 ) -> np.ndarray:
     """Eq. 2: the index of the cheapest rung whose error is at most `error`.
 
-    Rungs are the last axis.
-
-    A diverged rung matches nothing, and of two that cost the same the more accurate
-    wins. The rungs must include the reference, whose error is zero.
+    Rungs are the last axis, and one must be accurate enough. A diverged rung matches
+    nothing, and of two that cost the same the more accurate wins.
     """
     accurate = np.isfinite(rung_errors) & (rung_errors <= np.asarray(error)[..., None])
-    return np.lexsort((rung_errors, np.where(accurate, rung_costs, np.inf)), axis=-1)[
-        ..., 0
-    ]
+    order = np.lexsort((rung_errors, np.where(accurate, rung_costs, np.inf)), axis=-1)
+    return order[..., 0]

@@ -2,14 +2,11 @@
 
 import math
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from jaxbreak.analysis import sheets
-from jaxbreak.analysis.breakeven import PERSISTENCE, breakeven, match
+from jaxbreak.analysis.performance import Performance, compare
 from jaxbreak.analysis.sheets import Row, Sheet
 from jaxbreak.core.errors import InputError
 
@@ -65,8 +62,11 @@ def compute(
 
     The columns are in docs/deciding.md.
 
-    With a price per second for each side, costs are compared in money. The share
-    `data_percent` of a budget is then paid at the solver's price.
+    Args:
+        surrogates: The file of models, with their budgets, errors and costs.
+        ladder: The file of rungs.
+        surrogate_price: Per second. With both prices, costs are compared in money.
+        solver_price: Per second. It also pays for the share `data_percent` of a budget.
     """
     prices = _prices(surrogate_price, solver_price)
     optional = (*_KEYS, "nrmse_worst")
@@ -78,16 +78,73 @@ def compute(
         Path(ladder), ("rung", "cost_s", "nrmse_avg"), (*optional, "ladder"), _NUMERIC
     )
     _check_join(models, rungs)
-    cases = (
-        ["avg", "worst"] if "nrmse_worst" in models.columns & rungs.columns else ["avg"]
-    )
-    return [
-        _answer(models, row, rungs, own, case, prices)
-        for row in models.rows
-        for own in _ladders(models, row, rungs)
-        for case in cases
-        if case == "avg" or row.cells["nrmse_worst"]
-    ]
+    has_worst = "nrmse_worst" in models.columns & rungs.columns
+    keys = [key for key in _KEYS if key in models.columns & rungs.columns]
+    ladders = _Ladders(rungs, keys, prices.solver)
+    answers = []
+    for row in models.rows:
+        wanted = tuple(models.text(row, key) for key in keys)
+        if not (own := ladders.of(wanted)):
+            complaint = f"{rungs.path} has no rung for {', '.join(wanted)}"
+            raise models.fault(row, ", ".join(keys), complaint)
+        cases = ["avg", "worst"] if has_worst and row.cells["nrmse_worst"] else ["avg"]
+        answers += [
+            _answer(models, row, ladders, rows, case, prices)
+            for rows in own
+            for case in cases
+        ]
+    return answers
+
+
+class _Ladders:
+    """The rows of a file of rungs, by problem and then by ladder."""
+
+    def __init__(self, sheet: Sheet, keys: list[str], price: float) -> None:
+        self.sheet, self._price = sheet, price
+        self._rows: dict[tuple[str, ...], list[Row]] = {}
+        self._ladders: dict[tuple[str, ...], list[list[Row]]] = {}
+        self._performances: dict[tuple[int, str], list[Performance]] = {}
+        for row in sheet.rows:
+            problem = tuple(sheet.text(row, key) for key in keys)
+            self._rows.setdefault(problem, []).append(row)
+
+    def of(self, problem: tuple[str, ...]) -> list[list[Row]]:
+        if problem not in self._ladders:
+            self._ladders[problem] = self._split(self._rows.get(problem, []))
+        return self._ladders[problem]
+
+    def performances(self, rows: list[Row], case: str) -> list[Performance]:
+        """Of one ladder, with costs at the solver's price."""
+        sheet, column = self.sheet, f"nrmse_{case}"
+        if (key := (rows[0].line, case)) not in self._performances:
+            rungs = [
+                Performance(
+                    sheet.text(row, "rung"),
+                    sheet.number(row, column, infinite=True),
+                    sheet.number(row, "cost_s") * self._price,
+                )
+                for row in rows
+            ]
+            if all(math.isinf(rung.nrmse) for rung in rungs):
+                complaint = (
+                    "every rung of this ladder diverged, so there is nothing to match"
+                )
+                raise sheet.fault(rows[0], column, complaint)
+            self._performances[key] = rungs
+        return self._performances[key]
+
+    def _split(self, rows: list[Row]) -> list[list[Row]]:
+        sheet = self.sheet
+        ladders: dict[str, dict[str, Row]] = {}
+        for row in rows:
+            name = sheet.text(row, "ladder") if "ladder" in sheet.columns else ""
+            first = ladders.setdefault(name, {}).setdefault(
+                sheet.text(row, "rung"), row
+            )
+            if first.cells != row.cells:
+                complaint = f"row {first.line} has the same name and other values"
+                raise sheet.fault(row, "rung", complaint)
+        return [list(by_name.values()) for by_name in ladders.values()]
 
 
 def _prices(surrogate: float | None, solver: float | None) -> _Prices:
@@ -104,25 +161,13 @@ def _prices(surrogate: float | None, solver: float | None) -> _Prices:
 
 
 def _check_join(models: Sheet, rungs: Sheet) -> None:
+    """A column that only one file has must not be needed to pair their rows."""
     for key in _KEYS:
         for has, lacks in ((models, rungs), (rungs, models)):
-            values = sorted({row.cells.get(key, "") for row in has.rows})
-            # A variant is only ambiguous among the rows of a problem that both files
-            # name.
-            if key == "variant" and "problem" in has.columns & lacks.columns:
-                wanted = {models.text(row, "problem") for row in models.rows}
-                by_problem = [
-                    {
-                        r.cells.get(key, "")
-                        for r in has.rows
-                        if has.text(r, "problem") == p
-                    }
-                    for p in wanted
-                ]
-                values = max(
-                    map(sorted, by_problem), key=lambda variants: len(variants)
-                )
-            if key not in lacks.columns and len(values) > 1:
+            if (
+                key not in lacks.columns
+                and len(values := _values(has, key, models, lacks)) > 1
+            ):
                 raise InputError(
                     f"{has.path} has several values of {key} ({', '.join(values)}), "
                     f"so {lacks.path} needs a {key} column to say which belong "
@@ -130,101 +175,61 @@ def _check_join(models: Sheet, rungs: Sheet) -> None:
                 )
 
 
-def _ladders(models: Sheet, row: Row, rungs: Sheet) -> Iterator[list[Row]]:
-    """The rungs of this row's problem, one list for each ladder."""
-    wanted = {
-        key: models.text(row, key)
-        for key in _KEYS
-        if key in models.columns & rungs.columns
+def _values(sheet: Sheet, key: str, models: Sheet, other: Sheet) -> list[str]:
+    """A variant is only ambiguous among the rows of a problem that both files name."""
+    if key != "variant" or "problem" not in sheet.columns & other.columns:
+        return sorted({row.cells.get(key, "") for row in sheet.rows})
+    variants: dict[str, set[str]] = {
+        models.text(r, "problem"): set() for r in models.rows
     }
-    ladders: dict[str, dict[str, Row]] = {}
-    for rung in rungs.rows:
-        if all(rungs.text(rung, key) == value for key, value in wanted.items()):
-            own = ladders.setdefault(
-                rungs.text(rung, "ladder") if "ladder" in rungs.columns else "", {}
-            )
-            if (
-                first := own.setdefault(rungs.text(rung, "rung"), rung)
-            ).cells != rung.cells:
-                raise rungs.fault(
-                    rung, "rung", f"row {first.line} has the same name and other values"
-                )
-    if not ladders:
-        raise models.fault(
-            row,
-            ", ".join(wanted),
-            f"{rungs.path} has no rung for {', '.join(wanted.values())}",
-        )
-    return (list(own.values()) for own in ladders.values())
+    for row in sheet.rows:
+        variants.get(sheet.text(row, "problem"), set()).add(row.cells.get(key, ""))
+    return sorted(max(variants.values(), key=len))
 
 
 def _answer(
-    models: Sheet, row: Row, rungs: Sheet, own: list[Row], case: str, prices: _Prices
+    models: Sheet,
+    row: Row,
+    ladders: _Ladders,
+    rows: list[Row],
+    case: str,
+    prices: _Prices,
 ) -> Answer:
-    budget_s, inference_s = (
-        models.number(row, "budget_s"),
-        models.number(row, "inference_s"),
-    )
+    budget_s = models.number(row, "budget_s")
+    inference_s = models.number(row, "inference_s")
     error = models.number(row, f"nrmse_{case}", infinite=True)
-    on_data = (
-        models.number(row, "data_percent") / 100
-        if "data_percent" in models.columns
-        else 0
-    )
+    on_data = 0.0
+    if "data_percent" in models.columns:
+        on_data = models.number(row, "data_percent") / 100
     if on_data > 1:
         raise models.fault(row, "data_percent", "should be at most 100")
-    costs = np.array([rungs.number(rung, "cost_s") for rung in own])
-    errors = np.array(
-        [rungs.number(rung, f"nrmse_{case}", infinite=True) for rung in own]
+    price = on_data * prices.solver + (1 - on_data) * prices.surrogate
+    name, rungs = models.text(row, "model"), ladders.performances(rows, case)
+    surrogate = Performance(
+        name, error, inference_s * prices.surrogate, budget_s * price, budget_s
     )
-    if np.isinf(errors).all():
-        raise rungs.fault(
-            own[0],
-            f"nrmse_{case}",
-            "every rung of this ladder diverged, so there is nothing to match",
-        )
-
-    matched, diverged = errors.min() <= error, math.isinf(error)
-    index = int(match(max(error, errors.min()), errors, costs))
-    budget = budget_s * (on_data * prices.solver + (1 - on_data) * prices.surrogate)
-    solves = (
-        math.inf
-        if diverged
-        else breakeven(
-            budget, inference_s * prices.surrogate, costs[index] * prices.solver
-        )
-    )
-    name = rungs.text(own[index], "rung")
-    raised = {
-        "diverged": diverged,
-        "trivial": not diverged and matched and name == PERSISTENCE,
-        "coarsest_rung": not diverged
-        and matched
-        and costs[index] > 0
-        and costs[index] == costs[costs > 0].min(),
-        "no_match": not matched,
-    }
+    outcome = compare(surrogate, rungs)
+    matched, rung_s = "no_match" not in outcome.flags, None
+    if outcome.rung:
+        rung_s = ladders.sheet.number(rows[rungs.index(outcome.rung)], "cost_s")
 
     def label(key: str) -> str:
-        sheet, source = (
-            (models, row)
-            if key in models.columns and key != "ladder"
-            else (rungs, own[0])
-        )
-        return sheet.text(source, key) if source.cells.get(key) else ""
+        if key != "ladder" and key in models.columns:
+            return models.text(row, key) if row.cells[key] else ""
+        return ladders.sheet.text(rows[0], key) if rows[0].cells.get(key) else ""
 
     return Answer(
         problem=label("problem"),
         variant=label("variant"),
-        model=models.text(row, "model"),
+        model=name,
         budget_s=budget_s,
         ladder=label("ladder"),
         case=case,
         nrmse=error,
         inference_s=inference_s,
-        rung=None if diverged else name,
-        rung_s=None if diverged else float(costs[index]),
-        n_star=solves if matched else None,
-        n_star_high=None if matched else solves,
-        flags=tuple(flag for flag, is_raised in raised.items() if is_raised),
+        rung=outcome.rung.name if outcome.rung else None,
+        rung_s=rung_s,
+        n_star=outcome.n_star if matched else None,
+        n_star_high=None if matched else outcome.n_star,
+        flags=outcome.flags,
     )

@@ -1,96 +1,92 @@
-"""The two ladders of a race. They share each rung's one measurement."""
+"""The two ladders of a problem. They share each rung's one measurement."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from jaxbreak.analysis.breakeven import PERSISTENCE
+from jaxbreak.analysis.performance import Performance
 from jaxbreak.core import metrics
+from jaxbreak.core.measurement import Measurement, Timing
 from jaxbreak.core.metrics import Case
-from jaxbreak.storage.records import Race, Timing
+from jaxbreak.core.task import PERSISTENCE
+from jaxbreak.storage.comparison import Comparison
 
 
 @dataclass(frozen=True)
 class Ladder:
+    """Classical methods, with a row of `errors` for each and a column per trajectory.
+
+    Attributes:
+        timings: None for a baseline.
+        searched_below: Whether a cheaper solver than all of these was tried.
+    """
+
     name: str
     rungs: list[str]
-    errors: np.ndarray  # (rung, trajectory)
-    timings: list[Timing | None]  # None for repeating frame 0, which is free
-    # The cheapest solver, unless a cheaper one was tried and failed.
-    coarsest: str | None
+    errors: np.ndarray
+    costs: np.ndarray
+    timings: list[Timing | None]
+    searched_below: bool
 
-    @property
-    def costs(self) -> np.ndarray:
-        return np.array([timing.seconds if timing else 0.0 for timing in self.timings])
+    def performances(self, case: Case) -> list[Performance]:
+        return self._performances[case]
 
     def front(self, case: Case) -> list[int]:
-        """The Pareto front, cheapest first: the rungs that are more accurate than every
-        cheaper one.
-        """
+        """The rungs that are more accurate than every cheaper one, cheapest first."""
         errors = metrics.summarise(self.errors, case)
         order = np.lexsort((errors, self.costs))
         best_before = np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
         return order[errors[order] < best_before].tolist()
 
+    @cached_property
+    def _performances(self) -> dict[Case, list[Performance]]:
+        errors = {c: metrics.summarise(self.errors, c).tolist() for c in metrics.CASES}
+        costs = self.costs.tolist()
+        return {c: list(map(Performance, self.rungs, errors[c], costs)) for c in errors}
 
-def ladders(race: Race) -> list[Ladder]:
-    """`paper` and `tuned`.
 
-    Both have the reference; `tuned` also has the `paper` rungs and repeating frame 0.
-    """
-    persistence = metrics.per_trajectory(
-        race.calibration.persistence, race.given_frames
-    )
-    measured: dict[str, tuple[np.ndarray, Timing | None]] = {
-        PERSISTENCE: (persistence, None),
-        race.calibration.reference: (np.zeros_like(persistence), race.generation.solve),
-    }
-    for rung in race.rungs:
-        measured[rung.name] = (
-            metrics.per_trajectory(rung.errors, race.given_frames),
-            rung.timing,
-        )
-
-    def ladder(name: str, planned: list[str]) -> Ladder:
-        rungs = [rung for rung in planned if rung in measured]  # a job may have failed
-        errors, timings = zip(*(measured[rung] for rung in rungs), strict=True)
-        _, cheapest = min(
-            (timing.seconds, rung)
-            for rung, timing in zip(rungs, timings, strict=True)
-            if timing
-        )
-        work = {
-            s.rung: s.work for s in race.search.screened if s.work and name == "tuned"
-        }
-        undercut = any(other < work.get(cheapest, 0) for other in work.values())
-        return Ladder(
-            name, rungs, np.stack(errors), list(timings), None if undercut else cheapest
-        )
-
-    paper = [*race.search.paper, race.calibration.reference]
+def ladders(comparison: Comparison) -> list[Ladder]:
+    """`paper`, and `tuned`, which has every rung and the free baselines."""
+    reference, rungs = comparison.reference, comparison.rungs
+    paper = [rung for rung in rungs if rung.name in comparison.paper]
+    cheapest = min([*rungs, reference], key=lambda rung: rung.solve_s)
+    work = {one.rung: one.work for one in comparison.screened if one.work}
+    searched_below = any(other < work.get(cheapest.name, 0) for other in work.values())
+    tuned = [*comparison.baselines, *rungs, reference]
     return [
-        ladder("paper", paper),
-        ladder("tuned", list(dict.fromkeys([PERSISTENCE, *race.search.tuned, *paper]))),
+        _ladder(comparison, "paper", [*paper, reference], searched_below=False),
+        _ladder(comparison, "tuned", tuned, searched_below),
     ]
 
 
-def reference_error(race: Race, case: Case) -> float | None:
+def reference_error(comparison: Comparison, case: Case) -> float | None:
     """The reference's distance from a refined run of itself, if the problem has one."""
-    refined = race.calibration.refined
-    return (
-        None
-        if refined is None
-        else float(
-            metrics.summarise(metrics.per_trajectory(refined, race.given_frames), case)
-        )
-    )
+    if comparison.refined is None:
+        return None
+    return metrics.overall(comparison.refined, case, comparison.given_frames)
 
 
-def persistence_error(race: Race, case: Case) -> float:
-    """The error of repeating frame 0."""
-    return float(
-        metrics.summarise(
-            metrics.per_trajectory(race.calibration.persistence, race.given_frames),
-            case,
-        )
+def persistence(comparison: Comparison) -> Measurement:
+    """The baseline that repeats the last given frame."""
+    return next(one for one in comparison.baselines if one.name == PERSISTENCE)
+
+
+def persistence_error(comparison: Comparison, case: Case) -> float:
+    return metrics.overall(persistence(comparison).test, case, comparison.given_frames)
+
+
+def _ladder(
+    comparison: Comparison, name: str, rungs: list[Measurement], searched_below: bool
+) -> Ladder:
+    repeating = persistence(comparison)
+    errors = [metrics.per_trajectory(r.test, comparison.given_frames) for r in rungs]
+    costs = [comparison.given_s if r is repeating else r.solve_s for r in rungs]
+    return Ladder(
+        name,
+        [rung.name for rung in rungs],
+        np.stack(errors),
+        np.array(costs),
+        [rung.timing for rung in rungs],
+        searched_below,
     )

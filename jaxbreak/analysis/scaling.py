@@ -1,5 +1,6 @@
-"""Appendix C's scaling law, L∞ + a N^−α + d C^−β, for N training trajectories and C
-seconds of training.
+"""Appendix C's scaling law, L∞ + a N^−α + d C^−β.
+
+N is the number of training trajectories, and C the seconds of training.
 """
 
 import itertools
@@ -10,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq, least_squares
 
-from jaxbreak.analysis.allocation import configurations, validation_error
-from jaxbreak.storage.records import Run
+from jaxbreak.analysis.allocation import configurations, mean_error
+from jaxbreak.core.measurement import Run
 
 _FEWEST_POINTS, _FEWEST_LEVELS = 8, 3
 _EXPONENTS = (0.01, 3.0)
@@ -40,15 +41,18 @@ class ScalingLaw:
         )
 
     def frontier(self, budget: float, generation_s: float) -> float:
-        """The N of least error when C = budget − N · C_gen: the one root of α a
-        N^−(α+1) = β d C_gen C^−(β+1).
+        """The N of least error when C = budget − N · C_gen.
+
+        It is the one root of α a N^−(α+1) = β d C_gen C^−(β+1).
         """
 
         def gain(n: float) -> float:
             from_data = np.log(self.alpha * self.a) - (self.alpha + 1) * np.log(n)
-            from_steps = np.log(self.beta * self.d * generation_s) - (
-                self.beta + 1
-            ) * np.log(budget - generation_s * n)
+            train_s, worth = (
+                budget - generation_s * n,
+                self.beta * self.d * generation_s,
+            )
+            from_steps = np.log(worth) - (self.beta + 1) * np.log(train_s)
             return from_data - from_steps
 
         most = budget / generation_s * (1 - 1e-9)
@@ -58,21 +62,16 @@ class ScalingLaw:
 
 
 def sweep_points(runs: Sequence[Run], given_frames: int) -> np.ndarray:
-    """Rows of (N, C, average validation error): each swept allocation, with its best
-    hyperparameters.
-    """
+    """Rows of (N, C, validation error): each swept allocation at its best."""
     best: dict[tuple[float, int], tuple[float, float, float]] = {}
-    for seeds in configurations([run for run in runs if run.data_share is not None]):
-        error, allocation = (
-            validation_error(seeds, "avg", given_frames),
-            (seeds[0].budget_s, seeds[0].n_train),
-        )
+    swept = [run for run in runs if run.training.data_share is not None]
+    for seeds in configurations(swept):
+        first = seeds[0].training
+        error = mean_error([run.validation for run in seeds], "avg", given_frames)
+        train_s = float(np.mean([run.training.train_s for run in seeds]))
+        allocation = first.budget_s, first.n_train
         if allocation not in best or error < best[allocation][2]:
-            best[allocation] = (
-                seeds[0].n_train,
-                float(np.mean([run.train_s for run in seeds])),
-                error,
-            )
+            best[allocation] = first.n_train, train_s, error
     return np.array(list(best.values())).reshape(-1, 3)
 
 
@@ -82,11 +81,8 @@ def fit(n_train: np.ndarray, train_s: np.ndarray, error: np.ndarray) -> ScalingL
     Diverged runs say nothing about the law.
     """
     usable = np.isfinite(error) & (error > 0)
-    n, c, observed = (
-        n_train[usable].astype(float),
-        train_s[usable],
-        np.log(error[usable]),
-    )
+    n, c = n_train[usable].astype(float), train_s[usable]
+    observed = np.log(error[usable])
     # Times within √2 count once.
     levels = min(len(np.unique(n)), len(np.unique(np.round(np.log2(c) * 2))))
     if len(n) < _FEWEST_POINTS or levels < _FEWEST_LEVELS:

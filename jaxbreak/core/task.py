@@ -24,6 +24,16 @@ _BLOCK_BYTES = 2**26
 _SLOPES = (0.55, 1.8)
 
 
+def describe(baseline: str | None, given_frames: int = 1) -> str:
+    """What a free baseline does, by its name in a ladder."""
+    phrases = {
+        PERSISTENCE: f"repeating frame {given_frames - 1}",
+        ZERO: "answering zero",
+        MEAN: "the mean of the validation set",
+    }
+    return phrases.get(baseline or "", "a free baseline")
+
+
 class Task(ABC):
     """The question that solvers and surrogates both answer, in named arrays."""
 

@@ -1,7 +1,8 @@
 """The paper's Table 8: N* on BreakFlow in three bins of the Reynolds number."""
 
 from jaxbreak.core.layout import Scale
-from jaxbreak.experiments import BREAKFLOW, main
+from jaxbreak.experiments.paper.command import main
+from jaxbreak.experiments.paper.sizes import BREAKFLOW
 from jaxbreak.study.spec import Study
 
 

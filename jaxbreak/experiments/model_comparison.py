@@ -16,7 +16,8 @@ from jaxbreak.cli.common import (
 )
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import Scale
-from jaxbreak.experiments import BREAKFLOW, PAPER, folder
+from jaxbreak.experiments.paper.command import folder
+from jaxbreak.experiments.paper.sizes import BREAKFLOW, PAPER
 from jaxbreak.study.spec import Study
 
 PROBLEMS = ("navier_stokes", "ks_2d", "gray_scott", "breakflow")

@@ -3,7 +3,8 @@
 from typing import Any
 
 from jaxbreak.core.layout import Scale
-from jaxbreak.experiments import PAPER, main
+from jaxbreak.experiments.paper.command import main
+from jaxbreak.experiments.paper.sizes import PAPER
 from jaxbreak.study.spec import Study
 
 

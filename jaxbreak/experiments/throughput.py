@@ -5,7 +5,6 @@ from pathlib import Path
 
 import typer
 
-from jaxbreak import experiments
 from jaxbreak.cli import common
 from jaxbreak.cli.common import (
     DryRunOption,
@@ -16,6 +15,7 @@ from jaxbreak.cli.common import (
 )
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Scale
+from jaxbreak.experiments.paper import command
 from jaxbreak.storage.files import write_atomically
 from jaxbreak.study.slurm import Queue
 
@@ -48,7 +48,7 @@ def experiment(
                 "the reference solver."
             )
             return
-        folder = experiments.folder("throughput", scale, out)
+        folder = command.folder("throughput", scale, out)
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -78,8 +78,8 @@ def _measure(scale: Scale, folder: Path) -> None:
     common.start_jax()
     import pandas as pd
 
+    from jaxbreak.experiments.paper.flops import workloads
     from jaxbreak.report import tables
-    from jaxbreak.study.flops import workloads
     from jaxbreak.timing import devices
 
     frame = pd.DataFrame(workloads(scale, _TRAINING_S[scale]))

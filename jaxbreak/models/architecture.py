@@ -6,8 +6,8 @@ from typing import Any, TypeAlias, get_args
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout, Scale
+from jaxbreak.core.measurement import Pretraining
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.storage.records import Pretraining
 
 #: The options of `build`, and the recipe, at each scale.
 Preset: TypeAlias = Callable[[Scale, Layout], tuple[dict[str, Any], Recipe]]
@@ -27,19 +27,23 @@ class Foundation:
 
 @dataclass(frozen=True)
 class Architecture:
-    """`build` makes the module with random weights, and refuses a grid or a size that
-    it cannot take.
+    """A built-in model.
+
+    Attributes:
+        build: Makes the module with random weights, and refuses a grid or a size that
+            it cannot take.
+        wrap: Makes a `surrogates.surrogate.Wrapper` from the network, the layout and
+            the recipe. Without it, the model predicts one frame at a time.
     """
 
     build: Callable[..., Any]
     preset: Preset
     foundation: Foundation | None = None
+    wrap: Callable[[Any, Layout, Recipe], Any] | None = None
 
 
 def at_scale(sizes: Mapping[str, Sequence[Any]], scale: Scale) -> dict[str, Any]:
-    """One column of a table that has each option's value at `smoke`, `small` and
-    `paper`.
-    """
+    """One column of a table of options at `smoke`, `small` and `paper`."""
     return {
         name: values[get_args(Scale).index(scale)] for name, values in sizes.items()
     }

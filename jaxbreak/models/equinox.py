@@ -1,5 +1,6 @@
-"""Lift a per-sample Equinox module, `history[frame, channel, *grid] -> frame[channel,
-*grid]`, into a network.
+"""An Equinox module as a network.
+
+It acts on one sample, from `history[frame, channel, *grid]` to `[channel, *grid]`.
 """
 
 from typing import Any
@@ -9,20 +10,19 @@ import jax
 from jaxtyping import Array, PyTree
 
 from jaxbreak.core.settings import parameters_of
-from jaxbreak.models.lifted import Apply
+from jaxbreak.models.network import Network
 
 
-def lift(module: Any) -> tuple[PyTree, PyTree, Apply]:
+def split(module: Any) -> tuple[PyTree, PyTree, Network]:
     """Parameters, state and the function of both."""
     stateful = "state" in parameters_of(module.__call__)
     state = eqx.nn.State(module) if stateful else None
-    params, rest = eqx.partition(
-        eqx.nn.delete_init_state(module) if stateful else module, eqx.is_inexact_array
-    )
+    stateless = eqx.nn.delete_init_state(module) if stateful else module
+    params, rest = eqx.partition(stateless, eqx.is_inexact_array)
     return params, state, _PerSample(rest)
 
 
-class _PerSample(eqx.Module):
+class _PerSample(Network):
     """The module gets a `key` if it takes one.
 
     If it takes a `state`, it returns the frame and the new state.
@@ -36,11 +36,9 @@ class _PerSample(eqx.Module):
         module = eqx.nn.inference_mode(eqx.combine(params, self.rest), keys is None)
 
         def one(history: Array, key: Array | None) -> tuple[Array, PyTree]:
-            keywords = (
-                {"key": jax.random.key(0) if key is None else key}
-                if "key" in parameters_of(module.__call__)
-                else {}
-            )
+            keywords = {}
+            if "key" in parameters_of(module.__call__):
+                keywords["key"] = jax.random.key(0) if key is None else key
             if state is None:
                 return module(history, **keywords), None
             # A call uses its State up.

@@ -1,4 +1,4 @@
-"""Lift a Flax module, NNX or Linen, into a network.
+"""A Flax module, NNX or Linen, as a network.
 
 Flax layers are batched and channels-last: a module maps `[batch, *grid, history *
 channel]`, oldest frame first, to `[batch, *grid, channel]`.
@@ -13,7 +13,7 @@ from flax import linen, nnx
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxbreak.core.settings import parameters_of
-from jaxbreak.models.lifted import Apply
+from jaxbreak.models.network import Network
 
 # The usual names of a training flag, and the value that each takes in training.
 _FLAGS = {
@@ -25,9 +25,9 @@ _FLAGS = {
 }
 
 
-def lift(
+def split(
     module: nnx.Module | linen.Module, example: Array, key: PRNGKeyArray
-) -> tuple[PyTree, PyTree, Apply]:
+) -> tuple[PyTree, PyTree, Network]:
     """Parameters, state and the function of both.
 
     A Linen module is initialised here, on an example batch.
@@ -42,7 +42,7 @@ def lift(
     return variables.pop("params", {}), variables, _Linen(module)
 
 
-class _Nnx(eqx.Module):
+class _Nnx(Network):
     graph: nnx.GraphDef[Any] = eqx.field(static=True)
     streams: nnx.State[Any, Any]
 
@@ -57,13 +57,15 @@ class _Nnx(eqx.Module):
                 [_reseeded(leaf, keys[0], i) for i, leaf in enumerate(leaves)],
             )
         module = nnx.merge(self.graph, params, streams, state, copy=True)
-        module.eval() if keys is None else module.train()
+        if keys is None:
+            module.eval()
+        else:
+            module.train()
         frames = module(
             _channels_last(history), **_flags(module, train=keys is not None)
         )
-        return jnp.moveaxis(frames, -1, 1), nnx.state(
-            module, nnx.Not((nnx.Param, nnx.RngState))
-        )
+        new_state = nnx.state(module, nnx.Not((nnx.Param, nnx.RngState)))
+        return jnp.moveaxis(frames, -1, 1), new_state
 
     def module(self, params: PyTree, state: PyTree) -> nnx.Module:
         module = nnx.merge(self.graph, params, self.streams, state, copy=True)
@@ -71,7 +73,7 @@ class _Nnx(eqx.Module):
         return module
 
 
-class _Linen(eqx.Module):
+class _Linen(Network):
     unbound: linen.Module = eqx.field(static=True)
 
     def __call__(

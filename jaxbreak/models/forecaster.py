@@ -1,13 +1,44 @@
 """Architectures whose normalisation and loss are part of their definition."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxbreak.models.surrogate import Scales, Surrogate, Windows
+
+class Scales(eqx.Module):
+    """The size of each channel in the training data.
+
+    Attributes:
+        spread: The standard deviation, or 1 where that is zero.
+        change: The RMS of the increment from one frame to the next.
+    """
+
+    mean: Any
+    spread: Any
+    change: Any
+
+    @classmethod
+    def identity(cls, channels: int) -> "Scales":
+        ones = np.ones(channels, np.float32)
+        return cls(0 * ones, ones, ones)
+
+    @classmethod
+    def of(cls, trajectories: np.ndarray) -> "Scales":
+        axes = (0, 1, *range(3, trajectories.ndim))
+        mean = trajectories.mean(axes, np.float64)
+        spread = trajectories.std(axes, np.float64)
+        increments = np.diff(trajectories, axis=1)
+        change = np.sqrt(np.square(increments).mean(axes, np.float64))
+        values = mean, np.where(spread > 0, spread, 1), change
+        return cls(*(value.astype(np.float32) for value in values))
+
+    def over(self, ndim: int) -> "Scales":
+        """Shaped to broadcast against `[..., channel, *grid]`."""
+        return jax.tree.map(lambda scale: scale.reshape(-1, *[1] * ndim), self)
 
 
 class Context(NamedTuple):
@@ -43,38 +74,4 @@ class Forecaster(eqx.Module):
         context: Context,
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
-        """`padded` marks the copies of frame 0 that stand before it.
-
-        They carry no loss.
-        """
-
-
-class Forecasting(Surrogate):
-    """A forecaster over a batch."""
-
-    rest: PyTree  # of the module, besides its parameters
-
-    def predict(self, history: Array, static: Array, key: PRNGKeyArray) -> Array:
-        predict = jax.vmap(
-            lambda *sample: self.network().predict(*sample), (0, _PER_SAMPLE, None)
-        )
-        return predict(history, self._context(static), key) * self.fluid(static)
-
-    def loss(self, windows: Windows) -> tuple[Array, PyTree]:
-        loss = jax.vmap(
-            lambda *sample: self.network().loss(*sample), (0, 0, _PER_SAMPLE, 0)
-        )
-        return loss(
-            windows.frames, windows.padded, self._context(windows.static), windows.keys
-        ).mean(), self.state
-
-    def network(self) -> Forecaster:
-        return eqx.combine(self.params, self.rest)
-
-    def _context(self, static: Array) -> Context:
-        return Context(
-            static, self.fluid(static), self.scales.over(len(self.layout.grid))
-        )
-
-
-_PER_SAMPLE = Context(0, 0, None)  # type: ignore[arg-type]
+        """The copies of frame 0 that stand before it are `padded`, and carry no loss."""

@@ -17,8 +17,9 @@ Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
 
 
 def lowered(precision: Precision, function: Callable[..., T], *args: Any) -> T:
-    """`function(*args)`, with the operands of each real product rounded to `precision`
-    and its sums in float32.
+    """`function(*args)`, with each real product's operands rounded to `precision`.
+
+    Sums stay in float32.
 
     The traced program is edited, because `jax.default_matmul_precision`'s bfloat16
     algorithm passes convolutions by and silently drops the imaginary part of a complex

@@ -38,6 +38,10 @@ class Recipe(Settings):
     clip_norm: PositiveFloat | None = 1.0
     precision: Precision = "float32"  # of products, in training and at inference
 
+    def spares(self, path: str) -> bool:
+        """Whether weight decay leaves the parameter at this path alone."""
+        return any(word in path for word in self.no_decay)
+
     @classmethod
     def for_layout(cls, layout: Layout) -> "Recipe":
         """A batch of a few thousand points, which buys many steps on a short budget."""
@@ -45,9 +49,7 @@ class Recipe(Settings):
 
     @classmethod
     def appendix_b(cls, layout: Layout, batch_size: int) -> "Recipe":
-        """What Appendix B says of every model: a rate of 10⁻³, but 10⁻⁴ and a batch of
-        16 on BreakFlow.
-        """
+        """Appendix B's rate of 10⁻³, but 10⁻⁴ and a batch of 16 on BreakFlow."""
         if layout.benchmark == "breakflow":
             return cls(batch_size=16, learning_rate=1e-4)
         return cls(batch_size=batch_size, learning_rate=1e-3)

@@ -1,6 +1,4 @@
-"""Weights in the formats that models' authors publish: finding their files, and reading
-tensors by name.
-"""
+"""Weights as models' authors publish them: their files, and their tensors by name."""
 
 import json
 import os
@@ -18,6 +16,7 @@ from pydantic import BeforeValidator, Field
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.storage.files import atomically
+from jaxbreak.storage.identity import content_digest
 
 #: A path, or else a hub id.
 Checkpoint: TypeAlias = Annotated[
@@ -71,18 +70,10 @@ def _download(repository: str, names: tuple[str, ...]) -> Path:
     )
 
 
-def version(checkpoint: str) -> list[tuple[str, int, int]]:
-    """Changes whenever the files of a local checkpoint do.
-
-    Gigabytes of weights are too many to hash.
-    """
+def version(checkpoint: str) -> str:
+    """A hub id as it is, or a digest of a local checkpoint's content."""
     path = Path(checkpoint).expanduser()
-    files = [
-        file
-        for file in (sorted(path.iterdir()) if path.is_dir() else [path])
-        if file.is_file()
-    ]
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return content_digest(path) if path.exists() else checkpoint
 
 
 @dataclass(frozen=True)

@@ -5,25 +5,26 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbreak.analysis.advice import Choice, Method, choose, methods
-from jaxbreak.analysis.breakeven import PERSISTENCE
+from jaxbreak.analysis import performance
 from jaxbreak.analysis.ladders import reference_error
-from jaxbreak.analysis.results import results
-from jaxbreak.core import metrics
+from jaxbreak.analysis.performance import Choice, Performance
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core import metrics, task
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.metrics import Case
-from jaxbreak.report import numbers, words
+from jaxbreak.report import notes, numbers
 from jaxbreak.report.numbers import duration
+from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.records import Race
 
 
 @dataclass(frozen=True)
 class Advice:
-    """For one problem.
+    """The cheapest way to solve one problem. Printing it gives the reasoning.
 
-    `method` is a rung or, if `budget_s` is not None, a model. Printing it gives the
-    reasoning.
+    Attributes:
+        method: A rung or, if `budget_s` is not None, a model.
+        checkpoint: The model's weights, for `load_model`.
     """
 
     problem: str
@@ -33,6 +34,7 @@ class Advice:
     nrmse: float
     total_s: float
     _text: str
+    checkpoint: str | None = None
 
     def __str__(self) -> str:
         return self._text
@@ -41,8 +43,15 @@ class Advice:
 def advise(
     folder: str | os.PathLike[str], solves: float, error: float, *, case: Case = "avg"
 ) -> list[Advice]:
-    """The cheapest measured way to get `solves` solves of each problem in a run folder,
-    at an nRMSE of `error`.
+    """The cheapest measured way to solve each problem of a run folder.
+
+    It weighs the tuned ladder and every configuration that was trained.
+
+    Args:
+        folder: From a study, or from `measure_ladder`.
+        solves: How many are needed.
+        error: The largest nRMSE that is acceptable.
+        case: Whether that bounds the average or the worst test trajectory.
     """
     if not 1 <= solves < math.inf:
         raise InputError(f"solves should be at least 1, not {solves:g}")
@@ -51,83 +60,99 @@ def advise(
     if case not in metrics.CASES:
         raise InputError(unknown("case", case, metrics.CASES))
     run = RunFolder(Path(folder))
-    if not (races := run.races()):
+    if not (comparisons := formats.comparisons(run)):
         raise InputError(
             f"{folder} has no finished ladder to advise on yet; run its study again "
             "to continue"
         )
-    advice = []
-    for race in races:
-        rows = results(race)
-        measured = methods(race, rows, case)
-        choice = choose(measured, solves, error)
-        kind = "an average" if case == "avg" else "a worst-case"
-        lines = [
-            f"{race.label}: {solves:,.0f} solves at {kind} error of at most {error:g}",
-            *_choice(choice, solves),
-        ]
-        if choice.best.budget_s is None:
-            lines += _to_win(race, measured, choice.best, solves, error)
-        if error < (floor := reference_error(race, case) or 0):
-            lines.append(
-                "Errors are against the reference, which is itself "
-                f"{numbers.error(floor)} from a finer run."
-            )
-        if (reference := race.generation.solve).end_to_end_s > reference.seconds:
-            extra = duration(reference.end_to_end_s - reference.seconds)
-            lines.append(
-                "A solver's cost is its stepping alone; at the reference, all else "
-                f"adds {extra} a solve."
-            )
-        lines += words.cautions(
-            race, [r for r in rows if (r.ladder, r.case) == ("tuned", case)]
-        )
-        lines += (
-            []
-            if run.manifest().finished
-            else ["This study is unfinished; run it again to continue."]
-        )
-        best = choice.best
-        totals = best.budget_s, best.nrmse, best.total_s(solves)
-        advice.append(
-            Advice(race.problem, race.variant, best.name, *totals, "\n  ".join(lines))
-        )
-    return advice
+    finished = run.manifest().finished
+    return [
+        _advice(Analysis(one), solves, error, case, finished) for one in comparisons
+    ]
 
 
-def _choice(choice: Choice, solves: float) -> list[str]:
-    def costs(method: Method) -> str:
+def _advice(
+    analysis: Analysis, solves: float, error: float, case: Case, finished: bool
+) -> Advice:
+    comparison = analysis.comparison
+    choice = performance.choose(analysis.methods(case), solves, error)
+    best, kind = choice.best, "an average" if case == "avg" else "a worst-case"
+    lines = [
+        f"{analysis.label}: {solves:,.0f} solves at {kind} error of at most {error:g}",
+        *_choice(choice, solves, comparison.given_frames),
+    ]
+    if best.checkpoint:
+        lines.append(f"Its weights are in {best.checkpoint}.")
+    else:
+        lines += _to_win(analysis, best, solves, error, case)
+    if error < (floor := reference_error(comparison, case) or 0):
+        lines.append(
+            f"Errors are against the reference, which is itself {numbers.error(floor)} "
+            "from a finer run."
+        )
+    if (reference := comparison.generation.solve).end_to_end_s > reference.seconds:
+        extra = duration(reference.end_to_end_s - reference.seconds)
+        lines.append(
+            "A solver's cost is its stepping alone; at the reference, all else adds "
+            f"{extra} a solve."
+        )
+    flags: dict[str, set[str]] = {model: set() for model in analysis.models}
+    for method in analysis.surrogates(case):
+        flags[method.name].update(analysis.flags(method, "tuned", case))
+    lines += notes.cautions(comparison, flags)
+    if not finished:
+        lines.append(notes.UNFINISHED)
+    return Advice(
+        problem=comparison.problem,
+        variant=comparison.variant,
+        method=best.name,
+        budget_s=best.budget_s,
+        nrmse=best.nrmse,
+        total_s=best.total_s(solves),
+        checkpoint=best.checkpoint,
+        _text="\n  ".join(lines),
+    )
+
+
+def _choice(choice: Choice, solves: float, given_frames: int) -> list[str]:
+    def name(method: Performance) -> str:
+        if method.budget_s:
+            settings = f" ({method.swept})" if method.swept else ""
+            return (
+                f"{method.name}{settings} with a budget of {duration(method.budget_s)}"
+            )
+        if method.is_baseline:
+            return task.describe(method.name, given_frames)
+        return f"the solver at {method.name}"
+
+    def costs(method: Performance) -> str:
         upfront = f"{duration(method.upfront_s)} up front, " if method.budget_s else ""
         each = (
-            f"{upfront}{duration(method.solve_s)} a solve, error "
-            f"{numbers.error(method.nrmse)}"
+            f"{duration(method.solve_s)} a solve, error {numbers.error(method.nrmse)}"
         )
-        return f"{_name(method)}, {duration(method.total_s(solves))} in all ({each})."
+        total = duration(method.total_s(solves))
+        return f"{name(method)}, {total} in all ({upfront}{each})."
 
     lines = [f"Cheapest: {costs(choice.best)}"]
-    lines.append(
-        f"Runner-up: {costs(choice.runner_up)}"
-        if choice.runner_up
-        else "Nothing else is this accurate."
-    )
+    if choice.runner_up:
+        lines.append(f"Runner-up: {costs(choice.runner_up)}")
+    else:
+        lines.append("Nothing else is this accurate.")
     switches = [
-        (
-            f"{side} {numbers.solves(switch.solves)} solves, {_name(switch.method)} "
-            "is cheaper."
-        )
-        for side, switch in (("Below", choice.fewer), ("Above", choice.more))
-        if switch
+        f"{side} {numbers.solves(at.solves)} solves, {name(at.method)} is cheaper."
+        for side, at in (("Below", choice.fewer), ("Above", choice.more))
+        if at
     ]
     return lines + (switches or ["The answer is the same for any number of solves."])
 
 
 def _to_win(
-    race: Race, measured: list[Method], rung: Method, solves: float, error: float
+    analysis: Analysis, rung: Performance, solves: float, error: float, case: Case
 ) -> list[str]:
     """What a surrogate must achieve: B + N · C_inference < N · C_rung."""
-    if not rung.solve_s:
+    if rung.is_baseline:
         return ["No surrogate can be cheaper than that."]
-    total_s, generation_s = rung.total_s(solves), race.generation.seconds
+    total_s, generation_s = rung.total_s(solves), analysis.comparison.generation.seconds
     lines = [
         "To win, a surrogate must reach that error, take under "
         f"{duration(rung.solve_s)} a solve, and cost under {duration(total_s)} for "
@@ -147,20 +172,10 @@ def _to_win(
             f"One training trajectory costs {duration(generation_s)}, which leaves "
             "next to nothing for that."
         )
-    errors = [method.nrmse for method in measured if method.budget_s]
+    errors = [method.nrmse for method in analysis.surrogates(case)]
     if errors and min(errors) > error:
         lines.append(
             "No trained model is this accurate; the best error is "
             f"{numbers.error(min(errors))}."
         )
     return lines
-
-
-def _name(method: Method) -> str:
-    if method.budget_s:
-        return f"{method.name} with a budget of {duration(method.budget_s)}"
-    return (
-        "repeating frame 0"
-        if method.name == PERSISTENCE
-        else f"the solver at {method.name}"
-    )

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 
 from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.sheets import guarded
+from jaxbreak.core import task
 from jaxbreak.report import numbers
-from jaxbreak.storage.records import label
+from jaxbreak.storage.manifest import label
 
 
 def as_csv(answers: Sequence[Answer]) -> str:
@@ -25,8 +26,10 @@ def as_csv(answers: Sequence[Answer]) -> str:
 
 
 def as_text(answers: Sequence[Answer], price_ratio: float | None) -> str:
-    """`price_ratio` is the surrogate's price over the solver's, if costs are compared
-    in money.
+    """A heading for each model and budget, and a line for each ladder and case.
+
+    Args:
+        price_ratio: The surrogate's price over the solver's, if costs are in money.
     """
     lines, heading = [], None
     for answer in answers:
@@ -49,19 +52,14 @@ def as_text(answers: Sequence[Answer], price_ratio: float | None) -> str:
 
 
 def _outcome(answer: Answer, price_ratio: float) -> str:
-    if answer.rung_s is None or "trivial" in answer.flags:
-        return "never pays off" + (
-            "" if answer.rung_s is None else ", being no better than repeating frame 0"
-        )
-    rung = f"{answer.rung} ({numbers.duration(answer.rung_s)})"
-    dearer = (
-        (
-            "inference costs "
-            f"{numbers.ratio(answer.inference_s * price_ratio / answer.rung_s)}"
-        )
-        if answer.rung_s
-        else ""
-    )
+    if answer.rung_s is None:
+        return "never pays off"
+    if "trivial" in answer.flags:
+        return f"never pays off, being no better than {task.describe(answer.rung)}"
+    rung, dearer = f"{answer.rung} ({numbers.duration(answer.rung_s)})", ""
+    if answer.rung_s:
+        factor = answer.inference_s * price_ratio / answer.rung_s
+        dearer = f"inference costs {numbers.ratio(factor)}"
     if answer.n_star is None:
         assert answer.n_star_high is not None
         if math.isinf(answer.n_star_high):

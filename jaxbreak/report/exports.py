@@ -1,17 +1,16 @@
-"""The files under `tables/`: for each problem, tables for a paper as LaTeX, and their
-numbers in full as CSV.
-"""
+"""The files under `tables/`: tables for a paper as LaTeX, and in full as CSV."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from jaxbreak.analysis.results import Result
+from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core.metrics import CASES
-from jaxbreak.report import latex, numbers, published, tables, words
-from jaxbreak.report.scored import Scored
+from jaxbreak.experiments.paper import published
+from jaxbreak.report import latex, notes, numbers, tables, verdicts
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.manifest import Manifest
 
@@ -20,7 +19,8 @@ _METRICS = [
     ("Data %", "data_percent", "paper", "avg"),
     *((f"nRMSE {case}", "nrmse", "paper", case) for case in CASES),
     *(
-        (f"N* {case}, {ladder}", "n_star", ladder, case)
+        (f"{name} {case}, {ladder}", field, ladder, case)
+        for name, field in (("N*", "n_star"), ("Speed-up", "speed_up"))
         for ladder in ("paper", "tuned")
         for case in CASES
     ),
@@ -36,89 +36,64 @@ _MARKS = {
 
 def files(
     manifest: Manifest,
-    scored: Sequence[Scored],
-    comparisons: Sequence[pd.DataFrame | None],
+    analyses: Sequence[Analysis],
+    beside_paper: Sequence[pd.DataFrame | None],
 ) -> dict[str, str]:
+    """The text of each file, by its path in the run folder."""
     made = {}
-    for s, stem, comparison in zip(scored, _stems(scored), comparisons, strict=True):
-        conditions = f"Measured on {manifest.hardware}, at the {manifest.scale} scale."
-        measured = " ".join([conditions, *words.cautions(s.race, s.results)])
-        sheets = {
-            f"{stem}-ladder": (
-                tables.ladder_frame([s.race]),
-                tables.front(s.race),
-                measured,
-                2,
-            )
-        }
-        if s.results:
-            frame, table = _by_budget(s)
+
+    def add(name: str, frame: pd.DataFrame, table: Table, note: str, text: int) -> None:
+        made[f"tables/{name}.csv"] = tables.csv(frame)
+        made[f"tables/{name}.tex"] = latex.render(table, name, note, text_columns=text)
+
+    conditions = f"Measured on {manifest.hardware}, at the {manifest.scale} scale."
+    for analysis, stem, both in zip(
+        analyses, _stems(analyses), beside_paper, strict=True
+    ):
+        flags = notes.flags_by_model(analysis.results)
+        note = " ".join([conditions, *notes.cautions(analysis.comparison, flags)])
+        ladders = tables.ladder_frame([analysis])
+        add(f"{stem}-ladder", ladders, tables.rungs(analysis), note, 2)
+        if analysis.results:
+            frame, table = _by_budget(analysis)
             cells = "".join(cell for row in table.rows for cell in row)
-            sheets[stem] = (
-                frame,
-                table,
-                " ".join(
-                    [measured, *(v for mark, v in _MARKS.items() if mark in cells)]
-                ),
-                2,
-            )
-        if comparison is not None:
-            frame = comparison.assign(source=published.CREDIT)
-            sheets[f"{stem}-published"] = (
-                frame,
-                published.table(s.race, frame),
-                f"{measured} {published.CREDIT}",
-                3,
-            )
-        for name, (frame, table, note, text_columns) in sheets.items():
-            made[f"tables/{name}.csv"] = tables.csv(frame)
-            made[f"tables/{name}.tex"] = latex.render(
-                table, name, note, text_columns=text_columns
-            )
+            marks = [meaning for mark, meaning in _MARKS.items() if mark in cells]
+            add(stem, frame, table, " ".join([note, *marks]), 2)
+        if both is not None:
+            table = published.table(analysis.label, both)
+            credited = both.assign(source=published.CREDIT)
+            add(f"{stem}-published", credited, table, f"{note} {published.CREDIT}", 3)
     return made
 
 
-def _stems(scored: Sequence[Scored]) -> Iterator[str]:
+def _stems(analyses: Sequence[Analysis]) -> Iterator[str]:
     """File names that are safe and distinct on any file system."""
     taken = set()
-    for s in scored:
-        stem = base = (
-            re.sub(r"[^a-z0-9]+", "_", s.race.label.lower()).strip("_")[:60]
-            or "problem"
-        )
-        count = 1
-        while stem in taken:
-            stem = f"{base}_{(count := count + 1)}"
+    for analysis in analyses:
+        safe = re.sub(r"[^a-z0-9]+", "_", analysis.label.lower()).strip("_")
+        base = safe[:60] or "problem"
+        numbered = (f"{base}_{number}" for number in itertools.count(2))
+        stem = next(s for s in itertools.chain([base], numbered) if s not in taken)
         taken.add(stem)
         yield stem
 
 
-def _by_budget(s: Scored) -> tuple[pd.DataFrame, Table]:
-    """The form of the paper's Tables 2 to 5: a column for each model, and a group of
-    rows for each budget.
-    """
-    models = list(s.race.runs)
-    index = {(r.model, r.budget_s, r.ladder, str(r.case)): r for r in s.results}
+def _by_budget(analysis: Analysis) -> tuple[pd.DataFrame, Table]:
+    """As the paper's Tables 2 to 5: a column per model, and rows grouped by budget."""
+    models, results = analysis.models, analysis.results
+    index = {(r.model, r.budget_s, r.ladder, str(r.case)): r for r in results}
+    roomy = len(models) <= _ROOMY
     values, texts = [], []
-    for budget in sorted({r.budget_s for r in s.results}):
+    for budget in sorted({result.budget_s for result in results}):
         for name, field, ladder, case in _METRICS:
             row = [index.get((model, budget, ladder, case)) for model in models]
-            values.append(
-                [budget, name, *(getattr(r, field) if r else math.nan for r in row)]
-            )
-            texts.append(
-                [
-                    f"{budget:,g} s",
-                    name,
-                    *(
-                        _cell(r, field, len(models) <= _ROOMY) if r else "–"
-                        for r in row
-                    ),
-                ]
-            )
+            exact = [getattr(result, field) if result else math.nan for result in row]
+            cells = [_cell(result, field, roomy) if result else "–" for result in row]
+            values.append([budget, name, *exact])
+            texts.append([f"{budget:,g} s", name, *cells])
     title = (
-        f"{s.race.label}: error, and solves to break even (N*) against the paper and "
-        "tuned ladders"
+        f"{analysis.label}: error, solves to break even (N*) and speed-up at equal "
+        "accuracy, against the paper and tuned ladders"
     )
     frame = pd.DataFrame(values, columns=["budget_s", "metric", *models])
     return frame, Table(title, ["Budget", "Metric", *models], texts)
@@ -126,16 +101,14 @@ def _by_budget(s: Scored) -> tuple[pd.DataFrame, Table]:
 
 def _cell(result: Result, field: str, interval: bool) -> str:
     if field == "data_percent":
-        return f"{result.data_percent:.3g}%{'†' if result.allocation == 'power_law' else ''}"
+        return f"{result.data_percent:.3g}%{'†' * (result.allocation == 'power_law')}"
     if field == "nrmse":
         return numbers.error(result.nrmse)
-    bound = (
-        "≥" if "coarsest_rung" in result.flags and math.isfinite(result.n_star) else ""
-    )
-    text = bound + numbers.solves(result.n_star)
+    if field == "speed_up":
+        return verdicts.speed_up(result, interval)
+    is_bound = "coarsest_rung" in result.flags and math.isfinite(result.n_star)
+    text = "≥" * is_bound + numbers.solves(result.n_star)
     if interval and math.isfinite(result.n_star_low):
-        text += (
-            f" ({numbers.solves(result.n_star_low)} to "
-            f"{numbers.solves(result.n_star_high)})"
-        )
+        low, high = map(numbers.solves, (result.n_star_low, result.n_star_high))
+        text += f" ({low} to {high})"
     return text.replace("never", "∞")

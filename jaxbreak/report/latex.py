@@ -54,6 +54,7 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
             pages.append([])
         pages[-1] += lines
     small = len(table.header) > 7 or len(table.rows) > _PAGE / 2
+    alignment = "l" * text_columns + "r" * (len(table.header) - text_columns)
     lines = [r"% Needs \usepackage{booktabs}"]
     for i, body in enumerate(pages):
         caption = escape(f"{table.title}{', continued' if i else ''}. {note}")
@@ -63,7 +64,7 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
             rf"\caption{{{caption}}}" + ("" if i else rf"\label{{tab:{label}}}"),
             r"\smallskip",
             r"\scriptsize\setlength{\tabcolsep}{2.5pt}" if small else r"\small",
-            rf"\begin{{tabular}}{{{'l' * text_columns}{'r' * (len(table.header) - text_columns)}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
             _row(table.header),
             *body,

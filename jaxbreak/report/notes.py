@@ -1,107 +1,138 @@
 """What a reader must be told beside the numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from jaxbreak.analysis.ladders import reference_error
-from jaxbreak.analysis.results import FLAGS
-from jaxbreak.report import numbers, words
-from jaxbreak.report.scored import Scored
+from jaxbreak.analysis.results import FLAGS, Analysis, Result
+from jaxbreak.core.measurement import Pretraining
+from jaxbreak.report import numbers
+from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
-from jaxbreak.storage.records import Race
+
+UNFINISHED = "This study is unfinished; run it again to continue."
+
+_NAMED_FAILURES = 3
+_CAUTIONS = {
+    "from_scratch": "Trained from random weights, not pretrained ones",
+    "noisy": "With noisy timings",
+    "missing_seeds": "With seeds whose runs failed",
+}
 
 
-def warnings(manifest: Manifest, races: Sequence[Race]) -> list[str]:
+def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]:
     """Whatever is missing from a study, or makes its numbers mean less."""
-    notes = (
-        []
-        if manifest.finished
-        else ["This study is unfinished; run it again to continue."]
-    )
+    notes = [] if manifest.finished else [UNFINISHED]
     if manifest.failures:
-        notes += [
-            *manifest.failures,
-            (
-                "These results lack those jobs and all that builds on them; run again "
-                "to retry."
-            ),
-        ]
-    notes += [
-        f"A rung of {race.label} is missing, so its N* may be too small."
-        for race in races
-        if {*race.search.paper, *race.search.tuned} - {rung.name for rung in race.rungs}
-    ]
+        notes += manifest.failures
+        notes.append(
+            "These results lack those jobs and all that builds on them; run again to "
+            "retry."
+        )
     if manifest.scale == "smoke":
         notes.append(
             "The smoke scale only exercises the plumbing, so these numbers mean little."
         )
-    notes += [
-        f"{m} has no finished run on {race.label}."
-        for race in races
-        for m, runs in race.runs.items()
-        if not runs
-    ]
-    notes += dict.fromkeys(
-        f"{race.problem}: {race.facts['caveat']}."
-        for race in races
-        if "caveat" in race.facts
-    )
-    return notes
+    for comparison in comparisons:
+        label = comparison.label
+        if comparison.failed_rungs:
+            notes.append(f"A rung of {label} is missing, so its N* may be too small.")
+        untrained = [model for model, runs in comparison.runs.items() if not runs]
+        notes += [f"{model} has no finished run on {label}." for model in untrained]
+        if caveat := comparison.facts.get("caveat"):
+            notes.append(f"{comparison.problem}: {caveat}.")
+    return list(dict.fromkeys(notes))
 
 
-def references(races: Sequence[Race]) -> list[str]:
-    """How far to trust a bare ladder's errors.
+def on_ladder(comparison: Comparison) -> list[str]:
+    """Why a cheaper solver than the ladder's may exist."""
+    sentences = []
+    if failed := list(comparison.failed_rungs.items()):
+        named = [
+            f"{name} ({cause.splitlines()[0].rstrip(':')})"
+            for name, cause in failed[:_NAMED_FAILURES]
+        ]
+        if more := len(failed) - len(named):
+            named.append(f"and {more} more")
+        rungs = "A rung" if len(failed) == 1 else "Rungs"
+        sentences.append(
+            f"{rungs} failed, so the solver may be cheaper than this: {', '.join(named)}."
+        )
+    if not comparison.searched:
+        sentences.append(
+            "The solver's settings were not searched, since it offers none beyond its "
+            "`fidelities`; give it `ranges` or `tuned`."
+        )
+    return sentences
 
-    A surrogate's result has a flag for this.
+
+def cautions(comparison: Comparison, flags: Mapping[str, Collection[str]]) -> list[str]:
+    """Sentences that must go wherever a problem's results go.
+
+    Args:
+        flags: Those of the results, by model.
     """
-    return [
-        (
-            f"{race.label}: errors are against the reference, which is itself "
-            f"{numbers.error(floor)} from a finer run."
+    sentences = []
+    for flag, phrase in _CAUTIONS.items():
+        if models := [model for model, raised in flags.items() if flag in raised]:
+            sentences.append(f"{phrase}: {', '.join(models)}.")
+    if caveat := comparison.facts.get("caveat"):
+        sentences.append(f"Note that {caveat}.")
+    return sentences + on_ladder(comparison)
+
+
+def flags_by_model(results: Iterable[Result]) -> dict[str, set[str]]:
+    flags: dict[str, set[str]] = {}
+    for result in results:
+        flags.setdefault(result.model, set()).update(result.flags)
+    return flags
+
+
+def on_bare_ladder(comparison: Comparison) -> list[str]:
+    """How far to trust a ladder alone. A surrogate's result has flags for this."""
+    sentences = on_ladder(comparison)
+    if (floor := reference_error(comparison, "avg")) is not None:
+        sentences.append(
+            f"errors are against the reference, which is itself {numbers.error(floor)} "
+            "from a finer run."
         )
-        for race in races
-        if not race.runs and (floor := reference_error(race, "avg")) is not None
-    ]
+    return [f"{comparison.label}: {sentence}" for sentence in sentences]
 
 
-def legend(scored: Sequence[Scored]) -> list[str]:
+def legend(analyses: Sequence[Analysis]) -> list[str]:
     """The flags and marks that these results carry, and how their models began."""
-    rows = [row for s in scored for row in s.results]
-    lines = [
-        f"{flag}: {meaning}."
-        for flag, meaning in FLAGS.items()
-        if any(flag in row.flags for row in rows)
-    ]
-    if any(row.allocation == "power_law" for row in rows):
-        lines.insert(
-            0,
-            (
-                "†: the amount of data was predicted by the power law; the model was "
-                "really trained."
-            ),
+    rows = [(a.label, row) for a in analyses for row in [*a.results, *a.front]]
+    lines = []
+    if any(row.allocation == "power_law" for _, row in rows):
+        lines.append(
+            "†: the amount of data was predicted by the power law; the model was "
+            "really trained."
         )
-    if any(row.n_star_end_to_end is not None for row in rows):
+    raised = {flag for _, row in rows for flag in row.flags}
+    lines += [
+        f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in raised
+    ]
+    if any(row.n_star_end_to_end is not None for _, row in rows):
         lines.append(
             "end to end: N* if the solver also pays for start-up, meshing and "
             "sampling in every run."
         )
-    lines += _reduced_precision(scored)
-    return lines + [
-        f"{model} on {s.race.label}: {words.pretraining(runs[0].pretraining)}."
-        for s in scored
-        for model, runs in s.race.runs.items()
-        if runs[0].pretraining and runs[0].pretraining.checkpoint
-    ]
-
-
-def _reduced_precision(scored: Sequence[Scored]) -> list[str]:
-    rows = [
-        (s.race.label, row)
-        for s in scored
-        for row in s.results
+    lines += [
+        f"{row.model} on {label} at {row.budget_s:g} s: products in {row.precision}."
+        for label, row in rows
         if row.precision != "float32"
     ]
-    lines = (
-        f"{r.model} on {label} at {r.budget_s:g} s: products in {r.precision}."
-        for label, r in rows
-    )
+    for analysis in analyses:
+        for model in analysis.models:
+            start = analysis.comparison.runs[model][0].training.pretraining
+            if start and start.checkpoint:
+                lines.append(f"{model} on {analysis.label}: {pretraining(start)}.")
     return list(dict.fromkeys(lines))
+
+
+def pretraining(account: Pretraining) -> str:
+    """Which of a checkpoint's tensors a foundation model took."""
+    replaced = ", ".join(account.replaced) or "none"
+    return (
+        f"fine-tuned from {account.checkpoint}; loaded {len(account.loaded):,} tensors "
+        f"and replaced {replaced}"
+    )

@@ -6,73 +6,90 @@ Users' text is never read as markup.
 import base64
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
 import pandas as pd
 
 from jaxbreak.analysis.ladders import reference_error
-from jaxbreak.analysis.overhead import uncharged
-from jaxbreak.report import numbers, published, tables
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.experiments.paper import published
+from jaxbreak.report import numbers, tables
 from jaxbreak.report.figures import Picture
-from jaxbreak.report.scored import Scored
+from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
-from jaxbreak.storage.records import Race
+
+
+class Remarks(NamedTuple):
+    """The sentences of a report.
+
+    Attributes:
+        answers: For each problem, its label, a short verdict and the reason.
+        unfitted: Why a sweep has no scaling law.
+    """
+
+    answers: list[tuple[str, str, str]]
+    verdicts: list[str]
+    warnings: list[str]
+    legend: list[str]
+    laws: list[str]
+    unfitted: list[str]
 
 
 def render(
     manifest: Manifest,
-    scored: Sequence[Scored],
-    comparisons: Sequence[pd.DataFrame | None],
+    analyses: Sequence[Analysis],
+    beside_paper: Sequence[pd.DataFrame | None],
     pictures: Mapping[str, Picture],
-    **sentences: Any,
+    remarks: Remarks,
 ) -> str:
-    """`sentences` are those that the terminal shows too, by their names in
-    `page.html`.
-    """
-    races = [s.race for s in scored]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxbreak", "report"), autoescape=True
-    )
+    loader = jinja2.PackageLoader("jaxbreak", "report")
+    environment = jinja2.Environment(loader=loader, autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     return environment.get_template("page.html").render(
         manifest=manifest,
-        reduced=any(row.precision != "float32" for s in scored for row in s.results),
         pictures=pictures,
+        several=any(len(one.models) > 1 for one in analyses),
+        reduced=any(r.precision != "float32" for one in analyses for r in one.results),
         summaries=[
-            (s.race.label, tables.summary(s.race, s.results, detailed=True))
-            for s in scored
-            if s.results
+            (one.label, [*tables.summary(one, detailed=True), *tables.front(one)])
+            for one in analyses
+            if one.models
         ],
         published=[
-            published.table(r, frame)
-            for r, frame in zip(races, comparisons, strict=True)
+            published.table(one.label, frame)
+            for one, frame in zip(analyses, beside_paper, strict=True)
             if frame is not None
         ],
         credit=published.CREDIT,
-        problems=[(race.label, _facts(race), tables.front(race)) for race in races],
-        uncharged=_uncharged(races),
-        **sentences,
+        problems=[(a.label, _facts(a.comparison), tables.rungs(a)) for a in analyses],
+        uncharged=_uncharged(analyses),
+        **remarks._asdict(),
     )
 
 
-def _uncharged(races: Sequence[Race]) -> dict[str, str]:
+def _uncharged(analyses: Sequence[Analysis]) -> dict[str, str]:
     spent: Counter[str] = Counter()
-    for race in races:
-        spent.update(uncharged(race))
-    return {
-        name: numbers.duration(s)
-        for name, s in [*spent.items(), ("total", sum(spent.values()))]
-    }
+    for analysis in analyses:
+        spent.update(analysis.uncharged_s())
+    spent["total"] = spent.total()
+    return {purpose: numbers.duration(seconds) for purpose, seconds in spent.items()}
 
 
-def _facts(race: Race) -> dict[str, str]:
-    floor = reference_error(race, "avg")
-    return race.facts | {
-        "given frames": str(race.given_frames),
-        "test trajectories": f"{len(race.calibration.persistence.squared_error):,}",
-        "cost of a training trajectory": numbers.duration(race.generation.seconds),
-        "reference against a refined run": "not measured"
-        if floor is None
-        else numbers.error(floor),
+def _facts(comparison: Comparison) -> dict[str, str]:
+    floor = reference_error(comparison, "avg")
+    refined = "not measured" if floor is None else numbers.error(floor)
+    tried = {one.rung for one in comparison.screened}
+    tried |= {rung.name for rung in comparison.rungs} - set(comparison.paper)
+    search = f"{len(tried):,} settings tried" if comparison.searched else "none"
+    rounds = f"{len(comparison.pace)} rounds" if comparison.pace else "no"
+    return comparison.facts | {
+        "given frames": str(comparison.given_frames),
+        "test trajectories": f"{len(comparison.reference.test.squared_error):,}",
+        "cost of a training trajectory": numbers.duration(
+            comparison.generation.seconds
+        ),
+        "reference against a refined run": refined,
+        "search for cheap rungs": search,
+        "timed in turns": rounds,
     }

@@ -1,35 +1,43 @@
 """Everything that is derived from a run folder's records."""
 
 import os
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from jaxbreak.analysis.results import results
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.errors import InputError
+from jaxbreak.experiments.paper import published
 from jaxbreak.report import (
     exports,
     figures,
     laws,
     notes,
-    output,
     page,
-    published,
     tables,
     terminal,
-    words,
+    verdicts,
 )
-from jaxbreak.report.answers import answer
-from jaxbreak.report.scored import Scored
+from jaxbreak.storage import formats
+from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.folder import RunFolder
+
+_INDEX = ".report-files"
+_REMOVABLE = re.compile(r"(figures|tables)/[\w-]+\.\w+")
 
 
 @dataclass(frozen=True)
 class Report:
-    """`results`, `ladder` and `scaling` are the CSV files of those names.
+    """What a study found. Printing it gives the commands' output.
 
-    Printing it gives the commands' output.
+    Attributes:
+        results: `results.csv`. `ladder`, `scaling` and `front` are named likewise.
+        verdicts: One for each problem and model.
+        page: The path of `report.html`.
+        failures: Each job that failed, with its cause.
     """
 
     results: pd.DataFrame
@@ -39,6 +47,7 @@ class Report:
     page: Path
     failures: list[str]
     _text: terminal.Text
+    front: pd.DataFrame
 
     def __str__(self) -> str:
         return self._text.plain()
@@ -48,87 +57,84 @@ class Report:
 
 
 def write_report(folder: str | os.PathLike[str]) -> Report:
-    """Write the tables, the figures and `report.html` of a run folder afresh, from its
-    records.
-    """
+    """Write a run folder's tables, figures and `report.html` afresh from its records."""
     run = RunFolder(Path(folder))
-    manifest, recorded = run.manifest(), run.races()
-    if not recorded:
+    manifest, comparisons = run.manifest(), formats.comparisons(run)
+    if not comparisons:
         raise InputError(
             f"{folder} has no finished ladder to report on yet; run its study again "
             "to continue"
         )
-    races = [
-        race.model_copy(
-            update={"runs": {m: runs for m, runs in race.runs.items() if runs}}
-        )
-        for race in recorded
-    ]
-    scored = [Scored(race, results(race)) for race in races]
-    verdicts = [
-        words.verdict(s.race.label, *pair)
-        for s in scored
-        for pair in words.headline(s.results)
-    ]
-    answers = [(s.race.label, *answer(s)) for s in scored]
-    fitted, no_laws = laws.landscapes(races)
-    warnings, legend = notes.warnings(manifest, recorded), notes.legend(scored)
-    comparisons = [published.comparison(manifest, s) for s in scored]
-    pictures = figures.pictures(manifest, scored, fitted)
-    several = any(len(race.runs) > 1 for race in races)
-
-    remarks = {
-        "answers": answers,
-        "verdicts": verdicts,
-        "notes": warnings,
-        "legend": legend,
-        "several": several,
-    }
-    html = page.render(
-        manifest,
-        scored,
-        comparisons,
-        pictures,
-        laws=[*map(str, fitted), *no_laws],
-        **remarks,
+    analyses = [Analysis(comparison) for comparison in comparisons]
+    fitted, unfitted = laws.landscapes(comparisons)
+    beside_paper = [published.beside_ours(manifest, one) for one in analyses]
+    pictures = figures.pictures(manifest, analyses, fitted)
+    remarks = page.Remarks(
+        answers=[(one.label, *verdicts.answer(one)) for one in analyses],
+        verdicts=[verdicts.verdict(one, m) for one in analyses for m in one.models],
+        warnings=notes.warnings(manifest, comparisons),
+        legend=notes.legend(analyses),
+        laws=[str(law) for law in fitted],
+        unfitted=unfitted,
     )
-
     frames = {
-        "results": tables.results_frame([row for s in scored for row in s.results]),
-        "ladder": tables.ladder_frame(races),
+        "results": tables.results_frame([r for one in analyses for r in one.results]),
+        "front": tables.results_frame([r for one in analyses for r in one.front]),
+        "ladder": tables.ladder_frame(analyses),
         "scaling": laws.frame(fitted),
     }
-    files: dict[str, str | bytes] = {
-        f"{name}.csv": tables.csv(frame) for name, frame in frames.items()
-    }
+
+    files: dict[str, str | bytes] = {}
+    for name, frame in frames.items():
+        files[f"{name}.csv"] = tables.csv(frame)
     for name, picture in pictures.items():
-        files |= {
-            f"figures/{name}.png": picture.png,
-            f"figures/{name}.pdf": picture.pdf,
-        }
-    output.publish(
-        run.path,
-        {**files, **exports.files(manifest, scored, comparisons), "report.html": html},
+        files[f"figures/{name}.png"] = picture.png
+        files[f"figures/{name}.pdf"] = picture.pdf
+    files |= exports.files(manifest, analyses, beside_paper)
+    files["report.html"] = page.render(
+        manifest, analyses, beside_paper, pictures, remarks
     )
+    _publish(run.path, files)
 
     path = run.path / "report.html"
-    shown = [
-        t
-        for s in scored
-        for t in tables.summary(s.race, s.results, detailed=False)
-        or [tables.front(s.race)]
-    ]
-    overall = [
-        f"{label}: {verdict} {reason}" for label, verdict, reason in answers if several
-    ]
-    footnotes = [*notes.references(races), *legend, *map(str, fitted), *warnings]
-    text = terminal.Text(shown, footnotes, [*verdicts, *overall, f"Report: {path}"])
     return Report(
-        frames["results"],
-        frames["ladder"],
-        frames["scaling"],
-        verdicts,
-        path,
-        list(manifest.failures),
-        text,
+        verdicts=remarks.verdicts,
+        page=path,
+        failures=list(manifest.failures),
+        _text=_text(analyses, remarks, path),
+        **frames,
     )
+
+
+def _text(
+    analyses: Sequence[Analysis], remarks: page.Remarks, path: Path
+) -> terminal.Text:
+    shown, footnotes = [], []
+    for analysis in analyses:
+        if analysis.models:
+            shown += tables.summary(analysis, detailed=False)
+        else:
+            shown.append(tables.rungs(analysis))
+            footnotes += notes.on_bare_ladder(analysis.comparison)
+    footnotes += [*remarks.legend, *remarks.laws, *remarks.warnings]
+    conclusions = list(remarks.verdicts)
+    if any(len(analysis.models) > 1 for analysis in analyses):
+        conclusions += [
+            f"{label}: {short} {why}" for label, short, why in remarks.answers
+        ]
+    return terminal.Text(shown, footnotes, [*conclusions, f"Report: {path}"])
+
+
+def _publish(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    """Write the files, and remove those that only an earlier report had.
+
+    An index names what was written, so a user's own files are never taken for stale.
+    """
+    index = folder / _INDEX
+    if index.is_file():
+        for name in index.read_text(encoding="utf-8", errors="replace").split():
+            if name not in files and _REMOVABLE.fullmatch(name):
+                (folder / name).unlink(missing_ok=True)
+    write_atomically(index, "".join(f"{name}\n" for name in files))
+    for name, content in files.items():
+        write_atomically(folder / name, content)

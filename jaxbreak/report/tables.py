@@ -1,6 +1,4 @@
-"""The tables of a report: data frames for the CSV files, and rows of text for the
-terminal and the page.
-"""
+"""A report's tables: data frames for CSV files, and rows of text for people."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,12 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jaxbreak.analysis.ladders import ladders
-from jaxbreak.analysis.results import Result
+from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.analysis.sheets import guarded
 from jaxbreak.core import metrics
-from jaxbreak.report import numbers, words
-from jaxbreak.storage.records import Race
+from jaxbreak.report import numbers, verdicts
 
 
 @dataclass(frozen=True)
@@ -34,34 +30,17 @@ def results_frame(results: Sequence[Result]) -> pd.DataFrame:
     )
 
 
-def ladder_frame(races: Sequence[Race]) -> pd.DataFrame:
-    rows = [
-        (
-            race.problem,
-            race.variant,
-            ladder.name,
-            ladder.rungs[i],
-            ladder.costs[i],
-            errors.mean(),
-            errors.max(),
-        )
-        for race in races
-        for ladder in ladders(race)
-        for i in np.argsort(ladder.costs)
-        for errors in [ladder.errors[i]]
-    ]
-    return pd.DataFrame(
-        rows,
-        columns=[
-            "problem",
-            "variant",
-            "ladder",
-            "rung",
-            "cost_s",
-            "nrmse_avg",
-            "nrmse_worst",
-        ],
-    )
+def ladder_frame(analyses: Sequence[Analysis]) -> pd.DataFrame:
+    rows = []
+    for analysis in analyses:
+        problem = analysis.comparison.problem, analysis.comparison.variant
+        for ladder in analysis.ladders.values():
+            for i in np.argsort(ladder.costs, kind="stable"):
+                errors = ladder.errors[i].mean(), ladder.errors[i].max()
+                rung = ladder.name, ladder.rungs[i], ladder.costs[i]
+                rows.append((*problem, *rung, *errors))
+    columns = ["problem", "variant", "ladder", "rung", "cost_s"]
+    return pd.DataFrame(rows, columns=[*columns, "nrmse_avg", "nrmse_worst"])
 
 
 def csv(frame: pd.DataFrame) -> str:
@@ -69,81 +48,82 @@ def csv(frame: pd.DataFrame) -> str:
     return frame.map(guarded).to_csv(header=header, index=False, lineterminator="\n")
 
 
-def summary(race: Race, results: Sequence[Result], *, detailed: bool) -> list[Table]:
+def summary(analysis: Analysis, *, detailed: bool) -> list[Table]:
     """One table per model, with both ladders side by side."""
-    tables = []
-    for model in race.runs:
-        paper, tuned = (
-            [r for r in results if (r.model, r.ladder) == (model, name)]
-            for name in ("paper", "tuned")
+    return [
+        _side_by_side(
+            f"{analysis.label}, {model}",
+            [result for result in analysis.results if result.model == model],
+            detailed,
         )
-        rows = [_row(*pair, detailed) for pair in zip(paper, tuned, strict=True)]
-        tables.append(
-            Table(
-                f"{race.label}, {model}",
-                list(rows[0]),
-                [list(row.values()) for row in rows],
-            )
-        )
-    return tables
-
-
-def front(race: Race) -> Table:
-    """The `paper` rungs, and the average case's Pareto front of the `tuned` ones."""
-    paper, tuned = ladders(race)
-    rows = [
-        [
-            ladder.name,
-            ladder.rungs[i],
-            numbers.duration(ladder.costs[i]),
-            numbers.ratio(race.generation.solve.seconds / ladder.costs[i])
-            if ladder.costs[i]
-            else "free",
-            *(
-                numbers.error(float(metrics.summarise(ladder.errors[i], case)))
-                for case in metrics.CASES
-            ),
-        ]
-        for ladder, indices in (
-            (paper, np.argsort(paper.costs).tolist()),
-            (tuned, tuned.front("avg")),
-        )
-        for i in indices
+        for model in analysis.models
     ]
-    return Table(
-        f"{race.label}, ladders",
-        ["Ladder", "Rung", "Cost", "Cheaper by", "nRMSE avg", "nRMSE worst"],
-        rows,
-    )
+
+
+def front(analysis: Analysis) -> list[Table]:
+    """For each model, what is on the average case's front but not in `summary`."""
+    reported = set(analysis.results)
+    others = [r for r in analysis.front if r.case == "avg" and r not in reported]
+    return [
+        _side_by_side(f"{analysis.label}, {model}: also on the front", own, True)
+        for model in analysis.models
+        if (own := [result for result in others if result.model == model])
+    ]
+
+
+def rungs(analysis: Analysis) -> Table:
+    """The `paper` rungs, and the average case's front of the `tuned` ones."""
+    paper, tuned = analysis.ladders.values()
+    reference_s = analysis.comparison.reference.solve_s
+    shown = (paper, np.argsort(paper.costs).tolist()), (tuned, tuned.front("avg"))
+    rows = []
+    for ladder, indices in shown:
+        for i in indices:
+            cost = ladder.costs[i]
+            saving = numbers.ratio(reference_s / cost) if cost else "free"
+            errors = [ladder.performances(case)[i].nrmse for case in metrics.CASES]
+            rung = ladder.name, ladder.rungs[i], numbers.duration(cost), saving
+            rows.append([*rung, *map(numbers.error, errors)])
+    header = ["Ladder", "Rung", "Cost", "Cheaper by", "nRMSE avg", "nRMSE worst"]
+    return Table(f"{analysis.label}, ladders", header, rows)
+
+
+def _side_by_side(title: str, results: Sequence[Result], detailed: bool) -> Table:
+    paper = [result for result in results if result.ladder == "paper"]
+    tuned = [result for result in results if result.ladder == "tuned"]
+    rows = [_row(*pair, detailed) for pair in zip(paper, tuned, strict=True)]
+    return Table(title, list(rows[0]), [list(row.values()) for row in rows])
 
 
 def _row(paper: Result, tuned: Result, detailed: bool) -> dict[str, str]:
-    data = f"{paper.n_train:,}{'†' if paper.allocation == 'power_law' else ''}"
     row = {
         "Budget": numbers.duration(paper.budget_s),
         "Case": paper.case,
-        "Data": data,
+        "Data": f"{paper.n_train:,}{'†' * (paper.allocation == 'power_law')}",
         "nRMSE": numbers.error(paper.nrmse),
     }
     if detailed:
         row["Data"] += f" ({paper.data_percent:.2g}%)"
-        row |= {"Inference": numbers.duration(paper.inference_s)} | (
-            {"Chosen": paper.swept} if paper.swept else {}
-        )
+        row["Inference"] = numbers.duration(paper.inference_s)
+        if paper.swept:
+            row["Chosen"] = paper.swept
     for result in (paper, tuned):
         if detailed:
-            rung = (
-                "none"
-                if result.rung_s is None
-                else f"{result.rung}\n{numbers.duration(result.rung_s)}"
-            )
-            row[f"Match, {result.ladder}"] = rung
-        whole = (
-            []
-            if result.n_star_end_to_end is None
-            else [f"end to end: {numbers.solves(result.n_star_end_to_end)}"]
-        )
-        row[f"N*, {result.ladder} ladder"] = "\n".join(
-            [words.n_star(result), *whole, *result.flags]
-        )
+            row[f"Match, {result.ladder}"] = _match(result)
+        row[f"N*, {result.ladder} ladder"] = _n_star(result)
     return row
+
+
+def _match(result: Result) -> str:
+    if result.rung_s is None:
+        return "none"
+    return f"{result.rung}\n{numbers.duration(result.rung_s)}"
+
+
+def _n_star(result: Result) -> str:
+    lines = [verdicts.n_star(result)]
+    if result.speed_up:
+        lines.append(f"speed-up {verdicts.speed_up(result)}")
+    if result.n_star_end_to_end is not None:
+        lines.append(f"end to end: {numbers.solves(result.n_star_end_to_end)}")
+    return "\n".join([*lines, *result.flags])

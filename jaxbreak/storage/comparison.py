@@ -53,6 +53,12 @@ class Comparison(ProblemSummary):
     wall_s: dict[str, float] = Field(default_factory=dict)
 
     @property
+    def searched(self) -> bool:
+        """Whether the solver offered any setting besides the `paper` ladder's."""
+        names = {rung.name for rung in self.rungs} | self.failed_rungs.keys()
+        return bool(self.screened or names - set(self.paper))
+
+    @property
     def given_s(self) -> float:
         """The reference's cost for the true frames that a surrogate is handed."""
         return self.reference.solve_s * (self.given_frames - 1) / self.layout.frames

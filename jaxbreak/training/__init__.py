@@ -1,1 +1,1 @@
-"""Training under a wall-clock budget, rollout, and checkpoints."""
+"""Training under a wall-clock budget, and checkpoints."""

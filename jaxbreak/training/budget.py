@@ -66,28 +66,20 @@ def spend(
     """
     steps, elapsed = start
     with clock.stopwatch(state, now=now) as watch:
-        while steps == start.steps or (
-            seconds - elapsed > step_s / 2 and elapsed < pause
-        ):
-            count = int(
-                np.clip(
-                    (seconds - elapsed) / step_s / 4,
-                    1,
-                    min(most, 1 + steps - start.steps),
-                )
-            )
-            state = advance(
-                state, np.minimum((elapsed + step_s * np.arange(count)) / seconds, 1)
-            )
+        while True:
+            left_s, taken = seconds - elapsed, steps - start.steps
+            if taken and (left_s <= step_s / 2 or elapsed >= pause):
+                break
+            count = int(np.clip(left_s / step_s / 4, 1, min(most, 1 + taken)))
+            shares = (elapsed + step_s * np.arange(count)) / seconds
+            state = advance(state, np.minimum(shares, 1))
             before, elapsed = elapsed, start.seconds + watch.read(state)
             steps, step_s = steps + count, (elapsed - before) / count
     return state, Spent(steps, elapsed), step_s
 
 
 def cosine(share: np.ndarray, warm_up: float) -> np.ndarray:
-    """A linear rise from a tenth over the first `warm_up` of the budget, then half a
-    cosine down to zero.
-    """
+    """A rise from a tenth over `warm_up` of the budget, then half a cosine to zero."""
     fall = (1 + np.cos(math.pi * (share - warm_up) / (1 - warm_up))) / 2
     return np.where(share < warm_up, np.interp(share, [0, warm_up], [0.1, 1]), fall)
 

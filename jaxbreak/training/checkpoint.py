@@ -1,7 +1,7 @@
 """Orbax checkpoints: of a trained surrogate, and of training that is under way."""
 
-import dataclasses
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,26 +10,28 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from jaxbreak.models.surrogate import Surrogate
 from jaxbreak.storage.files import reading, writing
+from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.training.budget import Spent
 from jaxbreak.training.step import TrainingProgress
 
 T = TypeVar("T")
 
-_SAVED = ("params", "state", "scales")
+
+def save(path: Path, surrogate: Surrogate) -> tuple[str, ...]:
+    """Save its weights, state and normalisation, and return their names in order."""
+    _save(path, surrogate.weights)
+    return tuple(_tensors(surrogate.weights))
 
 
-def save(path: Path, surrogate: Surrogate) -> None:
-    """Its weights, state and normalisation."""
-    _save(path, {name: getattr(surrogate, name) for name in _SAVED})
+def load(path: Path, like: Surrogate, names: Sequence[str] = ()) -> Surrogate:
+    """The saved surrogate.
 
-
-def load(path: Path, like: Surrogate) -> Surrogate:
-    """The saved surrogate, given an untrained one from the same blueprint."""
-    return dataclasses.replace(
-        like, **_load(path, {name: getattr(like, name) for name in _SAVED})
-    )
+    Args:
+        like: An untrained one of the same model.
+        names: What `save` returned, for a model whose arrays may have been renamed.
+    """
+    return like.replace(**_load(path, like.weights, names)._asdict())
 
 
 @dataclass(frozen=True)
@@ -53,20 +55,22 @@ class Snapshots:
         )
 
     def save(self, progress: TrainingProgress, spent: Spent) -> None:
-        _save(
-            path := self.folder / str(spent.steps),
-            {"progress": progress, "seconds": np.float64(spent.seconds)},
-        )
+        path = self.folder / str(spent.steps)
+        _save(path, _by_position(progress, spent.seconds))
         for older in set(self.folder.iterdir()) - {path}:
             shutil.rmtree(older)
 
     def load(
         self, steps: int, like: TrainingProgress
     ) -> tuple[TrainingProgress, Spent]:
-        saved: dict[str, Any] = _load(
-            self.folder / str(steps), {"progress": like, "seconds": np.float64(0)}
-        )
-        return saved["progress"], Spent(steps, float(saved["seconds"]))
+        saved = _load(self.folder / str(steps), _by_position(like, 0))
+        progress = jax.tree.unflatten(jax.tree.structure(like), saved["progress"])
+        return progress, Spent(steps, float(saved["seconds"]))
+
+
+def _by_position(progress: TrainingProgress, seconds: float) -> dict[str, Any]:
+    """A job keeps its key, and so its snapshots, when a model's arrays are renamed."""
+    return {"progress": jax.tree.leaves(progress), "seconds": np.float64(seconds)}
 
 
 def _save(path: Path, tree: Any) -> None:
@@ -74,19 +78,18 @@ def _save(path: Path, tree: Any) -> None:
         ocp.save(path.resolve(), _tensors(tree), overwrite=True)
 
 
-def _load(path: Path, like: T) -> T:
+def _load(path: Path, like: T, names: Sequence[str] = ()) -> T:
     expected = _tensors(like)
+    if names:
+        expected = dict(zip(names, expected.values(), strict=True))
     with reading(path, "move it away and run again"):
         saved = ocp.load(path.resolve(), expected)
-    return jax.tree.unflatten(
-        jax.tree.structure(like), [saved[name] for name in expected]
-    )
+    leaves = [saved[name] for name in expected]
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
 def _tensors(tree: Any) -> dict[str, Any]:
-    """Host arrays by name, so that a checkpoint opens on any devices and without the
-    model's classes.
-    """
+    """Host arrays by name, which open on any devices and without the model's classes."""
     leaves = jax.tree.leaves_with_path(tree)
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf)

@@ -1,8 +1,5 @@
-"""A surrogate's compiled training steps, with the batches and learning rates that they
-are fed.
-"""
+"""A surrogate's compiled training steps, fed with batches and learning rates."""
 
-import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -12,10 +9,10 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import Layout
+from jaxbreak.core.layout import FIELDS, Layout
 from jaxbreak.models import precision
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.models.surrogate import Surrogate
+from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing import devices, throughput
 from jaxbreak.timing.devices import AXIS, SHARED
 from jaxbreak.training import budget
@@ -35,59 +32,54 @@ class Division(NamedTuple):
 def division(
     recipe: Recipe, layout: Layout, available: int, has_statistics: bool
 ) -> Division:
-    """The batch is the recipe's whatever the machine, so it is split over as many
-    devices as divide it.
+    """Split the recipe's batch over as many devices as divide it.
 
-    Batch norm must see a device's whole share. Other models take it a cache-sized part
-    at a time.
+    Args:
+        has_statistics: Batch norm must see a device's whole share. Other models take it
+            a cache-sized part at a time.
     """
     count = _largest_divisor(recipe.batch_size, available)
     share = recipe.batch_size // count
-    at_once = (
-        share
-        if has_statistics
-        else throughput.micro_batch(math.prod(layout.frame_shape))
-    )
-    return Division(
-        count, _largest_divisor(share, min(at_once, recipe.micro_batch or at_once))
-    )
+    in_cache = throughput.micro_batch(math.prod(layout.frame_shape))
+    most = share if has_statistics else in_cache
+    most = min(most, recipe.micro_batch or most)
+    return Division(count, _largest_divisor(share, most))
 
 
 class Loop:
-    """Calling it takes up to `most` steps, as a `budget.Advance`.
+    """Optimiser steps on the devices, while the host reads the next batches.
 
-    The progress that it is given is used up.
+    A call takes one step for each share of the budget that it is given, which sets that
+    step's learning rate. It overwrites the progress that it starts from.
+
+    Attributes:
+        most: The most steps that one call can take.
+        fed: A batch for each of those steps, on the devices.
     """
 
     def __init__(self, surrogate: Surrogate, recipe: Recipe, batches: Batches) -> None:
         precision.require(surrogate.precision)
         self._surrogate, self._recipe, self._batches = surrogate, recipe, batches
-        has_statistics = bool(jax.tree.leaves(surrogate.state))
+        has_statistics = bool(jax.tree.leaves(surrogate.weights.state))
         count, micro_batch = division(
             recipe, surrogate.layout, jax.local_device_count(), has_statistics
         )
-        batch_bytes = (
-            4
-            * recipe.batch_size
-            * (recipe.history + 1)
-            * math.prod(surrogate.layout.frame_shape)
-        )
-        self.mesh, self.most = (
-            devices.mesh(count),
-            int(np.clip(_FEED_BYTES // batch_bytes, 1, _FEED_STEPS)),
-        )
+        self.mesh = devices.mesh(count)
+        example = jax.eval_shape(lambda: surrogate.wrapper.example_batch(1))
+        batch_bytes = 4 * recipe.batch_size * example.arrays[FIELDS].size
+        self.most = int(np.clip(_FEED_BYTES // batch_bytes, 1, _FEED_STEPS))
 
-        shell = dataclasses.replace(surrogate, params=None, state=None)
-        self._steps = Steps(shell, micro_batch, recipe.replace(learning_rate=1))
+        weightless = surrogate.replace(params=None, state=None)
+        self._steps = Steps(weightless, micro_batch, recipe.replace(learning_rate=1))
         self._next = batches.request(self.most, recipe.batch_size)
         self._draw()
-        example = self.start(), self.windows, *self.schedule(np.zeros(1))
-        specs = SHARED, _BATCHES, SHARED, SHARED
         self.run = devices.compile_on(
             self.mesh,
             self._steps,
-            *example,
-            in_specs=specs,
+            self.start(),
+            self.fed,
+            *self.schedule(np.zeros(1)),
+            in_specs=(SHARED, _BATCHES, SHARED, SHARED),
             out_specs=SHARED,
             consumes_first=True,
         )
@@ -98,7 +90,7 @@ class Loop:
     ) -> TrainingProgress:
         if self._taken + len(shares) > self.most:
             self._draw()
-        progress = self.run(progress, self.windows, *self.schedule(shares))
+        progress = self.run(progress, self.fed, *self.schedule(shares))
         self._taken += len(shares)
         if self._taken + len(shares) > self.most:
             self._draw()  # for the next call, while the devices work
@@ -109,26 +101,21 @@ class Loop:
         return devices.place(_start(self._steps, self._surrogate), SHARED, self.mesh)
 
     def schedule(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The learning rates at these shares of the budget, and the range of `windows`
-        that they go with.
-        """
-        recipe, used = self._recipe, np.roll(np.resize(shares, self.most), self._taken)
-        factors = (
-            budget.cosine(used, recipe.warm_up)
-            if recipe.schedule == "cosine"
-            else budget.halving(used)
-        )
-        return (recipe.learning_rate * factors).astype(np.float32), np.array(
-            [0, len(shares)], np.int32
-        ) + self._taken
+        """The learning rates at these shares of the budget, and their range of `fed`."""
+        recipe = self._recipe
+        used = np.roll(np.resize(shares, self.most), self._taken)
+        if recipe.schedule == "cosine":
+            factors = budget.cosine(used, recipe.warm_up)
+        else:
+            factors = budget.halving(used)
+        bounds = np.array([self._taken, self._taken + len(shares)], np.int32)
+        return (recipe.learning_rate * factors).astype(np.float32), bounds
 
     def _check_memory(self, executable: Any) -> None:
         """On a CPU, the alternative is for the kernel to kill the whole study."""
         sizes = executable.memory_analysis()
-        needed, most = (
-            sizes.argument_size_in_bytes + sizes.temp_size_in_bytes,
-            devices.memory(self.mesh.size).device,
-        )
+        needed = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
+        most = devices.memory(self.mesh.size).device
         if needed > most:
             raise InputError(
                 f"a training step needs {needed / 1e9:,.1f} GB on each device, and a "
@@ -137,16 +124,14 @@ class Loop:
             )
 
     def _draw(self) -> None:
-        self.windows = devices.place(self._next(), _BATCHES, self.mesh)
-        self._next, self._taken = (
-            self._batches.request(self.most, self._recipe.batch_size),
-            0,
-        )
+        self.fed = devices.place(self._next(), _BATCHES, self.mesh)
+        self._next = self._batches.request(self.most, self._recipe.batch_size)
+        self._taken = 0
 
 
 @devices.jit_once
 def _start(steps: Steps, surrogate: Surrogate) -> TrainingProgress:
-    params, state = jax.tree.map(jnp.copy, (surrogate.params, surrogate.state))
+    params, state = jax.tree.map(jnp.copy, surrogate.weights[:2])
     return TrainingProgress(params, state, steps.optimiser().init(params))
 
 

@@ -1,8 +1,5 @@
-"""The compiled part of training: a run of optimiser steps, data-parallel over
-devices.
-"""
+"""The compiled part of training: optimiser steps, data-parallel over devices."""
 
-import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +12,7 @@ from jaxtyping import Array, PyTree
 
 from jaxbreak.models.precision import lowered
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.models.surrogate import Surrogate, Windows
+from jaxbreak.surrogates.surrogate import Batch, Surrogate
 from jaxbreak.timing.devices import AXIS
 
 
@@ -40,70 +37,55 @@ class Steps(eqx.Module):
         recipe = self.recipe
 
         def decay(path: tuple[Any, ...], update: Array, parameter: Array) -> Array:
-            spared = any(word in jax.tree_util.keystr(path) for word in recipe.no_decay)
+            spared = recipe.spares(jax.tree_util.keystr(path))
             return update if spared else update + recipe.weight_decay * parameter
 
+        limit = recipe.clip_norm
         return optax.chain(
-            optax.clip_by_global_norm(recipe.clip_norm)
-            if recipe.clip_norm
-            else optax.identity(),
+            optax.clip_by_global_norm(limit) if limit else optax.identity(),
             optax.add_decayed_weights(recipe.l2_penalty),
             optax.scale_by_adam(recipe.beta_1, recipe.beta_2, recipe.epsilon),
             optax.stateless(partial(jax.tree.map_with_path, decay)),
         )
 
     def __call__(
-        self, progress: TrainingProgress, batches: Windows, rates: Array, bounds: Array
+        self, progress: TrainingProgress, batches: Batch, rates: Array, bounds: Array
     ) -> TrainingProgress:
         def step(i: Array, progress: TrainingProgress) -> TrainingProgress:
-            windows = jax.tree.map(lambda stacked: stacked[i], batches)
-            gradient, state = _mean_over_devices(
-                self._gradient(progress.params, progress.state, windows)
-            )
+            params, state, moments = progress
+            batch = jax.tree.map(lambda stacked: stacked[i], batches)
+            gradient, state = _mean_over_devices(self._gradient(params, state, batch))
 
             # JAX's gradient in a complex parameter is the conjugate of the direction of
             # ascent.
             gradient = jax.tree.map(jnp.conj, gradient)
-            updates, moments = self.optimiser().update(
-                gradient, progress.moments, progress.params
-            )
-            return TrainingProgress(
-                optax.tree.add_scale(progress.params, -rates[i], updates),
-                state,
-                moments,
-            )
+            updates, moments = self.optimiser().update(gradient, moments, params)
+            params = optax.tree.add_scale(params, -rates[i], updates)
+            return TrainingProgress(params, state, moments)
 
         return jax.lax.fori_loop(bounds[0], bounds[1], step, progress)
 
     def _gradient(
-        self, params: PyTree, state: PyTree, windows: Windows
+        self, params: PyTree, state: PyTree, batch: Batch
     ) -> tuple[PyTree, PyTree]:
-        """The mean gradient over this device's windows, a micro-batch at a time."""
-        pieces = len(windows.frames) // self.micro_batch
+        """The mean gradient over this device's samples, a micro-batch at a time."""
+        count = len(batch.frames) // self.micro_batch
 
-        def loss(params: PyTree, state: PyTree, batch: Windows) -> tuple[Array, PyTree]:
-            return dataclasses.replace(self.surrogate, params=params, state=state).loss(
-                batch
-            )
+        @partial(jax.grad, has_aux=True)
+        def gradient_of(params: PyTree, state: PyTree, part: Batch) -> Any:
+            return self.surrogate.replace(params=params, state=state).loss(part)
 
-        def accumulate(
-            carry: tuple[PyTree, PyTree], batch: Windows
-        ) -> tuple[tuple[PyTree, PyTree], None]:
-            gradient, state = lowered(
-                self.surrogate.precision,
-                jax.grad(loss, has_aux=True),
-                params,
-                carry[1],
-                batch,
-            )
-            return (optax.tree.add_scale(carry[0], 1 / pieces, gradient), state), None
+        def accumulate(carry: tuple[PyTree, PyTree], part: Batch) -> tuple[Any, None]:
+            total, state = carry
+            precision = self.surrogate.precision
+            gradient, state = lowered(precision, gradient_of, params, state, part)
+            return (optax.tree.add_scale(total, 1 / count, gradient), state), None
 
-        batches = jax.tree.map(
-            lambda x: x.reshape(pieces, self.micro_batch, *x.shape[1:]), windows
-        )
-        return jax.lax.scan(
-            accumulate, (optax.tree.zeros_like(params), state), batches
-        )[0]
+        def split(x: Array) -> Array:
+            return x.reshape(count, self.micro_batch, *x.shape[1:])
+
+        start = optax.tree.zeros_like(params), state
+        return jax.lax.scan(accumulate, start, jax.tree.map(split, batch))[0]
 
 
 def _mean_over_devices(tree: PyTree) -> PyTree:

@@ -15,7 +15,7 @@ from jaxbreak.models.poseidon.checkpoint import read_config, shapes_of
 from jaxbreak.models.poseidon.config import Config
 from jaxbreak.models.poseidon.network import Poseidon
 from jaxbreak.models.poseidon.parts import INITIAL_SPREAD
-from jaxbreak.storage.records import Pretraining
+from jaxbreak.core.measurement import Pretraining
 
 #: The options that decide the shapes of tensors. Any other may differ from the
 #: checkpoint's.

@@ -11,7 +11,7 @@ from jaxbreak.models.walrus import files, names
 from jaxbreak.models.walrus.forecaster import WalrusForecaster
 from jaxbreak.models.walrus.network import Walrus
 from jaxbreak.models.walrus.stems import FLAG_ROWS
-from jaxbreak.storage.records import Pretraining
+from jaxbreak.core.measurement import Pretraining
 
 _TABLES = [
     names.PUBLISHED[path] for path in ("encoder.table", "decoder.table", "decoder.bias")

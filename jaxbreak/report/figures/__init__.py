@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import (
     cheapest,
     crossing,
@@ -20,7 +21,6 @@ from jaxbreak.report.figures import (
     vorticity,
 )
 from jaxbreak.report.laws import Landscape
-from jaxbreak.report.scored import Scored
 from jaxbreak.storage.manifest import Manifest
 
 
@@ -32,23 +32,27 @@ class Picture:
 
 
 def pictures(
-    manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]
+    manifest: Manifest, analyses: Sequence[Analysis], laws: Sequence[Landscape]
 ) -> dict[str, Picture]:
     """The margins are fixed, so a user's own Matplotlib settings are set aside."""
     with matplotlib.style.context(["default", style.RC]):
-        return {name: _picture(figure) for name, figure in draw(manifest, scored, laws)}
+        return {
+            name: _picture(figure) for name, figure in draw(manifest, analyses, laws)
+        }
 
 
 def draw(
-    manifest: Manifest, scored: Sequence[Scored], laws: Sequence[Landscape]
+    manifest: Manifest, analyses: Sequence[Analysis], laws: Sequence[Landscape]
 ) -> Iterator[tuple[str, Figure]]:
-    trained = [s for s in scored if s.results]
-    models = list(dict.fromkeys(model for s in trained for model in s.race.runs))
+    trained = [s for analysis in analyses if analysis.results]
+    models = list(
+        dict.fromkeys(model for analysis in trained for model in analysis.models)
+    )
     looks = style.looks(
         models, {label: entry["name"] for label, entry in manifest.declared("models")}
     )
-    yield "cheapest", cheapest.figure(scored, looks)
-    yield "work_precision", ladders.work_precision(scored, looks)
+    yield "cheapest", cheapest.figure(analyses, looks)
+    yield "work_precision", ladders.work_precision(analyses, looks)
     if trained:
         for name, cases in zip(
             ("budget", "budget_worst"), trends.case_groups(looks), strict=False
@@ -60,11 +64,11 @@ def draw(
     if len(trained) > 1:
         yield "problems", trends.problems(trained, looks, manifest.axis)
         yield "difficulty", trends.difficulty(trained, looks, manifest.axis)
-    yield "savings", ladders.savings(scored)
+    yield "savings", ladders.savings(analyses)
     if laws:
         yield "landscape", landscape.figure(laws)
-    yield "fields", fields.figure(scored, looks)
-    if flow := vorticity.figure([s.race for s in scored]):
+    yield "fields", fields.figure(analyses, looks)
+    if flow := vorticity.figure([analysis.comparison for analysis in analyses]):
         yield "vorticity", flow
 
 

@@ -13,13 +13,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from jaxbreak.analysis import advice
-from jaxbreak.analysis.advice import Method
-from jaxbreak.analysis.breakeven import PERSISTENCE
+from jaxbreak.analysis import performance
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.report import numbers
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
-from jaxbreak.report.scored import Scored
 
 _RUNG, _FREE = "#d9d9d9", "#f4f4f4"
 _POINTS = 8  # the size of a region's label
@@ -34,7 +33,7 @@ class Cell(NamedTuple):
     loosest: float
 
 
-def regions(methods: Sequence[Method]) -> dict[Method, list[Cell]]:
+def regions(methods: Sequence[Performance]) -> dict[Performance, list[Cell]]:
     """Where each method wins, from one solve up.
 
     Its cells narrow as the error loosens and admits more rivals.
@@ -45,7 +44,7 @@ def regions(methods: Sequence[Method]) -> dict[Method, list[Cell]]:
     ):
         fewest = 1.0
         while fewest < math.inf:
-            choice = advice.choose(methods, fewest * (1 + 1e-9), tightest)
+            choice = performance.choose(methods, fewest * (1 + 1e-9), tightest)
             most = (
                 max(choice.more.solves, fewest * (1 + 1e-9))
                 if choice.more
@@ -56,8 +55,10 @@ def regions(methods: Sequence[Method]) -> dict[Method, list[Cell]]:
     return dict(cells)
 
 
-def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
-    maps = [regions(advice.methods(s.race, s.results, "avg")) for s in scored]
+def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
+    maps = [
+        regions(performance.front(analysis.methods("avg"))) for analysis in analyses
+    ]
     winners = {
         method.name for won in maps for method in won if method.budget_s is not None
     }
@@ -67,7 +68,9 @@ def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
         lw=8,
         mec="white",
     )
-    result, axes = style.panels([s.race.label for s in scored], key, height=3.1)
+    result, axes = style.panels(
+        [analysis.label for analysis in analyses], key, height=3.1
+    )
     for ax, won in zip(axes, maps, strict=True):
         most = max(
             1e6, 100 * max(cell.fewest for cells in won.values() for cell in cells)
@@ -79,7 +82,7 @@ def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
         ax.set_xlim(1, most)
         ax.grid(False)
         for method, cells in won.items():
-            rung = _FREE if method.name == PERSISTENCE else _RUNG
+            rung = _FREE if method.is_baseline else _RUNG
             colour = rung if method.budget_s is None else looks[method.name].colour
             _region(
                 ax,
@@ -94,7 +97,7 @@ def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     return result
 
 
-def _region(ax: Axes, cells: np.ndarray, method: Method, colour: str) -> None:
+def _region(ax: Axes, cells: np.ndarray, method: Performance, colour: str) -> None:
     """Fill a method's cells, and name it in the largest rectangle that the name
     fits.
     """

@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
-from jaxbreak.report.scored import Scored
 
 _MATCHED: dict[str, Any] = {"lw": 0.9, "ls": "--"}
 
 
-def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
-    cases = [(s, ladder) for s in scored for ladder in style.LADDERS]
+def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
+    cases = [(analysis, ladder) for analysis in analyses for ladder in style.LADDERS]
     key = [
         *style.model_key(looks),
         style.entry("its matched solver", color="#555555", **_MATCHED),
     ]
     result, axes = style.panels(
-        [f"{s.race.label}: {ladder} ladder" for s, ladder in cases], key, columns=2
+        [f"{analysis.label}: {ladder} ladder" for analysis, ladder in cases],
+        key,
+        columns=2,
     )
-    for ax, (s, ladder) in zip(axes, cases, strict=True):
-        finals = [s.final(model, ladder, "avg") for model in s.race.runs]
+    for ax, (analysis, ladder) in zip(axes, cases, strict=True):
+        finals = [analysis.final(model, ladder, "avg") for model in analysis.models]
         marks = np.array([(r.n_star, r.spent_s / r.inference_s) for r in finals])
         across = LogAxis(
             [marks.min() / 10, marks[np.isfinite(marks)].max() * 5, *marks[:, 0]]

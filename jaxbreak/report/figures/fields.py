@@ -6,45 +6,48 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.style import literal
-from jaxbreak.report.scored import Scored
 
 _MOMENTS = ("frame 0", "middle frame", "last frame")
 _COLUMNS = 6
 _TILE, _HEADING, _CURVES = 2.05, 0.35, 2.6  # inches
 
 
-def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
+def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     """The first test trajectory of each problem, beside each model's rollout of it at
     the largest budget.
     """
     columns = min(_COLUMNS, max(4, 2 + 2 * len(looks)))
-    rows = [math.ceil((2 + 2 * len(s.race.runs)) / columns) for s in scored]
-    curves = [s.race.calibration.snapshot.ndim == 2 for s in scored]
+    rows = [
+        math.ceil((2 + 2 * len(analysis.models)) / columns) for analysis in analyses
+    ]
+    curves = [analysis.comparison.reference.snapshot.ndim == 2 for analysis in analyses]
     heights = [
         _HEADING + (_CURVES if flat else _TILE * n)
         for flat, n in zip(curves, rows, strict=True)
     ]
     result = Figure(figsize=(_TILE * columns, sum(heights)))
-    parts = result.subfigures(len(scored), 1, squeeze=False, height_ratios=heights)[
+    parts = result.subfigures(len(analyses), 1, squeeze=False, height_ratios=heights)[
         :, 0
     ]
-    for part, s, height, flat in zip(parts, scored, heights, curves, strict=True):
-        race, top = s.race, 1 - _HEADING / height
+    for part, s, height, flat in zip(parts, analyses, heights, curves, strict=True):
+        comparison, top = analysis.comparison, 1 - _HEADING / height
         predicted = {
-            model: s.final_runs(model, "avg")[0].snapshot for model in race.runs
+            model: analysis.final_runs(model, "avg")[0].snapshot
+            for model in analysis.models
         }
-        sliced = ", middle slice" if len(race.layout.grid) == 3 else ""
+        sliced = ", middle slice" if len(comparison.layout.grid) == 3 else ""
         part.suptitle(
-            literal(f"{race.label}: {race.layout.channels[0]}{sliced}"),
+            literal(f"{comparison.label}: {comparison.layout.channels[0]}{sliced}"),
             y=1 - 0.1 / height,
             size=11.5,
         )
         if flat:
-            _curves(part, race.calibration.snapshot, predicted, looks, top)
+            _curves(part, comparison.reference.snapshot, predicted, looks, top)
         else:
-            _images(part, race.calibration.snapshot, predicted, columns, top)
+            _images(part, comparison.reference.snapshot, predicted, columns, top)
     return result
 
 

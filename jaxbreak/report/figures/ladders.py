@@ -9,15 +9,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from jaxbreak.analysis.ladders import ladders, persistence_error, reference_error
+from jaxbreak.analysis.ladders import persistence_error, reference_error
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
-from jaxbreak.report.scored import Scored
 
 _BELOW_REFERENCE = "#f6f1e4"
 
 
-def work_precision(scored: Sequence[Scored], looks: style.Looks) -> Figure:
+def work_precision(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     """Cost against error.
 
     Each staircase is the cost of the matched rung; a surrogate below it breaks even.
@@ -27,21 +27,26 @@ def work_precision(scored: Sequence[Scored], looks: style.Looks) -> Figure:
         *_ladder_key(),
         style.entry("repeating frame 0", **style.FRAME_0),
     ]
-    if any(s.race.calibration.refined for s in scored):
+    if any(analysis.comparison.refined for analysis in analyses):
         key.append(style.entry("below reference's error", color=_BELOW_REFERENCE, lw=8))
-    figure, axes = style.panels([s.race.label for s in scored], key, height=2.9)
-    for ax, s in zip(axes, scored, strict=True):
-        paper, tuned = ladders(s.race)
-        errors, trivial = tuned.errors.mean(axis=1), persistence_error(s.race, "avg")
+    figure, axes = style.panels(
+        [analysis.label for analysis in analyses], key, height=2.9
+    )
+    for ax, analysis in zip(axes, analyses, strict=True):
+        paper, tuned = analysis.ladders.values()
+        errors, trivial = (
+            tuned.errors.mean(axis=1),
+            persistence_error(analysis.comparison, "avg"),
+        )
         across = LogAxis.of_errors(
             [
                 *errors[errors <= trivial],
-                *(r.nrmse for r in s.results if r.case == "avg"),
+                *(r.nrmse for r in analysis.results if r.case == "avg"),
             ]
         )
         across.dress(ax, "x", "average nRMSE")
         LogAxis(
-            [*tuned.costs[tuned.costs > 0], *(r.inference_s for r in s.results)]
+            [*tuned.costs[tuned.costs > 0], *(r.inference_s for r in analysis.results)]
         ).dress(ax, "y", "seconds per trajectory")
         for ladder in (paper, tuned):
             x, y, look = (
@@ -73,11 +78,18 @@ def work_precision(scored: Sequence[Scored], looks: style.Looks) -> Figure:
             ]
             ax.plot(x[own], y[own], ls="", **look)
         ax.axvline(float(across(trivial)), **style.FRAME_0)
-        if across.low < (floor := reference_error(s.race, "avg") or 0) < math.inf:
+        if (
+            across.low
+            < (floor := reference_error(analysis.comparison, "avg") or 0)
+            < math.inf
+        ):
             ax.axvspan(across.low, floor, color=_BELOW_REFERENCE, lw=0, zorder=0)
-        for model in s.race.runs:
+        for model in analysis.models:
             x, y = np.array(
-                [(r.nrmse, r.inference_s) for r in s.curve(model, "tuned", "avg")]
+                [
+                    (r.nrmse, r.inference_s)
+                    for r in analysis.curve(model, "tuned", "avg")
+                ]
             ).T
             sizes, colour, marker = (
                 60 * np.linspace(1, 0.3, len(x))[::-1],
@@ -97,12 +109,14 @@ def work_precision(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     return figure
 
 
-def savings(scored: Sequence[Scored]) -> Figure:
+def savings(analyses: Sequence[Analysis]) -> Figure:
     """The paper's Fig. 5: the share of the reference's time that each rung of a Pareto
     front saves.
     """
-    figure, axes = style.panels([s.race.label for s in scored], _ladder_key())
-    for ax, s in zip(axes, scored, strict=True):
+    figure, axes = style.panels(
+        [analysis.label for analysis in analyses], _ladder_key()
+    )
+    for ax, analysis in zip(axes, analyses, strict=True):
         fronts = {
             ladder.name: np.array(
                 [
@@ -110,14 +124,14 @@ def savings(scored: Sequence[Scored]) -> Figure:
                     for i in ladder.front("avg")
                 ]
             ).T
-            for ladder in ladders(s.race)
+            for ladder in analysis.ladders.values()
         }
         across = LogAxis.of_errors(np.hstack(list(fronts.values()))[0])
         across.dress(ax, "x", "average nRMSE")
         for name, (errors, costs) in fronts.items():
             ax.plot(
                 across(errors),
-                100 * (1 - costs / s.race.generation.solve.seconds),
+                100 * (1 - costs / analysis.comparison.reference.solve_s),
                 **style.LADDERS[name],
             )
         ax.set(

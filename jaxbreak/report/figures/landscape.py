@@ -22,10 +22,10 @@ def figure(fitted: Sequence[Landscape]) -> Figure:
         style.entry("runs", color="#21918c", marker="o", ls=""),
     ]
     result, axes = style.panels(
-        [f"{each.race.label}, {each.model}" for each in fitted], key, right=1.05
+        [f"{each.comparison.label}, {each.model}" for each in fitted], key, right=1.05
     )
     for ax, landscape in zip(axes, fitted, strict=True):
-        law, generation_s = landscape.law, landscape.race.generation.seconds
+        law, generation_s = landscape.law, landscape.comparison.generation.seconds
         n, train_s, error = landscape.points[np.isfinite(landscape.points[:, 2])].T
         spent = train_s + n * generation_s
         budgets = np.geomspace(spent.min() / 1.5, spent.max() * _BEYOND, 120)
@@ -71,9 +71,9 @@ def figure(fitted: Sequence[Landscape]) -> Figure:
         )
         ticks = sorted(
             {
-                run.budget_s
-                for run in landscape.race.runs[landscape.model]
-                if run.data_share
+                run.training.budget_s
+                for run in landscape.comparison.runs[landscape.model]
+                if run.training.data_share
             }
         )
         ax.set_xticks(ticks, [f"{budget:,g}" for budget in ticks])

@@ -10,11 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbreak.analysis.ladders import ladders
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
-from jaxbreak.report.scored import Scored
 
 _COLUMNS = ("average case", "worst case", "worst / average")
 # Of the model, and of the `paper` and `tuned` ladders, within a model's row.
@@ -28,29 +27,29 @@ def ratio(worst: float, average: float) -> float:
     return worst / average if average else math.inf if worst else 1.0
 
 
-def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
+def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     key = style.model_key(looks) + [
         style.entry(f"{name} ladder", **look) for name, look in style.LADDERS.items()
     ]
     result, axes = style.panels(
-        [f"{s.race.label}: {column}" for s in scored for column in _COLUMNS],
+        [f"{analysis.label}: {column}" for analysis in analyses for column in _COLUMNS],
         key,
         columns=3,
         height=0.6 + 0.33 * len(looks),
         left=0.3 + 0.08 * min(16, max(map(len, looks))),
     )
-    for i, s in enumerate(scored):
+    for i, analysis in enumerate(analyses):
         _distributions(axes[3 * i : 3 * i + 2], s, looks)
         _ratios(axes[3 * i + 2], s, looks)
         for ax in axes[3 * i : 3 * i + 3]:
             ax.set_yticks(
-                range(len(s.race.runs)),
-                [style.literal(model, 16) for model in s.race.runs],
+                range(len(analysis.models)),
+                [style.literal(model, 16) for model in analysis.models],
             )
-            ax.set_ylim(len(s.race.runs) - 0.5, -0.5)
+            ax.set_ylim(len(analysis.models) - 0.5, -0.5)
             ax.grid(False, axis="y")
             ax.hlines(
-                np.arange(1, len(s.race.runs)) - 0.5,
+                np.arange(1, len(analysis.models)) - 0.5,
                 *ax.get_xlim(),
                 color="#dddddd",
                 lw=0.6,
@@ -58,18 +57,20 @@ def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
     return result
 
 
-def _distributions(axes: Sequence[Axes], s: Scored, looks: style.Looks) -> None:
+def _distributions(
+    axes: Sequence[Axes], analysis: Analysis, looks: style.Looks
+) -> None:
     """Over test trajectories: the range, the middle half, and a marker at the value
     that was matched.
     """
-    both = ladders(s.race)
+    both = analysis.ladders.values()
     strips: list[tuple[Axes, float, np.ndarray, float, dict[str, Any]]] = []
     for ax, case in zip(axes, metrics.CASES, strict=True):
-        for row, model in enumerate(s.race.runs):
+        for row, model in enumerate(analysis.models):
             errors = np.hstack(
                 [
-                    metrics.per_trajectory(r.test, s.race.given_frames)
-                    for r in s.final_runs(model, case)
+                    metrics.per_trajectory(r.test, analysis.comparison.given_frames)
+                    for r in analysis.final_runs(model, case)
                 ]
             )
             strips.append(
@@ -77,12 +78,12 @@ def _distributions(axes: Sequence[Axes], s: Scored, looks: style.Looks) -> None:
                     ax,
                     row + _OFFSETS[0],
                     errors,
-                    s.final(model, "tuned", case).nrmse,
+                    analysis.final(model, "tuned", case).nrmse,
                     looks[model].line(case),
                 )
             )
             for ladder, offset in zip(both, _OFFSETS[1:], strict=True):
-                if (rung := s.final(model, ladder.name, case).rung) is not None:
+                if (rung := analysis.final(model, ladder.name, case).rung) is not None:
                     errors = ladder.errors[ladder.rungs.index(rung)]
                     matched = float(metrics.summarise(errors, case))
                     strips.append(
@@ -105,15 +106,15 @@ def _distributions(axes: Sequence[Axes], s: Scored, looks: style.Looks) -> None:
         ax.plot(across(matched), y, **look)
 
 
-def _ratios(ax: Axes, s: Scored, looks: style.Looks) -> None:
+def _ratios(ax: Axes, analysis: Analysis, looks: style.Looks) -> None:
     points = []
-    for row, model in enumerate(s.race.runs):
+    for row, model in enumerate(analysis.models):
         for (ladder, look), offset in zip(
             style.LADDERS.items(), _OFFSETS[1:], strict=True
         ):
             worst, average = (
-                s.final(model, ladder, "worst"),
-                s.final(model, ladder, "avg"),
+                analysis.final(model, ladder, "worst"),
+                analysis.final(model, ladder, "avg"),
             )
             points.append((ratio(worst.n_star, average.n_star), row + offset, look))
         points.append(

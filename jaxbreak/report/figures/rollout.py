@@ -6,15 +6,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from jaxbreak.analysis.ladders import persistence
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
+from jaxbreak.core.measurement import Errors
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
-from jaxbreak.report.scored import Scored
-from jaxbreak.storage.records import Errors
 
 
 def by_horizon(errors: Errors, given_frames: int) -> np.ndarray:
-    """The average nRMSE of a rollout that stops at each scored frame.
+    """The average nRMSE of a rollout that stops at each analyses frame.
 
     The last is that of the whole rollout.
     """
@@ -28,17 +29,18 @@ def by_horizon(errors: Errors, given_frames: int) -> np.ndarray:
     return each.reshape(error.shape).mean(axis=0)
 
 
-def figure(scored: Sequence[Scored], looks: style.Looks) -> Figure:
+def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     key = [*style.model_key(looks), style.entry("repeating frame 0", **style.FRAME_0)]
-    result, axes = style.panels([s.race.label for s in scored], key)
-    for ax, s in zip(axes, scored, strict=True):
-        given = s.race.given_frames
-        trivial = by_horizon(s.race.calibration.persistence, given)
+    result, axes = style.panels([analysis.label for analysis in analyses], key)
+    for ax, analysis in zip(axes, analyses, strict=True):
+        given = analysis.comparison.given_frames
+        trivial = by_horizon(persistence(analysis.comparison).test, given)
         curves = {
             m: np.mean(
-                [by_horizon(r.test, given) for r in s.final_runs(m, "avg")], axis=0
+                [by_horizon(r.test, given) for r in analysis.final_runs(m, "avg")],
+                axis=0,
             )
-            for m in s.race.runs
+            for m in analysis.models
         }
         frames, up = (
             given + np.arange(len(trivial)),

@@ -10,12 +10,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbreak.analysis.results import Result
+from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.report import numbers
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
-from jaxbreak.report.scored import Scored
 
 _COLUMNS = ("error", "N*, paper ladder", "N*, tuned ladder")
 _CROWD = 2  # with more models than this, each case has panels of its own
@@ -28,36 +27,36 @@ class _Line:
 
 
 def budget(
-    scored: Sequence[Scored], looks: style.Looks, cases: Sequence[Case]
+    analyses: Sequence[Analysis], looks: style.Looks, cases: Sequence[Case]
 ) -> Figure:
     figure, axes = _rows(
-        [s.race.label for s in scored],
+        [analysis.label for analysis in analyses],
         [*style.model_key(looks), *style.case_key(cases)],
     )
-    for row, s in zip(axes, scored, strict=True):
+    for row, analysis in zip(axes, analyses, strict=True):
         lines = [
             _Line(
                 looks[m].line(case),
                 [
                     (np.log(r.budget_s), r)
-                    for r in s.results
+                    for r in analysis.results
                     if (r.model, r.case) == (m, case)
                 ],
             )
-            for m in s.race.runs
+            for m in analysis.models
             for case in cases
         ]
         ticks = {
             np.log(b): f"{b / 1000:g}k" if b >= 1000 else f"{b:g}"
-            for b in sorted(r.budget_s for r in s.results)
+            for b in sorted(r.budget_s for r in analysis.results)
         }
         _draw(row, lines, ticks, "budget B, seconds")
     return figure
 
 
-def problems(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figure:
+def problems(analyses: Sequence[Analysis], looks: style.Looks, axis: str) -> Figure:
     """Each model at its largest budget."""
-    rows, (ticks, below) = case_groups(looks), _problem_ticks(scored)
+    rows, (ticks, below) = case_groups(looks), _problem_ticks(analyses)
     key = [*style.model_key(looks, ls=""), *style.case_key(CASES, ls="")]
     figure, axes = _rows(
         [" and ".join(style.CASE_NAMES[case] for case in cases) for cases in rows],
@@ -69,9 +68,9 @@ def problems(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figure:
             _Line(
                 look.line(case) | {"ls": ""},
                 [
-                    (x, s.final(m, ladder, case))
-                    for x, s in enumerate(scored)
-                    if m in s.race.runs
+                    (x, analysis.final(m, ladder, case))
+                    for x, analysis in enumerate(analyses)
+                    if m in analysis.models
                     for ladder in style.LADDERS
                 ],
             )
@@ -82,10 +81,13 @@ def problems(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figure:
     return figure
 
 
-def difficulty(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figure:
+def difficulty(analyses: Sequence[Analysis], looks: style.Looks, axis: str) -> Figure:
     """The average case, with a row for each model and a line for each budget."""
     points = [
-        (x, r) for x, s in enumerate(scored) for r in s.results if r.case == "avg"
+        (x, r)
+        for x, analysis in enumerate(analyses)
+        for r in analysis.results
+        if r.case == "avg"
     ]
     budgets = sorted({r.budget_s for _, r in points})
     weights = np.linspace(1, 0, len(budgets))[::-1]
@@ -98,7 +100,7 @@ def difficulty(scored: Sequence[Scored], looks: style.Looks, axis: str) -> Figur
         style.entry(f"B = {numbers.duration(b)}", **grey | shade)
         for b, shade in shades.items()
     ]
-    ticks, below = _problem_ticks(scored)
+    ticks, below = _problem_ticks(analyses)
     figure, axes = _rows(list(looks), key, below=below, height=2.1)
     for row, (model, look) in zip(axes, looks.items(), strict=True):
         lines = [
@@ -117,11 +119,12 @@ def case_groups(looks: style.Looks) -> list[Sequence[Case]]:
     return [[case] for case in CASES] if len(looks) > _CROWD else [CASES]
 
 
-def _problem_ticks(scored: Sequence[Scored]) -> tuple[dict[float, str], float]:
+def _problem_ticks(analyses: Sequence[Analysis]) -> tuple[dict[float, str], float]:
     """The problems' names, and the inches that they and the axis label need."""
-    variants = len({s.race.problem for s in scored}) == 1
+    variants = len({analysis.comparison.problem for analysis in scored}) == 1
     labels = [
-        style.literal(s.race.variant if variants else s.race.label, 24) for s in scored
+        style.literal(analysis.comparison.variant if variants else analysis.label, 24)
+        for analysis in analyses
     ]
     return dict(enumerate(labels)), 0.6 + 0.037 * min(
         24, max(map(len, labels))

@@ -9,25 +9,25 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxbreak.report.figures.style import literal
-from jaxbreak.storage.records import Race
+from jaxbreak.storage.comparison import Comparison
 
 
-def figure(races: Sequence[Race]) -> Figure | None:
+def figure(comparisons: Sequence[Comparison]) -> Figure | None:
     shown = [
-        (race, race.calibration.vorticity)
-        for race in races
-        if race.calibration.vorticity is not None
+        (comparison, comparison.vorticity)
+        for comparison in comparisons
+        if comparison.vorticity is not None
     ]
     if not shown:
         return None
     colours = matplotlib.colormaps["RdBu_r"].with_extremes(bad="black")
     result = Figure(figsize=(10.4, 3.2 * len(shown)), layout="constrained")
-    for axes, (race, snapshot) in zip(
+    for axes, (comparison, snapshot) in zip(
         result.subplots(len(shown), 3, squeeze=False), shown, strict=True
     ):
         # The thin layers on the walls would leave no colour for the wake.
         limit = np.nanpercentile(np.abs(snapshot[-1]), 99) or 1
-        frames = race.layout.frames
+        frames = comparison.layout.frames
         for ax, picture, frame in zip(
             axes, snapshot, (0, (frames + 1) // 2, frames), strict=True
         ):
@@ -40,6 +40,6 @@ def figure(races: Sequence[Race]) -> Figure | None:
                 interpolation="nearest",
             )
             ax.set(title=f"frame {frame}", xticks=[], yticks=[])
-        axes[0].set_ylabel(literal(race.label))
+        axes[0].set_ylabel(literal(comparison.label))
         result.colorbar(image, ax=axes, shrink=0.8, extend="both", label="vorticity")
     return result

@@ -1,26 +1,25 @@
-"""The paper's Table 1: floating-point operations per second of a surrogate and of a
-spectral solver.
-"""
+"""The paper's Table 1: floating-point operations per second of both sides."""
 
-import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import JaxprEqn
 
-from jaxbreak.core.layout import Scale, Trajectories
-from jaxbreak.models import registry as models
+from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.layout import FIELDS, START, Scale
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.spectral.problem import SpectralProblem
+from jaxbreak.surrogates import registry as models
+from jaxbreak.surrogates.autoregressive import Autoregressive
+from jaxbreak.surrogates.surrogate import SurrogateMethod
 from jaxbreak.timing import throughput
-from jaxbreak.training import rollout, trainer
-from jaxbreak.training.batches import Batches
+from jaxbreak.training import trainer
 
 
 class Workload(NamedTuple):
@@ -34,41 +33,37 @@ def workloads(scale: Scale, training_s: float) -> list[Workload]:
     """FFNO and the reference solver on Navier-Stokes, each timed by the protocol."""
     problem = problems.resolve("navier_stokes", scale, {})
     assert isinstance(problem, SpectralProblem)
-    layout, reference, starts = (
-        problem.layout,
-        problem.reference,
-        problem.draw(seeds(0, "train", range(2))),
-    )
-    data = Trajectories.of(problem.solve(reference, starts))
-    blueprint = models.resolve("ffno", scale, layout, {}, {})
-    trained = trainer.train(blueprint.build(0), blueprint.recipe, data, training_s)
-    surrogate, batch = trained.surrogate, blueprint.recipe.batch_size
-    windows = jax.tree.map(
-        lambda x: x[0], Batches.of(data, surrogate.history).request(1, batch)()
-    )
+    layout, reference = problem.layout, problem.ladder().reference
+    starts = problem.sampler()(seeds(0, "train", range(2)))
+    data = InMemory(problem.method(reference)({START: starts}))
+    spec = models.resolve("ffno", scale, layout, {}, {})
+    trained = trainer.train(spec.build(0), spec.recipe, data, training_s)
+    surrogate, size = trained.surrogate, spec.recipe.batch_size
+    wrapper, weights = surrogate.wrapper, surrogate.weights
+    assert isinstance(wrapper, Autoregressive)
+    batch = wrapper.example_batch(size)
 
     # XLA counts the body of a loop once, so each body is counted alone and multiplied
     # by its trips.
-    gradient = jax.grad(
-        lambda params, batch: dataclasses.replace(surrogate, params=params).loss(batch)[
-            0
-        ]
+    @jax.grad
+    def gradient(params: Any, batch: Any) -> jax.Array:
+        return surrogate.replace(params=params).loss(batch)[0]
+
+    step = count(gradient, weights.params, batch)
+    window, context = (
+        batch.arrays[FIELDS][:, :-1],
+        wrapper.context(weights, batch.arrays),
     )
-    step = count(gradient, surrogate.params, windows)
-    frame = (
-        count(
-            type(surrogate).predict,
-            surrogate,
-            windows.frames[:, :-1],
-            windows.static,
-            jax.random.key(0),
-        )
-        / batch
-    )
+    arguments = wrapper, weights, window, context, jax.random.key(0)
+    frame = count(type(wrapper).step, *arguments) / size
     stepper = problem.stepper_at(reference.fidelity)
     time_step = count(type(stepper).step_fourier, stepper, jnp.fft.rfft2(starts[0]))
     time_steps = layout.frames * reference.fidelity.steps
-    inference_s = rollout.time_rollout(surrogate, data.first(1)).seconds
+    inference_s = (
+        SurrogateMethod(surrogate)
+        .time(problem.task().inputs(data, slice(0, 2)))
+        .seconds
+    )
     # The path whose operations were counted.
     by_fft = throughput.cost(problem.paths(reference.fidelity)[0], starts)
     return [
@@ -81,28 +76,20 @@ def workloads(scale: Scale, training_s: float) -> list[Workload]:
 
 
 def count(function: Callable[..., Any], *args: Any) -> float:
-    """XLA's count for one call, but with 5 n log₂ n for a complex FFT of n points, and
-    half of that for a real one.
+    """XLA's count of the operations of one call, with the usual count for FFTs.
 
-    XLA multiplies the logarithms of a transform's axes instead of adding them, which
-    overstates a 2D FFT tenfold.
+    That is 5 n log₂ n for a complex FFT of n points, and half of it for a real one. XLA
+    multiplies the logarithms of the axes instead, which overstates a 2D FFT tenfold.
     """
     arrays, rest = eqx.partition(args, eqx.is_array)
     traced = jax.jit(lambda arrays: function(*eqx.combine(arrays, rest))).trace(arrays)
     total = traced.lower(lowering_platforms=("cpu",)).cost_analysis()["flops"]
-    for equation in _equations(traced.jaxpr.jaxpr):
+    for equation in throughput.equations(traced.jaxpr.jaxpr):
         if equation.primitive.name in ("scan", "while"):
             raise ValueError("XLA would count this function's loop as one trip")
         if equation.primitive.name == "fft":
             total += _conventional(equation) - _by_xla(equation)
     return float(total)
-
-
-def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from _equations(inner)
 
 
 def _conventional(fft: JaxprEqn) -> float:

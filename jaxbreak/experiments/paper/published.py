@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.report import numbers
-from jaxbreak.report.scored import Scored
 from jaxbreak.report.tables import Table
+from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
-from jaxbreak.storage.records import Race
 
 CREDIT = (
     "Published values are from arXiv:2605.15399, measured on an NVIDIA L40S, and are "
@@ -42,23 +42,23 @@ _PROBLEMS: list[tuple[str, dict[str, Any], tuple[str, str]]] = [
 _KEY = ["model", "budget_s", "case"]
 
 
-def comparison(manifest: Manifest, s: Scored) -> pd.DataFrame | None:
-    """Ours on the paper's ladder and the published values, at the budgets of either;
-    None if nothing is comparable.
+def beside_ours(manifest: Manifest, analysis: Analysis) -> pd.DataFrame | None:
+    """Ours on the paper's ladder and the published values, at the budgets of either.
+
+    Returns:
+        None if nothing is comparable.
     """
-    if manifest.scale != "paper" or not (problem := _problem(manifest, s.race)):
-        return None
-    with (
-        resources.files("jaxbreak.report")
-        .joinpath("paper_results.csv")
-        .open("rb") as file
+    if manifest.scale != "paper" or not (
+        problem := _problem(manifest, analysis.comparison)
     ):
+        return None
+    with resources.files(__package__).joinpath("paper_results.csv").open("rb") as file:
         paper = pd.read_csv(file, dtype={"budget_s": float})
     paper = paper[(paper.problem == problem[0]) & (paper.variant == problem[1])]
     theirs = {
         label: paper[paper.model == entry["name"]].assign(model=label)
         for label, entry in manifest.declared("models")
-        if label in s.race.runs
+        if label in analysis.models
         and _unchanged(entry)
         and (paper.model == entry["name"]).any()
     }
@@ -66,14 +66,14 @@ def comparison(manifest: Manifest, s: Scored) -> pd.DataFrame | None:
         return None
     columns = [*_KEY, "nrmse", "n_star"]
     ours = pd.DataFrame(
-        [vars(r) for r in s.results if r.ladder == "paper" and r.model in theirs]
+        [vars(r) for r in analysis.results if r.ladder == "paper" and r.model in theirs]
     )[columns]
     return ours.merge(
         pd.concat(theirs.values())[columns], "outer", _KEY, suffixes=("", "_published")
     )
 
 
-def table(race: Race, frame: pd.DataFrame) -> Table:
+def table(label: str, frame: pd.DataFrame) -> Table:
     """The published values keep their printed digits."""
     formats: dict[str, Callable[[Any], str]] = {
         "model": str,
@@ -100,12 +100,15 @@ def table(race: Race, frame: pd.DataFrame) -> Table:
         "N*, paper ladder",
         "N*, published",
     ]
-    return Table(f"{race.label}, beside the published values", header, rows)
+    return Table(f"{label}, beside the published values", header, rows)
 
 
-def _problem(manifest: Manifest, race: Race) -> tuple[str, str] | None:
+def _problem(manifest: Manifest, comparison: Comparison) -> tuple[str, str] | None:
     for label, entry in manifest.declared("problems"):
-        if (label, entry.get("variant", "main")) == (race.problem, race.variant):
+        if (label, entry.get("variant", "main")) == (
+            comparison.problem,
+            comparison.variant,
+        ):
             given = entry["name"], entry.get("options", {})
             return next(
                 (

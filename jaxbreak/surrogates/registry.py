@@ -11,35 +11,40 @@ from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.core.settings import Settings, arguments, parameters_of
 from jaxbreak.models import weights
 from jaxbreak.models.architecture import Architecture, Foundation
-from jaxbreak.models.blueprint import MODULES, PROVIDED, Blueprint, Start
 from jaxbreak.models.recipe import Recipe
+from jaxbreak.surrogates import autoregressive
+from jaxbreak.surrogates.spec import MODULES, PROVIDED, ModelSpec, Start
 
-#: Where each name's `Architecture` is in this package, and what it is.
+#: Each name's module, whose `ARCHITECTURE` it is unless another object is named, and a
+#: description.
 MODELS = {
-    "ffno": (
-        "ffno:ARCHITECTURE",
-        "Factorised Fourier neural operator, in any dimension",
-    ),
-    "dpot": (
-        "dpot:ARCHITECTURE",
-        "Denoising operator transformer, with Fourier mixing; 2D",
-    ),
+    "ffno": ("models.ffno", "Factorised Fourier neural operator, in any dimension"),
+    "dpot": ("models.dpot", "Denoising operator transformer, with Fourier mixing; 2D"),
     "eddyformer": (
-        "eddyformer:ARCHITECTURE",
+        "models.eddyformer",
         "Two-stream transformer on spectral elements; 2D",
     ),
     "disco": (
-        "disco:ARCHITECTURE",
+        "models.disco",
         "A transformer that writes the operator of a neural ODE; 2D",
     ),
-    "poseidon_t": ("poseidon:TINY", "Poseidon foundation model, 21M parameters; 2D"),
-    "poseidon_b": ("poseidon:BASE", "Poseidon foundation model, 158M parameters; 2D"),
-    "poseidon_l": ("poseidon:LARGE", "Poseidon foundation model, 629M parameters; 2D"),
+    "poseidon_t": (
+        "models.poseidon:TINY",
+        "Poseidon foundation model, 21M parameters; 2D",
+    ),
+    "poseidon_b": (
+        "models.poseidon:BASE",
+        "Poseidon foundation model, 158M parameters; 2D",
+    ),
+    "poseidon_l": (
+        "models.poseidon:LARGE",
+        "Poseidon foundation model, 629M parameters; 2D",
+    ),
     "halfwalrus": (
-        "walrus:HALF",
+        "models.walrus:HALF",
         "Walrus foundation model at half size, whose weights are unpublished; 2D",
     ),
-    "walrus": ("walrus:FULL", "Walrus foundation model, 1.3B parameters; 2D"),
+    "walrus": ("models.walrus:FULL", "Walrus foundation model, 1.3B parameters; 2D"),
 }
 
 
@@ -57,45 +62,40 @@ def resolve(
     layout: Layout,
     options: Mapping[str, Any],
     recipe: Mapping[str, Any],
-) -> Blueprint:
-    """A blueprint from a built-in name, `module:object`, a module, or a class or
-    function that makes one.
+) -> ModelSpec:
+    """A model's settings on one problem, checked against its signature.
+
+    Args:
+        model: A built-in name, `module:object`, a module, or a class or function that
+            makes one.
     """
     architecture, start, options = _find(model), None, dict(options)
-    source, (size, base) = architecture.build, architecture.preset(scale, layout)
+    source = architecture.build
+    size, base = architecture.preset(scale, layout)
     with within("options"):
-        if architecture.foundation:
-            asked = _Weights(
-                **{
-                    name: options.pop(name)
-                    for name in _Weights.model_fields
-                    if name in options
-                }
-            )
-            start = _start(architecture.foundation, asked, scale)
-            saved = (
-                architecture.foundation.size(asked.checkpoint)
-                if asked.checkpoint
-                else {}
-            )
+        if foundation := architecture.foundation:
+            names = options.keys() & _Weights.model_fields.keys()
+            asked = _Weights(**{name: options.pop(name) for name in names})
+            start = _start(foundation, asked, scale)
+            saved = foundation.size(asked.checkpoint) if asked.checkpoint else {}
 
             # Full-size weights are fine-tuned by the paper's recipe at any scale; a
             # small model's rate would ruin them.
-            full = architecture.preset("paper", layout)
-            if start.checkpoint and saved.get("width", math.inf) >= full[0]["width"]:
-                size, base = full
+            full_size, full_recipe = architecture.preset("paper", layout)
+            if start.checkpoint and saved.get("width", math.inf) >= full_size["width"]:
+                size, base = full_size, full_recipe
             size |= saved
-        if isinstance(source, MODULES) and options:
+        if not isinstance(source, MODULES):
+            options = arguments(source, size | options, PROVIDED)
+        elif options:
             raise InputError(
                 "this model is already built, so it takes none; name its class instead"
             )
-        checked = (
-            {}
-            if isinstance(source, MODULES)
-            else arguments(source, size | options, PROVIDED)
-        )
     with within("recipe"):
-        return Blueprint(source, checked, base.replace(**recipe), layout, start)
+        checked_recipe = base.replace(**recipe)
+    built_in = model if isinstance(model, str) and model in MODELS else None
+    wrap = architecture.wrap or autoregressive.wrap
+    return ModelSpec(source, options, checked_recipe, layout, start, built_in, wrap)
 
 
 def option_names(model: Any) -> set[str]:
@@ -122,14 +122,15 @@ def _start(foundation: Foundation, asked: _Weights, scale: Scale) -> Start:
             "the path of weights that you have, or `pretrained = false` to train from "
             "random ones"
         )
-    return Start(foundation, foundation.published)
+    return Start(foundation, foundation.published, foundation.published)
 
 
 def _find(model: Any) -> Architecture:
     if isinstance(model, str) and ":" not in model:
         if model not in MODELS:
             raise InputError(unknown("model", model, MODELS))
-        return pkgutil.resolve_name(f"jaxbreak.models.{MODELS[model][0]}")
+        module, _, name = MODELS[model][0].partition(":")
+        return pkgutil.resolve_name(f"jaxbreak.{module}:{name or 'ARCHITECTURE'}")
     source = plugins.load(model) if isinstance(model, str) else model
     if not callable(source):
         raise InputError(

@@ -1,0 +1,167 @@
+"""Methods by their error and costs alone: matches, fronts and the cheapest choice.
+
+Reports, `advise` and `compute` all reduce their inputs to `Performance`s and end here.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxbreak.analysis.breakeven import match, n_star
+from jaxbreak.core.task import BASELINES, PERSISTENCE
+
+#: A method must have less than this share of a free baseline's error to be better.
+BASELINE_MARGIN = 0.99
+
+
+@dataclass(frozen=True)
+class Performance:
+    """A rung, a free baseline, or a model that was trained with one configuration.
+
+    Attributes:
+        budget_s: None unless it was trained.
+        checkpoint: Of its first seed.
+        swept: The hyperparameters in which it differs from the model's other runs.
+    """
+
+    name: str
+    nrmse: float
+    solve_s: float
+    upfront_s: float = 0.0
+    budget_s: float | None = None
+    checkpoint: str | None = None
+    swept: str = ""
+
+    @property
+    def is_baseline(self) -> bool:
+        """Repeating a frame is one even where that frame costs something to get."""
+        if self.budget_s is not None or self.name not in BASELINES:
+            return False
+        return self.solve_s == 0 or self.name == PERSISTENCE
+
+    @property
+    def matches_from(self) -> float:
+        """The least error of a surrogate that this method counts as equalling."""
+        return self.nrmse * (BASELINE_MARGIN if self.is_baseline else 1)
+
+    def total_s(self, solves: float) -> float:
+        return self.upfront_s + self.solve_s * solves
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A surrogate against a ladder.
+
+    Attributes:
+        rung: Its match; or the most accurate rung, if none is accurate enough. None if
+            the surrogate diverged.
+        speed_up: The rung's cost over that of inference.
+        flags: Of `diverged`, `trivial`, `coarsest_rung` and `no_match`.
+    """
+
+    rung: Performance | None
+    n_star: float
+    speed_up: float | None
+    flags: tuple[str, ...]
+
+
+def compare(surrogate: Performance, rungs: Sequence[Performance]) -> Outcome:
+    """Eq. 2 and then Eq. 1. At least one rung must have a finite error."""
+    if math.isinf(surrogate.nrmse):
+        return Outcome(None, math.inf, None, ("diverged",))
+    errors = np.array([rung.matches_from for rung in rungs])
+    costs = np.array([rung.solve_s for rung in rungs])
+    matched = errors.min() <= surrogate.nrmse
+    rung = rungs[int(match(max(surrogate.nrmse, errors.min()), errors, costs))]
+    solvers = [r.solve_s for r in rungs if r.solve_s and not r.is_baseline]
+    raised = {
+        "trivial": is_trivial(surrogate, rungs),
+        "coarsest_rung": matched and rung.solve_s == min(solvers, default=None),
+        "no_match": not matched,
+    }
+    return Outcome(
+        rung,
+        float(n_star(surrogate.upfront_s, surrogate.solve_s, rung.solve_s)),
+        rung.solve_s / surrogate.solve_s if surrogate.solve_s else math.inf,
+        tuple(flag for flag, is_raised in raised.items() if is_raised),
+    )
+
+
+def is_trivial(surrogate: Performance, among: Sequence[Performance]) -> bool:
+    baselines = [method.matches_from for method in among if method.is_baseline]
+    return min(baselines, default=math.inf) <= surrogate.nrmse < math.inf
+
+
+def front(methods: Sequence[Performance]) -> list[Performance]:
+    """Those that no other beats in error, cost per solve and up-front cost together.
+
+    They are in order of cost per solve. One that diverged is on no front.
+    """
+
+    def merits(method: Performance) -> tuple[float, float, float]:
+        return method.solve_s, method.nrmse, method.upfront_s
+
+    kept: list[Performance] = []
+    for method in sorted(methods, key=merits):
+        beaten = any(
+            other.nrmse <= method.nrmse
+            and other.upfront_s <= method.upfront_s
+            and merits(other) != merits(method)
+            for other in kept
+        )
+        if math.isfinite(method.nrmse) and not beaten:
+            kept.append(method)
+    return kept
+
+
+@dataclass(frozen=True)
+class Switch:
+    """From this number of solves on, in one direction, another method is cheapest."""
+
+    solves: float
+    method: Performance
+
+
+@dataclass(frozen=True)
+class Choice:
+    best: Performance
+    runner_up: Performance | None
+    fewer: Switch | None
+    more: Switch | None
+
+
+def choose(among: Sequence[Performance], solves: float, error: float) -> Choice:
+    """The cheapest way to get a number of solves within an error.
+
+    Of two that cost the same, the more accurate wins.
+
+    Args:
+        among: Must hold the reference, whose error is zero.
+    """
+    accurate = [method for method in among if method.nrmse <= error]
+    best, *others = sorted(accurate, key=lambda m: (m.total_s(solves), m.nrmse))
+
+    # Total costs are straight lines in N, so the first to cross the best takes over.
+    fewer = [
+        Switch(_crossing(other, best), other)
+        for other in others
+        if other.upfront_s < best.upfront_s
+    ]
+    more = [
+        Switch(_crossing(best, other), other)
+        for other in others
+        if other.solve_s < best.solve_s
+    ]
+    return Choice(
+        best,
+        others[0] if others else None,
+        max(fewer, key=lambda s: (s.solves, -s.method.upfront_s), default=None),
+        min(more, key=lambda s: (s.solves, s.method.solve_s), default=None),
+    )
+
+
+def _crossing(cheap_to_start: Performance, cheap_to_run: Performance) -> float:
+    extra_s = cheap_to_run.upfront_s - cheap_to_start.upfront_s
+    return float(n_star(extra_s, cheap_to_run.solve_s, cheap_to_start.solve_s))

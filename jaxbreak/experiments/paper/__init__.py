@@ -1,0 +1,1 @@
+"""What the paper's experiments share: its sizes, its published values, a command."""

@@ -1,0 +1,29 @@
+"""One form for the modules of every framework: a pure function of their weights."""
+
+from abc import abstractmethod
+from typing import Any
+
+import equinox as eqx
+from jaxtyping import Array, Float, PyTree
+
+
+class Network(eqx.Module):
+    """A module without its weights, acting on batches."""
+
+    @abstractmethod
+    def __call__(
+        self,
+        params: PyTree,
+        state: PyTree,
+        history: Float[Array, "batch history in_channel *grid"],
+        keys: Array | None,
+    ) -> tuple[Array, PyTree]:
+        """Return the module's output and its new state.
+
+        Args:
+            keys: One for each sample in training, and None at inference.
+        """
+
+    @abstractmethod
+    def module(self, params: PyTree, state: PyTree) -> Any:
+        """The module with these weights, as its framework knows it."""

@@ -1,0 +1,231 @@
+"""A model before it has weights: how to build it for a problem, and how to train it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from flax import linen, nnx
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+from jaxbreak.core.errors import InputError, blame
+from jaxbreak.core.layout import FRAMES, Layout
+from jaxbreak.core.measurement import Pretraining
+from jaxbreak.core.settings import parameters_of
+from jaxbreak.models import equinox, flax
+from jaxbreak.models.architecture import Foundation
+from jaxbreak.models.forecaster import Forecaster, Scales
+from jaxbreak.models.network import Network
+from jaxbreak.models.recipe import Recipe
+from jaxbreak.storage.identity import digest, is_plain, plain_part
+from jaxbreak.storage.tracing import trace
+from jaxbreak.surrogates import autoregressive
+from jaxbreak.surrogates.surrogate import Batch, Surrogate, Weights, Wrapper
+from jaxbreak.timing.devices import jit_once
+
+#: A factory is handed those of these that its signature names. Linen adds `parent` and
+#: `name` to every signature.
+PROVIDED = (
+    *("ndim", "grid", "boundary", "fields", "channels", "in_channels"),
+    *("history", "key", "rngs", "parent", "name"),
+)
+MODULES = (eqx.Module, nnx.Module, linen.Module)
+_VERSION = 1  # raise it when a change makes trained weights unfit for reuse
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a foundation model's weights come from.
+
+    Attributes:
+        checkpoint: None for random weights.
+        version: Of the checkpoint's content.
+    """
+
+    foundation: Foundation
+    checkpoint: str | None = None
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model on one problem, with one set of hyperparameters.
+
+    Attributes:
+        source: A module, or a class or function that makes one from `options`.
+        built_in: Its name in the registry, if it has one.
+        wrap: Makes the wrapper of its network.
+    """
+
+    source: Any
+    options: dict[str, Any]
+    recipe: Recipe
+    layout: Layout
+    start: Start | None = None
+    built_in: str | None = None
+    wrap: Callable[[Any, Layout, Recipe], Wrapper] = autoregressive.wrap
+
+    def build(self, seed: int) -> Surrogate:
+        """With random weights."""
+        # One compiled call is far quicker than initialising each tensor eagerly, and
+        # every seed shares it.
+        return self._wrapped(*_compiled_parts(*self._definition, jax.random.key(seed)))
+
+    def begin(self, seed: int) -> tuple[Surrogate, Pretraining | None]:
+        """With the weights that training starts from, and where they came from."""
+        surrogate, start = self.build(seed), self.start
+        if start is None or start.checkpoint is None:
+            return surrogate, Pretraining() if start else None
+        module, account = start.foundation.transfer(
+            surrogate.module(), start.checkpoint
+        )
+        parts = _split(module, self.layout, self.recipe.history, jax.random.key(seed))
+        return self._wrapped(*parts), account
+
+    def check(self) -> int:
+        """Refuse a model that does not fit, and count its parameters. It only traces."""
+
+        def checked() -> PyTree:
+            with blame("building the model"):
+                surrogate = self._traced(jax.random.key(0))
+            if not jax.tree.leaves(surrogate.weights.params):
+                raise InputError("the model has no parameters to train")
+            surrogate.wrapper.check(surrogate.weights)
+            return surrogate.weights.params
+
+        return _size(eqx.filter_eval_shape(checked))
+
+    def activation_bytes(self) -> int:
+        """What the backward pass keeps for each sample, before XLA saves any of it."""
+
+        def kept() -> tuple[PyTree, PyTree]:
+            surrogate = self._traced(jax.random.key(0))
+            params, batch = surrogate.weights.params, surrogate.wrapper.example_batch(1)
+            _, pullback = jax.vjp(lambda p: _loss(p, surrogate, batch), params)
+            return jax.tree.leaves(pullback), params
+
+        with blame("differentiating the model"):
+            residuals, params = eqx.filter_eval_shape(kept)
+        return 4 * max(0, _size(residuals) - _size(params))
+
+    @cached_property
+    def inference_key(self) -> str:
+        """A digest of what the model computes at inference, whatever its weights."""
+        recipe, layout = self.recipe, self.layout
+        if self.built_in and is_plain(self.options):
+            facts = _facts(self.source, layout, recipe.history)
+            network = self.built_in, self.options, facts
+            use = recipe.history, recipe.predicts, recipe.precision
+            return digest(_VERSION, network, use, layout.shape, layout.static)
+
+        def predict(key: PRNGKeyArray, frames: Array) -> Array:
+            surrogate = self._traced(key)
+            return surrogate(surrogate.wrapper.example_inputs(1) | {FRAMES: frames})
+
+        noise = np.random.default_rng(0).random((1, 1, *layout.frame_shape), np.float32)
+        with blame("calling the model"):
+            traced = trace(predict, jax.random.key(0), noise)
+            probe = (
+                jax.jit(predict)(jax.random.key(0), noise) if traced.opaque else None
+            )
+        return digest(_VERSION, traced.digest, probe, plain_part(self.options))
+
+    @cached_property
+    def training_key(self) -> str:
+        """A digest of all that determines training, besides data, budget and seed."""
+        start = self.start.version if self.start else None
+        if self.built_in and is_plain(self.options):
+            return digest(self.inference_key, self.recipe, start)
+
+        def gradient(key: PRNGKeyArray) -> PyTree:
+            surrogate = self._traced(key)
+            batch = surrogate.wrapper.example_batch(2)
+            return jax.grad(_loss)(surrogate.weights.params, surrogate, batch)
+
+        with blame("differentiating the model"):
+            traced = trace(gradient, jax.random.key(0))
+        return digest(
+            self.inference_key, self.recipe, start, traced.digest, self._spared
+        )
+
+    @property
+    def _spared(self) -> list[bool]:
+        """Weight decay goes by the names of the parameters, which no trace holds."""
+        if not self.recipe.no_decay:
+            return []
+        weights = eqx.filter_eval_shape(lambda: self._traced(jax.random.key(0)).weights)
+        paths = jax.tree.leaves_with_path(weights.params)
+        return [self.recipe.spares(jax.tree_util.keystr(path)) for path, _ in paths]
+
+    @property
+    def _definition(self) -> tuple[Any, dict[str, Any], Layout, int]:
+        return self.source, self.options, self.layout, self.recipe.history
+
+    def _traced(self, key: PRNGKeyArray) -> Surrogate:
+        return self._wrapped(*_parts(*self._definition, key))
+
+    def _wrapped(self, params: PyTree, state: PyTree, network: Any) -> Surrogate:
+        weights = Weights(params, state, Scales.identity(len(self.layout.channels)))
+        wrapper = self.wrap(network, self.layout, self.recipe)
+        return Surrogate(weights, wrapper, self.recipe.precision)
+
+
+def _facts(source: Any, layout: Layout, history: int) -> dict[str, Any]:
+    """Those facts of the problem that a factory's signature asks for."""
+    fields = layout.channels + layout.static
+    facts = {
+        "ndim": len(layout.grid),
+        "grid": layout.grid,
+        "boundary": layout.boundary,
+        "fields": fields,
+        "channels": len(layout.channels),
+        "in_channels": len(fields),
+        "history": history,
+    }
+    return {name: facts[name] for name in parameters_of(source) if name in facts}
+
+
+def _parts(
+    source: Any,
+    options: dict[str, Any],
+    layout: Layout,
+    history: int,
+    key: PRNGKeyArray,
+) -> tuple[PyTree, PyTree, Network | Forecaster]:
+    if isinstance(source, MODULES):
+        return _split(source, layout, history, key)
+    random = {"key": key, "rngs": nnx.Rngs(key)}
+    asked = {name: random[name] for name in parameters_of(source) if name in random}
+    module = source(**_facts(source, layout, history), **asked, **options)
+    return _split(module, layout, history, key)
+
+
+_compiled_parts = jit_once(_parts)
+
+
+def _split(
+    module: Any, layout: Layout, history: int, key: PRNGKeyArray
+) -> tuple[PyTree, PyTree, Network | Forecaster]:
+    """Parameters, other state, and the rest of the network."""
+    if isinstance(module, Forecaster):
+        params, weightless = eqx.partition(module, eqx.is_inexact_array)
+        return params, None, weightless
+    if isinstance(module, eqx.Module):
+        return equinox.split(module)
+    if isinstance(module, nnx.Module | linen.Module):
+        return flax.split(module, autoregressive.example_window(layout, history), key)
+    raise InputError(
+        "a model should be an Equinox, Flax NNX or Flax Linen module, not "
+        f"{type(module).__name__}"
+    )
+
+
+def _loss(params: PyTree, surrogate: Surrogate, batch: Batch) -> Array:
+    return surrogate.replace(params=params).loss(batch)[0]
+
+
+def _size(tree: PyTree) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
