@@ -1,5 +1,6 @@
-"""The factorised Fourier neural operator (Tran, Mathews, Xie and Ong,
-arXiv:2111.13802), in any dimension.
+"""The factorised Fourier neural operator, in any dimension.
+
+It is by Tran, Mathews, Xie and Ong, arXiv:2111.13802.
 """
 
 import math
@@ -23,11 +24,24 @@ _MATRIX_MODES = 64
 
 
 class FFNO(eqx.Module):
-    """h = lift(x); then `depth` times b = layer(h) and h = h + b; the output is a
-    linear head on the last b.
+    """A neural operator that mixes Fourier modes along one axis at a time.
 
-    There is no pointwise path, so modes from `modes` up never reach the output. The
-    weights fit any grid with at least `2 * (modes - 1)` points per axis.
+    Choose it as a first surrogate, and for 1D or 3D problems, which no other built-in
+    model takes. The weights fit any grid with at least `2 * (modes - 1)` points per
+    axis.
+
+    It computes h = lift(x); then, `depth` times, b = layer(h) and h = h + b. The output
+    is a linear head on the last b. There is no pointwise path, so modes from `modes` up
+    never reach the output.
+
+    Args:
+        ndim: The number of spatial axes.
+        in_features: The input values at each point; for a history, frames × channels.
+        out_features: The output values at each point.
+        width: The hidden features at each point.
+        modes: The Fourier modes kept along each axis, counted from the mean.
+        depth: The number of layers.
+        key: Draws the initial weights.
     """
 
     lift: Linear
@@ -46,20 +60,24 @@ class FFNO(eqx.Module):
         key: PRNGKeyArray,
     ) -> None:
         require_positive(width=width, modes=modes, depth=depth)
-        lift, widen, narrow, *layers = jax.random.split(key, 3 + depth)
-        self.lift = Linear(in_features, width, key=lift)
-        self.layers = [Layer(ndim, width, modes, key=key) for key in layers]
+        lift_key, widen_key, narrow_key, *layer_keys = jax.random.split(key, 3 + depth)
+        self.lift = Linear(in_features, width, key=lift_key)
+        self.layers = [Layer(ndim, width, modes, key=key) for key in layer_keys]
         self.head = (
-            Linear(width, _HEAD_WIDTH, key=widen),
-            Linear(_HEAD_WIDTH, out_features, key=narrow),
+            Linear(width, _HEAD_WIDTH, key=widen_key),
+            Linear(_HEAD_WIDTH, out_features, key=narrow_key),
         )
 
     def __call__(self, x: Float[Array, "..."]) -> Float[Array, "out *grid"]:
-        """`x` is `[feature, *grid]`, or a history `[frame, channel, *grid]` whose
-        oldest frame comes first.
+        """Map one sample to `[out, *grid]`.
+
+        Args:
+            x: `[feature, *grid]`, or a history `[frame, channel, *grid]` whose oldest
+                frame comes first.
         """
-        grid = x.shape[-len(self.layers[0].spectral) :]
-        h = self.lift(jnp.moveaxis(x.reshape(-1, *grid), 0, -1))
+        ndim = len(self.layers[0].spectral)
+        features = x.reshape(-1, *x.shape[-ndim:])
+        h = self.lift(jnp.moveaxis(features, 0, -1))
         for layer in self.layers:
             branch = layer(h)
             h = h + branch
@@ -67,7 +85,8 @@ class FFNO(eqx.Module):
         # No activation parts the head's two layers, so they are multiplied together
         # before they meet the grid.
         widen, narrow = self.head
-        weight, bias = narrow.weight @ widen.weight, narrow(cast(Array, widen.bias))
+        weight = narrow.weight @ widen.weight
+        bias = narrow(cast(Array, widen.bias))
         return jnp.moveaxis(branch @ weight.T + bias, -1, 0)
 
 
@@ -78,65 +97,66 @@ class Layer(eqx.Module):
     feed_forward: MLP
 
     def __init__(self, ndim: int, width: int, modes: int, *, key: PRNGKeyArray) -> None:
-        feed_forward, *axes = jax.random.split(key, 1 + ndim)
-        self.spectral = [
-            jax.random.normal(k, (modes, 2, width, width))
-            / math.sqrt(2 * width * modes)
-            for k in axes
-        ]
-        self.feed_forward = MLP(width, 2 * width, width, jax.nn.relu, key=feed_forward)
+        mlp_key, *axis_keys = jax.random.split(key, 1 + ndim)
+        shape = (modes, 2, width, width)
+        divisor = math.sqrt(2 * width * modes)
+        self.spectral = [jax.random.normal(key, shape) / divisor for key in axis_keys]
+        self.feed_forward = MLP(width, 2 * width, width, jax.nn.relu, key=mlp_key)
 
     def __call__(self, h: Float[Array, "*grid width"]) -> Float[Array, "*grid width"]:
         return self.feed_forward(self.mix(h))
 
     def mix(self, h: Float[Array, "*grid width"]) -> Float[Array, "*grid width"]:
-        modes, most = len(self.spectral[0]), min(h.shape[:-1]) // 2 + 1
-        if modes > most:
+        """Sum the spectral convolutions along every axis."""
+        modes = len(self.spectral[0])
+        points = min(h.shape[:-1])
+        most_modes = points // 2 + 1
+        if modes > most_modes:
             raise InputError(
-                f"modes: a grid of {min(h.shape[:-1])} points holds {most}, not "
-                f"{modes}; use {most} or fewer"
+                f"modes: a grid of {points} points holds {most_modes}, not {modes}; "
+                f"use {most_modes} or fewer"
             )
         convolve = by_matrices if modes <= _MATRIX_MODES else by_fft
-        terms = [
-            jnp.moveaxis(convolve(jnp.moveaxis(h, a, 0), weights), 0, a)
-            for a, weights in enumerate(self.spectral)
-        ]
+        terms = []
+        for axis, weights in enumerate(self.spectral):
+            convolved = convolve(jnp.moveaxis(h, axis, 0), weights)
+            terms.append(jnp.moveaxis(convolved, 0, axis))
         return sum(terms[1:], terms[0])
 
 
 def by_fft(
     h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]
 ) -> Float[Array, "n ... out"]:
-    """Multiply the lowest modes along the first axis by complex matrices, and drop the
-    other modes.
+    """Convolve along the first axis, by the FFT.
+
+    The lowest modes are multiplied by complex matrices, and the others are dropped.
     """
     spectrum = jnp.fft.rfft(h, axis=0)[: len(weights)]
-    mixed = jnp.einsum("k...i,kio->k...o", spectrum, weights[:, 0] + 1j * weights[:, 1])
+    matrices = weights[:, 0] + 1j * weights[:, 1]
+    mixed = jnp.einsum("k...i,kio->k...o", spectrum, matrices)
     return irfft(mixed, len(h), axis=0)
 
 
 def by_matrices(
     h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]
 ) -> Float[Array, "n ... out"]:
-    """`by_fft` as three real matrix products, which never compute the modes that are
-    dropped.
-    """
-    n, k = len(h), np.arange(len(weights))
+    """Do as `by_fft` in three real products, which never compute the dropped modes."""
+    n = len(h)
+    k = np.arange(len(weights))
     angle = 2 * np.pi * np.outer(k, np.arange(n)) / n
     forward = np.stack([np.cos(angle), -np.sin(angle)], axis=1).astype(np.float32)
-    inverse = (
-        forward
-        * np.where(2 * k % n == 0, 1 / n, 2 / n).astype(np.float32)[:, None, None]
-    )
+    # Every mode but the mean and the Nyquist mode also stands for its conjugate.
+    scaling = np.where(2 * k % n == 0, 1 / n, 2 / n).astype(np.float32)
+    inverse = forward * scaling[:, None, None]
 
-    real, imaginary = weights[:, 0], weights[:, 1]
-    product = jnp.stack([weights, jnp.stack([-imaginary, real], axis=1)], axis=1)
+    real = weights[:, 0]
+    imaginary = weights[:, 1]
+    times_i = jnp.stack([-imaginary, real], axis=1)
+    matrices = jnp.stack([weights, times_i], axis=1)
+
     spectrum = jnp.einsum("kcn,n...i->kc...i", forward, h)
-    return jnp.einsum(
-        "kdn,kd...o->n...o",
-        inverse,
-        jnp.einsum("kc...i,kcdio->kd...o", spectrum, product),
-    )
+    mixed = jnp.einsum("kc...i,kcdio->kd...o", spectrum, matrices)
+    return jnp.einsum("kdn,kd...o->n...o", inverse, mixed)
 
 
 def build(
@@ -150,44 +170,55 @@ def build(
     depth: int,
     key: PRNGKeyArray,
 ) -> FFNO:
+    """Build an `FFNO` that maps a problem's history to one frame.
+
+    Args:
+        ndim: The number of spatial axes.
+        channels: The fields of the predicted frame.
+        in_channels: The fields of each input frame, static ones included.
+        history: The frames that the network sees.
+        width: The hidden features at each point.
+        modes: The Fourier modes kept along each axis, counted from the mean.
+        depth: The number of layers.
+        key: Draws the initial weights.
+    """
+    in_features = history * in_channels
     return FFNO(
-        ndim,
-        history * in_channels,
-        channels,
-        width=width,
-        modes=modes,
-        depth=depth,
-        key=key,
+        ndim, in_features, channels, width=width, modes=modes, depth=depth, key=key
     )
 
 
 def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
-    """The size and recipe at each scale.
+    """Return the size and recipe at a scale.
 
     `paper` is Appendix B, and the authors' code where that is silent.
     """
     if scale == "paper":
-        recipe = Recipe.appendix_b(
-            layout, batch_size=2 if len(layout.grid) == 3 else 100
-        ).replace(
-            history=by_benchmark(layout, 5, 5, 10, 5),
-            predicts="frame",
-            normalise=layout.benchmark == "breakflow",
-            schedule="halving",
-            noise=0.01,
-            clip_norm=None,
-        )
+        return {"width": 64, "modes": 16, "depth": 24}, _paper_recipe(layout)
+
+    points = min(layout.grid)
+    if scale == "small":
+        size = {"width": 16, "modes": max(8, points // 4), "depth": 3}
+    else:
+        size = {"width": 8, "modes": 4, "depth": 1}
+    size["modes"] = min(size["modes"], points // 2 + 1)
+    return size, Recipe.for_layout(layout).replace(learning_rate=1e-2)
+
+
+def _paper_recipe(layout: Layout) -> Recipe:
+    batch_size = 2 if len(layout.grid) == 3 else 100
+    recipe = Recipe.appendix_b(layout, batch_size=batch_size)
+    return recipe.replace(
+        history=by_benchmark(layout, 5, 5, 10, 5),
+        predicts="frame",
+        normalise=layout.benchmark == "breakflow",
+        schedule="halving",
+        noise=0.01,
+        clip_norm=None,
         # The authors add 1e-4 w to the gradient of a loss that is summed over the
         # batch; ours is a mean.
-        return {"width": 64, "modes": 16, "depth": 24}, recipe.replace(
-            l2_penalty=1e-4 / recipe.batch_size
-        )
-    points = min(layout.grid)
-    width, modes, depth = (
-        (16, max(8, points // 4), 3) if scale == "small" else (8, 4, 1)
+        l2_penalty=1e-4 / recipe.batch_size,
     )
-    size = {"width": width, "modes": min(modes, points // 2 + 1), "depth": depth}
-    return size, Recipe.for_layout(layout).replace(learning_rate=1e-2)
 
 
 ARCHITECTURE = Architecture(build, preset)

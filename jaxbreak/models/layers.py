@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 Block = TypeVar("Block", bound=eqx.Module)
 Carry = TypeVar("Carry")
@@ -22,9 +22,7 @@ Initialiser: TypeAlias = Callable[[PRNGKeyArray, tuple[int, ...], int], Array]
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
-    """PyTorch's default for the weights and biases of linear layers and
-    convolutions.
-    """
+    """Draw weights or biases as PyTorch's linear layers and convolutions do."""
     return jax.random.uniform(key, shape, minval=-1, maxval=1) / math.sqrt(fan_in)
 
 
@@ -33,7 +31,7 @@ def zeros(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
 
 
 def gelu(x: Array) -> Array:
-    """The exact form.
+    """Apply GELU in its exact form.
 
     JAX's default is the tanh approximation, and its own exact form, by erfc, is slower.
     """
@@ -41,19 +39,24 @@ def gelu(x: Array) -> Array:
 
 
 def irfft(spectrum: Array, points: int, axis: int, norm: str | None = None) -> Array:
-    """A real signal has no imaginary part in its first and Nyquist modes; not every
+    """Invert a real FFT, alike on every backend.
+
+    A real signal has no imaginary part in its first and Nyquist modes; not every
     backend's irfft ignores one.
     """
-    has_sine = (2 * np.arange(spectrum.shape[axis]) % points != 0).reshape(
-        -1, *[1] * (spectrum.ndim - axis - 1)
-    )
-    return jnp.fft.irfft(
-        jnp.where(has_sine, spectrum, spectrum.real), points, axis, norm
-    )
+    modes = np.arange(spectrum.shape[axis])
+    has_sine = 2 * modes % points != 0
+    later_axes = spectrum.ndim - axis - 1
+    has_sine = has_sine.reshape(-1, *[1] * later_axes)
+    spectrum = jnp.where(has_sine, spectrum, spectrum.real)
+    return jnp.fft.irfft(spectrum, points, axis, norm)
 
 
 class Linear(eqx.Module):
-    """y = x Wᵀ + b. With `bias=None` there is no b."""
+    """The affine map y = x Wᵀ + b.
+
+    `weight` and `bias` draw the initial W and b. With `bias=None` there is no b.
+    """
 
     weight: Float[Array, "out in"]
     bias: Float[Array, " out"] | None
@@ -67,9 +70,12 @@ class Linear(eqx.Module):
         bias: Initialiser | None = uniform,
         key: PRNGKeyArray,
     ) -> None:
-        first, second = jax.random.split(key)
-        self.weight = weight(first, (out_features, in_features), in_features)
-        self.bias = None if bias is None else bias(second, (out_features,), in_features)
+        weight_key, bias_key = jax.random.split(key)
+        self.weight = weight(weight_key, (out_features, in_features), in_features)
+        if bias is None:
+            self.bias = None
+        else:
+            self.bias = bias(bias_key, (out_features,), in_features)
 
     def __call__(self, x: Float[Array, "*batch in"]) -> Float[Array, "*batch out"]:
         y = x @ self.weight.T
@@ -93,9 +99,9 @@ class MLP(eqx.Module):
         key: PRNGKeyArray,
         **initialisers: Any,
     ) -> None:
-        first, second = jax.random.split(key)
-        self.expand = Linear(in_features, hidden, key=first, **initialisers)
-        self.contract = Linear(hidden, out_features, key=second, **initialisers)
+        expand_key, contract_key = jax.random.split(key)
+        self.expand = Linear(in_features, hidden, key=expand_key, **initialisers)
+        self.contract = Linear(hidden, out_features, key=contract_key, **initialisers)
         self.activation = activation
 
     def __call__(self, x: Float[Array, "*batch in"]) -> Float[Array, "*batch out"]:
@@ -105,30 +111,27 @@ class MLP(eqx.Module):
 def standardise(
     x: Array, axes: int | tuple[int, ...] = -1, epsilon: float = 1e-5
 ) -> Array:
-    """Zero mean and unit biased variance over `axes`: the core of layer norm and group
-    norm.
+    """Give x zero mean and unit biased variance over `axes`.
+
+    This is the core of layer norm and group norm.
     """
     centred = x - x.mean(axes, keepdims=True)
-    return centred * jax.lax.rsqrt(
-        jnp.square(centred).mean(axes, keepdims=True) + epsilon
-    )
+    variance = jnp.square(centred).mean(axes, keepdims=True)
+    return centred * jax.lax.rsqrt(variance + epsilon)
 
 
 def standardise_groups(
     x: Float[Array, "*batch rows columns features"], groups: int
 ) -> Array:
-    """`standardise` over all positions of an image and each group of consecutive
-    features.
-    """
-    return standardise(x.reshape(*x.shape[:-1], groups, -1), (-4, -3, -1)).reshape(
-        x.shape
-    )
+    """Standardise over an image's positions and each group of consecutive features."""
+    grouped = x.reshape(*x.shape[:-1], groups, -1)
+    return standardise(grouped, (-4, -3, -1)).reshape(x.shape)
 
 
 class Norm(eqx.Module):
     """Layer norm over the features or, given `groups`, group norm over an image.
 
-    Then a gain, and perhaps a bias.
+    A gain follows, and perhaps a bias.
     """
 
     gain: Float[Array, " features"]
@@ -138,24 +141,21 @@ class Norm(eqx.Module):
     def __init__(
         self, features: int, groups: int | None = None, *, bias: bool = True
     ) -> None:
-        self.gain, self.bias, self.groups = (
-            jnp.ones(features),
-            jnp.zeros(features) if bias else None,
-            groups,
-        )
+        self.gain = jnp.ones(features)
+        self.bias = jnp.zeros(features) if bias else None
+        self.groups = groups
 
     def __call__(self, x: Array) -> Array:
-        y = self.gain * (
-            standardise_groups(x, self.groups) if self.groups else standardise(x)
-        )
+        x = standardise_groups(x, self.groups) if self.groups else standardise(x)
+        y = self.gain * x
         return y if self.bias is None else y + self.bias
 
 
 def to_patches(x: Float[Array, "*batch rows columns features"], size: int) -> Array:
-    """Square patches as tokens, with features in the order (feature, row, column) of a
-    PyTorch kernel.
+    """Cut an image into square patches, and make a token of each.
 
-    A `Linear` on them is the convolution whose stride is its size.
+    Its features are in the order (feature, row, column) of a PyTorch kernel, so a
+    `Linear` on the tokens is the convolution whose stride is its size.
     """
     return rearrange(x, "... (i p) (j q) c -> ... i j (c p q)", p=size, q=size)
 
@@ -163,100 +163,31 @@ def to_patches(x: Float[Array, "*batch rows columns features"], size: int) -> Ar
 def from_patches(
     tokens: Float[Array, "*batch rows columns features"], size: int
 ) -> Array:
-    """The inverse of `to_patches`.
+    """Undo `to_patches`.
 
     After a `Linear` it is the transposed convolution whose stride is its size.
     """
     return rearrange(tokens, "... i j (c p q) -> ... (i p) (j q) c", p=size, q=size)
 
 
-def attention(
-    q: Float[Array, "*batch query head d"],
-    k: Float[Array, "*batch key head d"],
-    v: Float[Array, "*batch key head e"],
-    bias: Float[ArrayLike, "*#batch #head query key"] = 0.0,
-    scale: float | None = None,
-) -> Float[Array, "*batch query head*e"]:
-    """softmax(scale q·k + bias) v, with the heads concatenated.
-
-    The scale is 1/√d by default.
-    """
-    logits = jnp.einsum(
-        "...qhd,...khd->...hqk",
-        q * (q.shape[-1] ** -0.5 if scale is None else scale),
-        k,
-    )
-    mixed = jnp.einsum("...hqk,...khe->...qhe", jax.nn.softmax(logits + bias), v)
-    return mixed.reshape(*mixed.shape[:-2], -1)
-
-
-class RelativeAttention(eqx.Module):
-    """Attention along one axis, with layer norm on q and k and a learned bias for each
-    bucket of relative position.
-
-    The projection's features are read as (head, q k v, d). There is no output layer.
-    """
-
-    project: Linear
-    query_norm: Norm
-    key_norm: Norm
-    table: Float[Array, "32 head"]
-
-    def __init__(
-        self, width: int, heads: int, *, key_bias: bool = True, key: PRNGKeyArray
-    ) -> None:
-        """A bias on k adds the same number to all of a query's logits, so it never
-        changes the output.
-        """
-        project, table = jax.random.split(key)
-        self.project = Linear(width, 3 * width, key=project)
-        self.query_norm, self.key_norm = (
-            Norm(width // heads),
-            Norm(width // heads, bias=key_bias),
-        )
-        self.table = jax.random.normal(table, (32, heads))
-
-    def __call__(
-        self,
-        x: Float[Array, "*batch position width"],
-        buckets: Int[np.ndarray, "query key"],
-        causal: bool = False,
-    ) -> Float[Array, "*batch position width"]:
-        q, k, v = rearrange(
-            self.project(x),
-            "... (h three d) -> three ... h d",
-            three=3,
-            h=self.table.shape[1],
-        )
-        bias = jnp.moveaxis(self.table[buckets], -1, 0)
-        if causal:
-            bias = jnp.where(np.tri(len(buckets), dtype=bool), bias, -jnp.inf)
-        return attention(self.query_norm(q), self.key_norm(k), v, bias)
-
-
-def rotate(x: Array, y: Array, angle: ArrayLike) -> tuple[Array, Array]:
-    """The rotary embedding of pairs of features."""
-    cos, sin = jnp.cos(angle), jnp.sin(angle)
-    return x * cos - y * sin, x * sin + y * cos
-
-
 def drop_path(
     branch: Float[Array, "frame ..."], rate: ArrayLike, key: PRNGKeyArray | None
 ) -> Array:
-    """Stochastic depth, drawn once for each frame.
+    """Apply stochastic depth to a residual branch, with one draw for each frame.
 
     Without a key, as at inference, the branch is always kept.
     """
     if key is None:
         return branch
-    kept = jax.random.uniform(key, (len(branch), *[1] * (branch.ndim - 1))) >= rate
+    per_frame = (len(branch),) + (1,) * (branch.ndim - 1)
+    kept = jax.random.uniform(key, per_frame) >= rate
     return branch * kept / (1 - jnp.asarray(rate))
 
 
 def stack(
     make: Callable[[PRNGKeyArray], Block], count: int, key: PRNGKeyArray
 ) -> Block:
-    """`count` blocks as one module, whose arrays have a new leading axis."""
+    """Make `count` blocks as one module, whose arrays have a new leading axis."""
     return eqx.filter_vmap(make)(jax.random.split(key, count))
 
 
@@ -267,19 +198,22 @@ def scan(
     *each: Any,
     rematerialise: bool = False,
 ) -> Carry:
-    """`carry = apply(block, carry, *own)` for the blocks of a `stack`, where `own` is
-    the block's slice of `each`.
+    """Run the blocks of a `stack` in turn, compiling the block only once.
 
-    The block is compiled once. With `rematerialise`, the backward pass keeps only the
-    carry between blocks.
+    Args:
+        apply: Gives the next carry as `apply(block, carry, *own)`.
+        carry: The input of the first block.
+        blocks: The stack.
+        each: Further arguments with a leading axis of blocks; `own` is their slice.
+        rematerialise: Whether the backward pass keeps only the carry between blocks.
     """
     arrays, rest = eqx.partition(blocks, eqx.is_array)
 
     def step(carry: Carry, sliced: tuple[Any, ...]) -> tuple[Carry, None]:
-        return apply(eqx.combine(sliced[0], rest), carry, *sliced[1:]), None
+        block_arrays, *own = sliced
+        block = eqx.combine(block_arrays, rest)
+        return apply(block, carry, *own), None
 
-    return jax.lax.scan(
-        jax.checkpoint(step, prevent_cse=False) if rematerialise else step,
-        carry,
-        (arrays, *each),
-    )[0]
+    body = jax.checkpoint(step, prevent_cse=False) if rematerialise else step
+    carry, _ = jax.lax.scan(body, carry, (arrays, *each))
+    return carry

@@ -10,7 +10,7 @@ import pytest
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
 from jaxbreak.models import disco
-from jaxbreak.models.disco import forecaster, hypernetwork, integrator
+from jaxbreak.models.disco import blocks, forecaster, hypernetwork, ode
 from jaxbreak.models.forecaster import Context
 from jaxbreak.models.registry import resolve
 from jaxbreak.models.surrogate import Scales
@@ -214,7 +214,7 @@ def adaptive(f, v, rtol, atol, least):
     def norm(x):
         return np.sqrt(np.mean(np.square(x)))
 
-    step = quick_jit(lambda v, dt: integrator.step(f, v, dt))
+    step = quick_jit(lambda v, dt: ode.step(f, v, dt))
 
     def slope(v):
         return np.asarray(step(v, np.zeros((), np.float32))[1][0])
@@ -369,14 +369,14 @@ def test_refusals(grid, options, message):
 
 def test_buckets_are_exact_nearby_and_logarithmic_beyond():
     distances = [0, 1, 7, 8, 9, 10, 15, 16, 26, 27, 39]
-    table = hypernetwork.buckets(40)
+    table = blocks.buckets(40)
     assert table[distances, 0].tolist() == [0, 1, 7, 8, 8, 9, 11, 12, 14, 15, 15]
     assert np.array_equal(table[0, 1:], table[1:, 0] + 16)
 
 
 def test_the_integrator_is_of_third_order():
     errors = [
-        abs(integrator.integrate(lambda v: -v * v, jnp.ones(()), steps) - 0.5)
+        abs(ode.integrate(lambda v: -v * v, jnp.ones(()), steps) - 0.5)
         for steps in (8, 16)
     ]
     assert errors[0] / errors[1] == pytest.approx(8, rel=0.15)
@@ -433,10 +433,10 @@ def test_initial_scales():
     )
 
     full = eqx.filter_eval_shape(
-        disco.generator.Generator,
+        hypernetwork.Generator,
         8,
         8,
-        disco.operator.Operator(1, 8, 4, True).shapes,
+        ode.Operator(1, 8, 4, True).shapes,
         key=jax.random.key(0),
     )
     assert np.average(

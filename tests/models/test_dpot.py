@@ -7,7 +7,8 @@ from scipy.special import ndtr
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
-from jaxbreak.models.dpot import DPOT, Block
+from jaxbreak.models.dpot import DPOT
+from jaxbreak.models.dpot.parts import Block
 from jaxbreak.models.registry import resolve
 from jaxbreak.timing.devices import jit_once
 from jaxbreak.training.rollout import rollout

@@ -13,7 +13,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from jaxbreak import InputError
-from jaxbreak.models import Poseidon, layers
+from jaxbreak.models import Poseidon
+from jaxbreak.models.attention import attention
 from jaxbreak.models.poseidon.network import resample
 from jaxbreak.timing.devices import jit_once
 from tests.models import parity
@@ -149,7 +150,7 @@ class PlainAttention(eqx.Module):
             n=3,
             h=self.heads,
         )
-        return layers.attention(q, k, v, mask) @ w["proj.weight"].T + w["proj.bias"]
+        return attention(q, k, v, mask) @ w["proj.weight"].T + w["proj.bias"]
 
 
 @pytest.mark.slow

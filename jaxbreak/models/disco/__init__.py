@@ -1,5 +1,6 @@
-"""DISCO (Morel, Han and Oyallon, arXiv:2504.19496): a transformer writes the operator
-of a neural ODE.
+"""DISCO, in which a transformer writes the operator of a neural ODE.
+
+It is by Morel, Han and Oyallon, arXiv:2504.19496.
 """
 
 from jaxbreak.models.architecture import Architecture

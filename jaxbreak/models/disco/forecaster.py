@@ -7,10 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxbreak.models.disco.generator import Generator
-from jaxbreak.models.disco.hypernetwork import Hypernetwork
-from jaxbreak.models.disco.integrator import integrate
-from jaxbreak.models.disco.operator import Operator
+from jaxbreak.models.disco.hypernetwork import Generator, Hypernetwork
+from jaxbreak.models.disco.ode import Operator, integrate
 from jaxbreak.models.forecaster import Context, Forecaster
 
 #: No standard deviation counts as less than this share of the training set's. A uniform
@@ -18,12 +16,16 @@ from jaxbreak.models.forecaster import Context, Forecaster
 #: state by only a few of them.
 FLOOR = 0.1
 
-_WINDOW, _FRAME = (0, 2, 3), (1, 2)
+# The axes over which a channel's statistics are taken.
+_WINDOW = (0, 2, 3)
+_FRAME = (1, 2)
 
 
 class DISCO(Forecaster):
-    """θ = generator(hypernetwork(history)), and the next frame is the last one advanced
-    by dv/ds = operator(θ, v).
+    """A forecaster that infers an evolution equation from a history, and solves it.
+
+    The kernels are θ = generator(hypernetwork(history)), and the next frame is the last
+    one advanced by dv/ds = operator(θ, v), in `steps` steps.
     """
 
     hypernetwork: Hypernetwork
@@ -37,13 +39,21 @@ class DISCO(Forecaster):
         context: Context,
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "channel rows columns"]:
-        """A key turns on stochastic depth."""
+        """Predict the next frame, in physical units.
+
+        Args:
+            history: One sample's frames, of which the oldest comes first.
+            context: Holds the training set's scales, which floor the history's own.
+            key: Turns on stochastic depth, as in training.
+        """
         mean, spread = statistics(history, _WINDOW, context)
-        kernels = self.generator(self.hypernetwork((history - mean) / spread, key))
-        mean, spread = statistics(history[-1], _FRAME, context)
-        return mean + spread * integrate(
-            partial(self.operator, kernels), (history[-1] - mean) / spread, self.steps
-        )
+        latent = self.hypernetwork((history - mean) / spread, key)
+        derivative = partial(self.operator, self.generator(latent))
+
+        last = history[-1]
+        mean, spread = statistics(last, _FRAME, context)
+        advanced = integrate(derivative, (last - mean) / spread, self.steps)
+        return mean + spread * advanced
 
     def predict(self, history: Array, context: Context, key: PRNGKeyArray) -> Array:
         return self(history, context)
@@ -55,31 +65,31 @@ class DISCO(Forecaster):
         context: Context,
         key: PRNGKeyArray,
     ) -> Array:
-        """The Gaussian negative log likelihood under each channel's own variance, less
-        the term without a gradient.
+        """Return the Gaussian negative log likelihood under each channel's variance.
+
+        The term without a gradient is left out.
         """
-        history, target = window[:-1], window[-1]
+        history = window[:-1]
+        target = window[-1]
         mean, _ = statistics(history, _WINDOW, context)
         _, spread = statistics((target - mean[0]) * context.fluid, _FRAME, context)
         error = (self(history, context, key) - target) * context.fluid / spread
 
         # No kernels can give a uniform periodic frame a pattern, and the gradient
         # through its group norms overflows.
-        uniform = self.operator.periodic & jnp.all(
-            history[-1] == history[-1, :, :1, :1]
-        )
-        return jnp.where(uniform, 0, jnp.square(error).mean() / 2)
+        is_uniform = jnp.all(history[-1] == history[-1, :, :1, :1])
+        is_skipped = self.operator.periodic & is_uniform
+        return jnp.where(is_skipped, 0, jnp.square(error).mean() / 2)
 
 
 def statistics(
     x: Array, axes: tuple[int, ...], context: Context
 ) -> tuple[Array, Array]:
-    """Each channel's mean and floored, unbiased standard deviation.
+    """Return each channel's mean and floored, unbiased standard deviation.
 
     No gradient flows through them.
     """
     x = jax.lax.stop_gradient(x)
-    spread = jnp.maximum(
-        x.std(axes, ddof=1, keepdims=True), FLOOR * context.scales.spread
-    )
-    return x.mean(axes, keepdims=True), spread
+    mean = x.mean(axes, keepdims=True)
+    spread = x.std(axes, ddof=1, keepdims=True)
+    return mean, jnp.maximum(spread, FLOOR * context.scales.spread)

@@ -1,33 +1,33 @@
-"""The hypernetwork: a transformer, axial in time and space, that sums a history up in
-one vector.
+"""From a history to the operator's kernels.
+
+A transformer, axial in time and space, sums the history up in one vector, and a
+generator turns that vector into kernels.
 """
 
 import math
-from functools import cache
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbreak.models import layers
-from jaxbreak.models.layers import MLP, Linear, Norm, RelativeAttention, gelu
+from jaxbreak.models.disco.blocks import GROUPS, Block, Tokens
+from jaxbreak.models.layers import MLP, Linear, Norm, gelu
 
-Tokens: TypeAlias = Float[Array, "frame rows columns width"]
-
-GROUPS = 12
 # The reference's first layer has room for this many channels, which sets its scale.
 _STATES = 12
-_LAYER_SCALE = 1e-6
 # Above this many token values in all blocks, the backward pass recomputes each.
 _REMATERIALISED_VALUES = 2**16
 
 
 class Hypernetwork(eqx.Module):
+    """An encoder and `depth` blocks, whose tokens are averaged into one vector."""
+
     encoder: "Encoder"
-    blocks: "Block"
+    blocks: Block
     third_axis: Linear | None  # a stack, for every block but the first
     drop_path: float = eqx.field(static=True)
 
@@ -42,16 +42,17 @@ class Hypernetwork(eqx.Module):
         *,
         key: PRNGKeyArray,
     ) -> None:
-        encoder, blocks, third = jax.random.split(key, 3)
-        self.encoder = Encoder(channels, width, patch, key=encoder)
+        encoder_key, blocks_key, third_axis_key = jax.random.split(key, 3)
+        self.encoder = Encoder(channels, width, patch, key=encoder_key)
         self.blocks = layers.stack(
-            lambda key: Block(width, heads, key=key), depth, blocks
+            lambda key: Block(width, heads, key=key), depth, blocks_key
         )
-        self.third_axis = (
-            layers.stack(lambda key: Linear(width, width, key=key), depth - 1, third)
-            if depth > 1
-            else None
-        )
+        if depth > 1:
+            self.third_axis = layers.stack(
+                lambda key: Linear(width, width, key=key), depth - 1, third_axis_key
+            )
+        else:
+            self.third_axis = None
         self.drop_path = drop_path
 
     def __call__(
@@ -59,29 +60,35 @@ class Hypernetwork(eqx.Module):
         history: Float[Array, "frame channel rows columns"],
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, " width"]:
-        """With a key, as in training, branches are dropped at a rate that rises from 0
-        in the first block.
+        """Sum a history up in one vector.
+
+        With a key, as in training, branches are dropped at a rate that rises from 0 in
+        the first block.
         """
-        x, depth = self.encoder(history), len(self.blocks.gammas)
-        third_axis = jax.tree.map(
-            lambda rest: jnp.concatenate([jnp.zeros_like(rest[:1]), rest]),
-            self.third_axis,
+        tokens = self.encoder(history)
+        depth = len(self.blocks.gammas)
+        third_axis = jax.tree.map(_prepend_zeros, self.third_axis)
+        drop_rates = np.linspace(0, self.drop_path, depth, dtype=np.float32)
+        keys: PRNGKeyArray | tuple[None, ...] = (None, None, None)
+        if key is not None and drop_rates.any():
+            keys = jax.random.split(key, (depth, 3))
+
+        tokens = layers.scan(
+            Block.__call__,
+            tokens,
+            self.blocks,
+            third_axis,
+            drop_rates,
+            keys,
+            rematerialise=depth * tokens.size > _REMATERIALISED_VALUES,
         )
-        rates = np.linspace(0, self.drop_path, depth, dtype=np.float32)
-        keys = (
-            jax.random.split(key, (depth, 3))
-            if key is not None and rates.any()
-            else (None,) * 3
-        )
-        heavy = depth * x.size > _REMATERIALISED_VALUES
-        return layers.scan(
-            Block.__call__, x, self.blocks, third_axis, rates, keys, rematerialise=heavy
-        ).mean((0, 1, 2))
+        return tokens.mean((0, 1, 2))
 
 
 class Encoder(eqx.Module):
-    """A layer on each pixel, then three strided convolutions that leave a token for
-    each patch of each frame.
+    """Makes a token of each patch of each frame.
+
+    A layer on each pixel is followed by three strided convolutions.
     """
 
     adapter: Linear
@@ -94,117 +101,70 @@ class Encoder(eqx.Module):
         def initial(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
             return layers.uniform(key, shape, _STATES)
 
-        (adapter, *keys), narrow = jax.random.split(key, 4), width // 4
+        adapter_key, *keys = jax.random.split(key, 4)
+        narrow = width // 4
         self.adapter = Linear(
-            channels, narrow, weight=initial, bias=initial, key=adapter
+            channels, narrow, weight=initial, bias=initial, key=adapter_key
         )
         self.strides = (patch // 4, 2, 2)
-        self.stages = [
-            (
-                Linear(narrow * stride**2, out, bias=None, key=key),
-                Norm(out, GROUPS, bias=False),
-            )
-            for stride, out, key in zip(
-                self.strides, (narrow, narrow, width), keys, strict=True
-            )
-        ]
+        widths = (narrow, narrow, width)
+        stages = []
+        for stride, features, stage_key in zip(self.strides, widths, keys, strict=True):
+            convolve = Linear(narrow * stride**2, features, bias=None, key=stage_key)
+            stages.append((convolve, Norm(features, GROUPS, bias=False)))
+        self.stages = stages
 
     def __call__(self, history: Float[Array, "frame channel rows columns"]) -> Tokens:
-        x = math.sqrt(_STATES / history.shape[1]) * self.adapter(
-            jnp.moveaxis(history, 1, -1)
-        )
-        for i, (stride, (convolve, norm)) in enumerate(
-            zip(self.strides, self.stages, strict=True)
-        ):
-            x = norm(convolve(layers.to_patches(gelu(x) if i else x, stride)))
+        channels = history.shape[1]
+        pixels = jnp.moveaxis(history, 1, -1)
+        x = math.sqrt(_STATES / channels) * self.adapter(pixels)
+        for stage, (convolve, norm) in enumerate(self.stages):
+            if stage > 0:
+                x = gelu(x)
+            patches = layers.to_patches(x, self.strides[stage])
+            x = norm(convolve(patches))
         return x
 
 
-class Mixer(eqx.Module):
-    """The mean of attention along each of `axes`, between two group norms, and then a
-    linear layer.
+class Generator(eqx.Module):
+    """The head that turns the hypernetwork's vector into the operator's kernels.
+
+    It holds most of the parameters. The kernels are θ = 2ν tanh(raw / 2ρ), where ν is a
+    fixed scale for each kernel and ρ is its root mean square over θ.
     """
 
-    before: Norm
-    attentions: list[RelativeAttention]
-    after: Norm
-    output: Linear
-    axes: tuple[int, ...] = eqx.field(static=True)
+    trunk: MLP
+    head: Linear
+    shapes: tuple[tuple[int, ...], ...] = eqx.field(static=True)
+    scales: tuple[float, ...]
 
     def __init__(
         self,
-        axes: tuple[int, ...],
         width: int,
-        heads: int,
-        groups: int,
+        hidden: int,
+        shapes: Sequence[tuple[int, ...]],
         *,
         key: PRNGKeyArray,
     ) -> None:
-        output, *keys = jax.random.split(key, 1 + len(axes))
-        self.before, self.after = (
-            Norm(width, groups, bias=False),
-            Norm(width, groups, bias=False),
-        )
-        self.attentions = [
-            RelativeAttention(width, heads, key_bias=False, key=key) for key in keys
-        ]
-        self.output, self.axes = Linear(width, width, key=output), axes
+        trunk_key, head_key = jax.random.split(key)
+        kernel_entries = sum(math.prod(shape) for shape in shapes)
+        self.trunk = MLP(width, hidden, hidden, key=trunk_key)
+        self.head = Linear(hidden, kernel_entries, key=head_key)
+        self.shapes = tuple(shapes)
 
-    def __call__(self, x: Tokens, third_axis: Linear | None = None) -> Tokens:
-        """The reference attends along an image's third axis too.
+        # The reference takes the largest entry of a randomly initialised kernel, which
+        # tends to this bound.
+        self.scales = tuple(math.prod(shape[1:]) ** -0.5 for shape in shapes)
 
-        Its length is 1, so that only adds the values.
-        """
-        x = self.before(x)
-        terms = [
-            jnp.moveaxis(
-                attend(jnp.moveaxis(x, axis, -2), buckets(x.shape[axis])), -2, axis
-            )
-            for axis, attend in zip(self.axes, self.attentions, strict=True)
-        ]
-        total = sum(terms, jnp.zeros_like(x) if third_axis is None else third_axis(x))
-        return self.output(self.after(total / len(self.axes)))
+    def __call__(self, z: Float[Array, " width"]) -> list[Array]:
+        sizes = [math.prod(shape) for shape in self.shapes]
+        nu = np.repeat(self.scales, sizes).astype(np.float32)
+        rho = np.sqrt(np.square(nu).mean())
+        raw = self.head(gelu(self.trunk(z)))
+        theta = 2 * nu * jnp.tanh(raw / (2 * rho))
+        flat_kernels = jnp.split(theta, np.cumsum(sizes)[:-1])
+        return list(map(jnp.reshape, flat_kernels, self.shapes))
 
 
-class Block(eqx.Module):
-    """Three residual branches: attention in time, attention in space, and an MLP."""
-
-    time: Mixer
-    space: Mixer
-    mlp: MLP
-    mlp_norm: Norm
-    gammas: Float[Array, "3 width"]
-
-    def __init__(self, width: int, heads: int, *, key: PRNGKeyArray) -> None:
-        time, space, mlp = jax.random.split(key, 3)
-        self.time = Mixer((0,), width, heads, GROUPS, key=time)
-        self.space = Mixer((1, 2), width, heads, 2 * heads, key=space)
-        self.mlp, self.mlp_norm = (
-            MLP(width, 4 * width, width, key=mlp),
-            Norm(width, 2 * heads, bias=False),
-        )
-        self.gammas = jnp.full((3, width), _LAYER_SCALE, jnp.float32)
-
-    def __call__(
-        self,
-        x: Tokens,
-        third_axis: Linear | None,
-        rate: Array,
-        keys: PRNGKeyArray | tuple[None, ...],
-    ) -> Tokens:
-        x += layers.drop_path(self.gammas[0] * self.time(x), rate, keys[0])
-        x += layers.drop_path(self.gammas[1] * self.space(x, third_axis), rate, keys[1])
-        return x + layers.drop_path(
-            self.gammas[2] * self.mlp_norm(self.mlp(x)), rate, keys[2]
-        )
-
-
-@cache
-def buckets(length: int) -> Int[np.ndarray, "query key"]:
-    """Sixteen for each direction: distances below 8 have their own, and the rest share
-    8 that widen up to 32.
-    """
-    offset = np.arange(length) - np.arange(length)[:, None]
-    distance = np.abs(offset)
-    far = 8 + (4 * np.log2(np.maximum(distance, 8) / 8)).astype(int)
-    return 16 * (offset > 0) + np.where(distance < 8, distance, np.minimum(far, 15))
+def _prepend_zeros(stacked: Array) -> Array:
+    return jnp.concatenate([jnp.zeros_like(stacked[:1]), stacked])

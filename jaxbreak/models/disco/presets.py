@@ -14,9 +14,9 @@ from jaxbreak.models.architecture import (
     require_positive,
     require_rate,
 )
-from jaxbreak.models.disco import hypernetwork, operator
+from jaxbreak.models.disco import blocks, ode
 from jaxbreak.models.disco.forecaster import DISCO
-from jaxbreak.models.disco.generator import Generator
+from jaxbreak.models.disco.hypernetwork import Generator, Hypernetwork
 from jaxbreak.models.recipe import Recipe, by_benchmark
 
 _SIZES = {  # smoke, small, paper
@@ -48,9 +48,27 @@ def build(
     drop_path: float,
     key: PRNGKeyArray,
 ) -> DISCO:
-    """The first four options size the hypernetwork.
+    """Build DISCO for a 2D problem.
 
-    The operator has `levels`, and the ODE takes `steps` a frame.
+    Choose it when the dynamics differ between trajectories, and a few frames reveal
+    them: the operator is written anew for each history.
+
+    Args:
+        grid: The points along each of the two axes.
+        channels: The fields of a frame.
+        boundary: The operator wraps round a periodic one, and is shown any other.
+        width: The features of the hypernetwork's tokens, a multiple of 48 and of
+            twice `heads`.
+        depth: The hypernetwork's blocks.
+        heads: The hypernetwork's attention heads.
+        patch: The points along each side of a token, a multiple of 4 that divides
+            the grid.
+        generator_width: The hidden features of the head that writes the kernels.
+        operator_width: The operator's features on the full grid, a multiple of 4.
+        levels: How many times the operator halves the grid.
+        steps: The ODE's steps from one frame to the next.
+        drop_path: The rate of stochastic depth in the hypernetwork's last block.
+        key: Draws the initial weights.
     """
     rows, columns = require_2d(grid)
     require_positive(
@@ -59,43 +77,46 @@ def build(
         heads=heads,
         patch=patch,
         generator_width=generator_width,
+        operator_width=operator_width,
+        levels=levels,
+        steps=steps,
     )
-    require_positive(operator_width=operator_width, levels=levels, steps=steps)
-    _require_multiple("width", width, math.lcm(4 * hypernetwork.GROUPS, 2 * heads))
-    _require_multiple("operator_width", operator_width, operator.GROUPS)
+    _require_multiple("width", width, math.lcm(4 * blocks.GROUPS, 2 * heads))
+    _require_multiple("operator_width", operator_width, ode.GROUPS)
     _require_multiple("patch", patch, 4)
     if rows % patch or columns % patch:
         raise InputError(
             f"patch: {patch} does not divide the grid, {rows} × {columns}; use a "
             "multiple of 4 that does"
         )
-    if any(size % 2**levels or size < 2 * 2**levels for size in grid):
+    coarsening = 2**levels
+    if any(side % coarsening or side < 2 * coarsening for side in grid):
         raise InputError(
-            f"levels: {levels} need sides that are multiples of {2**levels} and at "
-            f"least {2 * 2**levels}, and the grid is {rows} × {columns}; use fewer"
+            f"levels: {levels} need sides that are multiples of {coarsening} and at "
+            f"least {2 * coarsening}, and the grid is {rows} × {columns}; use fewer"
         )
     require_rate(drop_path=drop_path)
 
-    reader, writer = jax.random.split(key)
-    f = operator.Operator(channels, operator_width, levels, boundary == "periodic")
-    transformer = hypernetwork.Hypernetwork(
-        channels, width, depth, heads, patch, drop_path, key=reader
+    hypernetwork_key, generator_key = jax.random.split(key)
+    operator = ode.Operator(channels, operator_width, levels, boundary == "periodic")
+    hypernetwork = Hypernetwork(
+        channels, width, depth, heads, patch, drop_path, key=hypernetwork_key
     )
-    return DISCO(
-        transformer, Generator(width, generator_width, f.shapes, key=writer), f, steps
-    )
+    generator = Generator(width, generator_width, operator.shapes, key=generator_key)
+    return DISCO(hypernetwork, generator, operator, steps)
 
 
 def _require_multiple(name: str, value: int, factor: int) -> None:
     if value % factor:
+        rounded_up = value + -value % factor
         raise InputError(
-            f"{name}: should be a multiple of {factor}, such as "
-            f"{value + -value % factor}, not {value}"
+            f"{name}: should be a multiple of {factor}, such as {rounded_up}, "
+            f"not {value}"
         )
 
 
 def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
-    """The size and recipe at each scale.
+    """Return the size and recipe at a scale.
 
     `paper` is Appendix B, and the authors' code where that is silent.
     """

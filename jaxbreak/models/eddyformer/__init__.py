@@ -1,5 +1,6 @@
-"""EddyFormer (Du and Krishnapriyan, arXiv:2510.24173), a two-stream transformer on
-spectral elements, in 2D.
+"""EddyFormer, a two-stream transformer on spectral elements, in 2D.
+
+It is by Du and Krishnapriyan, arXiv:2510.24173.
 """
 
 from jaxbreak.models.architecture import Architecture

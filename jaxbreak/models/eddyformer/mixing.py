@@ -1,5 +1,6 @@
-"""How EddyFormer's nodes exchange information: convolution between neighbouring
-elements, and attention beyond them.
+"""How EddyFormer's nodes exchange information.
+
+Convolution reaches the neighbouring elements, and attention reaches beyond them.
 """
 
 from functools import partial
@@ -13,6 +14,7 @@ from einops import rearrange
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbreak.models import layers
+from jaxbreak.models.attention import attention, rotate
 from jaxbreak.models.eddyformer import elements
 from jaxbreak.models.layers import MLP, Linear
 
@@ -48,32 +50,34 @@ class Convolution(eqx.Module):
     def __init__(
         self, in_features: int, out_features: int, modes: int, *, key: PRNGKeyArray
     ) -> None:
-        self.series = TINY * jax.random.normal(
-            key, (2, elements.SPAN * modes, in_features, out_features)
-        )
+        shape = (2, elements.SPAN * modes, in_features, out_features)
+        self.series = TINY * jax.random.normal(key, shape)
 
     def __call__(self, v: Field) -> tuple[Field, Field]:
         return self._along(0, v), self._along(1, v)
 
     def _along(self, axis: int, v: Field) -> Field:
-        """A single matrix product, from the nodes and features of three elements to
-        those of the middle one.
+        """Convolve along one axis, in a single matrix product.
+
+        It goes from the nodes and features of three elements to those of the middle
+        one.
         """
-        basis = elements.kernel_basis(v.shape[2], self.series.shape[1]).astype(v.dtype)
+        nodes = v.shape[2]
+        terms = self.series.shape[1]
+        basis = elements.kernel_basis(nodes, terms).astype(v.dtype)
         kernel = jnp.einsum("ntsk,kio->nsito", basis, self.series[axis])
 
         # On a CPU, neighbours are joined much faster along one merged last axis than
         # along a new one.
         lines = jax.lax.collapse(v.swapaxes(2 + axis, 3), 3)
-        reach = jnp.concatenate(
-            [jnp.roll(lines, -n, axis) for n in elements.NEIGHBOURS], axis=-1
-        )
+        neighbours = [jnp.roll(lines, -n, axis) for n in elements.NEIGHBOURS]
+        reach = jnp.concatenate(neighbours, axis=-1)
         mixed = reach @ rearrange(kernel, "n s i t o -> (n s i) (t o)")
         return mixed.reshape(*v.shape[:-1], -1).swapaxes(2 + axis, 3)
 
 
 class Local(eqx.Module):
-    """v + FFN(Conv(v)), where Conv is the sum over both axes."""
+    """Computes v + FFN(Conv(v)), where Conv is the sum over both axes."""
 
     convolution: Convolution
     feed_forward: MLP
@@ -81,12 +85,13 @@ class Local(eqx.Module):
     def __init__(
         self, width: int, hidden: int, modes: int, *, key: PRNGKeyArray
     ) -> None:
-        first, second = jax.random.split(key)
-        self.convolution = Convolution(width, width, modes, key=first)
-        self.feed_forward = feed_forward(width, hidden, width, key=second)
+        convolution_key, mlp_key = jax.random.split(key)
+        self.convolution = Convolution(width, width, modes, key=convolution_key)
+        self.feed_forward = feed_forward(width, hidden, width, key=mlp_key)
 
     def __call__(self, v: Field) -> Field:
-        return v + self.feed_forward(jnp.add(*self.convolution(v)))
+        along_rows, along_columns = self.convolution(v)
+        return v + self.feed_forward(along_rows + along_columns)
 
 
 class Attention(eqx.Module):
@@ -112,37 +117,38 @@ class Attention(eqx.Module):
         *,
         key: PRNGKeyArray,
     ) -> None:
-        first, second = jax.random.split(key)
-        self.project = Convolution(width, 3 * heads * head_width, modes, key=first)
-        self.bias, self.gain = (
-            jnp.zeros((2, heads, 2, head_width)),
-            jnp.ones((2, nodes, nodes, 2, head_width)),
-        )
-        self.output = linear(2 * heads * head_width, width, key=second)
+        project_key, output_key = jax.random.split(key)
+        features = heads * head_width
+        self.project = Convolution(width, 3 * features, modes, key=project_key)
+        self.bias = jnp.zeros((2, heads, 2, head_width))
+        self.gain = jnp.ones((2, nodes, nodes, 2, head_width))
+        self.output = linear(2 * features, width, key=output_key)
         self.window = window
 
     def __call__(self, v: Field) -> Field:
-        mesh, nodes, heads = v.shape[:2], v.shape[2], self.bias.shape[1]
-        y = rearrange(
+        mesh = v.shape[:2]
+        nodes = v.shape[2]
+        heads = self.bias.shape[1]
+        projected = rearrange(
             jnp.stack(self.project(v)),
             "a e f p q (qkv h d) -> qkv p q (e f) h a d",
             qkv=3,
             h=heads,
         )
-        qk, value = jnp.split(y, [2])
+        qk, value = jnp.split(projected, [2])
 
-        qk = layers.standardise(
-            qk + self.bias[:, None, None, None], (1, 2, -1), epsilon=1e-6
-        )
-        first, second = jnp.split(qk * self.gain[:, :, :, None, None], 2, axis=-1)
-        angle = _angles(mesh, nodes, first.shape[-1]).astype(v.dtype)
-        qk = jnp.concatenate(layers.rotate(first + 1, second, angle), axis=-1)
+        # Queries and keys are normalised, and then turned by their node's position.
+        qk = qk + self.bias[:, None, None, None]
+        qk = layers.standardise(qk, (1, 2, -1), epsilon=1e-6)
+        qk = qk * self.gain[:, :, :, None, None]
+        first, second = jnp.split(qk, 2, axis=-1)
+        angle = _angles(mesh, nodes, pairs=first.shape[-1]).astype(v.dtype)
+        qk = jnp.concatenate(rotate(first + 1, second, angle), axis=-1)
 
         query, key, value = (jax.lax.collapse(part, -2) for part in (*qk, *value))
-        mixed = layers.attention(
-            query, key, value, _window(mesh, self.window).astype(v.dtype)
-        )
-        return rearrange(self.output(mixed), "p q (e f) c -> e f p q c", e=mesh[0])
+        mask = _window(mesh, self.window).astype(v.dtype)
+        mixed = self.output(attention(query, key, value, mask))
+        return rearrange(mixed, "p q (e f) c -> e f p q c", e=mesh[0])
 
 
 def _angles(
@@ -150,15 +156,15 @@ def _angles(
 ) -> Float[np.ndarray, "p q element 1 axis pair"]:
     """Pair k turns by k times the node's position in the unit square."""
     rows, columns = (elements.positions(count, nodes) for count in mesh)
-    position = np.broadcast_arrays(rows[:, :, None, None], columns)
-    return rearrange(np.stack(position), "a e p f q -> p q (e f) 1 a 1") * np.arange(
-        pairs
-    )
+    position = np.stack(np.broadcast_arrays(rows[:, :, None, None], columns))
+    position = rearrange(position, "a e p f q -> p q (e f) 1 a 1")
+    return position * np.arange(pairs)
 
 
 def _window(mesh: tuple[int, ...], window: int) -> Float[np.ndarray, "element element"]:
-    """0 between elements that are less than `window` apart on both axes, the short way
-    round, and else -∞.
+    """Return the attention mask, which is 0 between near elements and else -∞.
+
+    Near ones are less than `window` apart on both axes, the short way round.
     """
     gaps = [abs(np.arange(count)[:, None] - np.arange(count)) for count in mesh]
     rows, columns = (np.minimum(gap, len(gap) - gap) < window for gap in gaps)

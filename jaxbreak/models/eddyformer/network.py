@@ -1,5 +1,6 @@
-"""EddyFormer's two streams: a coarse one (LES) with attention, and a fine one (SGS)
-with convolutions alone.
+"""EddyFormer's two streams.
+
+The coarse one (LES) has attention, and the fine one (SGS) has convolutions alone.
 """
 
 import math
@@ -33,8 +34,9 @@ _REMATERIALISED_VALUES = 2**24
 
 @dataclass(frozen=True)
 class Size:
-    """Nodes are counted along one axis of an element, and a kernel's modes per
-    element.
+    """The sizes of an EddyFormer, which `presets.build` describes one by one.
+
+    Nodes are counted along one axis of an element, and a kernel's modes per element.
     """
 
     width: int
@@ -51,9 +53,10 @@ class Size:
 
     def __post_init__(self) -> None:
         require_positive(
-            width=self.width, hidden=self.hidden, depth=self.depth, heads=self.heads
-        )
-        require_positive(
+            width=self.width,
+            hidden=self.hidden,
+            depth=self.depth,
+            heads=self.heads,
             head_width=self.head_width,
             sgs_modes=self.sgs_modes,
             les_modes=self.les_modes,
@@ -63,7 +66,7 @@ class Size:
                 "head_width: its features turn in pairs, so it should be even, not "
                 f"{self.head_width}"
             )
-        for name, count in ("elements", min(self.mesh)), ("window", self.window):
+        for name, count in {"elements": min(self.mesh), "window": self.window}.items():
             if count < 2:
                 raise InputError(
                     f"{name}: should be at least 2, not {count}, for attention to "
@@ -88,7 +91,7 @@ class Block(eqx.Module):
     sgs: Local
 
     def __init__(self, size: Size, key: PRNGKeyArray) -> None:
-        attention, les, sgs = jax.random.split(key, 3)
+        attention_key, les_key, sgs_key = jax.random.split(key, 3)
         self.attention = Attention(
             size.width,
             size.heads,
@@ -96,23 +99,31 @@ class Block(eqx.Module):
             size.les_nodes,
             size.les_modes,
             size.window,
-            key=attention,
+            key=attention_key,
         )
-        self.les = Local(size.width, size.hidden, size.les_modes, key=les)
+        self.les = Local(size.width, size.hidden, size.les_modes, key=les_key)
         self.gate = jnp.full(size.width, TINY, jnp.float32)
-        self.sgs = Local(size.width, size.hidden, size.sgs_modes, key=sgs)
+        self.sgs = Local(size.width, size.hidden, size.sgs_modes, key=sgs_key)
 
     def __call__(self, streams: tuple[Field, Field]) -> tuple[Field, Field]:
         les, sgs = streams
         les = self.les(les + self.attention(les))
-        return les, self.sgs(_feed(self.gate * les, sgs))
+        sgs = self.sgs(_feed(self.gate * les, sgs))
+        return les, sgs
 
 
 class EddyFormer(eqx.Module):
-    """From the grid to the fine nodes, through the blocks, and back from the sum of
-    both streams' heads.
+    """A transformer on spectral elements, with streams for large and small scales.
 
-    The weights fit any grid.
+    A field goes from the grid to the fine nodes, through the blocks, and back from the
+    sum of both streams' heads. The weights fit any grid.
+
+    Args:
+        in_features: The input values at each point; for a history, frames × channels.
+        out_features: The output values at each point.
+        size: The mesh of elements, and the sizes of the layers.
+        sampling: How the grid's points cover the domain.
+        key: Draws the initial weights.
     """
 
     lift: Linear
@@ -133,47 +144,49 @@ class EddyFormer(eqx.Module):
         *,
         key: PRNGKeyArray,
     ) -> None:
-        lift, stem, blocks, les, sgs = jax.random.split(key, 5)
-        self.lift = linear(in_features + 2, size.width, key=lift)
-        self.stem = Local(size.width, size.hidden, size.sgs_modes, key=stem)
-        self.blocks = layers.stack(partial(Block, size), size.depth, blocks)
-        self.les_head = feed_forward(size.width, size.hidden, out_features, key=les)
-        self.sgs_head = feed_forward(size.width, size.hidden, out_features, key=sgs)
+        lift_key, stem_key, blocks_key, les_key, sgs_key = jax.random.split(key, 5)
+        self.lift = linear(in_features + 2, size.width, key=lift_key)
+        self.stem = Local(size.width, size.hidden, size.sgs_modes, key=stem_key)
+        self.blocks = layers.stack(partial(Block, size), size.depth, blocks_key)
+        self.les_head = feed_forward(size.width, size.hidden, out_features, key=les_key)
+        self.sgs_head = feed_forward(size.width, size.hidden, out_features, key=sgs_key)
         self.gate = jnp.full(out_features, TINY, jnp.float32)
-        self.size, self.sampling = size, sampling
+        self.size = size
+        self.sampling = sampling
 
     def __call__(
         self, x: Float[Array, "... rows columns"]
     ) -> Float[Array, "out rows columns"]:
-        """`x` is `[feature, *grid]`, or a history `[frame, channel, *grid]` whose
-        oldest frame comes first.
+        """Map one sample to `[out, *grid]`.
+
+        Args:
+            x: `[feature, *grid]`, or a history `[frame, channel, *grid]` whose oldest
+                frame comes first.
         """
-        les, sgs = self.embed(self.to_nodes(x.reshape(-1, *x.shape[-2:])))
-        large = (
-            math.prod(sgs.shape[:-1]) * self.size.hidden * self.size.depth
-            > _REMATERIALISED_VALUES
-        )
+        grid = x.shape[-2:]
+        les, sgs = self.embed(self.to_nodes(x.reshape(-1, *grid)))
+
+        hidden_values = math.prod(sgs.shape[:-1]) * self.size.hidden * self.size.depth
+        is_large = hidden_values > _REMATERIALISED_VALUES
         les, sgs = layers.scan(
-            Block.__call__, (les, sgs), self.blocks, rematerialise=large
+            Block.__call__, (les, sgs), self.blocks, rematerialise=is_large
         )
-        return self.to_grid(
-            _feed(self.les_head(les), self.gate * self.sgs_head(sgs)), x.shape[-2:]
-        )
+
+        output = _feed(self.les_head(les), self.gate * self.sgs_head(sgs))
+        return self.to_grid(output, grid)
 
     def embed(self, v: Field) -> tuple[Field, Field]:
-        """The two streams, from the input and each node's coordinates within its
-        element.
-        """
+        """Start both streams from the input and each node's place in its element."""
         xi = elements.nodes(self.size.sgs_nodes).astype(v.dtype)
-        coordinates = jnp.broadcast_to(
-            np.stack(np.meshgrid(xi, xi, indexing="ij"), axis=-1), (*v.shape[:-1], 2)
-        )
+        in_element = np.stack(np.meshgrid(xi, xi, indexing="ij"), axis=-1)
+        coordinates = jnp.broadcast_to(in_element, (*v.shape[:-1], 2))
         sgs = self.stem(self.lift(jnp.concatenate([v, coordinates], axis=-1)))
-        return _resample(
-            elements.coarsen(self.size.sgs_nodes, self.size.les_nodes), sgs
-        ), sgs
+        low_pass = elements.coarsen(self.size.sgs_nodes, self.size.les_nodes)
+        les = _resample(low_pass, sgs)
+        return les, sgs
 
     def to_nodes(self, x: Float[Array, "feature rows columns"]) -> Field:
+        """Interpolate from the grid to the fine nodes."""
         rows, columns = (
             elements.grid_to_nodes(*axis).astype(x.dtype)
             for axis in self._axes(x.shape[1:])
@@ -183,21 +196,24 @@ class EddyFormer(eqx.Module):
     def to_grid(
         self, v: Field, grid: tuple[int, ...]
     ) -> Float[Array, "feature rows columns"]:
+        """Evaluate the elements' polynomials on a grid."""
         rows, columns = (
             elements.nodes_to_grid(*axis).astype(v.dtype) for axis in self._axes(grid)
         )
         return jnp.einsum("iep,jfq,efpqc->cij", rows, columns, v)
 
     def _axes(self, grid: tuple[int, ...]) -> list[tuple[int, int, int, Sampling]]:
+        """List each axis's points, elements, nodes per element and sampling."""
         return [
-            (n, count, self.size.sgs_nodes, self.sampling)
-            for n, count in zip(grid, self.size.mesh, strict=True)
+            (points, count, self.size.sgs_nodes, self.sampling)
+            for points, count in zip(grid, self.size.mesh, strict=True)
         ]
 
 
 def _feed(les: Field, sgs: Field) -> Field:
-    """The sum of a coarse field and a fine one, on the fine nodes."""
-    return sgs + _resample(elements.refine(les.shape[2], sgs.shape[2]), les)
+    """Add a coarse field to a fine one, on the fine nodes."""
+    interpolation = elements.refine(les.shape[2], sgs.shape[2])
+    return sgs + _resample(interpolation, les)
 
 
 def _resample(matrix: Float[np.ndarray, "new old"], v: Field) -> Field:

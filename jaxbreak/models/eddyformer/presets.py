@@ -48,45 +48,67 @@ def build(
     repeated_edge: bool = False,
     key: PRNGKeyArray,
 ) -> EddyFormer:
-    """`elements` is the count along each axis.
+    """Build an EddyFormer for a 2D problem.
 
-    A grid that is not periodic is taken to include both its ends.
+    Choose it for turbulent flow, whose large eddies interact from afar and whose small
+    ones interact locally. The coarse stream (LES) carries the former, and the fine
+    stream (SGS) the latter.
 
-    With `repeated_edge` the last row and column are taken for copies of the first, and
-    never read. The breakeven paper's code does so on all four problems, although none
-    of them has such copies.
+    Args:
+        grid: The points along each of the two axes.
+        channels: The fields of the predicted frame.
+        in_channels: The fields of each input frame, static ones included.
+        history: The frames that the network sees.
+        boundary: A grid that is not periodic is taken to include both its ends.
+        width: The features at each node.
+        hidden: The width inside each feed-forward network.
+        depth: The number of blocks.
+        heads: The attention heads.
+        head_width: A head's features for each axis, an even number.
+        elements: The spectral elements along each axis.
+        sgs_nodes: The fine stream's nodes along one axis of an element.
+        les_nodes: The coarse stream's nodes, from 3 to `sgs_nodes`.
+        sgs_modes: The modes per element of the fine stream's convolution kernels.
+        les_modes: The same for the coarse stream.
+        window: Attention joins elements that are less than this many apart.
+        repeated_edge: Take the last row and column for copies of the first, and never
+            read them. The breakeven paper's code does so on all four problems, although
+            none of them has such copies.
+        key: Draws the initial weights.
     """
     if min(require_2d(grid)) < 2:
         raise InputError(
             "this model needs at least 2 points along each axis, and the grid is "
             f"{grid}; store more"
         )
-    sampling: Sampling = (
-        "closed_period"
-        if repeated_edge
-        else "period"
-        if boundary == "periodic"
-        else "interval"
-    )
-    mesh = elements, elements
+    sampling: Sampling
+    if repeated_edge:
+        sampling = "closed_period"
+    elif boundary == "periodic":
+        sampling = "period"
+    else:
+        sampling = "interval"
     size = Size(
-        width,
-        hidden,
-        depth,
-        heads,
-        head_width,
-        mesh,
-        sgs_nodes,
-        les_nodes,
-        sgs_modes,
-        les_modes,
-        window,
+        width=width,
+        hidden=hidden,
+        depth=depth,
+        heads=heads,
+        head_width=head_width,
+        mesh=(elements, elements),
+        sgs_nodes=sgs_nodes,
+        les_nodes=les_nodes,
+        sgs_modes=sgs_modes,
+        les_modes=les_modes,
+        window=window,
     )
     return EddyFormer(history * in_channels, channels, size, sampling, key=key)
 
 
 def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
-    """`paper` is Appendix B, and the authors' code where that is silent."""
+    """Return the size and recipe at a scale.
+
+    `paper` is Appendix B, and the authors' code where that is silent.
+    """
     size = at_scale(_SIZES, scale)
     if scale == "paper":
         recipe = Recipe.appendix_b(layout, batch_size=64).replace(
@@ -99,6 +121,5 @@ def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
         )
         return size | {"elements": 16}, recipe
     elements = max(2, max(layout.grid) // _POINTS_PER_ELEMENT)
-    return size | {"elements": elements}, Recipe.for_layout(layout).replace(
-        learning_rate=1e-2
-    )
+    recipe = Recipe.for_layout(layout).replace(learning_rate=1e-2)
+    return size | {"elements": elements}, recipe

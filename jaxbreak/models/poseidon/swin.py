@@ -1,6 +1,4 @@
-"""Swin-V2 transformer blocks: cosine attention within windows, which every other block
-shifts.
-"""
+"""Swin-V2 blocks: cosine attention within windows, which every other block shifts."""
 
 import math
 from functools import cache
@@ -12,7 +10,8 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Scalar
 
-from jaxbreak.models.layers import MLP, Linear, attention
+from jaxbreak.models.attention import attention
+from jaxbreak.models.layers import MLP, Linear
 from jaxbreak.models.poseidon.parts import TimeNorm, linear, mlp
 
 _POSITION_FEATURES = 512
@@ -53,33 +52,30 @@ class Block(eqx.Module):
     def _attend(
         self, x: Float[Array, "n n width"], shift: Int[Array, ""]
     ) -> Float[Array, "n n width"]:
-        """A map that fits in one window is never shifted."""
-        n, w = len(x), self.window
-        if n <= w:
+        """Attend within windows, after rolling the tokens back by `shift`."""
+        n = len(x)
+        side = self.window
+        if n <= side:  # a map that fits in one window is never shifted
             return self.attention(x.reshape(n * n, -1), 0.0).reshape(x.shape)
 
         # Tokens that the roll carries round an edge do not see their new neighbours,
         # even on a periodic problem.
         wrapped = jnp.arange(n) >= n - shift
-        region = rearrange(
-            2 * wrapped[:, None] + wrapped, "(i p) (j q) -> i j 1 (p q)", p=w, q=w
-        )
+        region = 2 * wrapped[:, None] + wrapped
+        region = rearrange(region, "(i p) (j q) -> i j 1 (p q)", p=side, q=side)
         mask = jnp.where(region[..., :, None] == region[..., None, :], 0.0, _MASKED)
 
-        windows = rearrange(
-            jnp.roll(x, -shift, (0, 1)), "(i p) (j q) d -> i j (p q) d", p=w, q=w
-        )
-        return jnp.roll(
-            rearrange(
-                self.attention(windows, mask), "i j (p q) d -> (i p) (j q) d", p=w
-            ),
-            shift,
-            (0, 1),
-        )
+        rolled = jnp.roll(x, -shift, (0, 1))
+        windows = rearrange(rolled, "(i p) (j q) d -> i j (p q) d", p=side, q=side)
+        windows = self.attention(windows, mask)
+        rolled = rearrange(windows, "i j (p q) d -> (i p) (j q) d", p=side)
+        return jnp.roll(rolled, shift, (0, 1))
 
 
 class CosineAttention(eqx.Module):
-    """The logit is a learned multiple of cos(q, k), plus a learned function of the two
+    """Attention by the cosine of the angle between query and key.
+
+    The logit is a learned multiple of cos(q, k), plus a learned function of the two
     tokens' offset.
     """
 
@@ -92,9 +88,9 @@ class CosineAttention(eqx.Module):
 
     def __init__(self, width: int, heads: int, *, key: PRNGKeyArray) -> None:
         keys = jax.random.split(key, 5)
-        self.query, self.value, self.output = (
-            linear(width, width, key=key) for key in keys[:3]
-        )
+        self.query = linear(width, width, key=keys[0])
+        self.value = linear(width, width, key=keys[1])
+        self.output = linear(width, width, key=keys[2])
         self.key = linear(width, width, bias=None, key=keys[3])
         self.log_scale = math.log(10) * jnp.ones((heads, 1, 1))
         self.position_bias = PositionBias(heads, key=keys[4])
@@ -104,55 +100,58 @@ class CosineAttention(eqx.Module):
         x: Float[Array, "*window token width"],
         mask: Float[ArrayLike, "*#window 1 token token"],
     ) -> Float[Array, "*window token width"]:
-        q, k, v = (
-            f(x).reshape(*x.shape[:-1], len(self.log_scale), -1)
-            for f in (self.query, self.key, self.value)
-        )
+        by_head = (*x.shape[:-1], len(self.log_scale), -1)
+        q = self.query(x).reshape(by_head)
+        k = self.key(x).reshape(by_head)
+        v = self.value(x).reshape(by_head)
         scale = jnp.exp(jnp.minimum(self.log_scale[:, 0], math.log(100)))
 
         # The published weights were trained with the mask added twice.
-        bias = self.position_bias(math.isqrt(x.shape[-2])) + 2 * mask
-        return self.output(attention(scale * _unit(q), _unit(k), v, bias, scale=1))
+        side = math.isqrt(x.shape[-2])
+        bias = self.position_bias(side) + 2 * mask
+        mixed = attention(scale * _unit(q), _unit(k), v, bias, scale=1)
+        return self.output(mixed)
 
 
 class PositionBias(eqx.Module):
-    """A small network on log-spaced offsets, so the same weights serve a window of any
-    side.
+    """A small network that gives each head a bias for each offset between tokens.
+
+    It reads log-spaced offsets, so the same weights serve a window of any side.
     """
 
     expand: Linear
     contract: Linear
 
     def __init__(self, heads: int, *, key: PRNGKeyArray) -> None:
-        expand, contract = jax.random.split(key)
-        self.expand = linear(2, _POSITION_FEATURES, key=expand)
-        self.contract = linear(_POSITION_FEATURES, heads, bias=None, key=contract)
+        expand_key, contract_key = jax.random.split(key)
+        self.expand = linear(2, _POSITION_FEATURES, key=expand_key)
+        self.contract = linear(_POSITION_FEATURES, heads, bias=None, key=contract_key)
 
     def __call__(self, side: int) -> Float[Array, "head side*side side*side"]:
         offsets, select = _offsets(side)
-        table = 16 * jax.nn.sigmoid(
-            self.contract(jax.nn.relu(self.expand(jnp.asarray(offsets))))
-        )
-        return jnp.einsum("rch,ikr,jlc->hijkl", table, select, select).reshape(
-            -1, side**2, side**2
-        )
+        hidden = jax.nn.relu(self.expand(jnp.asarray(offsets)))
+        table = 16 * jax.nn.sigmoid(self.contract(hidden))
+        bias = jnp.einsum("rch,ikr,jlc->hijkl", table, select, select)
+        return bias.reshape(-1, side**2, side**2)
 
 
 @cache
 def _offsets(
     side: int,
 ) -> tuple[Float[np.ndarray, "offset offset 2"], Float[np.ndarray, "query key offset"]]:
-    """The coordinates of every offset, and a one-hot look-up along one axis, whose
-    gradient needs no scatter.
+    """Return the coordinates of every offset, and a look-up of offsets along one axis.
+
+    The look-up is one-hot, so its gradient needs no scatter.
     """
-    steps, position = np.arange(1 - side, side), np.arange(side)
+    steps = np.arange(1 - side, side)
     spaced = np.sign(steps) * np.log2(1 + 8 * np.abs(steps) / (side - 1)) / 3
+    coordinates = np.stack(np.meshgrid(spaced, spaced, indexing="ij"), axis=-1)
+    position = np.arange(side)
     select = np.subtract.outer(position, position)[..., None] == steps
-    return np.stack(np.meshgrid(spaced, spaced, indexing="ij"), -1).astype(
-        np.float32
-    ), select.astype(np.float32)
+    return coordinates.astype(np.float32), select.astype(np.float32)
 
 
 def _unit(x: Array) -> Array:
-    """x / max(|x|, 10⁻¹²), with a finite gradient at zero."""
-    return x * jax.lax.rsqrt(jnp.maximum(jnp.square(x).sum(-1, keepdims=True), 1e-24))
+    """Return x / max(|x|, 10⁻¹²), with a finite gradient at zero."""
+    squared_norm = jnp.square(x).sum(-1, keepdims=True)
+    return x * jax.lax.rsqrt(jnp.maximum(squared_norm, 1e-24))

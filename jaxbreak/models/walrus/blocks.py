@@ -1,8 +1,7 @@
-"""The processor's block: causal attention in time, then attention in space beside a
-gated MLP.
-"""
+"""The processor's block, which mixes tokens in time and then in space."""
 
 import math
+from typing import TypeAlias
 
 import equinox as eqx
 import jax
@@ -11,41 +10,36 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxbreak.models.layers import (
-    Linear,
-    Norm,
-    RelativeAttention,
-    attention,
-    drop_path,
-    rotate,
-    uniform,
-)
+from jaxbreak.models.attention import RelativeAttention, attention, rotate
+from jaxbreak.models.layers import Linear, Norm, drop_path, uniform
 from jaxbreak.models.walrus.stems import SpaceNorm
+
+Tokens: TypeAlias = Float[Array, "frame rows columns width"]
 
 
 class Block(eqx.Module):
+    """Causal attention in time, then attention in space beside a gated MLP."""
+
     time: "TimeMixing"
     space: "SpaceMixing"
 
     def __init__(
         self, width: int, mlp_width: int, heads: int, *, key: PRNGKeyArray
     ) -> None:
-        time, space = jax.random.split(key)
-        self.time, self.space = (
-            TimeMixing(width, heads, key=time),
-            SpaceMixing(width, mlp_width, heads, key=space),
-        )
+        time_key, space_key = jax.random.split(key)
+        self.time = TimeMixing(width, heads, key=time_key)
+        self.space = SpaceMixing(width, mlp_width, heads, key=space_key)
 
     def __call__(
         self,
-        z: Float[Array, "frame rows columns width"],
+        z: Tokens,
         shifts: Int[Array, " axis"],
         drop_rate: ArrayLike,
         keys: PRNGKeyArray | None,
-    ) -> Float[Array, "frame rows columns width"]:
-        time, space = (None, None) if keys is None else keys
-        z = z + drop_path(self.time(z), drop_rate, time)
-        return z + drop_path(self.space(z, shifts), drop_rate, space)
+    ) -> Tokens:
+        time_key, space_key = (None, None) if keys is None else keys
+        z = z + drop_path(self.time(z), drop_rate, time_key)
+        return z + drop_path(self.space(z, shifts), drop_rate, space_key)
 
 
 class TimeMixing(eqx.Module):
@@ -56,21 +50,16 @@ class TimeMixing(eqx.Module):
     output: Linear
 
     def __init__(self, width: int, heads: int, *, key: PRNGKeyArray) -> None:
-        attend, output = jax.random.split(key)
-        self.norm, self.attend = (
-            SpaceNorm(width),
-            RelativeAttention(width, heads, key_bias=False, key=attend),
-        )
+        attend_key, output_key = jax.random.split(key)
+        self.norm = SpaceNorm(width)
+        self.attend = RelativeAttention(width, heads, key_bias=False, key=attend_key)
         self.output = Linear(
-            width, width, weight=_faint_weight, bias=_faint_bias, key=output
+            width, width, weight=_faint_weight, bias=_faint_bias, key=output_key
         )
 
-    def __call__(
-        self, z: Float[Array, "frame rows columns width"]
-    ) -> Float[Array, "frame rows columns width"]:
-        mixed = self.attend(
-            jnp.moveaxis(self.norm(z), 0, 2), buckets(len(z)), causal=True
-        )
+    def __call__(self, z: Tokens) -> Tokens:
+        time_series = jnp.moveaxis(self.norm(z), 0, 2)
+        mixed = self.attend(time_series, buckets(len(z)), causal=True)
         return self.output(jnp.moveaxis(mixed, 2, 0))
 
 
@@ -91,81 +80,69 @@ class SpaceMixing(eqx.Module):
     def __init__(
         self, width: int, mlp_width: int, heads: int, *, key: PRNGKeyArray
     ) -> None:
-        project, attention_output, mlp_output = jax.random.split(key, 3)
-        self.norm, self.project = (
-            SpaceNorm(width),
-            Linear(width, mlp_width + 3 * width, key=project),
-        )
-        self.query_norm, self.key_norm = Norm(width // heads), Norm(width // heads)
+        project_key, attention_key, mlp_key = jax.random.split(key, 3)
+        head_width = width // heads
+        self.norm = SpaceNorm(width)
+        self.project = Linear(width, mlp_width + 3 * width, key=project_key)
+        self.query_norm = Norm(head_width)
+        self.key_norm = Norm(head_width)
         self.frequencies = tuple(
-            jnp.asarray(initial_frequencies(width // heads // 8)) for _ in range(2)
+            jnp.asarray(initial_frequencies(head_width // 8)) for _ in range(2)
         )
         self.attention_output = Linear(
-            width, width, weight=_faint_weight, bias=None, key=attention_output
+            width, width, weight=_faint_weight, bias=None, key=attention_key
         )
         self.mlp_output = Linear(
-            mlp_width // 2,
-            width,
-            weight=_faint_weight,
-            bias=_faint_bias,
-            key=mlp_output,
+            mlp_width // 2, width, weight=_faint_weight, bias=_faint_bias, key=mlp_key
         )
 
-    def __call__(
-        self, z: Float[Array, "frame rows columns width"], shifts: Int[Array, " axis"]
-    ) -> Array:
+    def __call__(self, z: Tokens, shifts: Int[Array, " axis"]) -> Tokens:
         frames, rows, columns, width = z.shape
-        features, gated = (
-            self.project(self.norm(z).reshape(frames, -1, width)),
-            self.mlp_output.weight.shape[1],
-        )
-        value, gate, qkv = jnp.split(features, [gated, 2 * gated], axis=-1)
-        q, k, v = rearrange(
-            qkv,
-            "... (three h d) -> three ... h d",
-            three=3,
-            d=len(self.query_norm.gain),
-        )
+        gated_width = self.mlp_output.weight.shape[1]
+        head_width = len(self.query_norm.gain)
+        features = self.project(self.norm(z).reshape(frames, -1, width))
+        value, gate, qkv = jnp.split(features, [gated_width, 2 * gated_width], axis=-1)
+
+        q, k, v = rearrange(qkv, "... (qkv h d) -> qkv ... h d", qkv=3, d=head_width)
         angles = self.angles((rows, columns), shifts)
-        mixed = attention(
-            _turn(self.query_norm(q), angles), _turn(self.key_norm(k), angles), v
-        )
-        return (
-            self.attention_output(mixed) + self.mlp_output(value * jax.nn.silu(gate))
-        ).reshape(z.shape)
+        q = _turn(self.query_norm(q), angles)
+        k = _turn(self.key_norm(k), angles)
+        attended = self.attention_output(attention(q, k, v))
+
+        gated = self.mlp_output(value * jax.nn.silu(gate))
+        return (attended + gated).reshape(z.shape)
 
     def angles(
         self, tokens: tuple[int, int], shifts: Int[Array, " axis"]
     ) -> Float[Array, "token 1 pair"]:
-        """Nothing else in a block knows where a token is, so rolling these stands for
+        """Return the angles of each token's rotary embedding.
+
+        Nothing else in a block knows where a token is, so rolling these stands for
         rolling the tokens.
         """
-        along_rows, along_columns = (
-            jnp.outer(
-                jnp.roll(np.linspace(-1, 1, count, dtype=np.float32), -shift),
-                frequencies,
-            )
-            for count, shift, frequencies in zip(
-                tokens, shifts, self.frequencies, strict=True
-            )
-        )
-        angles = jnp.concatenate(
-            jnp.broadcast_arrays(along_rows[:, None], along_columns), axis=-1
-        )
-        return angles.reshape(math.prod(tokens), 1, -1)
+        per_axis = []
+        for count, shift, rates in zip(tokens, shifts, self.frequencies, strict=True):
+            positions = np.linspace(-1, 1, count, dtype=np.float32)
+            per_axis.append(jnp.outer(jnp.roll(positions, -shift), rates))
+        along_rows, along_columns = per_axis
+        on_grid = jnp.broadcast_arrays(along_rows[:, None], along_columns)
+        return jnp.concatenate(on_grid, axis=-1).reshape(math.prod(tokens), 1, -1)
 
 
 def buckets(frames: int) -> Int[np.ndarray, "query key"]:
-    """Each lag below 16 has its own bucket; longer ones share 16 more, spaced
-    logarithmically up to a lag of 32.
+    """Sort the lags between frames into 32 buckets.
+
+    Each lag below 16 has its own; longer ones share 16 more, spaced logarithmically up
+    to a lag of 32.
     """
     lag = np.abs(np.subtract.outer(np.arange(frames), np.arange(frames)))
-    return np.where(
-        lag < 16, lag, np.minimum(16 + 16 * np.log2(np.maximum(lag, 16) / 16), 31)
-    ).astype(int)
+    octaves = np.log2(np.maximum(lag, 16) / 16)
+    shared = np.minimum(16 + 16 * octaves, 31)
+    return np.where(lag < 16, lag, shared).astype(int)
 
 
 def initial_frequencies(count: int) -> Float[np.ndarray, " frequency"]:
+    """Return the rotary frequencies, which pretraining holds constant."""
     return np.pi * np.linspace(1, 128, count, dtype=np.float32)
 
 
@@ -178,9 +155,8 @@ def _turn(
     """
     end = 2 * angles.shape[-1]
     pairs = x[..., :end].reshape(*x.shape[:-1], -1, 2)
-    return jnp.concatenate(
-        [*rotate(pairs[..., 0], pairs[..., 1], angles), x[..., end:]], axis=-1
-    )
+    first, second = rotate(pairs[..., 0], pairs[..., 1], angles)
+    return jnp.concatenate([first, second, x[..., end:]], axis=-1)
 
 
 def _faint_bias(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:

@@ -1,0 +1,83 @@
+"""Attention, as several architectures share it.
+
+Features are the last axis, and any leading axes are a batch.
+"""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from einops import rearrange
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxbreak.models.layers import Linear, Norm
+
+
+def attention(
+    q: Float[Array, "*batch query head d"],
+    k: Float[Array, "*batch key head d"],
+    v: Float[Array, "*batch key head e"],
+    bias: Float[ArrayLike, "*#batch #head query key"] = 0.0,
+    scale: float | None = None,
+) -> Float[Array, "*batch query head*e"]:
+    """Compute softmax(scale q·k + bias) v, and concatenate the heads.
+
+    The scale is 1/√d by default.
+    """
+    if scale is None:
+        scale = q.shape[-1] ** -0.5
+    logits = jnp.einsum("...qhd,...khd->...hqk", q * scale, k)
+    weights = jax.nn.softmax(logits + bias)
+    mixed = jnp.einsum("...hqk,...khe->...qhe", weights, v)
+    return mixed.reshape(*mixed.shape[:-2], -1)
+
+
+class RelativeAttention(eqx.Module):
+    """Attention along one axis, with a learned bias for each relative position.
+
+    Relative positions are grouped in 32 buckets, and q and k pass through layer norm.
+    The projection's features are read as (head, q k v, d). There is no output layer.
+
+    Args:
+        width: The features of each position.
+        heads: The attention heads, which share the width equally.
+        key_bias: Whether the norm on k has a bias. One adds the same number to all of
+            a query's logits, so it never changes the output.
+        key: Draws the initial weights.
+    """
+
+    project: Linear
+    query_norm: Norm
+    key_norm: Norm
+    table: Float[Array, "32 head"]
+
+    def __init__(
+        self, width: int, heads: int, *, key_bias: bool = True, key: PRNGKeyArray
+    ) -> None:
+        project_key, table_key = jax.random.split(key)
+        self.project = Linear(width, 3 * width, key=project_key)
+        self.query_norm = Norm(width // heads)
+        self.key_norm = Norm(width // heads, bias=key_bias)
+        self.table = jax.random.normal(table_key, (32, heads))
+
+    def __call__(
+        self,
+        x: Float[Array, "*batch position width"],
+        buckets: Int[np.ndarray, "query key"],
+        causal: bool = False,
+    ) -> Float[Array, "*batch position width"]:
+        heads = self.table.shape[1]
+        projected = self.project(x)
+        q, k, v = rearrange(projected, "... (h qkv d) -> qkv ... h d", qkv=3, h=heads)
+        bias = jnp.moveaxis(self.table[buckets], -1, 0)
+        if causal:
+            is_past = np.tri(len(buckets), dtype=bool)
+            bias = jnp.where(is_past, bias, -jnp.inf)
+        return attention(self.query_norm(q), self.key_norm(k), v, bias)
+
+
+def rotate(x: Array, y: Array, angle: ArrayLike) -> tuple[Array, Array]:
+    """Turn each pair of features (x, y) by an angle, as a rotary embedding does."""
+    cos = jnp.cos(angle)
+    sin = jnp.sin(angle)
+    return x * cos - y * sin, x * sin + y * cos
