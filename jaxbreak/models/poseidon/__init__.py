@@ -1,8 +1,7 @@
-"""The foundation model Poseidon (Herde et al., arXiv:2405.19101), and its scalable
-operator transformer.
+"""The foundation model Poseidon, and its scalable operator transformer.
 
-The published weights are licensed CC BY-NC 4.0, so they are downloaded on request and
-never bundled.
+It is by Herde et al., arXiv:2405.19101. The published weights are licensed
+CC BY-NC 4.0, so they are downloaded on request and never bundled.
 """
 
 from jaxbreak.models.poseidon.network import Poseidon

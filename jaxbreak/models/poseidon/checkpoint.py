@@ -1,26 +1,25 @@
-"""The published format: a folder of `config.json` and `model.safetensors`, with one
-tensor for each block.
+"""The published format: a folder of `config.json` and `model.safetensors`.
+
+The file has one tensor for each block, where the network stacks a level's blocks.
 """
 
 import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.models import weights
-from jaxbreak.models.poseidon import config
+from jaxbreak.models.poseidon.config import Config, as_json, read
 from jaxbreak.storage.files import write_atomically
 
-if TYPE_CHECKING:
-    from jaxbreak.models.poseidon.network import Poseidon
-
-_CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+_CONFIG = "config.json"
+_WEIGHTS = "model.safetensors"
 
 
 def _norm(ours: str, theirs: str) -> dict[str, str]:
@@ -68,56 +67,55 @@ _PARTS = {
 }
 
 
-def read_config(checkpoint: str | os.PathLike[str]) -> config.Config:
+def read_config(checkpoint: str | os.PathLike[str]) -> Config:
+    """Read the configuration of a hub id or a folder."""
     if Path(checkpoint).expanduser().is_file():
         raise InputError(
             f"the checkpoint {checkpoint} is a file; give the folder that holds "
             f"{_CONFIG} and {_WEIGHTS}"
         )
-    return config.read(weights.locate(checkpoint, _CONFIG))
+    return read(weights.locate(checkpoint, _CONFIG))
 
 
-def load(checkpoint: str | os.PathLike[str], skeleton: "Poseidon") -> "Poseidon":
-    """The checkpoint's tensors, in a network that has only their shapes."""
+def load(
+    checkpoint: str | os.PathLike[str], skeleton: PyTree, config: Config
+) -> PyTree:
+    """Put the checkpoint's tensors in a network that has only their shapes."""
+    arrays = []
     with weights.safetensors(weights.locate(checkpoint, _WEIGHTS)) as tensors:
-        tensors.check(shapes_of(skeleton))
-        arrays = [
-            weights.on_device(
-                np.stack([tensors[name] for name in names.flat]).reshape(leaf.shape)
-            )
-            for names, leaf in _leaves(skeleton)
-        ]
+        tensors.check(shapes_of(skeleton, config))
+        for names, leaf in _named_leaves(skeleton, config):
+            stacked = np.stack([tensors[name] for name in names.flat])
+            arrays.append(weights.on_device(stacked.reshape(leaf.shape)))
     return jax.tree.unflatten(jax.tree.structure(skeleton), arrays)
 
 
-def save(folder: Path, network: "Poseidon") -> None:
+def save(folder: Path, network: PyTree, config: Config) -> None:
+    """Write a network's tensors and its configuration."""
     tensors: dict[str, np.ndarray] = {}
-    for names, leaf in _leaves(network):
-        tensors.update(
-            zip(
-                names.flat,
-                np.asarray(leaf).reshape(-1, *leaf.shape[names.ndim :]),
-                strict=True,
-            )
-        )
+    for names, leaf in _named_leaves(network, config):
+        tensor_shape = leaf.shape[names.ndim :]
+        stacked = np.asarray(leaf).reshape(-1, *tensor_shape)
+        tensors.update(zip(names.flat, stacked, strict=True))
     weights.save_safetensors(folder / _WEIGHTS, tensors)
-    write_atomically(folder / _CONFIG, config.as_json(network.config))
+    write_atomically(folder / _CONFIG, as_json(config))
 
 
-def shapes_of(network: "Poseidon") -> dict[str, tuple[int, ...]]:
-    """Of its tensors, by their published names."""
+def shapes_of(network: PyTree, config: Config) -> dict[str, tuple[int, ...]]:
+    """Return the shapes of a network's tensors, by their published names."""
     return {
         name: leaf.shape[names.ndim :]
-        for names, leaf in _leaves(network)
+        for names, leaf in _named_leaves(network, config)
         for name in names.flat
     }
 
 
-def _leaves(network: "Poseidon") -> list[tuple[np.ndarray, Array]]:
-    """Each array with its name, which has no axis; or each stack with its blocks'
-    names, along one axis.
+def _named_leaves(network: PyTree, config: Config) -> list[tuple[np.ndarray, Array]]:
+    """Pair each array with its published names.
+
+    A single name has no axis, and the names of a stack's blocks lie along one.
     """
-    levels = len(network.encoder)
+    levels = len(config.depths)
     return [
         (_names(path, leaf.shape[0], levels), leaf)
         for path, leaf in jax.tree.leaves_with_path(network)
@@ -127,22 +125,18 @@ def _leaves(network: "Poseidon") -> list[tuple[np.ndarray, Array]]:
 def _names(path: tuple[Any, ...], blocks: int, levels: int) -> np.ndarray:
     part, *inner = jax.tree_util.keystr(path, simple=True, separator=".").split(".")
     level = int(inner.pop(0)) if inner[0].isdigit() else 0
+    stage = levels - 1 - level
     prefix, renames = _PARTS[part]
-    pattern = f"{prefix}.{_renamed('.'.join(inner), renames)}"
-    name = partial(
-        pattern.format,
-        level=level,
-        stage=levels - 1 - level,
-        stage_below=levels - 2 - level,
-    )
-    return np.array(
-        [name(block=block) for block in range(blocks)]
-        if "{block}" in prefix
-        else name(),
-        object,
-    )
+    suffix = _renamed(".".join(inner), renames)
+    pattern = f"{prefix}.{suffix}"
+    name = partial(pattern.format, level=level, stage=stage, stage_below=stage - 1)
+    if "{block}" in prefix:
+        return np.array([name(block=block) for block in range(blocks)], object)
+    return np.array(name(), object)
 
 
 def _renamed(path: str, renames: Mapping[str, str]) -> str:
+    if path in renames:
+        return renames[path]
     layer, _, weight_or_bias = path.rpartition(".")
-    return renames.get(path) or f"{renames[layer]}.{weight_or_bias}"
+    return f"{renames[layer]}.{weight_or_bias}"

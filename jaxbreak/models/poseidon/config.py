@@ -1,12 +1,10 @@
-"""The sizes that define a network, and the `config.json` that holds them in a
-checkpoint.
-"""
+"""The sizes that define a network, and the `config.json` that holds them."""
 
 import json
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -41,8 +39,9 @@ _FIXED = {
 
 
 class Size(Settings):
-    """Level l has `width 2ˡ` features, and a token for each square of `patch 2ˡ`
-    points.
+    """The sizes of the U-Net, which `presets.build` describes one by one.
+
+    Level l has `width 2ˡ` features, and a token for each square of `patch 2ˡ` points.
     """
 
     width: PositiveInt
@@ -56,7 +55,8 @@ class Size(Settings):
     @model_validator(mode="after")
     def _levels_agree(self) -> Self:
         for name in ("heads", "skips"):
-            if (count := len(getattr(self, name))) != len(self.depths):
+            count = len(getattr(self, name))
+            if count != len(self.depths):
                 raise ValueError(
                     f"{name}: give one number for each of the {len(self.depths)} "
                     f"levels, not {count}"
@@ -76,21 +76,25 @@ class Size(Settings):
 
     @property
     def widths(self) -> list[int]:
-        return [self.width << level for level in range(len(self.depths))]
+        """The features of each level, from the finest to the coarsest."""
+        return [self.width * 2**level for level in range(len(self.depths))]
 
     def fitting_resolution(self, least: int) -> int:
-        """The first from `least` up at which every level is two or more tokens a side,
-        in one window or whole ones.
+        """Return the first resolution from `least` up that fits every level.
+
+        A level must be two or more tokens a side, in one window or in whole ones.
         """
         levels = range(len(self.depths))
-        cell = self.patch << levels[-1]
-        coarsest = max(2, math.ceil(least / cell))
-        while any(
-            side > self.window and side % self.window
-            for side in (coarsest << level for level in levels)
-        ):
-            coarsest += 1
-        return coarsest * cell
+
+        def fits_windows(coarsest_side: int) -> bool:
+            sides = [coarsest_side * 2**level for level in levels]
+            return all(side <= self.window or side % self.window == 0 for side in sides)
+
+        coarsest_patch = self.patch * 2 ** levels[-1]
+        coarsest_side = max(2, math.ceil(least / coarsest_patch))
+        while not fits_windows(coarsest_side):
+            coarsest_side += 1
+        return coarsest_side * coarsest_patch
 
 
 class Config(Size):
@@ -109,7 +113,8 @@ class Config(Size):
             raise ValueError(
                 "residual: needs at least as many input channels as output channels"
             )
-        if (fitting := self.fitting_resolution(self.resolution)) != self.resolution:
+        fitting = self.fitting_resolution(self.resolution)
+        if fitting != self.resolution:
             raise ValueError(
                 f"resolution: {self.resolution} does not split into patches and "
                 f"windows; {fitting} does"
@@ -118,6 +123,7 @@ class Config(Size):
 
 
 def read(path: Path) -> Config:
+    """Read a `config.json`, and refuse by name a choice that is not implemented."""
     with within(str(path)):
         try:
             values = json.loads(path.read_bytes())
@@ -125,34 +131,40 @@ def read(path: Path) -> Config:
             raise InputError(f"cannot be read as JSON: {error}") from None
         if not isinstance(values, dict):
             raise InputError("should hold a JSON object")
-        for key, supported in _FIXED.items():
-            if values.get(key, supported) != supported:
-                raise InputError(
-                    f"{key}: only {json.dumps(supported)} is supported, not "
-                    f"{json.dumps(values[key])}"
-                )
-        if not isinstance(
-            sizes := values.get("pretrained_window_sizes", []), list
-        ) or any(sizes):
-            raise InputError(
-                "pretrained_window_sizes: only a list of zeros is supported, not "
-                f"{json.dumps(sizes)}"
-            )
+        _require_supported(values)
+
+        settings = {name: values[key] for name, key in _KEYS.items() if key in values}
         try:
-            return Config(
-                **{name: values[key] for name, key in _KEYS.items() if key in values}
-            )
+            return Config(**settings)
         except InputError as error:
-            raise InputError(
-                re.sub(r"^\w+", lambda name: _KEYS[name[0]], str(error))
-            ) from None
+            # The message starts with our name for the field; the file has another.
+            message = re.sub(r"^\w+", lambda name: _KEYS[name[0]], str(error))
+            raise InputError(message) from None
 
 
 def as_json(config: Config) -> str:
-    values = {key: getattr(config, name) for name, key in _KEYS.items()} | _FIXED
+    """Return the text of a `config.json`, as the authors' code reads it."""
+    values = {key: getattr(config, name) for name, key in _KEYS.items()}
+    values |= _FIXED
     values |= {
         "architectures": ["ScOT"],
         "model_type": "swinv2",
         "pretrained_window_sizes": [0] * len(config.depths),
+        "drop_path_rate": 0.0,
     }
-    return json.dumps(values | {"drop_path_rate": 0.0}, indent=2, sort_keys=True) + "\n"
+    return json.dumps(values, indent=2, sort_keys=True) + "\n"
+
+
+def _require_supported(values: dict[str, Any]) -> None:
+    for key, supported in _FIXED.items():
+        if values.get(key, supported) != supported:
+            raise InputError(
+                f"{key}: only {json.dumps(supported)} is supported, not "
+                f"{json.dumps(values[key])}"
+            )
+    window_sizes = values.get("pretrained_window_sizes", [])
+    if not isinstance(window_sizes, list) or any(window_sizes):
+        raise InputError(
+            "pretrained_window_sizes: only a list of zeros is supported, not "
+            f"{json.dumps(window_sizes)}"
+        )

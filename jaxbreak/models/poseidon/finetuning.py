@@ -23,6 +23,7 @@ _SHAPING = ("width", "depths", "heads", "skips", "patch", "mlp_ratio")
 
 
 def size(checkpoint: str) -> dict[str, Any]:
+    """Return the options of `build` that a checkpoint fixes."""
     config = _config(checkpoint)
 
     # A checkpoint has a lead time only if jaxbreak wrote it.
@@ -30,12 +31,17 @@ def size(checkpoint: str) -> dict[str, Any]:
 
 
 def transfer(fresh: Poseidon, checkpoint: str) -> tuple[Poseidon, Pretraining]:
-    """Other input channels replace the embedding's kernel; other output channels
-    replace the whole recovery.
+    """Load every tensor that fits into a fresh network, and give an account of them.
+
+    Other input channels replace the embedding's kernel; other output channels replace
+    the whole recovery.
     """
-    ours, theirs = fresh.config, _config(checkpoint)
+    ours = fresh.config
+    theirs = _config(checkpoint)
     for name in _SHAPING:
-        if (asked := getattr(ours, name)) != (saved := getattr(theirs, name)):
+        asked = getattr(ours, name)
+        saved = getattr(theirs, name)
+        if asked != saved:
             raise InputError(
                 f"options: {name}: {checkpoint} has {saved}, not {asked}; leave this "
                 "option out"
@@ -44,18 +50,15 @@ def transfer(fresh: Poseidon, checkpoint: str) -> tuple[Poseidon, Pretraining]:
     pretrained = Poseidon.from_pretrained(checkpoint)
     network = jax.tree.unflatten(jax.tree.structure(fresh), jax.tree.leaves(pretrained))
     if ours.in_channels != theirs.in_channels:
-        network = eqx.tree_at(
-            lambda net: net.embedding.kernel,
-            network,
-            _as_uniform(fresh.embedding.kernel),
-        )
+        kernel = _as_uniform(fresh.embedding.kernel)
+        network = eqx.tree_at(lambda net: net.embedding.kernel, network, kernel)
     if ours.out_channels != theirs.out_channels:
-        recovery = eqx.tree_at(
-            lambda recovery: recovery.mix, fresh.recovery, replace_fn=_as_uniform
-        )
+        mix = _as_uniform(fresh.recovery.mix)
+        recovery = eqx.tree_at(lambda recovery: recovery.mix, fresh.recovery, mix)
         network = eqx.tree_at(lambda net: net.recovery, network, recovery)
 
-    before, after = shapes_of(pretrained), shapes_of(network)
+    before = shapes_of(pretrained, theirs)
+    after = shapes_of(network, ours)
     loaded = tuple(name for name in before if before[name] == after[name])
     replaced = tuple(name for name in before if before[name] != after[name])
     return network, Pretraining(checkpoint=checkpoint, loaded=loaded, replaced=replaced)
@@ -72,10 +75,10 @@ def _config(checkpoint: str) -> Config:
 
 
 def _as_uniform(kernel: Array) -> Array:
-    """The authors give a replaced kernel PyTorch's uniform default.
+    """Map a kernel's normal draws to uniform ones, which keeps their seed.
 
-    Mapping the normal draws to it keeps their seed.
+    The authors give a replaced kernel PyTorch's uniform default.
     """
-    return jax.lax.erf(kernel / (INITIAL_SPREAD * math.sqrt(2))) / math.sqrt(
-        kernel[0].size
-    )
+    uniform = jax.lax.erf(kernel / (INITIAL_SPREAD * math.sqrt(2)))
+    fan_in = kernel[0].size
+    return uniform / math.sqrt(fan_in)

@@ -1,9 +1,7 @@
-"""The scalable operator transformer (scOT): a U-Net of Swin-V2 blocks, conditioned on
-the lead time.
-"""
+"""The scalable operator transformer (scOT), and the resampling of its inputs."""
 
 import os
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
 import equinox as eqx
@@ -23,11 +21,19 @@ _REMATERIALISED_WIDTH = 96  # Poseidon-B's
 
 
 class Poseidon(eqx.Module):
-    """Maps fields to their values a lead time later. It does not normalise them.
+    """A U-Net of Swin-V2 blocks that maps 2D fields to their values a lead time later.
 
-    The published weights take density, horizontal velocity, vertical velocity and
-    pressure, less (0.8, 0, 0, 0) and divided by (0.31, 0.391, 0.356, 0.185). Their unit
-    of time is 20 frames of the data that they were trained on.
+    Choose it to start from weights that were pretrained on fluid flows, which
+    `from_pretrained` loads. The constructor gives random weights.
+
+    It does not normalise its input. The published weights take density, horizontal
+    velocity, vertical velocity and pressure, less (0.8, 0, 0, 0) and divided by
+    (0.31, 0.391, 0.356, 0.185). Their unit of time is 20 frames of the data that they
+    were trained on.
+
+    Args:
+        config: The sizes, the channels, and the resolution at which the network works.
+        key: Draws the initial weights.
     """
 
     embedding: Embedding
@@ -42,54 +48,66 @@ class Poseidon(eqx.Module):
     config: Config = eqx.field(static=True)
 
     def __init__(self, config: Config, *, key: PRNGKeyArray) -> None:
-        c, keys = config, iter(jax.random.split(key, 5 * len(config.depths)))
+        keys = iter(jax.random.split(key, 5 * len(config.depths)))
 
         def blocks(width: int, heads: int, depth: int) -> Block:
-            return stack(
-                lambda key: Block(width, heads, c.window, c.mlp_ratio, key=key),
-                depth,
-                next(keys),
-            )
+            def make(key: PRNGKeyArray) -> Block:
+                return Block(width, heads, config.window, config.mlp_ratio, key=key)
+
+            return stack(make, depth, next(keys))
 
         def skip(width: int, depth: int) -> ConvNeXt | None:
-            return (
-                stack(lambda key: ConvNeXt(width, key=key), depth, next(keys))
-                if depth
-                else None
-            )
+            if depth == 0:
+                return None
+            return stack(lambda key: ConvNeXt(width, key=key), depth, next(keys))
 
-        self.embedding = Embedding(c.in_channels, c.width, c.patch, key=next(keys))
-        self.encoder = list(map(blocks, c.widths, c.heads, c.depths))
-        self.merges = [Merge(width, key=next(keys)) for width in c.widths[:-1]]
-        self.skips = list(map(skip, c.widths, c.skips))
-        self.decoder = list(map(blocks, c.widths, c.heads, c.depths))
-        self.unmerges = [Unmerge(width, key=next(keys)) for width in c.widths[:-1]]
-        self.recovery = Recovery(c.width, c.out_channels, c.patch, key=next(keys))
+        widths = config.widths
+        self.embedding = Embedding(
+            config.in_channels, config.width, config.patch, key=next(keys)
+        )
+        self.encoder = list(map(blocks, widths, config.heads, config.depths))
+        self.merges = [Merge(width, key=next(keys)) for width in widths[:-1]]
+        self.skips = list(map(skip, widths, config.skips))
+        self.decoder = list(map(blocks, widths, config.heads, config.depths))
+        self.unmerges = [Unmerge(width, key=next(keys)) for width in widths[:-1]]
+        self.recovery = Recovery(
+            config.width, config.out_channels, config.patch, key=next(keys)
+        )
         self.config = config
 
     @classmethod
     def from_pretrained(cls, hub_id_or_folder: str | os.PathLike[str]) -> "Poseidon":
-        """Load `camlab-ethz/Poseidon-T`, `-B` or `-L`, or a folder with `config.json`
-        and `model.safetensors`.
+        """Load a network that is saved in the published format.
+
+        Args:
+            hub_id_or_folder: `camlab-ethz/Poseidon-T`, `-B` or `-L`, or a folder with
+                `config.json` and `model.safetensors`.
         """
-        skeleton = eqx.filter_eval_shape(
-            cls, checkpoint.read_config(hub_id_or_folder), key=jax.random.key(0)
-        )
-        return checkpoint.load(hub_id_or_folder, skeleton)
+        config = checkpoint.read_config(hub_id_or_folder)
+        skeleton = eqx.filter_eval_shape(cls, config, key=jax.random.key(0))
+        return checkpoint.load(hub_id_or_folder, skeleton, config)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
-        """Write `config.json` and `model.safetensors`, in the published format."""
-        checkpoint.save(Path(folder).expanduser(), self)
+        """Save the network in the published format, which `from_pretrained` reads.
+
+        Args:
+            folder: Where to write `config.json` and `model.safetensors`.
+        """
+        checkpoint.save(Path(folder).expanduser(), self, self.config)
 
     def __call__(
         self, x: Float[ArrayLike, "..."], time: ScalarLike | None = None
     ) -> Float[Array, "out rows columns"]:
-        """`x` is `[channel, rows, columns]`, or a history `[frame, channel, rows,
-        columns]`, read as more channels.
+        """Predict one sample's fields a lead time later, on the sample's own grid.
 
-        By default `time` is the one that jaxbreak trained the network with, or else 1.
+        Args:
+            x: `[channel, rows, columns]`, or a history `[frame, channel, rows,
+                columns]`, which is read as more channels.
+            time: The lead time. By default it is the one that jaxbreak trained the
+                network with, or else 1.
         """
-        x, channels = jnp.asarray(x, jnp.float32), self.config.in_channels
+        x = jnp.asarray(x, jnp.float32)
+        channels = self.config.in_channels
         if x.ndim not in (3, 4) or np.prod(x.shape[:-2]) != channels:
             raise InputError(
                 f"x should be one sample, ({channels}, rows, columns), not {x.shape}; "
@@ -107,11 +125,14 @@ class Poseidon(eqx.Module):
     def _forward(
         self, x: Float[Array, "in rows columns"], time: Scalar
     ) -> Float[Array, "out rows columns"]:
-        u = resample(x, (self.config.resolution,) * 2)
-        y = self.recovery(
-            self._decode(self._encode(self.embedding(u, time), time), time)
-        )
-        return resample(y + u[: len(y)] if self.config.residual else y, x.shape[1:])
+        resolution = self.config.resolution
+        u = resample(x, (resolution, resolution))
+        tokens = self.embedding(u, time)
+        encoded = self._encode(tokens, time)
+        y = self.recovery(self._decode(encoded, time))
+        if self.config.residual:
+            y = y + u[: len(y)]
+        return resample(y, x.shape[1:])
 
     def _encode(self, x: Float[Array, "n n width"], time: Scalar) -> list[Array]:
         encoded = []
@@ -123,56 +144,50 @@ class Poseidon(eqx.Module):
 
     def _decode(self, encoded: list[Array], time: Scalar) -> Float[Array, "n n width"]:
         skips = [
-            e if s is None else self._run(s, e, time=time)
-            for s, e in zip(self.skips, encoded, strict=True)
+            tokens if blocks is None else self._run(blocks, tokens, time=time)
+            for blocks, tokens in zip(self.skips, encoded, strict=True)
         ]
         x = skips[-1]
         for level in reversed(range(len(skips))):
             if level < len(self.unmerges):
                 x = self.unmerges[level](x, time) + skips[level]
-            x = self._run(self.decoder[level], x, self._shifts(level)[::-1], time=time)
+            shifts = self._shifts(level)[::-1]
+            x = self._run(self.decoder[level], x, shifts, time=time)
         return x
 
     def _shifts(self, level: int) -> np.ndarray:
-        return (
-            np.arange(self.config.depths[level], dtype=np.int32)
-            % 2
-            * (self.config.window // 2)
-        )
+        """Every other block of a level shifts its windows by half a side."""
+        is_shifted = np.arange(self.config.depths[level], dtype=np.int32) % 2
+        return is_shifted * (self.config.window // 2)
 
     def _run(
         self, blocks: Block | ConvNeXt, x: Array, *each: np.ndarray, time: Scalar
     ) -> Array:
-        large = self.config.width >= _REMATERIALISED_WIDTH
-        return scan(
-            lambda block, *inputs: block(*inputs, time),
-            x,
-            blocks,
-            *each,
-            rematerialise=large,
-        )
+        def apply(block: Callable[..., Array], *inputs: Array) -> Array:
+            return block(*inputs, time)
+
+        is_large = self.config.width >= _REMATERIALISED_WIDTH
+        return scan(apply, x, blocks, *each, rematerialise=is_large)
 
 
 def resample(
     u: Float[Array, "channel rows columns"], grid: tuple[int, ...]
 ) -> Float[Array, "channel *grid"]:
-    """Fourier interpolation.
+    """Move fields to another grid, by Fourier interpolation.
 
     As in the authors' code, going to a finer grid and back halves the Nyquist modes.
     """
     if u.shape[1:] == grid:
         return u
     rows, columns = map(_interpolation, u.shape[1:], grid)
-    apply = partial(jnp.einsum, "cpq,ip,jq->cij", u)
-    return apply(rows.real, columns.real) - apply(rows.imag, columns.imag)
+    by_real = jnp.einsum("cpq,ip,jq->cij", u, rows.real, columns.real)
+    by_imaginary = jnp.einsum("cpq,ip,jq->cij", u, rows.imag, columns.imag)
+    return by_real - by_imaginary
 
 
 def _interpolation(old: int, new: int) -> Complex[np.ndarray, "new old"]:
-    kept = min(old, new)
-    k = 2j * np.pi * (np.arange(kept) - kept // 2)
-    matrix = (
-        np.exp(np.outer(np.arange(new) / new, k))
-        @ np.exp(-np.outer(k, np.arange(old) / old))
-        / old
-    )
-    return matrix.astype(np.complex64)
+    modes = min(old, new)
+    ik = 2j * np.pi * (np.arange(modes) - modes // 2)
+    analysis = np.exp(-np.outer(ik, np.arange(old) / old))
+    synthesis = np.exp(np.outer(np.arange(new) / new, ik))
+    return (synthesis @ analysis / old).astype(np.complex64)

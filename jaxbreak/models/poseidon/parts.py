@@ -34,17 +34,18 @@ mlp = partial(MLP, weight=normal, bias=zeros)
 
 
 class TimeNorm(eqx.Module):
-    """Layer norm whose gain and bias are affine in the lead time, which enters the
-    network nowhere else.
+    """Layer norm whose gain and bias are affine in the lead time.
+
+    The lead time enters the network nowhere else.
     """
 
     gain: Linear
     bias: Linear
 
     def __init__(self, width: int, *, key: PRNGKeyArray) -> None:
-        self.gain, self.bias = (
-            linear(1, width, key=key) for key in jax.random.split(key)
-        )
+        gain_key, bias_key = jax.random.split(key)
+        self.gain = linear(1, width, key=gain_key)
+        self.bias = linear(1, width, key=bias_key)
 
     def __call__(
         self, x: Float[Array, "*batch width"], time: Scalar
@@ -53,7 +54,7 @@ class TimeNorm(eqx.Module):
 
 
 class Embedding(eqx.Module):
-    """From patches to tokens. There is no position embedding."""
+    """Makes a token of each patch. There is no position embedding."""
 
     kernel: Float[Array, "width channel patch patch"]
     bias: Float[Array, " width"]
@@ -62,24 +63,22 @@ class Embedding(eqx.Module):
     def __init__(
         self, channels: int, width: int, patch: int, *, key: PRNGKeyArray
     ) -> None:
-        kernel, norm = jax.random.split(key)
-        self.kernel, self.bias = (
-            normal(kernel, (width, channels, patch, patch)),
-            jnp.zeros(width),
-        )
-        self.norm = TimeNorm(width, key=norm)
+        kernel_key, norm_key = jax.random.split(key)
+        self.kernel = normal(kernel_key, (width, channels, patch, patch))
+        self.bias = jnp.zeros(width)
+        self.norm = TimeNorm(width, key=norm_key)
 
     def __call__(
         self, u: Float[Array, "channel size size"], time: Scalar
     ) -> Float[Array, "n n width"]:
-        patches = to_patches(jnp.moveaxis(u, 0, -1), self.kernel.shape[-1])
-        return self.norm(
-            patches @ self.kernel.reshape(len(self.kernel), -1).T + self.bias, time
-        )
+        width, _, _, patch = self.kernel.shape
+        patches = to_patches(jnp.moveaxis(u, 0, -1), patch)
+        tokens = patches @ self.kernel.reshape(width, -1).T + self.bias
+        return self.norm(tokens, time)
 
 
 class Recovery(eqx.Module):
-    """From tokens to patches, then a 5 × 5 convolution across their seams.
+    """Makes a patch of each token, then convolves across their seams, 5 × 5.
 
     It pads with zeros on any problem.
     """
@@ -91,49 +90,44 @@ class Recovery(eqx.Module):
     def __init__(
         self, width: int, channels: int, patch: int, *, key: PRNGKeyArray
     ) -> None:
-        kernel, bias, mix = jax.random.split(key, 3)
-        self.kernel = uniform(
-            kernel, (width, channels, patch, patch), channels * patch**2
-        )
-        self.bias = uniform(bias, (channels,), channels * patch**2)
-        self.mix = normal(mix, (channels, channels, 5, 5))
+        kernel_key, bias_key, mix_key = jax.random.split(key, 3)
+        fan_out = channels * patch**2
+        self.kernel = uniform(kernel_key, (width, channels, patch, patch), fan_out)
+        self.bias = uniform(bias_key, (channels,), fan_out)
+        self.mix = normal(mix_key, (channels, channels, 5, 5))
 
     def __call__(
         self, x: Float[Array, "n n width"]
     ) -> Float[Array, "channel size size"]:
-        u = (
-            from_patches(
-                x @ self.kernel.reshape(len(self.kernel), -1), self.kernel.shape[-1]
-            )
-            + self.bias
-        )
-        return jax.lax.conv(jnp.moveaxis(u, -1, 0)[None], self.mix, (1, 1), "SAME")[0]
+        width, _, _, patch = self.kernel.shape
+        patches = x @ self.kernel.reshape(width, -1)
+        u = from_patches(patches, patch) + self.bias
+        u = jnp.moveaxis(u, -1, 0)
+        return jax.lax.conv(u[None], self.mix, (1, 1), "SAME")[0]
 
 
 class Merge(eqx.Module):
-    """Down a level: each 2 × 2 cell becomes one token, twice as wide."""
+    """Goes down a level: each 2 × 2 cell becomes one token, twice as wide."""
 
     reduce: Linear
     norm: TimeNorm
 
     def __init__(self, width: int, *, key: PRNGKeyArray) -> None:
-        reduce, norm = jax.random.split(key)
-        self.reduce, self.norm = (
-            linear(4 * width, 2 * width, bias=None, key=reduce),
-            TimeNorm(2 * width, key=norm),
-        )
+        reduce_key, norm_key = jax.random.split(key)
+        self.reduce = linear(4 * width, 2 * width, bias=None, key=reduce_key)
+        self.norm = TimeNorm(2 * width, key=norm_key)
 
     def __call__(
         self, x: Float[Array, "n n width"], time: Scalar
     ) -> Float[Array, "n/2 n/2 2*width"]:
-        return self.norm(
-            self.reduce(rearrange(x, "(i p) (j q) d -> i j (q p d)", p=2, q=2)), time
-        )
+        cells = rearrange(x, "(i p) (j q) d -> i j (q p d)", p=2, q=2)
+        return self.norm(self.reduce(cells), time)
 
 
 class Unmerge(eqx.Module):
-    """Up a level: each token fills a 2 × 2 cell, row by row, where `Merge` reads one
-    column by column.
+    """Goes up a level: each token fills a 2 × 2 cell.
+
+    It fills the cell row by row, where `Merge` reads one column by column.
     """
 
     expand: Linear
@@ -141,22 +135,17 @@ class Unmerge(eqx.Module):
     mix: Linear
 
     def __init__(self, width: int, *, key: PRNGKeyArray) -> None:
-        expand, norm, mix = jax.random.split(key, 3)
-        self.expand = linear(2 * width, 4 * width, bias=None, key=expand)
-        self.norm, self.mix = (
-            TimeNorm(width, key=norm),
-            linear(width, width, bias=None, key=mix),
-        )
+        expand_key, norm_key, mix_key = jax.random.split(key, 3)
+        self.expand = linear(2 * width, 4 * width, bias=None, key=expand_key)
+        self.norm = TimeNorm(width, key=norm_key)
+        self.mix = linear(width, width, bias=None, key=mix_key)
 
     def __call__(
         self, x: Float[Array, "n n 2*width"], time: Scalar
     ) -> Float[Array, "2*n 2*n width"]:
-        return self.mix(
-            self.norm(
-                rearrange(self.expand(x), "i j (p q d) -> (i p) (j q) d", p=2, q=2),
-                time,
-            )
-        )
+        cells = self.expand(x)
+        tokens = rearrange(cells, "i j (p q d) -> (i p) (j q) d", p=2, q=2)
+        return self.mix(self.norm(tokens, time))
 
 
 class ConvNeXt(eqx.Module):
@@ -169,32 +158,30 @@ class ConvNeXt(eqx.Module):
     scale: Float[Array, " width"]
 
     def __init__(self, width: int, *, key: PRNGKeyArray) -> None:
-        kernel, norm, feed_forward = jax.random.split(key, 3)
-        self.kernel, self.bias = normal(kernel, (width, 1, 7, 7)), jnp.zeros(width)
-        self.norm, self.feed_forward = (
-            TimeNorm(width, key=norm),
-            mlp(width, 4 * width, width, key=feed_forward),
-        )
+        kernel_key, norm_key, mlp_key = jax.random.split(key, 3)
+        self.kernel = normal(kernel_key, (width, 1, 7, 7))
+        self.bias = jnp.zeros(width)
+        self.norm = TimeNorm(width, key=norm_key)
+        self.feed_forward = mlp(width, 4 * width, width, key=mlp_key)
         self.scale = 1e-6 * jnp.ones(width)
 
     def __call__(
         self, x: Float[Array, "n n width"], time: Scalar
     ) -> Float[Array, "n n width"]:
-        return x + self.scale * self.feed_forward(
-            self.norm(_depthwise(x, self.kernel[:, 0]) + self.bias, time)
-        )
+        convolved = _depthwise(x, self.kernel[:, 0]) + self.bias
+        return x + self.scale * self.feed_forward(self.norm(convolved, time))
 
 
 def _depthwise(
     x: Float[Array, "n n width"], kernel: Float[Array, "width k k"]
 ) -> Float[Array, "n n width"]:
-    """Zero-padded, by banded matrices: on a CPU, the gradient of a grouped convolution
-    is many times slower.
+    """Convolve each feature alone, padded with zeros, by banded matrices.
+
+    On a CPU, the gradient of a grouped convolution is many times slower.
     """
-    n, k = len(x), kernel.shape[-1]
-    shifts = np.stack([np.eye(n, k=tap - k // 2, dtype=np.float32) for tap in range(k)])
-    rows, bands = (
-        jnp.einsum("aip,pqc->caiq", shifts, x),
-        jnp.einsum("cab,bjq->cajq", kernel, shifts),
-    )
+    taps = kernel.shape[-1]
+    offsets = [tap - taps // 2 for tap in range(taps)]
+    shifts = np.stack([np.eye(len(x), k=k, dtype=np.float32) for k in offsets])
+    rows = jnp.einsum("aip,pqc->caiq", shifts, x)
+    bands = jnp.einsum("cab,bjq->cajq", kernel, shifts)
     return jnp.einsum("caiq,cajq->ijc", rows, bands)

@@ -1,5 +1,6 @@
-"""Walrus (McCabe et al., arXiv:2511.15684), a foundation model for continuum dynamics,
-on 2D data.
+"""Walrus, a foundation model for continuum dynamics, on 2D data.
+
+It is by McCabe et al., arXiv:2511.15684.
 """
 
 from jaxbreak.models.walrus.network import Walrus

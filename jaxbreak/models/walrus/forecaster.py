@@ -15,12 +15,14 @@ from jaxbreak.models.walrus.network import Walrus
 
 
 class WalrusForecaster(Forecaster):
-    """u[t + 1] = u[t] + σ_Δ walrus(u / σ)[t], where σ and σ_Δ are the RMS of a field
-    and of its increments.
+    """Walrus with the normalisation and the loss that its authors define.
 
-    Both come from the training set, so a uniform or padded window needs no floor. The
-    table of `walrus` holds the problem's channels and then its static fields, in order.
-    Jitter stays on at inference.
+    A step is u[t + 1] = u[t] + σ_Δ walrus(u / σ)[t], where σ and σ_Δ are the RMS of a
+    field and of its increments. Both come from the training set, so a uniform or padded
+    window needs no floor.
+
+    The table of `walrus` holds the problem's channels and then its static fields, in
+    order. Jitter stays on at inference.
     """
 
     walrus: Walrus
@@ -34,6 +36,7 @@ class WalrusForecaster(Forecaster):
         context: Context,
         key: PRNGKeyArray,
     ) -> Float[Array, "channel *grid"]:
+        """Add the last position's increment to the last frame."""
         increments = self._increments(history, context, len(history) - 1, key)
         return history[-1] + self._shared(context.scales.change) * increments[0]
 
@@ -44,22 +47,26 @@ class WalrusForecaster(Forecaster):
         context: Context,
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
-        """100 times the mean absolute error of every position's increment.
+        """Return 100 times the mean absolute error of every position's increment.
 
-        The first counts only if it is alone.
+        The first position counts only if it is alone.
         """
-        first, change = min(1, len(padded) - 1), self._shared(context.scales.change)
+        first = min(1, len(padded) - 1)
         keys = jax.random.split(key) if self.drop_path else [key]
         predicted = self._increments(window[:-1], context, first, *keys)
+
+        change = self._shared(context.scales.change)
         true = jnp.diff(window[first:], axis=0) / jnp.where(change > 0, change, 1)
-        return 100 * jnp.abs((predicted - true) * context.fluid).mean((1, 2, 3)).mean(
-            where=~padded[first:]
-        )
+        frame_errors = jnp.abs((predicted - true) * context.fluid).mean((1, 2, 3))
+        return 100 * frame_errors.mean(where=~padded[first:])
 
     def save_pretrained(self, path: str | os.PathLike[str]) -> None:
-        """For `Walrus.from_pretrained`, or as the option `checkpoint`.
+        """Save the weights, for `Walrus.from_pretrained` or the option `checkpoint`.
 
         The normalisation is not saved.
+
+        Args:
+            path: A folder, or a `.safetensors` file.
         """
         self.walrus.save_pretrained(path)
 
@@ -71,28 +78,31 @@ class WalrusForecaster(Forecaster):
         key: PRNGKeyArray,
         drop_key: PRNGKeyArray | None = None,
     ) -> Array:
-        walrus, (frames, channels, *grid) = self.walrus, history.shape
+        """Return the channels' normalised increments, from frame `first` on."""
+        frames, channels, *grid = history.shape
         rms = self._shared(jnp.hypot(context.scales.mean, context.scales.spread))
         static = context.static
         if self.mask is not None:  # Walrus's marks the obstacles, and ours the fluid
             static = jnp.asarray(static).at[self.mask].set(1 - context.fluid[0])
-        x = jnp.concatenate(
-            [history / rms, jnp.broadcast_to(static, (frames, *static.shape))], axis=1
-        )
+        static = jnp.broadcast_to(static, (frames, *static.shape))
+        x = jnp.concatenate([history / rms, static], axis=1)
+
+        walrus = self.walrus
         axes = walrus._axes(tuple(grid), self.boundary, jittered=True)
-        rows, jitter = (
-            walrus._rows(walrus.fields),
-            Jitter.draw(axes, walrus._size["depth"], key),
-        )
-        return walrus._increments(
+        rows = walrus._rows(walrus.fields)
+        jitter = Jitter.draw(axes, walrus._size["depth"], key)
+        increments = walrus._increments(
             x, rows, axes, jitter, first, self.drop_path, drop_key
-        )[:, :channels]
+        )
+        return increments[:, :channels]
 
     def _shared(self, rms: Float[Array, "channel 1 1"]) -> Float[Array, "channel 1 1"]:
-        """The components of velocity share the RMS over all three, of which a 2D flow's
-        last is zero.
+        """Give the components of velocity their RMS over all three.
+
+        The last of them is zero in a 2D flow.
         """
-        velocity = np.array(
-            [name.startswith("velocity_") for name in self.walrus.fields[: len(rms)]]
-        )[:, None, None]
-        return jnp.where(velocity, jnp.sqrt(jnp.square(rms * velocity).sum() / 3), rms)
+        channels = self.walrus.fields[: len(rms)]
+        is_velocity = np.array([name.startswith("velocity_") for name in channels])
+        is_velocity = is_velocity[:, None, None]
+        velocity_rms = jnp.sqrt(jnp.square(rms * is_velocity).sum() / 3)
+        return jnp.where(is_velocity, velocity_rms, rms)

@@ -1,19 +1,15 @@
-"""The published names of Walrus's tensors and fields, and the sizes that a file's
-shapes imply.
-"""
+"""The published names of Walrus's tensors and fields, and the sizes that they imply."""
 
 import re
 import statistics
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+from jaxtyping import PyTree
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.models.walrus.stems import FLAG_ROWS
 from jaxbreak.models.weights import Tensors
-
-if TYPE_CHECKING:
-    from jaxbreak.models.walrus.network import Walrus
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -67,8 +63,11 @@ _FIELDS = {
     6: "velocity_z",
     9: "concentration",
     28: "density",
+    38: "mask",
+    42: "A",
+    43: "B",
+    54: "tracer",
 }
-_FIELDS |= {38: "mask", 42: "A", 43: "B", 54: "tracer"}
 _PUBLISHED_ROWS = 67
 
 
@@ -80,50 +79,47 @@ class Entry(NamedTuple):
     shape: tuple[int, ...]  # of each
 
 
-def entries(network: "Walrus") -> list[Entry]:
-    """In the order of the network's leaves."""
+def entries(network: PyTree) -> list[Entry]:
+    """List how each array is published, in the order of the network's leaves."""
     found = []
     for path, array in jax.tree.leaves_with_path(network):
         name = PUBLISHED[jax.tree_util.keystr(path, simple=True, separator=".")]
         if name.startswith("blocks"):
-            # Published as 3D convolutions.
-            kernel = (1, 1, 1) if name.endswith("_head.weight") else ()
-            found.append(
-                Entry(
-                    array,
-                    tuple(map(name.format, range(len(array)))),
-                    (*array.shape[1:], *kernel),
-                )
-            )
+            names = tuple(name.format(block) for block in range(len(array)))
+            shape = array.shape[1:]
+            if name.endswith("_head.weight"):  # published as a 3D convolution
+                shape = (*shape, 1, 1, 1)
+            found.append(Entry(array, names, shape))
         else:
             found.append(Entry(array, (name,), array.shape))
     return found
 
 
-def used(network: "Walrus") -> Shapes:
+def used(network: PyTree) -> Shapes:
+    """Return the shapes of the published tensors that the network holds."""
     return {name: entry.shape for entry in entries(network) for name in entry.names}
 
 
-def unused(network: "Walrus") -> Shapes:
-    """What cannot affect a 2D output: the 3D stems, a bias on keys, and the third
-    axis's frequencies.
+def unused(network: PyTree) -> Shapes:
+    """Return the shapes of the published tensors that cannot affect a 2D output.
+
+    They are the 3D stems, a bias on keys, and the third axis's frequencies.
     """
+    held = used(network)
     shapes = {
         name.replace("bed.2.", "bed.3."): shape
-        for name, shape in used(network).items()
-        if "bed.2." in name
+        for name, shape in held.items()
+        if "bed.2." in name  # the 2D stems, `embed` and `debed`
     }
-    depth, features = network.blocks.space.key_norm.gain.shape
-    for block in range(depth):
-        shapes |= {
-            KEY_BIAS.format(block): (features,),
-            f"{FREQUENCIES.format(block)}.2": (features // 8,),
-        }
+    key_gains = [shape for name, shape in held.items() if "k_norm.weight" in name]
+    for block, (head_width,) in enumerate(key_gains):
+        shapes[KEY_BIAS.format(block)] = (head_width,)
+        shapes[f"{FREQUENCIES.format(block)}.2"] = (head_width // 8,)
     return shapes
 
 
 def fields(rows: int) -> tuple[str, ...]:
-    """For a file that does not name its own.
+    """Name the fields of a file that does not name its own.
 
     A table extends the published one, or else its rows are only numbers.
     """
@@ -132,43 +128,55 @@ def fields(rows: int) -> tuple[str, ...]:
 
 
 def sizes(tensors: Tensors) -> tuple[int, dict[str, int]]:
-    """The rows of the field table, and the network's sizes."""
-
-    def usual(*witnesses: tuple[str, int]) -> int:
-        """The commonest length among the tensors whose names end so, lest one bad shape
-        be blamed on all the others.
-        """
-        shapes = tensors.shapes.items()
-        lengths = [
-            s[axis]
-            for end, axis in witnesses
-            for name, s in shapes
-            if name.endswith(end) and any(s[axis:][:1])
-        ]
-        if not lengths:
-            raise InputError(
-                f"{tensors.path}: no tensor *{witnesses[0][0]} gives its size; is "
-                "this a Walrus checkpoint?"
-            )
-        return statistics.mode(lengths)
-
-    rows = usual(
+    """Infer the rows of the field table, and the network's sizes, from the shapes."""
+    rows = _usual_length(
+        tensors,
         ("embed.2.proj1.weight", 1),
         ("debed.2.proj2.weight", 1),
         ("debed.2.proj2.bias", 0),
     )
-    width = usual(("mixing.norm1.weight", 0), ("embed.2.norm2.weight", 0))
-    blocks = [re.fullmatch(r"blocks\.(\d+)(\..*)", name) for name in tensors.shapes]
+    width = _usual_length(
+        tensors, ("mixing.norm1.weight", 0), ("embed.2.norm2.weight", 0)
+    )
+    head_width = _usual_length(tensors, ("norm.weight", 0))
+    gated_width = _usual_length(tensors, ("ff_out.weight", 1))
+    stem_width = _usual_length(
+        tensors, ("bed.2.norm1.weight", 0), ("embed.2.proj1.weight", 0)
+    )
     return rows, {
         "width": width,
-        "depth": len(
-            {
-                match[1]
-                for match in blocks
-                if match and "blocks.{}" + match[2] in PUBLISHED.values()
-            }
-        ),
-        "heads": width // usual(("norm.weight", 0)),
-        "mlp_width": 2 * usual(("ff_out.weight", 1)),
-        "stem_width": usual(("bed.2.norm1.weight", 0), ("embed.2.proj1.weight", 0)),
+        "depth": _depth(tensors),
+        "heads": width // head_width,
+        "mlp_width": 2 * gated_width,
+        "stem_width": stem_width,
     }
+
+
+def _usual_length(tensors: Tensors, *witnesses: tuple[str, int]) -> int:
+    """Return the commonest length among some tensors' axes.
+
+    Each witness is the end of a name, and an axis. They vote, lest one bad shape be
+    blamed on all the others.
+    """
+    lengths = []
+    for ending, axis in witnesses:
+        for name, shape in tensors.shapes.items():
+            if name.endswith(ending) and axis < len(shape) and shape[axis] > 0:
+                lengths.append(shape[axis])
+    if not lengths:
+        ending, _ = witnesses[0]
+        raise InputError(
+            f"{tensors.path}: no tensor *{ending} gives its size; is this a Walrus "
+            "checkpoint?"
+        )
+    return statistics.mode(lengths)
+
+
+def _depth(tensors: Tensors) -> int:
+    """Count the blocks that have a tensor with a published name."""
+    blocks = set()
+    for name in tensors.shapes:
+        match = re.fullmatch(r"blocks\.(\d+)(\..*)", name)
+        if match and "blocks.{}" + match[2] in PUBLISHED.values():
+            blocks.add(match[1])
+    return len(blocks)

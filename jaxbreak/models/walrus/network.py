@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, TypeAlias, get_args
 
 import equinox as eqx
 import jax
@@ -11,35 +10,44 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbreak.core.errors import InputError, unknown
-from jaxbreak.core.layout import Boundary
 from jaxbreak.models import layers
 from jaxbreak.models.architecture import require_positive
 from jaxbreak.models.walrus import files
 from jaxbreak.models.walrus.axes import (
-    STRIDES,
     Axes,
     Axis,
+    Boundaries,
     Jitter,
     crop,
     pad,
     patch_for,
+    patch_per_axis,
+    sides_per_axis,
 )
 from jaxbreak.models.walrus.blocks import Block
 from jaxbreak.models.walrus.stems import FLAG_ROWS, Decoder, Encoder
 
-#: One kind for the whole domain, or for each axis one kind or a (low, high) pair.
-Boundaries: TypeAlias = Boundary | Sequence[Boundary | tuple[Boundary, Boundary]]
 _REMATERIALISED_WIDTH = 256
 
 
 class Walrus(eqx.Module):
-    """An encoder, `depth` blocks and a decoder.
+    """A space-time transformer that predicts how 2D fields change from frame to frame.
 
-    No weight depends on the grid or on the number of frames.
+    Choose it to start from weights that were pretrained on many kinds of continuum
+    dynamics, which `from_pretrained` loads. The constructor gives random weights. It
+    has an encoder, `depth` blocks and a decoder, and no weight depends on the grid or
+    on the number of frames.
 
-    The stems hold a table with a row for each of `fields`, of which a call uses any
-    few. `patch` is the points per token along each axis; without it, each grid gets the
-    patch that it would have had in pretraining.
+    Args:
+        fields: The names of the rows of the stems' table. A call uses any few of them.
+        width: The features of a token.
+        depth: The number of blocks.
+        heads: The attention heads, which divide `width` into parts of 8 or more.
+        mlp_width: The hidden width of a block's MLP, of which half gates the rest.
+        stem_width: The features between the two convolutions of each stem.
+        patch: The points per token, for both axes or for each. Without it, each grid
+            gets the patch that it would have had in pretraining.
+        key: Draws the initial weights.
     """
 
     encoder: Encoder
@@ -77,33 +85,34 @@ class Walrus(eqx.Module):
                 "mlp_width: half of it gates the other half, so it should be even, "
                 f"not {mlp_width}"
             )
-        self.fields, self.patch = (
-            tuple(fields),
-            None if patch is None else _patches(patch),
-        )
-        encoder, blocks, decoder = jax.random.split(key, 3)
-        self.encoder = Encoder(
-            len(FLAG_ROWS) + len(fields), stem_width, width, key=encoder
-        )
+        self.fields = tuple(fields)
+        self.patch = None if patch is None else patch_per_axis(patch)
+
+        encoder_key, blocks_key, decoder_key = jax.random.split(key, 3)
+        rows = len(FLAG_ROWS) + len(fields)
+        self.encoder = Encoder(rows, stem_width, width, key=encoder_key)
         self.blocks = layers.stack(
-            lambda key: Block(width, mlp_width, heads, key=key), depth, blocks
+            lambda key: Block(width, mlp_width, heads, key=key), depth, blocks_key
         )
-        self.decoder = Decoder(
-            len(FLAG_ROWS) + len(fields), stem_width, width, key=decoder
-        )
+        self.decoder = Decoder(rows, stem_width, width, key=decoder_key)
 
     @classmethod
     def from_pretrained(cls, checkpoint: str | os.PathLike[str]) -> "Walrus":
-        """From a hub id such as "polymathic-ai/walrus", a folder, or a `.safetensors`
-        or `.pt` file.
+        """Load a network that is saved under the published names.
+
+        Args:
+            checkpoint: A hub id such as "polymathic-ai/walrus", a folder, or a
+                `.safetensors` or `.pt` file.
         """
         return files.load(cls, checkpoint)
 
     def save_pretrained(self, path: str | os.PathLike[str]) -> None:
-        """Write safetensors under the published names, into a folder or to a
-        `.safetensors` file.
+        """Write safetensors under the published names, which `from_pretrained` reads.
+
+        Args:
+            path: A folder, or a `.safetensors` file.
         """
-        files.save(self, path)
+        files.save(path, self, fields=self.fields, patch=self.patch)
 
     def __call__(
         self,
@@ -113,13 +122,18 @@ class Walrus(eqx.Module):
         *,
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "frame field rows columns"]:
-        """Output t is the increment from frame t to the next, given frames 0 to t.
+        """Predict, for every t, the increment from frame t given frames 0 to t.
 
-        Without a key there is no jitter.
+        The published weights expect each field over its RMS in the window, and a
+        vector's zero z component as a field too; they give increments over their own
+        RMS in the window.
 
-        `fields` are names, or rows of the table. The published weights expect each
-        field over its RMS in the window, and a vector's zero z component as a field
-        too; they give increments over their own RMS in the window.
+        Args:
+            x: One sample's frames, of which the oldest comes first.
+            fields: What each field of `x` is: a name, or a row of the table.
+            boundary: "periodic", "wall" or "open". Give one kind for the whole domain,
+                or for each axis one kind or a (low, high) pair.
+            key: Draws the jitter. Without a key there is none.
         """
         x = jnp.asarray(x)
         if x.ndim != 4 or x.shape[1] != len(fields) or not x.size:
@@ -128,9 +142,9 @@ class Walrus(eqx.Module):
                 f"not {x.shape}"
             )
         axes = self._axes(x.shape[2:], boundary, jittered=key is not None)
-        return self._increments(
-            x, self._rows(fields), axes, Jitter.draw(axes, self._size["depth"], key)
-        )
+        rows = self._rows(fields)
+        jitter = Jitter.draw(axes, self._size["depth"], key)
+        return self._increments(x, rows, axes, jitter)
 
     def _increments(
         self,
@@ -142,87 +156,65 @@ class Walrus(eqx.Module):
         drop_path: float = 0.0,
         key: PRNGKeyArray | None = None,
     ) -> Array:
-        """Those of the frames from `first` on.
+        """Return the increments of the frames from `first` on.
 
         With a key, drop path acts; its rate rises from 0 with depth.
         """
-        depth, large = self._size["depth"], self._size["width"] >= _REMATERIALISED_WIDTH
-        rates, keys = (
-            np.linspace(0, drop_path, depth),
-            None if key is None else jax.random.split(key, (depth, 2)),
-        )
-        z = self.encoder(pad(jnp.moveaxis(x, 1, -1), axes, jitter.points), rows, axes)
-        z = layers.scan(
+        depth = self._size["depth"]
+        drop_rates = np.linspace(0, drop_path, depth)
+        keys = None if key is None else jax.random.split(key, (depth, 2))
+
+        padded = pad(jnp.moveaxis(x, 1, -1), axes, jitter.points)
+        tokens = self.encoder(padded, rows, axes)
+        tokens = layers.scan(
             Block.__call__,
-            z,
+            tokens,
             self.blocks,
             jitter.tokens,
-            rates,
+            drop_rates,
             keys,
-            rematerialise=large,
+            rematerialise=self._size["width"] >= _REMATERIALISED_WIDTH,
         )
-        return jnp.moveaxis(
-            crop(self.decoder(z[first:], rows, axes), axes, jitter.points), -1, 1
-        )
+        decoded = self.decoder(tokens[first:], rows, axes)
+        return jnp.moveaxis(crop(decoded, axes, jitter.points), -1, 1)
 
     @property
     def _size(self) -> dict[str, int]:
-        depth, width, gated = self.blocks.space.mlp_output.weight.shape
-        heads, stem_width = (
-            self.blocks.time.attend.table.shape[-1],
-            self.encoder.table.shape[0],
-        )
+        """The constructor's sizes, read from the shapes of the weights."""
+        depth, width, gated_width = self.blocks.space.mlp_output.weight.shape
         return {
             "width": width,
             "depth": depth,
-            "heads": heads,
-            "mlp_width": 2 * gated,
-            "stem_width": stem_width,
+            "heads": self.blocks.time.attend.table.shape[-1],
+            "mlp_width": 2 * gated_width,
+            "stem_width": self.encoder.table.shape[0],
         }
 
     def _rows(self, fields: Sequence[str | int]) -> Int[np.ndarray, " field"]:
-        rows = {name: row for row, name in enumerate(self.fields, start=len(FLAG_ROWS))}
+        """Find each field's row in the table."""
+        first = len(FLAG_ROWS)
+        table = {name: row for row, name in enumerate(self.fields, start=first)}
+        rows = []
         for field in fields:
-            if isinstance(field, str) and field not in rows:
-                raise InputError(unknown("field", field, rows))
-            if not isinstance(field, str) and field not in rows.values():
+            if isinstance(field, str):
+                if field not in table:
+                    raise InputError(unknown("field", field, table))
+                rows.append(table[field])
+            elif field in table.values():
+                rows.append(field)
+            else:
+                last = max(table.values())
                 raise InputError(
-                    f"fields: the rows of fields are {len(FLAG_ROWS)} to "
-                    f"{max(rows.values())}, not {field}"
+                    f"fields: the rows of fields are {first} to {last}, not {field}"
                 )
-        return np.array(
-            [rows[field] if isinstance(field, str) else field for field in fields], int
-        )
+        return np.array(rows, int)
 
     def _axes(
         self, grid: tuple[int, ...], boundary: Boundaries, jittered: bool
     ) -> Axes:
-        kinds = [boundary] * 2 if isinstance(boundary, str) else boundary
-        sides = [(kind, kind) if isinstance(kind, str) else kind for kind in kinds]
-        if len(sides) != 2 or any(
-            len(pair) != 2 or pair.count("periodic") == 1 for pair in sides
-        ):
-            raise InputError(
-                "boundary: give one kind, or two axes that are periodic on both "
-                f"sides or neither: {boundary}"
-            )
-        for side in (*sides[0], *sides[1]):
-            if side not in get_args(Boundary):
-                raise InputError(unknown("boundary", side, get_args(Boundary)))
-        patches = self.patch or map(patch_for, grid)
+        sides = sides_per_axis(boundary)
+        patches = self.patch or [patch_for(points) for points in grid]
         return tuple(
-            Axis(n, patch, pair, jittered)
-            for n, patch, pair in zip(grid, patches, sides, strict=True)
+            Axis(points, patch, pair, jittered)
+            for points, patch, pair in zip(grid, patches, sides, strict=True)
         )
-
-
-def _patches(patch: Any) -> tuple[int, ...]:
-    patches = tuple(patch) if isinstance(patch, list | tuple) else (patch, patch)
-    if len(patches) != 2 or any(
-        type(each) is not int or each not in STRIDES for each in patches
-    ):
-        raise InputError(
-            f"patch: should be one of {', '.join(map(str, STRIDES))}, or one for each "
-            f"axis, not {patch!r}"
-        )
-    return patches

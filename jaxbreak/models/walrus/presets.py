@@ -44,14 +44,28 @@ def build(
     quantities: tuple[str, ...] = (),
     key: PRNGKeyArray,
 ) -> WalrusForecaster:
-    """`quantities` says what each of the problem's fields is, by the name of a
-    checkpoint's row or by a new one.
+    """Build Walrus with random weights for a 2D problem.
+
+    Args:
+        grid: The points along each of the two axes.
+        boundary: The kind of boundary on every side.
+        fields: The names of the problem's channels, and then of its static fields.
+        channels: How many of `fields` are predicted.
+        width: The features of a token.
+        depth: The number of blocks.
+        heads: The attention heads, which divide `width` into parts of 8 or more.
+        mlp_width: The hidden width of a block's MLP, of which half gates the rest.
+        stem_width: The features between the two convolutions of each stem.
+        patch: The points per token, for both axes or for each.
+        drop_path: The rate of stochastic depth in the last block.
+        quantities: What each of `fields` is, by the name of a checkpoint's row or by a
+            new one. By default each is what its own name says.
+        key: Draws the initial weights.
     """
     require_2d(grid)
     names = quantities or fields
-    if not all(isinstance(name, str) for name in names) or not len(fields) == len(
-        names
-    ) == len(set(names)):
+    are_strings = all(isinstance(name, str) for name in names)
+    if not (are_strings and len(fields) == len(names) == len(set(names))):
         raise InputError(
             f"quantities: give a different name to each of {', '.join(fields)}, not "
             f"{list(names)}"
@@ -68,37 +82,40 @@ def build(
         key=key,
     )
     static = fields[channels:]
-    return WalrusForecaster(
-        walrus, boundary, drop_path, static.index(MASK) if MASK in static else None
-    )
+    mask = static.index(MASK) if MASK in static else None
+    return WalrusForecaster(walrus, boundary, drop_path, mask)
 
 
 def preset(
-    paper: dict[str, int], scale: Scale, layout: Layout
+    paper_size: dict[str, int], scale: Scale, layout: Layout
 ) -> tuple[dict[str, Any], Recipe]:
-    """The size and recipe at each scale.
+    """Return the size and recipe at a scale.
 
     `paper` is Appendix B, and the authors' code where that is silent.
     """
-    patch = tuple(
-        patch_for(points, 32 if scale == "paper" else 8) for points in layout.grid
-    )
+    most_tokens = 32 if scale == "paper" else 8
+    patch = tuple(patch_for(points, most_tokens) for points in layout.grid)
     options = {
         "patch": patch,
         "drop_path": 0.05 if scale == "paper" else 0.0,
         "quantities": _quantities(layout),
     }
-    if scale != "paper":
-        recipe = Recipe.for_layout(layout).replace(learning_rate=1e-2, epsilon=1e-10)
-        return (_SMALL if scale == "small" else _SMOKE) | options, recipe
+    if scale == "paper":
+        return paper_size | options, _paper_recipe(layout, patch)
+
+    size = _SMALL if scale == "small" else _SMOKE
+    recipe = Recipe.for_layout(layout).replace(learning_rate=1e-2, epsilon=1e-10)
+    return size | options, recipe
+
+
+def _paper_recipe(layout: Layout, patch: tuple[int, ...]) -> Recipe:
     history = by_benchmark(layout, 1, 5, 10, 10)
-    return paper | options, Recipe.appendix_b(
-        layout, batch_size=by_benchmark(layout, 100, 300, 200, 16)
-    ).replace(
+    batch_size = by_benchmark(layout, 100, 300, 200, 16)
+    points_at_once = _TOKENS_AT_ONCE * math.prod(patch)
+    points_per_sample = history * math.prod(layout.grid)
+    return Recipe.appendix_b(layout, batch_size=batch_size).replace(
         history=history,
-        micro_batch=max(
-            1, _TOKENS_AT_ONCE * math.prod(patch) // (history * math.prod(layout.grid))
-        ),
+        micro_batch=max(1, points_at_once // points_per_sample),
         learning_rate=1e-3,  # on BreakFlow too, unlike the other models
         warm_up=0.1,
         epsilon=1e-10,
@@ -108,7 +125,9 @@ def preset(
 
 
 def _quantities(layout: Layout) -> tuple[str, ...]:
-    """A letter means nothing alone: u is also a scalar field, and u and v are also
+    """Translate a problem's fields into the names of the published table.
+
+    A letter means nothing alone: u is also a scalar field, and u and v are also
     Gray-Scott's two species.
     """
     meanings = {}
@@ -116,9 +135,8 @@ def _quantities(layout: Layout) -> tuple[str, ...]:
         meanings = {"u": "A", "v": "B"}
     elif {"u", "v", "p"} <= set(layout.channels):
         meanings = {"u": "velocity_x", "v": "velocity_y", "p": "pressure"}
-    return tuple(
-        meanings.get(field, field) for field in layout.channels + layout.static
-    )
+    fields = layout.channels + layout.static
+    return tuple(meanings.get(field, field) for field in fields)
 
 
 HALF = Architecture(build, partial(preset, _HALF), Foundation(None, size, transfer))

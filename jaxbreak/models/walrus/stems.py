@@ -1,8 +1,7 @@
-"""The encoder from points to tokens, and the decoder back: two strided convolutions
-each.
+"""The stems: the encoder from points to tokens, and the decoder back.
 
-Kernels keep their third axis, as published. On 2D data the encoder sums it and the
-decoder averages it.
+Each is two strided convolutions. Kernels keep their third axis, as published. On 2D
+data the encoder sums it and the decoder averages it.
 """
 
 import math
@@ -22,9 +21,7 @@ FLAG_ROWS = (2, 0, 1)
 
 
 class SpaceNorm(eqx.Module):
-    """Each feature of each frame is divided by its RMS over space, and multiplied by a
-    gain.
-    """
+    """Divides each feature of each frame by its RMS over space, and applies a gain."""
 
     gain: Float[Array, " features"]
 
@@ -32,13 +29,13 @@ class SpaceNorm(eqx.Module):
         self.gain = jnp.ones(features)
 
     def __call__(self, x: Float[Array, "frame rows columns features"]) -> Array:
-        return x * (
-            self.gain
-            * jax.lax.rsqrt(jnp.square(x).mean((1, 2), keepdims=True) + 2**-23)
-        )
+        mean_square = jnp.square(x).mean((1, 2), keepdims=True)
+        return x * (self.gain * jax.lax.rsqrt(mean_square + 2**-23))
 
 
 class Encoder(eqx.Module):
+    """Makes tokens of the fields and flags, each through its own row of `table`."""
+
     gain: Float[Array, " 1"]
     table: Float[Array, "stem row 8 8 8"]
     first_norm: SpaceNorm
@@ -48,11 +45,9 @@ class Encoder(eqx.Module):
     def __init__(
         self, rows: int, stem_width: int, width: int, *, key: PRNGKeyArray
     ) -> None:
-        self.gain, self.first_norm, self.second_norm = (
-            jnp.ones(1),
-            SpaceNorm(stem_width),
-            SpaceNorm(width),
-        )
+        self.gain = jnp.ones(1)
+        self.first_norm = SpaceNorm(stem_width)
+        self.second_norm = SpaceNorm(width)
         self.table, self.kernel = _kernels(rows, stem_width, width, key)
 
     def __call__(
@@ -63,16 +58,22 @@ class Encoder(eqx.Module):
     ) -> Array:
         # The fields and the interior flag share the weight of a whole table, however
         # few they are.
-        share = math.sqrt((self.table.shape[1] - len(FLAG_ROWS)) / len(rows))
-        scales = jnp.concatenate(
-            [jnp.repeat(share * self.gain, len(rows)), jnp.array([share, 1, 1])]
-        )
-        first = self.table[:, np.r_[rows, FLAG_ROWS]].sum(-1) * scales[:, None, None]
-        z = jax.nn.silu(self.first_norm(_down(x, first, axes, 0)))
-        return jax.nn.silu(self.second_norm(_down(z, self.kernel.sum(-1), axes, 1)))
+        table_fields = self.table.shape[1] - len(FLAG_ROWS)
+        share = math.sqrt(table_fields / len(rows))
+        field_scales = jnp.repeat(share * self.gain, len(rows))
+        flag_scales = jnp.array([share, 1, 1])
+        scales = jnp.concatenate([field_scales, flag_scales])
+        kernel = self.table[:, np.r_[rows, FLAG_ROWS]].sum(-1) * scales[:, None, None]
+
+        z = _down(x, kernel, axes, level=0)
+        z = jax.nn.silu(self.first_norm(z))
+        z = _down(z, self.kernel.sum(-1), axes, level=1)
+        return jax.nn.silu(self.second_norm(z))
 
 
 class Decoder(eqx.Module):
+    """Makes fields of the tokens, each through its own row of `table`."""
+
     kernel: Float[Array, "width stem 4 4 4"]
     norm: SpaceNorm
     table: Float[Array, "stem row 8 8 8"]
@@ -81,12 +82,10 @@ class Decoder(eqx.Module):
     def __init__(
         self, rows: int, stem_width: int, width: int, *, key: PRNGKeyArray
     ) -> None:
-        kernels, bias = jax.random.split(key)
-        self.table, self.kernel = _kernels(rows, stem_width, width, kernels)
-        self.norm, self.bias = (
-            SpaceNorm(stem_width),
-            uniform(bias, (rows,), rows * KERNELS[0] ** 3),
-        )
+        kernels_key, bias_key = jax.random.split(key)
+        self.table, self.kernel = _kernels(rows, stem_width, width, kernels_key)
+        self.norm = SpaceNorm(stem_width)
+        self.bias = uniform(bias_key, (rows,), rows * KERNELS[0] ** 3)
 
     def __call__(
         self,
@@ -94,25 +93,27 @@ class Decoder(eqx.Module):
         rows: Int[np.ndarray, " field"],
         axes: Axes,
     ) -> Array:
-        z = jax.nn.silu(self.norm(_up(z, self.kernel.mean(-1), axes, 1)))
-        return _up(z, self.table[:, rows].mean(-1), axes, 0) + self.bias[rows]
+        z = _up(z, self.kernel.mean(-1), axes, level=1)
+        z = jax.nn.silu(self.norm(z))
+        return _up(z, self.table[:, rows].mean(-1), axes, level=0) + self.bias[rows]
 
 
-def _kernels(rows: int, stem_width: int, width: int, key: PRNGKeyArray) -> list[Array]:
-    shapes = (
-        (stem_width, rows, *[KERNELS[0]] * 3),
-        (width, stem_width, *[KERNELS[1]] * 3),
-    )
-    return [
-        uniform(k, shape, math.prod(shape[1:]))
-        for k, shape in zip(jax.random.split(key), shapes, strict=True)
-    ]
+def _kernels(
+    rows: int, stem_width: int, width: int, key: PRNGKeyArray
+) -> tuple[Array, Array]:
+    """Draw a stem's table and its other kernel."""
+    table_key, kernel_key = jax.random.split(key)
+    table_shape = (stem_width, rows) + (KERNELS[0],) * 3
+    kernel_shape = (width, stem_width) + (KERNELS[1],) * 3
+    table = uniform(table_key, table_shape, math.prod(table_shape[1:]))
+    kernel = uniform(kernel_key, kernel_shape, math.prod(kernel_shape[1:]))
+    return table, kernel
 
 
 def _down(
     x: Array, kernel: Float[Array, "out in k k"], axes: Axes, level: int
 ) -> Array:
-    """The strided convolution.
+    """Apply the strided convolution.
 
     As a matrix product it is several times faster on CPU than XLA's own.
     """
@@ -120,37 +121,42 @@ def _down(
 
 
 def _up(z: Array, kernel: Float[Array, "in out k k"], axes: Axes, level: int) -> Array:
-    """The transposed convolution.
+    """Apply the transposed convolution.
 
     On a periodic axis, the two ends of `z` overlap as if they were neighbours.
     """
-    size, strides = KERNELS[level], np.array([axis.strides[level] for axis in axes])
-    wraps = np.where([axis.periodic for axis in axes], (size - strides) // strides, 0)
-    z = jnp.pad(z, [(0, 0), *zip(wraps, wraps, strict=True), (0, 0)], "wrap")
+    size = KERNELS[level]
+    strides = np.array([axis.strides[level] for axis in axes])
+    is_periodic = [axis.periodic for axis in axes]
+    wraps = np.where(is_periodic, (size - strides) // strides, 0)
+    margins = [(wrap, wrap) for wrap in wraps]
+    z = jnp.pad(z, [(0, 0), *margins, (0, 0)], "wrap")
+
     rows, columns = (np.array(z.shape[1:3]) - 1) * strides + size
     image = jax.ShapeDtypeStruct((len(z), rows, columns, kernel.shape[1]), z.dtype)
-    overlap = jax.linear_transpose(lambda y: _windows(y, axes, level), image)
-    (y,), (top, left) = (
-        overlap(jnp.einsum("tijc,copq->tipjqo", z, kernel)),
-        wraps * strides,
-    )
+    overlap_add = jax.linear_transpose(lambda y: _windows(y, axes, level), image)
+    (y,) = overlap_add(jnp.einsum("tijc,copq->tipjqo", z, kernel))
+
+    top, left = wraps * strides
     return y[:, top : rows - top, left : columns - left]
 
 
 def _windows(
     x: Float[Array, "t rows columns c"], axes: Axes, level: int
 ) -> Float[Array, "t i k j k c"]:
-    """What the kernel sees at each step, cut as a few shifted slices of whole
-    strides.
-    """
-    for a in (2, 1):
-        size, stride = KERNELS[level], axes[a - 1].strides[level]
-        steps = (x.shape[a] - size) // stride + 1
-        x = jnp.pad(x, [(0, -size % stride if b == a else 0) for b in range(x.ndim)])
-        x = x.reshape(*x.shape[:a], -1, stride, *x.shape[a + 1 :])
+    """Cut out what the kernel sees at each step, as shifted slices of whole strides."""
+    size = KERNELS[level]
+    for dim in (2, 1):
+        stride = axes[dim - 1].strides[level]
+        steps = (x.shape[dim] - size) // stride + 1
+        padding = [(0, 0)] * x.ndim
+        padding[dim] = (0, -size % stride)
+        x = jnp.pad(x, padding)
+        x = x.reshape(*x.shape[:dim], -1, stride, *x.shape[dim + 1 :])
         shifted = [
-            jax.lax.slice_in_dim(x, i, i + steps, axis=a)
-            for i in range(math.ceil(size / stride))
+            jax.lax.slice_in_dim(x, start, start + steps, axis=dim)
+            for start in range(math.ceil(size / stride))
         ]
-        x = jax.lax.slice_in_dim(jnp.concatenate(shifted, a + 1), 0, size, axis=a + 1)
+        x = jnp.concatenate(shifted, axis=dim + 1)
+        x = jax.lax.slice_in_dim(x, 0, size, axis=dim + 1)
     return x
