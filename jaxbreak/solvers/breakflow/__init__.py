@@ -1,3 +1,4 @@
-"""BreakFlow: incompressible flow past random rectangles, meshed by Gmsh and solved by
-PyFR.
+"""BreakFlow: incompressible flow past random rectangles.
+
+Gmsh makes the meshes, and PyFR solves the flow.
 """

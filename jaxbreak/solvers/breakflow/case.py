@@ -12,8 +12,9 @@ Sections = dict[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Scheme:
-    """Flux reconstruction with artificial compressibility: each implicit step is
-    relaxed in pseudo time.
+    """Flux reconstruction with artificial compressibility.
+
+    Each implicit step is relaxed in pseudo time.
     """
 
     order: int
@@ -24,18 +25,16 @@ class Scheme:
     multigrid: bool  # polynomial multigrid, with locally adaptive pseudo time steps
 
     def halved(self) -> "Scheme":
+        """Halve the time step and the pseudo time step."""
         return replace(self, steps=2 * self.steps, pseudo_dt=self.pseudo_dt / 2)
 
     def at_order(self, order: int) -> "Scheme":
-        """The stable pseudo time step falls as (order + 1)⁻²."""
-        return replace(
-            self,
-            order=order,
-            pseudo_dt=self.pseudo_dt * ((self.order + 1) / (order + 1)) ** 2,
-        )
+        """Change the order; the stable pseudo time step falls as (order + 1)⁻²."""
+        factor = ((self.order + 1) / (order + 1)) ** 2
+        return replace(self, order=order, pseudo_dt=self.pseudo_dt * factor)
 
     def cycle(self) -> list[tuple[int, int]]:
-        """The order, and the pseudo steps at it, of each leg of an iteration."""
+        """List the order, and the pseudo steps at it, of each leg of an iteration."""
         if not self.multigrid:
             return [(self.order, 1)]
         between = [(order, 1) for order in range(1, self.order)]
@@ -44,6 +43,8 @@ class Scheme:
 
 @dataclass(frozen=True)
 class Case:
+    """Everything that decides the result of one simulation."""
+
     obstacles: tuple[Rectangle, ...]
     inflow: float
     viscosity: float
@@ -59,8 +60,10 @@ class Case:
         return self.interval / self.scheme.steps
 
     def configuration(self, inradius: float) -> Sections:
-        scheme, stream = self.scheme, {"p": 0.0, "u": self.inflow, "v": 0.0}
-        far_field = {"type": "ac-char-riem-inv", "ac-zeta": 180, **stream}
+        """Return PyFR's settings, for a mesh with this least inradius."""
+        scheme = self.scheme
+        free_stream = {"p": 0.0, "u": self.inflow, "v": 0.0}
+        far_field = {"type": "ac-char-riem-inv", "ac-zeta": 180, **free_stream}
         sections: Sections = {
             "backend": {"precision": "single"},
             "constants": {"nu": self.viscosity, "ac-zeta": 2.5},
@@ -91,14 +94,13 @@ class Case:
             "soln-bcs-wall": {"type": "no-slp-wall"},
             "soln-bcs-inlet": far_field,
             "soln-bcs-outlet": far_field,
-            "soln-ics": stream,
+            "soln-ics": free_stream,
         }
         if scheme.multigrid:
             sections["solver-dual-time-integrator-multip"] = {
                 "pseudo-dt-fact": 1.75,
                 "cycle": scheme.cycle(),
             }
-        return {
-            name: sections.get(name, {}) | self.changes.get(name, {})
-            for name in sections | self.changes
-        }
+        for name, changes in self.changes.items():
+            sections[name] = sections.get(name, {}) | changes
+        return sections

@@ -1,6 +1,4 @@
-"""Validation against a known flow: vortex shedding from a square cylinder at Re =
-100.
-"""
+"""Validation on a known flow: vortex shedding from a square cylinder at Re = 100."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +14,8 @@ from jaxbreak.solvers.breakflow.toolchain import Toolchain
 
 STROUHAL = (0.14, 0.155)  # what passes
 
-_SIDE, _SETTLED = 2, 33  # the period is steady from this time on
+_SIDE = 2
+_SETTLED = 33  # the period is steady from this time on
 _FORCES = "forces.csv"
 _CASE = Case(
     obstacles=(Rectangle(17, 0, _SIDE, _SIDE, 0),),
@@ -49,34 +48,40 @@ _CASE = Case(
 
 
 class Shedding(NamedTuple):
+    """The Strouhal number, and the coefficients of drag and lift."""
+
     strouhal: float
     mean_drag: float
     rms_lift: float
 
 
 def simulate(tools: Toolchain) -> Shedding:
-    """With the paper's scheme, on a mesh that is fine only near the cylinder."""
+    """Run the paper's scheme, on a mesh that is fine only near the cylinder."""
     with launch(_CASE, tools, PRESETS["small"].patience_s) as (_, folder):
-        time, *forces = np.loadtxt(
-            folder / _FORCES, delimiter=",", skiprows=1, ndmin=2
-        ).T
-    # Pressure and viscous parts.
-    drag, lift = np.add(forces[:2], forces[2:4]) * 2 / (_CASE.inflow**2 * _SIDE)
-    return shedding(*(series[time >= _SETTLED] for series in (time, drag, lift)))
+        table = np.loadtxt(folder / _FORCES, delimiter=",", skiprows=1, ndmin=2)
+    time = table[:, 0]
+    pressure_force = table[:, 1:3]
+    viscous_force = table[:, 3:5]
+    coefficients = (pressure_force + viscous_force) * 2 / (_CASE.inflow**2 * _SIDE)
+
+    settled = time >= _SETTLED
+    drag, lift = coefficients[settled].T
+    return shedding(time[settled], drag, lift)
 
 
 def shedding(time: np.ndarray, drag: np.ndarray, lift: np.ndarray) -> Shedding:
-    """Over the whole periods between the lift's upward zero crossings; NaN if there is
-    none.
+    """Measure the whole periods between the lift's upward zero crossings.
+
+    The results are NaN if there is no such period.
     """
     rising = np.flatnonzero((lift[:-1] < 0) & (lift[1:] >= 0))
     if len(rising) < 2:
         return Shedding(np.nan, np.nan, np.nan)
     crossings = [np.interp(0, lift[i : i + 2], time[i : i + 2]) for i in rising]
-    whole = slice(rising[0], rising[-1])
-    strouhal = _SIDE / _CASE.inflow / np.diff(crossings).mean()
+    period = np.diff(crossings).mean()
+    whole_periods = slice(rising[0], rising[-1])
     return Shedding(
-        float(strouhal),
-        float(drag[whole].mean()),
-        float(np.sqrt(np.square(lift[whole]).mean())),
+        strouhal=float(_SIDE / _CASE.inflow / period),
+        mean_drag=float(drag[whole_periods].mean()),
+        rms_lift=float(np.sqrt(np.square(lift[whole_periods]).mean())),
     )

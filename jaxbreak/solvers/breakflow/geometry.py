@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-X, Y = (0, 50), (-25, 25)
+X = (0, 50)
+Y = (-25, 25)
 MOST_OBSTACLES = 15  # of the least area, 2 × 2, within the cap
 
 _AREA_CAP = 60
@@ -15,7 +16,9 @@ _GAP = 2
 
 
 class Rectangle(NamedTuple):
-    """`width` lies along x before a counter-clockwise turn by `angle` degrees about the
+    """An obstacle, whose centre is at (x, y).
+
+    `width` lies along x before a counter-clockwise turn by `angle` degrees about the
     centre.
     """
 
@@ -26,81 +29,93 @@ class Rectangle(NamedTuple):
     angle: float
 
     def corners(self) -> np.ndarray:
-        """Counter-clockwise."""
-        half = (
-            np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
-            * (self.width, self.height)
-            / 2
-        )
-        cos, sin = (
-            math.cos(math.radians(self.angle)),
-            math.sin(math.radians(self.angle)),
-        )
-        return half @ np.array([[cos, sin], [-sin, cos]]) + (self.x, self.y)
+        """Return the four corners, counter-clockwise."""
+        signs = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+        offsets = signs * (self.width, self.height) / 2
+        cos = math.cos(math.radians(self.angle))
+        sin = math.sin(math.radians(self.angle))
+        rotation = np.array([[cos, sin], [-sin, cos]])
+        return offsets @ rotation + (self.x, self.y)
 
     def mirrored(self) -> "Rectangle":
+        """Return the mirror image in y = 0."""
         return self._replace(y=-self.y, angle=-self.angle)
 
 
 def obstacles(seed: int, centre_line: bool) -> tuple[Rectangle, ...]:
-    """Visit a lattice of sites in the upper half, keep the rectangles that fit, and
-    mirror them in y = 0.
-    """
-    import shapely
+    """Draw a layout of obstacles that is symmetric about y = 0.
 
-    draw, kept, area = random.Random(seed), list[Rectangle](), 0.0
-    for x, y in itertools.product(
-        range(11, 24, 2), range(0 if centre_line else 2, 15, 2)
-    ):
-        on, candidate = _site(draw, x, y)
-        # So that a side which lies on a limit does so on every machine.
-        corners = candidate.corners().round(10)
-        added = candidate.width * candidate.height * (2 if y else 1)
-        inside = (corners >= (10, 1 if y else -15)).all() and (
-            corners <= (25, 15)
-        ).all()
-        if on and inside and area + added <= _AREA_CAP:
-            gaps = [
-                shapely.Polygon(corners).distance(shapely.Polygon(other.corners()))
-                for other in kept
-            ]
-            if min(gaps, default=math.inf) > _GAP + 1e-9:
-                kept.append(candidate)
-                area += added
-    return (*kept, *(rectangle.mirrored() for rectangle in kept if rectangle.y))
+    It visits a lattice of sites in the upper half, keeps the rectangles that fit, and
+    mirrors them.
+
+    Args:
+        seed: Decides the layout.
+        centre_line: Whether the lattice has sites on y = 0 too.
+    """
+    draw = random.Random(seed)
+    lowest_y = 0 if centre_line else 2
+    kept: list[Rectangle] = []
+    area = 0.0
+    for x, y in itertools.product(range(11, 24, 2), range(lowest_y, 15, 2)):
+        is_used, candidate = _site(draw, x, y)
+        copies = 1 if y == 0 else 2
+        added_area = candidate.width * candidate.height * copies
+        if is_used and area + added_area <= _AREA_CAP and _fits(candidate, kept):
+            kept.append(candidate)
+            area += added_area
+    mirrored = [rectangle.mirrored() for rectangle in kept if rectangle.y != 0]
+    return (*kept, *mirrored)
 
 
 def _site(draw: random.Random, x: int, y: int) -> tuple[bool, Rectangle]:
-    """Every site makes its draws, in this order, whether or not it is used."""
-    on, area, wide = (
-        draw.randint(0, 1),
-        draw.randint(4, 30 if y else 60),
-        draw.randint(0, 1),
-    )
+    """Draw whether a site is used, and its rectangle.
+
+    Every site makes its draws, in this order, whether or not it is used.
+    """
+    on_centre_line = y == 0
+    is_used = draw.randint(0, 1) == 1
+    area = draw.randint(4, 60 if on_centre_line else 30)
+    width_first = draw.randint(0, 1) == 1
     first = draw.randint(2, area // 2)
     second = draw.randint(2, area // first)
-    angle = 15 * draw.randint(0, 12) if y else 0
-    # The only turn that keeps a rectangle on the centre line symmetric.
-    if y == 0 and first == second:
+    if not on_centre_line:
+        angle = 15 * draw.randint(0, 12)
+    elif first == second:
+        # The only turn that keeps a rectangle on the centre line symmetric.
         angle = 45 * draw.randint(0, 1)
-    return bool(on), Rectangle(
-        x, y, *((first, second) if wide else (second, first)), angle
-    )
+    else:
+        angle = 0
+    width, height = (first, second) if width_first else (second, first)
+    return is_used, Rectangle(x, y, width, height, angle)
+
+
+def _fits(candidate: Rectangle, others: list[Rectangle]) -> bool:
+    """Say whether a rectangle lies within the limits, and clear of the others."""
+    import shapely
+
+    # So that a side which lies on a limit does so on every machine.
+    corners = candidate.corners().round(10)
+    lower = (10, -15 if candidate.y == 0 else 1)
+    upper = (25, 15)
+    if (corners < lower).any() or (corners > upper).any():
+        return False
+    outline = shapely.Polygon(corners)
+    gaps = [outline.distance(shapely.Polygon(other.corners())) for other in others]
+    return all(gap > _GAP + 1e-9 for gap in gaps)
 
 
 def grid_points(points: int) -> np.ndarray:
-    """`(x, y, 2)`, over the whole domain with both of its ends."""
-    return np.stack(
-        np.meshgrid(np.linspace(*X, points), np.linspace(*Y, points), indexing="ij"),
-        axis=-1,
-    )
+    """Return the grid, `(x, y, 2)`, over the whole domain with both of its ends."""
+    x = np.linspace(*X, points)
+    y = np.linspace(*Y, points)
+    return np.stack(np.meshgrid(x, y, indexing="ij"), axis=-1)
 
 
 def fluid(rectangles: tuple[Rectangle, ...], points: int) -> np.ndarray:
-    """True at the grid points that lie neither in an obstacle nor on its edge."""
+    """Mark the grid points that lie neither in an obstacle nor on its edge."""
     import shapely
 
-    solid = shapely.union_all(
-        [shapely.Polygon(rectangle.corners()) for rectangle in rectangles]
-    )
-    return ~shapely.intersects_xy(solid, *np.moveaxis(grid_points(points), -1, 0))
+    outlines = [shapely.Polygon(rectangle.corners()) for rectangle in rectangles]
+    solid = shapely.union_all(outlines)
+    x, y = np.moveaxis(grid_points(points), -1, 0)
+    return ~shapely.intersects_xy(solid, x, y)

@@ -27,14 +27,19 @@ def launch(
     device: int = 0,
     stop: Event | None = None,
 ) -> Iterator[tuple[Outcome, Path]]:
-    """The outcome, and the run's folder, which lasts as long as the block.
+    """Run a case, and give its outcome and a folder that lasts as long as the block.
 
-    The worker is killed if `patience_s` pass without a new frame, or when `stop` is
-    set.
+    Args:
+        case: What to simulate.
+        tools: The backend, and the environment that the worker needs for it.
+        patience_s: The worker is killed if this long passes without a new frame.
+        device: Which GPU the CUDA backend uses.
+        stop: The worker is killed when this is set.
     """
     with tempfile.TemporaryDirectory(prefix="jaxbreak-") as scratch:
         folder = Path(scratch)
-        (folder / worker.TASK).write_bytes(pickle.dumps((case, tools.backend, device)))
+        task = (case, tools.backend, device)
+        (folder / worker.TASK).write_bytes(pickle.dumps(task))
         (folder / worker.PULSE).touch()
         command = [sys.executable, "-P", "-m", worker.__name__, scratch]
         environment = os.environ | tools.environment | {"TMPDIR": scratch}
@@ -48,23 +53,30 @@ def launch(
                 env=environment,
                 stdin=subprocess.PIPE,
             )
-        yield Outcome(*pickle.loads((folder / worker.OUTCOME).read_bytes())), folder
+        values = pickle.loads((folder / worker.OUTCOME).read_bytes())
+        yield Outcome(*values), folder
 
 
 @dataclass
 class _Watchdog:
-    """It counts its calls and reads no clock, so a suspended machine is not taken for a
+    """Raises an error when the worker has not touched `pulse` for `patience_s`.
+
+    It counts its calls and reads no clock, so a suspended machine is not taken for a
     hung solver.
     """
 
     pulse: Path
     patience_s: float
-    seen: int = 0
+    last_pulse_ns: int = 0
     waited_s: float = 0.0
 
     def __call__(self) -> None:
-        before, self.seen = self.seen, self.pulse.stat().st_mtime_ns
-        self.waited_s = self.waited_s + POLL_S if self.seen == before else 0
+        pulse_ns = self.pulse.stat().st_mtime_ns
+        if pulse_ns == self.last_pulse_ns:
+            self.waited_s += POLL_S
+        else:
+            self.waited_s = 0
+        self.last_pulse_ns = pulse_ns
         if self.waited_s > self.patience_s:
             raise InputError(
                 f"gave no frame for {self.patience_s:g} s; raise `patience_s` if it "

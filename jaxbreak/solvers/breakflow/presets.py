@@ -9,15 +9,17 @@ from jaxbreak.solvers.breakflow.mesh import Sizes
 
 @dataclass(frozen=True)
 class Preset:
+    """The reference solver at one scale, and the cheaper ones that ladders try."""
+
     sizes: Sizes
     scheme: Scheme
-    interval: float
+    interval: float  # between frames
     frames: int
-    grid: int
+    grid: int  # points along each axis
     coarsenings: tuple[float, ...]  # of the `paper` ladder
     # The multiples of a mesh's time step that the `tuned` ladder tries.
     strides: tuple[int, ...]
-    patience_s: float
+    patience_s: float  # how long a run may go without a new frame
     guess_s: float  # for one run on one core
     caveat: str | None = None
 

@@ -1,8 +1,7 @@
-"""The process that runs one case: Gmsh, PyFR's import, PyFR's solver, and sampling onto
-the grid.
+"""The process that runs one case.
 
-PyFR cannot build two solvers in one process, and Gmsh and MPI should not share one with
-JAX.
+It meshes with Gmsh, imports the mesh into PyFR, solves, and samples onto the grid. PyFR
+cannot build two solvers in one process, and Gmsh and MPI should not share one with JAX.
 """
 
 import os
@@ -21,12 +20,18 @@ import numpy as np
 from jaxbreak.solvers.breakflow import geometry, mesh
 from jaxbreak.solvers.breakflow.case import Case
 
-# The files of a run's folder. `PULSE` is touched at every frame.
-TASK, MESH, PULSE, OUTCOME = "task.pickle", "mesh.msh", "pulse", "outcome.pickle"
+# The files of a run's folder.
+TASK = "task.pickle"
+MESH = "mesh.msh"
+PULSE = "pulse"  # touched at every frame
+OUTCOME = "outcome.pickle"
+
 _BLOWN_UP = 1e4  # velocities and pressures are of order 1
 
 
 class Outcome(NamedTuple):
+    """A run's frames, and what they cost."""
+
     # (frame, u v p vorticity, x, y); 0 in obstacles, and NaN from a blow-up on.
     samples: np.ndarray
     triangles: int
@@ -35,8 +40,10 @@ class Outcome(NamedTuple):
 
 
 def run(case: Case, backend: str, device: int) -> Outcome:
+    """Mesh and solve a case in the working directory, and time its steps."""
     triangles = mesh.write(case.obstacles, case.sizes, Path(MESH))
-    solver, sample = _solver(case, backend, device, mesh.least_inradius(triangles))
+    inradius = mesh.least_inradius(triangles)
+    solver, sample = _solver(case, backend, device, inradius)
     samples = np.full((case.frames + 1, 4, case.grid, case.grid), np.nan, np.float32)
     samples[0] = sample()
 
@@ -45,25 +52,30 @@ def run(case: Case, backend: str, device: int) -> Outcome:
     times = []
     for frame in range(1, case.frames + 1):
         for _ in range(case.scheme.steps):
-            start = np.array([time.perf_counter(), time.process_time()])
+            start = _clocks()
             solver.advance_to(solver.tcurr + case.dt / 2)
-            times.append((time.perf_counter(), time.process_time()) - start)
-        if not np.abs(solver.soln[0]).max() < _BLOWN_UP:
+            times.append(_clocks() - start)
+        is_bounded = np.abs(solver.soln[0]).max() < _BLOWN_UP  # false for NaN too
+        if not is_bounded:
             break
         samples[frame] = sample()
         Path(PULSE).touch()
 
     # The first step also compiles kernels, so it is charged as an average one.
-    stepping_s, cpu_s = np.mean(times[1:] or times, axis=0) * len(times)
+    typical = times[1:] or times
+    stepping_s, cpu_s = np.mean(typical, axis=0) * len(times)
     return Outcome(samples, len(triangles), float(stepping_s), float(cpu_s))
+
+
+def _clocks() -> np.ndarray:
+    """Read the wall clock and the CPU clock."""
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 def _solver(
     case: Case, backend: str, device: int, inradius: float
 ) -> tuple[Any, Callable[[], np.ndarray]]:
-    """PyFR's integrator, and a function that evaluates its present polynomials on the
-    grid.
-    """
+    """Make PyFR's integrator, and a function that samples its state on the grid."""
     import mpi4py
 
     mpi4py.rc.initialize = False
@@ -78,10 +90,9 @@ def _solver(
 
     with Path(MESH).open() as file:
         GmshReader(file, NullProgressSequence()).write("mesh.pyfrm", 1e-5)
+    sections = case.configuration(inradius) | {"backend-cuda": {"device-id": device}}
     settings = Inifile()
-    for section, values in (
-        case.configuration(inradius) | {"backend-cuda": {"device-id": device}}
-    ).items():
+    for section, values in sections.items():
         for name, value in values.items():
             settings.set(section, name, value)
     init_mpi()
@@ -95,18 +106,19 @@ def _solver(
     def sample() -> np.ndarray:
         p, u, v = solver.soln[0].swapaxes(0, 1)
         d_dx, d_dy = solver.grad_soln[0]  # each (point, p u v, element)
+        vorticity = d_dx[:, 2] - d_dy[:, 1]
+        polynomials = np.stack([u, v, p, vorticity], axis=1)
         frame = np.zeros((4, *fluid.shape))
-        frame[:, fluid] = sampler.sample(
-            [np.stack([u, v, p, d_dx[:, 2] - d_dy[:, 1]], axis=1)]
-        ).T
+        frame[:, fluid] = sampler.sample([polynomials]).T
         return frame
 
     return solver, sample
 
 
 def _end_with_parent(folder: Path) -> None:
-    """The parent holds the other end of stdin, so this returns however the parent
-    dies.
+    """Wait for the parent to die, then remove the folder and end this process group.
+
+    The parent holds the other end of stdin, so the read returns however it dies.
     """
     os.read(0, 1)
     shutil.rmtree(folder, ignore_errors=True)
@@ -116,6 +128,7 @@ def _end_with_parent(folder: Path) -> None:
 if __name__ == "__main__":
     os.chdir(sys.argv[1])
     threading.Thread(target=_end_with_parent, args=[Path.cwd()], daemon=True).start()
-    Path(OUTCOME).write_bytes(
-        pickle.dumps(tuple(run(*pickle.loads(Path(TASK).read_bytes()))))
-    )
+    case, backend, device = pickle.loads(Path(TASK).read_bytes())
+    outcome = run(case, backend, device)
+    # As a plain tuple, since the parent cannot find a class of this `__main__`.
+    Path(OUTCOME).write_bytes(pickle.dumps(tuple(outcome)))
