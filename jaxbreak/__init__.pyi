@@ -15,5 +15,5 @@ from .study.spec import Study as Study
 from .study.status import status as status
 from .study.trained import load_model as load_model
 from .study.trained import train as train
-from .timing.devices import use_all_cores as use_all_cores
 from .timing.compiled import measure_cost as measure_cost
+from .timing.devices import use_all_cores as use_all_cores

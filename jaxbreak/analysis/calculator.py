@@ -184,7 +184,8 @@ def _values(sheet: Sheet, key: str, models: Sheet, other: Sheet) -> list[str]:
     }
     for row in sheet.rows:
         variants.get(sheet.text(row, "problem"), set()).add(row.cells.get(key, ""))
-    return sorted(max(variants.values(), key=len))
+    most = max(variants.values(), key=len)
+    return sorted(most)
 
 
 def _answer(

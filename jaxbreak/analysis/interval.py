@@ -57,7 +57,7 @@ class Bootstrap:
         inference_s = over_seeds(np.stack([self._cost(r.timing) for r in seeds], 1))
         inference_s += comparison.given_s
 
-        margins = [1 if timing else BASELINE_MARGIN for timing in ladder.timings]
+        margins = np.array([1 if t else BASELINE_MARGIN for t in ladder.timings])
         rung_errors = margins * self._errors(ladder.errors, case)
         rung_costs = np.tile(ladder.costs, (_DRAWS, 1))
         for i, timing in enumerate(ladder.timings):

@@ -39,6 +39,13 @@ class Ladder:
         best_before = np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
         return order[errors[order] < best_before].tolist()
 
+    def far_behind(self, factor: float) -> set[str]:
+        """The rungs whose accuracy, in each case, comes `factor` times cheaper."""
+        cheaper = factor * self.costs < self.costs[:, None]
+        errors = [metrics.summarise(self.errors, case) for case in metrics.CASES]
+        beaten = [(cheaper & (own <= own[:, None])).any(axis=1) for own in errors]
+        return {self.rungs[i] for i in np.flatnonzero(np.all(beaten, axis=0))}
+
     @cached_property
     def _performances(self) -> dict[Case, list[Performance]]:
         errors = {c: metrics.summarise(self.errors, c).tolist() for c in metrics.CASES}

@@ -121,6 +121,11 @@ class Analysis:
         """Every configuration that was trained."""
         return [one for model in self.models for one in self._trained[model, case]]
 
+    def reported(self, case: Case) -> list[Performance]:
+        """The configurations that have a row in `results` or in `front`."""
+        optima = [m for name in self.models for m in self._optima(name, case).values()]
+        return list(dict.fromkeys([*optima, *performance.front(self.surrogates(case))]))
+
     def methods(self, case: Case) -> list[Performance]:
         """What a user can choose from: the tuned ladder, and every surrogate."""
         return [*self.ladders["tuned"].performances(case), *self.surrogates(case)]

@@ -1,6 +1,4 @@
-"""Checks of the machine: that it has what jaxbreak needs, and that PyFR reproduces a
-known flow on it.
-"""
+"""Checks that a machine has what jaxbreak needs, and that PyFR is right on it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +13,10 @@ def installation() -> Iterator[Finding]:
     unused_gpu = devices.hardware().platform == "cpu" and any(
         Path("/dev").glob("nvidia[0-9]*")
     )
-    remedy = 'there is an NVIDIA GPU that JAX does not see; in the jaxbreak checkout, run: pip install ".[cuda]"'
+    remedy = (
+        "there is an NVIDIA GPU that JAX does not see; in the jaxbreak checkout, run: "
+        'pip install ".[cuda]"'
+    )
     yield Finding("Devices", str(devices.hardware()), remedy if unused_gpu else None)
     complete = True
     for finding in examine(backend()):

@@ -205,9 +205,9 @@ def validate() -> None:
 def list_() -> None:
     """List the built-in problems, models, experiments and steppers."""
 
-    from jaxbreak.models.registry import MODELS
     from jaxbreak.solvers.registry import PROBLEMS
     from jaxbreak.solvers.spectral.steppers import catalogue
+    from jaxbreak.surrogates.registry import MODELS
 
     experiments = pkgutil.resolve_name("jaxbreak.experiments")
     modules = pkgutil.iter_modules(experiments.__path__)

@@ -19,6 +19,11 @@ class SolverFailed(InputError):
     """A solver gave no usable answer at one fidelity. The rest of a study goes on."""
 
 
+def is_mistake(error: Exception) -> bool:
+    """Whether a study must stop, until the user has mended the cause."""
+    return isinstance(error, InputError) and not isinstance(error, SolverFailed)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, and offer the nearest name or else all."""
     names = sorted(known)

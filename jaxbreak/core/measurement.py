@@ -50,6 +50,7 @@ class Timing(Value):
         noisy: Whether the samples scattered widely, or had to share their cores.
         batch_size: The fastest number of trajectories for one device at a time.
         runner_up_size: Another batch size that was nearly as fast.
+        call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.
     """
 
@@ -59,6 +60,7 @@ class Timing(Value):
     noisy: bool = False
     batch_size: int = 1
     runner_up_size: int | None = None
+    call_s: float | None = None
     in_turns: bool = False
     precision: str = "float32"
     hardware: Hardware
@@ -82,6 +84,11 @@ class Errors(Value):
 
     squared_error: Floats
     squared_norm: Floats
+
+    def infinite(self) -> "Errors":
+        """Of a method that diverged on the same trajectories."""
+        unbounded = np.full_like(self.squared_norm, np.inf)
+        return Errors(squared_error=unbounded, squared_norm=self.squared_norm)
 
 
 class Pretraining(Value):
@@ -135,14 +142,12 @@ class Measurement(Value):
 
     Attributes:
         timing: None for a free baseline.
-        snapshot: A few frames of the first test trajectory, for figures.
     """
 
     name: str
     test: Errors
     validation: Errors | None = None
     timing: Timing | None = None
-    snapshot: Floats | None = None
 
     @property
     def solve_s(self) -> float:
@@ -159,6 +164,7 @@ class Run(Measurement):
     validation: Errors
     timing: Timing
     training: Training
+    snapshot: Floats  # a few frames of the first test trajectory, for figures
 
     @property
     def upfront_s(self) -> float:

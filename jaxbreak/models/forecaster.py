@@ -74,4 +74,4 @@ class Forecaster(eqx.Module):
         context: Context,
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
-        """The copies of frame 0 that stand before it are `padded`, and carry no loss."""
+        """The `padded` frames are copies of frame 0 before it, and carry no loss."""

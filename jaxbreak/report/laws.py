@@ -22,9 +22,9 @@ class Landscape:
     def __str__(self) -> str:
         law = self.law
         return (
-            f"{self.comparison.label}, {self.model}: error ≈ {law.floor:.2g} + {law.a:.2g} "
-            f"N^−{law.alpha:.2f} + {law.d:.2g} C^−{law.beta:.2f} (R² = "
-            f"{law.r_squared:.2f} on {law.points} runs, which scatter by "
+            f"{self.comparison.label}, {self.model}: error ≈ {law.floor:.2g} + "
+            f"{law.a:.2g} N^−{law.alpha:.2f} + {law.d:.2g} C^−{law.beta:.2f} "
+            f"(R² = {law.r_squared:.2f} on {law.points} runs, which scatter by "
             f"{law.scatter:.2f}×)."
         )
 

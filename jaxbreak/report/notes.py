@@ -55,7 +55,7 @@ def on_ladder(comparison: Comparison) -> list[str]:
             named.append(f"and {more} more")
         rungs = "A rung" if len(failed) == 1 else "Rungs"
         sentences.append(
-            f"{rungs} failed, so the solver may be cheaper than this: {', '.join(named)}."
+            f"{rungs} failed, so a cheaper solver may exist: {', '.join(named)}."
         )
     if not comparison.searched:
         sentences.append(

@@ -57,7 +57,7 @@ class Report:
 
 
 def write_report(folder: str | os.PathLike[str]) -> Report:
-    """Write a run folder's tables, figures and `report.html` afresh from its records."""
+    """Write a run folder's tables, figures and page afresh from its records."""
     run = RunFolder(Path(folder))
     manifest, comparisons = run.manifest(), formats.comparisons(run)
     if not comparisons:

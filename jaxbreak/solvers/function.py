@@ -17,7 +17,7 @@ from jaxbreak.core.measurement import Timing
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Sampler, key_data
-from jaxbreak.storage.identity import Identity, digest, plain_part
+from jaxbreak.storage.identity import Identity, digest, plain_part, with_contents
 from jaxbreak.storage.tracing import trace
 from jaxbreak.timing import throughput
 from jaxbreak.timing.compiled import Compiled
@@ -85,9 +85,11 @@ class FunctionProblem(OwnProblem):
         except InputError:
             return Identity(digest("refused", plain_part(rung.fidelity)), opaque=False)
         drawing, solving = trace(solver.draw, _KEY), trace(solver.solve, solver.state)
+        # A callback may hold the fidelity where no trace shows it.
+        opaque = drawing.opaque or solving.opaque
+        hidden = with_contents(plain_part(rung.fidelity)) if opaque else None
         return Identity(
-            digest(drawing.digest, solving.digest, upsampled),
-            opaque=drawing.opaque or solving.opaque,
+            digest(drawing.digest, solving.digest, upsampled, hidden), opaque
         )
 
     def _solver_name(self) -> str:

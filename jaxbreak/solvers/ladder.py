@@ -1,7 +1,7 @@
 """A ladder: the fidelities that a solver can run at, and how to look among them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -55,11 +55,13 @@ class Ladder(ABC):
         reference: The rung that makes the data, and that the others are scored against.
         finer: A finer run, which says how far the reference can be trusted.
         paper: The rungs of the paper's Section 4.3, the reference aside.
+        listed: Those candidates that a user wrote out one by one.
     """
 
     reference: Rung
     finer: Rung | None
     paper: list[Rung]
+    listed: Sequence[Rung] = ()
 
     @abstractmethod
     def candidates(self) -> list[Rung]:

@@ -208,7 +208,7 @@ def _interval(table: Mapping[str, Any]) -> Sequence[Any]:
     """Whole numbers and steps are evenly spaced, and others in the logarithm."""
     for key in table.keys() - {"from", "to", "step"}:
         raise InputError(unknown("key", key, ("from", "to", "step")))
-    values = [table.get("from"), table.get("to"), table.get("step", 1)]
+    values: list[Any] = [table.get("from"), table.get("to"), table.get("step", 1)]
     if not all(_is_number(value) and math.isfinite(value) for value in values):
         raise InputError("`from`, `to` and any `step` should be numbers")
     low, high = sorted(table[end] for end in ("from", "to"))

@@ -30,6 +30,7 @@ class Comparison(ProblemSummary):
         screened: Every candidate that the ladder search tried.
         failed_rungs: The cause of each failure, by the rung's name.
         refined: The errors of a finer run of the reference.
+        snapshot: A few frames of the first test trajectory; `vorticity` likewise.
         runs: By the model's label.
         seeds: How many runs each configuration should have.
         pace: The relative length of each round in which costs were timed in turns.
@@ -45,6 +46,7 @@ class Comparison(ProblemSummary):
     screened: tuple[Screened, ...] = ()
     failed_rungs: dict[str, str] = Field(default_factory=dict)
     refined: Errors | None = None
+    snapshot: Floats
     vorticity: Floats | None = None
     runs: dict[str, tuple[Run, ...]]
     seeds: int = 1
@@ -84,13 +86,16 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
             test=score.test,
             validation=score.validation,
             timing=timing,
-            snapshot=score.snapshot,
         )
 
     def run(model: str, keys: Keys) -> Run:
         assert keys.weights
         training = folder.read(keys.weights, records.Weights).training
-        return Run(**dict(measured(model, keys)), training=training)
+        fields = dict(measured(model, keys))
+        if training.diverged:  # even where its outputs are still finite
+            fields |= {name: fields[name].infinite() for name in ("test", "validation")}
+        snapshot = folder.read(keys.score, records.Score).snapshot
+        return Run(**fields, training=training, snapshot=snapshot)
 
     rungs = tuple(measured(name, keys) for name, keys in entry.rungs.items())
     runs = {
@@ -108,6 +113,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         screened=folder.read(entry.search, records.Search).screened,
         failed_rungs=entry.failed_rungs,
         refined=calibration.refined,
+        snapshot=calibration.snapshot,
         vorticity=calibration.vorticity,
         runs=runs,
         seeds=entry.seeds,
@@ -129,9 +135,7 @@ def baselines(calibration: Calibration) -> tuple[Measurement, ...]:
 def reference(name: str, timing: Timing, calibration: Calibration) -> Measurement:
     norm = next(iter(calibration.baselines.values())).squared_norm
     exact = Errors(squared_error=0 * norm, squared_norm=norm)
-    return Measurement(
-        name=name, test=exact, timing=timing, snapshot=calibration.snapshot
-    )
+    return Measurement(name=name, test=exact, timing=timing)
 
 
 def by_purpose(

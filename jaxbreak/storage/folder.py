@@ -127,6 +127,18 @@ class RunFolder:
             Agenda(jobs=tuple(jobs), later=tuple(later)).model_dump_json(),
         )
 
+    def trajectories(self, key: str) -> str:
+        """Where in the folder the trajectories with this key are."""
+        link = self._link(key)
+        name = _parse(link, _Link).name if link.exists() else key
+        return f"trajectories/{Path(name).name}"
+
+    def adopt_trajectories(self, key: str, path: str) -> None:
+        """Let a key stand for trajectories that were stored under another."""
+        if not (self.path / self.trajectories(key)).exists():
+            link = _Link(name=Path(path).name)
+            write_atomically(self._link(key), link.model_dump_json())
+
     def failure(self, key: str) -> Failure | None:
         return _parse(path, Failure) if (path := self._failure(key)).exists() else None
 
@@ -159,6 +171,9 @@ class RunFolder:
     def _record(self, key: str) -> Path:
         return self.path / "records" / f"{key}.json"
 
+    def _link(self, key: str) -> Path:
+        return self.path / "links" / f"{key}.json"
+
     def _failure(self, key: str) -> Path:
         return self.path / "failures" / f"{key}.json"
 
@@ -168,6 +183,10 @@ class RunFolder:
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(self._locks / name)
+
+
+class _Link(Value):
+    name: str
 
 
 class _Format(Value):

@@ -97,6 +97,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         screened=search.screened,
         failed_rungs=dict.fromkeys(sorted(missing), "its job failed"),
         refined=old.refined,
+        snapshot=old.snapshot,
         vorticity=old.vorticity,
         runs=runs,
         seeds=len(folder.manifest().study.get("seeds", [0])),

@@ -11,10 +11,11 @@ from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.layout import SPLITS, Scale, Split
 from jaxbreak.report.report import Report, write_report
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study import arena, dataset, runner, spec
+from jaxbreak.study import export, runner, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.preview import preview
 from jaxbreak.study.progress import progress as show_progress
+from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.slurm import ExecutorName, sbatch_options
 from jaxbreak.study.spec import Study
 
@@ -29,20 +30,22 @@ def run_study(
     executor: ExecutorName = "local",
     slurm: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Run a study, or a study file, into the folder `out`, and report on it.
+    """Run a study, and report on it. Jobs that fail are in the report's `failures`.
 
-    Jobs finished there are not run again.
-
-    Jobs that fail are listed in the report's `failures`. `slurm` holds options of
-    sbatch, for `executor="slurm"`.
+    Args:
+        study: A `Study`, or the path of a study file.
+        out: The run folder. Jobs that are finished there are not run again.
+        progress: Whether to show it on stderr.
+        executor: Where the jobs run.
+        slurm: Options of sbatch, for `executor="slurm"`.
     """
     return _run(study, out, progress, slurm=sbatch_options(executor, slurm))
 
 
 def dry_run(study: Study | PathLike) -> str:
     """Check a study, or a study file, and describe its plan without computing."""
-    with _resolved(study) as (_, arenas):
-        return preview(arenas)
+    with _resolved(study) as (_, setups):
+        return preview(setups)
 
 
 def measure_ladder(
@@ -53,8 +56,14 @@ def measure_ladder(
     test_trajectories: int | None = None,
     progress: bool = True,
 ) -> Report:
-    """Measure both ladders of a problem, given as in a study, or of a study file's
-    problems.
+    """Measure the cost and error of a solver's rungs, with no training.
+
+    Args:
+        problem: As in a study, or the path of a study file whose problems to take.
+        out: The run folder.
+        scale: By default `small`, or the study file's.
+        test_trajectories: By default 16, or the study file's.
+        progress: Whether to show it on stderr.
     """
     return _run(
         _as_study(problem),
@@ -74,8 +83,16 @@ def generate(
     split: Split = "train",
     progress: bool = True,
 ) -> None:
-    """Write the first `n` trajectories of a problem to the Zarr group `out`, solved at
-    `rung` or by the reference.
+    """Write trajectories. An index has the same initial state at every rung.
+
+    Args:
+        problem: As in a study, or the path of a study file with one problem.
+        n: How many the group should hold.
+        out: The Zarr group to write, or to extend.
+        scale: By default `small`, or the study file's.
+        rung: A rung's name; by default the reference.
+        split: The splits have disjoint seeds.
+        progress: Whether to show it on stderr.
     """
     if n < 1:
         raise InputError(f"n should be at least 1, not {n}")
@@ -84,13 +101,13 @@ def generate(
         raise InputError(unknown("split", split, SPLITS))
     with _resolved(
         _as_study(problem), lambda study: _solvers_only(study, scale, None)
-    ) as (_, arenas):
-        if len(arenas) > 1:
+    ) as (_, setups):
+        if len(setups) > 1:
             raise InputError(
-                f"this study has {len(arenas)} problems, and a data set holds one"
+                f"this study has {len(setups)} problems, and a data set holds one"
             )
         with show_progress(progress) as tracker:
-            dataset.write(arenas[0], n, Path(out), rung, split, tracker)
+            export.write(setups[0], n, Path(out), rung, split, tracker)
 
 
 def _run(
@@ -102,7 +119,7 @@ def _run(
 ) -> Report:
     folder = RunFolder(Path(out))
     with (
-        _resolved(study, edit) as (declared, arenas),
+        _resolved(study, edit) as (declared, setups),
         show_progress(progress) as tracker,
     ):
         executor = (
@@ -110,19 +127,19 @@ def _run(
             if slurm is None
             else Cluster(declared, _home(study), folder, slurm)
         )
-        runner.run(declared, arenas, folder, executor, tracker)
+        runner.run(declared, setups, folder, executor, tracker)
     return write_report(out)
 
 
 @contextmanager
 def _resolved(
     study: Study | PathLike, edit: Callable[[Study], Study] | None = None
-) -> Iterator[tuple[Study, list[arena.Arena]]]:
+) -> Iterator[tuple[Study, list[Setup]]]:
     path = None if isinstance(study, Study) else Path(study)
     declared = study if isinstance(study, Study) else spec.read(Path(study))
     with plugins.beside(_home(study)), within(str(path)) if path else nullcontext():
         edited = edit(declared) if edit else declared
-        yield edited, arena.resolve(edited)
+        yield edited, resolve(edited)
 
 
 def _home(study: Study | PathLike) -> Path:
@@ -139,13 +156,18 @@ def _as_study(problem: Any) -> Study | PathLike:
 def _solvers_only(
     study: Study, scale: Scale | None, test_trajectories: int | None
 ) -> Study:
-    problems = tuple(
-        entry.replace(budgets=None, larger_budgets=None) for entry in study.problems
-    )
-    if test_trajectories is not None:
-        problems = tuple(
-            entry.replace(test_trajectories=test_trajectories) for entry in problems
+    """Validation data serve one baseline here, so they never outnumber the tests."""
+    problems = []
+    for entry in study.problems:
+        own = study.of(entry)
+        tests = (
+            own.test_trajectories if test_trajectories is None else test_trajectories
         )
+        entry = entry.replace(
+            budgets=None, larger_budgets=None, test_trajectories=tests
+        )
+        validation = min(tests, own.validation_trajectories)
+        problems.append(entry.replace(validation_trajectories=validation))
     return study.replace(
         problems=problems,
         scale=scale or study.scale,

@@ -1,6 +1,4 @@
-"""One attempt at a job, which ends in a record, in a failure, or without a word if the
-process is killed.
-"""
+"""One attempt at a job, which ends in a record, in a failure, or by a kill."""
 
 import shutil
 import time
@@ -11,10 +9,10 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
-from jaxbreak.core.errors import InputError, within
+from jaxbreak.core.errors import InputError, cause, is_mistake, within
 from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.records import Failure
-from jaxbreak.study.jobs import Job
+from jaxbreak.study.jobs.job import Job
 from jaxbreak.timing import clock
 
 _HEARTBEAT_S = 10
@@ -26,25 +24,21 @@ def attempt(job: Job[Any]) -> None:
     Any other error is recorded, so that the other jobs can go on.
     """
     folder = job.folder
-    with within(job.arena.label), folder.lock(job.key):
+    with within(job.setup.label), folder.lock(job.key):
         if job.done:  # a requeued task may have finished just before it was stopped
             return
-        folder.forget_failure(job.key)
         try:
             with (
                 _wall_clock(job.scratch / "seconds") as wall_s,
                 clock.compilations() as compiled,
             ):
                 record = job.run()
-        except InputError:
-            raise
         except Exception as error:
-            summary = str(error).strip().partition("\n")[0]
-            cause = f"{type(error).__name__}: {summary}"
-            folder.write_failure(
-                job.key,
-                Failure(job=job.title, cause=cause, details=traceback.format_exc()),
-            )
+            if is_mistake(error):
+                raise
+            details = traceback.format_exc()
+            failure = Failure(job=job.title, cause=cause(error), details=details)
+            folder.write_failure(job.key, failure)
             return
         overheads = {
             "wall_s": wall_s(),
@@ -60,10 +54,8 @@ def _wall_clock(path: Path) -> Iterator[Callable[[], float]]:
 
     They are noted now and then, so that a kill leaves an account.
     """
-    start, over = (
-        time.perf_counter() - (float(path.read_text()) if path.exists() else 0),
-        Event(),
-    )
+    earlier_s = float(path.read_text()) if path.exists() else 0
+    start, over = time.perf_counter() - earlier_s, Event()
 
     def elapsed() -> float:
         return time.perf_counter() - start

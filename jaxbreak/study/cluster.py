@@ -12,15 +12,15 @@ from typing import Any
 
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
-from jaxbreak.storage.fingerprint import fingerprint
 from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.identity import digest
 from jaxbreak.storage.records import Failure, Machine, Record
-from jaxbreak.study import arena as arenas
-from jaxbreak.study.arena import Arena
+from jaxbreak.study import probe
 from jaxbreak.study.attempt import attempt
-from jaxbreak.study.jobs import Job
+from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.progress import Progress
+from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.slurm import Queue
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
 from jaxbreak.study.stages import STAGES
@@ -30,7 +30,10 @@ _LAG_S = 10  # a shared file system may show a task's files this much later
 
 
 class _Survey(Record):
-    machines: tuple[Machine, ...]  # for each problem
+    """What a compute node finds, for each problem."""
+
+    machines: tuple[Machine, ...]
+    revisions: tuple[dict[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -46,34 +49,31 @@ class Cluster:
         _require_plain(self.study, "")
         self._queue.check()
 
-    def place(self, planned: Sequence[Arena], progress: Progress) -> list[Arena]:
-        """The arenas on a compute node, which a first task describes.
+    def place(self, planned: Sequence[Setup], progress: Progress) -> list[Setup]:
+        """The setups on a compute node, which a first task describes.
 
         Every later task must find the same.
         """
-        hardware_options = {
-            name: value for name, value in self.options.items() if name != "time"
-        }
-        key = f"survey-{fingerprint(hardware_options, devices.versions(), [arena.key for arena in planned])}"
+        hardware = {k: str(v) for k, v in self.options.items() if k != "time"}
+        solvers = [setup.rung_key(setup.ladder.reference) for setup in planned]
+        key = f"survey-{digest(hardware, devices.versions(), solvers)}"
+        if any(map(probe.is_needed, planned)):
+            self.folder.forget(key)
         if not self.folder.has(key):
             progress.say("Waiting for a compute node, to learn its hardware.")
             self._run({key: ("look at a compute node", partial(self._survey, key))})
         if failure := self.folder.failure(key):
             raise InputError(str(failure))
-        machines = self.folder.read(key, _Survey).machines
-        return [
-            replace(arena, node=machine)
-            for arena, machine in zip(planned, machines, strict=True)
-        ]
+        survey = self.folder.read(key, _Survey)
+        found = zip(planned, survey.machines, survey.revisions, strict=True)
+        return [replace(s, node=node, revisions=probed) for s, node, probed in found]
 
     def run(self, stage: int, jobs: Sequence[Job[Any]], progress: Progress) -> None:
         def task(job: Job[Any]) -> Callable[[], None]:
+            setup = job.setup
+            problem = self.study.problems.index(setup.entry)
             return partial(
-                self._work,
-                self.study.problems.index(job.arena.entry),
-                job.arena.machine,
-                stage,
-                job.key,
+                self._work, problem, setup.machine, setup.revisions, stage, job.key
             )
 
         progress.say(
@@ -97,7 +97,7 @@ class Cluster:
         guarded = {
             key: partial(self._guarded, key, *task) for key, task in tasks.items()
         }
-        for key, log in self._queue.run(guarded, before=self.folder.forget_failure):
+        for key, log in self._queue.run(guarded):
             deadline, title = time.monotonic() + _LAG_S, tasks[key][0]
             while not (self.folder.has(key) or self.folder.failure(key)):
                 if time.monotonic() > deadline:
@@ -122,47 +122,51 @@ class Cluster:
             )
 
     def _survey(self, key: str) -> None:
-        solvers = arenas.resolve(self.study.model_copy(update={"models": ()}))
-        self.folder.write(
-            key, _Survey(machines=tuple(arena.machine for arena in solvers))
+        solvers = resolve(self.study.model_copy(update={"models": ()}))
+        survey = _Survey(
+            machines=tuple(setup.machine for setup in solvers),
+            revisions=tuple(probe.revisions(setup, self.folder) for setup in solvers),
         )
+        self.folder.write(key, survey)
 
-    def _work(self, problem: int, planned: Machine, stage: int, key: str) -> None:
-        (arena,) = arenas.resolve(
-            self.study.model_copy(update={"problems": (self.study.problems[problem],)})
+    def _work(
+        self,
+        problem: int,
+        planned: Machine,
+        revisions: Mapping[str, str],
+        stage: int,
+        key: str,
+    ) -> None:
+        alone = self.study.model_copy(
+            update={"problems": (self.study.problems[problem],)}
         )
-        jobs = {
-            job.key: job
-            for job in STAGES[stage].jobs(
-                Plan(replace(arena, node=planned), self.folder)
-            )
-        }
+        (setup,) = resolve(alone)
+        plan = Plan(replace(setup, node=planned, revisions=revisions), self.folder)
+        jobs = {job.key: job for job in STAGES[stage].jobs(plan)}
         if key not in jobs:
             raise InputError(
                 "the study's modules or records changed while its jobs were queued; "
                 "run it again"
             )
-        if arena.machine.identity == planned.identity:
+        if setup.machine.identity == planned.identity:
             attempt(jobs[key])
         else:
             cause = (
-                f"it landed on {arena.machine}, and the study is on {planned}; narrow "
+                f"it landed on {setup.machine}, and the study is on {planned}; narrow "
                 "the nodes by `constraint`"
             )
             self.folder.write_failure(key, Failure(job=jobs[key].title, cause=cause))
 
 
 def _require_plain(value: Any, path: str) -> None:
-    """A task is another process, so all that it needs must have a name that it can
-    import.
-    """
+    """A task is another process, so it can only use what it can import by name."""
     if isinstance(value, list | tuple):
         for i, item in enumerate(value):
             _require_plain(item, f"{path}[{i}]")
     elif isinstance(value, dict | Study | ProblemEntry | ModelEntry):
         for name, item in dict(value).items():
             _require_plain(item, f"{path}.{name}".lstrip("."))
-    elif not isinstance(value, str | int | float | Path | None):
+    elif not isinstance(value, str | int | float | range | Path | None):
         raise InputError(
             f"{path}: {plugins.name_of(value)} exists only in this process, and "
             "Slurm's jobs cannot see it; put it in a module, and name it as "

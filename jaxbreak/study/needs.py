@@ -1,16 +1,14 @@
-"""The disk and memory that a study needs, and its refusal where they are certain not to
-suffice.
-"""
+"""The disk and memory that a study needs, and its refusal where they are short."""
 
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxbreak.core.errors import InputError
+from jaxbreak.core.measurement import Memory
 from jaxbreak.report.numbers import size
-from jaxbreak.storage.records import Memory
-from jaxbreak.study.arena import Arena, Candidate
 from jaxbreak.study.plan import Plan
+from jaxbreak.study.setup import Configuration, Setup
 
 # Of the weights on each device: themselves, two moments and a gradient.
 _TRAINING_COPIES = 4
@@ -18,35 +16,26 @@ _TRAINING_COPIES = 4
 _SCORING_COPIES = 4
 
 
-def training_bytes(candidate: Candidate) -> int:
+def training_bytes(configuration: Configuration) -> int:
     """On each device, before activations."""
-    return 4 * _TRAINING_COPIES * candidate.parameters
+    return 4 * _TRAINING_COPIES * configuration.parameters
 
 
-def scoring_bytes(arena: Arena, devices: int) -> int:
-    return _SCORING_COPIES * devices * arena.problem.layout.nbytes
+def scoring_bytes(setup: Setup, devices: int) -> int:
+    return _SCORING_COPIES * devices * setup.problem.layout.nbytes
 
 
 def check(plans: Sequence[Plan], folder: Path) -> None:
-    """By what is known so far: the training data's size follows from the first stage's
-    timings.
-    """
+    """By what is known so far: the first stage's timings size the training data."""
+    lacking, checkpoints = {}, 0
     for plan in plans:
-        machine = plan.arena.machine
-        check_memory(plan.arena, machine.memory, machine.hardware.devices)
-        plan.check_budgets()
-    data = sum(
-        {
-            plan.arena.trajectories: plan.lacking() * plan.arena.problem.layout.nbytes
-            for plan in plans
-        }.values()
-    )
-    checkpoints = sum(
-        4 * run.candidate.parameters
-        for plan in plans
-        for run in plan.runs()
-        if not run.done
-    )
+        setup, machine = plan.setup, plan.setup.machine
+        check_memory(setup, machine.memory, machine.hardware.devices)
+        plan.sweep.check_budgets()
+        lacking[setup.data_key] = plan.lacking() * setup.task.sample_bytes
+        untrained = [run for run in plan.foreseen() if not run.done]
+        checkpoints += sum(4 * run.configuration.parameters for run in untrained)
+    data = sum(lacking.values())
     if data + checkpoints > (free := shutil.disk_usage(folder).free):
         raise InputError(
             f"{folder} has {size(free)} free, and the study needs {size(data)} more "
@@ -56,16 +45,17 @@ def check(plans: Sequence[Plan], folder: Path) -> None:
         )
 
 
-def check_memory(arena: Arena, memory: Memory, devices: int) -> None:
-    if (needed := scoring_bytes(arena, devices)) > memory.host:
+def check_memory(setup: Setup, memory: Memory, devices: int) -> None:
+    if (needed := scoring_bytes(setup, devices)) > memory.host:
         raise InputError(
-            f"{arena.label}: scoring needs {size(needed)}, and the machine has "
+            f"{setup.label}: scoring needs {size(needed)}, and the machine has "
             f"{size(memory.host)}; lower the problem's frames or its stored grid"
         )
-    for candidate in arena.candidates:
-        if (needed := training_bytes(candidate)) > memory.device:
+    for configuration in setup.configurations:
+        if (needed := training_bytes(configuration)) > memory.device:
+            model, parameters = configuration.model, configuration.parameters
             raise InputError(
-                f"{candidate.model} on {arena.label}: its {candidate.parameters:,} "
-                f"parameters need {size(needed)} on each device to train, and a "
-                f"device has {size(memory.device)}; make it smaller under `options`"
+                f"{model} on {setup.label}: its {parameters:,} parameters need "
+                f"{size(needed)} on each device to train, and a device has "
+                f"{size(memory.device)}; make it smaller under `options`"
             )

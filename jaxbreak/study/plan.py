@@ -1,32 +1,45 @@
 """The jobs of one problem, as far as its finished records determine them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from jaxbreak.analysis import allocation
-from jaxbreak.core.errors import InputError
-from jaxbreak.storage import store
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core.measurement import Timing
+from jaxbreak.solvers import search
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.storage import comparison, store
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.manifest import Entry
-from jaxbreak.study import jobs
-from jaxbreak.study.arena import Arena, Candidate
-from jaxbreak.study.jobs import Job, Train
+from jaxbreak.storage.manifest import Entry, Keys
+from jaxbreak.study import refinement
+from jaxbreak.study.jobs.data import Calibrate, Generate, TimeGeneration
+from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.ladder import RungSubject, SearchLadder
+from jaxbreak.study.jobs.measure import Score, Subject, Time, TimeInTurns
+from jaxbreak.study.jobs.training import ModelSubject, Train
+from jaxbreak.study.setup import Setup
+from jaxbreak.study.sweep import Sweep
+from jaxbreak.timing.turns import LONGEST_CALL_S
+
+_MOST_ROUNDS = 12  # of refinement
+_DRIFT = 2  # the factor by which a timing on its own may be off
 
 
-@dataclass(frozen=True)
 class Plan:
-    """Jobs that would build on one that failed are left out."""
+    """Each stage's jobs. Those that would build on one that failed are left out.
 
-    arena: Arena
-    folder: RunFolder
+    A stage is planned again until it has no new job, so a job may follow from another
+    of the same stage, as a rung's timing follows from its score.
+    """
+
+    def __init__(self, setup: Setup, folder: RunFolder) -> None:
+        self.setup, self.folder, self.sweep = setup, folder, Sweep(setup, folder)
+        self._generation = TimeGeneration(setup, folder)
+        self._calibrate = Calibrate(setup, folder)
+        self._search = SearchLadder(setup, folder)
+        self._rounds: list[list[Rung]] = []  # of refinement; an empty one is the last
 
     def costing(self) -> list[Job[Any]]:
-        return [
-            *(self._step(candidate) for candidate in self.arena.candidates),
-            self._generation,
-        ]
+        return [*self.sweep.steps(), self._generation]
 
     def calibration(self) -> list[Job[Any]]:
         return [self._calibrate] if self._generation.done else []
@@ -34,179 +47,162 @@ class Plan:
     def search(self) -> list[Job[Any]]:
         return [self._search] if self._generation.done and self._calibrate.done else []
 
-    def rungs(self) -> list[jobs.MeasureRung]:
-        names = (
-            (search := self._search.result()).paper + search.tuned
-            if self.has_ladders
-            else ()
-        )
-        return [
-            jobs.MeasureRung(self.arena, self.folder, name)
-            for name in dict.fromkeys(names)
-        ]
+    def rungs(self) -> list[Job[Any]]:
+        return self._measuring(map(self._subject, self._first_rungs()))
 
-    def sweep(self) -> list[Train]:
-        return self._swept() if self.has_ladders else []
+    def swept(self) -> list[Train]:
+        return self.sweep.swept() if self.has_ladders else []
 
-    def extrapolation(self) -> list[Train]:
-        """One run per larger budget, with the power law's data and the largest swept
-        budget's hyperparameters.
-        """
-        study, planned = self.arena.study, []
-        finished = [job for job in self.sweep() if job.done]
-        for model in study.models if study.larger_budgets else ():
-            own = [
-                (job, job.result())
-                for job in finished
-                if job.candidate.model == model.shown
-            ]
-            optima = allocation.optima(
-                [run for _, run in own], "avg", study.given_frames
-            )
-            if len(optima) < 2:
-                continue
-            winner = next(
-                job.candidate for job, run in own if run is optima[max(optima)][0]
-            )
-            for budget in sorted(study.larger_budgets):
-                wanted = allocation.power_law(
-                    list(optima),
-                    [seeds[0].n_train for seeds in optima.values()],
-                    budget,
-                )
-                planned += self._runs(winner, budget, None, wanted)
-        return planned
+    def extrapolated(self) -> list[Train]:
+        return self.sweep.extrapolated() if self.has_ladders else []
 
-    def data(self, runs: Sequence[Train]) -> list[jobs.Generate]:
-        """The job that these runs wait for, unless their trajectories were there
-        anyway.
-        """
-        job = jobs.Generate(
-            self.arena, self.folder, max((run.n_train for run in runs), default=0)
-        )
-        return (
-            [job]
-            if runs
-            and (job.done or (job.lacking() and not all(run.done for run in runs)))
-            else []
-        )
+    def data(self, runs: Sequence[Train]) -> list[Generate]:
+        """The job that these runs wait for, unless their data were there anyway."""
+        if not runs:
+            return []
+        job = Generate(self.setup, self.folder, max(run.n_train for run in runs))
+        is_needed = job.lacking() and not all(run.done for run in runs)
+        return [job] if job.done or is_needed else []
 
-    def runs(self) -> list[Train]:
-        """All that can be foreseen from the records so far."""
-        return self._swept() + self.extrapolation()
+    def training(self, runs: Sequence[Train]) -> list[Job[Any]]:
+        return [*runs, *self._measuring(ModelSubject(r) for r in runs if r.done)]
 
-    def lacking(self) -> int:
-        """The trajectories that are foreseen, and not stored yet."""
-        tests = store.lacking(
-            self._calibrate.group("test"), self.arena.test_trajectories
-        )
-        return tests + sum(job.lacking() for job in self.data(self.runs()))
+    def refinement(self) -> list[Job[Any]]:
+        return self._measuring(map(self._subject, self._refined_rungs()))
+
+    def turns(self) -> list[TimeInTurns]:
+        """The surrogates, and the rungs that a timing's drift could make a match."""
+        rungs = [*self._first_rungs(), *self._refined_rungs()]
+        if not self._rounds or self._rounds[-1]:
+            return []
+        analysis = self._analysis(rungs)
+        far_behind = analysis.ladders["tuned"].far_behind(_DRIFT)
+        far_behind -= set(analysis.comparison.paper)
+        subjects: list[Subject] = [ModelSubject(r) for r in self._runs() if r.done]
+        subjects += [self._subject(r) for r in rungs if r.name not in far_behind]
+        reference = self._subject(self.setup.ladder.reference)
+        members: dict[str, tuple[Subject, Timing]] = {
+            self._generation.key: (reference, self._generation.result().solve)
+        }
+        for job in self._measuring(subjects):
+            if isinstance(job, Time) and job.done:
+                members[job.key] = job.subject, job.result().timing
+        quick = {
+            key: (subject, timing)
+            for key, (subject, timing) in members.items()
+            if timing.call_s and timing.call_s <= LONGEST_CALL_S
+        }
+        return [TimeInTurns(self.setup, self.folder, quick)] if len(quick) > 1 else []
 
     @property
     def has_ladders(self) -> bool:
         return self._generation.done and self._calibrate.done and self._search.done
 
-    def check_budgets(self) -> None:
-        for candidate in self._costed:
-            generation_s, step_s = (
-                self._generation.result().seconds,
-                self._step(candidate).result().seconds,
-            )
-            if (budget := min(self.arena.study.budgets)) < generation_s + step_s:
-                raise InputError(
-                    f"budgets: {budget:g} s cannot pay for one trajectory of "
-                    f"{self.arena.label} ({generation_s:.3g} s) and one step of "
-                    f"{candidate.model} ({step_s:.3g} s); use "
-                    f"{2 * (generation_s + step_s):.2g} or more"
-                )
+    def foreseen(self) -> list[Train]:
+        """The runs that the records so far determine, also before there are ladders."""
+        return self.sweep.swept() + self.sweep.extrapolated()
+
+    def lacking(self) -> int:
+        """The trajectories that are foreseen, and not stored yet."""
+        study, group = self.setup.study, self._calibrate.group
+        scored = store.lacking(group("test"), study.test_trajectories)
+        scored += store.lacking(group("validation"), study.validation_trajectories)
+        return scored + sum(job.lacking() for job in self.data(self.foreseen()))
 
     def entry(self) -> Entry:
-        """The manifest's index of this problem, once it has ladders.
+        """The manifest's index of this problem's finished jobs, once it has ladders."""
+        entry = self._entry([*self._first_rungs(), *self._refined_rungs()])
+        turns = next((job.key for job in self.turns() if job.done), None)
+        return entry.model_copy(update={"turns": turns})
 
-        It lists the jobs that have finished.
-        """
-        arena, stages = self.arena, (self.sweep(), self.extrapolation())
-        runs = [job for stage in stages for job in stage]
+    def _runs(self) -> list[Train]:
+        return self.swept() + self.extrapolated()
+
+    def _first_rungs(self) -> list[Rung]:
+        """With models, refinement follows, so the ladder starts sparse."""
+        if not self.has_ladders:
+            return []
+        ladder, found = self.setup.ladder, self._search.result()
+        names: Sequence[str] = found.tuned
+        if self.setup.configurations:
+            names = search.thinned(names, found.screened)
+        rungs = [*ladder.paper, *map(ladder.rung, names)]
+        distinct = {rung.name: rung for rung in rungs}
+        return [
+            rung for name, rung in distinct.items() if name != ladder.reference.name
+        ]
+
+    def _refined_rungs(self) -> list[Rung]:
+        """Each round follows from the records of those before, once all have ended."""
+        while self.has_ladders and (not self._rounds or self._rounds[-1]):
+            if self._rounds:
+                last = self._measuring(map(self._subject, self._rounds[-1]))
+            else:
+                last = [*self.costing(), *self.rungs(), *self.training(self._runs())]
+            if not all(job.ended for job in last):
+                break
+            rungs = [*self._first_rungs(), *(r for one in self._rounds for r in one)]
+            near_front = self._search.result().tuned
+            new = refinement.next_rungs(
+                self._analysis(rungs), self.setup.ladder, near_front
+            )
+            self._rounds.append(new if len(self._rounds) < _MOST_ROUNDS else [])
+        return [rung for one in self._rounds for rung in one]
+
+    def _subject(self, rung: Rung) -> RungSubject:
+        return RungSubject(self.setup, rung, self._generation.price_s() or 0)
+
+    def _measuring(self, subjects: Iterable[Subject]) -> list[Job[Any]]:
+        """A score for each, and then a timing unless the score holds one."""
+        jobs: list[Job[Any]] = []
+        for subject in subjects:
+            jobs.append(score := Score(self.setup, self.folder, subject))
+            if score.done and (scored := score.result()).timing is None:
+                jobs.append(Time(self.setup, self.folder, subject, scored.adaptive))
+        return jobs
+
+    def _keys(self, subject: Subject, weights: str | None = None) -> Keys | None:
+        """None until its measurement is whole."""
+        score, *timing = jobs = self._measuring([subject])
+        if not all(job.done for job in jobs):
+            return None
+        cost = timing[0].key if timing else None
+        return Keys(score=score.key, cost=cost, weights=weights)
+
+    def _analysis(self, rungs: Sequence[Rung]) -> Analysis:
+        return Analysis(comparison.read(self.folder, self._entry(rungs)))
+
+    def _entry(self, rungs: Sequence[Rung]) -> Entry:
+        setup, study = self.setup, self.setup.study
+        measured, failed = {}, {}
+        for rung in rungs:
+            subject = self._subject(rung)
+            if keys := self._keys(subject):
+                measured[rung.name] = keys
+            elif failure := self.folder.failure(self._measuring([subject])[-1].key):
+                failed[rung.name] = failure.cause
+        runs: dict[str, list[Keys]] = {model.shown: [] for model in study.models}
+        for run in self._runs():
+            if run.done and (keys := self._keys(ModelSubject(run), run.key)):
+                runs[run.configuration.model].append(keys)
+        preparation: list[Job[Any]] = [*self.sweep.steps()]
+        preparation += [*self.data(self.swept()), *self.data(self.extrapolated())]
         return Entry(
-            problem=arena.entry.shown,
-            variant=arena.entry.variant,
-            facts=arena.problem.facts(),
-            layout=arena.problem.layout,
-            given_frames=arena.study.given_frames,
-            trajectories=arena.trajectories,
+            problem=setup.entry.shown,
+            variant=setup.entry.variant,
+            facts=setup.problem.facts(),
+            layout=setup.problem.layout,
+            given_frames=study.given_frames,
+            trajectories=self.folder.trajectories(setup.data_key),
             generation=self._generation.key,
-            step_times=_finished(map(self._step, arena.candidates)),
-            data=_finished(job for stage in stages for job in self.data(stage)),
             calibration=self._calibrate.key,
             search=self._search.key,
-            rungs=_finished(self.rungs()),
-            runs={
-                model.shown: _finished(
-                    job for job in runs if job.candidate.model == model.shown
-                )
-                for model in arena.study.models
-            },
+            reference=setup.ladder.reference.name,
+            paper=tuple(rung.name for rung in setup.ladder.paper),
+            rungs=measured,
+            failed_rungs=failed,
+            runs={model: tuple(keys) for model, keys in runs.items()},
+            seeds=len(study.seeds),
+            preparation=tuple(job.key for job in preparation if job.done),
+            identities=setup.computations(),
         )
-
-    def _swept(self) -> list[Train]:
-        """Every candidate at every data share of every swept budget.
-
-        Shares that buy the same data run once.
-        """
-        study = self.arena.study
-        planned: dict[tuple[Any, ...], list[Train]] = {}
-        for candidate in self._costed:
-            for budget in sorted(study.budgets):
-                for share in sorted(study.data_shares):
-                    runs = self._runs(
-                        candidate,
-                        budget,
-                        share,
-                        share * budget / self._generation.generation.seconds,
-                    )
-                    planned.setdefault(
-                        (candidate.model, candidate.key, budget, runs[0].n_train), runs
-                    )
-        return [run for runs in planned.values() for run in runs]
-
-    def _runs(
-        self, candidate: Candidate, budget: float, share: float | None, wanted: float
-    ) -> list[Train]:
-        costs = (
-            self._generation.generation.seconds,
-            self._step(candidate).result().seconds,
-        )
-        n_train = allocation.affordable(
-            wanted, budget, *costs, self.arena.study.max_trajectories
-        )
-        return [
-            Train(self.arena, self.folder, candidate, budget, share, n_train, s)
-            for s in self.arena.study.seeds
-        ]
-
-    @property
-    def _costed(self) -> list[Candidate]:
-        return [
-            c
-            for c in self.arena.candidates
-            if self._generation.done and self._step(c).done
-        ]
-
-    def _step(self, candidate: Candidate) -> jobs.TimeStep:
-        return jobs.TimeStep(self.arena, self.folder, candidate)
-
-    @cached_property
-    def _generation(self) -> jobs.TimeGeneration:
-        return jobs.TimeGeneration(self.arena, self.folder)
-
-    @cached_property
-    def _calibrate(self) -> jobs.Calibrate:
-        return jobs.Calibrate(self.arena, self.folder)
-
-    @cached_property
-    def _search(self) -> jobs.SearchLadder:
-        return jobs.SearchLadder(self.arena, self.folder)
-
-
-def _finished(planned: Iterable[Job[Any]]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(job.key for job in planned if job.done))

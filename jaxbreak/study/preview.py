@@ -6,95 +6,68 @@ from statistics import fmean
 from jaxbreak.core.errors import InputError
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
-from jaxbreak.study.arena import Arena, Candidate
+from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.study.stages import STAGES, larger_budgets, swept_budgets
 from jaxbreak.timing import devices
 from jaxbreak.training.loop import division
 
-# A problem's costing, test data, search and training data, and some ten rungs of its
-# tuned ladder.
-_OTHER_JOBS = 15
+# A problem's costing, data, search and turns, and some twenty tuned rungs.
+_OTHER_JOBS = 45
 _RUNTIME_BYTES = 1e9  # Python, JAX and its compiler
 
 
-def preview(arenas: Sequence[Arena]) -> str:
-    study = arenas[0].study
+def preview(setups: Sequence[Setup]) -> str:
+    study = setups[0].study
     lines = [f"{study.title} ({study.scale} scale)"]
-    for arena in arenas:
-        problem, study = arena.problem, arena.study
-        models = {c.model: c.blueprint.options for c in arena.candidates}
-        rows = problem.facts() | {
-            "trajectories": (
-                f"{arena.test_trajectories:,} test, {study.validation_trajectories:,} "
-                "validation"
-            ),
-            "paper ladder": f"{len(problem.paper_rungs())} rungs and the reference",
-            "tuned ladder": (
-                f"a search among {sum(map(len, problem.families())):,} candidates"
-            ),
-        }
-        for model in study.models:
-            settings = [f"{k} in {list(v)}" for k, v in model.sweep.items()]
-            settings += [
-                f"{k} = {v}"
-                for k, v in models[model.shown].items()
-                if k not in model.sweep
-            ]
-            rows[f"model {model.shown}"] = ", ".join(settings) or "as defined"
-        if study.models:
-            shares = ", ".join(f"{100 * share:g}%" for share in study.data_shares)
-            rows["swept budgets"] = (
-                f"{_seconds(study.budgets)}, each with {shares} on data"
-            )
-        if study.larger_budgets:
-            rows["larger budgets"] = (
-                f"{_seconds(study.larger_budgets)}, with data from the power law"
-            )
+    for setup in setups:
+        rows = _description(setup).items()
+        lines += ["", setup.label, *(f"  {name:<16} {value}" for name, value in rows)]
+    if budgets := [budget for setup in setups for budget in _budgets(setup)]:
+        total_s = sum(budgets)
         lines += [
             "",
-            arena.label,
-            *(f"  {name:<16} {value}" for name, value in rows.items()),
+            f"Total budget: {total_s:,.0f} s ({duration(total_s)}) in {len(budgets)} "
+            "training runs.",
+            "That is an upper estimate, since runs share their data. Test data, "
+            "ladders and compilation come on top.",
         ]
-
-    if budgets := [budget for arena in arenas for budget in _budgets(arena)]:
-        lines += [
-            "",
-            (
-                f"Total budget: {sum(budgets):,.0f} s ({duration(sum(budgets))}) in "
-                f"{len(budgets)} training runs."
-            ),
-            (
-                "That is an upper estimate, since runs share their data. Test data, "
-                "ladders and compilation come on top."
-            ),
-        ]
-    return "\n".join([*lines, "", *_resources(arenas)])
+    return "\n".join([*lines, "", *_resources(setups)])
 
 
-def _resources(arenas: Sequence[Arena]) -> list[str]:
+def _description(setup: Setup) -> dict[str, str]:
+    study, count = setup.study, len(setup.ladder.candidates())
+    tests, validation = study.test_trajectories, study.validation_trajectories
+    search = f"a search among {count:,} candidates"
+    rows = setup.problem.facts() | {
+        "trajectories": f"{tests:,} test, {validation:,} validation",
+        "paper ladder": f"{len(setup.ladder.paper)} rungs and the reference",
+        "tuned ladder": search if count else "no search: give `ranges` or `tuned`",
+    }
+    options = {c.model: c.spec.options for c in setup.configurations}
+    for model in study.models:
+        fixed = {k: v for k, v in options[model.shown].items() if k not in model.sweep}
+        settings = [f"{name} in {list(values)}" for name, values in model.sweep.items()]
+        settings += [f"{name} = {value}" for name, value in fixed.items()]
+        rows[f"model {model.shown}"] = ", ".join(settings) or "as defined"
+    if study.models:
+        shares = ", ".join(f"{100 * share:g}%" for share in study.data_shares)
+        rows["swept budgets"] = f"{_seconds(study.budgets)}, each with {shares} on data"
+    if larger := study.larger_budgets:
+        rows["larger budgets"] = f"{_seconds(larger)}, with data from the power law"
+    return rows
+
+
+def _resources(setups: Sequence[Setup]) -> list[str]:
     hardware, memory = devices.hardware(), devices.memory()
-    jobs = sum(
-        len(_budgets(a))
-        + len(a.candidates)
-        + len(a.problem.paper_rungs())
-        + _OTHER_JOBS
-        for a in arenas
-    )
-    seconds = sum(stage.guess_s(arena) for arena in arenas for stage in STAGES)
-    data = sum(
-        {
-            arena.key: _trajectories(arena) * arena.problem.layout.nbytes
-            for arena in arenas
-        }.values()
-    )
-    checkpoints = sum(map(_checkpoint_bytes, arenas))
-    on_device = max(
-        (_step_bytes(c, hardware.devices) for a in arenas for c in a.candidates),
-        default=0,
-    )
-    on_host = max(map(_host_bytes, arenas)) + (
-        hardware.devices * on_device if hardware.platform == "cpu" else 0
-    )
+    jobs = sum(map(_jobs, setups))
+    seconds = sum(stage.guess_s(setup) for setup in setups for stage in STAGES)
+    by_solver = {s.rung_key(s.ladder.reference): _data_bytes(s) for s in setups}
+    data, checkpoints = sum(by_solver.values()), sum(map(_checkpoint_bytes, setups))
+    models = [one for setup in setups for one in setup.configurations]
+    on_device = max((_step_bytes(one, hardware.devices) for one in models), default=0)
+    on_host = max(map(_host_bytes, setups))
+    if hardware.platform == "cpu":
+        on_host += hardware.devices * on_device
     rows = {
         "jobs": f"about {jobs:,}",
         "device-hours": f"about {hardware.devices * seconds / 3600:,.1f}",
@@ -108,56 +81,55 @@ def _resources(arenas: Sequence[Arena]) -> list[str]:
     lines = [f"Estimates for {hardware}, from a guess at the solver's speed:"]
     lines += [f"  {name:<16} {value}" for name, value in rows.items()]
     try:
-        for arena in arenas:
-            needs.check_memory(arena, memory, hardware.devices)
+        for setup in setups:
+            needs.check_memory(setup, memory, hardware.devices)
     except InputError as error:
         lines.append(f"It would be refused here. {error}")
     return lines
 
 
-def _budgets(arena: Arena) -> list[float]:
-    return swept_budgets(arena) + larger_budgets(arena)
+def _budgets(setup: Setup) -> list[float]:
+    return swept_budgets(setup) + larger_budgets(setup)
 
 
-def _n_train(arena: Arena) -> int:
-    study, guess_s = arena.study, arena.problem.guess_s()
-    data_s = max(study.data_shares) * max(
-        (*study.budgets, *study.larger_budgets), default=0
-    )
+def _jobs(setup: Setup) -> int:
+    """A run is trained and scored; a rung and a configuration are also timed."""
+    pairs = len(_budgets(setup)) + len(setup.configurations) + len(setup.ladder.paper)
+    return 2 * pairs + _OTHER_JOBS
+
+
+def _n_train(setup: Setup) -> int:
+    study, guess_s = setup.study, setup.problem.guess_s()
+    largest = max((*study.budgets, *study.larger_budgets), default=0)
+    data_s = max(study.data_shares) * largest
     return round(min(study.max_trajectories, data_s / max(guess_s, 1e-9)))
 
 
-def _trajectories(arena: Arena) -> int:
-    return arena.test_trajectories + (
-        arena.study.validation_trajectories + _n_train(arena)
-    ) * bool(arena.candidates)
+def _data_bytes(setup: Setup) -> int:
+    scored = setup.study.test_trajectories + setup.study.validation_trajectories
+    return (scored + _n_train(setup)) * setup.task.sample_bytes
 
 
-def _checkpoint_bytes(arena: Arena) -> float:
-    return (
-        4
-        * len(_budgets(arena))
-        * fmean([candidate.parameters for candidate in arena.candidates] or [0])
-    )
+def _checkpoint_bytes(setup: Setup) -> float:
+    parameters = fmean([one.parameters for one in setup.configurations] or [0])
+    return 4 * parameters * len(_budgets(setup))
 
 
-def _step_bytes(candidate: Candidate, count: int) -> int:
-    blueprint = candidate.blueprint
+def _step_bytes(configuration: Configuration, count: int) -> int:
+    spec = configuration.spec
     samples = division(
-        blueprint.recipe, blueprint.layout, count, has_statistics=False
+        spec.recipe, spec.layout, count, has_statistics=False
     ).micro_batch
-    return needs.training_bytes(candidate) + samples * blueprint.activation_bytes()
+    return needs.training_bytes(configuration) + samples * spec.activation_bytes()
 
 
-def _host_bytes(arena: Arena) -> float:
-    """Of the runs whose data are held in memory, the largest may take all of the
-    allowance.
-    """
+def _host_bytes(setup: Setup) -> float:
+    """The largest run whose data are held in memory may take the whole allowance."""
     held = min(
-        _n_train(arena) * arena.problem.layout.nbytes, 1e9 * arena.study.data_memory_gb
+        _n_train(setup) * setup.problem.layout.nbytes, 1e9 * setup.study.data_memory_gb
     )
     return (
-        _RUNTIME_BYTES + held + needs.scoring_bytes(arena, devices.hardware().devices)
+        _RUNTIME_BYTES + held + needs.scoring_bytes(setup, devices.hardware().devices)
     )
 
 

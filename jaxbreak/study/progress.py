@@ -1,6 +1,4 @@
-"""Progress on stderr, with the time left: live bars on a terminal, and a line per job
-in a log.
-"""
+"""Progress on stderr: live bars on a terminal, and a line per job in a log."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -30,21 +28,17 @@ class _Bar:
 
     def left_s(self) -> float:
         prior = self.estimates[0]
-        pace = (self.marked - self.started + prior) / (
-            sum(self.estimates[: self.finished]) + prior
-        )
+        foreseen_s = sum(self.estimates[: self.finished])
+        pace = (self.marked - self.started + prior) / (foreseen_s + prior)
         running, *waiting = self.estimates[self.finished :] or [0]
-        return pace * (sum(waiting) + 0.05 * running) + max(
-            0, 0.95 * pace * running - (time.monotonic() - self.marked)
-        )
+        running_s, since_s = pace * running, time.monotonic() - self.marked
+        return pace * sum(waiting) + max(0.05 * running_s, running_s - since_s)
 
     def share(self) -> float:
+        if self.finished == len(self.estimates):
+            return 1.0
         elapsed = time.monotonic() - self.started
-        return (
-            1.0
-            if self.finished == len(self.estimates)
-            else elapsed / (elapsed + self.left_s())
-        )
+        return elapsed / (elapsed + self.left_s())
 
 
 class Progress:
@@ -55,8 +49,15 @@ class Progress:
     def stage(
         self, name: str, estimates: Sequence[float], later_s: float = 0.0
     ) -> None:
-        """Begin a stage of jobs. `later_s` is the guess for all the stages after it."""
-        self._bars.append(_Bar(name, estimates))
+        """Begin a stage of jobs, or add a round of them to the present stage.
+
+        Args:
+            later_s: The guess for all the stages after it.
+        """
+        if self._bars and self._bars[-1].name == name:
+            self._bars[-1].estimates = [*self._bars[-1].estimates, *estimates]
+        else:
+            self._bars.append(_Bar(name, estimates))
         self._later_s = later_s
 
     @contextmanager
@@ -121,8 +122,6 @@ def progress(show: bool) -> Iterator[Progress]:
 
 def _clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-        if minutes >= 60
-        else f"{minutes}:{seconds:02}"
-    )
+    if minutes < 60:
+        return f"{minutes}:{seconds:02}"
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

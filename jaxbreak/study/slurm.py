@@ -1,5 +1,4 @@
-"""Run tasks on Slurm through submitit, each in an exclusive allocation, and never
-submit one that is still queued.
+"""Run tasks on Slurm through submitit, each on a node of its own, and each once.
 
 An array's tasks are written down under a fresh job name before it is submitted, and
 `squeue` is asked for that name. So a driver may be killed at any moment, and no
@@ -71,7 +70,8 @@ class Queue:
     def check(self) -> None:
         if not find_spec("submitit"):
             raise InputError(
-                'the slurm executor needs submitit: pip install ".[slurm]" in the clone of jaxbreak'
+                'the slurm executor needs submitit: pip install ".[slurm]" in the '
+                "clone of jaxbreak"
             )
         if not all(map(shutil.which, ("sbatch", "squeue", "srun"))):
             raise InputError(
@@ -94,10 +94,8 @@ class Queue:
                 or not str(value).isprintable()
             ):
                 raise InputError(f"slurm: {name}={value!r} is not an option of sbatch")
-        if (
-            not str(minutes := self.options.get("time", _MINUTES)).isdecimal()
-            or int(minutes) < 5
-        ):
+        minutes = self.options.get("time", _MINUTES)
+        if not str(minutes).isdecimal() or int(minutes) < 5:
             raise InputError(
                 "slurm: time should be a whole number of minutes, 5 or more, not "
                 f"{minutes!r}"
@@ -122,12 +120,10 @@ class Queue:
     def run(
         self,
         tasks: Mapping[str, Callable[[], None]],
-        before: Callable[[str], None] = lambda _: None,
     ) -> Iterator[tuple[str, Path]]:
         """Yield each task's key and log as it leaves the queue, for whatever reason.
 
-        Tasks that are queued already are only waited for. `before` is called with the
-        key of each of the others.
+        Tasks that are queued already are only waited for.
         """
         logs = {
             key: queued.log for key, queued in self.queued().items() if key in tasks
@@ -135,23 +131,18 @@ class Queue:
         new = [key for key in tasks if key not in logs]
         for start in range(0, len(new), _ARRAY_SIZE):
             keys = new[start : start + _ARRAY_SIZE]
-            for key in keys:
-                before(key)
             logs |= self._submit({key: tasks[key] for key in keys})
 
         since = time.monotonic()
         while logs:
-            time.sleep(
-                min(max(_POLL_S[0], (time.monotonic() - since) / 20), _POLL_S[1])
-            )
+            waited_s = time.monotonic() - since
+            time.sleep(min(max(_POLL_S[0], waited_s / 20), _POLL_S[1]))
             queued = self.queued()
             for key in [key for key in logs if key not in queued]:
+                pattern = logs.pop(key)
                 yield (
                     key,
-                    next(
-                        self.folder.glob(pattern := logs.pop(key)),
-                        (self.folder / pattern).parent,
-                    ),
+                    next(self.folder.glob(pattern), (self.folder / pattern).parent),
                 )
 
     def _submit(self, tasks: Mapping[str, Callable[[], None]]) -> dict[str, str]:
@@ -222,9 +213,8 @@ def _squeue(names: list[str]) -> list[list[str]]:
         return []  # the folder was copied off its cluster
     for wait_s in (0, *_SQUEUE_PATIENCE_S):
         time.sleep(wait_s)
-        if not (
-            done := subprocess.run(command, capture_output=True, text=True)
-        ).returncode:
+        done = subprocess.run(command, capture_output=True, text=True)
+        if not done.returncode:
             return [line.split() for line in done.stdout.splitlines()]
     raise InputError(
         f"squeue failed: {done.stderr.strip()}. Submitted jobs go on; run again to "

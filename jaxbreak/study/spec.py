@@ -29,9 +29,7 @@ Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True
 
 
 class _Entry(Settings):
-    """`name` is a built-in name or `module:object`; in Python it may be the object
-    itself.
-    """
+    """`name` is a built-in name, `module:object` or, in Python, the object itself."""
 
     name: Annotated[Any, PlainSerializer(name_of)]
     label: Label | None = None
@@ -40,9 +38,7 @@ class _Entry(Settings):
     @model_validator(mode="before")
     @classmethod
     def _no_key_of_the_study(cls, values: Any) -> Any:
-        """In TOML, a line that is added at the end of the file lands in the last
-        table.
-        """
+        """In TOML, a line added at the end of the file lands in the last table."""
         for key in values if isinstance(values, dict) else ():
             if key in Study.model_fields and key not in cls.model_fields:
                 raise InputError(
@@ -82,9 +78,7 @@ class ModelEntry(_Entry):
 
 
 def _entries(value: Any) -> list[Any]:
-    """An entry that is only a name may be written as that name, and a list of one as
-    its entry.
-    """
+    """A name alone stands for an entry, and an entry alone for a list of one."""
     items = value if isinstance(value, list | tuple) else [value]
     return [
         item if isinstance(item, dict | _Entry) else {"name": item} for item in items
@@ -123,11 +117,8 @@ class Study(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for i, entry in enumerate(self.problems):
-            with (
-                within(f"problems[{i}]")
-                if entry.budgets is not None or entry.larger_budgets
-                else nullcontext()
-            ):
+            has_own = entry.budgets is not None or entry.larger_budgets
+            with within(f"problems[{i}]") if has_own else nullcontext():
                 self.of(entry)._check_budgets()
         self._check_limits()
         _distinct(
@@ -143,10 +134,8 @@ class Study(Settings):
             "trajectories",
             "max_trajectories",
         )
-        sweeps, runs = (
-            [math.prod(map(len, model.sweep.values())) for model in self.models],
-            0,
-        )
+        sweeps = [math.prod(map(len, model.sweep.values())) for model in self.models]
+        runs = 0
         for i, points in enumerate(sweeps):
             limits.at_most(
                 limits.CANDIDATES, points, "combinations", f"models[{i}].sweep"
@@ -156,9 +145,8 @@ class Study(Settings):
                 limits.at_most(
                     limits.SCORED_TRAJECTORIES, getattr(study, key), "trajectories", key
                 )
-            runs += sum(sweeps) * len(study.budgets) * len(study.data_shares) + len(
-                sweeps
-            ) * len(study.larger_budgets)
+            runs += sum(sweeps) * len(study.budgets) * len(study.data_shares)
+            runs += len(sweeps) * len(study.larger_budgets)
         limits.at_most(
             limits.RUNS,
             runs * len(self.seeds),
@@ -174,7 +162,8 @@ class Study(Settings):
             )
         if self.budgets and not self.models:
             raise InputError(
-                'models: name a model to spend the budgets on, such as models = ["ffno"]'
+                "models: name a model to spend the budgets on, such as models = "
+                '["ffno"]'
             )
         if self.larger_budgets and len(self.budgets) < 2:
             raise InputError(
@@ -188,8 +177,9 @@ class Study(Settings):
 
 
 def _distinct(key: str, names: list[str], remedy: str) -> None:
+    first = {name: i for i, name in reversed(list(enumerate(names)))}
     for i, name in enumerate(names):
-        if name in names[:i]:
+        if first[name] < i:
             raise InputError(
                 f"{key}[{i}]: {name} appears twice; give each its own `{remedy}`"
             )

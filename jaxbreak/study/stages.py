@@ -1,69 +1,72 @@
-"""The stages of a study, in order.
-
-Each is planned from the finished records of those before it.
-"""
+"""The stages of a study, in order. Each is planned from the records before it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jaxbreak.study.arena import Arena
-from jaxbreak.study.jobs import Job
+from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.plan import Plan
+from jaxbreak.study.setup import Setup
 
 
 @dataclass(frozen=True)
 class Stage:
+    """Jobs that can run side by side, in one round or several.
+
+    Attributes:
+        guess_s: How long it takes, before it can be planned.
+        reportable: Whether there is something to report once it is done.
+    """
+
     name: str
     jobs: Callable[[Plan], Sequence[Job[Any]]]
-    guess_s: Callable[[Arena], float]  # how long it takes, before it can be planned
-    reportable: bool = False  # whether there is something to report once it is done
+    guess_s: Callable[[Setup], float] = lambda setup: 0
+    reportable: bool = False
 
 
-def swept_budgets(arena: Arena) -> list[float]:
-    """The budget of each run of the sweep, at most: shares that buy the same data run
-    once.
-    """
-    study = arena.study
-    return (
-        [*study.budgets]
-        * len(arena.candidates)
-        * len(study.data_shares)
-        * len(study.seeds)
-    )
+def swept_budgets(setup: Setup) -> list[float]:
+    """The budget of each run of the sweep, if no two shares buy the same data."""
+    study = setup.study
+    repeats = len(setup.configurations) * len(study.data_shares) * len(study.seeds)
+    return repeats * [*study.budgets]
 
 
-def larger_budgets(arena: Arena) -> list[float]:
-    return (
-        [*arena.study.larger_budgets] * len(arena.study.models) * len(arena.study.seeds)
-    )
+def larger_budgets(setup: Setup) -> list[float]:
+    study = setup.study
+    return len(study.models) * len(study.seeds) * [*study.larger_budgets]
+
+
+def _solving(
+    seconds: float, solves: float, test_sets: float
+) -> Callable[[Setup], float]:
+    """A guess from a fixed time, and a number of the reference's solves."""
+
+    def guess_s(setup: Setup) -> float:
+        count = solves + test_sets * setup.study.test_trajectories
+        return seconds + count * setup.problem.guess_s()
+
+    return guess_s
 
 
 STAGES = (
-    Stage("Costing", Plan.costing, lambda arena: 0),
+    Stage("Costing", Plan.costing),
+    Stage("Test data", Plan.calibration, _solving(3, solves=20, test_sets=1)),
+    Stage("Ladder search", Plan.search, _solving(12, solves=10, test_sets=0)),
+    Stage("Rungs", Plan.rungs, _solving(25, solves=0, test_sets=4), reportable=True),
+    Stage("Training data", lambda plan: plan.data(plan.swept())),
     Stage(
-        "Test data",
-        Plan.calibration,
-        lambda a: 3 + (a.test_trajectories + 10) * a.problem.guess_s(),
-    ),
-    Stage("Ladder search", Plan.search, lambda a: 22 + 10 * a.problem.guess_s()),
-    Stage(
-        "Rungs",
-        Plan.rungs,
-        lambda a: 25 + 4 * a.test_trajectories * a.problem.guess_s(),
+        "Allocation sweep",
+        lambda plan: plan.training(plan.swept()),
+        lambda setup: sum(swept_budgets(setup)),
         reportable=True,
     ),
-    Stage("Training data", lambda plan: plan.data(plan.sweep()), lambda a: 0),
-    Stage(
-        "Allocation sweep", Plan.sweep, lambda a: sum(swept_budgets(a)), reportable=True
-    ),
-    Stage(
-        "More training data", lambda plan: plan.data(plan.extrapolation()), lambda a: 0
-    ),
+    Stage("More training data", lambda plan: plan.data(plan.extrapolated())),
     Stage(
         "Larger budgets",
-        Plan.extrapolation,
-        lambda a: sum(larger_budgets(a)),
+        lambda plan: plan.training(plan.extrapolated()),
+        lambda setup: sum(larger_budgets(setup)),
         reportable=True,
     ),
+    Stage("Refinement", Plan.refinement, _solving(12, solves=0, test_sets=1)),
+    Stage("Timing in turns", Plan.turns, lambda setup: 15, reportable=True),
 )

@@ -55,11 +55,8 @@ class Status:
 def status(folder: str | os.PathLike[str]) -> Status:
     """The state of each job of the study that was last run in `folder`."""
     run = RunFolder(Path(folder))
-    agenda, queued, driven = (
-        run.agenda(),
-        Queue(run.slurm, {}).queued(),
-        run.is_locked(),
-    )
+    agenda, driven = run.agenda(), run.is_locked()
+    queued = Queue(run.slurm, {}).queued()
 
     def state(key: str) -> tuple[str, str | None]:
         if run.has(key):
@@ -68,25 +65,18 @@ def status(folder: str | os.PathLike[str]) -> Status:
             return "running" if queued[key].state == "RUNNING" else "queued", None
         if driven and run.is_locked(key):
             return "running", None
-        return (
-            ("failed", failure.cause)
-            if (failure := run.failure(key))
-            else ("waiting", None)
-        )
+        if failure := run.failure(key):
+            return "failed", failure.cause
+        return "waiting", None
 
     jobs = [JobState(job.stage, job.job, *state(job.key)) for job in agenda.jobs]
-    states, later = (
-        {job.state for job in jobs},
-        f" Not planned yet: {'; '.join(agenda.later)}." * bool(agenda.later),
-    )
+    states = {job.state for job in jobs}
+    later = f" Not planned yet: {'; '.join(agenda.later)}." if agenda.later else ""
     if driven:
         return Status(jobs, f"The study is under way.{later}")
     if agenda.later or not jobs or states - {"done", "failed"}:
         return Status(
             jobs, f"No command is driving the study; run it again to continue.{later}"
         )
-    return Status(
-        jobs,
-        "The study has ended"
-        + ("; run it again to retry what failed." if "failed" in states else "."),
-    )
+    ending = "; run it again to retry what failed." if "failed" in states else "."
+    return Status(jobs, f"The study has ended{ending}")

@@ -1,6 +1,4 @@
-"""A trained surrogate outside a study: train one on trajectories in hand, or load one
-from a run folder.
-"""
+"""A surrogate outside a study: train one on data in hand, or load a run folder's."""
 
 import os
 from collections.abc import Mapping
@@ -13,15 +11,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbreak.core import plugins
+from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.errors import InputError, unknown
-from jaxbreak.core.layout import Boundary, Layout, Scale, Trajectories, channel_names
-from jaxbreak.models import registry
-from jaxbreak.models.blueprint import Blueprint
-from jaxbreak.models.surrogate import Surrogate
-from jaxbreak.storage import records
+from jaxbreak.core.layout import (
+    FIELDS,
+    FRAMES,
+    Arrays,
+    Boundary,
+    Layout,
+    Scale,
+    channel_names,
+)
+from jaxbreak.core.measurement import Timing
+from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.spec import ModelEntry
-from jaxbreak.training import rollout, trainer
+from jaxbreak.surrogates import registry
+from jaxbreak.surrogates.spec import ModelSpec
+from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
+from jaxbreak.training import trainer
 from jaxbreak.training.checkpoint import load as load_checkpoint
 
 
@@ -36,22 +43,23 @@ class TrainedModel:
     @property
     def network(self) -> Any:
         """The trained Equinox or Flax module, without the recipe's normalisation."""
-        return self._surrogate.network()
+        return self._surrogate.module()
 
     def rollout(self, given: ArrayLike, static: ArrayLike | None = None) -> np.ndarray:
-        """Whole trajectories from their first frames, both `(trajectory, frame,
-        channel, *space)`.
+        """Whole trajectories `(trajectory, frame, channel, *space)`.
 
-        `static` is `(trajectory, field, *space)`, for a problem that has static fields,
-        such as BreakFlow's mask.
+        Args:
+            given: Their first frames, with the same axes.
+            static: `(trajectory, field, *space)`, for a problem that has static fields,
+                such as BreakFlow's mask.
         """
-        return rollout.rollout(self._surrogate, self._checked(given, static))
+        return SurrogateMethod(self._surrogate)(self._inputs(given, static))[FIELDS]
 
-    def cost(self, given: ArrayLike, static: ArrayLike | None = None) -> records.Timing:
+    def cost(self, given: ArrayLike, static: ArrayLike | None = None) -> Timing:
         """The time of `rollout`, by the protocol. Its `seconds` is C_inference."""
-        return rollout.time_rollout(self._surrogate, self._checked(given, static))
+        return SurrogateMethod(self._surrogate).time(self._inputs(given, static))
 
-    def _checked(self, given: ArrayLike, static: ArrayLike | None) -> Trajectories:
+    def _inputs(self, given: ArrayLike, static: ArrayLike | None) -> Arrays:
         array, layout = np.asarray(given, np.float32), self._surrogate.layout
         if (
             array.shape[2:] != layout.frame_shape
@@ -63,17 +71,14 @@ class TrainedModel:
                 f"expected shape (trajectory, 1 to {layout.frames} frames, "
                 f"{expected}), not {array.shape}"
             )
-        data = (
-            Trajectories.of(array)
-            if static is None
-            else Trajectories(array, np.asarray(static, np.float32))
-        )
-        if data.static.shape != (shape := (len(array), *layout.static_shape)):
+        fields = array[:, 0, :0] if static is None else np.asarray(static, np.float32)
+        if fields.shape != (shape := (len(array), *layout.static_shape)):
             raise InputError(
                 f"static: this problem's are {list(layout.static)}, so give an array "
                 f"of shape {shape}"
             )
-        return data
+        by_name = zip(layout.static, fields.swapaxes(0, 1), strict=True)
+        return {FRAMES: array} | dict(by_name)
 
 
 def train(
@@ -87,8 +92,17 @@ def train(
     seed: int = 0,
     boundary: Boundary = "open",
 ) -> TrainedModel:
-    """Train a model, given as in a study, on `(trajectory, frame, channel, *space)` for
-    `seconds` of real time.
+    """Train a model on trajectories in hand.
+
+    Args:
+        model: As in a study: a name, a module, or what makes one.
+        trajectories: `(trajectory, frame, channel, *space)`, frame 0 included.
+        seconds: The real time to train for.
+        scale: Chooses a built-in model's size and recipe.
+        options: Of the model.
+        recipe: Changes to the recipe.
+        seed: Of the initial weights and the batches.
+        boundary: Tells the models that pad what to pad with.
     """
     array = np.asarray(trajectories, np.float32)
     if not 4 <= array.ndim <= 6 or array.shape[1] < 2 or not array.size:
@@ -105,14 +119,14 @@ def train(
     layout = Layout(
         array.shape[1] - 1, channel_names(array.shape[2]), array.shape[3:], boundary
     )
-    blueprint = _blueprint(model, scale, layout, options or {}, recipe or {})
-    trained = trainer.train(
-        blueprint.begin(seed)[0],
-        blueprint.recipe,
-        Trajectories.of(array),
-        seconds,
-        seed=seed,
-    )
+    spec = _spec(model, scale, layout, options or {}, recipe or {})
+    data = InMemory({FIELDS: array})
+    trained = trainer.train(spec.begin(seed)[0], spec.recipe, data, seconds, seed=seed)
+    if trained.diverged:
+        raise FloatingPointError(
+            f"the loss became NaN or infinite within {trained.steps:,} steps; lower "
+            "learning_rate"
+        )
     return TrainedModel(trained.seconds, trained.steps, trained.surrogate)
 
 
@@ -123,54 +137,37 @@ def load_model(
     *,
     options: Mapping[str, Any] | None = None,
 ) -> TrainedModel:
-    """The model that a value of the `checkpoint` column of `results.csv` stands for in
-    a run folder.
+    """A model that any study in a run folder has trained.
 
-    An own model is rebuilt from `model`, given as in the study: a run folder never
-    decides what code is imported. For the same reason, `options` must repeat any that
-    were objects, such as an activation function.
+    Args:
+        folder: The run folder.
+        checkpoint: A value of that column of `results.csv` or `front.csv`.
+        model: An own model, as in the study. It is never imported by its stored name,
+            since a run folder must not decide what code runs.
+        options: For the same reason, any that were objects, such as an activation.
     """
-    run, key = RunFolder(Path(folder)), Path(checkpoint).name
-    manifest = run.manifest()
-    owners = [
-        (entry, label)
-        for entry in manifest.entries
-        for label, keys in entry.runs.items()
-        if key in keys
-    ]
-    if not owners:
+    run = RunFolder(Path(folder))
+    weights = formats.weights(run, checkpoint)
+    training = weights.training
+    if model is None and (model := weights.model) not in registry.MODELS:
+        label = weights.model.rpartition(":")[2]
         raise InputError(
-            f"{folder} has no checkpoint {checkpoint!r}; see the `checkpoint` column "
-            "of its results.csv"
+            f"{label} is not a built-in model; pass it too, as model={model!r}"
         )
-    (entry, label), record = owners[0], run.read(key, records.Run)
-    if model is None:
-        model = next(
-            m["name"]
-            for m in manifest.study["models"]
-            if ModelEntry(**m).shown == label
-        )
-        if model not in registry.MODELS:
-            raise InputError(
-                f"{label} is not a built-in model; pass it too, as model={model!r}"
-            )
-    blueprint = _blueprint(
-        model,
-        "small",
-        entry.layout,
-        record.options | dict(options or {}),
-        record.recipe,
-    )
-    surrogate = load_checkpoint(
-        run.path / record.checkpoint, blueprint.build(record.seed)
-    )
-    return TrainedModel(record.train_s, record.steps, surrogate)
+    options = training.options | dict(options or {})
+    spec = _spec(model, "small", weights.layout, options, training.recipe)
+
+    # The same computation has its arrays in the same order, whatever their names.
+    names = weights.tensors if spec.inference_key == weights.network else ()
+    untrained = spec.build(training.seed)
+    surrogate = load_checkpoint(run.path / training.checkpoint, untrained, names)
+    return TrainedModel(training.train_s, training.steps, surrogate)
 
 
-def _blueprint(model: Any, *settings: Any) -> Blueprint:
+def _spec(model: Any, *settings: Any) -> ModelSpec:
     # As in a study: the model's globals may have changed since it was last traced.
     jax.clear_caches()
     with plugins.beside(Path.cwd()):
-        blueprint = registry.resolve(model, *settings)
-        blueprint.check()
-    return blueprint
+        spec = registry.resolve(model, *settings)
+        spec.check()
+    return spec

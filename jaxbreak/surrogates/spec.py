@@ -86,7 +86,7 @@ class ModelSpec:
         return self._wrapped(*parts), account
 
     def check(self) -> int:
-        """Refuse a model that does not fit, and count its parameters. It only traces."""
+        """Refuse a model that does not fit, and count its parameters, by tracing."""
 
         def checked() -> PyTree:
             with blame("building the model"):

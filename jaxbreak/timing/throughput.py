@@ -120,6 +120,7 @@ def cost(
         noisy=noisy,
         batch_size=size,
         runner_up_size=runner_up if is_close else None,
+        call_s=float(np.median(samples)),
         precision=jax.dtypes.canonicalize_dtype(float).name,
         hardware=devices.hardware(),
         versions=devices.versions(),

@@ -11,9 +11,12 @@ from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
 
 ROUNDS = 25
+#: A method whose call takes longer gains nothing from turns.
+LONGEST_CALL_S = 2.0
 _TRIAL_ROUNDS = 4  # in which the forms of one method compete
 _SHARE_S = 1.0  # a slow method sits rounds out, to take about this long in all
 _FEWEST_ROUNDS = 5
+_UNSTEADY = 1.4
 
 
 class Turns(NamedTuple):
@@ -28,6 +31,12 @@ class Turns(NamedTuple):
     samples: dict[str, np.ndarray]
     form: dict[str, int]
     pace: np.ndarray
+
+    @property
+    def unsteady(self) -> bool:
+        """Whether the machine's speed swung so far that something else was using it."""
+        slow, fast = np.percentile(self.pace, [85, 15])
+        return bool(slow > _UNSTEADY * fast)
 
 
 def in_turns(

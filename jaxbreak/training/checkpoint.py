@@ -89,7 +89,7 @@ def _load(path: Path, like: T, names: Sequence[str] = ()) -> T:
 
 
 def _tensors(tree: Any) -> dict[str, Any]:
-    """Host arrays by name, which open on any devices and without the model's classes."""
+    """Host arrays by name, which open on any devices and without the model."""
     leaves = jax.tree.leaves_with_path(tree)
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf)

@@ -101,7 +101,7 @@ class Loop:
         return devices.place(_start(self._steps, self._surrogate), SHARED, self.mesh)
 
     def schedule(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The learning rates at these shares of the budget, and their range of `fed`."""
+        """The learning rates at these shares of the budget, and where in `fed`."""
         recipe = self._recipe
         used = np.roll(np.resize(shares, self.most), self._taken)
         if recipe.schedule == "cosine":

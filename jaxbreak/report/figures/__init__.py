@@ -44,7 +44,7 @@ def pictures(
 def draw(
     manifest: Manifest, analyses: Sequence[Analysis], laws: Sequence[Landscape]
 ) -> Iterator[tuple[str, Figure]]:
-    trained = [s for analysis in analyses if analysis.results]
+    trained = [analysis for analysis in analyses if analysis.results]
     models = list(
         dict.fromkeys(model for analysis in trained for model in analysis.models)
     )

@@ -23,7 +23,7 @@ def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     rows = [
         math.ceil((2 + 2 * len(analysis.models)) / columns) for analysis in analyses
     ]
-    curves = [analysis.comparison.reference.snapshot.ndim == 2 for analysis in analyses]
+    curves = [analysis.comparison.snapshot.ndim == 2 for analysis in analyses]
     heights = [
         _HEADING + (_CURVES if flat else _TILE * n)
         for flat, n in zip(curves, rows, strict=True)
@@ -32,7 +32,9 @@ def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     parts = result.subfigures(len(analyses), 1, squeeze=False, height_ratios=heights)[
         :, 0
     ]
-    for part, s, height, flat in zip(parts, analyses, heights, curves, strict=True):
+    for part, analysis, height, flat in zip(
+        parts, analyses, heights, curves, strict=True
+    ):
         comparison, top = analysis.comparison, 1 - _HEADING / height
         predicted = {
             model: analysis.final_runs(model, "avg")[0].snapshot
@@ -45,9 +47,9 @@ def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
             size=11.5,
         )
         if flat:
-            _curves(part, comparison.reference.snapshot, predicted, looks, top)
+            _curves(part, comparison.snapshot, predicted, looks, top)
         else:
-            _images(part, comparison.reference.snapshot, predicted, columns, top)
+            _images(part, comparison.snapshot, predicted, columns, top)
     return result
 
 

@@ -39,8 +39,8 @@ def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
         left=0.3 + 0.08 * min(16, max(map(len, looks))),
     )
     for i, analysis in enumerate(analyses):
-        _distributions(axes[3 * i : 3 * i + 2], s, looks)
-        _ratios(axes[3 * i + 2], s, looks)
+        _distributions(axes[3 * i : 3 * i + 2], analysis, looks)
+        _ratios(axes[3 * i + 2], analysis, looks)
         for ax in axes[3 * i : 3 * i + 3]:
             ax.set_yticks(
                 range(len(analysis.models)),

@@ -121,7 +121,7 @@ def case_groups(looks: style.Looks) -> list[Sequence[Case]]:
 
 def _problem_ticks(analyses: Sequence[Analysis]) -> tuple[dict[float, str], float]:
     """The problems' names, and the inches that they and the axis label need."""
-    variants = len({analysis.comparison.problem for analysis in scored}) == 1
+    variants = len({analysis.comparison.problem for analysis in analyses}) == 1
     labels = [
         style.literal(analysis.comparison.variant if variants else analysis.label, 24)
         for analysis in analyses

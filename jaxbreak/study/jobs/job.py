@@ -1,8 +1,6 @@
-"""What all jobs share, and the first one, on whose record the others build."""
+"""What all jobs share: a key, a record, and the problem's trajectories."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,22 +8,22 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from jaxbreak.core import metrics
 from jaxbreak.core.layout import Split
-from jaxbreak.solvers.problem import Rung, seeds
 from jaxbreak.storage import records
-from jaxbreak.storage.fingerprint import fingerprint
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.store import Store
-from jaxbreak.study.arena import Arena
-from jaxbreak.study.source import Source, time_generation
+from jaxbreak.storage.identity import digest
+from jaxbreak.storage.store import Stored
+from jaxbreak.study.data import Source
+from jaxbreak.study.setup import Setup
 
 R = TypeVar("R", bound=records.Record)
+
+_VERSION = 2  # raise it when a change makes all earlier records unfit for reuse
 
 
 @dataclass(frozen=True)
 class Job(ABC, Generic[R]):
-    arena: Arena
+    setup: Setup
     folder: RunFolder
 
     kind: ClassVar[str]
@@ -41,17 +39,17 @@ class Job(ABC, Generic[R]):
     def estimate_s(self) -> float:
         """A guess at how long the job takes, for the progress bar alone."""
 
+    @abstractmethod
     def settings(self) -> Any:
-        """What determines the record, besides the problem and the machine."""
-        return None
+        """What determines the record besides the trajectories and the machine."""
 
     @cached_property
     def key(self) -> str:
-        return f"{self.kind}-{fingerprint(self.arena.key, self.arena.machine.identity, self.settings())}"
+        return self._key(self.kind, self.settings())
 
     @property
     def title(self) -> str:
-        return f"{self.arena.label}: {self.describe()}"
+        return f"{self.setup.label}: {self.describe()}"
 
     @property
     def scratch(self) -> Path:
@@ -62,96 +60,53 @@ class Job(ABC, Generic[R]):
     def done(self) -> bool:
         return self.folder.has(self.key)
 
+    @property
+    def ended(self) -> bool:
+        """Whether it is done, or has failed in this run."""
+        return self.done or self.folder.failure(self.key) is not None
+
     def result(self) -> R:
         return self.folder.read(self.key, self.record)  # type: ignore[return-value]
 
-    @cached_property
-    def generation(self) -> records.Generation:
-        return TimeGeneration(self.arena, self.folder).result()
-
     @property
-    def source(self) -> Source:
-        return self._source(self.generation)
+    def price_key(self) -> str:
+        return self._key("price", None)
 
-    def _source(self, generation: records.Generation | None) -> Source:
-        arena = self.arena
-        return Source(
-            arena.problem,
-            arena.problem.reference,
-            arena.study.data_seed,
-            arena.key,
-            generation,
-        )
+    def price_s(self) -> float | None:
+        """What budgets pay for a trajectory: C_gen as it was first measured here.
+
+        A later timing leaves it alone, or every model would be trained again on a few
+        trajectories more or fewer.
+        """
+        if not self.folder.has(self.price_key):
+            return None
+        return self.folder.read(self.price_key, records.Seconds).seconds
 
     def group(self, split: Split) -> Path:
-        return self.folder.path / self.arena.trajectories / split
+        return self.folder.path / self.folder.trajectories(self.setup.data_key) / split
 
-    @cached_property
-    def test_set(self) -> tuple[Store, Store]:
-        """The test trajectories and their starts."""
-        with self._turn_at("test"):
-            return self.source.fill_with_starts(
-                self.group("test"), "test", self.arena.test_trajectories
+    def data(self, split: Split, count: int | None = None) -> Stored:
+        """A split's first trajectories; by default, as many as the study scores on."""
+        setup, study = self.setup, self.setup.study
+        if count is None:
+            is_test = split == "test"
+            count = (
+                study.test_trajectories if is_test else study.validation_trajectories
             )
-
-    def trajectories(self, split: Split, count: int) -> Store:
-        with self._turn_at(split):
-            return self.source.fill(self.group(split), split, count)
-
-    def _turn_at(self, split: Split) -> AbstractContextManager[Any]:
-        """Jobs on other nodes may want the same trajectories."""
-        return self.folder.lock(f"{Path(self.arena.trajectories).name}-{split}")
-
-    def solver(self, rung: Rung) -> Callable[[slice, np.ndarray], np.ndarray]:
-        """A rung's answers to rows of the test set."""
-        return lambda rows, _: self.arena.problem.solve(
-            rung, self.test_set[1].read(rows.start, rows.stop)
+        reference = setup.ladder.reference
+        source = Source(
+            setup.problem, reference, study.data_seed, setup.data_key, self.price_s()
         )
+        # Jobs on other nodes may want the same trajectories.
+        with self.folder.lock(f"{setup.data_key}-{split}"):
+            return source.fill(self.group(split), split, count, split == "test")
 
-    def score(
-        self,
-        predict: Callable[[slice, np.ndarray], np.ndarray],
-        truth: Store,
-        count: int,
-    ) -> records.Errors:
-        aligned = self.arena.problem.aligned
-        return metrics.compare(
-            (aligned(predict(rows, true), true), true)
-            for rows, true in truth.blocks(count)
-        )
-
-
-@dataclass(frozen=True)
-class TimeGeneration(Job[records.Generation]):
-    kind, record = "generation", records.Generation
-
-    def describe(self) -> str:
-        return "time the reference solver"
-
-    def estimate_s(self) -> float:
-        return 8 + self.settings() * self.arena.problem.guess_s()
-
-    def settings(self) -> Any:
-        return self.arena.problem.timing_trajectories(self.arena.test_trajectories)
-
-    def run(self) -> records.Generation:
-        problem, count = self.arena.problem, self.settings()
-        # Its samples are the test trajectories, which are stored as they end.
-        if problem.self_timed:
-            source = self._source(None)
-            with self._turn_at("test"):
-                fields, _ = source.fill_with_starts(self.group("test"), "test", count)
-            return records.Generation(solve=source.timing(fields, count), draw=None)
-        return time_generation(
-            problem,
-            problem.reference,
-            seeds(self.arena.study.data_seed, "test", range(count)),
-        )
+    def _key(self, kind: str, settings: Any) -> str:
+        context = _VERSION, self.setup.data_key, self.setup.machine.identity
+        return f"{kind}-{digest(context, settings)}"
 
 
 def snapshot(trajectory: np.ndarray) -> np.ndarray:
-    """For the report: the first channel at the first, middle and last frames, and in 3D
-    the middle slice of it.
-    """
+    """The first channel at the first, middle and last frames; in 3D, a slice."""
     picture = trajectory[[0, len(trajectory) // 2, -1], 0]
     return picture[..., picture.shape[-1] // 2] if picture.ndim == 4 else picture

@@ -1,0 +1,131 @@
+"""Trajectories that a solver makes: stored once, and extended when more are needed."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxbreak.core.dataset import COST
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import FIELDS, START, Arrays, Split
+from jaxbreak.core.method import Method
+from jaxbreak.core.plugins import plain
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.problem import Problem, Sampler, seeds
+from jaxbreak.storage import store
+from jaxbreak.storage.store import Store, Stored
+from jaxbreak.timing import devices
+
+_BLOCK_S = 20  # about this much work is lost to an interruption
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the trajectories of one problem, rung and data seed come from.
+
+    Attributes:
+        key: Their identity, which a group is marked with.
+        price_s: The cost of one, if it has been measured.
+    """
+
+    problem: Problem
+    rung: Rung
+    data_seed: int
+    key: str
+    price_s: float | None = None
+
+    @cached_property
+    def method(self) -> Method:
+        return self.problem.method(self.rung)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return self.problem.sampler()
+
+    def fill(
+        self, group: Path, split: Split, count: int, keep_starts: bool = False
+    ) -> Stored:
+        """The first `count` trajectories at `group`, solving those that it lacks.
+
+        Args:
+            keep_starts: For a test set. Rungs must begin from those very states: drawn
+                again, a chaotic spin-up would turn rounding into error.
+        """
+        fields = store.trajectories(group, self.problem.layout, self._attributes(split))
+        starts = None
+        if keep_starts:
+            starts = self._starts(store.starts_of(group), split, count)
+        length = None
+        while (first := len(fields)) < count:
+            rows = range(first, min(first + (length or self.method.at_once), count))
+            began = time.perf_counter()
+            if starts is None:
+                start = self._draw(split, rows)
+            else:
+                start = starts.read(first, rows.stop)
+            outputs = self.method({START: start})
+            self._require_finite(outputs[FIELDS], split, rows)
+            self._write(group, first, outputs)
+            length = self._block_length((time.perf_counter() - began) / len(rows))
+        data = Stored(group, count, self.price_s or 0.0)
+        timed_on = store.attributes_of(group).get("hardware")
+        if COST in data.names and timed_on != str(devices.hardware()):
+            raise InputError(
+                f"the runs in {group} were timed on {timed_on}, and costs from two "
+                "machines are never combined; move it away, or choose another path"
+            )
+        return data
+
+    def _starts(self, path: Path, split: Split, count: int) -> Store:
+        starts, step = Store(path), self.problem.task().block_length
+        stored = len(starts) if starts.exists() else 0
+        for first in range(stored, count, step):
+            drawn = self._draw(split, range(first, min(first + step, count)))
+            axes = ["trajectory", *(f"axis_{axis}" for axis in range(1, drawn.ndim))]
+            Store.create(path, axes, drawn.shape[1:], drawn.dtype).write(first, drawn)
+        return starts
+
+    def _draw(self, split: Split, rows: range) -> np.ndarray:
+        return self.sampler(seeds(self.data_seed, split, rows))
+
+    def _block_length(self, trajectory_s: float) -> int:
+        """Whole rounds of the machine, as many as time and memory allow."""
+        at_once = self.method.at_once
+        most = min(_BLOCK_S / trajectory_s, self.problem.task().block_length)
+        return at_once * max(1, int(most / at_once))
+
+    def _require_finite(self, fields: np.ndarray, split: Split, rows: range) -> None:
+        finite = np.isfinite(fields).reshape(len(fields), -1).all(axis=1)
+        if not finite.all():
+            raise InputError(
+                f"the solver diverged at {self.rung.name} on {split} trajectory "
+                f"{rows[int(finite.argmin())]}; use a finer grid or time step"
+            )
+
+    def _write(self, group: Path, first: int, outputs: Arrays) -> None:
+        for name in outputs.keys() - {FIELDS}:
+            values, axes = (
+                outputs[name],
+                ("trajectory", *self.method.axes.get(name, ())),
+            )
+            array = Store.create(group / name, axes, values.shape[1:], values.dtype)
+            array.write(first, values)
+        # Last, since its length says which trajectories are done.
+        Store(group / FIELDS).write(first, outputs[FIELDS])
+
+    def _attributes(self, split: Split) -> dict[str, Any]:
+        return {
+            "key": self.key,
+            "keyed_by": "computation",
+            "problem": plain(self.problem.model_dump()),
+            "facts": self.problem.facts(),
+            "rung": self.rung.name,
+            "split": split,
+            "data_seed": self.data_seed,
+            "c_gen_s": self.price_s,
+            "hardware": str(devices.hardware()),
+            "versions": devices.versions() | self.problem.toolchain(),
+        }

@@ -1,0 +1,81 @@
+"""A data set on its own, at any rung."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import FIELDS, START, Split
+from jaxbreak.solvers.problem import seeds
+from jaxbreak.storage import store
+from jaxbreak.storage.identity import digest
+from jaxbreak.storage.records import Generation
+from jaxbreak.study.data import Source
+from jaxbreak.study.probe import Probe
+from jaxbreak.study.progress import Progress
+from jaxbreak.study.setup import Setup
+
+_PIECES = 20  # the progress bar's steps, at most
+_PIECE_S = 5
+_TOLERANCE = 1e-4  # on a stored sample, which another batch size may have rounded
+
+
+def write(
+    setup: Setup,
+    count: int,
+    group: Path,
+    rung_name: str | None,
+    split: Split,
+    progress: Progress,
+) -> None:
+    """Write those of the first `count` trajectories that the group still lacks."""
+    rung = setup.ladder.rung(rung_name) if rung_name else setup.ladder.reference
+    key = digest(setup.rung_key(rung), setup.study.data_seed)
+    source = Source(setup.problem, rung, setup.study.data_seed, key)
+    if not _can_extend(group, source, split, setup.identity(rung).opaque):
+        raise InputError(
+            f"{group} holds other files, or another problem, rung or split; choose a "
+            "new path"
+        )
+
+    progress.stage("Costing", [8])
+    with progress.job(f"{setup.label}: time rung {rung.name}"):
+        at_once = source.method.at_once
+        few = source.method.samples_to_time(min(count, max(2, at_once)))
+        first = seeds(source.data_seed, split, range(few))
+        solve = source.method.time({START: source.sampler(first)})
+        price_s = Generation(solve=solve, draw=source.sampler.time(first)).seconds
+    source = replace(source, price_s=price_s)
+
+    # A piece is whole rounds, or cores would idle at its end.
+    rounds = math.ceil(count / at_once)
+    pieces = max(1, min(_PIECES, rounds, int(count * price_s / _PIECE_S)))
+    progress.stage("Generating", [count * price_s / pieces] * pieces)
+    for piece in range(1, pieces + 1):
+        end = min(count, rounds * piece // pieces * at_once)
+        with progress.job(f"{setup.label}: up to trajectory {end:,}"):
+            source.fill(group, split, end)
+
+
+def _can_extend(group: Path, source: Source, split: Split, opaque: bool) -> bool:
+    """Whether a group is empty, or its trajectories are the very ones asked for.
+
+    Where the key cannot tell, the first of them is solved again. The keys of format 1
+    were made another way, so they cannot.
+    """
+    try:
+        group.mkdir(parents=True, exist_ok=True)
+        if all(file.name.startswith(".") for file in group.iterdir()):
+            return True
+    except OSError as error:
+        raise InputError(f"cannot write trajectories to {group}: {error}") from None
+    found = store.attributes_of(group)
+    expected = {"rung": source.rung.name, "split": split, "data_seed": source.data_seed}
+    has_key = "keyed_by" in found
+    expected |= {"key": source.key} if has_key else {"facts": source.problem.facts()}
+    if any(found.get(name) != value for name, value in expected.items()):
+        return False
+    if (has_key and not opaque) or store.lacking(group, 1):
+        return True
+    probe = Probe(source.problem, source.rung, source.data_seed, split)
+    return probe.reproduces(store.Stored(group, 1).read(FIELDS, 0), _TOLERANCE)

@@ -1,0 +1,122 @@
+"""The jobs of the reference solver: its cost, the test set and the training data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.layout import FIELDS, MASK
+from jaxbreak.report import numbers
+from jaxbreak.solvers.problem import seeds
+from jaxbreak.storage import records, store
+from jaxbreak.study.jobs.job import Job, snapshot
+
+_REFINED_TRAJECTORIES = 2
+
+
+@dataclass(frozen=True)
+class TimeGeneration(Job[records.Generation]):
+    kind, record = "generation", records.Generation
+
+    def describe(self) -> str:
+        return "time the reference solver"
+
+    def estimate_s(self) -> float:
+        return 8 + self.setup.study.test_trajectories * self.setup.problem.guess_s()
+
+    def settings(self) -> Any:
+        return self.setup.study.test_trajectories
+
+    @property
+    def done(self) -> bool:
+        return super().done and self.folder.has(self.price_key)
+
+    def run(self) -> records.Generation:
+        generation = self.result() if self.folder.has(self.key) else self._measure()
+        if self.price_s() is None:
+            self.folder.write(
+                self.price_key, records.Seconds(seconds=generation.seconds)
+            )
+        return generation
+
+    def _measure(self) -> records.Generation:
+        setup, study = self.setup, self.setup.study
+        method = setup.problem.method(setup.ladder.reference)
+        count = method.samples_to_time(study.test_trajectories)
+        test = self.data("test", count)
+        solve = method.recorded_timing(test)
+        solve = solve or method.time(setup.task.inputs(test, slice(0, count)))
+        draw = setup.problem.sampler().time(
+            seeds(study.data_seed, "test", range(count))
+        )
+        return records.Generation(solve=solve, draw=draw)
+
+
+@dataclass(frozen=True)
+class Calibrate(Job[records.Calibration]):
+    """The errors of the free baselines, and of the reference against a finer run."""
+
+    kind, record = "calibration", records.Calibration
+
+    def describe(self) -> str:
+        return (
+            f"solve {numbers.trajectories(self.setup.study.test_trajectories, 'test')}"
+        )
+
+    def estimate_s(self) -> float:
+        study = self.setup.study
+        scored = study.test_trajectories + study.validation_trajectories
+        return 2 + (scored + 5 * _REFINED_TRAJECTORIES) * (self.price_s() or 0)
+
+    def settings(self) -> Any:
+        study, finer = self.setup.study, self.setup.ladder.finer
+        counts = study.test_trajectories, study.validation_trajectories
+        return counts, study.given_frames, finer and self.setup.rung_key(finer)
+
+    def run(self) -> records.Calibration:
+        task, test, refined = self.setup.task, self.data("test"), None
+        if finer := self.setup.ladder.finer:
+            few = test.first(_REFINED_TRAJECTORIES)
+            refined = task.score(self.setup.problem.method(finer), few)
+        baselines = task.baselines(self.data("validation"))
+        return records.Calibration(
+            baselines={
+                name: task.score(free, test) for name, free in baselines.items()
+            },
+            refined=refined,
+            snapshot=snapshot(test.read(FIELDS, 0)),
+            vorticity=_vorticity(test),
+        )
+
+
+@dataclass(frozen=True)
+class Generate(Job[records.Record]):
+    """The data that a stage's training runs share, so they can run side by side."""
+
+    n_train: int
+
+    kind, record = "data", records.Record
+
+    def describe(self) -> str:
+        return f"generate up to {numbers.trajectories(self.n_train, 'training')}"
+
+    def estimate_s(self) -> float:
+        return 1 + self.lacking() * (self.price_s() or 0)
+
+    def settings(self) -> Any:
+        return self.n_train
+
+    def lacking(self) -> int:
+        return store.lacking(self.group("train"), self.n_train)
+
+    def run(self) -> records.Record:
+        self.data("train", self.n_train)
+        return records.Record()
+
+
+def _vorticity(test: Dataset) -> np.ndarray | None:
+    if "vorticity" not in test.names:
+        return None
+    frames = snapshot(test.read("vorticity", 0)[:, None])
+    return np.where(test.read(MASK, 0), frames, np.nan)

@@ -1,0 +1,85 @@
+"""The classical side: the search for cheap rungs, and a rung to be measured."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxbreak.core import metrics
+from jaxbreak.core.method import Method
+from jaxbreak.solvers import search
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.storage import records
+from jaxbreak.study.jobs.data import Calibrate
+from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.setup import Setup
+
+
+@dataclass(frozen=True)
+class SearchLadder(Job[records.Search]):
+    kind, record = "search", records.Search
+
+    def describe(self) -> str:
+        return "search for cheap rungs"
+
+    def estimate_s(self) -> float:
+        return 10 + 10 * self._count * (self.price_s() or 0)
+
+    def settings(self) -> Any:
+        setup, ladder = self.setup, self.setup.ladder
+        candidates = [rung.name for rung in ladder.candidates()]
+        written = [setup.rung_key(r) for r in (*ladder.listed, ladder.finer) if r]
+        return self._count, setup.study.given_frames, candidates, written
+
+    def run(self) -> records.Search:
+        setup, given = self.setup, self.setup.study.given_frames
+        calibration = Calibrate(setup, self.folder).result()
+        refined = calibration.refined
+        screening = search.Screening(
+            setup.task,
+            self.data("test").first(self._count),
+            setup.problem.method,
+            reference_error=metrics.overall(refined, "avg", given) if refined else 0.0,
+        )
+        setup.ladder.search(screening)
+        free = [
+            metrics.per_trajectory(errors, given)[: self._count]
+            for errors in calibration.baselines.values()
+        ]
+        trivial = [metrics.summarise(np.stack(free), c).min() for c in metrics.CASES]
+        tuned = search.near_front(screening.screened, np.array(trivial))
+        return records.Search(
+            screened=tuple(screening.screened), tuned=(*tuned, *screening.failed)
+        )
+
+    @property
+    def _count(self) -> int:
+        tests = self.setup.study.test_trajectories
+        return min(tests, 2 if tests <= 8 else 4)
+
+
+@dataclass(frozen=True)
+class RungSubject:
+    """A rung as a `measure.Subject`."""
+
+    setup: Setup
+    rung: Rung
+    reference_s: float
+
+    is_trained = False
+
+    @property
+    def title(self) -> str:
+        return f"rung {self.rung.name}"
+
+    def method(self) -> Method:
+        return self.setup.problem.method(self.rung)
+
+    def outputs_key(self) -> Any:
+        return self.setup.rung_key(self.rung)
+
+    work_key = outputs_key
+
+    def guess_s(self) -> float:
+        share = (self.rung.work or 1) / (self.setup.ladder.reference.work or 1)
+        return share * self.reference_s

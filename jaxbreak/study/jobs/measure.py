@@ -1,0 +1,158 @@
+"""The jobs that measure any method: its errors, its cost, and costs in turns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.layout import FIELDS, Arrays
+from jaxbreak.core.measurement import Timing
+from jaxbreak.core.method import Method
+from jaxbreak.storage import records
+from jaxbreak.storage.store import Stored
+from jaxbreak.study.jobs.job import Job, snapshot
+from jaxbreak.study.setup import Setup
+from jaxbreak.timing import clock, turns
+
+
+class Subject(Protocol):
+    """A method that a job can make when it needs it: a rung, or a trained model."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether it is scored on validation data too."""
+
+    def method(self) -> Method: ...
+
+    def outputs_key(self) -> Any:
+        """What determines its outputs."""
+
+    def work_key(self) -> Any:
+        """What determines its cost, unless its work depends on its inputs."""
+
+    def guess_s(self) -> float:
+        """Of one solve, for the progress bar."""
+
+
+@dataclass(frozen=True)
+class Score(Job[records.Score]):
+    subject: Subject
+
+    kind, record = "score", records.Score
+
+    def describe(self) -> str:
+        return f"score {self.subject.title}"
+
+    def estimate_s(self) -> float:
+        return 0.7 + self.setup.study.test_trajectories * self.subject.guess_s()
+
+    def settings(self) -> Any:
+        study = self.setup.study
+        validation = study.validation_trajectories if self.subject.is_trained else None
+        return self.subject.outputs_key(), study.test_trajectories, validation
+
+    def run(self) -> records.Score:
+        task, method = self.setup.task, self.subject.method()
+        pictures: list[np.ndarray] = []
+        numbers: list[Arrays] = []  # the outputs that are one number a sample
+
+        def solve(inputs: Arrays) -> Arrays:
+            outputs = method(inputs)
+            pictures.append(snapshot(outputs[FIELDS][0]))
+            numbers.append({name: x for name, x in outputs.items() if x.ndim == 1})
+            return outputs
+
+        test = task.score(solve, self.data("test"))
+        noted = {
+            name: np.concatenate([n[name] for n in numbers]) for name in numbers[0]
+        }
+        is_trained = self.subject.is_trained
+        return records.Score(
+            test=test,
+            validation=task.score(method, self.data("validation"))
+            if is_trained
+            else None,
+            snapshot=pictures[0] if is_trained else None,
+            adaptive=method.adaptive,
+            timing=method.recorded_timing(InMemory(noted)),
+        )
+
+
+@dataclass(frozen=True)
+class Time(Job[records.Cost]):
+    """One computation has one cost, so the runs of a sweep share this job."""
+
+    subject: Subject
+    adaptive: bool
+
+    kind, record = "cost", records.Cost
+
+    def describe(self) -> str:
+        return f"time {self.subject.title}"
+
+    def estimate_s(self) -> float:
+        return 1 + 20 * self.subject.guess_s()
+
+    def settings(self) -> Any:
+        if self.adaptive:
+            return self.subject.outputs_key(), self.setup.study.test_trajectories
+        return self.subject.work_key()
+
+    def run(self) -> records.Cost:
+        method = self.subject.method()
+        inputs = _inputs_to_time(self.setup, method, self.data("test"))
+        return records.Cost(timing=method.time(inputs))
+
+
+@dataclass(frozen=True)
+class TimeInTurns(Job[records.Turns]):
+    """Time again, in one process, all the methods whose costs are compared.
+
+    Attributes:
+        members: Each with its own timing, by the key of the record that holds that.
+    """
+
+    members: Mapping[str, tuple[Subject, Timing]]
+
+    kind, record = "turns", records.Turns
+
+    def describe(self) -> str:
+        return f"time {len(self.members)} methods in turns"
+
+    def estimate_s(self) -> float:
+        calls_s = [timing.call_s or 0 for _, timing in self.members.values()]
+        return sum(max(0.6, 6 * call_s) for call_s in calls_s)
+
+    def settings(self) -> Any:
+        return sorted(self.members)
+
+    def run(self) -> records.Turns:
+        test, forms, sizes = self.data("test"), {}, {}
+        for key, (subject, timing) in self.members.items():
+            method = subject.method()
+            inputs = _inputs_to_time(self.setup, method, test)
+            sizes[key] = [*filter(None, (timing.batch_size, timing.runner_up_size))]
+            calls = [method.repeatable(inputs, size) for size in sizes[key]]
+            forms[key] = [call for call in calls if call]
+        timed = turns.in_turns(forms)
+        timings = {}
+        for key, (_, alone) in self.members.items():
+            samples = timed.samples[key]
+            changes = {
+                "samples": tuple(samples.tolist()),
+                "noisy": timed.unsteady or clock.scatter_widely(samples),
+                "batch_size": sizes[key][timed.form[key]],
+                "runner_up_size": None,
+                "in_turns": True,
+            }
+            timings[key] = alone.model_copy(update=changes)
+        return records.Turns(timings=timings, pace=tuple(timed.pace))
+
+
+def _inputs_to_time(setup: Setup, method: Method, test: Stored) -> Arrays:
+    return setup.task.inputs(test, slice(0, method.samples_to_time(len(test))))

@@ -1,0 +1,160 @@
+"""Carry the trajectories and trained weights of format 1 over to a new run.
+
+Nothing is moved or deleted: new records point at the old arrays and checkpoints. Only
+built-in names qualify, since format 1 does not say what a user's own code computed.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxbreak.core.plugins import plain
+from jaxbreak.solvers.registry import PROBLEMS
+from jaxbreak.storage import format_1, records
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.format_1 import RunRecord
+from jaxbreak.storage.manifest import Manifest
+from jaxbreak.study.jobs.data import TimeGeneration
+from jaxbreak.study.jobs.measure import Score
+from jaxbreak.study.jobs.training import ModelSubject, Train
+from jaxbreak.study.plan import Plan
+from jaxbreak.study.setup import Configuration, Setup
+from jaxbreak.study.spec import ProblemEntry
+
+
+def carry_over(plans: Sequence[Plan], new: Manifest, folder: RunFolder) -> int:
+    """Adopt all that these plans can use, and count the training runs among it.
+
+    Doing so again, also after an interruption, does no harm.
+    """
+    count = 0
+    for old in [folder.manifest(), *folder.earlier_manifests()]:
+        for entry in map(
+            format_1.Entry.model_validate, old.entries * (old.format == 1)
+        ):
+            for plan in plans:
+                if _same_trajectories(old, entry, new, plan.setup):
+                    folder.adopt_trajectories(plan.setup.data_key, entry.trajectories)
+                    count += _Adoption(plan, old, entry).runs(new)
+    return count
+
+
+def _same_trajectories(
+    old: Manifest, entry: format_1.Entry, new: Manifest, setup: Setup
+) -> bool:
+    declared = (ProblemEntry(**one) for one in old.study["problems"])
+    was = next(
+        one
+        for one in declared
+        if (one.shown, one.variant) == (entry.problem, entry.variant)
+    )
+    options = plain(setup.entry.options)
+    own_code = any(":" in str(options.get(k)) for k in ("stepper", "initial_function"))
+    libraries = ["exponax", *setup.machine.toolchain]
+    return (
+        was.name in PROBLEMS
+        and not own_code
+        and (was.name, was.options) == (setup.entry.name, options)
+        and all(old.study[key] == new.study[key] for key in ("scale", "data_seed"))
+        and all(old.versions.get(name) == new.versions[name] for name in libraries)
+    )
+
+
+class _Adoption:
+    """The training runs of one problem of a format-1 manifest, for one plan."""
+
+    def __init__(self, plan: Plan, old: Manifest, entry: format_1.Entry) -> None:
+        self._plan, self._old, self._entry = plan, old, entry
+        self._setup, self._folder = plan.setup, plan.folder
+
+    def runs(self, new: Manifest) -> int:
+        """The price and the step times come first, since runs are planned from them."""
+        setup, folder, sweep = self._setup, self._folder, self._plan.sweep
+        same_costs = self._old.versions["jaxlib"] == new.versions["jaxlib"]
+        same_task = self._entry.given_frames == setup.study.given_frames
+        if not (same_costs and same_task and folder.has(self._entry.generation)):
+            return 0
+        if not folder.has(price := TimeGeneration(setup, folder).price_key):
+            seconds = folder.read(self._entry.generation, records.Generation).seconds
+            folder.write(price, records.Seconds(seconds=seconds))
+        found = {c.key: self._runs_of(c) for c in setup.configurations}
+        for step in sweep.steps():
+            if (runs := found[step.configuration.key]) and not step.done:
+                seconds = min(run.train_s / run.steps for run in runs)
+                folder.write(step.key, records.Seconds(seconds=seconds))
+
+        adopted = set()
+        for planned in (sweep.swept, sweep.extrapolated):
+            for job in planned():
+                for run in found[job.configuration.key]:
+                    if self._stands_for(run, job):
+                        self._adopt(run, job)
+                        adopted.add(run.checkpoint)
+        # The power law can ask for these only once the sweep has been scored afresh.
+        for configuration in setup.configurations:
+            for run in found[configuration.key]:
+                allocation = run.budget_s, None, run.n_train
+                job = Train(setup, folder, configuration, *allocation, run.seed)
+                if self._stands_for(run, job):
+                    self._adopt(run, job)
+                    adopted.add(run.checkpoint)
+        return len(adopted)
+
+    def _runs_of(self, configuration: Configuration) -> list[RunRecord]:
+        """With those that ended after the manifest was last written."""
+        spec, folder, runs = configuration.spec, self._folder, []
+        settings = plain(spec.options), plain(spec.recipe.model_dump())
+        start = spec.start.checkpoint if spec.start else None
+        models = zip(self._old.study["models"], self._entry.runs.items(), strict=True)
+        for declared, (label, keys) in models:
+            title = f"{self._entry.label}: train {label} for"
+            latest = [j.key for j in folder.agenda().jobs if j.job.startswith(title)]
+            for key in {*keys, *latest} if declared["name"] == spec.built_in else ():
+                if not (key.startswith("run-") and folder.has(key)):
+                    continue
+                run = folder.read(key, RunRecord)
+                recipe: dict[str, Any] = plain(
+                    spec.recipe.replace(**run.recipe).model_dump()
+                )
+                began_from = run.pretraining.checkpoint if run.pretraining else None
+                if (run.options, recipe) == settings and began_from == start:
+                    runs += [run] * (_modified_at(start) <= folder.written_at(key))
+        return runs
+
+    def _stands_for(self, run: RunRecord, job: Train) -> bool:
+        """Where costs vary, fewer trajectories than planned may have fitted."""
+        same_limit = (
+            self._old.study["max_trajectories"] == self._setup.study.max_trajectories
+        )
+        return (
+            (run.budget_s, run.data_share, run.seed)
+            == (job.budget, job.data_share, job.seed)
+            and (
+                run.n_train == job.n_train or (same_limit and run.n_train < job.n_train)
+            )
+            and run.streamed == job.streams
+            and (self._folder.path / run.checkpoint).is_dir()
+            and not job.done
+        )
+
+    def _adopt(self, run: RunRecord, job: Train) -> None:
+        key, study = job.configuration.key, self._setup.study
+        weights = job.weights(run.training.model_copy(update={"configuration": key}))
+        times = {"wall_s": run.wall_s, "compile_s": run.compile_s}
+        self._folder.write(job.key, weights.model_copy(update=times))
+        counts = len(run.test.squared_error), len(run.validation.squared_error)
+        if counts == (study.test_trajectories, study.validation_trajectories):
+            score = records.Score(
+                test=run.test, validation=run.validation, snapshot=run.snapshot
+            )
+            self._folder.write(
+                Score(self._setup, self._folder, ModelSubject(job)).key, score
+            )
+
+
+def _modified_at(checkpoint: str | None) -> float:
+    """When pretrained weights on this disk last changed; 0 for none, or a hub's."""
+    if checkpoint is None or not (path := Path(checkpoint).expanduser()).exists():
+        return 0
+    files = path.iterdir() if path.is_dir() else [path]
+    return max((file.stat().st_mtime for file in files), default=0)

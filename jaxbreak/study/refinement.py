@@ -1,0 +1,103 @@
+"""Which rungs to measure next, so that the ladder is fine where a match rests on it."""
+
+import math
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from jaxbreak.analysis import performance
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core.metrics import CASES, Case
+from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung
+
+_TYPICAL_ERRORS = (0.1, 0.01, 0.001)  # where a ladder without models is refined
+_ERROR_SLACK = 1.1  # a few trajectories may misjudge an error by this much
+_WORK_SLACK = 1.15  # and `work` a cost
+
+
+def next_rungs(
+    analysis: Analysis, ladder: Ladder, near_front: Collection[str]
+) -> list[Rung]:
+    """Rungs that are not measured yet, and may undercut a match or lie just below it.
+
+    Args:
+        near_front: The screened candidates that the search thought worth measuring.
+    """
+    tuned = analysis.ladders["tuned"]
+    costs = {r.name: r.solve_s for r in tuned.performances("avg") if not r.is_baseline}
+    costs |= dict.fromkeys(analysis.comparison.failed_rungs, math.nan)
+    chosen: dict[str, Rung] = {}
+    for case, surrogate in _targets(analysis):
+        rungs = tuned.performances(case)
+        found = performance.compare(surrogate, rungs).rung
+        if found is None or found.is_baseline:
+            continue
+        below = [r for r in rungs if r.solve_s < found.solve_s and not r.is_baseline]
+        next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
+        match = ladder.rung(found.name)
+        cheaper = ladder.rung(next_down.name) if next_down else None
+
+        screened = _Screened(analysis, case, near_front, tried=costs)
+        name = screened.may_undercut(match, surrogate.nrmse)
+        if not name and cheaper and found.solve_s > FINE_STEP * costs[cheaper.name]:
+            name = screened.just_below(match, cheaper)
+        proposed = (
+            [ladder.rung(name)] if name else ladder.between(cheaper, match, costs)
+        )
+        chosen |= {rung.name: rung for rung in proposed if rung.name not in costs}
+    return list(chosen.values())
+
+
+def _targets(analysis: Analysis) -> Iterator[tuple[Case, Performance]]:
+    for case in CASES:
+        yield from ((case, surrogate) for surrogate in analysis.reported(case))
+    if not analysis.comparison.runs:
+        yield from (("avg", Performance("", error, 1)) for error in _TYPICAL_ERRORS)
+
+
+class _Screened:
+    """The candidates that were screened, have a `work`, and are not measured yet."""
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        case: Case,
+        near_front: Collection[str],
+        tried: Collection[str],
+    ) -> None:
+        screened = analysis.comparison.screened
+        errors = {one.rung: getattr(one, f"nrmse_{case}") for one in screened}
+        ratios = [
+            rung.nrmse / errors[rung.name]
+            for rung in analysis.ladders["tuned"].performances(case)
+            if 0 < errors.get(rung.name, 0) < 1 and math.isfinite(rung.nrmse)
+        ]
+        # The few trajectories of the screening are easier or harder than the test set.
+        bias = float(np.median(ratios or [1]))
+        self._errors = {name: bias * error for name, error in errors.items()}
+        self._work = {
+            s.rung: s.work for s in screened if s.work and s.rung not in tried
+        }
+        self._near_front = set(near_front)
+
+    def may_undercut(self, match: Rung, error: float) -> str | None:
+        """The one of least work that may be accurate enough, and cheaper."""
+        hopeful = [
+            name
+            for name, work in self._work.items()
+            if self._errors[name] <= _ERROR_SLACK * error
+            and work
+            < (match.work or 0) * (_WORK_SLACK if name in self._near_front else 1)
+        ]
+        return min(hopeful, key=self._work.__getitem__, default=None)
+
+    def just_below(self, match: Rung, cheaper: Rung) -> str | None:
+        """The one of most work on the front between two rungs."""
+        between = [
+            name
+            for name, work in self._work.items()
+            if name in self._near_front
+            and (cheaper.work or 0) < work < (match.work or 0)
+        ]
+        return max(between, key=self._work.__getitem__, default=None)
