@@ -1,6 +1,4 @@
-"""Burgers' equation between two walls, by finite differences in JAX: an own solver for
-a non-periodic PDE.
-"""
+"""Burgers' equation between two walls, by finite differences in JAX."""
 
 import math
 
@@ -23,23 +21,21 @@ def initial(key: jax.Array, cells: int) -> jax.Array:
 
 
 def solve(u: jax.Array, cells: int) -> jax.Array:
-    """Central differences and the midpoint rule, with a time step inside both stability
-    limits.
-    """
+    """Central differences and the midpoint rule, within both stability limits."""
     dx = 1 / cells
     steps = math.ceil(HORIZON / FRAMES / min(0.4 * dx**2 / VISCOSITY, 0.4 * dx))
     dt = HORIZON / FRAMES / steps
 
     def rate(u: jax.Array) -> jax.Array:
-        return jnp.pad(
-            VISCOSITY * jnp.diff(u, 2) / dx**2 - (u[2:] ** 2 - u[:-2] ** 2) / (4 * dx),
-            1,
-        )
+        diffusion = VISCOSITY * jnp.diff(u, 2) / dx**2
+        convection = (u[2:] ** 2 - u[:-2] ** 2) / (4 * dx)
+        return jnp.pad(diffusion - convection, 1)
+
+    def step(_: int, u: jax.Array) -> jax.Array:
+        return u + dt * rate(u + dt / 2 * rate(u))
 
     def frame(u: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        u = jax.lax.fori_loop(
-            0, steps, lambda _, u: u + dt * rate(u + dt / 2 * rate(u)), u
-        )
+        u = jax.lax.fori_loop(0, steps, step, u)
         return u, u
 
     frames = jnp.concatenate([u[None], jax.lax.scan(frame, u, length=FRAMES)[1]])

@@ -10,6 +10,7 @@ PROGRAM = Path(__file__).with_name("heat_program.py")
 problem = jaxbreak.CommandProblem(
     command=[sys.executable, PROGRAM, "{fidelity}", "{seed}", "{out}", "{seconds}"],
     fidelities=[256, 64, 32, 16],
+    ranges={"fidelity": range(16, 257, 16)},
     frames=8,
     grid=[17],
     processes=2,

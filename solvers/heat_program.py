@@ -1,6 +1,4 @@
-"""A stand-alone heat solver that knows nothing of JAX: `heat_program.py CELLS SEED
-OUT.npy SECONDS.txt`.
-"""
+"""A heat solver without JAX: `heat_program.py CELLS SEED OUT.npy SECONDS.txt`."""
 
 import sys
 import time
@@ -11,9 +9,8 @@ import numpy as np
 
 def main(cells: int, seed: int, out: Path, seconds: Path) -> None:
     modes, x = np.arange(1, 6), np.linspace(0, 1, cells + 1)
-    u = np.random.default_rng(seed).standard_normal(5) @ np.sin(
-        np.pi * np.outer(modes, x)
-    )
+    amplitudes = np.random.default_rng(seed).standard_normal(5)
+    u = amplitudes @ np.sin(np.pi * np.outer(modes, x))
     steps = cells**2 // 256  # per frame; the diffusion number is then 0.4 on every grid
     frames, start = [u.copy()], time.perf_counter()
     for _ in range(8):

@@ -1,5 +1,6 @@
-"""Kill a smoke study with SIGKILL at seeded moments, and check that it loses nothing:
-`python -m tests.faults`.
+"""Kill a smoke study at seeded moments, and check that it loses nothing.
+
+Run it as `python -m tests.faults`.
 """
 
 import argparse
@@ -14,9 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.store import Store
-from tests.study.tiny import records
+from tests.study.tiny import comparison, entry, records
 
 STUDY = """
 scale = "smoke"
@@ -32,7 +32,7 @@ checkpoint_every_s = 0.4
 # Blocks of generation normally last 20 s. Here they are short, so that kills land
 # between and within them.
 COMMAND = (
-    "from jaxbreak.study import source; source._BLOCK_S = 0.1; from jaxbreak.cli "
+    "from jaxbreak.study import data; data._BLOCK_S = 0.1; from jaxbreak.cli "
     "import app; app()"
 )
 
@@ -83,10 +83,11 @@ def snapshots(out):
 
 def check(out, clean, saved):
     """Returns how many runs were resumed from a snapshot."""
-    (entry,), (race,) = RunFolder(out).manifest().entries, RunFolder(out).races()
+    index = entry(out)
+    trainings = [run.training for run in comparison(out).runs["ffno"]]
     for split in ("train", "validation", "test"):
         ours, theirs = (
-            Store(folder / entry.trajectories / split / "fields")
+            Store(folder / index.trajectories / split / "fields")
             for folder in (out, clean)
         )
         # How many a budget buys depends on a timing.
@@ -95,13 +96,14 @@ def check(out, clean, saved):
         np.testing.assert_allclose(
             ours.read(0, count), theirs.read(0, count), atol=1e-4
         )
-    assert len(race.runs["ffno"]) == 2
-    for key, run in zip(entry.runs["ffno"], race.runs["ffno"], strict=True):
+    assert len(trainings) == 2
+    for keys, run in zip(index.runs["ffno"], trainings, strict=True):
+        key = keys.weights
         assert abs(run.spent_s - run.budget_s) < 0.05 * run.budget_s, (
             f"{run.spent_s} s of {run.budget_s}"
         )
         assert (run.resumed_s > 0) == (key in saved) and run.steps >= saved.get(key, 1)
-    return sum(run.resumed_s > 0 for run in race.runs["ffno"])
+    return sum(run.resumed_s > 0 for run in trainings)
 
 
 def survive(home, kills, seed=0, most_jobs=3):

@@ -11,15 +11,15 @@ from jaxbreak import cli
 from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.models.registry import MODELS, resolve
 from jaxbreak.report.advice import Advice
 from jaxbreak.report.report import Report
 from jaxbreak.solvers.spectral import problem
-from jaxbreak.storage.fingerprint import fingerprint
-from jaxbreak.study import arena
+from jaxbreak.storage.identity import digest
+from jaxbreak.study import setup
 from jaxbreak.study.spec import ModelEntry, ProblemEntry
 from jaxbreak.study.status import Status
 from jaxbreak.study.trained import TrainedModel
+from jaxbreak.surrogates.registry import MODELS, resolve
 
 DATA = Path(__file__).parent / "data"
 
@@ -76,24 +76,18 @@ def surface():
 
 
 def keys():
-    """Of the built-in problems' trajectories and ladders, and of the built-in
-    models.
-    """
-    for found in arena.resolve(
-        jaxbreak.Study(problems=["ks_1d", "navier_stokes", "gray_scott", "breakflow"])
-    ):
-        yield f"{found.label} {found.key} {found.ladder_key}"
+    """Of the built-in problems' references and models, and of the defaults that keys omit."""
+    names = ["ks_1d", "navier_stokes", "gray_scott", "breakflow"]
+    for found in setup.resolve(jaxbreak.Study(problems=names)):
+        yield f"{found.label} {found.rung_key(found.ladder.reference)}"
     for model in MODELS:
-        yield (
-            f"{model} "
-            f"{fingerprint(resolve(model, 'small', found.problem.layout, {}, {}))}"
-        )
+        yield f"{model} {resolve(model, 'small', found.problem.layout, {}, {}).training_key}"
+    for name, default in Recipe():
+        yield f"recipe.{name} {digest(default)}"
 
 
 def test_the_public_api_is_the_listed_one():
-    """Once released, a line of the list may gain a last argument or key, and must lose
-    nothing.
-    """
+    """Once released, a line of the list may gain an argument or a key, but lose none."""
     assert list(surface()) == (DATA / "api.txt").read_text().splitlines()
 
 
@@ -102,8 +96,6 @@ def test_completion_offers_the_public_names():
 
 
 def test_built_in_jobs_keep_their_keys(monkeypatch):
-    """A key holds the names of classes and functions, so moving one would make users'
-    finished jobs run again.
-    """
+    """A changed key makes users' finished jobs run again, and a changed default may not."""
     monkeypatch.setattr(problem, "version", lambda _: "any")
     assert list(keys()) == (DATA / "keys.txt").read_text().splitlines()

@@ -28,6 +28,12 @@ def weights(folder: RunFolder, checkpoint: str) -> records.Weights:
     for manifest in manifests:
         if manifest.format == 1 and (found := format_1.weights(folder, manifest, key)):
             return found
+    # A run that a format-1 manifest did not list yet, and a later study has adopted.
+    entries = [Entry(**e) for m in manifests if m.format > 1 for e in m.entries]
+    for keys in (keys for e in entries for runs in e.runs.values() for keys in runs):
+        found = folder.read(str(keys.weights), records.Weights)
+        if Path(found.training.checkpoint).name == key:
+            return found
     raise InputError(
         f"{folder.path} has no checkpoint {checkpoint!r}; see the `checkpoint` column "
         "of its results.csv"

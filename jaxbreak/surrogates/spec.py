@@ -1,6 +1,7 @@
 """A model before it has weights: how to build it for a problem, and how to train it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -145,11 +146,11 @@ class ModelSpec:
             batch = surrogate.wrapper.example_batch(2)
             return jax.grad(_loss)(surrogate.weights.params, surrogate, batch)
 
-        with blame("differentiating the model"):
-            traced = trace(gradient, jax.random.key(0))
-        return digest(
-            self.inference_key, self.recipe, start, traced.digest, self._spared
-        )
+        traced = None
+        # A model without a gradient fails in its own job, while the others go on.
+        with suppress(Exception):
+            traced = trace(gradient, jax.random.key(0)).digest
+        return digest(self.inference_key, self.recipe, start, traced, self._spared)
 
     @property
     def _spared(self) -> list[bool]:

@@ -2,6 +2,7 @@ import sys
 import time
 from pathlib import Path
 
+import exponax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,9 +10,15 @@ import pytest
 
 from jaxbreak import CommandProblem, FunctionProblem, InputError
 from jaxbreak.solvers.problem import seeds
-from jaxbreak.study.source import Source
+from jaxbreak.study.data import Source
 
 SEEDS = seeds(0, "test", range(3))
+
+
+def solve(problem, name=None, count=3):
+    ladder = problem.ladder()
+    method = problem.method(ladder.rung(name) if name else ladder.reference)
+    return method({"start": problem.sampler()(SEEDS[:count])})["fields"]
 
 
 def initial(key, fidelity):
@@ -33,11 +40,7 @@ def test_a_coarse_rung_starts_from_the_same_key_and_is_upsampled_by_the_users_fu
     problem = FunctionProblem(
         initial=initial, solver=euler, fidelities=FIDELITIES, upsample=upsample
     )
-    starts = problem.draw(SEEDS)
-    true, coarse = (
-        problem.solve(problem.reference, starts),
-        problem.solve(problem.rung("n2_steps2"), starts),
-    )
+    true, coarse = solve(problem), solve(problem, "n2_steps2")
     assert true.shape == coarse.shape == (3, 2, 1, 4)
     assert len(np.unique(true[:, 0])) == 3
     np.testing.assert_allclose(coarse[:, 1], true[:, 0] / 4)
@@ -79,14 +82,13 @@ def program(tmp_path, body, *extra, **settings):
 def test_a_programs_timing_samples_are_its_scored_runs(tmp_path):
     body = f"""
 np.save(out, np.full((2, 1, 3), int(seed) + 1 / int(n)))
-open(sys.argv[4], "w").write(str(int(seed) ** 2))
+open(sys.argv[4], "w").write(str(int(seed) ** 2 / 1e4))
 open({str(tmp_path / "log")!r}, "a").write(sys.argv[5] + "\\n")
 """
     problem = program(tmp_path, body, "{seconds}", "$HOME {braces}", processes=2)
-    rung = problem.rung("2")
-    np.testing.assert_array_equal(problem.solve(rung, SEEDS)[:, 0, 0, 0], SEEDS + 0.5)
-    timing = problem.time_solve(rung, SEEDS)
-    assert timing.seconds == pytest.approx(np.mean(SEEDS**2) / 2)
+    np.testing.assert_array_equal(solve(problem, "2")[:, 0, 0, 0], SEEDS + 0.5)
+    timing = problem.method(problem.ladder().rung("2")).time({"start": SEEDS})
+    assert timing.seconds == pytest.approx(np.mean(SEEDS**2) / 1e4 / 2)
     # A repeat fills the last round.
     assert (tmp_path / "log").read_text().splitlines() == ["$HOME {braces}"] * 4
 
@@ -103,7 +105,7 @@ open({str(tmp_path / "log")!r}, "a").write(sys.argv[5] + "\\n")
 def test_a_failing_program_is_named_with_its_cause(tmp_path, body, message):
     problem = program(tmp_path, body, timeout_s=1 if "sleep" in body else None)
     with pytest.raises(InputError, match=message):
-        problem.solve(problem.reference, SEEDS[:1])
+        solve(problem, count=1)
 
 
 def test_one_failing_copy_stops_the_others_and_their_children(tmp_path):
@@ -121,27 +123,55 @@ sys.exit(3)
 """
     problem = program(tmp_path, body, processes=2)
     with pytest.raises(InputError, match="exited with status 3"):
-        problem.solve(problem.reference, SEEDS[:2])
+        solve(problem, count=2)
     status = Path("/proc", (tmp_path / "pid").read_text(), "status")
     time.sleep(1)
     assert not status.exists() or "zombie" in status.read_text()
 
 
 def test_stored_runs_are_charged_their_own_times_within_the_budget(tmp_path):
-    body = (
-        "np.save(out, np.ones((2, 1, 3))); open(sys.argv[4], 'w').write(str(2 + "
-        "int(seed)))"
-    )
+    body = "np.save(out, np.ones((2, 1, 3))); open(sys.argv[4], 'w').write(str((2 + int(seed)) / 1e3))"
     problem = program(tmp_path, body, "{seconds}", processes=2)
-    source = Source(problem, problem.reference, 0, "key", None)
+    source = Source(problem, problem.ladder().reference, 0, "key")
     # Seeds 0, 3 and 6, two at a time.
-    fields = source.fill(tmp_path / "train", "train", 3)
-    assert source.timing(fields, 3).samples == (1, 2.5, 4)
-    assert [source.charge(fields, 3, most_s)[:2] for most_s in (100, 7, 0.5)] == [
-        (3, 7.5),
-        (2, 3.5),
-        (1, 1),
-    ]
+    data = source.fill(tmp_path / "train", "train", 3)
+    assert source.method.recorded_timing(data).samples == (1e-3, 2.5e-3, 4e-3)
+    np.testing.assert_allclose(data.costs(), [1e-3, 3.5e-3, 7.5e-3])
+
+
+def test_a_reported_time_must_fit_inside_the_run(tmp_path):
+    body = "np.save(out, np.ones((2, 1, 3))); open(sys.argv[4], 'w').write('640')"
+    with pytest.raises(InputError, match=r"reported 640 seconds.*not milliseconds"):
+        solve(program(tmp_path, body, "{seconds}"), count=1)
+
+
+def halving(u, include_init):
+    return exponax.rollout(lambda u: u / 2, 3, include_init=include_init)(u)
+
+
+def test_a_solver_that_leaves_out_frame_0_is_refused():
+    def problem(solver):
+        return FunctionProblem(
+            initial=lambda key, _: jax.random.normal(key, (1, 8)),
+            solver=solver,
+            fidelities=[1],
+        )
+
+    assert solve(problem(lambda u, _: halving(u, True))).shape == (3, 4, 1, 8)
+    with pytest.raises(
+        InputError, match="not the initial state but the frame after it"
+    ):
+        solve(problem(lambda u, _: halving(u, False)))
+    # Frames in other variables than the state are no proof of that.
+    with pytest.warns(UserWarning, match="frame 0 is not the initial state"):
+        solve(problem(lambda u, _: jnp.exp(halving(u, True))))
+
+
+def test_a_jax_solver_can_be_differentiated_in_reverse_mode():
+    problem = FunctionProblem(initial=initial, solver=euler, fidelities=FIDELITIES[:1])
+    function = problem.method(problem.ladder().reference).function
+    gradient = jax.grad(lambda u: function(u)[:, 1].sum())(jnp.ones((2, 4)))
+    np.testing.assert_allclose(gradient, 0.99**100, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
-"""Whole studies, on an own problem and own models that are small enough to run in
-seconds.
-"""
+"""Whole studies, on an own problem and own models that take seconds."""
 
-import json
 import shutil
 import sys
 
@@ -14,9 +11,9 @@ import xarray
 import jaxbreak
 from jaxbreak import InputError
 from jaxbreak.analysis import allocation
-from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study import jobs
+from jaxbreak.study.jobs.training import Train
 from jaxbreak.timing import devices
+from tests.study import tiny
 from tests.study.tiny import PROBLEM
 
 MODEL = """
@@ -84,8 +81,8 @@ def rerun(home):
         for path in records.iterdir()
         if path.stat().st_mtime_ns != before.get(path)
     }
-    (entry,) = RunFolder(home / "out").manifest().entries
-    owners = {key: model for model, keys in entry.runs.items() for key in keys}
+    entry = tiny.entry(home / "out")
+    owners = {k.weights: model for model, runs in entry.runs.items() for k in runs}
     return {owners.get(key, key.partition("-")[0]) for key in new}
 
 
@@ -95,23 +92,26 @@ def test_the_sweep_chooses_and_the_larger_budget_follows_it(finished):
     assert set(report.results.seeds) == {2}
     assert set(report.results.query("model == 'first'").swept) == {"learning_rate=0.05"}
 
-    (race,) = RunFolder(home / "out").races()
-    swept = [run for run in race.runs["first"] if run.data_share]
-    larger = [run for run in race.runs["first"] if not run.data_share]
+    comparison = tiny.comparison(home / "out")
+    swept = [run for run in comparison.runs["first"] if run.training.data_share]
+    larger = [run for run in comparison.runs["first"] if not run.training.data_share]
     assert (len(swept), len(larger)) == (2 * 2 * 2 * 2, 2)
-    optima = allocation.optima(swept, "avg", 2)
-    wanted = allocation.power_law(
-        list(optima), [seeds[0].n_train for seeds in optima.values()], 0.4
-    )
-    assert larger[0].n_train == min(50, round(wanted))
+    groups = allocation.configurations(swept)
+    errors = [
+        allocation.mean_error([r.validation for r in g], "avg", 2) for g in groups
+    ]
+    optima = allocation.optima([g[0].training.budget_s for g in groups], errors)
+    n_trains = [groups[i][0].training.n_train for i in optima.values()]
+    wanted = allocation.power_law(list(optima), n_trains, 0.4)
+    assert larger[0].training.n_train == min(50, round(wanted))
 
 
 def test_stored_trajectories_are_charged_as_if_generated(finished):
-    (race,) = RunFolder(finished[0] / "out").races()
-    assert race.generation.seconds > race.generation.solve.seconds
+    comparison = tiny.comparison(finished[0] / "out")
+    assert comparison.generation.seconds > comparison.generation.solve.seconds
     assert all(
-        run.data_s == run.n_train * race.generation.seconds
-        for runs in race.runs.values()
+        run.training.data_s == run.training.n_train * comparison.generation.seconds
+        for runs in comparison.runs.values()
         for run in runs
     )
 
@@ -134,17 +134,16 @@ def test_a_loaded_checkpoint_repeats_its_score(finished, monkeypatch):
     name = report.results.query("model == 'second'").checkpoint.iloc[-1]
     with pytest.raises(InputError, match="pass it too, as model='second:Gain'"):
         jaxbreak.load_model("out", name)
-    (entry,) = RunFolder(home / "out").manifest().entries
+    entry = tiny.entry(home / "out")
     true = xarray.open_zarr(
         home / "out" / entry.trajectories / "test", consolidated=False
     ).fields.values
     predicted = jaxbreak.load_model("out", name, "second:Gain").rollout(true[:, :2])
-    record = json.loads(
-        (home / "out" / "records" / f"{name.rpartition('/')[2]}.json").read_text()
-    )
+    runs = tiny.comparison(home / "out").runs["second"]
+    (run,) = [run for run in runs if run.training.checkpoint == name]
     np.testing.assert_allclose(
         ((predicted - true) ** 2).sum((2, 3)),
-        record["test"]["squared_error"],
+        run.test.squared_error,
         rtol=1e-3,
     )
 
@@ -163,7 +162,7 @@ def test_editing_a_models_source_reruns_its_jobs_and_no_others(home, file, model
     (home / file).write_text(
         (home / file).read_text().replace("START = 0.0", "START = 0.125")
     )
-    assert rerun(home) - {"data"} == {"step", model}
+    assert rerun(home) - {"data"} == {"step", model, "score", "cost", "turns"}
 
 
 def test_runs_are_reused_and_regrouped_when_a_sweep_becomes_one_value(home):
@@ -204,13 +203,13 @@ def test_double_precision_is_refused_and_not_recorded_as_single():
 
 
 def test_an_interrupted_study_reports_what_it_has_and_then_continues(home, monkeypatch):
-    (entry,) = RunFolder(home / "out").manifest().entries
-    (home / "out" / "records" / f"{entry.runs['second'][-1]}.json").unlink()
+    entry = tiny.entry(home / "out")
+    (home / "out" / "records" / f"{entry.runs['second'][-1].weights}.json").unlink()
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(jobs.Train, "run", lambda _: sys.exit())
+        patch.setattr(Train, "run", lambda _: sys.exit())
         rerun(home)
     assert "unfinished" in str(jaxbreak.write_report(home / "out"))
-    assert rerun(home) == {"second"}
+    assert rerun(home) == {"second", "score"}
 
 
 def test_records_from_other_hardware_are_not_reused(home, monkeypatch):
@@ -231,7 +230,7 @@ def test_a_budget_too_small_for_a_trajectory_and_a_step_is_refused_before_the_la
         jaxbreak.run_study(home / "study.toml", home / "new", progress=False)
     assert {
         path.name.partition("-")[0] for path in (home / "new" / "records").iterdir()
-    } == {"generation", "step"}
+    } == {"generation", "price", "step"}
 
 
 def test_a_folder_of_other_files_is_not_written_to(home):

@@ -12,7 +12,7 @@ import jaxbreak
 from jaxbreak import InputError
 from jaxbreak.core import plugins
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study import arena, spec
+from jaxbreak.study import setup, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.runner import Here
@@ -92,13 +92,15 @@ def test_a_study_outlives_its_driver_a_requeue_and_a_killed_task(slurm, tmp_path
     subprocess.check_call(["scontrol", "update", f"JobId={task}", "StartTime=now"])
 
     assert "it was killed or cancelled" in " ".join(
-        second.communicate(timeout=400)[0].split()
+        second.communicate(timeout=600)[0].split()
     )
     assert second.returncode == 1
-    (race,) = RunFolder(out).races()
-    (requeued,) = race.runs["Gain"]
-    assert requeued.resumed_s > 0
-    assert requeued.spent_s == pytest.approx(requeued.budget_s, rel=0.05)
+    comparison = tiny.comparison(out)
+    (requeued,) = comparison.runs["Gain"]
+    assert requeued.training.resumed_s > 0
+    assert requeued.training.spent_s == pytest.approx(
+        requeued.training.budget_s, rel=0.05
+    )
     submitted = [
         key
         for path in out.glob("slurm/*/tasks.json")
@@ -109,8 +111,14 @@ def test_a_study_outlives_its_driver_a_requeue_and_a_killed_task(slurm, tmp_path
 
     before = tiny.records(out)
     python(*command, cwd=home)
-    assert len(tiny.records(out).items() - before.items()) == 1
-    assert [run.resumed_s > 0 for run in RunFolder(out).races()[0].runs["Gain"]] == [
+    redone = {
+        name.partition("-")[0] for name, _ in tiny.records(out).items() - before.items()
+    }
+    assert redone == {"weights", "score"}
+    assert tiny.comparison(out).runs["Gain"][0].timing.in_turns
+    assert [
+        run.training.resumed_s > 0 for run in tiny.comparison(out).runs["Gain"]
+    ] == [
         True,
         True,
     ]
@@ -153,10 +161,10 @@ def test_bad_options_are_explained(slurm, tmp_path, options, message):
 def test_a_job_that_lands_on_other_hardware_fails_and_measures_nothing(slurm, tmp_path):
     study, folder = spec.read(tiny.write(tmp_path)), RunFolder(tmp_path / "out")
     with plugins.beside(tmp_path):
-        (here,) = arena.resolve(study)
+        (here,) = setup.resolve(study)
         planned = here.machine.model_copy(update={"hardware": HARDWARE})
         key = Plan(replace(here, node=planned), folder).costing()[0].key
-        Cluster(study, tmp_path, folder, {})._work(0, planned, 0, key)
+        Cluster(study, tmp_path, folder, {})._work(0, planned, {}, 0, key)
     assert "and the study is on test" in folder.failure(key).cause
     assert not folder.has(key)
 

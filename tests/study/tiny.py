@@ -1,6 +1,8 @@
-"""An own problem and an own model that are small enough for a whole study to take
-seconds.
-"""
+"""An own problem and model that are small enough for a study to take seconds."""
+
+from jaxbreak.storage import formats
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.manifest import Entry
 
 PROBLEM = """
 import jax, jax.numpy as jnp, jaxbreak
@@ -43,6 +45,16 @@ def write(home, study=STUDY):
     }.items():
         (home / name).write_text(text)
     return home / "study.toml"
+
+
+def comparison(out):
+    (only,) = formats.comparisons(RunFolder(out))
+    return only
+
+
+def entry(out):
+    (only,) = RunFolder(out).manifest().entries
+    return Entry(**only)
 
 
 def records(out):

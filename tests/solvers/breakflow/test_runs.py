@@ -23,7 +23,7 @@ from jaxbreak.solvers.registry import resolve
 from tests.helpers import python
 
 pytestmark = pytest.mark.usefixtures("tools")
-SEED = np.array([1], np.uint64)
+SEED = {"start": np.array([1], np.uint64)}
 
 
 @pytest.fixture
@@ -114,19 +114,22 @@ def test_a_blow_up_is_rerun_and_charged_at_the_reference_but_is_divergence_on_a_
         "jaxbreak.solvers.breakflow.launch.Outcome",
         lambda *v: attempts.append(o := worker.Outcome(*v)) or o,
     )
-    monkeypatch.setattr("jaxbreak.devices.cores", lambda: 1)
+    monkeypatch.setattr("jaxbreak.timing.devices.cores", lambda: 1)
     problem = resolve("breakflow", "smoke", {"coarsenings": [1.1]})
 
-    fields, extras = problem.solve_to_store(problem.reference, SEED)
+    outputs = problem.method(problem.ladder().reference)(SEED)
+    fields = outputs["fields"]
     assert np.isfinite(fields).all()
-    assert extras["attempts"].values == len(attempts) > 1
-    assert extras["cost_s"].values == pytest.approx(
+    assert outputs["attempts"] == len(attempts) > 1
+    assert outputs["cost_s"] == pytest.approx(
         sum(attempt.stepping_s for attempt in attempts)
     )
 
     attempts.clear()
     assert np.isinf(
-        jaxbreak.nrmse(problem.solve(problem.paper_rungs()[0], SEED), fields)
+        jaxbreak.nrmse(
+            problem.method(problem.ladder().paper[0])(SEED)["fields"], fields
+        )
     )
     assert len(attempts) == 1
 
@@ -140,7 +143,7 @@ def test_a_killed_or_hung_solver_is_an_error_and_leaves_nothing(scratch, sent, m
         "breakflow", "small", {"patience_s": 2 if sent == signal.SIGSTOP else 600}
     )
     with ThreadPoolExecutor() as pool:
-        solving = pool.submit(problem.solve, problem.reference, SEED)
+        solving = pool.submit(problem.method(problem.ladder().reference), SEED)
         for pid in eventually(lambda: workers(scratch))[
             : 1 if sent == signal.SIGKILL else None
         ]:

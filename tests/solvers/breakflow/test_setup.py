@@ -72,7 +72,7 @@ def test_the_inradius_of_a_right_triangle():
 def test_bins_bound_the_inflow_and_share_their_obstacles():
     def cases(**options):
         problem = resolve("breakflow", "small", options)
-        return [problem.case(problem.reference, seed) for seed in range(40)]
+        return [problem.case(problem.ladder().reference, seed) for seed in range(40)]
 
     low, high, mixed = cases(reynolds="10-40"), cases(reynolds=["90-160"]), cases()
     assert all(10 < 200 * case.inflow <= 40 for case in low)
@@ -87,13 +87,13 @@ def test_bins_bound_the_inflow_and_share_their_obstacles():
 
 def test_the_paper_ladder_keeps_the_cfl_number_and_the_tuned_one_searches_more():
     problem = resolve("breakflow", "small", {"coarsenings": [1.4, 2, 3]})
-    assert problem.reference.name == "h1_dt0.125_p2"
-    assert [rung.name for rung in problem.paper_rungs()] == [
+    assert problem.ladder().reference.name == "h1_dt0.125_p2"
+    assert [rung.name for rung in problem.ladder().paper] == [
         "h3_dt0.3571_p2",
         "h2_dt0.25_p2",
         "h1.4_dt0.1667_p2",
     ]
-    assert problem.case(problem.rung("h2_dt0.5_p1"), 0).sizes.wall == 2
+    assert problem.case(problem.ladder().rung("h2_dt0.5_p1"), 0).sizes.wall == 2
     assert PRESETS["paper"].scheme.cycle() == [
         (3, 1),
         (2, 1),

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak.study.flops import count
+from jaxbreak.experiments.paper.flops import count
 
 
 def test_a_matrix_product_and_transforms_have_their_textbook_counts():

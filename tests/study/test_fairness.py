@@ -1,0 +1,134 @@
+"""Whole studies in which a careless race would give a plausible wrong number."""
+
+import itertools
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxbreak
+from tests.study import tiny
+
+FEW = {"test_trajectories": 3, "validation_trajectories": 2, "max_trajectories": 20}
+
+
+def initial(key, steps):
+    return jax.random.normal(key, (1, 256))
+
+
+def euler(u, steps):
+    """u' = −0.3 u, with work that grows with the steps."""
+
+    def step(_, u):
+        return u - 0.3 / steps * u + 1e-20 * jnp.sin(u)
+
+    def frame(u, _):
+        return jax.lax.fori_loop(0, steps, step, u), u
+
+    return jax.lax.scan(frame, u, length=3)[1]
+
+
+def euler_error(steps, reference):
+    true, coarse = ((1 - 0.3 / n) ** (n * np.arange(1, 3)) for n in (reference, steps))
+    return np.linalg.norm(coarse - true) / np.linalg.norm(true)
+
+
+class Fixed(eqx.Module):
+    """Its error is known beforehand, whatever it is trained on."""
+
+    unused: jax.Array
+    factor: float = eqx.field(static=True)
+
+    def __init__(self, key, factor=0.737):
+        self.unused, self.factor = jax.random.normal(key), factor
+
+    def __call__(self, history):
+        return self.factor * history[-1] + 0 * self.unused
+
+
+def run(out, problem, model=None, **keys):
+    recipe = {"predicts": "frame", "normalise": False}
+    training = {
+        "models": {"name": model, "recipe": recipe},
+        "budgets": 0.1,
+        "data_shares": 0.5,
+    }
+    study = jaxbreak.Study(
+        problems=[problem], **(training if model else {}), **FEW | keys
+    )
+    return jaxbreak.run_study(study, out, progress=False)
+
+
+def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(tmp_path):
+    ranges = {"fidelity": range(1, 257)}
+    problem = jaxbreak.FunctionProblem(
+        initial=initial, solver=euler, fidelities=[256], ranges=ranges
+    )
+    report = run(tmp_path, problem, Fixed)
+    row = report.results.query("ladder == 'tuned' and case == 'avg'").iloc[0]
+    least = next(n for n in itertools.count(1) if euler_error(n, 256) <= row.nrmse)
+    lattice = [rung.fidelity for rung in problem.ladder().candidates()]
+    assert min(n for n in lattice if n >= least) > 1.4 * least
+    assert least <= int(row.rung) < min(n for n in lattice if n >= least)
+
+    costs = report.ladder.query("ladder == 'tuned'").set_index("rung").cost_s
+    assert row.speed_up == pytest.approx(costs[row.rung] / row.inference_s)
+    assert row.speed_up_low <= row.speed_up <= row.speed_up_high
+    comparison = tiny.comparison(tmp_path)
+    match = next(rung for rung in comparison.rungs if rung.name == row.rung)
+    assert match.timing.in_turns and comparison.runs["Fixed"][0].timing.in_turns
+    assert "no_search" not in row["flags"]
+
+
+def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_path):
+    def solve(u, steps):
+        if steps == 3:
+            raise ValueError("needs an even count")
+        return eqx.error_if(
+            euler(u, steps), jnp.abs(u).max() > steps, "ran out of max_steps"
+        )
+
+    problem = jaxbreak.FunctionProblem(
+        initial=initial,
+        solver=solve,
+        fidelities=[64, 1],
+        ranges={"fidelity": [2, 3, 16]},
+    )
+    report = run(tmp_path, problem)
+    assert [failure.split(": ", 2)[2] for failure in report.failures] == [
+        "score rung 1: ran out of max_steps",
+        "score rung 2: ran out of max_steps",
+        "score rung 3: solver at fidelity 3 raised ValueError: needs an even count",
+    ]
+    (advice,) = jaxbreak.advise(tmp_path, 100, 0.1)
+    assert advice.method == "16" and "1 (ran out of max_steps)" in str(advice)
+
+
+def test_a_rung_that_starts_elsewhere_is_not_raced(tmp_path):
+    def reseeded(key, steps):
+        return initial(jax.random.fold_in(key, steps), steps)
+
+    problem = jaxbreak.FunctionProblem(
+        initial=reseeded, solver=euler, fidelities=[8, 2]
+    )
+    report = run(tmp_path, problem, Fixed)
+    assert "its frame 0 is not the reference's" in report.failures[0]
+    assert all("failed_rung" in flags for flags in report.results["flags"])
+
+
+def test_one_seed_that_trains_to_nan_makes_the_error_infinite(tmp_path):
+    class Unlucky(Fixed):
+        def __call__(self, history):
+            return self.factor * history[-1] + 0 * jnp.sqrt(self.unused)
+
+    signs = {bool(Unlucky(jax.random.key(seed)).unused > 0): seed for seed in range(9)}
+    problem = jaxbreak.FunctionProblem(initial=initial, solver=euler, fidelities=[8])
+    report = run(tmp_path, problem, Unlucky, seeds=list(signs.values()))
+    diverged = [
+        run.training.diverged for run in tiny.comparison(tmp_path).runs["Unlucky"]
+    ]
+    assert sorted(diverged) == [False, True]
+    assert np.isinf(report.results[["nrmse", "n_star"]]).all(axis=None)
+    assert (set(report.results.seeds), report.failures) == ({2}, [])

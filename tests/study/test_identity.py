@@ -1,0 +1,247 @@
+"""A job is redone when what it computes has changed, and only then."""
+
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import jaxbreak
+from jaxbreak import InputError
+from jaxbreak.storage.store import Store
+from jaxbreak.study import setup
+from tests.study import tiny
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=8)
+SOURCE = """
+import equinox as eqx, jax, jax.numpy as jnp, jaxbreak
+# {comment}
+RATE = {rate}
+
+def {name}_solver({name}, steps):
+    factor = (1 - RATE / steps) ** steps
+    return {name} * factor ** jnp.arange(3.0)[:, None, None]
+
+class {name}_net(eqx.Module):
+    {name}: jax.Array
+    def __init__(self, key):
+        self.{name} = jax.random.normal(key)
+    def __call__(self, history):
+        return self.{name} * jnp.{activation}(history[-1])
+
+problem = jaxbreak.FunctionProblem(
+    initial=lambda key, _: {amplitude} * jax.random.normal(key, (1, 4)), solver={name}_solver, fidelities=[8, 1]
+)
+model = {name}_net
+"""
+spellings = st.fixed_dictionaries(
+    {
+        "name": st.from_regex(r"[a-z]{1,6}_x", fullmatch=True),
+        "comment": st.text(st.characters(categories=["L", "N"]), max_size=20),
+    }
+)
+meanings = st.fixed_dictionaries(
+    {
+        "rate": st.sampled_from([0.25, 0.5]),
+        "amplitude": st.sampled_from([2, 3]),
+        "activation": st.sampled_from(["tanh", "sin"]),
+    }
+)
+
+
+def keys(spelling, meaning):
+    """Of the trajectories, and of the model."""
+    module = {"__name__": spelling["name"]}
+    exec(SOURCE.format(**spelling, **meaning), module)
+    study = jaxbreak.Study(
+        problems=[module["problem"]], models=module["model"], budgets=1
+    )
+    (found,) = setup.resolve(study)
+    return found.data_key, found.configurations[0].key
+
+
+@SEEDED
+@given(spellings, meanings, spellings, meanings)
+def test_keys_differ_exactly_where_computations_do(spelt, meant, respelt, other):
+    (data, model), (other_data, other_model) = keys(spelt, meant), keys(respelt, other)
+    same = {name: meant[name] == other[name] for name in meant}
+    assert (data == other_data) == (same["rate"] and same["amplitude"])
+    assert (model == other_model) == same["activation"]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    home = tmp_path_factory.mktemp("finished")
+    jaxbreak.run_study(tiny.write(home), home / "out", progress=False)
+    return home
+
+
+@pytest.fixture
+def home(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(copy := shutil.copytree(finished, tmp_path / "moved"))
+    return copy
+
+
+def redone(home, study="study.toml"):
+    """The kinds of record that another run writes."""
+    before = tiny.records(home / "out")
+    jaxbreak.run_study(home / study, home / "out")
+    written = tiny.records(home / "out").items() - before.items()
+    return {name.partition("-")[0] for name, _ in written}
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def checkpoint(home):
+    return tiny.comparison(home / "out").runs["Gain"][0].training.checkpoint
+
+
+def test_comments_and_new_names_redo_nothing_and_the_weights_still_load(home):
+    given, name = np.ones((1, 1, 1, 64)), checkpoint(home)
+    before = jaxbreak.load_model("out", name, "gain:Gain").rollout(given)
+    edit(home / "decay.py", "def solve", "# A note.\ndef solve")
+    edit(home / "gain.py", "gain", "factor")
+    assert redone(home) == set()
+    after = jaxbreak.load_model("out", name, "gain:Gain").rollout(given)
+    np.testing.assert_array_equal(before, after)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("study.toml", "test_trajectories = 3", "test_trajectories = 5"),
+        ("decay.py", "tuned=[1]", "tuned=[1, 4]"),
+    ],
+)
+def test_more_tests_or_one_more_rung_retrain_nothing(home, file, old, new):
+    edit(home / file, old, new)
+    kinds = redone(home)
+    assert "score" in kinds and "weights" not in kinds
+
+
+def test_a_changed_solver_is_named_and_the_earlier_model_still_loads(home, capsys):
+    earlier = checkpoint(home)
+    edit(home / "decay.py", "0.3", "0.5")
+    assert "weights" in redone(home)
+    assert "what the reference solver computes on problem" in capsys.readouterr().err
+    assert checkpoint(home) != earlier
+    assert jaxbreak.load_model("out", earlier, "gain:Gain").steps > 0
+
+
+@pytest.mark.parametrize("kind", ["generation", "price"])
+def test_a_lost_record_of_the_references_cost_retrains_nothing(home, kind):
+    next(home.glob(f"out/records/{kind}-*")).unlink()
+    assert redone(home) <= {"generation", "price"}
+
+
+def test_a_lost_checkpoint_is_trained_and_scored_again(home):
+    shutil.rmtree(home / "out" / checkpoint(home))
+    assert redone(home) == {"weights", "score"}
+    assert jaxbreak.load_model("out", checkpoint(home), "gain:Gain").steps > 0
+
+
+PROGRAM = """
+import sys, numpy as np
+from constants import RATE
+steps, seed, out = float(open(sys.argv[1]).read()), int(sys.argv[2]), sys.argv[3]
+u = np.random.default_rng(seed).normal(size=(1, 8))
+np.save(out, u * (1 - RATE / steps) ** (steps * np.arange(3.0))[:, None, None])
+"""
+COMMAND = """
+import sys, jaxbreak
+from pathlib import Path
+here = Path(__file__).parent
+problem = jaxbreak.CommandProblem(
+    command=[sys.executable, "-B", here / "program.py", "{fidelity}", "{seed}", "{out}"],
+    fidelities=["fine.cfg", "coarse.cfg"], frames=2, grid=[8],
+)
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (home := tmp_path / "project").mkdir()
+    files = {
+        "program.py": PROGRAM,
+        "own.py": COMMAND,
+        "constants.py": "RATE = 0.25",
+        "fine.cfg": "64",
+        "coarse.cfg": "1",
+        "study.toml": 'problems = "own:problem"\ntest_trajectories = 2\nvalidation_trajectories = 1',
+    }
+    for name, text in files.items():
+        (home / name).write_text(text)
+    monkeypatch.chdir(home)
+    return home
+
+
+def test_a_program_counts_by_its_files_and_by_what_it_returns(project, monkeypatch):
+    def coarse_error(home):
+        return (
+            jaxbreak.write_report(home / "out")
+            .ladder.set_index("rung")
+            .nrmse_avg["coarse.cfg"]
+            .iloc[0]
+        )
+
+    def expected(rate, steps):
+        true, coarse = ((1 - rate / n) ** (n * np.arange(1, 3)) for n in (64, steps))
+        return pytest.approx(
+            np.linalg.norm(coarse - true) / np.linalg.norm(true), rel=1e-3
+        )
+
+    redone(project)
+    monkeypatch.chdir(home := project.rename(project.with_name("renamed")))
+    edit(home / "program.py", "import sys", "# A note.\nimport sys")
+    assert redone(home) == set()
+
+    edit(home / "coarse.cfg", "1", "2")
+    assert redone(home) == {"score"}
+    assert coarse_error(home) == expected(0.25, 2)
+
+    # No argument names this file, so only the probe can notice.
+    edit(home / "constants.py", "0.25", "0.5")
+    assert "generation" in redone(home)
+    assert coarse_error(home) == expected(0.5, 2)
+    edit(home / "constants.py", "0.5", "0.25")
+    assert redone(home) == set()
+
+
+def test_a_program_that_ignores_its_seed_is_refused(project):
+    edit(project / "program.py", "default_rng(seed)", "default_rng()")
+    with pytest.raises(InputError, match="two different initial states for one seed"):
+        redone(project)
+
+
+def test_a_data_set_is_not_extended_by_a_program_that_has_changed(project):
+    jaxbreak.generate("own:problem", 1, "data", progress=False)
+    jaxbreak.generate("own:problem", 2, "data", progress=False)
+    edit(project / "constants.py", "0.25", "0.5")
+    with pytest.raises(InputError, match="another problem"):
+        jaxbreak.generate("own:problem", 3, "data", progress=False)
+    assert len(Store(Path("data", "fields"))) == 2
+
+
+def test_variants_that_differ_only_inside_a_callback_share_nothing(tmp_path):
+    def problem(rate):
+        def solve(u, _):
+            shape = jax.ShapeDtypeStruct((2, *u.shape), u.dtype)
+            on_host = lambda u: np.stack([u, np.float32(rate) * u])  # noqa: E731
+            return jax.pure_callback(on_host, shape, u, vmap_method="sequential")
+
+        initial = lambda key, _: jax.random.normal(key, (1, 4096))  # noqa: E731
+        return jaxbreak.FunctionProblem(initial=initial, solver=solve, fidelities=[1])
+
+    problems = [{"name": problem(rate), "variant": rate} for rate in (0.5, 0.8)]
+    study = jaxbreak.Study(
+        problems=problems, test_trajectories=2, validation_trajectories=1
+    )
+    ladder = jaxbreak.run_study(study, tmp_path, progress=False).ladder
+    errors = ladder.query("rung == 'repeat_frame_0'").nrmse_avg.tolist()
+    assert errors == pytest.approx([1, 0.25], rel=1e-4)
