@@ -3,6 +3,8 @@
 import importlib
 import re
 import shlex
+import sys
+import types
 from pathlib import Path
 
 import jax
@@ -14,7 +16,9 @@ from docs.measured.tables import tables
 from jaxbreak import cli
 from jaxbreak.models import Poseidon, Walrus
 from jaxbreak.models.poseidon.config import Config
+from jaxbreak.surrogates import registry
 from tests.helpers import python
+from tests.study import tiny
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -41,6 +45,7 @@ def test_no_example_goes_untested():
     }
     assert counts["python"] == {
         "README.md": 1,
+        "development.md": 1,
         "own.md": 2,
         "pretrained.md": 1,
         "python.md": 1,
@@ -123,6 +128,20 @@ def test_the_pretrained_networks_alone(tmp_path, monkeypatch):
         names["x"].shape,
         names["frames"].shape,
     )
+
+
+def test_a_new_kind_of_method_is_one_file_and_one_line(tmp_path, monkeypatch):
+    module = types.ModuleType("jaxbreak.surrogates.decay")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec(*blocks("docs/development.md", "python"), vars(module))
+    monkeypatch.setitem(registry.MODELS, "decay", ("surrogates.decay", ""))
+    study = tiny.STUDY.replace('"gain:Gain"', '"decay"').replace("0.1", "0.5")
+    results = jaxbreak.run_study(
+        tiny.write(tmp_path, study), tmp_path / "out", progress=False
+    ).results
+    assert results.nrmse.max() < 0.05 * results.nrmse_frame_0.min()
+    rates = jaxbreak.load_model(tmp_path / "out", results.checkpoint[0]).network.rates
+    assert rates == pytest.approx(0.3, abs=0.02)
 
 
 def test_the_calculator_prints_what_the_docs_show(tmp_path):
