@@ -15,19 +15,15 @@ PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def install() -> None:
-    """Install jaxbreak and its development tools, unless that was done for this
-    `pyproject.toml`.
-    """
+    """Install jaxbreak and its tools, unless done for this `pyproject.toml`."""
     wanted, stamp = (ROOT / "pyproject.toml").read_bytes(), HOME / "installed.toml"
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print(f"Installing into {HOME}. This takes a few minutes, once.", file=sys.stderr)
     venv.create(HOME, with_pip=True)
     extras = "dev,breakflow,slurm" if sys.platform == "linux" else "dev"
-    if subprocess.call(
-        [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]"],
-        cwd=ROOT,
-    ):
+    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--editable"]
+    if subprocess.call([*pip, f".[{extras}]"], cwd=ROOT):
         sys.exit("The installation failed; pip says why above.")
     stamp.write_bytes(wanted)
 
@@ -37,4 +33,6 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     install()
     command = [str(PYTHON), "-m", *sys.argv[1:]]
-    sys.exit(subprocess.call(command)) if os.name == "nt" else os.execv(PYTHON, command)
+    if os.name == "nt":
+        sys.exit(subprocess.call(command))
+    os.execv(PYTHON, command)

@@ -1,6 +1,4 @@
-"""Every test runs on two CPU devices, whatever the machine, so that sharding is always
-exercised.
-"""
+"""Every test runs on two CPU devices, so that sharding is always exercised."""
 
 import jax
 

@@ -107,9 +107,7 @@ def check(out, clean, saved):
 
 
 def survive(home, kills, seed=0, most_jobs=3):
-    """Returns the kills in each stage, and the number of runs that continued from a
-    snapshot.
-    """
+    """Returns the kills in each stage, and how many runs resumed from a snapshot."""
     (home / "study.toml").write_text(STUDY)
     run(home, clean := home / "clean")
     moments, stages, resumed = random.Random(seed), Counter(), 0

@@ -1,5 +1,4 @@
-"""What all commands share: their options, their output, and how they end on a user's
-mistake.
+"""What all commands share: their options, their output, and their exit status.
 
 JAX is imported only once there is work to do, so that `--help` and the calculator are
 quick.
@@ -116,11 +115,10 @@ def show_findings(findings: Iterable[tuple[str, str, str | None]]) -> None:
     """Print each check as it ends, and exit with status 1 if any has a remedy."""
     failed = False
     for subject, detail, remedy in findings:
-        typer.echo(
-            f"FAIL  {subject}: {detail}\n      {remedy}"
-            if remedy
-            else f"ok    {subject}: {detail}"
-        )
+        if remedy:
+            typer.echo(f"FAIL  {subject}: {detail}\n      {remedy}")
+        else:
+            typer.echo(f"ok    {subject}: {detail}")
         failed |= bool(remedy)
     raise typer.Exit(int(failed))
 
@@ -130,8 +128,9 @@ def show(report: Any) -> None:
     from rich.console import Console
 
     console = Console()
-    console.print(report, markup=False) if console.is_terminal else typer.echo(
-        str(report)
-    )
+    if console.is_terminal:
+        console.print(report, markup=False)
+    else:
+        typer.echo(str(report))
     if getattr(report, "failures", None):
         raise typer.Exit(1)

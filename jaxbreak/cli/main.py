@@ -85,22 +85,12 @@ def ladder(
     """Measure the cost and error of a solver's rungs, with no training."""
     with common.command():
         common.start_jax()
-        name = "-".join(
-            filter(
-                None,
-                [
-                    "ladder",
-                    Path(problem.replace(":", "-")).name.removesuffix(".toml"),
-                    scale,
-                ],
-            )
+        stem = Path(problem.replace(":", "-")).name.removesuffix(".toml")
+        folder = out or Path("runs", "-".join(filter(None, ["ladder", stem, scale])))
+        ladders = jaxbreak.measure_ladder(
+            problem, folder, scale=scale, test_trajectories=test_trajectories
         )
-        folder = out or Path("runs", name)
-        common.show(
-            jaxbreak.measure_ladder(
-                problem, folder, scale=scale, test_trajectories=test_trajectories
-            )
-        )
+        common.show(ladders)
 
 
 @app.command()
@@ -177,9 +167,7 @@ def status(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> Non
 
 @app.command()
 def doctor() -> None:
-    """Check the devices and all that BreakFlow needs, and say how to mend what is
-    missing.
-    """
+    """Check the devices and all that BreakFlow needs, and name any remedy."""
     with common.command():
         common.start_jax()
         from jaxbreak.cli.doctor import installation

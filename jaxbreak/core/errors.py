@@ -30,9 +30,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     folded = {candidate.lower(): candidate for candidate in names}
     if nearest := get_close_matches(name.lower(), folded, n=1):
         return f"unknown {kind} {name!r}; did you mean {folded[nearest[0]]!r}?"
-    return f"unknown {kind} {name!r}; " + (
-        f"choose from {', '.join(names)}" if names else "none is accepted here"
-    )
+    remedy = f"choose from {', '.join(names)}" if names else "none is accepted here"
+    return f"unknown {kind} {name!r}; {remedy}"
 
 
 @contextmanager

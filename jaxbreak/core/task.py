@@ -22,6 +22,7 @@ _BLOCK_BYTES = 2**26
 # Of the true initial states on a solver's. A projection onto a coarse grid gives 1,
 # unrelated fields 0, and twice or half the amplitude 0.5 or 2.
 _SLOPES = (0.55, 1.8)
+_ROUNDING = 1e-12  # of float32, squared
 
 
 def describe(baseline: str | None, given_frames: int = 1) -> str:
@@ -130,17 +131,17 @@ class TrajectoryTask(Task):
 def _require_same_start(first: np.ndarray, true: np.ndarray) -> None:
     """Refuse initial states that are not the true ones, as a coarse grid sees them.
 
-    Only what differs between samples counts, so a large offset hides nothing.
+    What differs between samples is checked on its own, so a large offset hides nothing.
     """
-    if len(true) < 2 or not np.isfinite(first).all():
+    if not np.isfinite(first).all():
         return
-    first = first - first.mean(axis=0, dtype=np.float64)
-    varying = true - true.mean(axis=0, dtype=np.float64)
-    own, theirs = np.vdot(first, first), np.vdot(varying, varying)
-    if theirs == 0 or own < 1e-2 * theirs:  # one start, or a grid that holds none of it
-        return
-    if not _SLOPES[0] < np.vdot(first, varying) / own < _SLOPES[1]:
-        raise SolverFailed(
-            "its frame 0 is not the reference's, so it solves another problem; draw "
-            "the same initial function for a seed at every fidelity"
-        )
+    first, true = first.astype(np.float64), true.astype(np.float64)
+    for ours, theirs in (first, true), (first - first.mean(0), true - true.mean(0)):
+        size, true_size = np.vdot(ours, ours), np.vdot(theirs, theirs)
+        if true_size <= _ROUNDING * np.vdot(true, true) or size < 1e-2 * true_size:
+            continue  # nothing varies, or the grid holds none of it
+        if not _SLOPES[0] < np.vdot(ours, theirs) / size < _SLOPES[1]:
+            raise SolverFailed(
+                "its frame 0 is not the reference's, so it solves another problem; "
+                "draw the same initial function for a seed at every fidelity"
+            )

@@ -7,9 +7,7 @@ from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """How N* changes with the Reynolds number of BreakFlow, for FFNO against PyFR under
-    the same budgets.
-    """
+    """How FFNO's N* against PyFR changes with the Reynolds number of BreakFlow."""
     bins = ["90-160"] if scale == "smoke" else ["10-40", "40-90", "90-160"]
     return Study(
         title="BreakFlow by Reynolds number",

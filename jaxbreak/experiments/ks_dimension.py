@@ -9,9 +9,7 @@ from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """How N* changes as Kuramoto-Sivashinsky goes from 1D to 3D, for FFNO under the
-    same budgets.
-    """
+    """How FFNO's N* changes as Kuramoto-Sivashinsky goes from 1D to 3D."""
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {
             "budgets": [0.1, 0.2],

@@ -9,9 +9,7 @@ from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """How far the worst-case error and N* lie from the average ones, for FFNO and
-    Poseidon-T at one budget.
-    """
+    """How far the worst case lies from the average one, for FFNO and Poseidon-T."""
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {
             "budgets": [0.3],

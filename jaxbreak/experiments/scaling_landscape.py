@@ -9,9 +9,7 @@ from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """Fit Appendix C's scaling law to a dense allocation sweep of FFNO on
-    Gray-Scott.
-    """
+    """Fit Appendix C's scaling law to a dense sweep of FFNO on Gray-Scott."""
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {
             "budgets": [0.2, 0.4, 0.8],

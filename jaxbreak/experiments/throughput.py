@@ -37,9 +37,7 @@ def experiment(
     executor: ExecutorOption = "local",
     slurm: SlurmOption = None,
 ) -> None:
-    """The operations per second of FFNO's training and inference, and of the spectral
-    solver, on Navier-Stokes.
-    """
+    """Operations per second of FFNO and of the spectral solver, on Navier-Stokes."""
     with common.command():
         options = common.sbatch_options(executor, slurm)
         if dry_run:
@@ -54,9 +52,10 @@ def experiment(
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}") from None
         typer.echo("Counting and timing three workloads.", err=True)
-        _measure(scale, folder) if options is None else _submit(
-            Queue(folder / "slurm", options), scale, folder
-        )
+        if options is None:
+            _measure(scale, folder)
+        else:
+            _submit(Queue(folder / "slurm", options), scale, folder)
         _show(folder / _FILE)
 
 

@@ -26,18 +26,14 @@ PROBLEMS = {
 
 
 def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
-    """A problem from a built-in name, `module:object`, a `Problem`, or a function that
-    returns one.
-    """
+    """A problem from a name, `module:object`, a `Problem`, or what returns one."""
     if isinstance(problem, str) and ":" not in problem:
         if problem not in PROBLEMS:
             raise InputError(unknown("problem", problem, PROBLEMS))
         with within("options"):
-            return (
-                BreakFlow(**{"scale": scale, **options})
-                if problem == "breakflow"
-                else _preset(problem, scale, options)
-            )
+            if problem == "breakflow":
+                return BreakFlow(**{"scale": scale, **options})
+            return _preset(problem, scale, options)
     found = plugins.load(problem) if isinstance(problem, str) else problem
     if isinstance(found, Problem):
         with within("options"):
@@ -46,11 +42,10 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
     if callable(found):
         with within("options"):
             keywords = arguments(found, options, reserved=["scale"])
+        if "scale" in parameters_of(found):
+            keywords["scale"] = scale
         with blame(plugins.name_of(problem)):
-            found = found(
-                **keywords,
-                **({"scale": scale} if "scale" in parameters_of(found) else {}),
-            )
+            found = found(**keywords)
     if not isinstance(found, Problem):
         raise InputError(
             f"{plugins.name_of(problem)} should be a FunctionProblem or a "
@@ -64,15 +59,13 @@ def _preset(name: str, scale: Scale, options: Mapping[str, Any]) -> Problem:
     own = parameters_of(preset).keys() - {"scale"}
     for key in options.keys() - own - SpectralProblem.model_fields.keys():
         raise InputError(unknown("key", key, [*own, *SpectralProblem.model_fields]))
-    values = preset(
-        scale,
-        **arguments(preset, {k: v for k, v in options.items() if k in own}, ["scale"]),
-    )
+    for_preset = {name: value for name, value in options.items() if name in own}
+    values = preset(scale, **arguments(preset, for_preset, ["scale"]))
     if "stepper" in options:  # the preset's equation would no longer be the one solved
         values.pop("equation", None)
     for key in options.keys() - own:
-        both_tables = isinstance(values.get(key), dict) and isinstance(
-            options[key], dict
+        old, new = values.get(key), options[key]
+        values[key] = (
+            old | new if isinstance(old, dict) and isinstance(new, dict) else new
         )
-        values[key] = values[key] | options[key] if both_tables else options[key]
     return SpectralProblem(**values)

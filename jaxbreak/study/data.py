@@ -107,10 +107,8 @@ class Source:
 
     def _write(self, group: Path, first: int, outputs: Arrays) -> None:
         for name in outputs.keys() - {FIELDS}:
-            values, axes = (
-                outputs[name],
-                ("trajectory", *self.method.axes.get(name, ())),
-            )
+            values = outputs[name]
+            axes = ("trajectory", *self.method.axes.get(name, ()))
             array = Store.create(group / name, axes, values.shape[1:], values.dtype)
             array.write(first, values)
         # Last, since its length says which trajectories are done.

@@ -152,10 +152,8 @@ def _configurations(
     entry: ModelEntry, scale: Scale, layout: Layout
 ) -> list[Configuration]:
     """A swept name is an option if the model takes it, or else part of the recipe."""
-    option_names, recipe_names = (
-        models.option_names(entry.name),
-        Recipe.model_fields.keys(),
-    )
+    option_names = models.option_names(entry.name)
+    recipe_names = Recipe.model_fields.keys()
     for name in entry.sweep.keys() - option_names - recipe_names:
         raise InputError(
             f"sweep: {unknown('key', name, [*option_names, *recipe_names])}"

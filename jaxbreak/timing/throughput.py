@@ -200,8 +200,10 @@ def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Ca
     run = _compiled(_InSequence(function, size), groups[0])
 
     def whole_pass() -> Any:
+        last = None
         for batch in groups:
-            last = run(batch)
+            previous, last = last, run(batch)
+            jax.block_until_ready(previous)
         return last
 
     return Call(whole_pass, count * mesh.size)

@@ -1,6 +1,4 @@
-"""A real Slurm of one node, on the loopback interface, that runs as the present user
-and needs no systemd.
-"""
+"""A real Slurm of one node on the loopback interface, without root or systemd."""
 
 import getpass
 import os

@@ -50,20 +50,15 @@ def workloads(scale: Scale, training_s: float) -> list[Workload]:
         return surrogate.replace(params=params).loss(batch)[0]
 
     step = count(gradient, weights.params, batch)
-    window, context = (
-        batch.arrays[FIELDS][:, :-1],
-        wrapper.context(weights, batch.arrays),
-    )
+    window = batch.arrays[FIELDS][:, :-1]
+    context = wrapper.context(weights, batch.arrays)
     arguments = wrapper, weights, window, context, jax.random.key(0)
     frame = count(type(wrapper).step, *arguments) / size
     stepper = problem.stepper_at(reference.fidelity)
     time_step = count(type(stepper).step_fourier, stepper, jnp.fft.rfft2(starts[0]))
     time_steps = layout.frames * reference.fidelity.steps
-    inference_s = (
-        SurrogateMethod(surrogate)
-        .time(problem.task().inputs(data, slice(0, 2)))
-        .seconds
-    )
+    inputs = problem.task().inputs(data, slice(0, len(data)))
+    inference_s = SurrogateMethod(surrogate).time(inputs).seconds
     # The path whose operations were counted.
     by_fft = throughput.cost(problem.paths(reference.fidelity)[0], starts)
     return [
