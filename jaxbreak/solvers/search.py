@@ -1,7 +1,9 @@
 """The search for the tuned ladder: screen candidates, and keep those near the front."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -12,12 +14,13 @@ from jaxbreak.core.layout import FIELDS, Arrays
 from jaxbreak.core.measurement import Errors
 from jaxbreak.core.method import Method
 from jaxbreak.core.task import TrajectoryTask
-from jaxbreak.solvers.ladder import Rung, Trials
+from jaxbreak.solvers.ladder import FINE_STEP, Rung, Trials
 from jaxbreak.storage.records import Screened
 
 _ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this much
 _GAIN = 0.9  # a dearer rung must cut the error to this fraction to count
-_WORK_MARGIN = 1.3  # `work` may misjudge the ratio of two costs by this much
+_SMALL_GAIN = 0.95  # and to this fraction for its neighbours to be tried
+_MOST_RUNGS = 30  # near the front
 _SPARSE_STEP = 1.7  # in work, between the rungs of a ladder that will be refined
 
 
@@ -84,7 +87,7 @@ def by_families(families: Sequence[Sequence[Rung]], trials: Trials) -> None:
             return
         outputs, errors = solved
         bound = hopeful[i].bound(rung.work or 0, outputs[FIELDS], errors)
-        if (bound > _GAIN * trials.least).all():
+        if (bound > _GAIN * np.minimum(trials.least, 1)).all():
             del hopeful[i]
 
 
@@ -120,19 +123,76 @@ class _Family:
         return by_case(certain, self.given_frames)
 
 
+def by_neighbours(
+    tried: Mapping[Rung, np.ndarray],
+    neighbours: Callable[[Rung], Iterable[Rung]],
+    trials: Trials,
+) -> None:
+    """Try the neighbours of each rung on the front, until the front no longer moves.
+
+    Args:
+        tried: The average and worst error of the rungs to start from.
+        neighbours: The settings that differ little from a rung's.
+    """
+    seen, front = set(tried), _front(tried, trials.enough)
+    untried: dict[Rung, list[Rung]] = {}
+    while rung := next((r for r in front if untried.get(r) != []), None):
+        if rung not in untried:
+            is_enough = front[rung].max() < trials.enough
+            limit = _work(rung) if is_enough else math.inf
+            nearby = [other for other in neighbours(rung) if _work(other) < limit]
+            untried[rung] = sorted(nearby, key=_work, reverse=True)
+        elif (other := untried[rung].pop()) not in seen:
+            seen.add(other)
+            if solved := trials.solve(other):
+                errors = by_case(solved[1], trials.given_frames)
+                front = _front(front | {other: errors}, trials.enough)
+
+
+def _front(errors: Mapping[Rung, np.ndarray], enough: float) -> dict[Rung, np.ndarray]:
+    """From the least work upwards, the rungs that gain on every cheaper one."""
+    front, least = {}, np.ones(len(metrics.CASES))
+    for rung in sorted(errors, key=lambda rung: (_work(rung), errors[rung][0])):
+        error = np.maximum(errors[rung], enough)
+        if (error < _SMALL_GAIN * least).any():
+            front[rung] = errors[rung]
+            least = np.minimum(least, error)
+    return front
+
+
 def near_front(screened: Sequence[Screened], trivial: np.ndarray) -> list[str]:
     """The candidates that beat a free baseline, and that no other outdoes.
+
+    Of those that take almost the same work, only the most accurate are kept.
 
     Args:
         trivial: The least average and worst error of the free baselines.
     """
+    useful = [s for s in screened if (_errors(s) < trivial).any()]
+    ordered = sorted((s for s in useful if s.work), key=_by_work)
+    step = FINE_STEP
+    while len(kept := _best_of_each_step(ordered, step)) > _MOST_RUNGS:
+        step *= 1.02
+    return [s.rung for s in kept] + [s.rung for s in useful if not s.work]
+
+
+def _best_of_each_step(ordered: Sequence[Screened], step: float) -> list[Screened]:
+    """The most accurate candidate in each span of `step` times the work, if it gains.
+
+    The best in the worst case joins it where that is clearly another.
+    """
     kept: list[Screened] = []
-    for candidate in sorted(screened, key=lambda s: (s.work or 0, s.nrmse_avg)):
-        errors = np.array([candidate.nrmse_avg, candidate.nrmse_worst])
-        outdone = any(_outdoes(other, candidate) for other in kept)
-        if (errors < trivial).any() and not outdone:
-            kept.append(candidate)
-    return [candidate.rung for candidate in kept]
+    spans = groupby(
+        ordered, lambda s: int(math.log(_work(s) / _work(ordered[0]), step))
+    )
+    for _, members in spans:
+        span = list(members)
+        for case in range(len(metrics.CASES)):
+            best = min(span, key=lambda s: _errors(s)[case])
+            least = min((_errors(s)[case] for s in kept), default=np.inf)
+            if _errors(best)[case] < _GAIN * least and best not in kept:
+                kept.append(best)
+    return sorted(kept, key=_by_work)
 
 
 def thinned(names: Sequence[str], screened: Sequence[Screened]) -> list[str]:
@@ -150,17 +210,18 @@ def thinned(names: Sequence[str], screened: Sequence[Screened]) -> list[str]:
     return [s.rung for s in kept] + [name for name in names if name not in known]
 
 
-def _outdoes(cheap: Screened, dear: Screened) -> bool:
-    """Whether `dear` surely costs more for no real gain, or is far less accurate."""
-    if cheap.work is None or dear.work is None:
-        return False
-    ratio = min(
-        dear.nrmse_avg / (cheap.nrmse_avg or 1e-30),
-        dear.nrmse_worst / (cheap.nrmse_worst or 1e-30),
-    )
-    surely_dearer = dear.work == cheap.work or dear.work >= _WORK_MARGIN * cheap.work
-    return ratio > (_GAIN if surely_dearer else 2)
-
-
 def by_case(errors: Errors, given_frames: int) -> np.ndarray:
+    """The average and the worst nRMSE."""
     return np.array([metrics.overall(errors, c, given_frames) for c in metrics.CASES])
+
+
+def _work(candidate: Rung | Screened) -> float:
+    return candidate.work or 0
+
+
+def _errors(candidate: Screened) -> np.ndarray:
+    return np.array([candidate.nrmse_avg, candidate.nrmse_worst])
+
+
+def _by_work(candidate: Screened) -> tuple[float, float]:
+    return _work(candidate), candidate.nrmse_avg

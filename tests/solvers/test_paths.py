@@ -5,13 +5,15 @@ from dataclasses import replace
 import equinox as eqx
 import exponax
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak import nrmse
+from jaxbreak.core.layout import FIELDS, START
 from jaxbreak.solvers.registry import resolve
-from jaxbreak.solvers.spectral import dense, fourier
-from jaxbreak.timing import throughput
+from jaxbreak.solvers.spectral import dense, fourier, paths
+from jaxbreak.timing import throughput, turns
+from jaxbreak.timing.devices import jit_once
 
 STEPS, FRAMES = 3, 2
 
@@ -50,6 +52,11 @@ def built(name, grid, stored, **options):
     return resolve(name, "small", sizes | {"initial": {"modes": 1}} | options)
 
 
+def noise(problem, points, count=1):
+    shape = (count, len(problem.layout.channels), *[points] * problem.ndim)
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
 @pytest.mark.parametrize(
     ("name", "grid", "stored", "order", "dealiasing"),
     [
@@ -67,54 +74,86 @@ def test_both_paths_equal_stock_exponax_on_white_noise(
 ):
     """Noise fills the masked and Nyquist modes, and aliases."""
     problem = built(name, grid, stored, order=order, dealiasing=dealiasing)
-    fidelity = problem.reference.fidelity
-    states = np.random.default_rng(0).random(
-        (1, len(problem.layout.channels), *[grid] * problem.ndim), np.float32
-    )
-    expected, paths = (
-        by_stock_exponax(problem, fidelity, states[0])[None],
-        problem.paths(fidelity),
-    )
-    assert [type(path.function) for path in paths] == [fourier.Rollout, dense.Rollout]
-    for path in paths:
+    fidelity, states = problem.ladder().reference.fidelity, noise(problem, grid)
+    expected = by_stock_exponax(problem, fidelity, states[0])[None]
+    both = problem.paths(fidelity)
+    assert [type(path.basis) for path in both] == [fourier.Fourier, dense.Dense]
+    for path in both:
         np.testing.assert_allclose(throughput.apply(path, states), expected, atol=3e-6)
 
 
-def test_the_biharmonic_form_is_the_same_on_both_paths():
-    problem = built("ks_2d", 12, 12, biharmonic=True)
-    states = np.random.default_rng(0).random((1, 1, 12, 12), np.float32)
-    assert (
-        nrmse(
-            *(
-                throughput.apply(path, states)
-                for path in problem.paths(problem.reference.fidelity)
-            )
-        )
-        < 1e-6
-    )
+@pytest.mark.parametrize(
+    ("name", "options", "rung"),
+    [
+        ("ks_1d", {}, "n7_dt0.06_pc4_f1.34_s5_c11"),
+        ("ks_2d", {"biharmonic": True}, "n12_dt0.05_ab3_f0.834_s1"),
+        ("navier_stokes", {}, "n8_dt0.1_rk3_f1_s3_c12"),
+        ("kolmogorov", {"parameters": {"convection_scale": 2}}, "n16_dt0.15_ab2_f1"),
+        ("gray_scott", {}, "n6_dt1_rk1_f1_c10"),
+    ],
+)
+def test_both_paths_and_their_screening_agree_on_the_wider_settings(
+    name, options, rung
+):
+    problem = built(name, 16, 12, **options)
+    fidelity = problem.ladder().rung(rung).fidelity
+    states = noise(problem, fidelity.grid, count=16)  # enough to fill the lanes
+    by_fft, by_matrices = problem.paths(fidelity)
+    timed = throughput.apply(by_matrices, states)
+    for screened in (by_fft.on_host(states), by_matrices.on_host(states[:2])):
+        np.testing.assert_allclose(screened, timed[: len(screened)], atol=5e-6)
+
+
+@pytest.mark.parametrize(
+    "rung",
+    [
+        "n12_dt0.05_rk2_f0.667",  # the reference, which is Exponax's own stepper
+        "n8_dt0.15_rk1_f1_c12",
+        "n8_dt0.1_rk3_f1_s3",
+        "n8_dt0.075_rk4_f1",
+        "n8_dt0.05_ab3_f1_s1",
+        "n8_dt0.06_pc3_f1_s5",
+    ],
+)
+def test_reverse_mode_gradients_equal_finite_differences(rung):
+    problem = built("ks_1d", 12, 12)
+    fidelity = problem.ladder().rung(rung).fidelity
+    states, direction = np.split(4 * noise(problem, fidelity.grid, count=2) - 2, 2)
+    nearby = np.concatenate([states + 0.01 * direction, states - 0.01 * direction])
+    both = problem.paths(fidelity)
+    ahead, behind = np.sin(both[1].on_host(nearby), dtype=float).sum(axis=(1, 2, 3))
+    for path in both:
+        gradient = jit_once(jax.grad(lambda u, path=path: jnp.sin(path(u)).sum()))
+        slope = np.vdot(gradient(states), direction)
+        assert slope == pytest.approx((ahead - behind) / 0.02, rel=2e-3, abs=2e-3)
+        assert not throughput.is_adaptive(path, states)
+
+
+def test_carried_modes_decay_by_the_linear_term_alone():
+    problem = built("navier_stokes", 16, 16)
+    wave = np.broadcast_to(np.cos(6 * 2 * np.pi * np.arange(16) / 16), (1, 1, 16, 16))
+    rung = problem.ladder().rung("n4_dt0.15_rk1_f1_c16")
+    frames = problem.method(rung).on_host({START: wave.astype(np.float32)})[FIELDS]
+    decay = np.exp(-0.01 * 6**2 * np.array([0, 0.15, 0.3]))
+    np.testing.assert_allclose(frames[0], np.multiply.outer(decay, wave[0]), atol=2e-6)
 
 
 def test_a_forcing_that_is_masked_has_only_the_fft_path():
     problem = built("kolmogorov", 20, 20)
-    assert len(problem.paths(replace(problem.reference.fidelity, points=10))) == 1
+    fidelity = replace(problem.ladder().reference.fidelity, points=10)
+    assert len(problem.paths(fidelity)) == 1
 
 
-@pytest.mark.parametrize(
-    ("seconds", "winner"),
-    [([3, 2, 1, 2], fourier.Rollout), ([3, 2, 3, 9], dense.Rollout)],
-)
-def test_the_path_with_the_best_turn_is_taken_for_every_rung_on_its_grid(
-    monkeypatch, seconds, winner
+@pytest.mark.parametrize(("fft_s", "winner"), [(1, fourier.Fourier), (3, dense.Dense)])
+def test_one_race_decides_the_path_for_every_time_step_on_a_grid(
+    monkeypatch, fft_s, winner
 ):
-    turns = iter(seconds)
-    monkeypatch.setattr(throughput.clock, "warm_up", lambda call: next(turns))
+    samples = {"by_matrices": [2, 2, 0.1], "by_fft": [fft_s] * 3}
+    races = iter([turns.Turns(samples, {}, np.ones(3))])
+    monkeypatch.setattr(turns, "in_turns", lambda calls: next(races))
+    monkeypatch.setattr(throughput, "call", lambda *arguments: None)
+    monkeypatch.setattr(paths, "_UNRACED_POINTS", 0)
     problem = built("ks_1d", 8, 8)
-    for steps in (1, 2):
-        assert (
-            type(
-                problem.solver(
-                    replace(problem.reference.fidelity, steps=steps)
-                ).function
-            )
-            is winner
-        )
+    for name in ("n8_dt0.15_rk1_f1", "n8_dt0.05_ab2_f1"):
+        method = problem.method(problem.ladder().rung(name))
+        assert type(method.function.basis) is winner

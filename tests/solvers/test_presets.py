@@ -1,3 +1,4 @@
+from dataclasses import replace
 from operator import attrgetter
 
 import exponax
@@ -10,7 +11,7 @@ from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import PROBLEMS, resolve
 from jaxbreak.solvers.spectral.steppers import catalogue
 from tests.solvers import numpy_solvers
-from tests.solvers.test_spectral import first_trajectory
+from tests.solvers.test_spectral import first_trajectory, solved
 
 
 def taylor_green(key, x):
@@ -72,10 +73,10 @@ def test_kolmogorov_flow_is_spun_up_and_its_time_step_is_bounded_by_the_cfl_limi
 
 
 @pytest.mark.parametrize("scale", ["smoke", "small", "paper"])
-@pytest.mark.parametrize("name", sorted(PROBLEMS.keys() - {"exponax"}))
+@pytest.mark.parametrize("name", sorted(PROBLEMS.keys() - {"exponax", "breakflow"}))
 def test_every_preset_resolves_and_2d_ones_store_at_least_32_points(name, scale):
     problem = resolve(name, scale, {})
-    assert problem.paper_rungs()
+    assert problem.ladder().paper
     assert len(problem.layout.grid) != 2 or min(problem.layout.grid) >= 32
 
 
@@ -104,12 +105,15 @@ def test_every_exponax_stepper_with_a_time_step_has_ladders_and_equals_stock(ste
         "small",
         SIZES | {"stepper": stepper, "ndim": ndim, "stored_grid": 10},
     )
-    starts = problem.draw(seeds(0, "test", range(1)))
-    ours = problem.solve(problem.reference, starts)
+    starts, ladder = problem.sampler()(seeds(0, "test", range(1))), problem.ladder()
+    ours = solved(problem, ladder.reference, starts)
     stock = attrgetter(stepper)(exponax.stepper)(ndim, 20.0, 10, 0.001)
     np.testing.assert_allclose(ours[0, 1], stock(stock(starts[0])), atol=1e-4)
-    assert np.isfinite(problem.solve(problem.paper_rungs()[0], starts)).all()
-    assert any(problem.families())
+    twice = replace(ladder.reference.fidelity, steps=4)
+    screened = problem.paths(twice)[0].on_host(starts)
+    np.testing.assert_allclose(screened[0, 0], ours[0, 1], atol=1e-3)
+    assert ladder.paper
+    assert ladder.candidates()
 
 
 def test_parameters_as_toml_gives_them_are_converted():

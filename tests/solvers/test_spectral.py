@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 
 from jaxbreak import nrmse
-from jaxbreak.solvers.problem import SPLITS, seeds
+from jaxbreak.core.layout import FIELDS, SPLITS, START
+from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.initial import RandomSeries
+from jaxbreak.timing import throughput
 from tests.solvers import numpy_solvers
 
 
-def first_trajectory(problem, rung=None):
-    starts = problem.draw(seeds(0, "test", range(1)))
-    return starts[0], problem.solve(
-        problem.rung(rung) if rung else problem.reference, starts
-    )
+def solved(problem, rung, starts):
+    return problem.method(rung)({START: starts})[FIELDS]
+
+
+def first_trajectory(problem, name=None):
+    starts, ladder = problem.sampler()(seeds(0, "test", range(1))), problem.ladder()
+    rung = ladder.rung(name) if name else ladder.reference
+    return starts[0], solved(problem, rung, starts)
 
 
 @pytest.mark.parametrize(
@@ -39,30 +44,6 @@ def test_kuramoto_sivashinsky_matches_numpy(ndim, biharmonic):
     assert nrmse(ours[:, [0, 0, 0]], expected[None]) > 0.05
 
 
-@pytest.mark.parametrize("order", [1, 2, 3, 4])
-def test_the_order_of_convergence_is_the_one_asked_for(order):
-    # Finer grids are stiff enough to lower the order of ETDRK3 and 4, and smaller steps
-    # reach float32 rounding.
-    options = {
-        "grid": 20,
-        "stored_grid": 20,
-        "horizon": 2,
-        "frames": 1,
-        "initial": {"modes": 4, "amplitude": 2},
-    }
-    problem = resolve("ks_1d", "small", options)
-    (state, coarse), (_, fine) = (
-        first_trajectory(problem, f"n20_dt{dt}_rk{order}_f0.667") for dt in (0.5, 0.25)
-    )
-    grid = numpy_solvers.Grid(1, 25, 20, 2 / 3)
-    expected = grid.integrate(
-        numpy_solvers.kuramoto_sivashinsky(grid), state, 2, 1, 0.002
-    )[None]
-    assert np.log2(nrmse(coarse, expected) / nrmse(fine, expected)) == pytest.approx(
-        [order], abs=0.15
-    )
-
-
 def test_staying_in_fourier_space_equals_stock_exponax():
     state, ours = first_trajectory(
         resolve("ks_2d", "small", {"stored_grid": 16, "horizon": 1, "frames": 2})
@@ -80,9 +61,7 @@ def test_staying_in_fourier_space_equals_stock_exponax():
 
 @pytest.mark.parametrize("ndim", [2, 3])
 def test_rounding_does_not_grow_over_a_long_run_of_a_linearly_unstable_pde(ndim):
-    """Kuramoto-Sivashinsky stays bounded, although its linear term alone grows by
-    exp(100) in this one frame.
-    """
+    """The linear term alone grows by exp(100) in this one frame."""
     sizes = {
         "extent": 13,
         "grid": 20,
@@ -91,9 +70,10 @@ def test_rounding_does_not_grow_over_a_long_run_of_a_linearly_unstable_pde(ndim)
         "horizon": 400,
         "frames": 1,
     }
-    assert (
-        np.abs(first_trajectory(resolve(f"ks_{ndim}d", "small", sizes))[1]).max() < 50
-    )
+    problem = resolve(f"ks_{ndim}d", "small", sizes)
+    starts = problem.sampler()(seeds(0, "test", range(1)))
+    by_fft = problem.paths(problem.ladder().reference.fidelity)[0]
+    assert np.abs(throughput.apply(by_fft, starts)).max() < 50
 
 
 @pytest.mark.parametrize(("old", "new"), [(16, 8), (8, 16), (12, 9), (9, 12)])
@@ -165,12 +145,9 @@ def test_the_paper_ladder_only_coarsens_the_grid_of_the_published_reference(
     name, reference, frames, grid
 ):
     problem = resolve(name, "paper", {})
-    assert (problem.reference.name, problem.layout.frames, problem.layout.grid) == (
-        reference,
-        frames,
-        grid,
-    )
-    assert {rung.name.partition("_")[2] for rung in problem.paper_rungs()} == {
-        reference.partition("_")[2]
-    }
-    assert all(rung.fidelity.points < problem.grid for rung in problem.paper_rungs())
+    ladder = problem.ladder()
+    assert ladder.reference.name == reference
+    assert (problem.layout.frames, problem.layout.grid) == (frames, grid)
+    _, _, settings = reference.partition("_")
+    assert {rung.name.partition("_")[2] for rung in ladder.paper} == {settings}
+    assert all(rung.fidelity.points < problem.grid for rung in ladder.paper)

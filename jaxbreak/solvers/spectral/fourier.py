@@ -1,111 +1,113 @@
-"""Move periodic fields between grids, and roll a stepper out without leaving Fourier
-space.
-"""
+"""Periodic fields by their FFTs: the basis that serves any Exponax stepper."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import ClassVar
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.fft
-from exponax import BaseStepper
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Complex
 
-Spectrum = TypeVar("Spectrum", np.ndarray, Array)
+from jaxbreak.solvers.spectral.arrays import (
+    Fields,
+    Modes,
+)
+from jaxbreak.solvers.spectral.rollout import Basis
 
-_BURST = 16  # time steps between two projections onto real fields
 
+def resize(spectrum: Modes, ndim: int, old: int, new: int) -> Modes:
+    """The `rfftn` of the same field on another grid.
 
-def resize(spectrum: Spectrum, ndim: int, old: int, new: int) -> Spectrum:
-    """The `rfftn` of the same field on another grid: modes below the smaller grid's
-    Nyquist mode are kept.
+    The modes below the smaller grid's Nyquist mode are kept.
     """
     if old == new:
         return spectrum
     for axis in range(-ndim, 0):
-        modes = (
-            np.arange(new // 2 + 1)
-            if axis == -1
-            else np.fft.ifftshift(np.arange(new) - new // 2)
-        )
+        if axis == -1:
+            modes = np.arange(new // 2 + 1)
+        else:
+            modes = np.fft.ifftshift(np.arange(new) - new // 2)
         kept = 2 * np.abs(modes) < min(old, new)
         weights = (kept * new / old).astype(np.float32).reshape(-1, *[1] * (-1 - axis))
         spectrum = spectrum.take(np.where(kept, modes % old, 0), axis=axis) * weights
     return spectrum
 
 
+@np.errstate(invalid="ignore", over="ignore")  # a diverged rung stays non-finite
 def resample(fields: np.ndarray, ndim: int, points: int) -> np.ndarray:
-    """Fields on a grid of `points` per axis.
-
-    This runs on the host, so it compiles nothing.
-    """
+    """Move fields to a grid of `points` per axis, on the host, compiling nothing."""
     if fields.shape[-1] == points:
         return fields
     axes = range(-ndim, 0)
-    # A diverged rung stays non-finite.
-    with np.errstate(invalid="ignore", over="ignore"):
-        spectrum = resize(
-            scipy.fft.rfftn(fields, axes=axes), ndim, fields.shape[-1], points
-        )
-    return scipy.fft.irfftn(spectrum, s=(points,) * ndim, axes=axes)
+    spectrum = scipy.fft.rfftn(fields, axes=axes)
+    resized = resize(spectrum, ndim, fields.shape[-1], points)
+    return scipy.fft.irfftn(resized, s=(points,) * ndim, axes=axes)
 
 
-class Rollout(eqx.Module):
-    """Frames 1..`frames` from an initial state, `steps` time steps apart, on a grid of
-    `points` per axis.
+class Fourier(Basis):
+    """Spectra `[trajectory, channel, *modes]`, as `rfftn` gives them.
 
-    Stock Exponax transforms to and from physical space around every step. Here only
-    saved frames are transformed, after truncation. `steps` is an array, so every time
-    step on one grid shares an executable.
+    Stock Exponax transforms to and from the grid around every step. Here only snapshots
+    are transformed, after truncation.
+
+    Attributes:
+        points: Per axis, of the grid that takes time steps.
+        delivered: Per axis, of the frames.
+        term: The stepper's nonlinear function, unless the scheme brings its own.
+        growth: By snapshot, the factor on each mode of the delivered grid that the
+            stepping grid drops, and zero on the others. None if they are not carried.
     """
 
-    stepper: BaseStepper
-    steps: Int[np.ndarray, ""]
-    frames: int
+    ndim: int
     points: int
+    delivered: int
+    term: Callable[[Array], Array] | None = None
+    growth: Complex[np.ndarray, "snapshot #channel *modes"] | None = None
 
-    def __call__(
-        self, state: Float[Array, "channel *fine"]
-    ) -> Float[Array, "frame channel *stored"]:
-        ndim = state.ndim - 1
-        axes = tuple(range(-ndim, 0))
+    burst: ClassVar[int] = 16
 
-        def burst(i: Array, spectrum: Array) -> Array:
-            steps = jnp.minimum(self.steps - i * _BURST, _BURST)
-            return _hermitian(
-                jax.lax.fori_loop(
-                    0, steps, lambda _, s: self.stepper.step_fourier(s), spectrum
-                )
-            )
+    def transform(self, states: Fields) -> tuple[Modes, Modes]:
+        spectra = states.__array_namespace__().fft.rfftn(states, axes=self._axes)
+        return resize(spectra, self.ndim, states.shape[-1], self.points), spectra
 
-        def next_frame(spectrum: Array, _: None) -> tuple[Array, Array]:
-            spectrum = jax.lax.fori_loop(
-                0, (self.steps + _BURST - 1) // _BURST, burst, spectrum
-            )
-            truncated = resize(spectrum, ndim, state.shape[-1], self.points)
-            return spectrum, jnp.fft.irfftn(
-                truncated, s=(self.points,) * ndim, axes=axes
-            )
+    def nonlinear(self, active: Modes) -> Modes:
+        result = _on_each(self.term, active)
+        return np.asarray(result) if isinstance(active, np.ndarray) else result
 
-        return jax.lax.scan(
-            next_frame, jnp.fft.rfftn(state, axes=axes), length=self.frames
-        )[1]
+    def snapshot(self, active: Modes) -> Modes:
+        return resize(active, self.ndim, self.points, self.delivered)
+
+    def fields(self, snapshots: Modes, initial: Modes, times: slice) -> Fields:
+        spectra = snapshots.swapaxes(0, 1)
+        if self.growth is not None:
+            spectra = spectra + self.growth[times] * initial[:, None]
+        fft = spectra.__array_namespace__().fft
+        return fft.irfftn(spectra, s=(self.delivered,) * self.ndim, axes=self._axes)
+
+    def cleaned(self, active: Modes) -> Modes:
+        """Project onto the spectra of real fields, as Exponax's transforms do.
+
+        Where the last wavenumber is zero, `rfftn` stores both k and −k. The nonlinear
+        term cannot see rounding that makes them disagree, so under an unstable linear
+        term that error would grow without bound.
+        """
+        if self.ndim == 1:
+            return active
+        mirrored = plane = active[..., 0]
+        opposite = -np.arange(self.points) % self.points
+        for axis in range(1 - self.ndim, 0):
+            mirrored = mirrored.take(opposite, axis=axis, mode="clip")
+        plane = (plane + mirrored.conj()) / 2
+        # With `.at[].set`, XLA may overwrite one mode before its mirror has read it.
+        parts = [plane[..., None], active[..., 1:]]
+        return active.__array_namespace__().concat(parts, axis=-1)
+
+    @property
+    def _axes(self) -> tuple[int, ...]:
+        return tuple(range(-self.ndim, 0))
 
 
-def _hermitian(spectrum: Array) -> Array:
-    """Project onto the spectra of real fields, as stock Exponax's transforms do at
-    every step.
-
-    Where the last wavenumber is zero, `rfftn` stores both k and −k. The nonlinear term
-    cannot see rounding that makes them disagree, so under an unstable linear term that
-    error would grow without bound.
-    """
-    if spectrum.ndim == 2:
-        return spectrum
-    mirrored = plane = spectrum[..., 0]
-    for axis in range(1, plane.ndim):
-        mirrored = mirrored.take(
-            -np.arange(plane.shape[axis]) % plane.shape[axis], axis=axis, mode="clip"
-        )
-    return spectrum.at[..., 0].set((plane + mirrored.conj()) / 2)
+@eqx.filter_jit
+def _on_each(term: Callable[[Array], Array], spectra: Modes) -> Modes:
+    return jax.vmap(term)(spectra)

@@ -1,116 +1,111 @@
-"""The fidelities of a spectral solver, and which of them each ladder considers."""
+"""The two ladders of a periodic problem, and how its candidates are screened."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
 
+import numpy as np
+
+from jaxbreak.core.errors import InputError, within
+from jaxbreak.core.layout import START, Arrays
+from jaxbreak.core.measurement import Errors
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Ladder, Rung, Trials
+from jaxbreak.solvers.spectral import moves, work
+from jaxbreak.solvers.spectral.fidelity import Fidelity
+from jaxbreak.solvers.spectral.paths import Paths
+from jaxbreak.solvers.spectral.solver import SpectralSolver
 
-_COARSEST = 8
-_ORDERS = (1, 2, 3, 4)
-_DEALIASING = (2 / 3, 1.0)
-
-
-@dataclass(frozen=True)
-class Fidelity:
-    """Points per axis, time steps per frame, ETDRK order and dealiasing fraction; None
-    if the stepper has none.
-    """
-
-    points: int
-    steps: int
-    order: int | None
-    dealiasing: float | None
-
-    def name(self, frame_interval: float) -> str:
-        order = "" if self.order is None else f"_rk{self.order}"
-        dealiasing = "" if self.dealiasing is None else f"_f{self.dealiasing:.3g}"
-        return f"n{self.points}_dt{frame_interval / self.steps:.4g}{order}{dealiasing}"
-
-    def work(self, ndim: int) -> float:
-        """FFT operations per frame.
-
-        A stage of ETDRK takes about four transforms, and saving the frame one.
-        """
-        size = self.points**ndim
-        return (4 * self.steps * (self.order or 0.1) + 1) * size * math.log2(size)
-
-    def refined(self) -> "Fidelity":
-        return replace(
-            self, points=2 * math.ceil(self.points * 5 / 8), steps=2 * self.steps
-        )
+_HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
 
 
 class SpectralLadder(Ladder):
-    """Grids, time steps, schemes and dealiasing, up to the reference's work."""
+    """Grids, modes, time steps, schemes and snapshots, up to the reference's work.
 
-    def __init__(self, reference: Fidelity, ndim: int, frame_interval: float) -> None:
-        self._ndim, self._interval = ndim, frame_interval
-        self.reference = self._rung(reference)
-        self.finer = self._rung(reference.refined())
-        self.paper = [self._rung(fidelity) for fidelity in paper(reference)]
+    Attributes:
+        version: It rises when the search changes in a way that `candidates` hides.
+    """
+
+    version = 1
+
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        self.reference = self._rung(paths.reference)
+        self.finer = self._rung(paths.reference.refined())
+        self.paper = [self._rung(fidelity) for fidelity in moves.paper(paths.reference)]
 
     def families(self) -> list[list[Rung]]:
-        reference = self.reference.fidelity
-        limit = reference.work(self._ndim)
-        return [
-            [
-                self._rung(f)
-                for f in family
-                if f != reference and f.work(self._ndim) <= limit
-            ]
-            for family in families(reference)
-        ]
+        return [self._affordable(family) for family in moves.families(self._paths)]
 
     def candidates(self) -> list[Rung]:
+        """The sparse lattice that the search starts from."""
         return [rung for family in self.families() for rung in family]
 
+    def neighbours(self, rung: Rung) -> list[Rung]:
+        return self._affordable(moves.neighbours(self._paths, rung.fidelity))
+
     def search(self, trials: Trials) -> None:
-        search.by_families(self.families(), trials)
+        on_host = _OnHost(self._paths, trials)
+        search.by_families(self.families(), on_host)
+        search.by_neighbours(on_host.tried, self.neighbours, on_host)
+
+    def rung(self, name: str) -> Rung:
+        """Any setting by its name, whether or not the search would try it."""
+        for rung in (self.reference, *self.paper):
+            if rung.name == name:
+                return rung
+        with within(f"rung {name!r}"):
+            fidelity = self._paths.delivery.parse(name, self._paths.reference)
+            needs_terms = fidelity.scheme != "rk" or fidelity.carried
+            if needs_terms and not self._paths.separable:
+                raise InputError(
+                    f"{self._paths.stepper.__name__} takes its own time steps, so it "
+                    "has no other schemes and carries no modes"
+                )
+        return self._rung(fidelity)
 
     def _rung(self, fidelity: Fidelity) -> Rung:
-        return Rung(fidelity.name(self._interval), fidelity, fidelity.work(self._ndim))
+        name = self._paths.delivery.name(fidelity)
+        return Rung(name, fidelity, work.work(self._paths, fidelity))
+
+    def _affordable(self, fidelities: Iterable[Fidelity]) -> list[Rung]:
+        """Those that take less work than the reference, and step at least one wave."""
+        rungs = [self._rung(f) for f in fidelities if f.modes > 0]
+        return [r for r in rungs if (r.work or 0) < (self.reference.work or 0)]
 
 
-def paper(reference: Fidelity) -> list[Fidelity]:
-    """Coarser grids at the reference's time step."""
-    return [
-        replace(reference, points=points) for points in _grids(reference.points)[:-1]
-    ]
+class _OnHost:
+    """`Trials` that run in NumPy, unless a candidate is dear enough to compile.
 
-
-def families(reference: Fidelity) -> list[list[Fidelity]]:
-    """Each grid and dealiasing fraction has a family of time schemes, which converge to
-    one solution.
-
-    The reference's own scheme stands apart: it shares the reference's error in time, so
-    it can come closer to the reference than the family's limit does.
+    Attributes:
+        tried: Each rung so far, with its average and worst error.
     """
-    orders = _ORDERS if reference.order else (None,)
-    fractions = (
-        sorted({reference.dealiasing, *_DEALIASING}) if reference.dealiasing else [None]
-    )
-    steps = _spaced((2, 3), 1, reference.steps)
-    result = []
-    for points in _grids(reference.points):
-        for fraction in fractions:
-            own = replace(reference, points=points, dealiasing=fraction)
-            schemes = [
-                replace(own, steps=count, order=order)
-                for count in steps
-                for order in orders
-            ]
-            result += [[scheme for scheme in schemes if scheme != own], [own]]
-    return result
 
+    def __init__(self, paths: Paths, trials: Trials) -> None:
+        self._paths, self._trials = paths, trials
+        self.inputs, self.given_frames = trials.inputs, trials.given_frames
+        self.enough, self.least = trials.enough, trials.least
+        self.tried: dict[Rung, np.ndarray] = {}
 
-def _grids(finest: int) -> list[int]:
-    """Even sizes that FFTs are fast on: 8, 10, 12, 16, 20, 24, 32 and so on."""
-    return _spaced((4, 5, 6), _COARSEST, finest)
+    def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
+        if outputs := self._outputs(rung):
+            solved = outputs, self.note(rung, outputs)
+        elif compiled := self._trials.solve(rung):
+            solved = compiled
+        else:
+            self.tried[rung] = np.full_like(self.least, np.inf)
+            return None
+        self.tried[rung] = search.by_case(solved[1], self.given_frames)
+        self.least = self._trials.least
+        return solved
 
+    def note(self, rung: Rung, outputs: Arrays) -> Errors:
+        return self._trials.note(rung, outputs)
 
-def _spaced(mantissas: tuple[int, ...], low: int, high: int) -> list[int]:
-    values = {
-        m * 2**power // 2 for m in mantissas for power in range(high.bit_length() + 1)
-    }
-    return sorted({value for value in values if low <= value < high} | {high})
+    def _outputs(self, rung: Rung) -> Arrays | None:
+        paths, fidelity = self._paths, rung.fidelity
+        if (rung.work or 0) * len(self.inputs[START]) > _HOST_WORK:
+            return None
+        try:
+            rollout = paths.by_matrices(fidelity) or paths.by_fft(fidelity)
+        except Exception:  # a user's stepper refuses this setting; `solve` records that
+            return None
+        return SpectralSolver(paths, fidelity, rollout).on_host(self.inputs)

@@ -1,6 +1,4 @@
-"""Find an Exponax stepper by name, check its parameters, and build it at any
-fidelity.
-"""
+"""Find an Exponax stepper by name, check its parameters, and build it."""
 
 import inspect
 from collections.abc import Mapping
@@ -10,16 +8,18 @@ import equinox as eqx
 import exponax
 import numpy as np
 from exponax import BaseStepper
+from exponax.nonlin_fun import BaseNonlinearFun
+from jaxtyping import Array
 
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.settings import arguments
+from jaxbreak.solvers.spectral.fidelity import Fidelity
 from jaxbreak.solvers.spectral.gray_scott import GrayScott
 from jaxbreak.solvers.spectral.kuramoto_sivashinsky import (
     Biharmonic,
     KuramotoSivashinsky,
 )
-from jaxbreak.solvers.spectral.rungs import Fidelity
 from jaxbreak.timing.devices import jit_once
 
 # What a problem or a rung sets, by the stepper's name for it and by the study file's.
@@ -34,9 +34,7 @@ _SET_ELSEWHERE = {
 
 
 def catalogue() -> dict[str, type[BaseStepper]]:
-    """Exponax's steppers by their names under `exponax.stepper`, such as `Burgers` and
-    `reaction.GrayScott`.
-    """
+    """List Exponax's steppers by name, such as `Burgers` and `reaction.GrayScott`."""
     modules = {
         "": exponax.stepper,
         "reaction.": exponax.stepper.reaction,
@@ -92,8 +90,9 @@ def default(stepper: type[BaseStepper], name: str) -> Any:
 def keywords(
     stepper: type[BaseStepper], parameters: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Typed values as Exponax needs them: floats for floats, tuples for coefficients,
-    arrays for per-axis values.
+    """Convert a study's values to the types that Exponax needs.
+
+    Those are floats for floats, tuples for coefficients and arrays for per-axis values.
     """
     for name in parameters.keys() & _SET_ELSEWHERE.keys():
         raise InputError(
@@ -116,7 +115,9 @@ def constructor(
     dt: float,
     fidelity: Fidelity,
 ) -> eqx.Partial:
-    """The time step and dealiasing fraction enter as arrays, so that one compilation
+    """Bind all of a stepper's arguments.
+
+    The time step and dealiasing fraction enter as arrays, so that one compilation
     serves a whole grid and order.
     """
     if fidelity.order is not None:
@@ -134,3 +135,14 @@ def constructor(
 @jit_once
 def build(constructor: eqx.Partial) -> BaseStepper:
     return constructor()
+
+
+@jit_once
+def terms(constructor: eqx.Partial) -> tuple[Array, BaseNonlinearFun]:
+    """Build a stepper's linear operator and its nonlinear function."""
+    stepper = constructor()
+    derivative = exponax.spectral.build_derivative_operator(
+        stepper.num_spatial_dims, stepper.domain_extent, stepper.num_points
+    )
+    linear = stepper._build_linear_operator(derivative)
+    return linear, stepper._build_nonlinear_fun(derivative)

@@ -1,69 +1,89 @@
 """Periodic fields as sums of real waves, transformed by matrix products."""
 
-import equinox as eqx
+import math
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
+
+from jaxbreak.solvers.spectral.arrays import (
+    Modes,
+    Module,
+)
 
 
 def wavenumbers(size: int) -> np.ndarray:
-    """Of the first `size` of 1, cos x, sin x, cos 2x, sin 2x and so on.
+    """The wavenumbers of the first `size` of 1, cos x, sin x, cos 2x, sin 2x and so on.
 
     In this order, truncation is a slice.
     """
     return (np.arange(size) + 1) // 2
 
 
-class Waves(eqx.Module):
+class Waves(Module):
     """The first `size` waves along each of `ndim` axes, on a grid of `points` per axis.
 
-    Each product turns the axis at one end of an array into an axis at the other end, so
-    nothing is ever transposed. Amplitudes are therefore `[..., *waves]` and values are
-    `[*grid, ...]`.
+    Amplitudes are `[..., *waves, lane]` and values are `[..., *grid, lane]`. The last
+    axis holds trajectories side by side, or has length one.
     """
 
     ndim: int
     heights: Float[np.ndarray, "points size"]
     slopes: Float[np.ndarray, "points size"]
-    weights: Float[np.ndarray, "points size"]
+    weights: Float[np.ndarray, "size points"]
 
-    def __init__(
-        self, ndim: int, points: int, size: int, extent: float = 2 * np.pi
-    ) -> None:
-        k, is_sine = (
-            wavenumbers(size),
-            (np.arange(size) % 2 == 0) & (np.arange(size) > 0),
-        )
-        phase = (
-            2 * np.pi * np.outer(np.arange(points), k) / points - np.pi / 2 * is_sine
-        )
+    def __init__(self, ndim: int, points: int, size: int, extent: float) -> None:
+        index, k = np.arange(size), wavenumbers(size)
+        is_sine = (index % 2 == 0) & (index > 0)
+        angle = 2 * np.pi * np.outer(np.arange(points), k) / points
+        phase = angle - np.pi / 2 * is_sine
+        mean_square = np.where(2 * k % points == 0, 1, 1 / 2)
         self.ndim = ndim
         self.heights = np.cos(phase).astype(np.float32)
         self.slopes = (-2 * np.pi / extent * k * np.sin(phase)).astype(np.float32)
-        self.weights = (
-            np.cos(phase) * np.where(2 * k % points == 0, 1, 2) / points
-        ).astype(np.float32)
+        self.weights = np.ascontiguousarray(
+            (np.cos(phase) / (points * mean_square)).T, np.float32
+        )
 
-    def values(
-        self, amplitudes: Float[Array, "..."], derivative: int | None = None
-    ) -> Float[Array, "..."]:
-        """The field on the grid, or its derivative along one axis."""
-        for axis in reversed(range(self.ndim)):
-            amplitudes = jnp.tensordot(
-                self.slopes if axis == derivative else self.heights, amplitudes, (1, -1)
-            )
+    def values(self, amplitudes: Modes) -> Any:
+        for axis in reversed(self._axes):
+            amplitudes = along(axis, self.heights, amplitudes)
         return amplitudes
 
-    def amplitudes(self, values: Float[Array, "..."]) -> Float[Array, "..."]:
-        for _ in range(self.ndim):
-            values = jnp.tensordot(values, self.weights, (0, 0))
+    def gradient(self, amplitudes: Modes) -> list[Any]:
+        """The values of the derivative along each axis, which share some products."""
+        derivatives: list[Any] = []
+        for axis in reversed(self._axes):
+            earlier = [along(axis, self.heights, part) for part in derivatives]
+            derivatives = [along(axis, self.slopes, amplitudes), *earlier]
+            if len(derivatives) < self.ndim:
+                amplitudes = along(axis, self.heights, amplitudes)
+        return derivatives
+
+    def amplitudes(self, values: Any) -> Modes:
+        for axis in self._axes:
+            values = along(axis, self.weights, values)
         return values
 
+    @property
+    def _axes(self) -> range:
+        return range(-1 - self.ndim, -1)
 
-def on_waves(factors: Array, size: int) -> np.ndarray:
-    """Real factors `[channel, *modes]` of an `rfftn`, which are even in each
-    wavenumber, as factors of the waves.
+
+def along(axis: int, matrix: Any, array: Any) -> Any:
+    """Apply a matrix along one axis of an array, by a product that transposes neither.
+
+    XLA would transpose the array for an `einsum`, which costs more than the product.
     """
-    return np.asarray(factors).real[
-        np.ix_(np.arange(len(factors)), *[wavenumbers(size)] * (factors.ndim - 1))
-    ]
+    before, after = array.shape[:axis], array.shape[axis + 1 :]
+    blocks = array.reshape(math.prod(before), array.shape[axis], math.prod(after))
+    if math.prod(after) == 1:
+        product = blocks[..., 0] @ matrix.T
+    elif len(blocks) == 1:
+        product = matrix @ blocks[0]
+    elif isinstance(array, np.ndarray):
+        product = matrix @ blocks
+    else:
+        product = jnp.broadcast_to(matrix, (len(blocks), *matrix.shape)) @ blocks
+    return product.reshape(*before, len(matrix), *after)

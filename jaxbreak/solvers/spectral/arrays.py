@@ -1,0 +1,44 @@
+"""What lets one solver run on JAX, to be timed, and on NumPy, to be screened."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import equinox as eqx
+import numpy as np
+
+#: The coefficients of a batch of fields in some basis, as a NumPy or a JAX array.
+Modes: TypeAlias = Any
+#: Fields `[trajectory, ..., channel, *grid]`, as a NumPy or a JAX array.
+Fields: TypeAlias = Any
+#: The solution, and then whatever a scheme remembers of earlier steps.
+State: TypeAlias = tuple[Modes, ...]
+
+
+class Module(eqx.Module):
+    """A pytree whose methods are ordinary ones.
+
+    Equinox wraps a method at each look-up, which takes longer than a small time step.
+    """
+
+    __getattribute__ = object.__getattribute__
+
+
+def scan_on_host(
+    body: Callable[[State, None], tuple[State, Any]], state: State, length: int
+) -> tuple[State, np.ndarray | None]:
+    """Do as `jax.lax.scan`, but once an output is not finite, repeat it to the end."""
+    outputs = []
+    for done in range(1, length + 1):
+        state, output = body(state, None)
+        state = tuple(map(np.asarray, state))
+        if output is not None:
+            outputs.append(output)
+            if not np.isfinite(output).all():
+                outputs += [output] * (length - done)
+                break
+    return state, np.stack(outputs) if outputs else None
+
+
+def single(values: np.ndarray) -> np.ndarray:
+    """Round to single precision, real or complex."""
+    return values.astype(np.complex64 if np.iscomplexobj(values) else np.float32)

@@ -1,0 +1,149 @@
+"""The built-in equations on real waves, equal to Exponax's steppers to rounding."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+import exponax
+import numpy as np
+
+from jaxbreak.solvers.spectral import gray_scott, kuramoto_sivashinsky
+from jaxbreak.solvers.spectral.arrays import (
+    Modes,
+    Module,
+)
+from jaxbreak.solvers.spectral.waves import Waves, wavenumbers
+
+Parameters = Mapping[str, float]
+
+
+def squared_wavenumbers(ndim: int, size: int, extent: float) -> np.ndarray:
+    """Return kᵢ² for each axis i, shaped `[axis, channel, group, *waves, lane]`."""
+    squares = (2 * np.pi / extent * wavenumbers(size)) ** 2
+    per_axis = np.meshgrid(*[squares] * ndim, indexing="ij")
+    return np.stack(per_axis)[:, None, None, ..., None]
+
+
+class Equation(Module):
+    """The terms of ∂u/∂t = L u + N(u), for amplitudes `[channel, group, *waves, lane]`.
+
+    Calling it evaluates N. Each is built from the keywords of its stepper, and from
+    the `squared_wavenumbers` of its waves.
+    """
+
+    waves: Waves
+
+    #: How many transforms N takes, besides `ndim` for each of its `gradients`.
+    transforms: ClassVar[int]
+    gradients: ClassVar[int]
+
+    @abstractmethod
+    def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def __call__(self, u: Modes) -> Modes: ...
+
+    @staticmethod
+    @abstractmethod
+    def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
+        """The diagonal of L."""
+
+
+class KuramotoSivashinsky(Equation):
+    """L = −Δ − Σ ∂ᵢ⁴, and N = −½‖∇u‖² less its mean."""
+
+    factor: np.ndarray
+
+    transforms: ClassVar[int] = 1
+    gradients: ClassVar[int] = 1
+
+    def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None:
+        self.waves = waves
+        factor = -0.5 * given["gradient_norm_scale"] * k2.any(axis=0)
+        self.factor = factor.astype(np.float32)
+
+    def __call__(self, u: Modes) -> Modes:
+        first, *others = (slope * slope for slope in self.waves.gradient(u))
+        return self.factor * self.waves.amplitudes(sum(others, first))
+
+    @staticmethod
+    def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
+        second, fourth = given["second_order_scale"], given["fourth_order_scale"]
+        return (second * k2 - fourth * k2**2).sum(axis=0)
+
+
+class Biharmonic(KuramotoSivashinsky):
+    """The same with L = −Δ − Δ²."""
+
+    @staticmethod
+    def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
+        return KuramotoSivashinsky.linear(given, k2.sum(axis=0, keepdims=True))
+
+
+class Vorticity(Equation):
+    """L = ν Δ + drag, and N = forcing − u·∇ω with u = (∂ψ/∂y, −∂ψ/∂x) and Δψ = ω."""
+
+    stream_function: np.ndarray
+    forcing: np.ndarray
+
+    transforms: ClassVar[int] = 1
+    gradients: ClassVar[int] = 2
+
+    def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None:
+        self.waves, laplace = waves, -k2.sum(axis=0)
+        scale = given.get("convection_scale", given.get("vorticity_convection_scale"))
+        inverse = 1 / np.where(laplace == 0, 1, laplace)
+        self.stream_function = (scale * inverse).astype(np.float32)
+        self.forcing = np.zeros_like(self.stream_function)
+        if mode := int(given.get("injection_mode", 0)):
+            self.forcing[0, 0, 0, 2 * mode - 1] = -mode * given["injection_scale"]
+
+    def __call__(self, vorticity: Modes) -> Modes:
+        psi_x, psi_y = self.waves.gradient(self.stream_function * vorticity)
+        omega_x, omega_y = self.waves.gradient(vorticity)
+        return self.forcing + self.waves.amplitudes(psi_x * omega_y - psi_y * omega_x)
+
+    @staticmethod
+    def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
+        return given["drag"] - given["diffusivity"] * k2.sum(axis=0)
+
+
+class GrayScott(Equation):
+    """L is diffusion, and N = (F(1 − u) − uv², uv² − (F + k)v)."""
+
+    supply: np.ndarray
+    removal: np.ndarray
+
+    transforms: ClassVar[int] = 3
+    gradients: ClassVar[int] = 0
+
+    def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None:
+        feed, kill = given["feed_rate"], given["kill_rate"]
+        self.waves = waves
+        self.supply = _per_species(feed, 0, k2[0]) * ~k2.any(axis=0)
+        self.removal = _per_species(feed, feed + kill, k2[0])
+
+    def __call__(self, species: Modes) -> Modes:
+        u, v = self.waves.values(species)
+        reacted = self.waves.amplitudes(u * v * v)
+        exchange = _per_species(-1, 1, species) * reacted
+        return self.supply - self.removal * species + exchange
+
+    @staticmethod
+    def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
+        rates = _per_species(given["diffusivity_1"], given["diffusivity_2"], k2[0])
+        return -rates * k2.sum(axis=0)
+
+
+def _per_species(u: float, v: float, like: Modes) -> np.ndarray:
+    return np.array([u, v], np.float32).reshape(2, *[1] * (like.ndim - 1))
+
+
+#: By the stepper's exact class, since a subclass may change either term.
+EQUATIONS: dict[type, type[Equation]] = {
+    kuramoto_sivashinsky.KuramotoSivashinsky: KuramotoSivashinsky,
+    kuramoto_sivashinsky.Biharmonic: Biharmonic,
+    exponax.stepper.NavierStokesVorticity: Vorticity,
+    exponax.stepper.KolmogorovFlowVorticity: Vorticity,
+    gray_scott.GrayScott: GrayScott,
+}

@@ -1,0 +1,185 @@
+"""The settings of a spectral solver, and the names that rungs take from them."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from jaxbreak.core import limits
+from jaxbreak.core.errors import InputError
+
+FEWEST_POINTS = 3
+
+#: The orders of each kind of scheme; `schemes.py` describes them.
+ORDERS = {"rk": (1, 2, 3, 4), "crk": (1, 2, 3, 4), "ab": (2, 3, 4), "pc": (2, 3, 4)}
+MULTISTEP = ("ab", "pc")
+
+_NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d{1,2})?"
+_NAME = re.compile(
+    rf"n(?P<points>\d+)_dt(?P<dt>{_NUMBER})"
+    r"(?:_(?P<scheme>[a-z]{2,3})(?P<order>\d))?"
+    rf"(?:_f(?P<dealiasing>{_NUMBER}))?"
+    r"(?:_s(?P<snapshots>[1-9]\d*))?"
+    r"(?:_c(?P<carried>[1-9]\d*))?"
+)
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """How finely a periodic problem is solved.
+
+    Attributes:
+        points: Per axis, of the grid on which the nonlinear term is evaluated.
+        steps: Time steps per frame.
+        order: Of the scheme in time, or None if the stepper has no such setting.
+        dealiasing: Exponax's fraction, or None if the stepper has no such setting.
+        scheme: A key of `ORDERS`.
+        snapshots: How many evenly spaced states the frames are interpolated from.
+            None if every frame is itself a step's result.
+        carried: A finer grid, whose further modes follow the linear term alone.
+    """
+
+    points: int
+    steps: int | Fraction
+    order: int | None
+    dealiasing: float | None
+    scheme: str = "rk"
+    snapshots: int | None = None
+    carried: int | None = None
+
+    @property
+    def grid(self) -> int:
+        """The points per axis of the initial state that the solver is given."""
+        return self.carried or self.points
+
+    @property
+    def modes(self) -> int:
+        """The highest wavenumber that the nonlinear term sees, by Exponax's rule."""
+        fraction = self.dealiasing or 1
+        return math.floor((fraction + 1e-6) * (self.points // 2)) - 1
+
+    def refined(self) -> "Fidelity":
+        """With 1.25 times the grid and half the time step."""
+        points = 2 * math.ceil(self.points * 5 / 8)
+        return replace(self, points=points, steps=2 * self.steps)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What every rung of one problem must deliver: frames on the stored grid."""
+
+    ndim: int
+    channels: int
+    stored_grid: int
+    frames: int
+    horizon: float
+
+    def total_steps(self, fidelity: Fidelity) -> int:
+        return int(fidelity.steps * self.frames)
+
+    def dt(self, fidelity: Fidelity) -> float:
+        return self.horizon / self.frames / fidelity.steps
+
+    def snapshots(self, fidelity: Fidelity) -> int:
+        return fidelity.snapshots or self.frames
+
+    def points(self, fidelity: Fidelity) -> int:
+        """The points per axis of the frames that a solver delivers on the clock."""
+        return min(fidelity.grid, self.stored_grid)
+
+    def scheduled(self, fidelity: Fidelity, snapshots: int, stride: int) -> Fidelity:
+        """The same solver with this many snapshots, `stride` time steps apart."""
+        steps = Fraction(snapshots * stride, self.frames)
+        return replace(
+            fidelity,
+            steps=int(steps) if steps.denominator == 1 else steps,
+            snapshots=None if snapshots == self.frames else snapshots,
+        )
+
+    def name(self, fidelity: Fidelity) -> str:
+        parts = [f"n{fidelity.points}", f"dt{self.dt(fidelity):.4g}"]
+        if fidelity.order is not None:
+            parts.append(f"{fidelity.scheme}{fidelity.order}")
+        if fidelity.dealiasing is not None:
+            parts.append(f"f{fidelity.dealiasing:.3g}")
+        if fidelity.snapshots:
+            parts.append(f"s{fidelity.snapshots}")
+        if fidelity.carried:
+            parts.append(f"c{fidelity.carried}")
+        return "_".join(parts)
+
+    def parse(self, name: str, reference: Fidelity) -> Fidelity:
+        """The fidelity that a name stands for.
+
+        Args:
+            reference: It shows which settings the stepper has.
+
+        Raises:
+            InputError: If the name is malformed, or a setting is out of range.
+        """
+        found = _NAME.fullmatch(name)
+        if (
+            not found
+            or (found["order"] is None) != (reference.order is None)
+            or (found["dealiasing"] is None) != (reference.dealiasing is None)
+        ):
+            raise InputError(
+                f"a name reads like {self.name(reference)!r}, and may end in "
+                "_s<snapshots> and _c<carried grid>"
+            )
+        fidelity = Fidelity(
+            points=int(found["points"]),
+            steps=1,
+            order=_whole(found["order"]),
+            dealiasing=_fraction(found["dealiasing"], reference),
+            scheme=found["scheme"] or "rk",
+            carried=_whole(found["carried"]),
+        )
+        self._check(fidelity, reference)
+        return self._timed(fidelity, float(found["dt"]), _whole(found["snapshots"]))
+
+    def _check(self, fidelity: Fidelity, reference: Fidelity) -> None:
+        points, scheme = fidelity.points, (fidelity.scheme, fidelity.order)
+        if points < FEWEST_POINTS:
+            raise InputError(f"a grid needs at least {FEWEST_POINTS} points")
+        limits.at_most(limits.GRID_POINTS, points**self.ndim, "points", "grid")
+        known = [(kind, order) for kind in ORDERS for order in ORDERS[kind]]
+        if scheme not in [*known, ("rk", reference.order)]:
+            names = ", ".join(f"{kind}{order}" for kind, order in known)
+            raise InputError(f"the scheme should be one of {names}")
+        if fidelity.dealiasing == 0 or 2 * fidelity.modes >= points:
+            raise InputError(
+                "the dealiasing fraction should be positive, and keep no more modes "
+                f"than a grid of {points} holds"
+            )
+        if fidelity.carried and not points < fidelity.carried <= self.stored_grid:
+            raise InputError(
+                f"the carried grid should be finer than {points}, and at most the "
+                f"stored grid of {self.stored_grid}"
+            )
+
+    def _timed(self, fidelity: Fidelity, dt: float, snapshots: int | None) -> Fidelity:
+        """Unless told otherwise, a step that divides no frame is itself a snapshot."""
+        if dt == 0:
+            raise InputError("dt should be positive")
+        steps = max(1, round(self.horizon / dt))
+        for count in [snapshots] if snapshots else [self.frames, steps]:
+            stride = max(1, round(self.horizon / count / dt))
+            nearest = self.horizon / count / stride
+            if math.isclose(nearest, dt, rel_tol=1e-3):
+                limits.at_most(limits.FRAMES, count, "snapshots", "dt")
+                return self.scheduled(fidelity, count, stride)
+        span = self.horizon / (snapshots or 1)
+        raise InputError(f"dt must divide {span:g}; the nearest is {nearest:.4g}")
+
+
+def _whole(digits: str | None) -> int | None:
+    return None if digits is None else int(digits)
+
+
+def _fraction(digits: str | None, reference: Fidelity) -> float | None:
+    """A name rounds 2/3, and perhaps the reference's fraction, to three digits."""
+    if digits is None:
+        return None
+    exact = {f"{value:.3g}": value for value in (1.0, 2 / 3, reference.dealiasing)}
+    return exact.get(digits, float(digits))

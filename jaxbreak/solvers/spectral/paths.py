@@ -1,0 +1,188 @@
+"""The two ways to compute one rung, by FFTs or by matrix products, and their race."""
+
+import inspect
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from exponax import BaseStepper
+
+from jaxbreak.solvers.spectral import schemes, steppers
+from jaxbreak.solvers.spectral.arrays import (
+    single,
+)
+from jaxbreak.solvers.spectral.dense import Dense
+from jaxbreak.solvers.spectral.equations import EQUATIONS, Equation, squared_wavenumbers
+from jaxbreak.solvers.spectral.fidelity import Delivery, Fidelity
+from jaxbreak.solvers.spectral.fourier import Fourier, resize
+from jaxbreak.solvers.spectral.rollout import Basis, Rollout, linear_growth
+from jaxbreak.solvers.spectral.waves import Waves
+from jaxbreak.timing import throughput, turns
+
+_MOST_POINTS = 512  # the work of a matrix product grows with the square of this
+_UNRACED_POINTS = 64  # up to here, matrix products win on a CPU by a wide margin
+_LANE_POINTS, _LANE_VALUES = 32, 2**10
+_PROBE_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Builds the solver of one problem at any fidelity.
+
+    Attributes:
+        keywords: The stepper's, besides those that a fidelity sets.
+    """
+
+    stepper: type[BaseStepper]
+    keywords: dict[str, Any]
+    extent: float
+    delivery: Delivery
+    reference: Fidelity
+    _matrices_won: dict[tuple[int, int], bool] = field(default_factory=dict)
+
+    @property
+    def separable(self) -> bool:
+        """Whether a step is plain ETDRK, so that other schemes can use its terms."""
+        is_plain = self.stepper.step_fourier is BaseStepper.step_fourier
+        return is_plain and bool(self.reference.order)
+
+    @cached_property
+    def equation(self) -> type[Equation] | None:
+        """The stepper's terms on real waves, if they are written out."""
+        is_scalar = all(np.ndim(value) == 0 for value in self.keywords.values())
+        return EQUATIONS.get(self.stepper) if is_scalar else None
+
+    @cached_property
+    def has_complex_linear_term(self) -> bool:
+        if self.equation or not self.separable:
+            return False
+        return bool(self._terms(self.reference)[0].imag.any())
+
+    def constructor(self, fidelity: Fidelity) -> eqx.Partial:
+        ndim, dt = self.delivery.ndim, self.delivery.dt(fidelity)
+        return steppers.constructor(
+            self.stepper, self.keywords, ndim, self.extent, dt, fidelity
+        )
+
+    def by_fft(self, fidelity: Fidelity) -> Rollout:
+        ndim, delivered = self.delivery.ndim, self.delivery.points(fidelity)
+        if fidelity == self.reference or not self.separable:
+            own = schemes.OwnStep(steppers.build(self.constructor(fidelity)))
+            basis = Fourier(ndim, fidelity.points, delivered)
+            return self._rollout(fidelity, basis, own)
+        linear, term = self._terms(fidelity)
+        growth = None
+        if fidelity.carried:
+            finer = self._terms(replace(fidelity, points=delivered))[0]
+            kept = resize(np.ones(linear.shape), ndim, fidelity.points, delivered) != 0
+            growth = np.where(kept, 0, self._growth(fidelity, finer))
+        basis = Fourier(ndim, fidelity.points, delivered, term, growth)
+        return self._rollout(fidelity, basis, self._scheme(fidelity, linear))
+
+    def has_matrices(self, fidelity: Fidelity) -> bool:
+        """Whether the equation is written out, and any forcing is on an active mode."""
+        if self.equation is None or fidelity.grid > _MOST_POINTS:
+            return False
+        return fidelity.modes >= self._parameters.get("injection_mode", 0) >= 0
+
+    def by_matrices(self, fidelity: Fidelity) -> Rollout | None:
+        if self.equation is None or not self.has_matrices(fidelity):
+            return None
+        ndim, extent, given = self.delivery.ndim, self.extent, self._parameters
+        grid, points = fidelity.grid, self.delivery.points(fidelity)
+        active = 2 * fidelity.modes + 1
+        # A coarser grid drops its Nyquist mode.
+        delivered = points if points == grid else points - 1 + points % 2
+
+        growth = None
+        if delivered > active:
+            k2 = squared_wavenumbers(ndim, delivered, extent)
+            growth = self._growth(fidelity, self.equation.linear(given, k2)[:, 0])
+            growth[:, :, *[slice(active)] * ndim] = 0
+        k2 = squared_wavenumbers(ndim, active, extent)
+        basis = Dense(
+            self.equation(given, Waves(ndim, fidelity.points, active, extent), k2),
+            initial=Waves(ndim, grid, max(active, delivered), extent),
+            delivered=Waves(ndim, points, delivered, extent),
+            growth=growth,
+        )
+        scheme = self._scheme(fidelity, self.equation.linear(given, k2))
+        return self._rollout(fidelity, basis, scheme)
+
+    def fastest(self, fidelity: Fidelity) -> Rollout:
+        """The path that is faster on this device."""
+        matrices = self.by_matrices(fidelity)
+        if matrices is not None and self._matrices_win(fidelity):
+            return matrices
+        return self.by_fft(fidelity)
+
+    def values(self, fidelity: Fidelity) -> int:
+        """The size of a state, from which the search for a batch size starts.
+
+        It is a power of two, so that a batch fills whole vector registers. For matrix
+        products on a CPU, enough trajectories to fill them matter more than the cache.
+        """
+        size = self.delivery.channels * fidelity.grid**self.delivery.ndim
+        values = 2 ** (size.bit_length() - 1)
+        has_lanes = self.has_matrices(fidelity) and fidelity.grid <= _LANE_POINTS
+        return min(values, _LANE_VALUES) if has_lanes and _on_cpu() else values
+
+    def _matrices_win(self, fidelity: Fidelity) -> bool:
+        """Race a few steps in turns, once for each grid and number of modes."""
+        if fidelity.points <= _UNRACED_POINTS and _on_cpu():
+            return True
+        key = fidelity.points, fidelity.modes
+        if key not in self._matrices_won:
+            probe = replace(fidelity, order=2, scheme="rk", carried=None)
+            shape = (1, self.delivery.channels, *[probe.points] * self.delivery.ndim)
+            values, calls = self.values(probe), {}
+            for path in (self.by_matrices, self.by_fft):
+                short = _shortened(path(self.delivery.scheduled(probe, 1, 1)))
+                states, batch = (
+                    np.zeros(shape, np.float32),
+                    throughput.micro_batch(values),
+                )
+                calls[path.__name__] = [throughput.call(short, states, batch, values)]
+            matrices, fft = map(np.median, turns.in_turns(calls).samples.values())
+            self._matrices_won[key] = bool(matrices < fft)
+        return self._matrices_won[key]
+
+    @cached_property
+    def _parameters(self) -> dict[str, Any]:
+        signature = inspect.signature(self.stepper).parameters
+        return {
+            name: value.default for name, value in signature.items()
+        } | self.keywords
+
+    def _terms(self, fidelity: Fidelity) -> tuple[np.ndarray, Any]:
+        # With one order for all, a grid compiles once.
+        constructor = self.constructor(replace(fidelity, order=self.reference.order))
+        linear, nonlinear = steppers.terms(constructor)
+        return np.asarray(linear), nonlinear
+
+    def _growth(self, fidelity: Fidelity, linear: np.ndarray) -> np.ndarray:
+        snapshots = self.delivery.snapshots(fidelity)
+        return linear_growth(single(linear), self.delivery.horizon, snapshots)
+
+    def _scheme(self, fidelity: Fidelity, linear: np.ndarray) -> schemes.Scheme:
+        assert fidelity.order is not None
+        dt = self.delivery.dt(fidelity)
+        return schemes.build(fidelity.scheme, fidelity.order, linear, dt)
+
+    def _rollout(
+        self, fidelity: Fidelity, basis: Basis, scheme: schemes.Scheme
+    ) -> Rollout:
+        snapshots = self.delivery.snapshots(fidelity)
+        stride = self.delivery.total_steps(fidelity) // snapshots
+        return Rollout(basis, scheme, stride, snapshots, self.delivery.frames)
+
+
+def _shortened(rollout: Any) -> Rollout:
+    return replace(rollout, stride=_PROBE_STEPS, frames=1)
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"

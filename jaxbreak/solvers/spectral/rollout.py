@@ -1,0 +1,163 @@
+"""A solve: from initial states, through snapshots in a spectral basis, to frames."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from scipy.interpolate import make_interp_spline
+
+from jaxbreak.solvers.spectral.arrays import (
+    Fields,
+    Modes,
+    Module,
+    State,
+    scan_on_host,
+)
+from jaxbreak.solvers.spectral.schemes import Scheme
+
+Scan: TypeAlias = Callable[..., tuple[State, Any]]
+
+_SPLINE_DEGREE = 3
+_FUSED_SNAPSHOTS = 3  # up to here, a weighted sum is faster than a matrix product
+
+
+class Basis(Module):
+    """A discretisation in space, which runs on NumPy's arrays as well as on JAX's.
+
+    Only the active modes take time steps. The others neither enter nor feel the
+    nonlinear term, so at any time they are their initial values times a known factor.
+    """
+
+    #: The most time steps between two calls of `cleaned`, if it is needed.
+    burst: ClassVar[int | None] = None
+
+    @abstractmethod
+    def transform(self, states: Fields) -> tuple[Modes, Modes]:
+        """The active modes of initial states, and all the modes that frames need."""
+
+    @abstractmethod
+    def nonlinear(self, active: Modes) -> Modes: ...
+
+    @abstractmethod
+    def snapshot(self, active: Modes) -> Modes:
+        """What is kept of the active modes to make frames from."""
+
+    @abstractmethod
+    def fields(self, snapshots: Modes, initial: Modes, times: slice) -> Fields:
+        """Snapshots as fields on the grid that is delivered.
+
+        Args:
+            snapshots: Stacked along a new first axis.
+            initial: The second result of `transform`.
+            times: Which snapshots these are, where number 0 is the initial state.
+        """
+
+    def cleaned(self, active: Modes) -> Modes:
+        """Without rounding errors of a kind that would grow unchecked."""
+        return active
+
+
+class Rollout(Module):
+    """Frames 1 to `frames` of a batch of trajectories, from their initial states.
+
+    The solution stays in the basis, and only snapshots return to the grid. Unless they
+    are the frames themselves, a spline through them gives the frames. Every loop has a
+    fixed length, so a rollout can be differentiated in reverse mode.
+
+    Attributes:
+        stride: The time steps from one snapshot to the next.
+    """
+
+    basis: Basis
+    scheme: Scheme
+    stride: int
+    snapshots: int
+    frames: int
+
+    def __call__(
+        self, states: Float[Array, "trajectory channel *grid"]
+    ) -> Float[Array, "trajectory frame channel *delivered"]:
+        return self._solve(jnp.asarray(states), jax.lax.scan)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def on_host(self, states: np.ndarray) -> np.ndarray:
+        """The same frames by loops in Python, which stop once a trajectory diverges."""
+        return self._solve(states, scan_on_host)
+
+    def _solve(self, states: Fields, scan: Scan) -> Fields:
+        xp, basis = states.__array_namespace__(), self.basis
+
+        def next_snapshot(state: State, _: None) -> tuple[State, Modes]:
+            state = self._advanced(state, self.stride, scan)
+            return state, basis.snapshot(state[0])
+
+        active, initial = basis.transform(states)
+        state, parts = self.scheme.start(basis.nonlinear, active), []
+        if self.scheme.starting_steps:
+            remaining = self.stride - self.scheme.starting_steps
+            state = self._advanced(state, remaining, scan)
+            parts.append(basis.snapshot(state[0])[None])
+        if remaining := self.snapshots - len(parts):
+            parts.append(scan(next_snapshot, state, length=remaining)[1])
+        later = basis.fields(xp.concat(parts), initial, slice(1, None))
+        if self.snapshots == self.frames:
+            return later
+
+        first = states[:, None]
+        if first.shape[-1] != later.shape[-1]:
+            first = basis.fields(basis.snapshot(active)[None], initial, slice(0, 1))
+        return _interpolated(first, later, self.frames)
+
+    def _advanced(self, state: State, steps: int, scan: Scan) -> State:
+        if steps == 0:
+            return state
+        longest = min(steps, self.basis.burst or steps)
+        length = next(n for n in range(longest, 0, -1) if steps % n == 0)
+
+        def step(state: State, _: None) -> tuple[State, None]:
+            return self.scheme.step(self.basis.nonlinear, state), None
+
+        def burst(state: State, _: None) -> tuple[State, None]:
+            u, *memory = scan(step, state, length=length)[0]
+            return (self.basis.cleaned(u), *memory), None
+
+        return scan(burst, state, length=steps // length)[0]
+
+
+def _interpolated(first: Fields, later: Fields, frames: int) -> Fields:
+    """Frames from the initial state and the snapshots, which are along axis 1."""
+    xp, (batch, snapshots, *shape) = later.__array_namespace__(), later.shape
+    weights = _spline_weights(snapshots, frames)
+    first, later = first.reshape(batch, 1, -1), later.reshape(batch, snapshots, -1)
+    if snapshots <= _FUSED_SNAPSHOTS:
+        result = weights[:, :1] * first
+        for k in range(snapshots):
+            result = result + weights[:, k + 1, None] * later[:, k, None]
+    else:
+        weights = xp.broadcast_to(weights, (batch, *weights.shape))
+        result = weights @ xp.concat([first, later], axis=1)
+    return result.reshape(batch, frames, *shape)
+
+
+@cache
+def _spline_weights(snapshots: int, frames: int) -> Float[np.ndarray, "frame node"]:
+    """A line through two nodes, a parabola through three, and a spline through more."""
+    nodes = np.linspace(0, 1, snapshots + 1)
+    degree = min(snapshots, _SPLINE_DEGREE)
+    weights = make_interp_spline(nodes, np.eye(len(nodes)), degree)(
+        np.linspace(0, 1, frames + 1)[1:]
+    )
+    # Far nodes' weights would otherwise be denormal, which slows some processors.
+    return np.where(np.abs(weights) < 1e-12, 0, weights).astype(np.float32)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def linear_growth(linear: np.ndarray, horizon: float, snapshots: int) -> np.ndarray:
+    """Return exp(L t) at time 0 and at each snapshot, along a new first axis."""
+    times = np.linspace(0, horizon, snapshots + 1, dtype=np.float32)
+    return np.exp(np.multiply.outer(times, linear))

@@ -1,0 +1,38 @@
+"""A spectral solver as a method: its rollout, between two changes of grid."""
+
+import numpy as np
+
+from jaxbreak.core.layout import FIELDS, START, Arrays
+from jaxbreak.solvers.spectral.fidelity import Fidelity
+from jaxbreak.solvers.spectral.fourier import resample
+from jaxbreak.solvers.spectral.paths import Paths
+from jaxbreak.solvers.spectral.rollout import Rollout
+from jaxbreak.timing.compiled import Compiled
+
+
+class SpectralSolver(Compiled):
+    """One rung of a periodic problem.
+
+    Args:
+        rollout: One of the paths at this fidelity.
+    """
+
+    adaptive = False
+    function: Rollout
+
+    def __init__(self, paths: Paths, fidelity: Fidelity, rollout: Rollout) -> None:
+        self._delivery, self._grid = paths.delivery, fidelity.grid
+        self.function, self.values = rollout, paths.values(fidelity)
+
+    def arguments(self, inputs: Arrays) -> np.ndarray:
+        return resample(inputs[START], self._delivery.ndim, self._grid)
+
+    def outputs(self, arguments: np.ndarray, results: np.ndarray) -> Arrays:
+        ndim, stored = self._delivery.ndim, self._delivery.stored_grid
+        parts = [resample(part, ndim, stored) for part in (arguments[:, None], results)]
+        return {FIELDS: np.concatenate(parts, axis=1)}
+
+    def on_host(self, inputs: Arrays) -> Arrays:
+        """The same outputs, without compiling the rollout."""
+        arguments = self.arguments(inputs)
+        return self.outputs(arguments, self.function.on_host(arguments))
