@@ -1,6 +1,4 @@
-"""Parity cases: a reference implementation's inputs and outputs, under weights that are
-seeded by their names.
-"""
+"""A reference implementation's inputs and outputs, under weights seeded by name."""
 
 import json
 import zlib
@@ -13,18 +11,13 @@ import numpy as np
 def load(name):
     folder = Path(__file__).parents[1] / "data" / "parity" / name
     case = json.loads((folder / "case.json").read_text())
-    return (
-        case,
-        {tensor["name"]: weight(**tensor) for tensor in case["weights"]},
-        np.load(folder / "io.npz"),
-    )
+    weights = {tensor["name"]: weight(**tensor) for tensor in case["weights"]}
+    return case, weights, np.load(folder / "io.npz")
 
 
 def weight(name, shape, mean, std):
-    return (
-        mean
-        + std * np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
-    ).astype(np.float32)
+    random = np.random.RandomState(zlib.crc32(name.encode()))
+    return (mean + std * random.standard_normal(shape)).astype(np.float32)
 
 
 def count(tree):

@@ -11,9 +11,8 @@ from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
 from jaxbreak.models import disco
 from jaxbreak.models.disco import blocks, forecaster, hypernetwork, ode
-from jaxbreak.models.forecaster import Context
-from jaxbreak.models.registry import resolve
-from jaxbreak.models.surrogate import Scales
+from jaxbreak.models.forecaster import Context, Scales
+from jaxbreak.surrogates.registry import resolve
 from tests.models import contract, parity
 from tests.models.contract import parameters
 
@@ -111,9 +110,7 @@ def third_axis_leaves(index):
 
 
 def generator_leaves(problem):
-    """The reference's three heads as one, and the scales that it takes from its
-    untrained operator.
-    """
+    """The reference's three heads as one, and the scales of its untrained operator."""
     copy = {name: WEIGHTS[f"opnns.{problem}.{name}.weight"] for name in USED}
     heads = {
         "adim": BOTTLENECK,
@@ -193,15 +190,15 @@ def on_each(function, network, batch):
     )
 
 
-def unallocated(blueprint):
-    layout = blueprint.layout
+def unallocated(spec):
+    layout = spec.layout
     facts = {
         "grid": layout.grid,
         "channels": len(layout.channels),
         "boundary": layout.boundary,
     }
     return eqx.filter_eval_shape(
-        disco.build, **facts, **blueprint.options, key=jax.random.key(0)
+        disco.build, **facts, **spec.options, key=jax.random.key(0)
     )
 
 
@@ -277,10 +274,8 @@ def test_parity_of_the_hypernetwork_and_the_kernels():
 
 def test_parity_of_the_operator_and_of_adaptive_steps():
     last = IO["input"][0, -1]
-    f, v = (
-        partial(reference().operator, [kernel[0] for kernel in intermediates()[2]]),
-        normalised(last, (1, 2)),
-    )
+    f = partial(reference().operator, [kernel[0] for kernel in intermediates()[2]])
+    v = normalised(last, (1, 2))
     end, steps, slope = adaptive(f, v, 1e-2, CONFIG["atol"], 1 / CONFIG["max_steps"])
     output = last + (end - v) * last.std((1, 2), ddof=1, keepdims=True)
     assert parity.distance(slope, IO["rhs"][0]) < CASE["tolerance"]
@@ -303,9 +298,7 @@ def test_parity_of_the_next_frame(suffix, variant):
 
 
 def left_out(network, states):
-    """What the reference counts besides: an untrained operator, and tensors that cannot
-    affect the output.
-    """
+    """What the reference counts besides: an untrained operator, and idle tensors."""
     depth, _, heads = network.hypernetwork.blocks.time.attentions[0].table.shape
     width = network.hypernetwork.blocks.gammas.shape[-1]
     layer, head_width = width * (width + 1), width // heads
@@ -334,16 +327,16 @@ def test_parameter_counts_of_the_parity_case():
     [("ks_2d", 100_765_696), ("gray_scott", 100_821_280), ("breakflow", 100_904_656)],
 )
 def test_parameter_counts_at_the_papers_settings(problem, count):
-    blueprint = resolve("disco", "paper", contract.PAPER[problem], {}, {})
-    assert parameters(blueprint) + left_out(unallocated(blueprint), states=12) == count
+    spec = resolve("disco", "paper", contract.PAPER[problem], {}, {})
+    assert parameters(spec) + left_out(unallocated(spec), states=12) == count
 
 
 def test_the_papers_recipe_decays_only_matrices():
-    blueprint = resolve("disco", "paper", contract.PAPER["ks_2d"], {}, {})
-    arrays = eqx.filter(unallocated(blueprint), lambda leaf: hasattr(leaf, "shape"))
+    spec = resolve("disco", "paper", contract.PAPER["ks_2d"], {}, {})
+    arrays = eqx.filter(unallocated(spec), lambda leaf: hasattr(leaf, "shape"))
     for path, _ in jax.tree.leaves_with_path(arrays):
         name = jax.tree_util.keystr(path)
-        spared = any(word in name for word in blueprint.recipe.no_decay)
+        spared = any(word in name for word in spec.recipe.no_decay)
         assert spared != name.endswith(("weight", "table")), name
 
 
@@ -411,10 +404,8 @@ def test_the_loss_is_relative_to_each_channels_variance_and_ignores_obstacles(
         windows,
     )
     assert uniform == 0
-    predicted, target = (
-        normalised(window[:2], (0, 2, 3))[-1],
-        window[2] - window[:2].mean((0, 2, 3))[:, None, None],
-    )
+    predicted = normalised(window[:2], (0, 2, 3))[-1]
+    target = window[2] - window[:2].mean((0, 2, 3))[:, None, None]
     target /= window[:2].std((0, 2, 3), ddof=1)[:, None, None]
     variance = (target * fluid).var((1, 2), ddof=1, keepdims=True)
     assert loss == pytest.approx(
@@ -424,7 +415,7 @@ def test_the_loss_is_relative_to_each_channels_variance_and_ignores_obstacles(
 
 @pytest.mark.slow
 def test_initial_scales():
-    network = resolve("disco", "smoke", contract.PERIODIC, {}, {}).build(0).network()
+    network = resolve("disco", "smoke", contract.PERIODIC, {}, {}).build(0).module()
     transformer, generator = jax.device_get((network.hypernetwork, network.generator))
     assert np.all(transformer.blocks.gammas == np.float32(1e-6))
     assert 0.7 < np.abs(transformer.encoder.adapter.weight).max() * math.sqrt(12) <= 1

@@ -6,12 +6,11 @@ from einops import rearrange
 from scipy.special import ndtr
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import Layout
+from jaxbreak.core.layout import MASK, Layout
 from jaxbreak.models.dpot import DPOT
 from jaxbreak.models.dpot.parts import Block
-from jaxbreak.models.registry import resolve
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.timing.devices import jit_once
-from jaxbreak.training.rollout import rollout
 from tests.models import contract, parity
 from tests.models.contract import parameters
 
@@ -75,9 +74,7 @@ def with_reference_weights(config, weights):
 
 
 def classifier(width, classes):
-    """The parameters of the reference's three layers that guess the data set, and never
-    touch the prediction.
-    """
+    """The parameters of the reference's three layers that only guess the data set."""
     return (width + 1) * (2 * width + classes)
 
 
@@ -114,10 +111,8 @@ def test_mixing_on_odd_and_unequal_sides_equals_complex_arithmetic():
     n = random.standard_normal((4, 5, 8), np.float32)
 
     def linear(layer, z):
-        weight, bias = (
-            layer.weight[:, 0] + 1j * layer.weight[:, 1],
-            layer.bias[:, :4] + 1j * layer.bias[:, 4:],
-        )
+        weight = layer.weight[:, 0] + 1j * layer.weight[:, 1]
+        bias = layer.bias[:, :4] + 1j * layer.bias[:, 4:]
         return np.einsum("klbi,bio->klbo", z, weight) + bias
 
     z = linear(
@@ -130,14 +125,14 @@ def test_mixing_on_odd_and_unequal_sides_equals_complex_arithmetic():
 
 
 def test_the_papers_count_is_that_of_the_pretraining_shape():
-    blueprint = resolve(
+    spec = resolve(
         "dpot",
         "paper",
         Layout(20, tuple("abcd"), (128, 128)),
         {"mixer_blocks": 8},
         {"history": 10},
     )
-    assert parameters(blueprint) + classifier(512, 12) == 7_010_355
+    assert parameters(spec) + classifier(512, 12) == 7_010_355
 
 
 @pytest.mark.parametrize(
@@ -182,7 +177,7 @@ def test_the_paper_recipe_is_appendix_b(problem, history, batch_size, rate):
     ids=["masked", "oblong"],
 )
 def test_the_small_sizes_fit_other_grids(scale, layout):
-    blueprint = resolve("dpot", scale, layout, {}, {})
+    spec = resolve("dpot", scale, layout, {}, {})
     history = np.zeros(
         (2, len(layout.channels + layout.static), *layout.grid), np.float32
     )
@@ -192,7 +187,7 @@ def test_the_small_sizes_fit_other_grids(scale, layout):
             layout.grid,
             *history.shape[:2],
             len(layout.channels),
-            **blueprint.options,
+            **spec.options,
             key=jax.random.key(0),
         )
         return model(history)
@@ -254,5 +249,6 @@ def test_training_lowers_the_rollout_error():
 def test_it_learns_a_flow_that_starts_uniform_around_an_obstacle():
     _, surrogate = contract.train("dpot", contract.OBSTACLE, 12, "small")
     data = contract.waves(contract.OBSTACLE, 2)
-    assert not (rollout(surrogate, data.first(1)) * (1 - data.static[:, None])).any()
+    obstacle = 1 - data[MASK][:, None, None]
+    assert not (contract.rollout(surrogate, data) * obstacle).any()
     assert contract.share_of_trivial_error(surrogate) < 0.5

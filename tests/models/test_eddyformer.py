@@ -8,7 +8,7 @@ from scipy.integrate import quad
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
 from jaxbreak.models.eddyformer import ARCHITECTURE, EddyFormer, Size, elements, network
-from jaxbreak.models.registry import resolve
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.timing.devices import jit_once
 from tests.models import contract, parity
 from tests.models.contract import parameters
@@ -258,16 +258,16 @@ def test_only_large_sizes_recompute_their_blocks(scale, recomputes):
 
 
 def test_an_uneven_grid_with_a_history_fits():
-    blueprint = resolve(
+    spec = resolve(
         "eddyformer",
         "small",
         Layout(4, ("u", "v"), (13, 50), "wall"),
         {},
         {"history": 3},
     )
-    blueprint.check()
+    spec.check()
     # Five more inputs and one more output than on one field.
-    assert parameters(blueprint) == 66_739 + 5 * 16 + 67
+    assert parameters(spec) == 66_739 + 5 * 16 + 67
 
 
 @pytest.mark.parametrize(
@@ -289,7 +289,7 @@ def test_refusals(grid, options, message):
 
 
 def test_weights_start_at_the_references_scales():
-    model = resolve("eddyformer", "small", contract.PERIODIC, {}, {}).build(0).network()
+    model = resolve("eddyformer", "small", contract.PERIODIC, {}, {}).build(0).module()
     attention, expand = model.blocks.attention, model.blocks.sgs.feed_forward.expand
     for convolution in model.stem.convolution, attention.project:
         assert np.asarray(convolution.series).std() / 1e-7 == pytest.approx(1, rel=0.05)

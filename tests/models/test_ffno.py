@@ -5,7 +5,7 @@ import pytest
 
 from jaxbreak.core.layout import Layout
 from jaxbreak.models import FFNO, ffno
-from jaxbreak.models.registry import resolve
+from jaxbreak.surrogates.registry import resolve
 from tests.models import parity
 from tests.models.contract import parameters
 
@@ -66,8 +66,8 @@ def test_parameter_counts_at_the_papers_settings(ndim, channels, count):
         (64,) * ndim,
         benchmark="gray_scott" if channels == "uv" else None,
     )
-    blueprint = resolve("ffno", "paper", layout, {}, {})
-    assert parameters(blueprint) == count
+    spec = resolve("ffno", "paper", layout, {}, {})
+    assert parameters(spec) == count
 
 
 def test_spectral_weights_start_at_the_references_scale():

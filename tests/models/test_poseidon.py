@@ -77,9 +77,7 @@ def predict(net, io):
 
 @pytest.fixture
 def stages(monkeypatch):
-    """Collects the embedded tokens and each encoder stage's output, for every call that
-    is traced meanwhile.
-    """
+    """Collects the embedded tokens and each encoder stage's output, in every trace."""
     seen, encode = [], Poseidon._encode
 
     def spy(self, x, time):

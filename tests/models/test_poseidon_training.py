@@ -1,6 +1,4 @@
-"""Poseidon as a surrogate: its sizes, its training, and fine-tuning from a
-checkpoint.
-"""
+"""Poseidon as a surrogate: its sizes, its training and its fine-tuning."""
 
 import json
 import shutil
@@ -13,11 +11,10 @@ from safetensors.numpy import load_file
 
 import jaxbreak
 from jaxbreak import InputError
-from jaxbreak.core.layout import Layout
+from jaxbreak.core.layout import FIELDS, Layout
 from jaxbreak.models.poseidon.config import Size
-from jaxbreak.models.registry import resolve
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.training import checkpoint
-from jaxbreak.training.rollout import rollout
 from tests.models import contract
 from tests.models.contract import parameters
 from tests.models.test_poseidon import hub_config
@@ -39,11 +36,11 @@ RECOVERY = {
     ],
 )
 def test_parameter_counts_are_the_published_ones(name, count):
-    blueprint = resolve(
+    spec = resolve(
         name, "paper", Layout(20, tuple("ruvp"), (128, 128)), {}, {"history": 1}
     )
-    assert parameters(blueprint) == count
-    assert blueprint.start.checkpoint == f"camlab-ethz/Poseidon-{name[-1].upper()}"
+    assert parameters(spec) == count
+    assert spec.start.checkpoint == f"camlab-ethz/Poseidon-{name[-1].upper()}"
 
 
 @pytest.mark.parametrize(
@@ -65,7 +62,7 @@ def test_a_grid_that_does_not_fit_gets_the_next_resolution_that_does(
 
 
 def test_an_odd_rectangle_with_a_history_and_a_mask_is_taken():
-    blueprint = resolve(
+    spec = resolve(
         "poseidon_t",
         "smoke",
         Layout(4, ("u", "v"), (21, 40), "open", ("mask",)),
@@ -74,7 +71,7 @@ def test_an_odd_rectangle_with_a_history_and_a_mask_is_taken():
     )
     facts = {"grid": (21, 40), "channels": 2, "in_channels": 3, "history": 2}
     net = eqx.filter_eval_shape(
-        blueprint.source, **facts, **blueprint.options, key=jax.random.key(0)
+        spec.source, **facts, **spec.options, key=jax.random.key(0)
     )
     assert (net.config.resolution, net.config.in_channels) == (48, 6)
     assert jax.eval_shape(lambda net: net(np.zeros((2, 3, 21, 40))), net).shape == (
@@ -131,13 +128,13 @@ def trained():
 @pytest.fixture(scope="module")
 def saved(trained, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    trained[1].network().save_pretrained(folder)
+    trained[1].module().save_pretrained(folder)
     return folder
 
 
 @pytest.mark.slow
 def test_initial_scales(trained):
-    net = jax.device_get(trained[0].build(0).network())
+    net = jax.device_get(trained[0].build(0).module())
     block = net.encoder[0]
     assert block.feed_forward.expand.weight.std() == pytest.approx(0.02, rel=0.05)
     assert block.attention_norm.gain.weight.std() == pytest.approx(0.02, rel=0.4)
@@ -153,9 +150,9 @@ def test_training_lowers_the_error(trained):
 
 @pytest.mark.slow
 def test_a_reloaded_orbax_checkpoint_repeats_its_score(trained, tmp_path):
-    blueprint, surrogate = trained
+    spec, surrogate = trained
     checkpoint.save(tmp_path / "orbax", surrogate)
-    reloaded = checkpoint.load(tmp_path / "orbax", blueprint.build(1))
+    reloaded = checkpoint.load(tmp_path / "orbax", spec.build(1))
     assert contract.share_of_trivial_error(reloaded) == contract.share_of_trivial_error(
         surrogate
     )
@@ -172,18 +169,16 @@ def test_fine_tuning_starts_from_the_trained_error(
         "recipe": {"learning_rate": 1e-12},
         "seed": 1,
     }
-    data, unseen = (
-        contract.waves(contract.PERIODIC, 8),
-        contract.waves(contract.PERIODIC, 2, seed=1),
-    )
+    data = contract.waves(contract.PERIODIC, 8)
+    unseen = contract.waves(contract.PERIODIC, 2, seed=1)
     tuned = jaxbreak.train(
-        "poseidon_t", data.fields, 0.01, options={"checkpoint": saved}, **settings
+        "poseidon_t", data[FIELDS], 0.01, options={"checkpoint": saved}, **settings
     )
     errors = [
-        jaxbreak.nrmse(predicted, unseen.fields)
+        jaxbreak.nrmse(predicted, unseen[FIELDS])
         for predicted in (
-            tuned.rollout(unseen.fields[:, :1]),
-            rollout(trained[1], unseen.first(1)),
+            tuned.rollout(unseen[FIELDS][:, :1]),
+            contract.rollout(trained[1], unseen),
         )
     ]
     np.testing.assert_allclose(*errors, rtol=1e-4)
@@ -213,7 +208,7 @@ def test_other_channels_replace_only_their_own_tensors(
     surrogate, account = resolve(
         "poseidon_t", "smoke", layout, {"checkpoint": saved}, {"history": history}
     ).begin(0)
-    surrogate.network().save_pretrained(tmp_path)
+    surrogate.module().save_pretrained(tmp_path)
     before, after = (
         load_file(folder / "model.safetensors") for folder in (saved, tmp_path)
     )
@@ -243,7 +238,7 @@ def test_fine_tuning_learns_flow_round_an_obstacle(saved):
 def test_a_size_that_is_not_the_checkpoints_is_refused(saved, tmp_path):
     config = shutil.copytree(saved, tmp_path / "wider") / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"embed_dim": 32}))
-    blueprint = resolve(
+    spec = resolve(
         "poseidon_t",
         "smoke",
         contract.PERIODIC,
@@ -251,4 +246,4 @@ def test_a_size_that_is_not_the_checkpoints_is_refused(saved, tmp_path):
         {},
     )
     with pytest.raises(InputError, match=r"options: width: .* has 32, not 16"):
-        blueprint.begin(0)
+        spec.begin(0)

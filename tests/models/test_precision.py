@@ -5,6 +5,7 @@ import pytest
 
 import jaxbreak
 from jaxbreak.models.precision import lowered
+from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
 
 FINE = 1 + 2.0**-12  # float32 holds it, and bfloat16 rounds it to 1
@@ -69,8 +70,8 @@ def test_a_study_records_the_precision_of_a_model_and_leaves_the_solver_alone(tm
     assert set(report.results.precision) == {"bfloat16"}
     assert np.isfinite(report.results.nrmse).all()
     assert "products in bfloat16" in report.page.read_text(encoding="utf-8")
-    (race,) = RunFolder(tmp_path).races()
-    assert {rung.timing.precision for rung in race.rungs} == {"float32"}
+    (comparison,) = formats.comparisons(RunFolder(tmp_path))
+    assert {rung.timing.precision for rung in comparison.rungs} == {"float32"}
 
 
 @pytest.mark.skipif(

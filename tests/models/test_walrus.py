@@ -1,6 +1,4 @@
-"""Walrus as a network: parity with the reference, parameter counts, and what it does on
-any grid.
-"""
+"""Walrus as a network: parity, parameter counts, and what it does on any grid."""
 
 import json
 from pathlib import Path
@@ -12,9 +10,9 @@ import pytest
 from safetensors.numpy import save_file
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.models.blueprint import Blueprint
 from jaxbreak.models.walrus import FULL, HALF, Walrus, axes, blocks, files, names, stems
 from jaxbreak.models.weights import Tensors
+from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.timing.devices import jit_once
 from tests.models import contract, parity
 from tests.models.contract import parameters
@@ -44,10 +42,8 @@ def test_parity_with_the_reference(name, tmp_path):
         == case["n_parameters"]
     )
 
-    rows, boundary = (
-        config["field_indices"],
-        [tuple(KINDS[code] for code in pair) for pair in config["boundaries"]],
-    )
+    rows = config["field_indices"]
+    boundary = [tuple(KINDS[code] for code in pair) for pair in config["boundaries"]]
     both = net._axes(io["x"].shape[-2:], boundary, jittered=True)
     shifts = config["jitter"]
     jitter = axes.Jitter(
@@ -106,16 +102,16 @@ def test_every_name_and_shape_of_halfwalrus_maps():
 )
 def test_parameter_counts_at_the_papers_settings(model, problem, total):
     layout = contract.PAPER[problem]
-    blueprint = Blueprint(model.build, *model.preset("paper", layout), layout)
+    spec = ModelSpec(model.build, *model.preset("paper", layout), layout)
     width, depth, stem = (
-        blueprint.options[name] for name in ("width", "depth", "stem_width")
+        spec.options[name] for name in ("width", "depth", "stem_width")
     )
     row, head = 2 * stem * 8**3 + 1, width // 16
     stems_3d = 67 * row + 2 * width * stem * 4**3 + 2 * stem + width
     other_rows = (64 - len(layout.channels + layout.static)) * row
     key_biases, learned_frequencies = depth * head, depth * 2 * (head // 8)
     assert (
-        parameters(blueprint) + stems_3d + other_rows + key_biases - learned_frequencies
+        parameters(spec) + stems_3d + other_rows + key_biases - learned_frequencies
         == total
     )
 
@@ -169,10 +165,8 @@ def test_any_grid_passes_through_the_stems_and_back(tiny, patch):
         axes.Axis(50, patch, ("periodic",) * 2, True),
         axes.Axis(7, patch, ("wall", "open"), True),
     )
-    rows, x = (
-        np.array([3]),
-        np.zeros((1, both[0].padded, both[1].padded, 4), np.float32),
-    )
+    rows = np.array([3])
+    x = np.zeros((1, both[0].padded, both[1].padded, 4), np.float32)
     assert jax.eval_shape(
         lambda: tiny.decoder(tiny.encoder(x, rows, both), rows, both)
     ).shape == (*x.shape[:3], 1)

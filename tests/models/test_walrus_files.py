@@ -1,6 +1,4 @@
-"""Walrus's checkpoints: reading, refusing, writing, and starting a new problem from
-one.
-"""
+"""Walrus's checkpoints: reading, refusing, writing, and starting from one."""
 
 import sys
 
@@ -13,8 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
-from jaxbreak.models.registry import resolve
 from jaxbreak.models.walrus import FULL, Walrus
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.timing.devices import jit_once
 from tests.models import contract, parity
 
@@ -118,10 +116,8 @@ def test_a_pt_file_without_pytorch_says_what_to_install(tmp_path, monkeypatch):
 
 def test_a_pt_file_gives_the_same_network(weights, tmp_path):
     torch = pytest.importorskip("torch")
-    expected, path = (
-        Walrus.from_pretrained(written(weights, tmp_path)),
-        tmp_path / "walrus.pt",
-    )
+    expected = Walrus.from_pretrained(written(weights, tmp_path))
+    path = tmp_path / "walrus.pt"
     state = {name: torch.from_numpy(tensor) for name, tensor in weights.items()}
     for content in ({"app": {"model": state}}, {"model": state, "epoch": 3}):
         torch.save(content, path)
@@ -134,22 +130,20 @@ def test_a_pt_file_gives_the_same_network(weights, tmp_path):
         Walrus.from_pretrained(path)
 
 
-def begun(blueprint):
-    """As `Blueprint.begin`, but from ones, which need no compiling and show which rows
-    were left.
-    """
-    layout = blueprint.layout
+def begun(spec):
+    """As `ModelSpec.begin`, but from ones: they need no compiling, and mark new rows."""
+    layout = spec.layout
     facts = {
         "grid": layout.grid,
         "boundary": layout.boundary,
         "channels": len(layout.channels),
     }
     facts |= {"fields": layout.channels + layout.static, "key": jax.random.key(0)}
-    shapes = eqx.filter_eval_shape(FULL.build, **facts, **blueprint.options)
+    shapes = eqx.filter_eval_shape(FULL.build, **facts, **spec.options)
     ones = jax.tree.map(
         lambda leaf: jax.device_put(np.ones(leaf.shape, leaf.dtype)), shapes
     )
-    return FULL.foundation.transfer(ones, blueprint.start.checkpoint)
+    return FULL.foundation.transfer(ones, spec.start.checkpoint)
 
 
 @pytest.mark.slow

@@ -1,6 +1,4 @@
-"""Walrus as a built-in model: its options, normalisation and loss, training, and
-fine-tuning.
-"""
+"""Walrus as a surrogate: its options, normalisation, loss and training."""
 
 import equinox as eqx
 import jax
@@ -10,10 +8,9 @@ import pytest
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
 from jaxbreak.models import layers
-from jaxbreak.models.forecaster import Context
-from jaxbreak.models.registry import resolve
-from jaxbreak.models.surrogate import Scales
+from jaxbreak.models.forecaster import Context, Scales
 from jaxbreak.models.walrus import FULL, HALF, Walrus
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.timing.devices import jit_once
 from jaxbreak.training import checkpoint
 from tests.models import contract
@@ -83,10 +80,8 @@ def test_normalisation_and_loss_around_a_network_that_echoes_its_input(monkeypat
     scales = Scales(*np.float32([[3, 0, 0], [4, 2**0.5, 7], [2, 8**0.5, 0]])).over(2)
     # velocity's are shared over three components.
     rms, change = np.float32([[3, 3, 7], [2, 2, 0]])[..., None, None]
-    window, fluid = (
-        np.random.default_rng(0).standard_normal((5, 3, 4, 4), np.float32),
-        np.float32([np.tri(4)]),
-    )
+    window = np.random.default_rng(0).standard_normal((5, 3, 4, 4), np.float32)
+    fluid = np.float32([np.tri(4)])
     window[:, 2] = 1
     context, echo = Context(fluid, fluid, scales), window[:-1] / rms + (1 - fluid)
 
@@ -132,20 +127,20 @@ def test_drop_path_rises_over_the_blocks_and_acts_in_training_only(monkeypatch):
 
 @pytest.mark.slow
 def test_a_trained_model_is_saved_reloaded_and_fine_tuned(tmp_path):
-    blueprint, trained = contract.train("halfwalrus", contract.PERIODIC, 16)
+    spec, trained = contract.train("halfwalrus", contract.PERIODIC, 16)
     error = contract.share_of_trivial_error(trained)
     assert error < 0.5
 
     checkpoint.save(tmp_path / "orbax", trained)
     assert (
         contract.share_of_trivial_error(
-            checkpoint.load(tmp_path / "orbax", blueprint.build(1))
+            checkpoint.load(tmp_path / "orbax", spec.build(1))
         )
         == error
     )
 
     # The checkpoint's sizes override the scale's.
-    trained.network().save_pretrained(tmp_path / "saved")
+    trained.module().save_pretrained(tmp_path / "saved")
     options = {"checkpoint": tmp_path / "saved"}
     _, tuned = contract.train(
         "halfwalrus", contract.PERIODIC, 2, "small", options, learning_rate=1e-7

@@ -12,9 +12,7 @@ from jaxbreak.models import weights
 
 @pytest.fixture(autouse=True)
 def hub(monkeypatch, tmp_path):
-    """Stands in for the hub: maps a repository and a file name to a path, or to an
-    error to raise.
-    """
+    """Stands in for the hub: maps a repository and a file name to a path or an error."""
     answers = {}
 
     def download(repository, name):
