@@ -3,7 +3,7 @@ import pytest
 
 import jaxbreak
 from jaxbreak.core import metrics
-from jaxbreak.storage.records import Errors
+from jaxbreak.core.measurement import Errors
 
 
 def test_the_error_is_one_norm_over_frames_and_channels_without_frame_0():

@@ -4,7 +4,9 @@ import tensorstore as ts
 import xarray
 
 from jaxbreak import InputError
-from jaxbreak.core.layout import Layout
+from jaxbreak.core import task
+from jaxbreak.core.dataset import COST
+from jaxbreak.core.layout import FIELDS, Layout
 from jaxbreak.storage import store
 
 SMALL, LARGE = Layout(2, ("u",), (8,)), Layout(3, ("u", "v"), (32, 32))
@@ -30,18 +32,27 @@ def test_appended_trajectories_open_in_xarray(tmp_path, layout):
 
 
 def test_blocks_cover_the_rows_asked_for(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "_BLOCK_BYTES", 200)
-    fields = store.trajectories(tmp_path, SMALL, {})
-    fields.write(0, written := rows(7, SMALL))
-    blocks = list(fields.blocks(5))
-    assert [(where.start, where.stop) for where, _ in blocks] == [
-        (0, 2),
-        (2, 4),
-        (4, 5),
-    ]
-    np.testing.assert_array_equal(
-        np.concatenate([block for _, block in blocks]), written[:5]
+    monkeypatch.setattr(task, "_BLOCK_BYTES", 200)
+    store.trajectories(tmp_path, SMALL, {}).write(0, written := rows(7, SMALL))
+    data = store.Stored(tmp_path, 5)
+    blocks = list(task.TrajectoryTask(SMALL).blocks(len(data)))
+    assert blocks == [slice(0, 2), slice(2, 4), slice(4, 5)]
+    read = np.concatenate([data.read(FIELDS, block) for block in blocks])
+    np.testing.assert_array_equal(read, written[:5])
+
+
+def test_the_start_of_a_group_holds_and_costs_only_its_own_samples(tmp_path):
+    store.trajectories(tmp_path, SMALL, {}).write(0, written := rows(4, SMALL))
+    priced = store.Stored(tmp_path, 3, price_s=0.5)
+    np.testing.assert_array_equal(priced.read(FIELDS), written[:3])
+    assert priced.first(2).costs().tolist() == [0.5, 1]
+    assert len(priced.first(4)) == 3
+
+    seconds = np.array([4.0, 1, 2, 8])
+    store.Store.create(tmp_path / COST, ["trajectory"], (), seconds.dtype).write(
+        0, seconds
     )
+    assert store.Stored(tmp_path, 3).costs().tolist() == [4, 5, 7]
 
 
 def test_an_interrupted_append_adds_no_rows(tmp_path, monkeypatch):
@@ -69,9 +80,10 @@ def test_a_damaged_chunk_is_an_error_and_not_data(tmp_path, damage):
     fields.write(0, rows(2, SMALL))
     chunk = tmp_path / "fields/c/0/0/0/0"
     content = chunk.read_bytes()
-    chunk.unlink() if damage == "lose" else chunk.write_bytes(
-        bytes([content[0] ^ 1]) + content[1:]
-    )
+    if damage == "lose":
+        chunk.unlink()
+    else:
+        chunk.write_bytes(bytes([content[0] ^ 1]) + content[1:])
     for use in (lambda: fields.read(0, 2), lambda: fields.write(2, rows(1, SMALL))):
         with pytest.raises(
             InputError,

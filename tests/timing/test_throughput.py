@@ -1,5 +1,7 @@
+import itertools
 import subprocess
 import sys
+from collections import Counter
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +9,8 @@ import numpy as np
 import pytest
 
 import jaxbreak
-from jaxbreak.timing import clock, throughput
+from jaxbreak.core.method import Call
+from jaxbreak.timing import clock, devices, throughput
 
 
 @pytest.mark.parametrize(
@@ -61,33 +64,112 @@ def test_a_batch_that_does_not_fit_in_memory_shrinks():
     assert throughput.fastest(cost_at, 256, 4096) == 16
 
 
+def halved_until_small(x):
+    return jax.lax.while_loop(lambda x: x.max() > 1, lambda x: x / 2, x)
+
+
+def branching(x):
+    return jax.lax.cond(x[0] > 0, jnp.sin, jnp.cos, x)
+
+
+def repeated(step):
+    return lambda x: jax.lax.scan(lambda x, _: (step(x), None), x, length=3)[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "adaptive"),
+    [
+        (halved_until_small, True),
+        (branching, True),
+        (jax.jit(repeated(branching)), True),
+        (repeated(jnp.sin), False),
+        (lambda x: jax.lax.fori_loop(0, 3, lambda _, x: jnp.sin(x), x), False),
+    ],
+    ids=["while", "cond", "cond in a scan", "scan", "fixed loop"],
+)
+def test_work_is_adaptive_if_it_loops_or_branches_on_its_input(function, adaptive):
+    sample = np.ones((1, 4), np.float32)
+    assert throughput.is_adaptive(throughput.Vmapped(function), sample) == adaptive
+
+
+@pytest.mark.parametrize(
+    ("size", "room", "repeats"),
+    [(1, 1, 1), (1, 4, 1), (2, 2, 1), (3, 64, 1), (12, 12, 2)],
+)
+def test_in_a_pass_every_device_solves_every_input_equally_often(size, room, repeats):
+    seen = []
+
+    def note(device, batch):
+        seen.append((int(device), np.ravel(batch).tolist()))
+
+    def solve(batch):
+        jax.debug.callback(note, jax.lax.axis_index(devices.AXIS), batch)
+        return batch
+
+    inputs, values = np.arange(6.0)[:, None], throughput.micro_batch(1) // room
+    call = throughput.call(solve, inputs, size, values, adaptive=True)
+    jax.block_until_ready(call.run())
+    jax.effects_barrier()
+    solved = Counter((device, x) for device, batch in seen for x in batch)
+    assert solved == dict.fromkeys(itertools.product(range(2), range(6)), repeats)
+    assert call.samples == solved.total()
+    assert {len(batch) for _, batch in seen} == {size}
+
+
+@pytest.mark.parametrize("count", [1, 7, 12])
+def test_an_adaptive_cost_is_of_a_whole_pass_and_may_be_at_a_batch_of_one(
+    count, monkeypatch
+):
+    tried = []
+
+    def call(function, inputs, size, values, adaptive):
+        assert adaptive
+        tried.append(size)
+        samples = 2 * max(size, len(inputs))
+        # It returns its seconds, and a batch waits for its slowest member.
+        return Call(lambda: 3.0 * samples * size, samples)
+
+    monkeypatch.setattr(throughput, "call", call)
+    monkeypatch.setattr(clock, "warm_up", lambda run: run())
+    monkeypatch.setattr(clock, "sample", lambda run, _: (np.array([run()]), False))
+    timing = jaxbreak.measure_cost(halved_until_small, np.ones((count, 64), np.float32))
+    assert (timing.batch_size, timing.seconds, timing.call_s) == (1, 3, 6 * count)
+    assert max(tried) > count
+    assert all(count % size == 0 or size % count == 0 for size in tried)
+
+
 SCRIPT = """
-import dataclasses, sys
+import sys
 import jax, numpy as np
 devices, values, count, out = *map(int, sys.argv[1:4]), sys.argv[4]
 jax.config.update("jax_num_cpu_devices", devices)
-from jaxbreak.core import metrics
-from jaxbreak.timing import throughput
-from jaxbreak.core.layout import Trajectories
-from jaxbreak.models import registry as models
+from jaxbreak import nrmse
+from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.layout import FIELDS, FRAMES, START
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
-from jaxbreak.training import rollout
+from jaxbreak.surrogates import registry as models
+from jaxbreak.surrogates.surrogate import SurrogateMethod
+from jaxbreak.timing import throughput
 from jaxbreak.training.batches import Batches
 from jaxbreak.training.loop import Loop
 
 throughput._CPU_VALUES = (values, values)
 problem = problems.resolve("ks_2d", "smoke", {"grid": 12, "stored_grid": 8})
-starts = problem.draw(seeds(0, "test", range(count)))
-true = problem.solve(problem.reference, starts)[:5]
-coarse = problem.solve(problem.paper_rungs()[0], starts)[:5]
+ladder = problem.ladder()
+starts = {START: problem.sampler()(seeds(0, "test", range(count)))}
+true = problem.method(ladder.reference)(starts)[FIELDS][:5]
+coarse = problem.method(ladder.paper[0])(starts)[FIELDS][:5]
 
-blueprint = models.resolve("ffno", "smoke", problem.layout, {}, {"batch_size": 6, "noise": 0.1})
-surrogate = blueprint.build(0)
-loop = Loop(surrogate, blueprint.recipe, Batches.of(Trajectories.of(true), 1))
+recipe = {"batch_size": 6, "noise": 0.1}
+spec = models.resolve("ffno", "smoke", problem.layout, {}, recipe)
+surrogate = spec.build(0)
+batches = Batches(InMemory({FIELDS: true}), surrogate.wrapper)
+loop = Loop(surrogate, spec.recipe, batches)
 params = jax.device_get(loop(loop.start(), np.full(3, 0.1)).params)
-predicted = rollout.rollout(dataclasses.replace(surrogate, params=params), Trajectories.of(true[:, :1]))
-np.savez(out, true=true, rung=metrics.nrmse(coarse, true), surrogate=metrics.nrmse(predicted, true))
+trained = SurrogateMethod(surrogate.replace(params=params))
+predicted = trained({FRAMES: true[:, :1]})[FIELDS]
+np.savez(out, true=true, rung=nrmse(coarse, true), surrogate=nrmse(predicted, true))
 """
 
 

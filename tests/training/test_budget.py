@@ -8,9 +8,7 @@ from tests.helpers import FakeClock
 
 
 def stepping(durations):
-    """Steps that take these times on an injected clock, and append their share of the
-    budget to the state.
-    """
+    """Steps that take these times, and append their share of the budget to the state."""
     now = FakeClock()
 
     def advance(state, shares):

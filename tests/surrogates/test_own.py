@@ -1,5 +1,3 @@
-import dataclasses
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -8,10 +6,10 @@ import pytest
 from flax import linen, nnx
 
 from jaxbreak import InputError
-from jaxbreak.core.layout import Layout
-from jaxbreak.models.registry import resolve
+from jaxbreak.core.layout import FRAMES, Layout
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.training import checkpoint
-from tests.training.test_trainer import rollout, share_of_trivial_error, train, waves
+from tests.training.waves import rollout, share_of_trivial_error, spec_of, train, waves
 
 
 class Nnx(nnx.Module):
@@ -59,22 +57,20 @@ class Equinox(eqx.Module):
 
 @pytest.mark.parametrize("model", [Nnx, Linen, Equinox])
 def test_dropout_and_batch_norm_work(model, tmp_path):
-    blueprint, trained = train(model, ticks=30, learning_rate=0.02)
-    before, after = blueprint.build(0), trained.surrogate
+    spec, trained = train(model, ticks=30, learning_rate=0.02)
+    before, after = spec.build(0), trained.surrogate
     assert share_of_trivial_error(after) < 0.2
 
     # Running statistics are updated by training, and are not among the parameters.
-    assert sum(leaf.size for leaf in jax.tree.leaves(after.params)) == (
-        3 * 8 + 8
-    ) + 2 * 8 + (8 + 1)
-    assert share_of_trivial_error(dataclasses.replace(after, state=before.state)) > 0.2
+    sizes = [leaf.size for leaf in jax.tree.leaves(after.weights.params)]
+    assert sum(sizes) == (3 * 8 + 8) + 2 * 8 + (8 + 1)
+    assert share_of_trivial_error(after.replace(state=before.weights.state)) > 0.2
 
     # Dropout draws a new mask from each key and for each sample; inference has none,
     # and ignores the other samples.
     same = np.repeat(waves(1)[:, :1], 2, axis=0)
-    apply = eqx.filter_jit(
-        lambda keys: after.apply(after.params, after.state, same, keys)[0]
-    )
+    network, (params, state, _) = after.wrapper.network, after.weights
+    apply = eqx.filter_jit(lambda keys: network(params, state, same, keys)[0])
     one, other = (apply(jax.random.split(jax.random.key(seed))) for seed in (0, 1))
     assert not np.allclose(one, other)
     assert not np.allclose(one[0], one[1])
@@ -95,16 +91,14 @@ def test_dropout_and_batch_norm_work(model, tmp_path):
 )
 def test_a_built_object_trains_and_is_left_as_it_was(make):
     model = make()
-    weights = [
-        np.array(leaf) for leaf in jax.tree.leaves(model) if eqx.is_inexact_array(leaf)
-    ]
-    assert (
-        share_of_trivial_error(train(model, ticks=30, learning_rate=0.02)[1].surrogate)
-        < 0.2
-    )
-    np.testing.assert_equal(
-        [leaf for leaf in jax.tree.leaves(model) if eqx.is_inexact_array(leaf)], weights
-    )
+
+    def arrays():
+        return [np.array(x) for x in jax.tree.leaves(model) if eqx.is_inexact_array(x)]
+
+    before = arrays()
+    _, trained = train(model, ticks=30, learning_rate=0.02)
+    assert share_of_trivial_error(trained.surrogate) < 0.2
+    np.testing.assert_equal(arrays(), before)
 
 
 def test_flax_models_see_channels_last_with_the_oldest_frame_first():
@@ -116,16 +110,9 @@ def test_flax_models_see_channels_last_with_the_oldest_frame_first():
             return self.one[...] * x[..., 2:4]
 
     history = np.random.default_rng(0).standard_normal((1, 3, 2, 4, 5), np.float32)
-    blueprint = resolve(
-        Second,
-        "small",
-        Layout(4, ("u", "v"), (4, 5)),
-        {},
-        {"history": 3, "predicts": "frame"},
-    )
-    np.testing.assert_array_equal(
-        blueprint.build(0).predict(history, history[:, 0, :0], None), history[:, 1]
-    )
+    layout = Layout(3, ("u", "v"), (4, 5))
+    surrogate = spec_of(Second, layout, history=3, predicts="frame").build(0)
+    np.testing.assert_array_equal(surrogate({FRAMES: history})[:, 0], history[:, 1])
 
 
 class Lazy(eqx.Module):

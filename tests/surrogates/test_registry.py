@@ -4,7 +4,7 @@ import pytest
 
 from jaxbreak import InputError, Study, dry_run
 from jaxbreak.experiments import model_comparison
-from jaxbreak.models.registry import MODELS, resolve
+from jaxbreak.surrogates.registry import MODELS, resolve
 from tests.models.contract import PAPER, PERIODIC
 
 
@@ -29,10 +29,10 @@ def test_a_dimension_that_a_model_cannot_take_is_refused_when_the_study_is_plann
 def test_weights_are_random_only_below_the_papers_scale_or_when_asked_for(
     model, scale, options, checkpoint
 ):
-    blueprint = resolve(model, scale, PAPER["ks_2d"], options, {})
-    assert blueprint.start.checkpoint == checkpoint
+    spec = resolve(model, scale, PAPER["ks_2d"], options, {})
+    assert spec.start.checkpoint == checkpoint
     if checkpoint:
-        assert blueprint == resolve(model, "paper", PAPER["ks_2d"], {}, {})
+        assert spec == resolve(model, "paper", PAPER["ks_2d"], {}, {})
 
 
 @pytest.mark.parametrize(

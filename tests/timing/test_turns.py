@@ -1,0 +1,89 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from jaxbreak.core.method import Call
+from jaxbreak.timing import turns
+from tests.helpers import FakeClock
+
+
+class Machine:
+    """Its calls take `slowness(time)` times as long as they should, and are counted."""
+
+    def __init__(self, slowness=lambda time: 1):
+        self.now, self.slowness, self.calls = FakeClock(), slowness, Counter()
+
+    def call(self, seconds, samples=1):
+        def run():
+            self.calls[seconds] += 1
+            self.now.time += seconds * self.slowness(self.now.time)
+
+        return Call(run, samples)
+
+    def in_turns(self, **seconds):
+        methods = {name: [self.call(s)] for name, s in seconds.items()}
+        return turns.in_turns(methods, self.now)
+
+
+def test_samples_are_seconds_for_one_input():
+    machine = Machine()
+    timed = turns.in_turns({"batched": [machine.call(0.001, samples=8)]}, machine.now)
+    np.testing.assert_allclose(timed.samples["batched"], [0.001 / 8] * turns.ROUNDS)
+    np.testing.assert_allclose(timed.pace, 1)
+
+
+@pytest.mark.parametrize(
+    "slowness",
+    [lambda time: np.interp(time, [0.6, 5.6], [1, 2]), lambda time: 1 + (time > 2.5)],
+    ids=["gradual", "sudden"],
+)
+def test_a_machine_that_slows_to_half_its_speed_leaves_the_ratios_alone(slowness):
+    seconds = {"a": 0.002, "b": 0.01, "c": 0.02, "d": 0.04, "slow": 0.25}
+    timed = Machine(slowness).in_turns(**seconds)
+    factors = {name: np.median(timed.samples[name]) / s for name, s in seconds.items()}
+    assert timed.pace.max() / timed.pace.min() > 1.8
+    # What the speed does within a round stays, and rounds with a slow call are long.
+    assert factors.pop("slow") == pytest.approx(factors["a"], rel=0.06)
+    assert max(factors.values()) / min(factors.values()) < 1.01
+    assert timed.unsteady
+
+
+def test_a_slow_method_sits_rounds_out():
+    machine = Machine()
+    timed = machine.in_turns(quick=0.02, slow=0.125, slowest=turns.LONGEST_CALL_S)
+    counts = {name: len(samples) for name, samples in timed.samples.items()}
+    assert counts == {"quick": turns.ROUNDS, "slow": 8, "slowest": 5}
+    assert machine.calls[turns.LONGEST_CALL_S] == 1 + 5  # one warms it up
+    np.testing.assert_allclose(timed.samples["slow"], 0.125)
+
+
+@pytest.mark.parametrize("best", [0, 1])
+def test_the_form_that_is_faster_for_each_input_is_kept(best):
+    machine = Machine()
+    forms = [machine.call(0.02)]
+    forms.insert(best, machine.call(0.04, samples=4))
+    timed = turns.in_turns({"method": forms}, machine.now)
+    assert timed.form == {"method": best}
+    np.testing.assert_allclose(timed.samples["method"], 0.01)
+    assert machine.calls[0.02] < turns.ROUNDS < machine.calls[0.04]
+
+
+def test_a_form_is_not_dropped_for_a_slow_moment_in_its_warm_up():
+    machine = Machine(lambda time: 1 + (time < 0.12))
+    forms = [machine.call(0.02), machine.call(0.03)]
+    assert turns.in_turns({"method": forms}, machine.now).form == {"method": 0}
+
+
+@pytest.mark.parametrize(
+    ("slowness", "unsteady"),
+    [
+        (lambda time: 1, False),
+        (lambda time: 1 + 0.2 * (time > 0.8), False),
+        (lambda time: 1 + 2 * (0.8 < time < 1), False),
+        (lambda time: 1 + (time > 0.8), True),
+    ],
+    ids=["steady", "a small drift", "one hiccup", "another job"],
+)
+def test_only_a_wide_and_lasting_swing_is_unsteady(slowness, unsteady):
+    assert Machine(slowness).in_turns(a=0.02, b=0.02, c=0.02).unsteady == unsteady
