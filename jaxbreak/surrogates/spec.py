@@ -113,7 +113,10 @@ class ModelSpec:
 
     @cached_property
     def inference_key(self) -> str:
-        """A digest of what the model computes at inference, whatever its weights."""
+        """A digest of what the model computes at inference, whatever it has learned.
+
+        The order of its arrays counts, since a checkpoint is loaded by position.
+        """
         recipe, layout = self.recipe, self.layout
         if self.built_in and is_plain(self.options):
             facts = _facts(self.source, layout, recipe.history)
@@ -121,16 +124,16 @@ class ModelSpec:
             use = recipe.history, recipe.predicts, recipe.precision
             return digest(_VERSION, network, use, layout.shape, layout.static)
 
-        def predict(key: PRNGKeyArray, frames: Array) -> Array:
+        def predict(key: PRNGKeyArray, frames: Array) -> tuple[Array, Weights]:
             surrogate = self._traced(key)
-            return surrogate(surrogate.wrapper.example_inputs(1) | {FRAMES: frames})
+            inputs = surrogate.wrapper.example_inputs(1) | {FRAMES: frames}
+            return surrogate(inputs), surrogate.weights
 
         noise = np.random.default_rng(0).random((1, 1, *layout.frame_shape), np.float32)
+        key = jax.random.key(0)
         with blame("calling the model"):
-            traced = trace(predict, jax.random.key(0), noise)
-            probe = (
-                jax.jit(predict)(jax.random.key(0), noise) if traced.opaque else None
-            )
+            traced = trace(predict, key, noise)
+            probe = jax.jit(predict)(key, noise)[0] if traced.opaque else None
         return digest(_VERSION, traced.digest, probe, plain_part(self.options))
 
     @cached_property
