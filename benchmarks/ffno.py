@@ -1,5 +1,6 @@
-"""FFNO at the paper's size, on 64² for one frame, against eager PyTorch with FFTs and
-the same weights.
+"""FFNO at the paper's size, on 64² for one frame, against eager PyTorch.
+
+The peer uses FFTs, and has the same weights.
 """
 
 import dataclasses
@@ -10,10 +11,10 @@ from importlib.util import find_spec
 import numpy as np
 
 from benchmarks.side_by_side import header, row, speed_up
-from benchmarks.workloads import BareSteps, layout_of, noise
+from benchmarks.workloads import BareSteps, first_frames, layout_of, noise, rollout
 from jaxbreak import nrmse
-from jaxbreak.models.registry import resolve
-from jaxbreak.training.rollout import rollout
+from jaxbreak.core.layout import FIELDS
+from jaxbreak.surrogates.registry import resolve
 
 # PyTorch keeps every activation of a training batch, about 0.2 GB a sample, so the
 # paper's 100 does not fit.
@@ -28,40 +29,31 @@ def table() -> Iterator[str]:
 
     yield header("Work", "Batch", "Speed-up (range)", "Outputs differ by")
     layout = dataclasses.replace(layout_of("paper"), frames=FRAMES)
-    blueprint = resolve("ffno", "paper", layout, {}, {"noise": 0})
-    surrogate = blueprint.build(0)
+    spec = resolve("ffno", "paper", layout, {}, {"noise": 0})
+    surrogate = spec.build(0)
     for batch in ROLLOUTS:
-        given = noise(layout, batch).first(1)
-        peer, ours = (
-            partial(TorchFFNO(surrogate.network()).rollout, given.fields, FRAMES),
-            partial(rollout, surrogate, given),
-        )
-        distance = nrmse(ours(), np.concatenate([given.fields, peer()], axis=1)).max()
+        given = first_frames(noise(layout, batch))
+        peer = partial(TorchFFNO(surrogate.module()).rollout, given, FRAMES)
+        ours = partial(rollout, surrogate, given)
+        distance = nrmse(ours(), np.concatenate([given, peer()], axis=1)).max()
         assert distance < 1e-4, f"the rollouts differ by {distance}"
         yield row("Rollout", batch, speed_up(peer, ours, rounds=3), f"{distance:.0e}")
 
+    given = first_frames(noise(layout, 2))
     for batch in BATCHES:
-        recipe, network = (
-            blueprint.recipe.replace(batch_size=batch),
-            TorchFFNO(surrogate.network()),
-        )
-        steps, given = (
-            BareSteps(surrogate, recipe, noise(layout, 8), count=1),
-            noise(layout, 2).first(1),
-        )
-        step = partial(
-            network.step,
-            network.optimiser(recipe),
-            np.asarray(steps.loop.windows.frames[0]),
-        )
+        recipe = spec.recipe.replace(batch_size=batch)
+        steps = BareSteps(surrogate, recipe, noise(layout, 8), count=1)
+        windows = np.asarray(steps.loop.fed.arrays[FIELDS][0])
+        network = TorchFFNO(surrogate.module())
+        step = partial(network.step, network.optimiser(recipe), windows)
 
         # What one step from the same weights, on the same batch, does to a rollout.
-        step(), steps()
-        trained = dataclasses.replace(surrogate, params=steps.weights())
+        step()
+        steps()
+        trained = surrogate.replace(params=steps.weights())
         before, after = (rollout(model, given)[:, 1:] for model in (surrogate, trained))
-        distance = np.linalg.norm(
-            after - network.rollout(given.fields, FRAMES)
-        ) / np.linalg.norm(after - before)
+        difference = after - network.rollout(given, FRAMES)
+        distance = np.linalg.norm(difference) / np.linalg.norm(after - before)
         assert distance < 1e-2, f"the steps differ by {distance}"
         yield row(
             "Training step", batch, speed_up(step, steps, rounds=3), f"{distance:.0e}"

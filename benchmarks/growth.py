@@ -1,5 +1,6 @@
-"""Time and peak memory at ten times the trajectories, each in a process of its own, on
-`ks_2d` at its default scale.
+"""Time and peak memory at ten times the trajectories, on `ks_2d` at its default scale.
+
+Each piece of work has a process of its own.
 """
 
 import tempfile
@@ -9,40 +10,31 @@ from pathlib import Path
 
 from benchmarks.isolated import isolated
 from benchmarks.side_by_side import header, row
-from jaxbreak.core import metrics
-from jaxbreak.core.layout import Trajectories
-from jaxbreak.models import registry as models
 from jaxbreak.solvers import registry as problems
-from jaxbreak.solvers.problem import seeds
-from jaxbreak.storage.store import Store
-from jaxbreak.study.source import Source, time_generation
-from jaxbreak.training.rollout import rollout
+from jaxbreak.storage.store import Stored
+from jaxbreak.study.data import Source
+from jaxbreak.surrogates import registry as models
+from jaxbreak.surrogates.surrogate import SurrogateMethod
 
 FEW = 2000  # 90 MB, which is more than is ever held at once
 
 
 def generation(group: Path, count: int) -> float:
     problem = problems.resolve("ks_2d", "small", {})
-    costed = time_generation(problem, problem.reference, seeds(0, "train", range(2)))
+    source = Source(problem, problem.ladder().reference, 0, "benchmark")
+    source.fill(group.with_name(f"{group.name}-warm-up"), "train", 2)
     start = time.perf_counter()
-    Source(problem, problem.reference, 0, "benchmark", costed).fill(
-        group, "train", count
-    )
+    source.fill(group, "train", count)
     return time.perf_counter() - start
 
 
 def evaluation(group: Path, count: int) -> float:
-    layout, fields = (
-        problems.resolve("ks_2d", "small", {}).layout,
-        Store(group / "fields"),
-    )
-    surrogate = models.resolve("ffno", "small", layout, {}, {}).build(0)
-    rollout(surrogate, Trajectories.of(fields.read(0, 1)).first(1))
+    task, data = problems.resolve("ks_2d", "small", {}).task(), Stored(group, count)
+    spec = models.resolve("ffno", "small", task.layout, {}, {})
+    method = SurrogateMethod(spec.build(0))
+    task.score(method, data.first(1))
     start = time.perf_counter()
-    metrics.compare(
-        (rollout(surrogate, Trajectories.of(true).first(1)), true)
-        for _, true in fields.blocks(count)
-    )
+    task.score(method, data)
     return time.perf_counter() - start
 
 

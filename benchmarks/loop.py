@@ -1,11 +1,9 @@
-"""The budgeted loop against its bare compiled step, which is fed nothing and has no
-schedule to follow.
+"""The budgeted loop against its bare compiled step, which has no feed or schedule.
 
 The loop's clock stands still for a bare call each time that it is read, so the two take
 turns call by call.
 """
 
-import math
 import time
 from collections.abc import Iterator
 from statistics import fmean
@@ -15,7 +13,7 @@ import numpy as np
 from benchmarks.side_by_side import Ratio, header, row, seconds
 from benchmarks.workloads import BareSteps, layout_of, noise
 from jaxbreak.core.layout import Scale
-from jaxbreak.models.registry import resolve
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.training import budget
 
 # Problem, model, scale, and megabytes of training data: within the cache, and far
@@ -30,11 +28,10 @@ BUDGET_S, ROUNDS = 10, 3
 
 def compare(problem: str, model: str, scale: Scale, megabytes: int) -> str:
     layout = layout_of(scale, problem)
-    blueprint = resolve(
-        model, scale, layout, {}, {"batch_size": 4} if scale == "paper" else {}
-    )
-    data = noise(layout, megabytes * 10**6 // (4 * math.prod(layout.shape)))
-    bare = BareSteps(blueprint.build(0), blueprint.recipe, data)
+    recipe = {"batch_size": 4} if scale == "paper" else {}
+    spec = resolve(model, scale, layout, {}, recipe)
+    data = noise(layout, megabytes * 10**6 // layout.nbytes)
+    bare = BareSteps(spec.build(0), spec.recipe, data)
     loop, step_s = bare.loop, min(seconds(bare) for _ in range(3)) / bare.count
 
     def ratio() -> float:
@@ -45,10 +42,8 @@ def compare(problem: str, model: str, scale: Scale, megabytes: int) -> str:
             pauses.append(seconds(bare))
             return reading
 
-        steps, spent_s = budget.spend(
-            loop, loop.start(), BUDGET_S, step_s, loop.most, now
-        )[1]
-        return spent_s / steps / (fmean(pauses) / bare.count)
+        _, spent, _ = budget.spend(loop, loop.start(), BUDGET_S, step_s, loop.most, now)
+        return spent.seconds / spent.steps / (fmean(pauses) / bare.count)
 
     ratios = Ratio(np.array([ratio() for _ in range(ROUNDS)]))
     return row(

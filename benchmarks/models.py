@@ -1,5 +1,4 @@
-"""Each model's share of the machine's measured peak for matrix products, and its time
-to compile, on 64².
+"""Each model's share of the peak for matrix products, and its time to compile, on 64².
 
 Only the products and convolutions of the forward pass are counted, and a training step
 as three forward passes.
@@ -11,17 +10,15 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from benchmarks.side_by_side import header, row, seconds, speed_up
-from benchmarks.workloads import BareSteps, layout_of, noise
-from jaxbreak.core.layout import Scale
-from jaxbreak.models.registry import resolve
+from benchmarks.workloads import BareSteps, first_frames, layout_of, noise, rollout
+from jaxbreak.core.layout import FRAMES, Scale
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.timing import clock, devices, throughput
-from jaxbreak.training.rollout import rollout
 
 # Model, size, batch and options. EddyFormer's ten layers are alike, and each takes
 # seconds.
@@ -45,20 +42,12 @@ def operations(jaxpr: Jaxpr) -> float:
             variable.aval for variable in (*equation.invars, *equation.outvars)
         ]
         if name == "dot_general":
-            total += (
-                2
-                * avals[2].size
-                * math.prod(
-                    avals[0].shape[axis] for axis in params["dimension_numbers"][0][0]
-                )
-            )
+            (summed, _), _ = params["dimension_numbers"]
+            terms = math.prod(avals[0].shape[axis] for axis in summed)
+            total += 2 * avals[2].size * terms
         elif name == "conv_general_dilated":
-            total += (
-                2
-                * avals[2].size
-                * avals[1].size
-                / avals[1].shape[params["dimension_numbers"].rhs_spec[0]]
-            )
+            kernel, outputs_axis = avals[1], params["dimension_numbers"].rhs_spec[0]
+            total += 2 * avals[2].size * kernel.size / kernel.shape[outputs_axis]
         elif inner := sum(map(operations, jaxprs_in_params(params))):
             assert name != "while", "this loop's trips are unknown"
             total += params.get("length", 1) * inner
@@ -68,9 +57,8 @@ def operations(jaxpr: Jaxpr) -> float:
 def products() -> tuple[Any, float]:
     """A call that multiplies large matrices on every device, and its operations."""
     matrices = np.full((jax.local_device_count(), _SIDE, _SIDE), 1 / _SIDE, np.float32)
-    return partial(throughput.apply, _powers, matrices), len(
-        matrices
-    ) * _PRODUCTS * 2 * _SIDE**3
+    count = len(matrices) * _PRODUCTS * 2 * _SIDE**3
+    return partial(throughput.apply, _powers, matrices), count
 
 
 def _powers(matrices: jax.Array) -> jax.Array:
@@ -81,30 +69,26 @@ def _powers(matrices: jax.Array) -> jax.Array:
 
 def measure(name: str, scale: Scale, batch: int, options: dict[str, Any]) -> str:
     layout = dataclasses.replace(layout_of("paper"), frames=1)
-    blueprint = resolve(name, scale, layout, options, {"batch_size": batch})
-    surrogate, data = blueprint.build(0), noise(layout, batch)
-    history, static = jax.device_put(
-        (data.fields[:1, [0] * surrogate.history], data.static[:1])
-    )
-    traced = eqx.filter_make_jaxpr(type(surrogate).predict)(
-        surrogate, history, static, jax.random.key(0)
-    )[0]
-    forward, (peak, peak_operations) = operations(traced.jaxpr), products()
+    spec = resolve(name, scale, layout, options, {"batch_size": batch})
+    surrogate, data = spec.build(0), noise(layout, batch)
+    given = first_frames(data)
+    traced = jax.make_jaxpr(lambda frames: surrogate({FRAMES: frames}))(given[:1])
+    forward = operations(traced.jaxpr)
+    peak, peak_operations = products()
 
-    inference = partial(rollout, surrogate, data.first(1))
+    inference = partial(rollout, surrogate, given)
     with clock.compilations() as for_inference:
         inference()
     with clock.compilations() as for_training:
-        steps = BareSteps(surrogate, blueprint.recipe, data, count=1)
+        steps = BareSteps(surrogate, spec.recipe, data, count=1)
     jax.block_until_ready(steps())
     compile_s = ", ".join(
         f"{sum(s for _, s in compiled):.0f} s"
         for compiled in (for_inference, for_training)
     )
+    work = batch * forward / peak_operations
     shares = [
-        (
-            f"{speed_up(peak, call, rounds=3).median * passes * batch * forward / peak_operations:.0%}"
-        )
+        f"{speed_up(peak, call, rounds=3).median * passes * work:.0%}"
         for call, passes in ((inference, 1), (steps, 3))
     ]
     size = f"{scale}, depth {options['depth']}" if "depth" in options else scale
@@ -114,11 +98,8 @@ def measure(name: str, scale: Scale, batch: int, options: dict[str, Any]) -> str
 def table() -> Iterator[str]:
     peak, peak_operations = products()
     peak()
-    yield (
-        f"Peak on {devices.hardware()}: "
-        f"{peak_operations / min(seconds(peak) for _ in range(5)) / 1e9:.0f} "
-        "GFLOP/s.\n"
-    )
+    rate = peak_operations / min(seconds(peak) for _ in range(5))
+    yield f"Peak on {devices.hardware()}: {rate / 1e9:.0f} GFLOP/s.\n"
     yield header(
         "Model",
         "Size",

@@ -1,6 +1,4 @@
-"""Training on a data set of four times the memory allowance, streamed from disk,
-against holding all of it.
-"""
+"""Training on four times the memory allowance, streamed from disk against held."""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,34 +7,30 @@ from pathlib import Path
 from benchmarks.isolated import isolated
 from benchmarks.side_by_side import header, row
 from benchmarks.workloads import layout_of, noise
-from jaxbreak.core.layout import Scale, Trajectories
-from jaxbreak.models.registry import resolve
+from jaxbreak.core.dataset import Dataset, InMemory
+from jaxbreak.core.layout import FIELDS, Scale
+from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.storage import store
+from jaxbreak.surrogates.registry import resolve
 from jaxbreak.training import trainer
-from jaxbreak.training.batches import Streamed
 
 ALLOWANCE, SECONDS = 10**9, 10
 
 
 def steps_a_second(
-    fields: store.Store, model: str, scale: Scale, streamed: bool
+    group: Path, count: int, model: str, scale: Scale, streamed: bool
 ) -> float:
-    blueprint, count = (
-        resolve(model, scale, layout_of("paper"), {}, {"batch_size": 2}),
-        len(fields),
-    )
-    data = (
-        Streamed(fields, (), count)
-        if streamed
-        else Trajectories.of(fields.read(0, count))
-    )
-    trained = trainer.train(blueprint.build(0), blueprint.recipe, data, SECONDS)
+    spec = resolve(model, scale, layout_of("paper"), {}, {"batch_size": 2})
+    data: Dataset = store.Stored(group, count)
+    if not streamed:
+        data = InMemory({FIELDS: data.read(FIELDS)})
+    trained = trainer.train(spec.build(0), spec.recipe, data, SECONDS)
     return trained.steps / trained.seconds
 
 
 def table() -> Iterator[str]:
     layout = layout_of("paper")
-    block = noise(layout, store.block_length(layout.nbytes)).fields
+    block = noise(layout, TrajectoryTask(layout).block_length).read(FIELDS)
     yield header(
         "Model",
         "Data",
@@ -50,7 +44,7 @@ def table() -> Iterator[str]:
             fields.write(len(fields), block)
         for model, scale in (("ffno", "small"), ("dpot", "paper")):
             held, streamed = (
-                isolated(steps_a_second, fields, model, scale, on)
+                isolated(steps_a_second, Path(folder), len(fields), model, scale, on)
                 for on in (False, True)
             )
             sizes = (

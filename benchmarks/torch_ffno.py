@@ -1,6 +1,4 @@
-"""FFNO as one would write it in eager PyTorch, with FFTs: the peer of
-`benchmarks.ffno`.
-"""
+"""The peer of `benchmarks.ffno`: FFNO as one would write it in eager PyTorch."""
 
 import numpy as np
 import torch
@@ -18,10 +16,8 @@ class TorchFFNO(torch.nn.Module):
 
     def __init__(self, ours: FFNO) -> None:
         super().__init__()
-        self.lift, self.head = (
-            _linear(ours.lift),
-            torch.nn.Sequential(*map(_linear, ours.head)),
-        )
+        self.lift = _linear(ours.lift)
+        self.head = torch.nn.Sequential(*map(_linear, ours.head))
         self.spectral = torch.nn.ParameterList(
             # In, out, mode, part.
             torch.tensor(np.asarray(weights)).permute(2, 3, 0, 1).contiguous()
@@ -39,9 +35,8 @@ class TorchFFNO(torch.nn.Module):
         h = self.lift(x)
         for i, feed_forward in enumerate(self.feed_forward):
             planes = h.permute(0, 3, 1, 2)
-            mixed = _convolve(planes, self.spectral[2 * i], 2) + _convolve(
-                planes, self.spectral[2 * i + 1], 3
-            )
+            mixed = _convolve(planes, self.spectral[2 * i], 2)
+            mixed = mixed + _convolve(planes, self.spectral[2 * i + 1], 3)
             branch = feed_forward(mixed.permute(0, 2, 3, 1))
             h = h + branch
         return self.head(branch)
