@@ -83,9 +83,7 @@ def explain(error: ValidationError) -> str:
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """A class's are those of its `__init__`, which a metaclass such as Flax's would
-    hide.
-    """
+    """A class's are those of its `__init__`, which Flax's metaclass would hide."""
     if isinstance(function, type):
         return dict(list(inspect.signature(function.__init__).parameters.items())[1:])  # type: ignore[misc]
     return dict(inspect.signature(function).parameters)
@@ -94,8 +92,7 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 def arguments(
     function: Callable[..., Any], values: Mapping[str, Any], reserved: Collection[str]
 ) -> dict[str, Any]:
-    """Check typed values against a signature, and give each the type that its default
-    or annotation has.
+    """Check values against a signature, and convert each to its parameter's type.
 
     The parameters in `reserved` are filled in by jaxbreak, so `values` may not name
     them.

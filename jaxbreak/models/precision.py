@@ -45,46 +45,36 @@ def require(precision: Precision) -> None:
 
 
 def _edited(part: Any, precision: Precision) -> Any:
-    """A program, or any parameter of an operation, which may be a program such as the
-    body of a loop.
-    """
+    """A program, or an operation's parameter, which may be one: a loop's body, say."""
     if isinstance(part, Jaxpr):
         return part.replace(
             eqns=[_operation(equation, precision) for equation in part.eqns]
         )
     if isinstance(part, ClosedJaxpr):
         return part.replace(jaxpr=_edited(part.jaxpr, precision))
-    return (
-        tuple(_edited(item, precision) for item in part)
-        if type(part) is tuple
-        else part
-    )
+    if type(part) is tuple:
+        return tuple(_edited(item, precision) for item in part)
+    return part
 
 
 def _operation(equation: JaxprEqn, precision: Precision) -> JaxprEqn:
     operands: list[Any] = [variable.aval for variable in equation.invars]
     if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
-        return equation.replace(
-            params={
-                name: _edited(value, precision)
-                for name, value in equation.params.items()
-            }
-        )
+        params = equation.params.items()
+        edited = {name: _edited(value, precision) for name, value in params}
+        return equation.replace(params=edited)
     if any(operand.dtype != jnp.float32 for operand in operands):
         return equation
 
     def product(*arrays: jax.Array) -> jax.Array:
-        rounded = (
-            [array.astype(jnp.bfloat16) for array in arrays]
-            if precision == "bfloat16"
-            else arrays
-        )
+        if precision == "bfloat16":
+            arrays = tuple(array.astype(jnp.bfloat16) for array in arrays)
         fast = {
             "precision": (jax.lax.Precision.DEFAULT,) * 2,
             "preferred_element_type": jnp.dtype(jnp.float32),
         }
         # By default a GPU multiplies in TF32.
-        return equation.primitive.bind(*rounded, **equation.params | fast)
+        return equation.primitive.bind(*arrays, **equation.params | fast)
 
     (call,) = jax.make_jaxpr(jax.jit(product))(*operands).eqns
     return call.replace(invars=equation.invars, outvars=equation.outvars)

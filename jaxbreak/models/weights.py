@@ -29,9 +29,7 @@ _WEIGHT_FILES = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
 def locate(checkpoint: str | os.PathLike[str], *names: str) -> Path:
-    """The first of these files in a folder or a hub repository; or the checkpoint
-    itself, if it is a file.
-    """
+    """The first of these files in a folder or a hub repository. A file is itself."""
     path = Path(checkpoint).expanduser()
     if path.is_file():
         return path
@@ -135,9 +133,7 @@ def save_safetensors(
 
 
 def _cut_tensor(path: Path) -> str | None:
-    """The library says only that a truncated file is incomplete; its header says
-    where.
-    """
+    """Where a file is truncated. The library says only that it is incomplete."""
     try:
         with path.open("rb") as file:
             length = int.from_bytes(file.read(8), "little")

@@ -58,11 +58,12 @@ def spend(
 ) -> tuple[State, Spent, float]:
     """Step until `seconds` of real time are gone, or `pause`.
 
-    Returns the state, the spending and a step's last time.
-
     `step_s` only sizes the first call. The schedule follows the clock, and no call is
     planned to take more than `most` steps or a quarter of the time left, so training
     ends on time even if steps turn out slower or faster.
+
+    Returns:
+        The state, what has been spent, and the latest time of a step.
     """
     steps, elapsed = start
     with clock.stopwatch(state, now=now) as watch:

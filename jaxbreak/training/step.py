@@ -26,9 +26,11 @@ class Steps(eqx.Module):
     """Adam on a range of a stack of batches.
 
     The learning rates come with them, so sweeps share code.
+
+    Attributes:
+        surrogate: Without `params` and `state`, which are in the `TrainingProgress`.
     """
 
-    # Without `params` and `state`, which are in the `TrainingProgress`.
     surrogate: Surrogate
     micro_batch: int
     recipe: Recipe = eqx.field(static=True)
