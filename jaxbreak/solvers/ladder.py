@@ -56,12 +56,14 @@ class Ladder(ABC):
         finer: A finer run, which says how far the reference can be trusted.
         paper: The rungs of the paper's Section 4.3, the reference aside.
         listed: Those candidates that a user wrote out one by one.
+        version: It rises when the search changes in a way that `candidates` hides.
     """
 
     reference: Rung
     finer: Rung | None
     paper: list[Rung]
     listed: Sequence[Rung] = ()
+    version: int = 0
 
     @abstractmethod
     def candidates(self) -> list[Rung]:

@@ -29,7 +29,8 @@ class SearchLadder(Job[records.Search]):
         setup, ladder = self.setup, self.setup.ladder
         candidates = [rung.name for rung in ladder.candidates()]
         written = [setup.rung_key(r) for r in (*ladder.listed, ladder.finer) if r]
-        return self._count, setup.study.given_frames, candidates, written
+        space = ladder.version, candidates, written
+        return self._count, setup.study.given_frames, space
 
     def run(self) -> records.Search:
         setup, given = self.setup, self.setup.study.given_frames
