@@ -182,7 +182,8 @@ class OwnLadder(Ladder):
 
     def _rung(self, chosen: dict[str, Any]) -> Rung:
         is_dict = isinstance(self.reference.fidelity, Mapping)
-        return rung(chosen if is_dict else chosen[ONLY_SETTING])
+        in_order = {name: chosen[name] for name in self._base}
+        return rung(in_order if is_dict else chosen[ONLY_SETTING])
 
     def _parsed(self, name: str) -> Rung | None:
         """The rung within the ranges, or between them and the lists, with this name."""

@@ -51,7 +51,7 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
             f"{plugins.name_of(problem)} should be a FunctionProblem or a "
             "CommandProblem, or return one"
         )
-    return found
+    return found.replace()
 
 
 def _preset(name: str, scale: Scale, options: Mapping[str, Any]) -> Problem:

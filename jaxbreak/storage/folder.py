@@ -145,6 +145,9 @@ class RunFolder:
     def write_failure(self, key: str, failure: Failure) -> None:
         write_atomically(self._failure(key), failure.model_dump_json(indent=1))
 
+    def forget_failure(self, key: str) -> None:
+        self._failure(key).unlink(missing_ok=True)
+
     def forget_failures(self) -> None:
         for path in self.path.glob("failures/*.json"):
             path.unlink()

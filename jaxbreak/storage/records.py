@@ -89,11 +89,13 @@ class Calibration(Record):
     Attributes:
         baselines: The errors of the free baselines, by name.
         refined: The errors of a finer run of the reference.
+        refined_failure: Why that run has none, if it failed.
         vorticity: A snapshot of it, NaN in obstacles, if the solver stores it.
     """
 
     baselines: dict[str, Errors]
     refined: Errors | None
+    refined_failure: str | None = None
     snapshot: Floats
     vorticity: Floats | None = None
 

@@ -5,7 +5,7 @@ The driver only plans: each task rebuilds its own job from the study and the rec
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.identity import digest
+from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.storage.records import Failure, Machine, Record
 from jaxbreak.study import probe
 from jaxbreak.study.attempt import attempt
@@ -34,6 +34,37 @@ class _Survey(Record):
 
     machines: tuple[Machine, ...]
     revisions: tuple[dict[str, str], ...]
+    computations: tuple[dict[str, str], ...]
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """What a task needs to arrive at the driver's keys for one problem.
+
+    A constant in a user's code may round otherwise on a login node than on a compute
+    node. So the driver's identities count, and a task checks its own against the
+    survey's.
+    """
+
+    problem: int
+    machine: Machine
+    revisions: Mapping[str, str]
+    identities: dict[str, Identity]
+    model_keys: list[tuple[str, str]]
+    surveyed: Mapping[str, str]
+
+    def applied_to(self, setup: Setup) -> Setup:
+        pairs = zip(setup.configurations, self.model_keys, strict=True)
+        return replace(
+            setup,
+            node=self.machine,
+            revisions=self.revisions,
+            identities=self.identities,
+            configurations=tuple(
+                replace(one, key=key, inference_key=inference)
+                for one, (key, inference) in pairs
+            ),
+        )
 
 
 @dataclass(frozen=True)
@@ -44,6 +75,7 @@ class Cluster:
     home: Path
     folder: RunFolder
     options: Mapping[str, Any]
+    _surveyed: list[dict[str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         _require_plain(self.study, "")
@@ -55,8 +87,8 @@ class Cluster:
         Every later task must find the same.
         """
         hardware = {k: str(v) for k, v in self.options.items() if k != "time"}
-        solvers = [setup.rung_key(setup.ladder.reference) for setup in planned]
-        key = f"survey-{digest(hardware, devices.versions(), solvers)}"
+        code = [setup.computations() for setup in planned]
+        key = f"survey-{digest(hardware, devices.versions(), code)}"
         if any(map(probe.is_needed, planned)):
             self.folder.forget(key)
         if not self.folder.has(key):
@@ -65,16 +97,13 @@ class Cluster:
         if failure := self.folder.failure(key):
             raise InputError(str(failure))
         survey = self.folder.read(key, _Survey)
+        self._surveyed[:] = survey.computations
         found = zip(planned, survey.machines, survey.revisions, strict=True)
         return [replace(s, node=node, revisions=probed) for s, node, probed in found]
 
     def run(self, stage: int, jobs: Sequence[Job[Any]], progress: Progress) -> None:
         def task(job: Job[Any]) -> Callable[[], None]:
-            setup = job.setup
-            problem = self.study.problems.index(setup.entry)
-            return partial(
-                self._work, problem, setup.machine, setup.revisions, stage, job.key
-            )
+            return partial(self._work, self._placed(job.setup), stage, job.key)
 
         progress.say(
             f"{STAGES[stage].name}: {len(jobs)} on Slurm. They go on if this command "
@@ -84,6 +113,17 @@ class Cluster:
         for job in jobs:
             if (failure := self.folder.failure(job.key)) and failure.mistake:
                 raise InputError(failure.cause)
+
+    def _placed(self, setup: Setup) -> _Placed:
+        problem = self.study.problems.index(setup.entry)
+        return _Placed(
+            problem,
+            setup.machine,
+            setup.revisions,
+            setup.identities,
+            [(one.key, one.inference_key) for one in setup.configurations],
+            self._surveyed[problem],
+        )
 
     @property
     def _queue(self) -> Queue:
@@ -97,7 +137,7 @@ class Cluster:
         guarded = {
             key: partial(self._guarded, key, *task) for key, task in tasks.items()
         }
-        for key, log in self._queue.run(guarded):
+        for key, log in self._queue.run(guarded, before=self.folder.forget_failure):
             deadline, title = time.monotonic() + _LAG_S, tasks[key][0]
             while not (self.folder.has(key) or self.folder.failure(key)):
                 if time.monotonic() > deadline:
@@ -122,40 +162,32 @@ class Cluster:
             )
 
     def _survey(self, key: str) -> None:
-        solvers = resolve(self.study.model_copy(update={"models": ()}))
+        setups = resolve(self.study)
         survey = _Survey(
-            machines=tuple(setup.machine for setup in solvers),
-            revisions=tuple(probe.revisions(setup, self.folder) for setup in solvers),
+            machines=tuple(setup.machine for setup in setups),
+            revisions=tuple(probe.revisions(setup, self.folder) for setup in setups),
+            computations=tuple(setup.computations() for setup in setups),
         )
         self.folder.write(key, survey)
 
-    def _work(
-        self,
-        problem: int,
-        planned: Machine,
-        revisions: Mapping[str, str],
-        stage: int,
-        key: str,
-    ) -> None:
-        alone = self.study.model_copy(
-            update={"problems": (self.study.problems[problem],)}
-        )
-        (setup,) = resolve(alone)
-        plan = Plan(replace(setup, node=planned, revisions=revisions), self.folder)
-        jobs = {job.key: job for job in STAGES[stage].jobs(plan)}
-        if key not in jobs:
+    def _work(self, placed: _Placed, stage: int, key: str) -> None:
+        problems = (self.study.problems[placed.problem],)
+        (setup,) = resolve(self.study.model_copy(update={"problems": problems}))
+        plan = Plan(placed.applied_to(setup), self.folder)
+        job = next((job for job in STAGES[stage].jobs(plan) if job.key == key), None)
+        if job and setup.machine.identity != placed.machine.identity:
+            cause = (
+                f"it landed on {setup.machine}, and the study is on {placed.machine}; "
+                "narrow the nodes by `constraint`"
+            )
+            self.folder.write_failure(key, Failure(job=job.title, cause=cause))
+        elif job and setup.computations() == placed.surveyed:
+            attempt(job)
+        else:
             raise InputError(
                 "the study's modules or records changed while its jobs were queued; "
                 "run it again"
             )
-        if setup.machine.identity == planned.identity:
-            attempt(jobs[key])
-        else:
-            cause = (
-                f"it landed on {setup.machine}, and the study is on {planned}; narrow "
-                "the nodes by `constraint`"
-            )
-            self.folder.write_failure(key, Failure(job=jobs[key].title, cause=cause))
 
 
 def _require_plain(value: Any, path: str) -> None:

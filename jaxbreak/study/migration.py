@@ -101,14 +101,15 @@ class _Adoption:
         return len(adopted)
 
     def _runs_of(self, configuration: Configuration) -> list[RunRecord]:
-        """With those that ended after the manifest was last written."""
+        """With those that ended after the latest manifest was last written."""
         spec, folder, runs = configuration.spec, self._folder, []
         settings = plain(spec.options), plain(spec.recipe.model_dump())
         start = spec.start.checkpoint if spec.start else None
+        agenda = folder.agenda().jobs if self._old == folder.manifest() else ()
         models = zip(self._old.study["models"], self._entry.runs.items(), strict=True)
         for declared, (label, keys) in models:
             title = f"{self._entry.label}: train {label} for"
-            latest = [j.key for j in folder.agenda().jobs if j.job.startswith(title)]
+            latest = [job.key for job in agenda if job.job.startswith(title)]
             for key in {*keys, *latest} if declared["name"] == spec.built_in else ():
                 if not (key.startswith("run-") and folder.has(key)):
                     continue

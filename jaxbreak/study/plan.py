@@ -20,7 +20,7 @@ from jaxbreak.study.setup import Setup
 from jaxbreak.study.sweep import Sweep
 from jaxbreak.timing.turns import LONGEST_CALL_S
 
-_MOST_ROUNDS = 12  # of refinement
+_MOST_ROUNDS = 30  # of refinement
 _DRIFT = 2  # the factor by which a timing on its own may be off
 
 
@@ -169,6 +169,15 @@ class Plan:
         cost = timing[0].key if timing else None
         return Keys(score=score.key, cost=cost, weights=weights)
 
+    def _facts(self) -> dict[str, str]:
+        facts = self.setup.problem.facts()
+        if cause := self._calibrate.result().refined_failure:
+            unknown = (
+                f"the finer run failed, so the reference's error is unknown ({cause})"
+            )
+            facts["caveat"] = "; ".join(filter(None, [facts.get("caveat"), unknown]))
+        return facts
+
     def _analysis(self, rungs: Sequence[Rung]) -> Analysis:
         return Analysis(comparison.read(self.folder, self._entry(rungs)))
 
@@ -190,7 +199,7 @@ class Plan:
         return Entry(
             problem=setup.entry.shown,
             variant=setup.entry.variant,
-            facts=setup.problem.facts(),
+            facts=self._facts(),
             layout=setup.problem.layout,
             given_frames=study.given_frames,
             trajectories=self.folder.trajectories(setup.data_key),

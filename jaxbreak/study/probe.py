@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxbreak.core.errors import InputError, is_mistake, within
+from jaxbreak.core.errors import InputError, blame, is_mistake, within
 from jaxbreak.core.layout import FIELDS, START, Split
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem, seeds
@@ -61,34 +61,40 @@ def is_needed(setup: Setup) -> bool:
 
 
 def revisions(setup: Setup, folder: RunFolder) -> dict[str, str]:
-    """For each opaque rung that the study names, the version of it that runs now."""
-    with within(setup.label):
-        return {
-            rung.name: _revision(setup, rung, folder.path / "probes" / identity.digest)
-            for rung in setup.named_rungs
-            if (identity := setup.identity(rung)).opaque
-        }
+    """For each opaque rung that the study names, the version of it that runs now.
+
+    The first candidate of the search stands for the others.
+    """
+    if not is_needed(setup):
+        return {}
+    found = {}
+    for rung in [*setup.named_rungs, *setup.ladder.candidates()[:1]]:
+        if rung.name in found or not (identity := setup.identity(rung)).opaque:
+            continue
+        versions = folder.path / "probes" / identity.digest
+        with within(setup.label), blame(f"the solver at {rung.name}"):
+            try:
+                found[rung.name] = _revision(setup, rung, versions)
+            except Exception as error:
+                if rung is setup.ladder.reference or is_mistake(error):
+                    raise
+                found[rung.name] = "failed"  # its own job will fail too, and say why
+    return found
 
 
 def _revision(setup: Setup, rung: Rung, versions: Path) -> str:
-    new = uuid.uuid4().hex[:16]
-    try:
-        probe = Probe(setup.problem, rung, setup.study.data_seed, "test")
-        for path in sorted(versions.glob("*.npy")):
-            with reading(path, "move it away and run again"):
-                stored = np.load(path)
-            if probe.reproduces(stored):
-                return path.stem
-        if rung is setup.ladder.reference:
-            probe.require_seeded()
-    except Exception as error:
-        if is_mistake(error):
-            raise
-        return new  # the rung's own job will fail too, and say why
-    path = versions / f"{new}.npy"
+    probe = Probe(setup.problem, rung, setup.study.data_seed, "test")
+    for path in sorted(versions.glob("*.npy")):
+        with reading(path, "move it away and run again"):
+            stored = np.load(path)
+        if probe.reproduces(stored):
+            return path.stem
+    if rung is setup.ladder.reference:
+        probe.require_seeded()
+    path = versions / f"{uuid.uuid4().hex[:16]}.npy"
     with writing(path), atomically(path) as partial, partial.open("wb") as file:
         np.save(file, probe.solution)
-    return new
+    return path.stem
 
 
 def _distance(one: np.ndarray, other: np.ndarray | float) -> np.ndarray:

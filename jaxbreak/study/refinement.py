@@ -51,7 +51,12 @@ def next_rungs(
 
 def _targets(analysis: Analysis) -> Iterator[tuple[Case, Performance]]:
     for case in CASES:
-        yield from ((case, surrogate) for surrogate in analysis.reported(case))
+        surrogates, targets = analysis.surrogates(case), analysis.reported(case)
+        for (
+            model
+        ) in analysis.models:  # a verdict may rest on any of a model's own front
+            targets += performance.front([s for s in surrogates if s.name == model])
+        yield from ((case, surrogate) for surrogate in dict.fromkeys(targets))
     if not analysis.comparison.runs:
         yield from (("avg", Performance("", error, 1)) for error in _TYPICAL_ERRORS)
 

@@ -32,12 +32,15 @@ class Configuration:
     Attributes:
         model: Its label in the study.
         name: A built-in name, or `module:object`.
+        key: Of all that determines its training.
+        inference_key: Of what it computes, whatever its weights.
     """
 
     model: str
     name: str
     spec: ModelSpec
     key: str
+    inference_key: str
     parameters: int
 
 
@@ -90,7 +93,9 @@ class Setup:
         return self.identities[rung.name]
 
     def rung_key(self, rung: Rung) -> str:
-        return digest(self.identity(rung).digest, self.revisions.get(rung.name))
+        """A rung that was not probed is taken to change with any that was."""
+        revision = self.revisions.get(rung.name) or sorted(self.revisions.values())
+        return digest(self.identity(rung).digest, revision or None)
 
     @cached_property
     def data_key(self) -> str:
@@ -173,7 +178,12 @@ def _configurations(
         parameters = spec.check()
         configurations.append(
             Configuration(
-                entry.shown, name_of(entry.name), spec, spec.training_key, parameters
+                entry.shown,
+                name_of(entry.name),
+                spec,
+                spec.training_key,
+                spec.inference_key,
+                parameters,
             )
         )
     return configurations

@@ -120,10 +120,12 @@ class Queue:
     def run(
         self,
         tasks: Mapping[str, Callable[[], None]],
+        before: Callable[[str], None] = lambda _: None,
     ) -> Iterator[tuple[str, Path]]:
         """Yield each task's key and log as it leaves the queue, for whatever reason.
 
-        Tasks that are queued already are only waited for.
+        Tasks that are queued already are only waited for. `before` is called with the
+        key of each of the others.
         """
         logs = {
             key: queued.log for key, queued in self.queued().items() if key in tasks
@@ -131,6 +133,8 @@ class Queue:
         new = [key for key in tasks if key not in logs]
         for start in range(0, len(new), _ARRAY_SIZE):
             keys = new[start : start + _ARRAY_SIZE]
+            for key in keys:
+                before(key)
             logs |= self._submit({key: tasks[key] for key in keys})
 
         since = time.monotonic()

@@ -62,6 +62,15 @@ def test_the_lattice_spans_every_range_and_each_name_resolves():
         ladder().rung("cells11_rtol0.001_schemeheun")
 
 
+def test_what_is_proposed_beside_a_listed_rung_resolves_in_any_order_of_keys():
+    own = OwnLadder(
+        [{"n": 64, "dt": 0.1}], [{"dt": 0.2, "n": 32}], None, {"n": range(8, 65)}
+    )
+    (listed,) = own.listed
+    (proposed,) = own.between(None, listed, {listed.name: 1.0})
+    assert own.rung(proposed.name).fidelity == {"n": 16, "dt": 0.2}
+
+
 @pytest.mark.parametrize("error", [0.3, 0.03, 0.01, 0.003])
 def test_bisection_ends_within_a_fine_step_of_the_cheapest_setting(error):
     """The error is 1 / steps, the cost is the steps, and 3 steps or fewer fail."""

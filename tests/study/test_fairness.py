@@ -84,7 +84,7 @@ def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(tmp_path)
 
 def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_path):
     def solve(u, steps):
-        if steps == 3:
+        if steps in (3, 0.5):
             raise ValueError("needs an even count")
         return eqx.error_if(
             euler(u, steps), jnp.abs(u).max() > steps, "ran out of max_steps"
@@ -94,6 +94,7 @@ def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_pa
         initial=initial,
         solver=solve,
         fidelities=[64, 1],
+        finer=0.5,
         ranges={"fidelity": [2, 3, 16]},
     )
     report = run(tmp_path, problem)
@@ -104,6 +105,7 @@ def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_pa
     ]
     (advice,) = jaxbreak.advise(tmp_path, 100, 0.1)
     assert advice.method == "16" and "1 (ran out of max_steps)" in str(advice)
+    assert "the finer run failed" in str(advice)
 
 
 def test_a_rung_that_starts_elsewhere_is_not_raced(tmp_path):

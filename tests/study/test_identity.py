@@ -213,6 +213,19 @@ def test_a_program_counts_by_its_files_and_by_what_it_returns(project, monkeypat
     assert redone(home) == set()
 
 
+def test_the_rungs_of_a_range_change_with_what_they_compute(home):
+    """No listed fidelity reaches the branch that is edited."""
+    edit(home / "decay.py", "tuned=[1]", 'ranges={"fidelity": [3]}')
+    edit(home / "decay.py", "return u *", "return (jnp.nan if steps == 3 else 1) * u *")
+    (home / "study.toml").write_text(
+        'problems = "decay:problem"\ntest_trajectories = 3'
+    )
+    for expected in ({"2"}, {"2", "3"}):
+        redone(home)
+        assert {rung.name for rung in tiny.comparison(home / "out").rungs} == expected
+        edit(home / "decay.py", "jnp.nan", "1.0 or jnp.nan")
+
+
 def test_a_program_that_ignores_its_seed_is_refused(project):
     edit(project / "program.py", "default_rng(seed)", "default_rng()")
     with pytest.raises(InputError, match="two different initial states for one seed"):

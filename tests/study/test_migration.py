@@ -10,6 +10,8 @@ import pytest
 import jaxbreak
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.store import Store
+from jaxbreak.study import migration, setup
+from jaxbreak.study.plan import Plan
 from jaxbreak.timing import devices
 from tests.study import tiny
 
@@ -89,6 +91,18 @@ def test_a_run_that_ended_after_the_last_manifest_is_kept_too(out):
     ).results
     assert set(results.checkpoint) == set(STORED.checkpoint)
     assert jaxbreak.load_model(out, STORED.checkpoint[0]).steps > 0
+
+
+def test_the_agenda_of_a_later_study_lends_no_weights_to_an_earlier_one(out):
+    folder = RunFolder(out)
+    manifest = json.loads((out / "manifest.json").read_bytes())
+    manifest["entries"][0]["runs"]["ffno"] = []
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    folder.keep_manifest()
+    manifest["study"]["data_seed"] = 1
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    plans = [Plan(one, folder) for one in setup.resolve(study())]
+    assert migration.carry_over(plans, RunFolder(FIXTURE).manifest(), folder) == 0
 
 
 @pytest.mark.slow

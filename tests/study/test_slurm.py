@@ -163,10 +163,38 @@ def test_a_job_that_lands_on_other_hardware_fails_and_measures_nothing(slurm, tm
     with plugins.beside(tmp_path):
         (here,) = setup.resolve(study)
         planned = here.machine.model_copy(update={"hardware": HARDWARE})
-        key = Plan(replace(here, node=planned), folder).costing()[0].key
-        Cluster(study, tmp_path, folder, {})._work(0, planned, {}, 0, key)
+        there = replace(here, node=planned)
+        key = Plan(there, folder).costing()[0].key
+        cluster = Cluster(study, tmp_path, folder, {}, [here.computations()])
+        cluster._work(cluster._placed(there), 0, key)
     assert "and the study is on test" in folder.failure(key).cause
     assert not folder.has(key)
+
+
+def test_a_task_uses_the_drivers_keys_unless_the_code_changed_since_the_survey(
+    slurm, tmp_path
+):
+    """The driver's constants may round otherwise than a node's."""
+    study, folder = spec.read(tiny.write(tmp_path)), RunFolder(tmp_path / "out")
+
+    def resolved(rate):
+        (tmp_path / "decay.py").write_text(tiny.PROBLEM.replace("0.3", rate))
+        with plugins.beside(tmp_path):
+            return setup.resolve(study)[0]
+
+    def work():
+        with folder.claim(), plugins.beside(tmp_path):
+            cluster._work(cluster._placed(on_login), 0, key)
+
+    on_login, on_node = resolved("0.3000001"), resolved("0.3")
+    assert on_login.data_key != on_node.data_key
+    key = Plan(on_login, folder).costing()[0].key
+    cluster = Cluster(study, tmp_path, folder, {}, [on_node.computations()])
+    work()
+    assert folder.has(key)
+    resolved("0.45")
+    with pytest.raises(InputError, match="changed while its jobs were queued"):
+        work()
 
 
 def test_a_model_that_exists_only_in_memory_is_refused(tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.errors import cause, is_mistake
 from jaxbreak.core.layout import FIELDS, MASK
 from jaxbreak.report import numbers
 from jaxbreak.solvers.problem import seeds
@@ -75,16 +76,23 @@ class Calibrate(Job[records.Calibration]):
         return counts, study.given_frames, finer and self.setup.rung_key(finer)
 
     def run(self) -> records.Calibration:
-        task, test, refined = self.setup.task, self.data("test"), None
+        task, test = self.setup.task, self.data("test")
+        refined, failure = None, None
         if finer := self.setup.ladder.finer:
             few = test.first(_REFINED_TRAJECTORIES)
-            refined = task.score(self.setup.problem.method(finer), few)
+            try:
+                refined = task.score(self.setup.problem.method(finer), few)
+            except Exception as error:
+                if is_mistake(error):
+                    raise
+                failure = cause(error)
         baselines = task.baselines(self.data("validation"))
         return records.Calibration(
             baselines={
                 name: task.score(free, test) for name, free in baselines.items()
             },
             refined=refined,
+            refined_failure=failure,
             snapshot=snapshot(test.read(FIELDS, 0)),
             vorticity=_vorticity(test),
         )

@@ -27,9 +27,13 @@ class SearchLadder(Job[records.Search]):
 
     def settings(self) -> Any:
         setup, ladder = self.setup, self.setup.ladder
-        candidates = [rung.name for rung in ladder.candidates()]
-        written = [setup.rung_key(r) for r in (*ladder.listed, ladder.finer) if r]
-        space = ladder.version, candidates, written
+        # A candidate whose work is unknown is a user's own, and may compute anything.
+        candidates = [
+            (rung.name, None if rung.work else setup.rung_key(rung))
+            for rung in ladder.candidates()
+        ]
+        finer = ladder.finer and setup.rung_key(ladder.finer)
+        space = ladder.version, candidates, finer
         return self._count, setup.study.given_frames, space
 
     def run(self) -> records.Search:

@@ -126,7 +126,7 @@ class Train(Job[records.Weights]):
             training=training,
             model=self.configuration.name,
             layout=self.configuration.spec.layout,
-            network=self.configuration.spec.inference_key,
+            network=self.configuration.inference_key,
             tensors=tensors,
         )
 
@@ -159,7 +159,7 @@ class ModelSubject:
 
     def work_key(self) -> Any:
         given_frames = self.job.setup.study.given_frames
-        return self.job.configuration.spec.inference_key, given_frames
+        return self.job.configuration.inference_key, given_frames
 
     def guess_s(self) -> float:
         return 0.0
