@@ -76,12 +76,18 @@ def test_a_failed_download_gives_every_cause_and_a_remedy(hub):
         weights.locate("lab/net", "a", "b", "c")
 
 
-def test_the_version_follows_the_files(file):
-    before = weights.version("lab/net")
-    assert weights.version(str(file)) == before
+@pytest.mark.parametrize("checkpoint", ["lab/net", "lab/net/model.safetensors"])
+def test_the_version_follows_the_content_of_the_files(file, checkpoint):
+    before = weights.version(checkpoint)
     os.utime(file, ns=(0, 0))
-    assert weights.version("lab/net") != before
-    assert weights.version("lab/remote") == []
+    assert weights.version(checkpoint) == before
+    file.write_bytes(file.read_bytes()[:-1] + b"\0")
+    os.utime(file, ns=(0, 0))
+    assert weights.version(checkpoint) != before
+
+
+def test_a_hub_id_is_its_own_version():
+    assert weights.version("lab/remote") == "lab/remote"
 
 
 def test_tensors_outlive_their_file(file):
