@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -18,22 +18,27 @@ def configurations(runs: Sequence[Run]) -> list[list[Run]]:
     groups = defaultdict(list)
     for run in runs:
         training = run.training
-        groups[training.budget_s, training.data_share, training.configuration].append(
-            run
-        )
+        key = training.budget_s, training.data_share, training.configuration
+        groups[key].append(run)
     return list(groups.values())
 
 
 def swept(runs: Sequence[Run]) -> list[str]:
     """The names of the hyperparameters in which these runs differ."""
-    first, *others = (run.training.recipe | run.training.options for run in runs)
-    return [name for name in first if any(o.get(name) != first[name] for o in others)]
+    settings = [run.training.recipe | run.training.options for run in runs]
+    names = dict.fromkeys(name for one in settings for name in one)
+    return [
+        name
+        for name in names
+        if any(one.get(name) != settings[0].get(name) for one in settings)
+    ]
 
 
-def really_spent_s(runs: Sequence[Run]) -> float:
+def really_spent_s(runs: Iterable[Run]) -> float:
     """Runs share their trajectories, so only the largest set was really generated."""
-    data_s = max((run.training.data_s for run in runs), default=0)
-    return data_s + sum(run.training.train_s for run in runs)
+    trainings = {run.training.checkpoint: run.training for run in runs}.values()
+    data_s = max((training.data_s for training in trainings), default=0)
+    return data_s + sum(training.train_s for training in trainings)
 
 
 def mean_error(seeds: Sequence[Errors], case: Case, given_frames: int) -> float:

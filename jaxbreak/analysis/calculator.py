@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from jaxbreak.analysis import sheets
@@ -69,82 +70,90 @@ def compute(
         solver_price: Per second. It also pays for the share `data_percent` of a budget.
     """
     prices = _prices(surrogate_price, solver_price)
-    optional = (*_KEYS, "nrmse_worst")
-    required = ("model", "budget_s", "inference_s", "nrmse_avg")
     models = sheets.read(
-        Path(surrogates), required, (*optional, "data_percent"), _NUMERIC
+        Path(surrogates),
+        required=("model", "budget_s", "inference_s", "nrmse_avg"),
+        optional=(*_KEYS, "nrmse_worst", "data_percent"),
+        numeric=_NUMERIC,
     )
     rungs = sheets.read(
-        Path(ladder), ("rung", "cost_s", "nrmse_avg"), (*optional, "ladder"), _NUMERIC
+        Path(ladder),
+        required=("rung", "cost_s", "nrmse_avg"),
+        optional=(*_KEYS, "nrmse_worst", "ladder"),
+        numeric=_NUMERIC,
     )
     _check_join(models, rungs)
-    has_worst = "nrmse_worst" in models.columns & rungs.columns
-    keys = [key for key in _KEYS if key in models.columns & rungs.columns]
-    ladders = _Ladders(rungs, keys, prices.solver)
+    shared = models.columns & rungs.columns
+    keys = [key for key in _KEYS if key in shared]
+    ladders = _ladders(rungs, keys, prices.solver)
     answers = []
     for row in models.rows:
-        wanted = tuple(models.text(row, key) for key in keys)
-        if not (own := ladders.of(wanted)):
-            complaint = f"{rungs.path} has no rung for {', '.join(wanted)}"
+        problem = tuple(models.text(row, key) for key in keys)
+        if problem not in ladders:
+            complaint = f"{rungs.path} has no rung for {', '.join(problem)}"
             raise models.fault(row, ", ".join(keys), complaint)
-        cases = ["avg", "worst"] if has_worst and row.cells["nrmse_worst"] else ["avg"]
+        has_worst = "nrmse_worst" in shared and row.cells["nrmse_worst"]
         answers += [
-            _answer(models, row, ladders, rows, case, prices)
-            for rows in own
-            for case in cases
+            _answer(models, row, one, case, prices)
+            for one in ladders[problem].values()
+            for case in (["avg", "worst"] if has_worst else ["avg"])
         ]
     return answers
 
 
-class _Ladders:
-    """The rows of a file of rungs, by problem and then by ladder."""
+class _Ladder:
+    """The rows of one ladder. Their numbers are read only if a surrogate needs them."""
 
-    def __init__(self, sheet: Sheet, keys: list[str], price: float) -> None:
-        self.sheet, self._price = sheet, price
-        self._rows: dict[tuple[str, ...], list[Row]] = {}
-        self._ladders: dict[tuple[str, ...], list[list[Row]]] = {}
-        self._performances: dict[tuple[int, str], list[Performance]] = {}
-        for row in sheet.rows:
-            problem = tuple(sheet.text(row, key) for key in keys)
-            self._rows.setdefault(problem, []).append(row)
+    def __init__(self, sheet: Sheet, price: float) -> None:
+        self.rows: list[Row] = []
+        self._sheet = sheet
+        self._price = price
+        self._performances: dict[str, list[Performance]] = {}
 
-    def of(self, problem: tuple[str, ...]) -> list[list[Row]]:
-        if problem not in self._ladders:
-            self._ladders[problem] = self._split(self._rows.get(problem, []))
-        return self._ladders[problem]
+    def label(self, column: str) -> str:
+        return _label(self._sheet, self.rows[0], column)
 
-    def performances(self, rows: list[Row], case: str) -> list[Performance]:
-        """Of one ladder, with costs at the solver's price."""
-        sheet, column = self.sheet, f"nrmse_{case}"
-        if (key := (rows[0].line, case)) not in self._performances:
-            rungs = [
-                Performance(
-                    sheet.text(row, "rung"),
-                    sheet.number(row, column, infinite=True),
-                    sheet.number(row, "cost_s") * self._price,
-                )
-                for row in rows
-            ]
-            if all(math.isinf(rung.nrmse) for rung in rungs):
-                complaint = (
-                    "every rung of this ladder diverged, so there is nothing to match"
-                )
-                raise sheet.fault(rows[0], column, complaint)
-            self._performances[key] = rungs
-        return self._performances[key]
+    def seconds(self, rung: str) -> float:
+        return self._sheet.number(self._by_name[rung], "cost_s")
 
-    def _split(self, rows: list[Row]) -> list[list[Row]]:
-        sheet = self.sheet
-        ladders: dict[str, dict[str, Row]] = {}
-        for row in rows:
-            name = sheet.text(row, "ladder") if "ladder" in sheet.columns else ""
-            first = ladders.setdefault(name, {}).setdefault(
-                sheet.text(row, "rung"), row
-            )
+    def performances(self, case: str) -> list[Performance]:
+        """With costs at the solver's price."""
+        if case not in self._performances:
+            self._performances[case] = self._read(f"nrmse_{case}")
+        return self._performances[case]
+
+    def _read(self, column: str) -> list[Performance]:
+        rungs = []
+        for name, row in self._by_name.items():
+            error = self._sheet.number(row, column, infinite=True)
+            rungs.append(Performance(name, error, self.seconds(name) * self._price))
+        if all(math.isinf(rung.nrmse) for rung in rungs):
+            cause = "every rung of this ladder diverged, so there is nothing to match"
+            raise self._sheet.fault(self.rows[0], column, cause)
+        return rungs
+
+    @cached_property
+    def _by_name(self) -> dict[str, Row]:
+        by_name: dict[str, Row] = {}
+        for row in self.rows:
+            first = by_name.setdefault(self._sheet.text(row, "rung"), row)
             if first.cells != row.cells:
                 complaint = f"row {first.line} has the same name and other values"
-                raise sheet.fault(row, "rung", complaint)
-        return [list(by_name.values()) for by_name in ladders.values()]
+                raise self._sheet.fault(row, "rung", complaint)
+        return by_name
+
+
+def _ladders(
+    sheet: Sheet, keys: list[str], price: float
+) -> dict[tuple[str, ...], dict[str, _Ladder]]:
+    """By problem, and then by name."""
+    ladders: dict[tuple[str, ...], dict[str, _Ladder]] = {}
+    for row in sheet.rows:
+        problem = tuple(sheet.text(row, key) for key in keys)
+        name = sheet.text(row, "ladder") if "ladder" in sheet.columns else ""
+        own = ladders.setdefault(problem, {})
+        own.setdefault(name, _Ladder(sheet, price)).rows.append(row)
+    return ladders
 
 
 def _prices(surrogate: float | None, solver: float | None) -> _Prices:
@@ -164,10 +173,8 @@ def _check_join(models: Sheet, rungs: Sheet) -> None:
     """A column that only one file has must not be needed to pair their rows."""
     for key in _KEYS:
         for has, lacks in ((models, rungs), (rungs, models)):
-            if (
-                key not in lacks.columns
-                and len(values := _values(has, key, models, lacks)) > 1
-            ):
+            values = [] if key in lacks.columns else _values(has, key, models, lacks)
+            if len(values) > 1:
                 raise InputError(
                     f"{has.path} has several values of {key} ({', '.join(values)}), "
                     f"so {lacks.path} needs a {key} column to say which belong "
@@ -179,58 +186,60 @@ def _values(sheet: Sheet, key: str, models: Sheet, other: Sheet) -> list[str]:
     """A variant is only ambiguous among the rows of a problem that both files name."""
     if key != "variant" or "problem" not in sheet.columns & other.columns:
         return sorted({row.cells.get(key, "") for row in sheet.rows})
-    variants: dict[str, set[str]] = {
-        models.text(r, "problem"): set() for r in models.rows
-    }
+    problems = [models.text(row, "problem") for row in models.rows]
+    variants: dict[str, set[str]] = {problem: set() for problem in problems}
     for row in sheet.rows:
-        variants.get(sheet.text(row, "problem"), set()).add(row.cells.get(key, ""))
+        problem = sheet.text(row, "problem")
+        if problem in variants:
+            variants[problem].add(row.cells.get(key, ""))
     most = max(variants.values(), key=len)
     return sorted(most)
 
 
 def _answer(
-    models: Sheet,
-    row: Row,
-    ladders: _Ladders,
-    rows: list[Row],
-    case: str,
-    prices: _Prices,
+    models: Sheet, row: Row, ladder: _Ladder, case: str, prices: _Prices
 ) -> Answer:
     budget_s = models.number(row, "budget_s")
     inference_s = models.number(row, "inference_s")
-    error = models.number(row, f"nrmse_{case}", infinite=True)
-    on_data = 0.0
-    if "data_percent" in models.columns:
-        on_data = models.number(row, "data_percent") / 100
-    if on_data > 1:
-        raise models.fault(row, "data_percent", "should be at most 100")
-    price = on_data * prices.solver + (1 - on_data) * prices.surrogate
-    name, rungs = models.text(row, "model"), ladders.performances(rows, case)
     surrogate = Performance(
-        name, error, inference_s * prices.surrogate, budget_s * price, budget_s
-    )
-    outcome = compare(surrogate, rungs)
-    matched, rung_s = "no_match" not in outcome.flags, None
-    if outcome.rung:
-        rung_s = ladders.sheet.number(rows[rungs.index(outcome.rung)], "cost_s")
-
-    def label(key: str) -> str:
-        if key != "ladder" and key in models.columns:
-            return models.text(row, key) if row.cells[key] else ""
-        return ladders.sheet.text(rows[0], key) if rows[0].cells.get(key) else ""
-
-    return Answer(
-        problem=label("problem"),
-        variant=label("variant"),
-        model=name,
+        name=models.text(row, "model"),
+        nrmse=models.number(row, f"nrmse_{case}", infinite=True),
+        solve_s=inference_s * prices.surrogate,
+        upfront_s=budget_s * _budget_price(models, row, prices),
         budget_s=budget_s,
-        ladder=label("ladder"),
+    )
+    outcome = compare(surrogate, ladder.performances(case))
+    matched = "no_match" not in outcome.flags
+    problem, variant = (
+        _label(models, row, key) if key in models.columns else ladder.label(key)
+        for key in _KEYS
+    )
+    return Answer(
+        problem=problem,
+        variant=variant,
+        model=surrogate.name,
+        budget_s=budget_s,
+        ladder=ladder.label("ladder"),
         case=case,
-        nrmse=error,
+        nrmse=surrogate.nrmse,
         inference_s=inference_s,
         rung=outcome.rung.name if outcome.rung else None,
-        rung_s=rung_s,
+        rung_s=ladder.seconds(outcome.rung.name) if outcome.rung else None,
         n_star=outcome.n_star if matched else None,
         n_star_high=None if matched else outcome.n_star,
         flags=outcome.flags,
     )
+
+
+def _budget_price(models: Sheet, row: Row, prices: _Prices) -> float:
+    """Data are made on the solver's hardware."""
+    if "data_percent" not in models.columns:
+        return prices.surrogate
+    on_data = models.number(row, "data_percent") / 100
+    if on_data > 1:
+        raise models.fault(row, "data_percent", "should be at most 100")
+    return prices.surrogate + on_data * (prices.solver - prices.surrogate)
+
+
+def _label(sheet: Sheet, row: Row, column: str) -> str:
+    return sheet.text(row, column) if row.cells.get(column) else ""

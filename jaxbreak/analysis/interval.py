@@ -31,22 +31,23 @@ class Bootstrap:
     """
 
     def __init__(self, comparison: Comparison) -> None:
-        self._comparison, random = comparison, np.random.default_rng(0)
+        random = np.random.default_rng(0)
         tests = len(comparison.reference.test.squared_error)
-        self._weights = random.multinomial(tests, np.full(tests, 1 / tests), _DRAWS)
         pace = np.array(comparison.pace or [1.0])
+        self._comparison = comparison
+        self._weights = random.multinomial(tests, np.full(tests, 1 / tests), _DRAWS)
         self._rounds = random.integers(len(pace), size=(_DRAWS, len(pace)))
         self._pace = np.median(pace[self._rounds], axis=1)
         self._drift = _drift(comparison.repeats)
-        self._costs: dict[tuple[float, ...], np.ndarray] = {}
+        self._costs: dict[tuple[tuple[float, ...], str, bool], np.ndarray] = {}
 
     def intervals(self, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Intervals:
         """Resample training seeds too, and match afresh in every draw."""
-        comparison, random = self._comparison, np.random.default_rng(1)
-        given = comparison.given_frames
+        given = self._comparison.given_frames
         errors = np.stack([metrics.per_trajectory(run.test, given) for run in seeds])
         if not np.isfinite(errors).all():
             return Intervals((math.inf, math.inf), (None, None))
+        random = np.random.default_rng(1)
         picks = random.integers(len(seeds), size=(_DRAWS, len(seeds)))
 
         def over_seeds(values: np.ndarray) -> np.ndarray:
@@ -54,28 +55,45 @@ class Bootstrap:
 
         error = over_seeds(self._errors(errors, case))
         spent_s = np.array([run.upfront_s for run in seeds])[picks].mean(axis=1)
-        inference_s = over_seeds(np.stack([self._cost(r.timing) for r in seeds], 1))
-        inference_s += comparison.given_s
+        network_s = over_seeds(np.stack([self._cost(r.timing) for r in seeds], 1))
+        rung_s, rung_alone = self._match(error, ladder, case)
+        given_s, given_alone = self._given()
 
-        margins = np.array([1 if t else BASELINE_MARGIN for t in ladder.timings])
-        rung_errors = margins * self._errors(ladder.errors, case)
-        rung_costs = np.tile(ladder.costs, (_DRAWS, 1))
-        for i, timing in enumerate(ladder.timings):
-            if timing:
-                rung_costs[:, i] = self._cost(timing)
-        matched = match(error, rung_errors, rung_costs)
-        rung_s = rung_costs[np.arange(_DRAWS), matched]
-
-        # What was not timed in turns met the machine in another mood.
-        drift = random.choice(self._drift, (2, _DRAWS))
-        alone = np.array([bool(t and not t.in_turns) for t in ladder.timings])
-        rung_s = rung_s * np.where(alone[matched], drift[0], 1)
-        if not seeds[0].timing.in_turns:
-            inference_s *= drift[1]
+        # A cost that was timed alone has drifted. Against one that was timed in turns,
+        # it bears the drift of both jobs.
+        solver_drift, network_drift = random.choice(self._drift, (2, _DRAWS))
+        if all(run.timing.in_turns for run in seeds):
+            solver_drift = solver_drift**2
+        else:
+            network_s = network_s * network_drift ** np.where(rung_alone, 1, 2)
+        rung_s = rung_s * np.where(rung_alone, solver_drift, 1)
+        inference_s = network_s + given_s * (solver_drift if given_alone else 1)
         return Intervals(
             _interval(n_star(spent_s, inference_s, rung_s)),
             _interval(rung_s / inference_s),
         )
+
+    def _match(
+        self, error: np.ndarray, ladder: Ladder, case: Case
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """In each draw, the matched rung's cost, and whether it was timed alone."""
+        costs = np.zeros((_DRAWS, len(ladder.rungs)))
+        alone = np.zeros(len(ladder.rungs), dtype=bool)
+        for i, timing in enumerate(ladder.timings):
+            if timing:
+                costs[:, i], alone[i] = self._cost(timing), not timing.in_turns
+            elif ladder.costs[i]:  # the baseline that repeats a given frame
+                costs[:, i], alone[i] = self._given()
+        margins = [1 if timing else BASELINE_MARGIN for timing in ladder.timings]
+        matched = match(error, self._errors(ladder.errors, case) * margins, costs)
+        return costs[np.arange(_DRAWS), matched], alone[matched]
+
+    def _given(self) -> tuple[np.ndarray, bool]:
+        """The cost of the given frames, and whether it was timed alone."""
+        reference = self._comparison.reference.timing
+        assert reference
+        share = self._comparison.given_s / reference.seconds
+        return share * self._cost(reference), not reference.in_turns
 
     def _errors(self, errors: np.ndarray, case: Case) -> np.ndarray:
         """`(draw, method)` from `(method, trajectory)`.
@@ -91,7 +109,8 @@ class Bootstrap:
 
     def _cost(self, timing: Timing) -> np.ndarray:
         """A method that took part in every round is resampled by whole rounds."""
-        if timing.samples not in self._costs:
+        key = timing.samples, timing.statistic, timing.in_turns
+        if key not in self._costs:
             samples = np.array(timing.samples)
             if timing.in_turns and len(samples) == self._rounds.shape[1]:
                 picks = self._rounds
@@ -99,8 +118,8 @@ class Bootstrap:
                 random = np.random.default_rng(samples.view(np.uint64))
                 picks = random.integers(len(samples), size=(_DRAWS, len(samples)))
             pace = self._pace if timing.in_turns else 1
-            self._costs[timing.samples] = pace * timing.summarise(samples[picks])
-        return self._costs[timing.samples]
+            self._costs[key] = pace * timing.summarise(samples[picks])
+        return self._costs[key]
 
 
 def _drift(repeats: Sequence[Sequence[float]]) -> np.ndarray:

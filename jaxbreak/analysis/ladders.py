@@ -32,6 +32,10 @@ class Ladder:
     def performances(self, case: Case) -> list[Performance]:
         return self._performances[case]
 
+    def is_noisy(self, rung: str) -> bool:
+        timing = self.timings[self.rungs.index(rung)]
+        return bool(timing and timing.noisy)
+
     def front(self, case: Case) -> list[int]:
         """The rungs that are more accurate than every cheaper one, cheapest first."""
         errors = metrics.summarise(self.errors, case)
@@ -55,8 +59,10 @@ class Ladder:
 
 def ladders(comparison: Comparison) -> list[Ladder]:
     """`paper`, and `tuned`, which has every rung and the free baselines."""
-    reference, rungs = comparison.reference, comparison.rungs
-    paper = [rung for rung in rungs if rung.name in comparison.paper]
+    reference = comparison.reference
+    rungs = comparison.rungs
+    in_paper = set(comparison.paper)
+    paper = [rung for rung in rungs if rung.name in in_paper]
     cheapest = min([*rungs, reference], key=lambda rung: rung.solve_s)
     work = {one.rung: one.work for one in comparison.screened if one.work}
     searched_below = any(other < work.get(cheapest.name, 0) for other in work.values())
@@ -81,6 +87,14 @@ def persistence(comparison: Comparison) -> Measurement:
 
 def persistence_error(comparison: Comparison, case: Case) -> float:
     return metrics.overall(persistence(comparison).test, case, comparison.given_frames)
+
+
+def baseline_error(comparison: Comparison, case: Case) -> float:
+    """That of the most accurate free baseline."""
+    return min(
+        metrics.overall(baseline.test, case, comparison.given_frames)
+        for baseline in comparison.baselines
+    )
 
 
 def _ladder(

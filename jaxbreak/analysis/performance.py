@@ -24,6 +24,7 @@ class Performance:
         budget_s: None unless it was trained.
         checkpoint: Of its first seed.
         swept: The hyperparameters in which it differs from the model's other runs.
+        n_train: Its training trajectories.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Performance:
     budget_s: float | None = None
     checkpoint: str | None = None
     swept: str = ""
+    n_train: int = 0
 
     @property
     def is_baseline(self) -> bool:

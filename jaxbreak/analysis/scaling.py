@@ -14,7 +14,8 @@ from scipy.optimize import brentq, least_squares
 from jaxbreak.analysis.allocation import configurations, mean_error
 from jaxbreak.core.measurement import Run
 
-_FEWEST_POINTS, _FEWEST_LEVELS = 8, 3
+_FEWEST_POINTS = 8
+_FEWEST_LEVELS = 3
 _EXPONENTS = (0.01, 3.0)
 
 
@@ -34,11 +35,9 @@ class ScalingLaw:
     points: int
 
     def error(self, n_train: ArrayLike, train_s: ArrayLike) -> np.ndarray:
-        return (
-            self.floor
-            + self.a * np.power(n_train, -self.alpha)
-            + self.d * np.power(train_s, -self.beta)
-        )
+        from_data = self.a * np.power(n_train, -self.alpha)
+        from_steps = self.d * np.power(train_s, -self.beta)
+        return self.floor + from_data + from_steps
 
     def frontier(self, budget: float, generation_s: float) -> float:
         """The N of least error when C = budget − N · C_gen.
@@ -48,10 +47,8 @@ class ScalingLaw:
 
         def gain(n: float) -> float:
             from_data = np.log(self.alpha * self.a) - (self.alpha + 1) * np.log(n)
-            train_s, worth = (
-                budget - generation_s * n,
-                self.beta * self.d * generation_s,
-            )
+            train_s = budget - generation_s * n
+            worth = self.beta * self.d * generation_s
             from_steps = np.log(worth) - (self.beta + 1) * np.log(train_s)
             return from_data - from_steps
 
@@ -81,48 +78,46 @@ def fit(n_train: np.ndarray, train_s: np.ndarray, error: np.ndarray) -> ScalingL
     Diverged runs say nothing about the law.
     """
     usable = np.isfinite(error) & (error > 0)
-    n, c = n_train[usable].astype(float), train_s[usable]
+    log_n = np.log(n_train[usable])
+    log_c = np.log(train_s[usable])
     observed = np.log(error[usable])
-    # Times within √2 count once.
-    levels = min(len(np.unique(n)), len(np.unique(np.round(np.log2(c) * 2))))
-    if len(n) < _FEWEST_POINTS or levels < _FEWEST_LEVELS:
+    half_octaves = np.round(2 * log_c / np.log(2))  # times within √2 count once
+    levels = min(len(np.unique(log_n)), len(np.unique(half_octaves)))
+    if len(observed) < _FEWEST_POINTS or levels < _FEWEST_LEVELS:
         raise TooFewPoints(
-            f"the sweep has {len(n)} finite runs, and a fit needs {_FEWEST_POINTS} "
-            f"that span {_FEWEST_LEVELS} data sizes and training times; add budgets "
-            "or data shares"
+            f"the sweep has {len(observed)} finite runs, and a fit needs "
+            f"{_FEWEST_POINTS} that span {_FEWEST_LEVELS} data sizes and training "
+            "times; add budgets or data shares"
         )
 
     # The amplitudes are fitted as logarithms at the centre of the data, where they
     # hardly depend on the exponents.
-    x, y = np.log(n) - np.log(n).mean(), np.log(c) - np.log(c).mean()
+    centred_n = log_n - log_n.mean()
+    centred_c = log_c - log_c.mean()
 
-    def residuals(p: np.ndarray) -> np.ndarray:
-        return (
-            np.logaddexp(p[0], np.logaddexp(p[1] - p[2] * x, p[3] - p[4] * y))
-            - observed
-        )
+    def residuals(parameters: np.ndarray) -> np.ndarray:
+        log_floor, log_a, alpha, log_d, beta = parameters
+        excess = np.logaddexp(log_a - alpha * centred_n, log_d - beta * centred_c)
+        return np.logaddexp(log_floor, excess) - observed
 
-    low, high, middle = observed.min() - 20, observed.max() + 5, observed.mean() - 1
-    bounds = (
-        [low, low, _EXPONENTS[0], low, _EXPONENTS[0]],
-        [high, high, _EXPONENTS[1], high, _EXPONENTS[1]],
-    )
+    amplitudes = observed.min() - 20, observed.max() + 5
+    bounds = np.transpose([amplitudes, amplitudes, _EXPONENTS, amplitudes, _EXPONENTS])
+    typical = observed.mean() - 1
     starts = [
-        [observed.min() - 1, middle, p, middle, q]
-        for p, q in itertools.product((0.25, 0.75, 1.5), repeat=2)
+        [observed.min() - 1, typical, alpha, typical, beta]
+        for alpha, beta in itertools.product((0.25, 0.75, 1.5), repeat=2)
     ]
-    best = min(
-        (least_squares(residuals, start, bounds=bounds) for start in starts),
-        key=lambda result: result.cost,
-    )
-    floor, a, alpha, d, beta = best.x
+    fits = [least_squares(residuals, start, bounds=bounds) for start in starts]
+    best = min(fits, key=lambda result: result.cost)
+    log_floor, log_a, alpha, log_d, beta = best.x
+    mean_square = np.mean(best.fun**2)
     return ScalingLaw(
-        floor=np.exp(floor),
-        a=np.exp(a + alpha * np.log(n).mean()),
+        floor=np.exp(log_floor),
+        a=np.exp(log_a + alpha * log_n.mean()),
         alpha=alpha,
-        d=np.exp(d + beta * np.log(c).mean()),
+        d=np.exp(log_d + beta * log_c.mean()),
         beta=beta,
-        r_squared=1 - np.mean(best.fun**2) / max(observed.var(), 1e-12),
-        scatter=np.exp(np.sqrt(np.mean(best.fun**2))),
-        points=len(n),
+        r_squared=1 - mean_square / max(observed.var(), 1e-12),
+        scatter=np.exp(np.sqrt(mean_square)),
+        points=len(observed),
     )

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from collections.abc import Collection
@@ -9,11 +10,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from jaxbreak.core.errors import InputError
 
 T = TypeVar("T")
+_Lines: TypeAlias = list[tuple[int, list[str]]]
 
 _NUMBER = re.compile(
     r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|\+?(inf|infinity|∞)",
@@ -45,37 +47,26 @@ class Sheet:
         return re.sub(f"^'{_FORMULA}", "", row.cells[column])  # undoes `guarded`
 
     def number(self, row: Row, column: str, *, infinite: bool = False) -> float:
-        """Not negative.
+        """A cell's value, which may not be negative.
 
-        Only an error may be `infinite`, which means that the run diverged.
+        Args:
+            infinite: Whether to allow it, as the error of a run that diverged.
         """
         text = self.text(row, column)
         if not _NUMBER.fullmatch(text):
-            advice = (
-                "; write inf for a run that diverged"
-                if infinite
-                else ", without units or separators"
-            )
-            raise self.fault(row, column, f"should be a number{advice}, not {text!r}")
-        if (mark := _mark(text)) and self._marks != {mark}:
-            raise self.fault(
-                row,
-                column,
-                (
-                    f"{text!r} is ambiguous; use one decimal mark throughout, and no "
-                    "thousands separator"
-                ),
-            )
+            hint = ", without units or separators"
+            if infinite:
+                hint = "; write inf for a run that diverged"
+            raise self.fault(row, column, f"should be a number{hint}, not {text!r}")
+        mark = _mark(text)
+        if mark and self._marks != {mark}:
+            hint = "use one decimal mark throughout, and no thousands separator"
+            raise self.fault(row, column, f"{text!r} is ambiguous; {hint}")
         value = float(text.replace(",", ".").replace("∞", "inf"))
-        if value < 0 or (math.isinf(value) and not infinite):
-            raise self.fault(
-                row,
-                column,
-                (
-                    f"should not be {'negative' if value < 0 else 'infinite'}, but is "
-                    f"{text}"
-                ),
-            )
+        if value < 0:
+            raise self.fault(row, column, f"should not be negative, but is {text}")
+        if math.isinf(value) and not infinite:
+            raise self.fault(row, column, f"should not be infinite, but is {text}")
         return value
 
     def fault(self, row: Row, column: str, complaint: str) -> InputError:
@@ -92,11 +83,8 @@ class Sheet:
             for column, text in row.cells.items()
             if column in self.numeric
         ]
-        return {
-            _mark(text)
-            for text in cells
-            if _NUMBER.fullmatch(text) and not _GROUPED.fullmatch(text)
-        } - {""}
+        numbers = filter(_NUMBER.fullmatch, cells)
+        return {_mark(text) for text in numbers if not _GROUPED.fullmatch(text)} - {""}
 
 
 def guarded(cell: T) -> T | str:
@@ -110,10 +98,37 @@ def read(
     optional: Collection[str],
     numeric: Collection[str],
 ) -> Sheet:
-    """The rows under the first line that names a required column.
+    """The rows under the line that names the required columns.
 
     Other columns are ignored.
     """
+    delimiter, lines = _from_header(path, required)
+    (_, header), *body = lines
+    names = _checked(path, [_column(cell) for cell in header], required, optional)
+    if not body:
+        raise InputError(f"{path} has no rows under its header")
+    last_line, last_cells = body[-1]
+    label = next(filter(None, last_cells))
+    if _SUMMARY.fullmatch(label):
+        raise InputError(
+            f"{path}, row {last_line}: {label!r} looks like a summary of the rows "
+            "above; remove it"
+        )
+    rows = []
+    for line, cells in body:
+        named = list(itertools.zip_longest(names, cells, fillvalue=""))
+        # The first column may be an index without a name.
+        if any(cell and not name for name, cell in named[1:]):
+            raise InputError(
+                f"{path}, row {line}: a cell has no column; is a number or a name "
+                f"split by {delimiter!r}?"
+            )
+        rows.append(Row(line, dict(named)))
+    return Sheet(path, frozenset(names), rows, delimiter, numeric)
+
+
+def _from_header(path: Path, required: Collection[str]) -> tuple[str, _Lines]:
+    """The delimiter, and the lines from the one that names most required columns."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         tables = {delimiter: _lines(text, delimiter) for delimiter in ",;\t"}
@@ -123,54 +138,25 @@ def read(
         raise InputError(
             f'{path} is not CSV text in UTF-8; save it as "CSV UTF-8"'
         ) from None
-
-    def named(cells: list[str]) -> int:
-        return len(set(map(_column, cells)) & set(required))
-
-    headers = [
-        (named(cells), -i, d)
-        for d, lines in tables.items()
-        for i, (_, cells) in enumerate(lines)
-    ]
-    found, index, delimiter = max(headers, default=(0, 0, ","))
-    if not found:
+    columns_named = {
+        (delimiter, index): len(set(map(_column, cells)) & set(required))
+        for delimiter, lines in tables.items()
+        for index, (_, cells) in enumerate(lines)
+    }
+    if not any(columns_named.values()):
         raise InputError(
             f"{path} has no header row; it needs the columns {', '.join(required)}"
         )
-    (_, header), *body = tables[delimiter][-index:]
-    names = _checked(path, [_column(cell) for cell in header], required, optional)
-    if not body:
-        raise InputError(f"{path} has no rows under its header")
-    if _SUMMARY.fullmatch(label := next(filter(None, body[-1][1]))):
-        raise InputError(
-            f"{path}, row {body[-1][0]}: {label!r} looks like a summary of the rows "
-            "above; remove it"
-        )
-    rows = []
-    for line, cells in body:
-        if any(
-            cell
-            for i, cell in enumerate(cells)
-            if i >= len(names) or (i and not names[i])
-        ):
-            raise InputError(
-                f"{path}, row {line}: a cell has no column; is a number or a name "
-                f"split by {delimiter!r}?"
-            )
-        rows.append(
-            Row(line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)))
-        )
-    return Sheet(path, frozenset(names), rows, delimiter, numeric)
+    delimiter, index = max(columns_named, key=columns_named.__getitem__)
+    return delimiter, tables[delimiter][index:]
 
 
-def _lines(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+def _lines(text: str, delimiter: str) -> _Lines:
     """The rows that hold anything, numbered as a spreadsheet numbers them."""
-    rows = enumerate(
-        csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
-    )
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     return [
         (line, [cell.strip() for cell in cells])
-        for line, cells in rows
+        for line, cells in enumerate(reader, 1)
         if "".join(cells).strip()
     ]
 

@@ -1,0 +1,63 @@
+"""The flags that qualify a result, and when each is raised."""
+
+from collections.abc import Mapping, Sequence
+
+from jaxbreak.analysis import performance
+from jaxbreak.analysis.ladders import Ladder, reference_error
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.core.measurement import Run
+from jaxbreak.core.metrics import Case
+from jaxbreak.storage.comparison import Comparison
+
+FLAGS = {
+    "diverged": "the surrogate's error is infinite, for at least one seed",
+    "trivial": "the surrogate is no better than a free baseline",
+    "coarsest_rung": "no cheaper rung was measured, so N* is a lower bound",
+    "below_reference_error": (
+        "the error is smaller than the reference's distance from a finer run of itself"
+    ),
+    "noisy": "a timing behind this N* scattered widely, or had to share its core",
+    "from_scratch": "a foundation model that was trained from random weights",
+    "no_search": "the solver offered no settings to search, so N* may be too small",
+    "failed_rung": "a rung of this ladder failed, so N* may be too small",
+    "missing_seeds": "the runs of some seeds failed, and the others may flatter it",
+}
+
+
+def of_seeds(comparison: Comparison, seeds: Sequence[Run]) -> set[str]:
+    """Those that hold of a configuration, whatever it is compared with."""
+    timings = [comparison.generation.solve, *(run.timing for run in seeds)]
+    noisy_data = any(run.training.noisy_data for run in seeds)
+    starts = [run.training.pretraining for run in seeds]
+    return _raised(
+        noisy=noisy_data or any(timing.noisy for timing in timings),
+        from_scratch=any(start and not start.checkpoint for start in starts),
+        missing_seeds=len(seeds) < comparison.seeds,
+    )
+
+
+def of_match(
+    comparison: Comparison,
+    surrogate: Performance,
+    ladders: Mapping[str, Ladder],
+    name: str,
+    case: Case,
+) -> set[str]:
+    """Those that follow from comparing a configuration with the named ladder."""
+    ladder = ladders[name]
+    outcome = performance.compare(surrogate, ladder.performances(case))
+    failed = comparison.failed_rungs.keys()
+    return _raised(
+        diverged="diverged" in outcome.flags,
+        trivial=performance.is_trivial(surrogate, ladders["tuned"].performances(case)),
+        coarsest_rung="coarsest_rung" in outcome.flags and not ladder.searched_below,
+        below_reference_error=surrogate.nrmse
+        < (reference_error(comparison, case) or 0),
+        noisy=bool(outcome.rung and ladder.is_noisy(outcome.rung.name)),
+        no_search=name == "tuned" and not comparison.searched,
+        failed_rung=bool(failed if name == "tuned" else failed & set(comparison.paper)),
+    )
+
+
+def _raised(**conditions: bool) -> set[str]:
+    return {flag for flag, holds in conditions.items() if holds}

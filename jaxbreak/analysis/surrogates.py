@@ -1,0 +1,70 @@
+"""A problem's trained configurations, each summarised over its seeds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxbreak.analysis import allocation
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.core.measurement import Run
+from jaxbreak.core.metrics import CASES, Case
+from jaxbreak.storage.comparison import Comparison
+
+
+class Surrogates:
+    """Every configuration that was trained, and the best of each budget.
+
+    Attributes:
+        models: The labels of those that have a finished run.
+    """
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.models = [model for model, runs in comparison.runs.items() if runs]
+        self._comparison = comparison
+        self._seeds: dict[Performance, list[Run]] = {}
+        self._trained: dict[tuple[str, Case], list[Performance]] = {}
+        for model in self.models:
+            runs = comparison.runs[model]
+            groups = allocation.configurations(runs)
+            swept = allocation.swept(runs)
+            for case in CASES:
+                trained = [self._mean(model, seeds, case, swept) for seeds in groups]
+                self._seeds |= zip(trained, groups, strict=True)
+                self._trained[model, case] = trained
+
+    def of(self, model: str, case: Case) -> list[Performance]:
+        return self._trained[model, case]
+
+    def seeds(self, surrogate: Performance) -> list[Run]:
+        return self._seeds[surrogate]
+
+    def optima(self, model: str, case: Case) -> list[Performance]:
+        """For each budget, smallest first, the most accurate on validation data."""
+        trained = self.of(model, case)
+        budgets, errors = [], []
+        for seeds in map(self.seeds, trained):
+            budgets.append(seeds[0].training.budget_s)
+            validations = [run.validation for run in seeds]
+            errors.append(
+                allocation.mean_error(validations, case, self._comparison.given_frames)
+            )
+        return [trained[index] for index in allocation.optima(budgets, errors).values()]
+
+    def _mean(
+        self, model: str, seeds: Sequence[Run], case: Case, swept: Sequence[str]
+    ) -> Performance:
+        first = seeds[0].training
+        settings = first.recipe | first.options
+        chosen = [f"{name}={settings[name]}" for name in swept if name in settings]
+        tests = [run.test for run in seeds]
+        inference_s = float(np.mean([run.solve_s for run in seeds]))
+        return Performance(
+            name=model,
+            nrmse=allocation.mean_error(tests, case, self._comparison.given_frames),
+            solve_s=inference_s + self._comparison.given_s,
+            upfront_s=float(np.mean([run.upfront_s for run in seeds])),
+            budget_s=first.budget_s,
+            checkpoint=first.checkpoint,
+            swept=", ".join(chosen),
+            n_train=first.n_train,
+        )
