@@ -1,5 +1,6 @@
-"""Print the tables of the findings from the CSV files beside this one: `python3 go.py
-docs.measured.tables`.
+"""Print the tables of the findings from the CSV files beside this one.
+
+Run it as `python3 go.py docs.measured.tables`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ import pandas as pd
 
 from jaxbreak.analysis.breakeven import match
 from jaxbreak.analysis.results import Result
-from jaxbreak.report import numbers, words
+from jaxbreak.report import numbers, verdicts
 
 HERE = Path(__file__).parent
 N_STAR = ["N*, paper ladder", "N*, tuned ladder"]
@@ -30,19 +31,12 @@ def results(run: str) -> list[Result]:
 
 
 def largest(run: str, cases: Sequence[str] = ("avg",)) -> list[tuple[Result, Result]]:
-    """A run's results at its largest budget, each on the paper ladder and on the tuned
-    one.
-    """
+    """A run's results at its largest budget, in pairs of paper and tuned ladder."""
     rows = results(run)
-    budget = max(r.budget_s for r in rows)
-    paper, tuned = (
-        [
-            r
-            for r in rows
-            if r.budget_s == budget and r.case in cases and r.ladder == ladder
-        ]
-        for ladder in ("paper", "tuned")
-    )
+    budget_s = max(row.budget_s for row in rows)
+    shown = [row for row in rows if row.budget_s == budget_s and row.case in cases]
+    paper = [row for row in shown if row.ladder == "paper"]
+    tuned = [row for row in shown if row.ladder == "tuned"]
     return list(zip(paper, tuned, strict=True))
 
 
@@ -52,12 +46,8 @@ def label(result: Result) -> str:
 
 def n_star(result: Result) -> str:
     """With its flags, less the one that the page states for a whole model."""
-    return ", ".join(
-        [
-            words.n_star(result),
-            *(f"`{flag}`" for flag in result.flags if flag != "from_scratch"),
-        ]
-    )
+    flags = [f"`{flag}`" for flag in result.flags if flag != "from_scratch"]
+    return ", ".join([verdicts.n_star(result), *flags])
 
 
 def measures(paper: Result, tuned: Result) -> list[str]:
@@ -119,29 +109,22 @@ def repeats() -> str:
 def gaps(problem: str) -> Iterator[list[str]]:
     """The cheapest rung of each ladder that reaches an average error."""
     rungs = pd.read_csv(HERE / f"ladder-{problem}" / "ladder.csv")
-    both = [rungs[rungs.ladder == name] for name in ("paper", "tuned")]
     for error in (0.1, 0.03, 0.01):
-        paper, tuned = (
-            one.iloc[int(match(error, one.nrmse_avg.to_numpy(), one.cost_s.to_numpy()))]
-            for one in both
-        )
-        costs = [
-            f"{numbers.duration(rung.cost_s)}, `{rung.rung}`" for rung in (paper, tuned)
-        ]
-        yield [
-            f"`{problem}`",
-            f"{error}",
-            *costs,
-            numbers.ratio(paper.cost_s / tuned.cost_s),
-        ]
+        paper = cheapest(rungs[rungs.ladder == "paper"], error)
+        tuned = cheapest(rungs[rungs.ladder == "tuned"], error)
+        costs = [f"{numbers.duration(r.cost_s)}, `{r.rung}`" for r in (paper, tuned)]
+        gap = numbers.ratio(paper.cost_s / tuned.cost_s)
+        yield [f"`{problem}`", f"{error}", *costs, gap]
+
+
+def cheapest(rungs: pd.DataFrame, error: float) -> pd.Series:
+    index = match(error, rungs.nrmse_avg.to_numpy(), rungs.cost_s.to_numpy())
+    return rungs.iloc[int(index)]
 
 
 def ladders() -> str:
-    rows = [
-        row
-        for problem in ("navier_stokes", "ks_2d", "gray_scott")
-        for row in gaps(problem)
-    ]
+    problems = "navier_stokes", "ks_2d", "gray_scott"
+    rows = [row for problem in problems for row in gaps(problem)]
     return markdown(["Problem", "Error", "Paper ladder", "Tuned ladder", "Gap"], rows)
 
 

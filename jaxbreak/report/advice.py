@@ -2,10 +2,11 @@
 
 import math
 import os
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbreak.analysis import performance
+from jaxbreak.analysis import flags, performance
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.analysis.performance import Choice, Performance
 from jaxbreak.analysis.results import Analysis
@@ -76,10 +77,11 @@ def _advice(
 ) -> Advice:
     comparison = analysis.comparison
     choice = performance.choose(analysis.methods(case), solves, error)
-    best, kind = choice.best, "an average" if case == "avg" else "a worst-case"
+    best = choice.best
+    kind = "an average" if case == "avg" else "a worst-case"
     lines = [
         f"{analysis.label}: {solves:,.0f} solves at {kind} error of at most {error:g}",
-        *_choice(choice, solves, comparison.given_frames),
+        *_choice(analysis, choice, solves, case),
     ]
     if best.checkpoint:
         lines.append(f"Its weights are in {best.checkpoint}.")
@@ -96,10 +98,7 @@ def _advice(
             "A solver's cost is its stepping alone; at the reference, all else adds "
             f"{extra} a solve."
         )
-    flags: dict[str, set[str]] = {model: set() for model in analysis.models}
-    for method in analysis.surrogates(case):
-        flags[method.name].update(analysis.flags(method, "tuned", case))
-    lines += notes.cautions(comparison, flags)
+    lines += notes.cautions(comparison, _flags(analysis, choice, case))
     if not finished:
         lines.append(notes.UNFINISHED)
     return Advice(
@@ -114,15 +113,31 @@ def _advice(
     )
 
 
-def _choice(choice: Choice, solves: float, given_frames: int) -> list[str]:
+def _flags(analysis: Analysis, choice: Choice, case: Case) -> dict[str, set[str]]:
+    """Those of every model, and of the rungs that the advice names."""
+    raised: dict[str, set[str]] = defaultdict(set)
+    for surrogate in analysis.surrogates(case):
+        seeds = analysis.trained.seeds(surrogate)
+        raised[surrogate.name] |= flags.of_seeds(analysis.comparison, seeds)
+    switches = [switch.method for switch in (choice.fewer, choice.more) if switch]
+    for method in filter(None, [choice.best, choice.runner_up, *switches]):
+        if method.budget_s is None and analysis.ladders["tuned"].is_noisy(method.name):
+            raised[f"the solver at {method.name}"].add("noisy")
+    return raised
+
+
+def _choice(analysis: Analysis, choice: Choice, solves: float, case: Case) -> list[str]:
+    alike = Counter((m.name, m.budget_s, m.swept) for m in analysis.surrogates(case))
+
     def name(method: Performance) -> str:
         if method.budget_s:
             settings = f" ({method.swept})" if method.swept else ""
-            return (
-                f"{method.name}{settings} with a budget of {duration(method.budget_s)}"
-            )
+            budget = duration(method.budget_s)
+            if alike[method.name, method.budget_s, method.swept] > 1:
+                budget += f" and {numbers.trajectories(method.n_train)}"
+            return f"{method.name}{settings} with a budget of {budget}"
         if method.is_baseline:
-            return task.describe(method.name, given_frames)
+            return task.describe(method.name, analysis.comparison.given_frames)
         return f"the solver at {method.name}"
 
     def costs(method: Performance) -> str:
@@ -141,7 +156,7 @@ def _choice(choice: Choice, solves: float, given_frames: int) -> list[str]:
     switches = [
         f"{side} {numbers.solves(at.solves)} solves, {name(at.method)} is cheaper."
         for side, at in (("Below", choice.fewer), ("Above", choice.more))
-        if at
+        if at and at.solves > 1
     ]
     return lines + (switches or ["The answer is the same for any number of solves."])
 
@@ -152,7 +167,8 @@ def _to_win(
     """What a surrogate must achieve: B + N · C_inference < N · C_rung."""
     if rung.is_baseline:
         return ["No surrogate can be cheaper than that."]
-    total_s, generation_s = rung.total_s(solves), analysis.comparison.generation.seconds
+    total_s = rung.total_s(solves)
+    generation_s = analysis.comparison.generation.seconds
     lines = [
         "To win, a surrogate must reach that error, take under "
         f"{duration(rung.solve_s)} a solve, and cost under {duration(total_s)} for "

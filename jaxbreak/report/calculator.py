@@ -6,6 +6,7 @@ Nothing here may be slow to import.
 import csv
 import dataclasses
 import io
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -15,9 +16,12 @@ from jaxbreak.core import task
 from jaxbreak.report import numbers
 from jaxbreak.storage.manifest import label
 
+_CASES = {"avg": "average", "worst": "worst-case"}
+
 
 def as_csv(answers: Sequence[Answer]) -> str:
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(field.name for field in dataclasses.fields(Answer))
     for answer in answers:
         cells = [*dataclasses.astuple(answer)[:-1], " ".join(answer.flags)]
@@ -31,55 +35,54 @@ def as_text(answers: Sequence[Answer], price_ratio: float | None) -> str:
     Args:
         price_ratio: The surrogate's price over the solver's, if costs are in money.
     """
-    lines, heading = [], None
-    for answer in answers:
-        place = label(answer.problem, answer.variant or "main").lstrip()
-        title = (
-            f"{answer.model}{place and ' on '}{place}, with a budget of "
-            f"{numbers.duration(answer.budget_s)}"
-        )
-        if title != heading:
-            lines.append(heading := title)
-        case = {"avg": "average", "worst": "worst-case"}[answer.case]
-        ladder = answer.ladder and f", {answer.ladder} ladder"
-        lines.append(
-            f"  {case} error {numbers.error(answer.nrmse)}{ladder}: "
-            f"{_outcome(answer, price_ratio or 1)}"
-        )
-    return "\n".join(
-        [*lines, *(["Costs are compared in money."] if price_ratio else [])]
-    )
+    lines = []
+    for heading, group in itertools.groupby(answers, key=_heading):
+        lines.append(heading)
+        for answer in group:
+            error = f"{_CASES[answer.case]} error {numbers.error(answer.nrmse)}"
+            ladder = f", {answer.ladder} ladder" if answer.ladder else ""
+            lines.append(f"  {error}{ladder}: {_outcome(answer, price_ratio or 1)}")
+    if price_ratio:
+        lines.append("Costs are compared in money.")
+    return "\n".join(lines)
+
+
+def _heading(answer: Answer) -> str:
+    place = label(answer.problem, answer.variant or "main").lstrip()
+    subject = f"{answer.model} on {place}" if place else answer.model
+    return f"{subject}, with a budget of {numbers.duration(answer.budget_s)}"
 
 
 def _outcome(answer: Answer, price_ratio: float) -> str:
     if answer.rung_s is None:
         return "never pays off"
     if "trivial" in answer.flags:
-        return f"never pays off, being no better than {task.describe(answer.rung)}"
-    rung, dearer = f"{answer.rung} ({numbers.duration(answer.rung_s)})", ""
-    if answer.rung_s:
-        factor = answer.inference_s * price_ratio / answer.rung_s
-        dearer = f"inference costs {numbers.ratio(factor)}"
+        # A baseline that costs something repeats a later frame than frame 0.
+        baseline = task.describe(None if answer.rung_s else answer.rung)
+        return f"never pays off, being no better than {baseline}"
+    rung = f"{answer.rung} ({numbers.duration(answer.rung_s)})"
     if answer.n_star is None:
         assert answer.n_star_high is not None
-        if math.isinf(answer.n_star_high):
-            return (
-                f"no rung is this accurate, and the best, {rung}, gives no bound, "
-                "since inference costs no less"
-            )
-        bound = numbers.solves(answer.n_star_high)
-        return (
-            f"no rung is this accurate; if more accuracy costs more than {rung}, N* "
-            f"is at most {bound}"
-        )
+        return _unmatched(rung, answer.n_star_high)
     if math.isinf(answer.n_star):
-        return (
-            f"never pays off, because {dearer or 'inference costs no less than'} the "
-            f"matched rung, {rung}"
-        )
+        dearer = "no less than"
+        if answer.rung_s:
+            dearer = numbers.ratio(answer.inference_s * price_ratio / answer.rung_s)
+        reason = f"inference costs {dearer} the matched rung, {rung}"
+        return f"never pays off, because {reason}"
+    solves = numbers.solves(answer.n_star)
     if "coarsest_rung" in answer.flags:
+        return f"N* is at least {solves}, against {rung}; no cheaper rung was given"
+    return f"N* = {solves}, against {rung}"
+
+
+def _unmatched(best_rung: str, bound: float) -> str:
+    if math.isinf(bound):
         return (
-            f"N* is at least {numbers.solves(answer.n_star)}, against {rung}; no "
-            "cheaper rung was given"
+            f"no rung is this accurate, and the best, {best_rung}, gives no bound, "
+            "since inference costs no less"
         )
-    return f"N* = {numbers.solves(answer.n_star)}, against {rung}"
+    return (
+        f"no rung is this accurate; if more accuracy costs more than {best_rung}, N* "
+        f"is at most {numbers.solves(bound)}"
+    )

@@ -14,6 +14,8 @@ from jaxbreak.storage.comparison import Comparison
 
 @dataclass(frozen=True)
 class Landscape:
+    """A model's sweep, as rows of (N, C, error), and the law fitted to it."""
+
     comparison: Comparison
     model: str
     points: np.ndarray
@@ -38,35 +40,29 @@ def landscapes(comparisons: Sequence[Comparison]) -> tuple[list[Landscape], list
                 continue
             points = scaling.sweep_points(runs, comparison.given_frames)
             try:
-                fitted.append(
-                    Landscape(comparison, model, points, scaling.fit(*points.T))
-                )
+                law = scaling.fit(*points.T)
             except scaling.TooFewPoints as reason:
-                refusals.append(
-                    f"No scaling law for {comparison.label}, {model}: {reason}."
-                )
+                sweep = f"{comparison.label}, {model}"
+                refusals.append(f"No scaling law for {sweep}: {reason}.")
+            else:
+                fitted.append(Landscape(comparison, model, points, law))
     return fitted, refusals
 
 
 def frame(fitted: Sequence[Landscape]) -> pd.DataFrame:
     """Each law's parameters, with its optimal data and error at the study's budgets."""
+    parameters = [field.name for field in dataclasses.fields(ScalingLaw)]
+    predictions = ["budget_s", "predicted_n_train", "predicted_nrmse"]
+    columns = ["problem", "variant", "model", *parameters, *predictions]
     rows = []
     for landscape in fitted:
-        comparison, model, law = landscape.comparison, landscape.model, landscape.law
+        comparison = landscape.comparison
+        law = landscape.law
         generation_s = comparison.generation.seconds
-        about = comparison.problem, comparison.variant, model, *dataclasses.astuple(law)
-        for budget in sorted({run.training.budget_s for run in comparison.runs[model]}):
-            n_train = law.frontier(budget, generation_s)
-            error = float(law.error(n_train, budget - n_train * generation_s))
-            rows.append((*about, budget, n_train, error))
-    law_columns = [field.name for field in dataclasses.fields(ScalingLaw)]
-    columns = [
-        "problem",
-        "variant",
-        "model",
-        *law_columns,
-        "budget_s",
-        "predicted_n_train",
-        "predicted_nrmse",
-    ]
+        sweep = comparison.problem, comparison.variant, landscape.model
+        runs = comparison.runs[landscape.model]
+        for budget_s in sorted({run.training.budget_s for run in runs}):
+            n_train = law.frontier(budget_s, generation_s)
+            error = float(law.error(n_train, budget_s - n_train * generation_s))
+            rows.append((*sweep, *dataclasses.astuple(law), budget_s, n_train, error))
     return pd.DataFrame(rows, columns=columns)

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from jaxbreak.analysis.flags import FLAGS
 from jaxbreak.analysis.ladders import reference_error
-from jaxbreak.analysis.results import FLAGS, Analysis, Result
+from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core.measurement import Pretraining
 from jaxbreak.report import numbers
 from jaxbreak.storage.comparison import Comparison
@@ -48,8 +49,7 @@ def on_ladder(comparison: Comparison) -> list[str]:
     sentences = []
     if failed := list(comparison.failed_rungs.items()):
         named = [
-            f"{name} ({cause.splitlines()[0].rstrip(':')})"
-            for name, cause in failed[:_NAMED_FAILURES]
+            f"{name} ({_first_line(cause)})" for name, cause in failed[:_NAMED_FAILURES]
         ]
         if more := len(failed) - len(named):
             named.append(f"and {more} more")
@@ -71,13 +71,19 @@ def cautions(comparison: Comparison, flags: Mapping[str, Collection[str]]) -> li
     Args:
         flags: Those of the results, by model.
     """
-    sentences = []
-    for flag, phrase in _CAUTIONS.items():
-        if models := [model for model, raised in flags.items() if flag in raised]:
-            sentences.append(f"{phrase}: {', '.join(models)}.")
+    sentences = on_flags(flags)
     if caveat := comparison.facts.get("caveat"):
         sentences.append(f"Note that {caveat}.")
     return sentences + on_ladder(comparison)
+
+
+def on_flags(flags: Mapping[str, Collection[str]]) -> list[str]:
+    """The flags that a table's cell would show, where there is none."""
+    sentences = []
+    for flag, phrase in _CAUTIONS.items():
+        if methods := [method for method, raised in flags.items() if flag in raised]:
+            sentences.append(f"{phrase}: {', '.join(methods)}.")
+    return sentences
 
 
 def flags_by_model(results: Iterable[Result]) -> dict[str, set[str]]:
@@ -136,3 +142,7 @@ def pretraining(account: Pretraining) -> str:
         f"fine-tuned from {account.checkpoint}; loaded {len(account.loaded):,} tensors "
         f"and replaced {replaced}"
     )
+
+
+def _first_line(cause: str) -> str:
+    return cause.strip().partition("\n")[0].rstrip(":")

@@ -2,21 +2,24 @@
 
 import math
 
-_UNITS = (
-    ("days", 172_800, 86_400),
-    ("h", 7200, 3600),
-    ("min", 300, 60),
-    ("s", 1, 1),
-    ("ms", 1e-3, 1e-3),
-)
+#: Each unit's length in seconds, and the least duration that is given in it.
+_UNITS = {
+    "days": (86_400, 172_800),
+    "h": (3600, 7200),
+    "min": (60, 300),
+    "s": (1, 1),
+    "ms": (1e-3, 1e-3),
+    "µs": (1e-6, -math.inf),
+}
+_BYTES = ("kB", "MB", "GB", "TB", "PB")
 
 
 def duration(seconds: float) -> str:
-    unit, length = next(
-        ((unit, length) for unit, least, length in _UNITS if seconds >= least),
-        ("µs", 1e-6),
-    )
-    return f"{_rounded(seconds / length, 3):,g} {unit}" if seconds else "0 s"
+    if not seconds:
+        return "0 s"
+    unit = next(unit for unit, (_, least) in _UNITS.items() if seconds >= least)
+    length, _ = _UNITS[unit]
+    return f"{_figures(seconds / length, 3)} {unit}"
 
 
 def error(value: float) -> str:
@@ -29,20 +32,27 @@ def solves(count: float) -> str:
 
 
 def trajectories(count: int, split: str = "") -> str:
-    return f"{count:,} {split}".strip() + (
-        " trajectory" if count == 1 else " trajectories"
-    )
+    noun = "trajectory" if count == 1 else "trajectories"
+    return " ".join(filter(None, [f"{count:,}", split, noun]))
 
 
 def ratio(value: float) -> str:
-    return f"{_rounded(value, 3 if 0.9 < value < 1.1 else 2):,g}×"
-
-
-def _rounded(value: float, figures: int) -> float:
-    return float(f"{value:.{figures}g}")
+    """With a third figure near 1, where it decides who wins."""
+    return f"{_figures(value, 3 if 0.9 < value < 1.1 else 2)}×"
 
 
 def size(count: float) -> str:
     """A number of bytes."""
-    power = min(max(int(math.log10(max(count, 1)) // 3), 1), 5)
-    return f"{count / 1000**power:,.{count < 10 * 1000**power:d}f} {' kMGTP'[power]}B"
+    thousands = int(math.log10(max(count, 1000)) // 3)
+    power = min(thousands, len(_BYTES))
+    scaled = count / 1000**power
+    decimals = 1 if scaled < 10 else 0
+    return f"{scaled:,.{decimals}f} {_BYTES[power - 1]}"
+
+
+def _figures(value: float, figures: int) -> str:
+    return f"{_rounded(value, figures):,.12g}"
+
+
+def _rounded(value: float, figures: int) -> float:
+    return float(f"{value:.{figures}g}")

@@ -46,11 +46,14 @@ def render(
     loader = jinja2.PackageLoader("jaxbreak", "report")
     environment = jinja2.Environment(loader=loader, autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    rows = [row for one in analyses for row in [*one.results, *one.front]]
     return environment.get_template("page.html").render(
         manifest=manifest,
         pictures=pictures,
         several=any(len(one.models) > 1 for one in analyses),
-        reduced=any(r.precision != "float32" for one in analyses for r in one.results),
+        reduced=any(row.precision != "float32" for row in rows),
+        unsearched=[one.label for one in analyses if not one.comparison.searched],
+        searched=any(one.comparison.searched for one in analyses),
         summaries=[
             (one.label, [*tables.summary(one, detailed=True), *tables.front(one)])
             for one in analyses

@@ -72,10 +72,12 @@ def front(analysis: Analysis) -> list[Table]:
 
 
 def rungs(analysis: Analysis) -> Table:
-    """The `paper` rungs, and the average case's front of the `tuned` ones."""
+    """The `paper` rungs, the free baselines, and the `tuned` ladder's average front."""
     paper, tuned = analysis.ladders.values()
     reference_s = analysis.comparison.reference.solve_s
-    shown = (paper, np.argsort(paper.costs).tolist()), (tuned, tuned.front("avg"))
+    baselines = [i for i, timing in enumerate(tuned.timings) if timing is None]
+    solvers = [i for i in tuned.front("avg") if i not in baselines]
+    shown = (paper, np.argsort(paper.costs).tolist()), (tuned, baselines + solvers)
     rows = []
     for ladder, indices in shown:
         for i in indices:
@@ -92,6 +94,9 @@ def _side_by_side(title: str, results: Sequence[Result], detailed: bool) -> Tabl
     paper = [result for result in results if result.ladder == "paper"]
     tuned = [result for result in results if result.ladder == "tuned"]
     rows = [_row(*pair, detailed) for pair in zip(paper, tuned, strict=True)]
+    if not any(result.swept for result in results):
+        for row in rows:
+            row.pop("Chosen", None)
     return Table(title, list(rows[0]), [list(row.values()) for row in rows])
 
 
@@ -105,8 +110,7 @@ def _row(paper: Result, tuned: Result, detailed: bool) -> dict[str, str]:
     if detailed:
         row["Data"] += f" ({paper.data_percent:.2g}%)"
         row["Inference"] = numbers.duration(paper.inference_s)
-        if paper.swept:
-            row["Chosen"] = paper.swept
+        row["Chosen"] = paper.swept
     for result in (paper, tuned):
         if detailed:
             row[f"Match, {result.ladder}"] = _match(result)

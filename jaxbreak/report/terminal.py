@@ -22,28 +22,30 @@ class Text:
         self, console: Console, options: ConsoleOptions
     ) -> RenderResult:
         for table in self.tables:
-            grid = rich.table.Table(
-                box=rich.box.SIMPLE_HEAD,
-                show_edge=False,
-                pad_edge=False,
-                collapse_padding=True,
-            )
-            for name in table.header:
-                grid.add_column(rich.text.Text(name), overflow="fold")
-            for row in table.rows:
-                grid.add_row(*map(rich.text.Text, row))
-            yield from (rich.text.Text(table.title, style="bold"), grid, "")
+            yield rich.text.Text(table.title, style="bold")
+            yield _grid(table)
+            yield ""
         for footnote in self.footnotes:
             yield rich.text.Text(footnote, style="dim")
         for conclusion in self.conclusions:
-            yield from ("", rich.text.Text(conclusion, overflow="fold"))
+            yield ""
+            yield rich.text.Text(conclusion, overflow="fold")
 
     def plain(self) -> str:
+        buffer = io.StringIO()
         console = Console(
-            file=(buffer := io.StringIO()),
-            width=100,
-            force_terminal=False,
-            force_jupyter=False,
+            file=buffer, width=100, force_terminal=False, force_jupyter=False
         )
         console.print(self)
         return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+
+def _grid(table: Table) -> rich.table.Table:
+    grid = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+    for name in table.header:
+        grid.add_column(rich.text.Text(name), overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(rich.text.Text, row))
+    return grid

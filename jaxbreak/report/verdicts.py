@@ -55,7 +55,8 @@ def verdict(analysis: Analysis, model: str) -> str:
     else:
         against_paper = f"it never does ({_dearer(paper)} the matched solver)"
     sentence = f"{opening} and {against_tuned}; on the paper's ladder {against_paper}."
-    return " ".join([sentence, *notes.on_ladder(analysis.comparison)])
+    cautions = notes.on_flags({model: tuned.flags}) if tuned.n_star < math.inf else []
+    return " ".join([sentence, *cautions, *notes.on_ladder(analysis.comparison)])
 
 
 def answer(analysis: Analysis) -> tuple[str, str]:
@@ -71,7 +72,8 @@ def answer(analysis: Analysis) -> tuple[str, str]:
         return "use the classical solver.", "Every surrogate diverges."
     paying = [result for result in front if math.isfinite(result.n_star)]
     best = min(paying or front, key=lambda result: (result.nrmse, result.n_star))
-    reached, configuration = error(best.nrmse), _configuration(analysis, best)
+    reached = error(best.nrmse)
+    configuration = _configuration(analysis, best)
     if paying:
         bound = "at least " if "coarsest_rung" in best.flags else ""
         short = (
@@ -130,7 +132,8 @@ def _configuration(analysis: Analysis, result: Result) -> str:
     if result in analysis.results:
         return budget
     details = filter(None, [result.swept, numbers.trajectories(result.n_train)])
-    return f"{budget} ({', '.join(details)}; see front.csv)"
+    pointer = "; see front.csv" if result in analysis.front else ""
+    return f"{budget} ({', '.join(details)}{pointer})"
 
 
 def _solver(result: Result) -> str:

@@ -20,26 +20,39 @@ CREDIT = (
     "for comparison only."
 )
 
+_KS = "kuramoto_sivashinsky"
+
 #: A built-in name and its options, and the paper's name for that problem and variant.
 _PROBLEMS: list[tuple[str, dict[str, Any], tuple[str, str]]] = [
-    *(
-        (name, {}, (name, "main"))
-        for name in ("navier_stokes", "gray_scott", "breakflow")
-    ),
-    ("ks_1d", {}, ("kuramoto_sivashinsky", "1d")),
-    ("ks_2d", {}, ("kuramoto_sivashinsky", "main")),
-    ("ks_3d", {}, ("kuramoto_sivashinsky", "3d")),
+    ("navier_stokes", {}, ("navier_stokes", "main")),
+    ("ks_1d", {}, (_KS, "1d")),
+    ("ks_2d", {}, (_KS, "main")),
+    ("ks_3d", {}, (_KS, "3d")),
+    ("gray_scott", {}, ("gray_scott", "main")),
+    ("gray_scott", {"frames": 25, "horizon": 250}, ("gray_scott", "rollout_25")),
+    ("gray_scott", {"frames": 50, "horizon": 500}, ("gray_scott", "rollout_50")),
+    ("gray_scott", {"frames": 100, "horizon": 1000}, ("gray_scott", "rollout_100")),
     ("gray_scott", {"frames": 200, "horizon": 2000}, ("gray_scott", "main")),
-    *(
-        ("gray_scott", {"frames": n, "horizon": 10 * n}, ("gray_scott", f"rollout_{n}"))
-        for n in (25, 50, 100)
-    ),
-    *(
-        ("breakflow", {"reynolds": f"{a}-{b}"}, ("breakflow", f"re_{a}_{b}"))
-        for a, b in ((10, 40), (40, 90), (90, 160))
-    ),
+    ("breakflow", {}, ("breakflow", "main")),
+    ("breakflow", {"reynolds": "10-40"}, ("breakflow", "re_10_40")),
+    ("breakflow", {"reynolds": "40-90"}, ("breakflow", "re_40_90")),
+    ("breakflow", {"reynolds": "90-160"}, ("breakflow", "re_90_160")),
 ]
 _KEY = ["model", "budget_s", "case"]
+
+#: The heading and the format of each column. Published values keep their digits.
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "model": ("Model", str),
+    "budget_s": ("Budget", "{:,g} s".format),
+    "case": ("Case", str),
+    "nrmse": ("nRMSE", numbers.error),
+    "nrmse_published": ("nRMSE, published", "{:g}".format),
+    "n_star": ("N*, paper ladder", numbers.solves),
+    "n_star_published": (
+        "N*, published",
+        lambda n: f"{n:,.0f}".replace("inf", "never"),
+    ),
+}
 
 
 def beside_ours(manifest: Manifest, analysis: Analysis) -> pd.DataFrame | None:
@@ -48,88 +61,64 @@ def beside_ours(manifest: Manifest, analysis: Analysis) -> pd.DataFrame | None:
     Returns:
         None if nothing is comparable.
     """
-    if manifest.scale != "paper" or not (
-        problem := _problem(manifest, analysis.comparison)
-    ):
+    problem = _problem(manifest, analysis.comparison)
+    if manifest.scale != "paper" or problem is None:
         return None
-    with resources.files(__package__).joinpath("paper_results.csv").open("rb") as file:
-        paper = pd.read_csv(file, dtype={"budget_s": float})
-    paper = paper[(paper.problem == problem[0]) & (paper.variant == problem[1])]
+    paper = _published(*problem)
     theirs = {
         label: paper[paper.model == entry["name"]].assign(model=label)
         for label, entry in manifest.declared("models")
         if label in analysis.models
         and _unchanged(entry)
-        and (paper.model == entry["name"]).any()
+        and entry["name"] in set(paper.model)
     }
     if not theirs:
         return None
     columns = [*_KEY, "nrmse", "n_star"]
-    ours = pd.DataFrame(
-        [vars(r) for r in analysis.results if r.ladder == "paper" and r.model in theirs]
-    )[columns]
-    return ours.merge(
-        pd.concat(theirs.values())[columns], "outer", _KEY, suffixes=("", "_published")
-    )
+    rows = [r for r in analysis.results if r.ladder == "paper" and r.model in theirs]
+    ours = pd.DataFrame(map(vars, rows))[columns]
+    published = pd.concat(theirs.values())[columns]
+    return ours.merge(published, "outer", _KEY, suffixes=("", "_published"))
 
 
 def table(label: str, frame: pd.DataFrame) -> Table:
-    """The published values keep their printed digits."""
-    formats: dict[str, Callable[[Any], str]] = {
-        "model": str,
-        "budget_s": lambda budget: f"{budget:,g} s",
-        "case": str,
-        "nrmse": numbers.error,
-        "nrmse_published": lambda error: f"{error:g}",
-        "n_star": numbers.solves,
-        "n_star_published": lambda count: f"{count:,.0f}".replace("inf", "never"),
-    }
+    """The outcome of `beside_ours`, as text."""
+    header = [heading for heading, _ in _COLUMNS.values()]
     rows = [
-        [
-            "–" if pd.isna(row[name]) else text(row[name])
-            for name, text in formats.items()
-        ]
+        [_cell(column, row[column]) for column in _COLUMNS]
         for row in frame.to_dict("records")
-    ]
-    header = [
-        "Model",
-        "Budget",
-        "Case",
-        "nRMSE",
-        "nRMSE, published",
-        "N*, paper ladder",
-        "N*, published",
     ]
     return Table(f"{label}, beside the published values", header, rows)
 
 
+def _cell(column: str, value: Any) -> str:
+    _, as_text = _COLUMNS[column]
+    return "–" if pd.isna(value) else as_text(value)
+
+
+def _published(problem: str, variant: str) -> pd.DataFrame:
+    with resources.files(__package__).joinpath("paper_results.csv").open("rb") as file:
+        paper = pd.read_csv(file, dtype={"budget_s": float})
+    return paper[(paper.problem == problem) & (paper.variant == variant)]
+
+
 def _problem(manifest: Manifest, comparison: Comparison) -> tuple[str, str] | None:
-    for label, entry in manifest.declared("problems"):
-        if (label, entry.get("variant", "main")) == (
-            comparison.problem,
-            comparison.variant,
-        ):
-            given = entry["name"], entry.get("options", {})
-            return next(
-                (
-                    theirs
-                    for name, options, theirs in _PROBLEMS
-                    if (name, options) == given
-                ),
-                None,
-            )
+    """The paper's problem and variant, if this is one of them."""
+    declared = {
+        (label, entry.get("variant", "main")): (entry["name"], entry.get("options", {}))
+        for label, entry in manifest.declared("problems")
+    }
+    ours = declared.get((comparison.problem, comparison.variant))
+    for name, options, theirs in _PROBLEMS:
+        if (name, options) == ours:
+            return theirs
     return None
 
 
 def _unchanged(model: Mapping[str, Any]) -> bool:
-    """Whether this is the paper's architecture and start.
-
-    HalfWalrus has no published weights, so users bring them.
-    """
+    """Whether this is the paper's architecture and start."""
     options = model.get("options", {})
-    allowed = (
-        {"pretrained", "checkpoint"}
-        if model["name"] == "halfwalrus"
-        else {"pretrained"}
-    )
+    allowed = {"pretrained"}
+    if model["name"] == "halfwalrus":  # it has no published weights; users bring them
+        allowed.add("checkpoint")
     return options.keys() <= allowed and options.get("pretrained") is not False

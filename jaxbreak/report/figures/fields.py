@@ -1,56 +1,88 @@
-"""A figure of true and predicted fields."""
+"""Pictures of the first test trajectory: true and predicted fields, and vorticity."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import matplotlib
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.style import literal
+from jaxbreak.storage.comparison import Comparison
 
 _MOMENTS = ("frame 0", "middle frame", "last frame")
 _COLUMNS = 6
-_TILE, _HEADING, _CURVES = 2.05, 0.35, 2.6  # inches
+# In inches.
+_TILE = 2.05
+_HEADING = 0.35
+_CURVES = 2.6
+
+
+class _Tile(NamedTuple):
+    title: str
+    picture: np.ndarray
+    colours: str
+    low: float
+    high: float
 
 
 def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
-    """The first test trajectory of each problem, beside each model's rollout of it at
-    the largest budget.
-    """
+    """The true fields, beside each model's rollout at its largest budget."""
     columns = min(_COLUMNS, max(4, 2 + 2 * len(looks)))
-    rows = [
-        math.ceil((2 + 2 * len(analysis.models)) / columns) for analysis in analyses
-    ]
-    curves = [analysis.comparison.snapshot.ndim == 2 for analysis in analyses]
-    heights = [
-        _HEADING + (_CURVES if flat else _TILE * n)
-        for flat, n in zip(curves, rows, strict=True)
-    ]
+    heights = [_height(analysis, columns) for analysis in analyses]
     result = Figure(figsize=(_TILE * columns, sum(heights)))
-    parts = result.subfigures(len(analyses), 1, squeeze=False, height_ratios=heights)[
-        :, 0
-    ]
-    for part, analysis, height, flat in zip(
-        parts, analyses, heights, curves, strict=True
-    ):
-        comparison, top = analysis.comparison, 1 - _HEADING / height
+    parts = result.subfigures(len(analyses), 1, squeeze=False, height_ratios=heights)
+    for part, analysis, height in zip(parts.flat, analyses, heights, strict=True):
+        layout = analysis.comparison.layout
+        sliced = ", middle slice" if len(layout.grid) == 3 else ""
+        title = f"{analysis.label}: {layout.channels[0]}{sliced}"
+        part.suptitle(literal(title), y=1 - 0.1 / height, size=11.5)
+
+        true = analysis.comparison.snapshot
         predicted = {
             model: analysis.final_runs(model, "avg")[0].snapshot
             for model in analysis.models
         }
-        sliced = ", middle slice" if len(comparison.layout.grid) == 3 else ""
-        part.suptitle(
-            literal(f"{comparison.label}: {comparison.layout.channels[0]}{sliced}"),
-            y=1 - 0.1 / height,
-            size=11.5,
-        )
-        if flat:
-            _curves(part, comparison.snapshot, predicted, looks, top)
+        top = 1 - _HEADING / height
+        if true.ndim == 2:
+            _curves(part, true, predicted, looks, top)
         else:
-            _images(part, comparison.snapshot, predicted, columns, top)
+            _images(part, _tiles(true, predicted), columns, top)
     return result
+
+
+def vorticity(comparisons: Sequence[Comparison]) -> Figure | None:
+    """The paper's Fig. 8: the first, middle and last frames, obstacles in black."""
+    shown = [(one, one.vorticity) for one in comparisons if one.vorticity is not None]
+    if not shown:
+        return None
+    colours = matplotlib.colormaps["RdBu_r"].with_extremes(bad="black")
+    result = Figure(figsize=(10.4, 3.2 * len(shown)), layout="constrained")
+    rows = result.subplots(len(shown), 3, squeeze=False)
+    for axes, (comparison, snapshot) in zip(rows, shown, strict=True):
+        # The thin layers on the walls would leave no colour for the wake.
+        limit = np.nanpercentile(np.abs(snapshot[-1]), 99) or 1
+        last = comparison.layout.frames
+        frames = 0, (last + 1) // 2, last
+        for ax, picture, frame in zip(axes, snapshot, frames, strict=True):
+            image = ax.imshow(
+                picture.T, cmap=colours, origin="lower", interpolation="nearest"
+            )
+            image.set_clim(-limit, limit)
+            ax.set(title=f"frame {frame}", xticks=[], yticks=[])
+        axes[0].set_ylabel(literal(comparison.label))
+        result.colorbar(image, ax=axes, shrink=0.8, extend="both", label="vorticity")
+    return result
+
+
+def _height(analysis: Analysis, columns: int) -> float:
+    if analysis.comparison.snapshot.ndim == 2:
+        return _HEADING + _CURVES
+    tiles = 2 + 2 * len(analysis.models)
+    return _HEADING + _TILE * math.ceil(tiles / columns)
 
 
 def _curves(
@@ -60,24 +92,17 @@ def _curves(
     looks: style.Looks,
     top: float,
 ) -> None:
-    margins = {
-        "left": 0.07,
-        "right": 0.84,
-        "bottom": 0.05,
-        "top": top - 0.1,
-        "wspace": 0.06,
-    }
-    axes = part.subplots(1, len(true), sharey=True, gridspec_kw=margins)
-    margin, stride = 0.15 * (np.ptp(true) or 1), max(1, true.shape[1] // 4)
+    margins = {"left": 0.07, "right": 0.84, "bottom": 0.05, "top": top - 0.1}
+    axes = part.subplots(
+        1, len(true), sharey=True, gridspec_kw=margins | {"wspace": 0.06}
+    )
+    margin = 0.15 * (np.ptp(true) or 1)
+    stride = max(1, true.shape[1] // 4)
     for i, ax in enumerate(axes):
         ax.plot(true[i], color="black", lw=2.5, label="true")
         for k, (model, snapshot) in enumerate(predicted.items()):
-            look = looks[model].line() | {
-                "lw": 1,
-                "ms": 4,
-                "markevery": (k % stride, stride),
-            }
-            ax.plot(snapshot[i], **look, label=literal(model, 12))
+            thin = {"lw": 1, "ms": 4, "markevery": (k % stride, stride)}
+            ax.plot(snapshot[i], **looks[model].line() | thin, label=literal(model, 12))
         ax.set_title(_MOMENTS[i], size=9.5, y=1)
         ax.set(xticks=[], ylim=(true.min() - margin, true.max() + margin))
     axes[-1].legend(
@@ -89,58 +114,40 @@ def _curves(
     )
 
 
-def _images(
-    part: SubFigure,
-    true: np.ndarray,
-    predicted: dict[str, np.ndarray],
-    columns: int,
-    top: float,
-) -> None:
-    first, last = ((frame.min(), frame.max()) for frame in (true[0], true[-1]))
-    tiles = [
-        ("frame 0", true[0], "viridis", first),
-        ("true, last frame", true[-1], "viridis", last),
-    ]
+def _tiles(true: np.ndarray, predicted: dict[str, np.ndarray]) -> list[_Tile]:
+    first, last = true[0], true[-1]
+    truth = _Tile("true, last frame", last, "viridis", last.min(), last.max())
+    tiles = [_Tile("frame 0", first, "viridis", first.min(), first.max()), truth]
     for model, snapshot in predicted.items():
-        error = snapshot[-1] - true[-1]
+        error = snapshot[-1] - last
         limit = np.abs(error[np.isfinite(error)]).max(initial=1e-12)
-        tiles += [
-            (model, snapshot[-1], "viridis", last),
-            (f"{model} − true", error, "RdBu_r", (-limit, limit)),
-        ]
-    width, height = 1 / columns, top / math.ceil(len(tiles) / columns)
-    for i, (title, picture, colours, (low, high)) in enumerate(tiles):
-        x, y = (i % columns + 0.16) * width, top - (i // columns + 1) * height
-        ax = part.add_axes(
-            (x, y + 0.18 * height, 0.68 * width, 0.65 * height),
-            xticks=[],
-            yticks=[],
-            facecolor="#bbbbbb",
+        tiles.append(truth._replace(title=model, picture=snapshot[-1]))
+        tiles.append(_Tile(f"{model} − true", error, "RdBu_r", -limit, limit))
+    return tiles
+
+
+def _images(part: SubFigure, tiles: Sequence[_Tile], columns: int, top: float) -> None:
+    """Each tile above its own colour bar."""
+    width = 1 / columns
+    height = top / math.ceil(len(tiles) / columns)
+    ramp = np.linspace(0, 1, 64)[None]
+    for i, tile in enumerate(tiles):
+        row, column = divmod(i, columns)
+        x = (column + 0.16) * width
+        y = top - (row + 1) * height
+        ax = part.add_axes((x, y + 0.18 * height, 0.68 * width, 0.65 * height))
+        ax.set(xticks=[], yticks=[], facecolor="#bbbbbb")
+        ax.set_title(literal(tile.title, 24), size=9.5, y=1, pad=4)
+        image = ax.imshow(
+            tile.picture.T, cmap=tile.colours, origin="lower", interpolation="none"
         )
-        ax.imshow(
-            picture.T,
-            origin="lower",
-            cmap=colours,
-            vmin=low,
-            vmax=high,
-            interpolation="none",
-        )
-        ax.set_title(literal(title, 24), size=9.5, y=1, pad=4)
+        image.set_clim(tile.low, tile.high)
+
         bar = part.add_axes((x, y + 0.12 * height, 0.68 * width, 0.035 * height))
-        bar.imshow(
-            np.linspace(0, 1, 64)[None],
-            cmap=colours,
-            aspect="auto",
-            interpolation="none",
-        )
+        bar.imshow(ramp, cmap=tile.colours, aspect="auto", interpolation="none")
         bar.set_axis_off()
-        for end, value in enumerate((low, high)):
+        for end, side, value in ((0, "left", tile.low), (1, "right", tile.high)):
+            text = f"{value:.3g}"
             bar.text(
-                end,
-                -0.5,
-                f"{value:.3g}",
-                transform=bar.transAxes,
-                ha=("left", "right")[end],
-                va="top",
-                size=8,
+                end, -0.5, text, transform=bar.transAxes, ha=side, va="top", size=8
             )

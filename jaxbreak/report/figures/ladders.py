@@ -1,15 +1,15 @@
-"""Figures of the ladders: the work-precision diagram, and the time that each rung
-saves.
-"""
+"""The work-precision diagram of the ladders, and the time that each rung saves."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from jaxbreak.analysis.ladders import persistence_error, reference_error
+from jaxbreak.analysis.ladders import Ladder, baseline_error, reference_error
+from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
@@ -18,131 +18,113 @@ _BELOW_REFERENCE = "#f6f1e4"
 
 
 def work_precision(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
-    """Cost against error.
-
-    Each staircase is the cost of the matched rung; a surrogate below it breaks even.
-    """
+    """Cost against error. A surrogate below a ladder's staircase breaks even."""
     key = [
         *style.model_key(looks, ls=""),
-        *_ladder_key(),
-        style.entry("repeating frame 0", **style.FRAME_0),
+        *style.ladder_key(analyses),
+        style.baseline_key(),
     ]
+    if any(_only_on_front(analysis) for analysis in analyses):
+        hollow = {"color": style.GREY, "marker": "o", "mfc": "none", "ms": 5, "ls": ""}
+        key.append(style.entry("also on the front", **hollow))
     if any(analysis.comparison.refined for analysis in analyses):
         key.append(style.entry("below reference's error", color=_BELOW_REFERENCE, lw=8))
-    figure, axes = style.panels(
-        [analysis.label for analysis in analyses], key, height=2.9
-    )
+    figure, axes = style.panels([one.label for one in analyses], key, height=2.9)
     for ax, analysis in zip(axes, analyses, strict=True):
         paper, tuned = analysis.ladders.values()
-        errors, trivial = (
-            tuned.errors.mean(axis=1),
-            persistence_error(analysis.comparison, "avg"),
-        )
-        across = LogAxis.of_errors(
-            [
-                *errors[errors <= trivial],
-                *(r.nrmse for r in analysis.results if r.case == "avg"),
-            ]
-        )
+        free = baseline_error(analysis.comparison, "avg")
+        rungs = [rung for rung in tuned.performances("avg") if not rung.is_baseline]
+        surrogates = analysis.reported("avg")
+        useful = [rung for rung in rungs if rung.nrmse <= free]
+        across = LogAxis.of_errors([free, *(m.nrmse for m in useful + surrogates)])
         across.dress(ax, "x", "average nRMSE")
-        LogAxis(
-            [*tuned.costs[tuned.costs > 0], *(r.inference_s for r in analysis.results)]
-        ).dress(ax, "y", "seconds per trajectory")
-        for ladder in (paper, tuned):
-            x, y, look = (
-                across(ladder.errors.mean(axis=1)),
-                ladder.costs,
-                style.LADDERS[ladder.name],
-            )
-            if front := [
-                i
-                for i in reversed(ladder.front("avg"))
-                if y[i] > 0 and x[i] < across.high
-            ]:
-                end = (
-                    across.high
-                    if ladder is paper
-                    else max(float(across(trivial)), x[front[-1]])
-                )
-                ax.step(
-                    [*x[front], end],
-                    y[[*front, front[-1]]],
-                    where="post",
-                    color=look["color"],
-                    lw=look["lw"],
-                )
-            own = [
-                i
-                for i, name in enumerate(ladder.rungs)
-                if y[i] and (ladder is paper or name not in paper.rungs)
-            ]
-            ax.plot(x[own], y[own], ls="", **look)
-        ax.axvline(float(across(trivial)), **style.FRAME_0)
-        if (
-            across.low
-            < (floor := reference_error(analysis.comparison, "avg") or 0)
-            < math.inf
-        ):
+        up = LogAxis([method.solve_s for method in rungs + surrogates])
+        up.dress(ax, "y", "seconds per trajectory")
+
+        _staircase(ax, across, paper, end=across.high)
+        _staircase(ax, across, tuned, end=float(across(free)))
+        for name, look in style.LADDERS.items():
+            own = [r for r in rungs if (r.name in paper.rungs) == (name == "paper")]
+            ax.plot(*_places(across, own), ls="", **look)
+        ax.axvline(float(across(free)), **style.BASELINE)
+        floor = reference_error(analysis.comparison, "avg") or 0
+        if across.low < floor < math.inf:
             ax.axvspan(across.low, floor, color=_BELOW_REFERENCE, lw=0, zorder=0)
-        for model in analysis.models:
-            x, y = np.array(
-                [
-                    (r.nrmse, r.inference_s)
-                    for r in analysis.curve(model, "tuned", "avg")
-                ]
-            ).T
-            sizes, colour, marker = (
-                60 * np.linspace(1, 0.3, len(x))[::-1],
-                looks[model].colour,
-                looks[model].marker,
-            )
-            ax.scatter(
-                across(x),
-                y,
-                sizes,
-                colour,
-                marker=marker,
-                edgecolors="white",
-                linewidths=0.5,
-                zorder=3,
-            )
+        _surrogates(ax, across, analysis, looks)
     return figure
 
 
 def savings(analyses: Sequence[Analysis]) -> Figure:
-    """The paper's Fig. 5: the share of the reference's time that each rung of a Pareto
-    front saves.
-    """
-    figure, axes = style.panels(
-        [analysis.label for analysis in analyses], _ladder_key()
-    )
+    """The paper's Fig. 5: the share of the reference's time that each rung saves."""
+    titles = [analysis.label for analysis in analyses]
+    figure, axes = style.panels(titles, style.ladder_key(analyses))
     for ax, analysis in zip(axes, analyses, strict=True):
-        fronts = {
-            ladder.name: np.array(
-                [
-                    (ladder.errors[i].mean(), ladder.costs[i])
-                    for i in ladder.front("avg")
-                ]
-            ).T
-            for ladder in analysis.ladders.values()
-        }
-        across = LogAxis.of_errors(np.hstack(list(fronts.values()))[0])
+        fronts = {name: _front(ladder) for name, ladder in analysis.ladders.items()}
+        errors = [rung.nrmse for front in fronts.values() for rung in front]
+        across = LogAxis.of_errors(errors)
         across.dress(ax, "x", "average nRMSE")
-        for name, (errors, costs) in fronts.items():
-            ax.plot(
-                across(errors),
-                100 * (1 - costs / analysis.comparison.reference.solve_s),
-                **style.LADDERS[name],
-            )
-        ax.set(
-            ylabel="time saved, % of the reference's",
-            ylim=(-4, 104),
-            yticks=range(0, 101, 25),
-        )
+        for name, front in fronts.items():
+            x, costs = _places(across, front)
+            saved = 100 * (1 - costs / analysis.comparison.reference.solve_s)
+            ax.plot(x, saved, **style.LADDERS[name])
+        ax.set_ylabel("time saved, % of the reference's")
+        ax.set(ylim=(-4, 104), yticks=range(0, 101, 25))
     return figure
 
 
-def _ladder_key() -> list[Line2D]:
-    return [
-        style.entry(f"{name} ladder", **look) for name, look in style.LADDERS.items()
-    ]
+def _front(ladder: Ladder) -> list[Performance]:
+    """The most accurate first."""
+    rungs = ladder.performances("avg")
+    return [rungs[i] for i in reversed(ladder.front("avg"))]
+
+
+def _places(
+    across: LogAxis, methods: Sequence[Performance]
+) -> tuple[np.ndarray, np.ndarray]:
+    errors = [method.nrmse for method in methods]
+    return across(errors), np.array([method.solve_s for method in methods])
+
+
+def _staircase(ax: Axes, across: LogAxis, ladder: Ladder, end: float) -> None:
+    """The cost of the matched solver, for every error up to `end`."""
+    solvers = [rung for rung in _front(ladder) if not rung.is_baseline]
+    steps = [rung for rung in solvers if across(rung.nrmse) <= end]
+    if steps:
+        x, y = _places(across, steps)
+        look: dict[str, Any] = style.LADDERS[ladder.name] | {"marker": ""}
+        ax.step([*x, end], [*y, y[-1]], where="post", **look)
+
+
+def _only_on_front(analysis: Analysis) -> list[Performance]:
+    """The configurations that matter, though another won their budget's sweep."""
+    optima = {
+        surrogate
+        for model in analysis.models
+        for surrogate in analysis.trained.optima(model, "avg")
+    }
+    return [one for one in analysis.reported("avg") if one not in optima]
+
+
+def _surrogates(
+    ax: Axes, across: LogAxis, analysis: Analysis, looks: style.Looks
+) -> None:
+    others = _only_on_front(analysis)
+    for model in analysis.models:
+        look = looks[model]
+        optima = analysis.trained.optima(model, "avg")
+        sizes = np.linspace(60, 18, len(optima))[::-1]
+        area = {one.budget_s: size for one, size in zip(optima, sizes, strict=True)}
+        own = [surrogate for surrogate in others if surrogate.name == model]
+        for shown, face, edge, width in (
+            (own, "none", look.colour, 0.9),
+            (optima, look.colour, "white", 0.5),
+        ):
+            ax.scatter(
+                *_places(across, shown),
+                s=[area[surrogate.budget_s] for surrogate in shown],
+                marker=look.marker,
+                facecolors=face,
+                edgecolors=edge,
+                linewidths=width,
+                zorder=3,
+            )

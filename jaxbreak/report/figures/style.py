@@ -11,7 +11,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.metrics import Case
 
 #: Paul Tol's muted palette, which colour-blind readers can tell apart.
@@ -43,8 +45,9 @@ LADDERS: dict[str, dict[str, Any]] = {
     "paper": {"color": "#999999", "marker": "x", "ms": 4.5, "lw": 1.2},
     "tuned": {"color": "#222222", "marker": ".", "ms": 6, "lw": 1.2},
 }
-FRAME_0: dict[str, Any] = {"color": "black", "lw": 0.9, "ls": ":"}
+BASELINE: dict[str, Any] = {"color": "black", "lw": 0.9, "ls": ":"}
 CASE_NAMES = {"avg": "average", "worst": "worst"}
+GREY = "#555555"
 SHADE = "#eeeeee"
 RC: dict[Any, Any] = {
     "font.size": 9.5,
@@ -55,7 +58,12 @@ RC: dict[Any, Any] = {
 
 # In inches. Matplotlib's layout engines would measure every label several times, which
 # takes longer than drawing.
-_WIDTH, _LEFT, _RIGHT, _ABOVE, _BELOW, _KEY_ROW = 3.1, 0.9, 0.2, 0.5, 0.55, 0.22
+_WIDTH = 3.1
+_LEFT = 0.9
+_RIGHT = 0.2
+_ABOVE = 0.5
+_BELOW = 0.55
+_KEY_ROW = 0.22
 
 
 @dataclass(frozen=True)
@@ -64,48 +72,50 @@ class Look:
     marker: str
 
     def line(self, case: Case = "avg") -> dict[str, Any]:
-        """The average case is solid and filled, and the worst case dashed and
-        hollow.
-        """
-        hollow = {"ls": "--", "mfc": "white"} if case == "worst" else {}
-        return {
-            "color": self.colour,
-            "marker": self.marker,
-            "ms": 5,
-            "lw": 1.2,
-        } | hollow
+        """The worst case is dashed and hollow."""
+        solid = {"color": self.colour, "marker": self.marker, "ms": 5, "lw": 1.2}
+        return solid | {"ls": "--", "mfc": "white"} if case == "worst" else solid
 
 
 Looks = Mapping[str, Look]
 
 
 def looks(labels: Sequence[str], names: Mapping[str, str]) -> dict[str, Look]:
-    """A built-in model keeps its look, also under a label that `names` maps to it; the
-    others take what is left.
+    """A built-in model keeps its look, and the others take what is left.
+
+    Args:
+        names: The model behind each label, so that a renamed one keeps its look too.
     """
     slots = {label: BUILT_IN.index(label) for label in labels if label in BUILT_IN}
     for label in labels:
-        if (
-            names.get(label) in BUILT_IN
-            and (slot := BUILT_IN.index(names[label])) not in slots.values()
-        ):
-            slots.setdefault(label, slot)
+        if names.get(label) in BUILT_IN:
+            slot = BUILT_IN.index(names[label])
+            if slot not in slots.values():
+                slots.setdefault(label, slot)
     free = (slot for slot in itertools.count() if slot not in slots.values())
     slots |= {label: next(free) for label in labels if label not in slots}
-    return {
-        m: Look(_COLOURS[slots[m] % len(_COLOURS)], _MARKERS[slots[m] % len(_MARKERS)])
-        for m in labels
-    }
+    return {label: _look(slots[label]) for label in labels}
+
+
+def _look(slot: int) -> Look:
+    return Look(_COLOURS[slot % len(_COLOURS)], _MARKERS[slot % len(_MARKERS)])
 
 
 def literal(text: str, width: int | None = None) -> str:
-    """Matplotlib would read text between dollar signs as mathematics, and hide a label
-    that starts with `_`.
-    """
-    text = textwrap.fill(text, width, max_lines=2, placeholder="…") if width else text
-    return text.replace("$", r"\$").replace(
-        "_", "\N{ZERO WIDTH SPACE}_", 1 if text.startswith("_") else 0
-    )
+    """Text that is drawn as it is written, on up to two lines of `width`."""
+    if width:
+        text = textwrap.fill(text, width, max_lines=2, placeholder="…")
+    if text.startswith("_"):  # a key would leave it out
+        text = f"\N{ZERO WIDTH SPACE}{text}"
+    return text.replace("$", r"\$")
+
+
+def ladder_name(name: str, analyses: Sequence[Analysis]) -> str:
+    """A figure may be shown without its page, so it says where nothing was searched."""
+    searched = [analysis.comparison.searched for analysis in analyses]
+    if name == "paper" or all(searched):
+        return f"{name} ladder"
+    return f"{name} ladder, if searched" if any(searched) else "ladder with no search"
 
 
 def entry(label: str, **look: Any) -> Line2D:
@@ -118,10 +128,20 @@ def model_key(models: Looks, **changes: Any) -> list[Line2D]:
 
 
 def case_key(cases: Sequence[Case], **changes: Any) -> list[Line2D]:
+    look = Look(GREY, "o")
     return [
-        entry(f"{CASE_NAMES[case]} case", **Look("#555555", "o").line(case) | changes)
-        for case in cases
+        entry(f"{CASE_NAMES[case]} case", **look.line(case) | changes) for case in cases
     ]
+
+
+def ladder_key(analyses: Sequence[Analysis]) -> list[Line2D]:
+    return [
+        entry(ladder_name(name, analyses), **look) for name, look in LADDERS.items()
+    ]
+
+
+def baseline_key() -> Line2D:
+    return entry("best free baseline", **BASELINE)
 
 
 def panels(
@@ -140,19 +160,20 @@ def panels(
     """
     columns = columns or (2 if len(titles) == 4 else min(len(titles), 3))
     width = _WIDTH * (1.5 if columns == 1 else 1)
-    across, down = left + width + right, _ABOVE + height + below
-    longest = max((len(str(artist.get_label())) for artist in key), default=0)
-    key_columns = max(
-        1, min(len(key), int(columns * across / (0.65 + 0.075 * longest)))
-    )
-    grid = math.ceil(len(titles) / columns) * down
-    whole = columns * across, grid + _KEY_ROW * math.ceil(len(key) / key_columns)
-    figure = Figure(figsize=whole)
+    cell_width = left + width + right
+    cell_height = _ABOVE + height + below
+    grid_width = columns * cell_width
+    grid_height = math.ceil(len(titles) / columns) * cell_height
+    key_columns = _key_columns(key, grid_width)
+    key_height = _KEY_ROW * math.ceil(len(key) / key_columns)
+    figure = Figure(figsize=(grid_width, grid_height + key_height))
+    to_fractions = figure.dpi_scale_trans + figure.transFigure.inverted()
     for i, title in enumerate(titles):
-        x, y = i % columns * across + left, grid - (i // columns + 1) * down + below
-        ax = figure.add_axes(
-            (x / whole[0], y / whole[1], width / whole[0], height / whole[1])
-        )
+        row, column = divmod(i, columns)
+        x = column * cell_width + left
+        y = grid_height - (row + 1) * cell_height + below
+        box = Bbox.from_bounds(x, y, width, height).transformed(to_fractions)
+        ax = figure.add_axes(box.bounds)
         ax.set_title(literal(title, int(13.6 * width)), y=1)
         ax.xaxis.set_label_coords(0.5, (0.25 - below) / height)
         ax.yaxis.set_label_coords((0.2 - left) / width, 0.5)
@@ -168,3 +189,19 @@ def panels(
         columnspacing=1.2,
     )
     return figure, list(figure.axes)
+
+
+def rows(
+    names: Sequence[str], columns: Sequence[str], key: Sequence[Artist], **sizes: Any
+) -> tuple[Figure, list[list[Axes]]]:
+    """`panels`, with a row of the same columns for each name."""
+    count = len(columns)
+    titles = [f"{name}: {column}" for name in names for column in columns]
+    figure, axes = panels(titles, key, columns=count, **sizes)
+    return figure, [axes[i : i + count] for i in range(0, len(axes), count)]
+
+
+def _key_columns(key: Sequence[Artist], inches: float) -> int:
+    longest = max((len(str(artist.get_label())) for artist in key), default=0)
+    fitting = int(inches / (0.65 + 0.075 * longest))
+    return max(1, min(len(key), fitting))
