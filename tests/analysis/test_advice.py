@@ -1,8 +1,9 @@
 import pytest
 
 from jaxbreak import InputError, advise, write_report
+from jaxbreak.core.measurement import Pretraining
 from jaxbreak.storage import records
-from tests.helpers import python, race, run, timing, write_folder
+from tests.helpers import comparison, python, run, timing, write_folder
 
 PAPER, TUNED = {"fine": (0.01, 6.0)}, {"clever": (0.05, 2.0)}
 
@@ -11,7 +12,7 @@ PAPER, TUNED = {"fine": (0.01, 6.0)}, {"clever": (0.05, 2.0)}
 def folder(tmp_path):
     write_folder(
         tmp_path,
-        race(
+        comparison(
             [run(0.06, 1.0, budget_s=100), run(0.02, 0.5, budget_s=1000)], PAPER, TUNED
         ),
     )
@@ -60,7 +61,7 @@ def test_advice_worked_by_hand(folder, solves, error, method, total_s, phrases):
 
 
 def test_a_ladder_alone_says_what_a_surrogate_would_have_to_do(tmp_path):
-    write_folder(tmp_path, race([], PAPER, TUNED))
+    write_folder(tmp_path, comparison([], PAPER, TUNED))
     out, _ = python(
         "-m", "jaxbreak", "advise", tmp_path, "--solves", "1e2", "--error", 0.05
     )
@@ -69,18 +70,16 @@ def test_a_ladder_alone_says_what_a_surrogate_would_have_to_do(tmp_path):
 
 
 def test_what_qualifies_a_result_goes_with_the_advice_and_the_tables(tmp_path):
-    runs = [run(0.06, pretraining=records.Pretraining(), noisy_data=True)]
+    runs = [run(0.06, pretraining=Pretraining(), noisy_data=True)]
     generation = records.Generation(solve=timing(10.0, end_to_end=(13.0,)), draw=None)
     write_folder(
         tmp_path,
-        race(
+        comparison(
             runs, PAPER, TUNED, facts={"caveat": "it is coarse"}, generation=generation
         ),
     )
-    page, advice = (
-        write_report(tmp_path).page.read_text(encoding="utf-8"),
-        str(*advise(tmp_path, 500, 0.1)),
-    )
+    page = write_report(tmp_path).page.read_text(encoding="utf-8")
+    advice = str(*advise(tmp_path, 500, 0.1))
     assert "all else adds 3 s a solve" in advice
     for text in (
         advice,
@@ -90,6 +89,26 @@ def test_what_qualifies_a_result_goes_with_the_advice_and_the_tables(tmp_path):
         assert "not pretrained ones: net." in text
         assert "noisy timings: net." in text
         assert "it is coarse" in text
+
+
+def test_configurations_that_differ_only_in_their_data_are_told_apart(tmp_path):
+    runs = [run(0.06, 0.5), run(0.05, 1.0, data_share=0.5, n_train=5)]
+    write_folder(tmp_path, comparison(runs, PAPER, TUNED))
+    text = str(*advise(tmp_path, 500, 0.1))
+    assert "Cheapest: net with a budget of 100 s and 2 trajectories" in text
+    assert "Runner-up: net with a budget of 100 s and 5 trajectories" in text
+
+
+def test_a_noisy_rung_is_named_where_the_advice_rests_on_it(tmp_path):
+    tuned = {"clever": (0.05, timing(2.0, noisy=True))}
+    write_folder(tmp_path, comparison([], PAPER, tuned))
+    assert "noisy timings: the solver at clever" in str(*advise(tmp_path, 500, 0.1))
+    assert "noisy" not in str(*advise(tmp_path, 500, 0.01))
+
+
+def test_nothing_changes_below_one_solve(tmp_path):
+    write_folder(tmp_path, comparison([run(0.06, budget_s=0.5)], PAPER, TUNED))
+    assert "same for any number" in str(*advise(tmp_path, 500, 0.1))
 
 
 @pytest.mark.parametrize(("solves", "error"), [(0, 0.1), (10, -1), (float("nan"), 0.1)])

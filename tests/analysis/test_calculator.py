@@ -1,11 +1,13 @@
 import csv
 import math
 
+import pandas as pd
 import pytest
 
 from jaxbreak import InputError, compute, write_report
+from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO
 from jaxbreak.report.calculator import as_csv, as_text
-from tests.helpers import python, race, run, write_folder
+from tests.helpers import comparison, python, run, write_folder
 
 SURROGATES = "model,budget_s,inference_s,nrmse_avg\nnet,1500,0.5,0.1\n"
 LADDER = "rung,cost_s,nrmse_avg\nfine,10.5,0.01\ncoarse,2,0.1\nunstable,1,inf\n"
@@ -110,17 +112,17 @@ def test_a_ladder_from_a_run_gives_that_runs_n_star_and_an_ambiguous_join_is_ref
     answer, tmp_path
 ):
     paper, tuned = {"fine": (0.01, 6.0)}, {"clever": (0.05, 0.5)}
-    races = [
-        race([run(0.1, 0.4)], paper, tuned, problem="=pde"),
-        race([], paper, problem="other"),
+    comparisons = [
+        comparison([run(0.1, 0.4)], paper, tuned, problem="=pde"),
+        comparison([], paper, problem="other"),
     ]
     write_folder(
-        tmp_path / "run", *races, race([], paper, problem="other", variant="hard")
+        tmp_path / "run",
+        *comparisons,
+        comparison([], paper, problem="other", variant="hard"),
     )
-    expected, ladder = (
-        write_report(tmp_path / "run").results,
-        (tmp_path / "run/ladder.csv").read_text(),
-    )
+    expected = write_report(tmp_path / "run").results
+    ladder = (tmp_path / "run/ladder.csv").read_text()
     surrogates = "problem,model,budget_s,inference_s,nrmse_avg,nrmse_worst\n=pde,net,100,0.4,0.1,0.1\n"
     got = [(a.ladder, a.case, a.rung, a.n_star) for a in answer(surrogates, ladder)]
     assert got == list(
@@ -141,6 +143,36 @@ def test_a_ladder_from_a_run_gives_that_runs_n_star_and_an_ambiguous_join_is_ref
             answer(text, ladder)
     with pytest.raises(InputError, match="row 5, column rung: row 2 has the same name"):
         answer(ladder=LADDER + "fine,3,0.01\n")
+
+
+@pytest.mark.parametrize("given_frames", [1, 2])
+def test_a_reports_own_files_give_its_n_star(answer, tmp_path, given_frames):
+    runs = [
+        run([0.01, 0.03], 1 / 3, train_s=81.7),
+        run([0.04, 0.2], 0.01, data_share=0.5),
+        run([0.598, 0.598], 0.001, budget_s=10),
+        run([0.1, math.inf], budget_s=200),
+    ]
+    measured = comparison(
+        runs,
+        {"fine": ([0.01, 0.02], 6.0), "coarse": ([0.1, 0.15], 3.0)},
+        {"clever": ([0.02, 0.3], 2.7)},
+        baselines={PERSISTENCE: 0.6, ZERO: 1.0, MEAN: 0.8},
+        given_frames=given_frames,
+    )
+    folder = write_folder(tmp_path / "run", measured).path
+    write_report(folder)
+    rows = pd.concat(pd.read_csv(folder / f"{n}.csv") for n in ("results", "front"))
+    assert {math.inf} < set(rows.n_star)
+    for row in rows.itertuples():
+        surrogates = (
+            "model,budget_s,inference_s,nrmse_avg,nrmse_worst\n"
+            f"net,{row.spent_s},{row.inference_s},{row.nrmse},{row.nrmse}"
+        )
+        answers = answer(surrogates, (folder / "ladder.csv").read_text())
+        (found,) = [a for a in answers if (a.ladder, a.case) == (row.ladder, row.case)]
+        assert found.n_star == pytest.approx(row.n_star)
+        assert found.rung == (None if pd.isna(row.rung) else row.rung)
 
 
 @pytest.mark.parametrize("name", ["<script>", "=1+1", "$x_1", "a_b & c", "[bold]x"])

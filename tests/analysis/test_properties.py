@@ -1,14 +1,17 @@
-"""What must hold of any race, on seeded random ones."""
+"""What must hold of any comparison, on seeded random ones."""
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from jaxbreak.analysis.advice import choose, methods
-from jaxbreak.analysis.results import results
-from tests.helpers import race, run, timing
+from jaxbreak.analysis.performance import choose
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.report import tables
+from tests.helpers import comparison, run, timing
 
 
-def random_race(seed, factor=1, rungs=8):
+def random_comparison(seed, factor=1, rungs=8):
     random = np.random.default_rng(seed)
 
     def errors():
@@ -26,27 +29,27 @@ def random_race(seed, factor=1, rungs=8):
         (f"rung{i}", (errors(), factor * 10 ** random.uniform(-2, 1)))
         for i in range(rungs)
     ]
-    return race(
-        runs, dict(measured[::2]), dict(measured[1::2]), reference_s=factor * 10
+    return comparison(
+        runs, dict(measured[::2]), dict(measured[1::2]), reference=factor * 10
     )
 
 
-def n_star(race):
+def n_star(measured):
     """`(budget, ladder, case)`"""
-    return np.array([result.n_star for result in results(race)]).reshape(3, 2, 2)
+    return np.reshape([row.n_star for row in Analysis(measured).results], (3, 2, 2))
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_n_star_is_unchanged_when_all_costs_are_rescaled(seed):
     np.testing.assert_allclose(
-        n_star(random_race(seed, factor=37.3)), n_star(random_race(seed))
+        n_star(random_comparison(seed, factor=37.3)), n_star(random_comparison(seed))
     )
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_adding_a_rung_never_lowers_n_star_and_tuned_is_never_below_paper(seed):
     values = np.array(
-        [n_star(random_race(seed, rungs=count)) for count in (1, 2, 5, 8)]
+        [n_star(random_comparison(seed, rungs=count)) for count in (1, 2, 5, 8)]
     )
     assert (values[1:] >= values[:-1]).all()
     assert (values[:, :, 1] >= values[:, :, 0]).all()
@@ -54,14 +57,18 @@ def test_adding_a_rung_never_lowers_n_star_and_tuned_is_never_below_paper(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_advice_equals_brute_force(seed):
-    drawn = random_race(seed)
-    rows = results(drawn)
+    drawn = random_comparison(seed)
+    methods = Analysis(drawn).methods("avg")
     rungs = [
-        (0, r.timing.seconds, np.sqrt(r.errors.squared_error[:, 1]).mean())
+        (0, r.timing.seconds, np.sqrt(r.test.squared_error[:, 1]).mean())
         for r in drawn.rungs
     ]
     models = [
-        (r.spent_s, r.inference.seconds, np.sqrt(r.test.squared_error[:, 1]).mean())
+        (
+            r.training.spent_s,
+            r.timing.seconds,
+            np.sqrt(r.test.squared_error[:, 1]).mean(),
+        )
         for r in drawn.runs["net"]
     ]
     every = [(0, 0, 0.9), (0, 10, 0), *rungs, *models]
@@ -74,7 +81,7 @@ def test_advice_equals_brute_force(seed):
     for solves, error in 10 ** np.random.default_rng(seed).uniform(
         [0, -3], [5, 0], (30, 2)
     ):
-        choice = choose(methods(drawn, rows, "avg"), solves, error)
+        choice = choose(methods, solves, error)
         ranked = [
             method.total_s(solves)
             for method in (choice.best, choice.runner_up)
@@ -95,10 +102,36 @@ def test_advice_equals_brute_force(seed):
             )
 
 
+#: An error, an inference cost and a budget, from so few values that ties are common.
+MERITS = st.tuples(
+    st.sampled_from([0.125, 0.25, 0.5, np.inf]),
+    st.sampled_from([1.0, 2.0, 3.0]),
+    st.sampled_from([10.0, 20.0, 40.0]),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@given(st.lists(MERITS, min_size=1, max_size=8))
+def test_the_front_holds_exactly_the_configurations_that_none_beats(drawn):
+    runs = {"a": [], "b": []}
+    for i, (error, inference_s, budget_s) in enumerate(drawn):
+        names = {"configuration": str(i), "checkpoint": str(i)}
+        runs["ab"[i % 2]].append(run(error, inference_s, budget_s=budget_s, **names))
+
+    def beats(one, other):
+        return one != other and all(np.less_equal(one, other))
+
+    unbeaten = [
+        str(i)
+        for i, merits in enumerate(drawn)
+        if merits[0] < np.inf and not any(beats(rival, merits) for rival in drawn)
+    ]
+    front = tables.results_frame(Analysis(comparison(runs, {"a": (0.1, 5.0)})).front)
+    assert sorted(front.checkpoint) == sorted(4 * unbeaten)  # ladders and cases
+
+
 def test_the_interval_covers_a_known_n_star():
-    """The surrogate's mean error of 0.1 lies between the rungs', so the true N* is 100
-    / (2 − 1).
-    """
+    """An error of 0.1 lies between the rungs', so the true N* is 100 / (2 − 1)."""
     random = np.random.default_rng(0)
 
     def noisy(seconds):
@@ -113,6 +146,6 @@ def test_the_interval_covers_a_known_n_star():
             "match": (errors(0.08), noisy(2.0)),
             "too_coarse": (errors(0.125), noisy(1.5)),
         }
-        result = results(race([run(errors(0.1), inference=noisy(1.0))], rungs))[0]
+        result = Analysis(comparison([run(errors(0.1), noisy(1.0))], rungs)).results[0]
         covered.append(result.n_star_low <= 100 <= result.n_star_high < np.inf)
     assert 0.8 <= np.mean(covered) < 1

@@ -57,10 +57,10 @@ def test_too_few_points_give_a_message_and_no_fit():
         scaling.fit(n, c, LAW.error(n, c))
 
 
-def test_each_allocation_enters_with_its_best_hyperparameters_and_larger_budgets_do_not():
+def test_only_swept_allocations_enter_each_with_its_best_hyperparameters():
     runs = [
-        run(0.3, candidate="narrow"),
-        run(0.1, candidate="wide"),
+        run(0.3, configuration="narrow"),
+        run(0.1, configuration="wide"),
         run(0.01, budget_s=900, data_share=None),
     ]
     np.testing.assert_allclose(scaling.sweep_points(runs, 1), [[2, 80, 0.1]])

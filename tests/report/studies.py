@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from jaxbreak.analysis.results import results
 from jaxbreak.report.figures.style import BUILT_IN
-from jaxbreak.report.scored import Scored
-from tests.helpers import race, run
+from tests.helpers import comparison, run
 
-PAPER, TUNED = (
-    {"fine": (0.01, 6.0), "unstable": (math.inf, 2.0)},
-    {"clever": (0.05, 0.5), "crude": (0.5, 0.1)},
-)
+PAPER = {"fine": (0.01, 6.0), "unstable": (math.inf, 2.0)}
+TUNED = {"clever": (0.05, 0.5), "crude": (0.5, 0.1)}
 
 
-def score(one):
-    return Scored(one, results(one))
+def hidden_winner():
+    """The most accurate run never pays. A faster one does, after 100 / 0.4 solves."""
+    return [
+        run(0.06, 1.0, configuration="wide", options={"width": 64}),
+        run(0.07, 0.1, configuration="narrow", options={"width": 8}),
+    ]
 
 
 def crowded(
@@ -26,9 +26,7 @@ def crowded(
     budgets=(1000, 2000, 4000, 8000),
     side=None,
 ):
-    """Models of scattered accuracy and cost, on 1D fields or on square ones of this
-    side.
-    """
+    """Models of scattered accuracy and cost, on 1D fields or square ones."""
     random = np.random.default_rng(seed)
     true = random.normal(size=(3, side, side) if side else (3, 16)).cumsum(axis=1)
 
@@ -44,10 +42,8 @@ def crowded(
 
     paper = {f"n{n}": (spread(50 / n**2), n / 26) for n in (16, 32, 64, 128)}
     tuned = {f"n{n}_dt0.1_rk4": (spread(30 / n**2), n / 150) for n in (12, 24, 48, 96)}
-    base = race([], paper, tuned, problem=problem)
     trained = {
         model: runs(10 ** random.uniform(-2, -0.5), 10 ** random.uniform(-1.7, 0.3))
         for model in models
     }
-    calibration = base.calibration.model_copy(update={"snapshot": true})
-    return base.model_copy(update={"runs": trained, "calibration": calibration})
+    return comparison(trained, paper, tuned, problem=problem, snapshot=true)

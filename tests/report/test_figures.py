@@ -5,41 +5,34 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from jaxbreak.analysis import advice
+from jaxbreak.analysis.performance import choose, front
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
-from jaxbreak.models.registry import MODELS
-from jaxbreak.report.figures import (
-    cheapest,
-    landscape,
-    robustness,
-    rollout,
-    style,
-    trends,
-)
+from jaxbreak.core.measurement import Errors
+from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO
+from jaxbreak.report.figures import costs, fields, ladders, landscape, style, trends
+from jaxbreak.report.figures import errors as error_figures
 from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.laws import landscapes
-from jaxbreak.storage.records import Errors
-from tests.helpers import race, run
-from tests.report.studies import PAPER, TUNED, crowded, score
+from jaxbreak.surrogates import registry
+from tests.helpers import comparison, run
+from tests.report.studies import PAPER, TUNED, crowded, hidden_winner
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def test_the_map_is_painted_as_the_advice_chooses():
-    s = score(crowded(budgets=(1000, 4000)))
-    methods, looks = (
-        advice.methods(s.race, s.results, "avg"),
-        style.looks(list(s.race.runs), {}),
-    )
-    (ax,) = cheapest.figure([s], looks).axes
-    painted = dict(zip(cheapest.regions(methods), ax.patches, strict=True))
+    analysis = Analysis(crowded(budgets=(1000, 4000)))
+    methods = analysis.methods("avg")
+    (ax,) = costs.cheapest([analysis], style.looks(analysis.models, {})).axes
+    painted = dict(zip(costs.regions(front(methods)), ax.patches, strict=True))
     inside = (
         np.geomspace(1.01 * low, high / 1.01, 25)
         for low, high in (ax.get_xlim(), ax.get_ylim())
     )
     winners = set()
     for point in itertools.product(*inside):
-        winners.add(best := advice.choose(methods, *point).best)
+        winners.add(best := choose(methods, *point).best)
         assert [
             method
             for method, patch in painted.items()
@@ -48,8 +41,48 @@ def test_the_map_is_painted_as_the_advice_chooses():
     assert {method.budget_s for method in winners} == {None, 1000, 4000}
 
 
+def test_a_surrogate_that_is_only_on_the_front_is_drawn():
+    analyses = [Analysis(comparison(hidden_winner(), PAPER, TUNED))]
+    looks = style.looks(["net"], {})
+    hollow, filled = ladders.work_precision(analyses, looks).axes[0].collections
+    np.testing.assert_allclose(hollow.get_offsets(), [[0.07, 0.1]])
+    np.testing.assert_allclose(filled.get_offsets(), [[0.06, 1.0]])
+    _, tuned = costs.crossing(analyses, looks).axes
+    np.testing.assert_allclose(tuned.lines[-1].get_xydata(), [[250, 125]])
+
+
+@pytest.mark.parametrize("given_frames", [1, 2])
+def test_the_dotted_line_is_the_best_free_baseline(given_frames):
+    baselines = {PERSISTENCE: 1.4, ZERO: 1.0, MEAN: 0.7}
+    measured = comparison(
+        [run(0.1)], PAPER, TUNED, baselines=baselines, given_frames=given_frames
+    )
+    for draw, side in ((ladders.work_precision, 0), (error_figures.rollout, 1)):
+        (ax,) = draw([Analysis(measured)], style.looks(["net"], {})).axes
+        (dotted,) = [line for line in ax.lines if line.get_linestyle() == ":"]
+        assert dotted.get_data()[side][-1] == pytest.approx(0.7)
+
+
+def test_images_of_models_share_the_true_fields_scale():
+    measured = crowded(models=["a"], budgets=[1000], side=6)
+    figure = fields.figure([Analysis(measured)], style.looks(["a"], {}))
+    scales = {ax.get_title(): ax.images[0].get_clim() for ax in figure.axes}
+    last = measured.snapshot[-1]
+    assert scales["a"] == scales["true, last frame"] == (last.min(), last.max())
+
+
+def test_vorticity_is_drawn_only_where_it_was_stored():
+    flow = np.ones((3, 4, 4))
+    flow[:, 0, 0] = np.nan
+    figure = fields.vorticity([comparison([], PAPER, vorticity=flow)])
+    assert [ax.get_title() for ax in figure.axes[:3]] == [
+        f"frame {i}" for i in (0, 2, 4)
+    ]
+    assert fields.vorticity([comparison([], PAPER)]) is None
+
+
 def test_an_infinite_n_star_is_drawn_at_never():
-    s = score(race([run(math.inf, budget_s=10), run(0.1, 1.0)], PAPER, TUNED))
+    s = Analysis(comparison([run(math.inf, budget_s=10), run(0.1, 1.0)], PAPER, TUNED))
     errors, paper, tuned = trends.budget([s], style.looks(["net"], {}), ["avg"]).axes
 
     def at(ax, label):
@@ -90,7 +123,7 @@ def test_the_rollout_curve_is_the_error_at_each_horizon(given):
         for end in range(given + 1, 7)
     ]
     expected = [metrics.per_trajectory(errors, given).mean() for errors in shorter]
-    assert rollout.by_horizon(shorter[-1], given) == pytest.approx(expected)
+    assert error_figures.by_horizon(shorter[-1], given) == pytest.approx(expected)
 
 
 def test_the_landscape_shows_every_run_of_the_sweep():
@@ -109,7 +142,7 @@ def test_the_landscape_shows_every_run_of_the_sweep():
         )
         for b, share, n in sweep
     ]
-    laws, _ = landscapes([race(runs, PAPER)])
+    laws, _ = landscapes([comparison(runs, PAPER)])
     (ax,) = landscape.figure(laws).axes
     assert sorted(map(tuple, ax.collections[-1].get_offsets())) == sorted(
         (b, n) for b, _, n in sweep
@@ -118,12 +151,18 @@ def test_the_landscape_shows_every_run_of_the_sweep():
 
 def test_ratios_of_zeros_and_infinities():
     pairs = [(6, 2), (0, 0), (1, 0), (1, math.inf), (math.inf, 1)]
-    assert [robustness.ratio(*pair) for pair in pairs] == [3, 1, math.inf, 0, math.inf]
-    assert math.isnan(robustness.ratio(math.inf, math.inf))
+    assert [error_figures.ratio(*pair) for pair in pairs] == [
+        3,
+        1,
+        math.inf,
+        0,
+        math.inf,
+    ]
+    assert math.isnan(error_figures.ratio(math.inf, math.inf))
 
 
 def test_built_in_models_keep_their_looks():
-    assert set(style.BUILT_IN) == set(MODELS)
+    assert set(style.BUILT_IN) == set(registry.MODELS)
     usual = style.looks(style.BUILT_IN, {})
     assert (
         len({look.colour for look in usual.values()})

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from jaxbreak import InputError
-from jaxbreak.analysis.results import results
-from jaxbreak.report import output, words
-from jaxbreak.report.answers import answer
-from jaxbreak.report.report import write_report
-from tests.helpers import race, run, write_folder
-from tests.report.studies import PAPER, TUNED, score
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core.task import PERSISTENCE
+from jaxbreak.report.report import _publish, write_report
+from jaxbreak.report.verdicts import answer, verdict
+from tests.helpers import comparison, run, write_folder
+from tests.report.studies import PAPER, TUNED
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -37,17 +37,17 @@ NAMES = ["<script>", "=1+1", "$x_1", "a_b & c", "_$x_{1$ [bold]"]
     ],
 )
 def test_the_verdict_says_why_and_by_how_much(error, inference_s, phrases):
-    (pair,) = words.headline(
-        results(race([run(0.8, budget_s=10), run(error, inference_s)], PAPER, TUNED))
-    )
-    sentence = words.verdict("pde", *pair)
+    runs = [run(0.8, budget_s=10), run(error, inference_s)]
+    sentence = verdict(Analysis(comparison(runs, PAPER, TUNED)), "net")
     assert all(phrase in sentence for phrase in ["100 s", *phrases]), sentence
 
 
 def test_the_files_of_a_report(tmp_path):
     runs = [run(math.inf, budget_s=10), run(0.1 / 3, budget_s=100, data_share=None)]
     write_folder(
-        tmp_path, race(runs, PAPER, TUNED), race(runs, PAPER, TUNED, variant="harder")
+        tmp_path,
+        comparison(runs, PAPER, TUNED),
+        comparison(runs, PAPER, TUNED, variant="harder"),
     )
     report = write_report(tmp_path)
 
@@ -127,9 +127,7 @@ def test_the_files_of_a_report(tmp_path):
     ],
 )
 def test_a_problem_has_one_short_answer(runs, phrases):
-    text = " ".join(
-        answer(score(race([], PAPER, TUNED).model_copy(update={"runs": runs})))
-    )
+    text = " ".join(answer(Analysis(comparison(runs, PAPER, TUNED))))
     assert all(phrase in text for phrase in phrases), text
 
 
@@ -137,12 +135,8 @@ def test_a_problem_has_one_short_answer(runs, phrases):
 def awkward(tmp_path_factory):
     """Odd names and extreme errors, at one budget and on one test trajectory."""
     errors = (0.1, 0.0, 1e30, math.inf, 0.95)
-    runs = {name: (run(error),) for name, error in zip(NAMES, errors, strict=True)} | {
-        "waiting": ()
-    }
-    named = race([], PAPER, TUNED, problem="@$\\bad$/..").model_copy(
-        update={"runs": runs}
-    )
+    runs = {name: [run(error)] for name, error in zip(NAMES, errors, strict=True)}
+    named = comparison(runs | {"waiting": []}, PAPER, TUNED, problem="@$\\bad$/..")
     return write_report(
         write_folder(tmp_path_factory.mktemp("awkward"), named, title="<script>").path
     )
@@ -170,7 +164,10 @@ def test_extreme_errors_and_a_model_without_runs(awkward):
 
 def test_a_ladder_alone_has_a_page(tmp_path):
     write_folder(
-        tmp_path, race([], {"exact": (0.0, 1.0)}, trivial=0.0, refined=math.inf)
+        tmp_path,
+        comparison(
+            [], {"exact": (0.0, 1.0)}, baselines={PERSISTENCE: 0.0}, refined=math.inf
+        ),
     )
     page = write_report(tmp_path).page.read_text(encoding="utf-8")
     assert re.findall(r"figures/(\w+)\.pdf", page) == [
@@ -183,14 +180,14 @@ def test_a_ladder_alone_has_a_page(tmp_path):
 
 
 def test_only_an_earlier_reports_files_are_removed(tmp_path):
-    output.publish(
+    _publish(
         tmp_path, {"tables/old.tex": "", "figures/old.pdf": b"", "tables/kept.csv": "1"}
     )
     for name in ("tables/mine.tex", "figures/mine.pdf", "notes.txt"):
         (tmp_path / name).write_text("mine")
     with (tmp_path / ".report-files").open("a") as index:
         index.write("tables/../notes.txt\n")
-    output.publish(tmp_path, {"tables/kept.csv": "2"})
+    _publish(tmp_path, {"tables/kept.csv": "2"})
     left = {path.name: path.read_text() for path in tmp_path.rglob("[!.]*.*")}
     assert left == {
         "mine.tex": "mine",
@@ -203,7 +200,7 @@ def test_only_an_earlier_reports_files_are_removed(tmp_path):
 def test_a_folder_that_cannot_be_read_says_why(tmp_path):
     with pytest.raises(InputError, match="not a run folder"):
         write_report(tmp_path)
-    write_folder(tmp_path, race([run(0.1)], PAPER))
+    write_folder(tmp_path, comparison([run(0.1)], PAPER))
     (tmp_path / "records/record-0.json").write_text('{"solve": ')
     with pytest.raises(InputError, match=r"record-0\.json is damaged"):
         write_report(tmp_path)
@@ -213,6 +210,8 @@ def test_a_folder_that_cannot_be_read_says_why(tmp_path):
 
 
 def test_a_bare_ladder_says_how_far_to_trust_the_reference(tmp_path):
-    write_folder(tmp_path, race([], {"coarse": (0.1, 10 / 86_934)}, refined=0.016))
+    write_folder(
+        tmp_path, comparison([], {"coarse": (0.1, 10 / 86_934)}, refined=0.016)
+    )
     text = " ".join(str(write_report(tmp_path)).split())
     assert "which is itself 0.016 from a finer run" in text and "87,000×" in text

@@ -7,11 +7,13 @@ import subprocess
 import pandas as pd
 import pytest
 
-from jaxbreak.report import exports, latex, published
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.experiments.paper import published
+from jaxbreak.report import exports, latex, numbers, tables
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.manifest import Manifest
-from tests.helpers import HARDWARE, race, run
-from tests.report.studies import PAPER, TUNED, score
+from tests.helpers import HARDWARE, comparison, run
+from tests.report.studies import PAPER, TUNED
 
 
 def manifest(problems=(), models=(), scale="paper"):
@@ -26,8 +28,8 @@ def compare(problem, model, scale="paper"):
         "problem": problem.get("label") or problem["name"],
         "model": model.get("label") or model["name"],
     }
-    s = score(
-        race(
+    s = Analysis(
+        comparison(
             [run(0.1, budget_s=1000)],
             PAPER,
             TUNED,
@@ -35,7 +37,7 @@ def compare(problem, model, scale="paper"):
             **labels,
         )
     )
-    return published.comparison(manifest([problem], [model], scale), s)
+    return published.beside_ours(manifest([problem], [model], scale), s)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +116,7 @@ def test_a_table_has_a_column_for_each_model():
         "a": (run(0.1, budget_s=10), run(0.6, 0.05, data_share=None)),
         "b": (run(math.inf),),
     }
-    s = score(race([], PAPER, TUNED).model_copy(update={"runs": runs}))
+    s = Analysis(comparison(runs, PAPER, TUNED))
     files = exports.files(manifest(), [s, s], [None, None])
     assert files["tables/pde_2.csv"] == files["tables/pde.csv"]
     table = pd.read_csv(
@@ -129,6 +131,19 @@ def test_a_table_has_a_column_for_each_model():
         and line.endswith(r") & $\infty$ \\")
         for line in lines
     )
+
+
+def test_cells_stay_under_their_headings_when_only_some_rows_chose_a_setting():
+    runs = [run(0.2, budget_s=10), run(0.1, options={"width": 64})]
+    (table,) = tables.summary(Analysis(comparison(runs, PAPER, TUNED)), detailed=True)
+    rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
+    assert [row["Chosen"] for row in rows] == ["", "", "width=64", "width=64"]
+    assert "speed-up 6× (6 to 6)" in rows[-1]["N*, paper ladder"]
+
+
+def test_large_numbers_are_written_out():
+    assert numbers.ratio(1_234_567) == "1,200,000×"
+    assert [numbers.size(n) for n in (0, 2.5e6, 3e10)] == ["0.0 kB", "2.5 MB", "30 GB"]
 
 
 def test_a_long_table_continues_between_groups():
@@ -147,11 +162,11 @@ def test_a_long_table_continues_between_groups():
 def test_the_latex_compiles(tmp_path):
     names = ["<script>", "$x_1", "a_b & c", "[50%] #1 ~^\\", "* ν–é"]
     runs = dict.fromkeys(names, (run(0.1, 1e-5, data_share=None),))
-    s = score(race([], PAPER, TUNED, problem="ks_2d").model_copy(update={"runs": runs}))
+    s = Analysis(comparison(runs, PAPER, TUNED, problem="ks_2d"))
     study = manifest(
         [{"name": "ks_2d"}], [{"name": "ffno", "label": name} for name in names]
     )
-    files = exports.files(study, [s], [published.comparison(study, s)])
+    files = exports.files(study, [s], [published.beside_ours(study, s)])
     assert all(
         "arXiv:2605.15399" in files[f"tables/ks_2d-published.{suffix}"]
         for suffix in ("csv", "tex")

@@ -1,0 +1,71 @@
+"""What paired rounds cancel, and what drift between jobs adds."""
+
+import numpy as np
+import pytest
+
+from jaxbreak.analysis.results import Analysis
+from tests.helpers import comparison, run, timing
+
+ROUNDS = np.geomspace(0.5, 2, 25)
+STEADY = (1.0,) * len(ROUNDS)
+
+
+def result(inference, rung, **more):
+    """Of a surrogate with a budget of 100 s, against the one rung that it matches."""
+    measured = comparison([run(0.1, inference)], {"a": (0.01, rung)}, **more)
+    return Analysis(measured).results[0]
+
+
+def speed_up(row):
+    return row.speed_up_low, row.speed_up_high
+
+
+def in_turns(samples):
+    return timing(*samples, in_turns=True)
+
+
+def test_what_both_sides_share_in_a_round_cancels_in_the_speed_up():
+    paired = result(in_turns(ROUNDS), in_turns(3 * ROUNDS), pace=STEADY)
+    assert speed_up(paired) == pytest.approx((3, 3))
+    apart = result(timing(*ROUNDS), timing(*3 * ROUNDS))
+    assert apart.speed_up_low < 2.5 and apart.speed_up_high > 3.5
+
+
+def test_the_pace_of_the_rounds_widens_n_star_but_not_the_speed_up():
+    row = result(in_turns([1.0] * 3), in_turns([3.0] * 3), pace=(0.5, 1.0, 2.0))
+    assert speed_up(row) == (3, 3)
+    assert (row.n_star_low, row.n_star, row.n_star_high) == (100 / 4, 100 / 2, 100 / 1)
+
+
+def test_the_cost_of_given_frames_shares_the_pace_of_its_round():
+    row = result(
+        in_turns([0.5] * 3),
+        in_turns([6.0] * 3),
+        reference=in_turns([10.0] * 3),
+        pace=(0.5, 1.0, 2.0),
+        given_frames=2,
+    )
+    assert speed_up(row) == pytest.approx((6 / (0.5 + 10 / 4),) * 2)
+
+
+@pytest.mark.parametrize(
+    ("model_in_turns", "rung_in_turns", "speed_ups", "least_n_star"),
+    [
+        (True, True, (4, 4), 100 / (4 - 1)),
+        (True, False, (2, 8), 100 / (8 - 1)),
+        (False, True, (2, 8), 100 / (4 - 0.5)),
+        (False, False, (2, 8), 100 / (4 * 2**0.5 - 0.5**0.5)),
+    ],
+)
+def test_drift_widens_only_what_was_not_timed_in_turns(
+    model_in_turns, rung_in_turns, speed_ups, least_n_star
+):
+    """One computation took twice as long in one job as in another."""
+    row = result(
+        timing(1.0, in_turns=model_in_turns),
+        timing(4.0, in_turns=rung_in_turns),
+        pace=(1.0,),
+        repeats=((2.0, 1.0),),
+    )
+    assert speed_up(row) == pytest.approx(speed_ups)
+    assert row.n_star_low == pytest.approx(least_n_star)
