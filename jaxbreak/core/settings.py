@@ -19,15 +19,21 @@ from jaxbreak.core.errors import InputError, unknown
 
 T = TypeVar("T")
 
+
+def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
+    if all(isinstance(value, numbers.Real | str) for value in values):
+        return tuple(dict.fromkeys(values))
+    # Lists and tables cannot be hashed.
+    return tuple(value for i, value in enumerate(values) if value not in values[:i])
+
+
 #: A list without repeats, which may be typed as a single value.
 Several: TypeAlias = Annotated[
     tuple[T, ...],
     BeforeValidator(
         lambda value: value if isinstance(value, list | tuple | range) else [value]
     ),
-    AfterValidator(
-        lambda values: tuple(v for i, v in enumerate(values) if v not in values[:i])
-    ),
+    AfterValidator(_without_repeats),
 ]
 
 

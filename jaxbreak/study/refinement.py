@@ -27,6 +27,9 @@ def next_rungs(
     tuned = analysis.ladders["tuned"]
     costs = {r.name: r.solve_s for r in tuned.performances("avg") if not r.is_baseline}
     costs |= dict.fromkeys(analysis.comparison.failed_rungs, math.nan)
+    for dropped in analysis.comparison.screened:  # no better than a free baseline
+        if not dropped.work:
+            costs.setdefault(dropped.rung, math.nan)
     chosen: dict[str, Rung] = {}
     for case, surrogate in _targets(analysis):
         rungs = tuned.performances(case)
@@ -51,12 +54,7 @@ def next_rungs(
 
 def _targets(analysis: Analysis) -> Iterator[tuple[Case, Performance]]:
     for case in CASES:
-        surrogates, targets = analysis.surrogates(case), analysis.reported(case)
-        for (
-            model
-        ) in analysis.models:  # a verdict may rest on any of a model's own front
-            targets += performance.front([s for s in surrogates if s.name == model])
-        yield from ((case, surrogate) for surrogate in dict.fromkeys(targets))
+        yield from ((case, surrogate) for surrogate in analysis.reported(case))
     if not analysis.comparison.runs:
         yield from (("avg", Performance("", error, 1)) for error in _TYPICAL_ERRORS)
 

@@ -84,7 +84,7 @@ def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(tmp_path)
 
 def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_path):
     def solve(u, steps):
-        if steps in (3, 0.5):
+        if steps == 3:
             raise ValueError("needs an even count")
         return eqx.error_if(
             euler(u, steps), jnp.abs(u).max() > steps, "ran out of max_steps"
@@ -94,7 +94,7 @@ def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_pa
         initial=initial,
         solver=solve,
         fidelities=[64, 1],
-        finer=0.5,
+        finer=-1,
         ranges={"fidelity": [2, 3, 16]},
     )
     report = run(tmp_path, problem)

@@ -186,7 +186,7 @@ def test_a_task_uses_the_drivers_keys_unless_the_code_changed_since_the_survey(
         with folder.claim(), plugins.beside(tmp_path):
             cluster._work(cluster._placed(on_login), 0, key)
 
-    on_login, on_node = resolved("0.3000001"), resolved("0.3")
+    on_login, on_node = resolved("0.3001"), resolved("0.3")
     assert on_login.data_key != on_node.data_key
     key = Plan(on_login, folder).costing()[0].key
     cluster = Cluster(study, tmp_path, folder, {}, [on_node.computations()])
