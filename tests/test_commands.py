@@ -1,15 +1,19 @@
 """The commands and the worked examples, run as a user runs them."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 import jaxbreak
 from jaxbreak.experiments import robustness
 from jaxbreak.study import spec
 from tests.helpers import python
+from tests.study.local_slurm import until
 
 ROOT = Path(__file__).parents[1]
 
@@ -212,3 +216,25 @@ def test_the_worked_examples_run(tmp_path, monkeypatch, path):
     results = jaxbreak.run_study(study, tmp_path, progress=False).results
     assert set(results.model) == {model.shown for model in study.models}
     assert results.nrmse.notna().all()
+
+
+def test_asking_for_all_cores_too_late_warns_and_goes_on():
+    code = (
+        "import warnings, jax.numpy as jnp, jaxbreak; jnp.ones(1); "
+        "warnings.showwarning = lambda message, *_: print(message); jaxbreak.use_all_cores()"
+    )
+    assert "already started" in python("-c", code, JAX_NUM_CPU_DEVICES="-1")[0]
+
+
+def test_sigterm_stops_a_running_program(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import jaxbreak\n"
+        "command = ['sh', '-c', 'echo $$ > pid~; mv pid~ pid; exec sleep 600', '{seed}{out}{fidelity}']\n"
+        "problem = jaxbreak.CommandProblem(command=command, fidelities=[1], frames=1, grid=[3])"
+    )
+    command = [sys.executable, "-m", "jaxbreak", "ladder", "own:problem"]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        until((tmp_path / "pid").exists)
+        process.terminate()
+    assert process.returncode == 143
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))

@@ -54,8 +54,12 @@ class Sheet:
         """
         text = self.text(row, column)
         if not _NUMBER.fullmatch(text):
-            hint = ", without units or separators"
-            if infinite:
+            hint = ", in seconds and without units or separators"
+            if column.startswith("data_"):
+                hint = ", without units or separators"
+            if infinite and re.search(r"\d", text):
+                hint = ", as one number and as a fraction (0.03 for 3%)"
+            elif infinite:
                 hint = "; write inf for a run that diverged"
             raise self.fault(row, column, f"should be a number{hint}, not {text!r}")
         mark = _mark(text)
@@ -171,7 +175,10 @@ def _checked(
         if name in names:
             continue
         if near := get_close_matches(name, strangers, n=1, cutoff=0.85):
-            raise InputError(f"{path} has a column {near[0]}; did you mean {name}?")
+            units = " Its values must then be in seconds." * name.endswith("_s")
+            raise InputError(
+                f"{path} has a column {near[0]}; did you mean {name}?{units}"
+            )
         if name in required:
             raise InputError(
                 f"{path} has no column {name}; it needs {', '.join(required)}"

@@ -5,6 +5,7 @@ quick.
 """
 
 import io
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -65,6 +66,8 @@ def command() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a legacy code page has no ∂ or ²
             stream.reconfigure(errors="replace")
+    # A scheduler's SIGTERM unwinds as Ctrl-C does, so that no solver is left running.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
     except InputError as error:

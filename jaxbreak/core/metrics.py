@@ -14,12 +14,35 @@ CASES: tuple[Case, ...] = ("avg", "worst")
 
 
 def nrmse(predicted: ArrayLike, true: ArrayLike) -> np.ndarray:
-    """The error of each trajectory, for arrays `(trajectory, frame, channel, *space)`.
+    """The error of each trajectory. One that is not finite has infinite error.
 
-    Frame 0 is the initial state and is not scored. A non-finite trajectory has infinite
-    error.
+    Args:
+        predicted: `(trajectory, frame, channel, *space)`, real or complex. Frame 0 is
+            the initial state, and is not scored.
+        true: Likewise. Points that are masked here, or NaN, are not scored.
     """
-    return per_trajectory(compare([(np.asarray(predicted), np.asarray(true))]))
+    predicted, true = _as_floats(predicted), _as_floats(true)
+    if true.ndim < 2 or true.shape[1] < 2 or not true.size:
+        raise InputError(
+            f"shape {true.shape} has nothing to score: it should be (trajectory, "
+            "frame, channel, *space), with frame 0 and at least one more"
+        )
+    if predicted.shape == true.shape and (land := np.isnan(true)).any():
+        predicted, true = np.where(land, 0, predicted), np.where(land, 0, true)
+    errors = compare([(predicted, true)])
+    require_defined(errors, 1, "true")
+    return per_trajectory(errors)
+
+
+def require_defined(errors: Errors, given_frames: int, kind: str) -> None:
+    """Refuse true trajectories that no error can be relative to."""
+    norms = errors.squared_norm[:, given_frames:].sum(axis=1)
+    for fault, is_faulty in (("zero", norms == 0), ("infinite", np.isinf(norms))):
+        if is_faulty.any():
+            raise InputError(
+                f"{kind} trajectory {is_faulty.argmax()} is {fault} in the frames that "
+                "are scored, so an error relative to it is undefined"
+            )
 
 
 def compare(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Errors:
@@ -60,6 +83,13 @@ def overall(errors: Errors, case: Case, given_frames: int = 1) -> float:
     return float(summarise(per_trajectory(errors, given_frames), case))
 
 
+def _as_floats(values: ArrayLike) -> np.ndarray:
+    """With NaN where masked. Integers would wrap around, and half floats overflow."""
+    array = np.ma.asarray(values)
+    return array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
+
+
 def _squares(fields: np.ndarray) -> np.ndarray:
     flat = fields.reshape(*fields.shape[:2], -1)
+    flat = np.abs(flat) if np.iscomplexobj(flat) else flat
     return np.einsum("tfp,tfp->tf", flat, flat, dtype=np.float64)

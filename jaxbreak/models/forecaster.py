@@ -31,7 +31,7 @@ class Scales(eqx.Module):
         axes = (0, 1, *range(3, trajectories.ndim))
         mean = trajectories.mean(axes, np.float64)
         spread = trajectories.std(axes, np.float64)
-        increments = np.diff(trajectories, axis=1)
+        increments = np.diff(trajectories.astype(np.float64), axis=1)
         change = np.sqrt(np.square(increments).mean(axes, np.float64))
         values = mean, np.where(spread > 0, spread, 1), change
         return cls(*(value.astype(np.float32) for value in values))

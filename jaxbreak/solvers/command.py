@@ -111,12 +111,14 @@ class _Command(Program):
                 )
                 seconds = total_s = watch.read()
             try:
-                trajectory = np.load(out)
+                with out.open("rb") as file:
+                    trajectory = np.lib.format.read_array(file)
                 if any("{seconds}" in argument for argument in command):
                     seconds = float(reported.read_text())
             except (OSError, ValueError, EOFError) as error:
                 raise SolverFailed(
-                    f"{where} left no readable {{out}} or {{seconds}}: {error}"
+                    f"{where} left no readable {{out}}, as `numpy.save` writes it, or "
+                    f"{{seconds}}: {error}"
                 ) from None
         if not 0 < seconds < np.inf:
             raise InputError(

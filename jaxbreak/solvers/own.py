@@ -13,6 +13,8 @@ from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.ranges import OwnLadder
 
+_ROUNDING = 1e-3  # the imaginary part that a real field may keep from a complex FFT
+
 
 class OwnProblem(Problem):
     """A solver whose fidelity is a plain value, such as a number or a dict.
@@ -70,7 +72,17 @@ class OwnProblem(Problem):
                 f"not (frame, channel, *grid) = {layout.shape}; deliver frame 0 and "
                 "every later frame on the stored grid, or give `upsample`"
             )
-        return trajectory.astype(np.float32)
+        if np.iscomplexobj(trajectory) and not _is_real(trajectory):
+            raise InputError(
+                f"the solver gives a complex field at fidelity {rung.name}; return its "
+                "real and imaginary parts as two channels"
+            )
+        return trajectory.real.astype(np.float32)
 
     @abstractmethod
     def _solver_name(self) -> str: ...
+
+
+def _is_real(field: np.ndarray) -> bool:
+    """One that has diverged counts as real."""
+    return not np.abs(field.imag).max() > _ROUNDING * np.abs(field.real).max()

@@ -99,6 +99,11 @@ class Source:
 
     def _require_finite(self, fields: np.ndarray, split: Split, rows: range) -> None:
         finite = np.isfinite(fields).reshape(len(fields), -1).all(axis=1)
+        if not np.isfinite(fields[:, 0]).all() and np.isfinite(fields[:, 0]).any():
+            raise InputError(
+                f"the solver at {self.rung.name} has NaN or infinity in its initial "
+                "state; if that marks land or obstacles, return 0 there"
+            )
         if not finite.all():
             raise InputError(
                 f"the solver diverged at {self.rung.name} on {split} trajectory "

@@ -111,7 +111,10 @@ class Standardised(Autoregressive):
     def loss(self, weights: Weights, batch: Batch) -> tuple[Array, PyTree]:
         frames, context = batch.arrays[FIELDS], self.context(weights, batch.arrays)
         frame, state = self._next_frame(weights, frames[:, :-1], context, batch.keys)
-        losses = jax.vmap(LOSSES[self.objective])(frame * context.fluid, frames[:, -1])
+        # The losses are relative, but their squares would leave float32's range.
+        unit = jnp.max(context.scales.spread + jnp.abs(context.scales.mean))
+        pair = frame * context.fluid / unit, frames[:, -1] / unit
+        losses = jax.vmap(LOSSES[self.objective])(*pair)
         return losses.mean(), state
 
     def module(self, weights: Weights) -> Any:

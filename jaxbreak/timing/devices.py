@@ -2,6 +2,7 @@
 
 import os
 import platform
+import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
@@ -33,7 +34,14 @@ def use_all_cores() -> None:
     Call this before JAX computes anything, as the commands do.
     """
     if jax.config.values["jax_num_cpu_devices"] < 0:
-        jax.config.update("jax_num_cpu_devices", cores())
+        try:
+            jax.config.update("jax_num_cpu_devices", cores())
+        except RuntimeError:
+            warnings.warn(
+                "JAX has already started, and keeps its devices; to use all cores, "
+                "restart and call use_all_cores() first",
+                stacklevel=2,
+            )
 
 
 def cores() -> int:

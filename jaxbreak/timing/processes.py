@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from jaxbreak.core.errors import SolverFailed
+from jaxbreak.core.errors import InputError, SolverFailed
 
 POLL_S = 0.25
 _QUOTED = 2000  # characters of a failed run's output
@@ -32,9 +32,7 @@ def supervise(
     """
     with (
         log.open("wb") as output,
-        subprocess.Popen(
-            command, stdout=output, stderr=output, start_new_session=True, **options
-        ) as process,
+        _started(command, stdout=output, stderr=output, **options) as process,
         # `Popen.wait` with a timeout would notice the end up to 50 ms late.
         ThreadPoolExecutor(1) as waiter,
     ):
@@ -57,3 +55,13 @@ def supervise(
             ending = f"was killed by {signal.Signals(-status).name}"
         last_lines = log.read_text(errors="replace")[-_QUOTED:].splitlines()[-5:]
         raise SolverFailed("\n".join([ending + ":" * bool(last_lines), *last_lines]))
+
+
+def _started(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(command, start_new_session=True, **options)
+    except OSError as error:
+        raise InputError(
+            f"cannot start {command[0]} ({error.strerror}); a script needs a #! line, "
+            "or its interpreter before it in the command"
+        ) from None

@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -47,3 +48,43 @@ def test_infinite_errors_survive_as_strict_json():
     ).model_dump_json()
     assert '"Infinity"' in text
     assert Errors.model_validate_json(text).squared_error.tolist() == [[0, np.inf]]
+
+
+@pytest.mark.parametrize(
+    "dtype", [np.uint8, np.int64, np.float16, jnp.bfloat16, np.complex64]
+)
+def test_the_error_does_not_depend_on_the_type(dtype):
+    true = np.full((1, 2, 1, 4), 200).astype(dtype)
+    assert jaxbreak.nrmse(
+        np.full(true.shape, 100).astype(dtype), true
+    ) == pytest.approx([0.5])
+
+
+def test_both_parts_of_a_complex_field_count():
+    true = np.full((1, 2, 1, 4), 3 + 4j)
+    assert jaxbreak.nrmse(true.conj(), true) == pytest.approx([8 / 5])
+
+
+def test_land_is_not_scored_whether_masked_or_nan():
+    true = np.ones((1, 2, 1, 4))
+    predicted = 1.5 * true
+    true[..., 0] = predicted[..., 0] = 1e36
+    masked = np.ma.masked_greater(true, 1e30)
+    for land in (masked, masked.filled(np.nan)):
+        assert jaxbreak.nrmse(predicted, land) == pytest.approx([0.5])
+
+
+@pytest.mark.parametrize(
+    ("true", "message"),
+    [
+        (np.ones((3, 1, 8, 8)), "nothing to score"),
+        (np.ones((0, 2, 1, 8)), "nothing to score"),
+        (
+            np.array([1, 0])[:, None, None, None] * np.ones((2, 2, 1, 8)),
+            "trajectory 1 is zero",
+        ),
+    ],
+)
+def test_an_undefined_error_is_refused(true, message):
+    with pytest.raises(jaxbreak.InputError, match=message):
+        jaxbreak.nrmse(true + 1, true)

@@ -98,6 +98,8 @@ open({str(tmp_path / "log")!r}, "a").write(sys.argv[5] + "\\n")
     [
         ("sys.exit('mesh not found')", "exited with status 1:\nmesh not found"),
         ("pass", "left no readable"),
+        ("np.savez(open(out, 'wb'), np.ones((2, 1, 3)))", "as `numpy.save` writes it"),
+        ("np.save(out, np.full((2, 1, 3), 1j))", "complex field.*two channels"),
         ("np.save(out, np.ones((1, 1, 3)))", r"gives shape \(1, 1, 3\)"),
         ("time.sleep(60)", "ran past timeout_s"),
     ],
@@ -143,6 +145,14 @@ def test_a_reported_time_must_fit_inside_the_run(tmp_path):
     body = "np.save(out, np.ones((2, 1, 3))); open(sys.argv[4], 'w').write('640')"
     with pytest.raises(InputError, match=r"reported 640 seconds.*not milliseconds"):
         solve(program(tmp_path, body, "{seconds}"), count=1)
+
+
+def test_a_script_that_cannot_start_is_explained(tmp_path):
+    (script := tmp_path / "solver").write_text("print()")
+    script.chmod(0o755)
+    command = [script, "{seed}", "{out}", "{fidelity}"]
+    with pytest.raises(InputError, match="needs a #! line"):
+        solve(CommandProblem(command=command, fidelities=[1], frames=1, grid=[3]))
 
 
 def halving(u, include_init):

@@ -134,3 +134,21 @@ def test_one_seed_that_trains_to_nan_makes_the_error_infinite(tmp_path):
     assert sorted(diverged) == [False, True]
     assert np.isinf(report.results[["nrmse", "n_star"]]).all(axis=None)
     assert (set(report.results.seeds), report.failures) == ({2}, [])
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        (0.0, "test trajectory 0 is zero"),
+        (jnp.nan, "NaN or infinity in its initial state"),
+    ],
+)
+def test_a_solution_without_a_relative_error_is_not_called_a_divergence(
+    tmp_path, value, message
+):
+    def partly(key, steps):
+        return jnp.zeros((1, 256)).at[0, 0].set(value)
+
+    problem = jaxbreak.FunctionProblem(initial=partly, solver=euler, fidelities=[2])
+    with pytest.raises(jaxbreak.InputError, match=message):
+        run(tmp_path, problem)

@@ -89,3 +89,15 @@ def test_a_forecaster_is_told_which_frames_are_padding(target, expected):
     surrogate = spec_of(Padding, POINT, history=3).build(0)
     batch = batch_of(np.ones((1, 4, 1, 1), np.float32), target + np.arange(-3, 1))
     assert surrogate.loss(batch)[0] == expected
+
+
+@pytest.mark.parametrize("unit", [1e-21, 1e20])
+def test_the_loss_does_not_depend_on_the_unit(unit):
+    def loss(unit):
+        windows = np.float32(unit) * np.random.default_rng(0).random(
+            (4, 2, 1, 16), np.float32
+        )
+        surrogate = spec_of(Sum()).build(0).replace(scales=Scales.of(windows))
+        return float(surrogate.loss(batch_of(windows))[0])
+
+    assert loss(unit) == pytest.approx(loss(1), rel=1e-4)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import cause, is_mistake
 from jaxbreak.core.layout import FIELDS, MASK
+from jaxbreak.core.task import ZERO
 from jaxbreak.report import numbers
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage import records, store
@@ -86,11 +88,13 @@ class Calibrate(Job[records.Calibration]):
                 if is_mistake(error):
                     raise
                 failure = cause(error)
-        baselines = task.baselines(self.data("validation"))
+        validation, given = self.data("validation"), task.given_frames
+        free = task.baselines(validation)
+        baselines = {name: task.score(solve, test) for name, solve in free.items()}
+        metrics.require_defined(baselines[ZERO], given, "test")
+        metrics.require_defined(task.score(free[ZERO], validation), given, "validation")
         return records.Calibration(
-            baselines={
-                name: task.score(free, test) for name, free in baselines.items()
-            },
+            baselines=baselines,
             refined=refined,
             refined_failure=failure,
             snapshot=snapshot(test.read(FIELDS, 0)),
