@@ -17,7 +17,8 @@ _BYTES = ("kB", "MB", "GB", "TB", "PB")
 def duration(seconds: float) -> str:
     if not seconds:
         return "0 s"
-    unit = next(unit for unit, (_, least) in _UNITS.items() if seconds >= least)
+    shown = _rounded(seconds, 3)
+    unit = next(unit for unit, (_, least) in _UNITS.items() if shown >= least)
     length, _ = _UNITS[unit]
     return f"{_figures(seconds / length, 3)} {unit}"
 

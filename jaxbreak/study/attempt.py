@@ -1,5 +1,6 @@
 """One attempt at a job, which ends in a record, in a failure, or by a kill."""
 
+import logging
 import shutil
 import time
 import traceback
@@ -31,6 +32,7 @@ def attempt(job: Job[Any]) -> None:
             with (
                 _wall_clock(job.scratch / "seconds") as wall_s,
                 clock.compilations() as compiled,
+                _quiet_callbacks(),
             ):
                 record = job.run()
         except Exception as error:
@@ -46,6 +48,17 @@ def attempt(job: Job[Any]) -> None:
         }
         folder.write(job.key, record.model_copy(update=overheads))
         shutil.rmtree(job.scratch, ignore_errors=True)
+
+
+@contextmanager
+def _quiet_callbacks() -> Iterator[None]:
+    """JAX logs a traceback for an error in a callback, and then raises it too."""
+    logger = logging.getLogger("jax._src.callback")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 @contextmanager

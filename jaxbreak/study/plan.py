@@ -21,6 +21,7 @@ from jaxbreak.study.sweep import Sweep
 from jaxbreak.timing.turns import LONGEST_CALL_S
 
 _MOST_ROUNDS = 30  # of refinement
+_MOST_TURNS = 2
 _DRIFT = 2  # the factor by which a timing on its own may be off
 
 
@@ -36,7 +37,10 @@ class Plan:
         self._generation = TimeGeneration(setup, folder)
         self._calibrate = Calibrate(setup, folder)
         self._search = SearchLadder(setup, folder)
-        self._rounds: list[list[Rung]] = []  # of refinement; an empty one is the last
+        self._rounds: list[list[Rung]] = []  # of refinement
+        self._turns: list[TimeInTurns] = []
+        self._timed_rounds: int | None = None  # how many the latest turns include
+        self._settled = False
 
     def costing(self) -> list[Job[Any]]:
         return [*self.sweep.steps(), self._generation]
@@ -68,31 +72,12 @@ class Plan:
         return [*runs, *self._measuring(ModelSubject(r) for r in runs if r.done)]
 
     def refinement(self) -> list[Job[Any]]:
+        self._advance()
         return self._measuring(map(self._subject, self._refined_rungs()))
 
-    def turns(self) -> list[TimeInTurns]:
-        """The surrogates, and the rungs that a timing's drift could make a match."""
-        rungs = [*self._first_rungs(), *self._refined_rungs()]
-        if not self._rounds or self._rounds[-1]:
-            return []
-        analysis = self._analysis(rungs)
-        far_behind = analysis.ladders["tuned"].far_behind(_DRIFT)
-        far_behind -= set(analysis.comparison.paper)
-        subjects: list[Subject] = [ModelSubject(r) for r in self._runs() if r.done]
-        subjects += [self._subject(r) for r in rungs if r.name not in far_behind]
-        reference = self._subject(self.setup.ladder.reference)
-        members: dict[str, tuple[Subject, Timing]] = {
-            self._generation.key: (reference, self._generation.result().solve)
-        }
-        for job in self._measuring(subjects):
-            if isinstance(job, Time) and job.done:
-                members[job.key] = job.subject, job.result().timing
-        quick = {
-            key: (subject, timing)
-            for key, (subject, timing) in members.items()
-            if timing.call_s and timing.call_s <= LONGEST_CALL_S
-        }
-        return [TimeInTurns(self.setup, self.folder, quick)] if len(quick) > 1 else []
+    def turns(self) -> list[Job[Any]]:
+        """With further rungs, if the turns show a gap that lone timings had hidden."""
+        return [*self.refinement(), *self._turns]
 
     @property
     def has_ladders(self) -> bool:
@@ -111,9 +96,8 @@ class Plan:
 
     def entry(self) -> Entry:
         """The manifest's index of this problem's finished jobs, once it has ladders."""
-        entry = self._entry([*self._first_rungs(), *self._refined_rungs()])
-        turns = next((job.key for job in self.turns() if job.done), None)
-        return entry.model_copy(update={"turns": turns})
+        self._advance()
+        return self._entry()
 
     def _runs(self) -> list[Train]:
         return self.swept() + self.extrapolated()
@@ -133,21 +117,61 @@ class Plan:
         ]
 
     def _refined_rungs(self) -> list[Rung]:
-        """Each round follows from the records of those before, once all have ended."""
-        while self.has_ladders and (not self._rounds or self._rounds[-1]):
-            if self._rounds:
-                last = self._measuring(map(self._subject, self._rounds[-1]))
+        return [rung for one_round in self._rounds for rung in one_round]
+
+    def _advance(self) -> None:
+        """Refine the ladder and time it in turns, as far as the records allow.
+
+        Each step follows from those before it once all their jobs have ended, so any
+        process that reads the folder arrives at the same jobs.
+        """
+        while self.has_ladders and not self._settled:
+            rungs = self._measuring(map(self._subject, self._all_rungs()))
+            awaited = [
+                *self.costing(),
+                *rungs,
+                *self.training(self._runs()),
+                *self._turns,
+            ]
+            if not all(job.ended for job in awaited):
+                return
+            analysis = Analysis(comparison.read(self.folder, self._entry()))
+            new = []
+            if len(self._rounds) < _MOST_ROUNDS and len(self._turns) < _MOST_TURNS:
+                near_front = self._search.result().tuned
+                new = refinement.next_rungs(analysis, self.setup.ladder, near_front)
+            if new:
+                self._rounds.append(new)
+            elif self._timed_rounds != len(self._rounds):
+                self._timed_rounds = len(self._rounds)
+                self._turns += self._in_turns(analysis)
             else:
-                last = [*self.costing(), *self.rungs(), *self.training(self._runs())]
-            if not all(job.ended for job in last):
-                break
-            rungs = [*self._first_rungs(), *(r for one in self._rounds for r in one)]
-            near_front = self._search.result().tuned
-            new = refinement.next_rungs(
-                self._analysis(rungs), self.setup.ladder, near_front
-            )
-            self._rounds.append(new if len(self._rounds) < _MOST_ROUNDS else [])
-        return [rung for one in self._rounds for rung in one]
+                self._settled = True
+
+    def _all_rungs(self) -> list[Rung]:
+        return [*self._first_rungs(), *self._refined_rungs()]
+
+    def _in_turns(self, analysis: Analysis) -> list[TimeInTurns]:
+        """The surrogates, and the rungs that a timing's drift could make a match."""
+        far_behind = analysis.ladders["tuned"].far_behind(_DRIFT)
+        far_behind -= set(analysis.comparison.paper)
+        subjects: list[Subject] = [ModelSubject(r) for r in self._runs() if r.done]
+        subjects += [
+            self._subject(r) for r in self._all_rungs() if r.name not in far_behind
+        ]
+        reference = self._subject(self.setup.ladder.reference)
+        members: dict[str, tuple[Subject, Timing]] = {
+            self._generation.key: (reference, self._generation.result().solve)
+        }
+        for job in self._measuring(subjects):
+            if isinstance(job, Time) and job.done:
+                members[job.key] = job.subject, job.result().timing
+        quick = {
+            key: (subject, timing)
+            for key, (subject, timing) in members.items()
+            if timing.call_s and timing.call_s <= LONGEST_CALL_S
+        }
+        return [TimeInTurns(self.setup, self.folder, quick)] if len(quick) > 1 else []
 
     def _subject(self, rung: Rung) -> RungSubject:
         return RungSubject(self.setup, rung, self._generation.price_s() or 0)
@@ -178,13 +202,10 @@ class Plan:
             facts["caveat"] = "; ".join(filter(None, [facts.get("caveat"), unknown]))
         return facts
 
-    def _analysis(self, rungs: Sequence[Rung]) -> Analysis:
-        return Analysis(comparison.read(self.folder, self._entry(rungs)))
-
-    def _entry(self, rungs: Sequence[Rung]) -> Entry:
+    def _entry(self) -> Entry:
         setup, study = self.setup, self.setup.study
         measured, failed = {}, {}
-        for rung in rungs:
+        for rung in self._all_rungs():
             subject = self._subject(rung)
             if keys := self._keys(subject):
                 measured[rung.name] = keys
@@ -212,6 +233,7 @@ class Plan:
             failed_rungs=failed,
             runs={model: tuple(keys) for model, keys in runs.items()},
             seeds=len(study.seeds),
+            turns=next((job.key for job in reversed(self._turns) if job.done), None),
             preparation=tuple(job.key for job in preparation if job.done),
             identities=setup.computations(),
         )

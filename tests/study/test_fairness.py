@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxbreak
+from jaxbreak.study.jobs.measure import Time
 from tests.study import tiny
 
 FEW = {"test_trajectories": 3, "validation_trajectories": 2, "max_trajectories": 20}
@@ -80,6 +81,33 @@ def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(tmp_path)
     match = next(rung for rung in comparison.rungs if rung.name == row.rung)
     assert match.timing.in_turns and comparison.runs["Fixed"][0].timing.in_turns
     assert "no_search" not in row["flags"]
+
+
+@pytest.mark.slow
+def test_a_gap_that_lone_timings_hid_is_refined_after_the_turns(tmp_path, monkeypatch):
+    """Alone, a rung seems to cost nearly the same whatever its steps."""
+    timed = Time.run
+
+    def flattened(job):
+        cost = timed(job)
+        if job.subject.is_trained:
+            return cost
+        samples = (1e-6 * (1 + job.subject.rung.fidelity / 1e3),) * 3
+        return cost.model_copy(
+            update={"timing": cost.timing.model_copy(update={"samples": samples})}
+        )
+
+    monkeypatch.setattr(Time, "run", flattened)
+    ranges = {"fidelity": range(1, 257)}
+    problem = jaxbreak.FunctionProblem(
+        initial=initial, solver=euler, fidelities=[256], ranges=ranges
+    )
+    run(tmp_path, problem, Fixed)
+    last_stage = [
+        j.job for j in jaxbreak.status(tmp_path).jobs if j.stage == "Timing in turns"
+    ]
+    assert "in turns" in last_stage[0] and "score rung" in last_stage[1]
+    assert "in turns" in last_stage[-1]
 
 
 def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_path):
