@@ -11,7 +11,16 @@ import jax
 from jaxbreak.core.errors import unknown
 from jaxbreak.timing import devices
 
-NAMES = ("solvers", "ffno", "loop", "models", "transforms", "growth", "streaming")
+NAMES = (
+    "solvers",
+    "challenge",
+    "ffno",
+    "loop",
+    "models",
+    "transforms",
+    "growth",
+    "streaming",
+)
 
 if __name__ == "__main__":
     for name in set(sys.argv[1:]) - set(NAMES):

@@ -89,7 +89,7 @@ def test_both_paths_equal_stock_exponax_on_white_noise(
         ("ks_2d", {"biharmonic": True}, "n12_dt0.05_ab3_f0.834_s1"),
         ("navier_stokes", {}, "n8_dt0.1_rk3_f1_s3_c12"),
         ("kolmogorov", {"parameters": {"convection_scale": 2}}, "n16_dt0.15_ab2_f1"),
-        ("gray_scott", {}, "n6_dt1_rk1_f1_c10"),
+        ("gray_scott", {}, "n6_dt1_ab2_f1_g2_c10"),
     ],
 )
 def test_both_paths_and_their_screening_agree_on_the_wider_settings(
@@ -97,7 +97,8 @@ def test_both_paths_and_their_screening_agree_on_the_wider_settings(
 ):
     problem = built(name, 16, 12, **options)
     fidelity = problem.ladder().rung(rung).fidelity
-    states = noise(problem, fidelity.grid, count=16)  # enough to fill the lanes
+    starts = noise(problem, 16, count=16)  # enough to fill the lanes
+    states = fourier.resample(starts, problem.ndim, fidelity.grid)
     by_fft, by_matrices = problem.paths(fidelity)
     timed = throughput.apply(by_matrices, states)
     for screened in (by_fft.on_host(states), by_matrices.on_host(states[:2])):
@@ -110,7 +111,7 @@ def test_both_paths_and_their_screening_agree_on_the_wider_settings(
         "n12_dt0.05_rk2_f0.667",  # the reference, which is Exponax's own stepper
         "n8_dt0.15_rk1_f1_c12",
         "n8_dt0.1_rk3_f1_s3",
-        "n8_dt0.075_rk4_f1",
+        "n8_dt0.075_rk4_f1_g2",
         "n8_dt0.05_ab3_f1_s1",
         "n8_dt0.06_pc3_f1_s5",
     ],

@@ -29,17 +29,24 @@ class Dense(Basis):
         delivered: On the grid of the frames.
         growth: By snapshot, the factor on each delivered wave that is not active, and
             zero on the others. None if all are active.
+        ends_in_lanes: Whether initial states and snapshots are transformed in lanes
+            too, which is faster if the rows of their grid are short.
     """
 
     equation: Equation
     initial: Waves
     delivered: Waves
-    growth: Float[np.ndarray, "snapshot #channel *waves 1"] | None
+    growth: Float[np.ndarray, "snapshot #channel 1 *waves 1"] | None
+    ends_in_lanes: bool
 
     def transform(self, states: Fields) -> tuple[Modes, Modes]:
-        amplitudes = self.initial.amplitudes(states[..., None])
-        active = self._fit(amplitudes, self.equation.waves).swapaxes(0, 1)
-        if len(states) >= _FEWEST_LANES:
+        values = states.swapaxes(0, 1)[..., None]
+        has_lanes = len(states) >= _FEWEST_LANES
+        if has_lanes and self.ends_in_lanes:
+            values = values.swapaxes(1, -1)
+        amplitudes = self.initial.amplitudes(values)
+        active = self._fit(amplitudes, self.equation.waves)
+        if has_lanes and active.shape[-1] == 1:
             active = active.swapaxes(1, -1)
         return active, self._fit(amplitudes, self.delivered)
 
@@ -50,13 +57,17 @@ class Dense(Basis):
         return active if self.growth is not None else self._fit(active, self.delivered)
 
     def fields(self, snapshots: Modes, initial: Modes, times: slice) -> Fields:
-        if snapshots.shape[-1] > 1:
-            snapshots = snapshots.swapaxes(2, -1)
-        amplitudes = snapshots.__array_namespace__().moveaxis(snapshots, 2, 0)
+        in_lanes = initial.shape[-1] > 1
+        if not in_lanes:
+            snapshots, initial = (
+                _by_trajectory(snapshots),
+                _by_trajectory(initial[None]),
+            )
         if self.growth is not None:
-            passive = self.growth[times] * initial[:, None]
-            amplitudes = self._fit(amplitudes, self.delivered) + passive
-        return self.delivered.values(amplitudes)[..., 0]
+            passive = self.growth[times] * initial
+            snapshots = self._fit(snapshots, self.delivered) + passive
+        values = self.delivered.values(snapshots)
+        return (_by_trajectory(values) if in_lanes else values)[:, :, :, 0, ..., 0]
 
     @staticmethod
     def _fit(amplitudes: Modes, waves: Waves) -> Modes:
@@ -68,3 +79,8 @@ class Dense(Basis):
         leading = [(0, 0)] * (amplitudes.ndim - waves.ndim - 1)
         widths = [*leading, *[(0, missing)] * waves.ndim, (0, 0)]
         return amplitudes.__array_namespace__().pad(amplitudes, widths)
+
+
+def _by_trajectory(array: Modes) -> Modes:
+    """Move the trajectories of `[snapshot, channel, group, ..., lane]` in front."""
+    return array[None].swapaxes(0, -1 if array.shape[-1] > 1 else 3)

@@ -20,6 +20,7 @@ _NAME = re.compile(
     r"(?:_(?P<scheme>[a-z]{2,3})(?P<order>\d))?"
     rf"(?:_f(?P<dealiasing>{_NUMBER}))?"
     r"(?:_s(?P<snapshots>[1-9]\d*))?"
+    r"(?:_g(?P<grading>[1-9]\d{0,2}))?"
     r"(?:_c(?P<carried>[1-9]\d*))?"
 )
 
@@ -36,6 +37,7 @@ class Fidelity:
         scheme: A key of `ORDERS`.
         snapshots: How many evenly spaced states the frames are interpolated from.
             None if every frame is itself a step's result.
+        grading: Up to the first snapshot, steps are this many times shorter.
         carried: A finer grid, whose further modes follow the linear term alone.
     """
 
@@ -45,6 +47,7 @@ class Fidelity:
     dealiasing: float | None
     scheme: str = "rk"
     snapshots: int | None = None
+    grading: int = 1
     carried: int | None = None
 
     @property
@@ -57,6 +60,17 @@ class Fidelity:
         """The highest wavenumber that the nonlinear term sees, by Exponax's rule."""
         fraction = self.dealiasing or 1
         return math.floor((fraction + 1e-6) * (self.points // 2)) - 1
+
+    @property
+    def stages(self) -> int:
+        """How many times a step evaluates the nonlinear term."""
+        return 1 if self.scheme in MULTISTEP else self.order or 1
+
+    def opening(self) -> "Fidelity":
+        """What a graded solver is up to its first snapshot: never a multistep one."""
+        shorter = replace(self, steps=self.grading * self.steps, grading=1)
+        is_multistep = self.scheme in MULTISTEP
+        return replace(shorter, scheme="rk", order=2) if is_multistep else shorter
 
     def refined(self) -> "Fidelity":
         """With 1.25 times the grid and half the time step."""
@@ -83,6 +97,10 @@ class Delivery:
     def snapshots(self, fidelity: Fidelity) -> int:
         return fidelity.snapshots or self.frames
 
+    def stride(self, fidelity: Fidelity) -> int:
+        """The time steps from one snapshot to the next."""
+        return self.total_steps(fidelity) // self.snapshots(fidelity)
+
     def points(self, fidelity: Fidelity) -> int:
         """The points per axis of the frames that a solver delivers on the clock."""
         return min(fidelity.grid, self.stored_grid)
@@ -104,6 +122,8 @@ class Delivery:
             parts.append(f"f{fidelity.dealiasing:.3g}")
         if fidelity.snapshots:
             parts.append(f"s{fidelity.snapshots}")
+        if fidelity.grading > 1:
+            parts.append(f"g{fidelity.grading}")
         if fidelity.carried:
             parts.append(f"c{fidelity.carried}")
         return "_".join(parts)
@@ -125,7 +145,7 @@ class Delivery:
         ):
             raise InputError(
                 f"a name reads like {self.name(reference)!r}, and may end in "
-                "_s<snapshots> and _c<carried grid>"
+                "_s<snapshots>, _g<grading> and _c<carried grid>"
             )
         fidelity = Fidelity(
             points=int(found["points"]),
@@ -133,6 +153,7 @@ class Delivery:
             order=_whole(found["order"]),
             dealiasing=_fraction(found["dealiasing"], reference),
             scheme=found["scheme"] or "rk",
+            grading=int(found["grading"] or 1),
             carried=_whole(found["carried"]),
         )
         self._check(fidelity, reference)

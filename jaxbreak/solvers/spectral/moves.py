@@ -52,24 +52,25 @@ def families(paths: Paths) -> list[list[Fidelity]]:
 
 
 def neighbours(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
-    """The settings that are one move away. Some may repeat."""
+    """The settings that are one move away. Some repeat, or have no solver."""
     yield from _in_time(paths, fidelity)
     yield from _other_schemes(paths, fidelity)
+    yield from _graded(paths, fidelity)
     for moved in _in_space(paths, fidelity):
         yield moved
         # More modes may need a shorter step to stay stable, and fewer allow a longer.
         if moved.modes != fidelity.modes:
             factor = _STEP if moved.modes > fidelity.modes else 1 / _STEP
-            yield _with_steps(paths, moved, factor)
+            yield with_steps(paths, moved, factor)
 
 
 def _in_time(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
     """Longer and shorter steps, and more and fewer snapshots."""
     delivery = paths.delivery
-    steps, snapshots = delivery.total_steps(fidelity), delivery.snapshots(fidelity)
-    yield _with_steps(paths, fidelity, _STEP)
-    yield _with_steps(paths, fidelity, 1 / _STEP)
-    stride = steps // snapshots
+    steps = delivery.total_steps(fidelity)
+    yield with_steps(paths, fidelity, _STEP)
+    yield with_steps(paths, fidelity, 1 / _STEP)
+    stride = delivery.stride(fidelity)
     for other in (stride - 1, stride + 1, 2 * stride):
         if other and 0 < (count := round(steps / other)) < 2 * delivery.frames:
             yield delivery.scheduled(fidelity, count, other)
@@ -77,7 +78,7 @@ def _in_time(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
         yield delivery.scheduled(fidelity, delivery.frames, max(1, other))
 
 
-def _with_steps(paths: Paths, fidelity: Fidelity, factor: float) -> Fidelity:
+def with_steps(paths: Paths, fidelity: Fidelity, factor: float) -> Fidelity:
     """With about `factor` times the steps, and about as many snapshots as before."""
     delivery = paths.delivery
     steps, snapshots = delivery.total_steps(fidelity), delivery.snapshots(fidelity)
@@ -101,16 +102,21 @@ def _other_schemes(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
     """Each scheme, with about as many evaluations of the nonlinear term."""
     if not fidelity.order:
         return
-    kinds = ["crk" if paths.has_complex_linear_term else "rk"]
-    kinds += MULTISTEP if paths.separable else ()
-    for kind in kinds:
+    runge_kutta = "crk" if paths.has_complex_linear_term else "rk"
+    for kind in (runge_kutta, *MULTISTEP):
         for order in ORDERS[kind]:
             moved = replace(fidelity, scheme=kind, order=order)
-            yield _with_steps(paths, moved, _stages(fidelity) / _stages(moved))
+            yield with_steps(paths, moved, fidelity.stages / moved.stages)
 
 
-def _stages(fidelity: Fidelity) -> int:
-    return 1 if fidelity.scheme in MULTISTEP else fidelity.order or 1
+def _graded(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
+    """Shorter steps through the initial transient, to allow longer ones later."""
+    yield replace(fidelity, grading=max(1, fidelity.grading // 2))
+    # With fewer snapshots, the first is too far away for this to save any work.
+    if fidelity.order and paths.delivery.snapshots(fidelity) >= 4:
+        steeper = replace(fidelity, grading=2 * fidelity.grading)
+        yield with_steps(paths, steeper, 1 / _STEP)
+        yield with_steps(paths, steeper, 1 / 2)
 
 
 def _in_space(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
@@ -126,10 +132,10 @@ def _in_space(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
         yield _on_grid(paths, fidelity, points, other)
 
     stored = paths.delivery.stored_grid
-    if paths.separable and points < stored:
+    if points < stored:
         for grid in (*_adjacent(_grids(paths, stored), fidelity.grid), stored, points):
             yield replace(fidelity, carried=grid if grid > points else None)
-    if paths.separable and points <= stored:  # keep the modes, and step fewer of them
+    if points <= stored:  # keep the modes, and step fewer of them
         for other in _adjacent(grids, points)[:1]:
             carrying = replace(fidelity, carried=fidelity.grid)
             yield _on_grid(paths, carrying, other, modes - change)

@@ -15,7 +15,11 @@ from jaxbreak.solvers.spectral.arrays import (
     single,
 )
 from jaxbreak.solvers.spectral.dense import Dense
-from jaxbreak.solvers.spectral.equations import EQUATIONS, Equation, squared_wavenumbers
+from jaxbreak.solvers.spectral.equations import (
+    EQUATIONS,
+    Equation,
+    squared_wavenumbers,
+)
 from jaxbreak.solvers.spectral.fidelity import Delivery, Fidelity
 from jaxbreak.solvers.spectral.fourier import Fourier, resize
 from jaxbreak.solvers.spectral.rollout import Basis, Rollout, linear_growth
@@ -23,7 +27,8 @@ from jaxbreak.solvers.spectral.waves import Waves
 from jaxbreak.timing import throughput, turns
 
 _MOST_POINTS = 512  # the work of a matrix product grows with the square of this
-_UNRACED_POINTS = 64  # up to here, matrix products win on a CPU by a wide margin
+_UNRACED_POINTS = 64  # up to here, FFTs at best draw level on a CPU
+_SHORT_ROW = 18
 _LANE_POINTS, _LANE_VALUES = 32, 2**10
 _PROBE_STEPS = 4
 
@@ -70,9 +75,8 @@ class Paths:
     def by_fft(self, fidelity: Fidelity) -> Rollout:
         ndim, delivered = self.delivery.ndim, self.delivery.points(fidelity)
         if fidelity == self.reference or not self.separable:
-            own = schemes.OwnStep(steppers.build(self.constructor(fidelity)))
             basis = Fourier(ndim, fidelity.points, delivered)
-            return self._rollout(fidelity, basis, own)
+            return self._rollout(fidelity, basis, linear=None)
         linear, term = self._terms(fidelity)
         growth = None
         if fidelity.carried:
@@ -80,37 +84,43 @@ class Paths:
             kept = resize(np.ones(linear.shape), ndim, fidelity.points, delivered) != 0
             growth = np.where(kept, 0, self._growth(fidelity, finer))
         basis = Fourier(ndim, fidelity.points, delivered, term, growth)
-        return self._rollout(fidelity, basis, self._scheme(fidelity, linear))
+        return self._rollout(fidelity, basis, linear)
 
     def has_matrices(self, fidelity: Fidelity) -> bool:
         """Whether the equation is written out, and any forcing is on an active mode."""
         if self.equation is None or fidelity.grid > _MOST_POINTS:
             return False
-        return fidelity.modes >= self._parameters.get("injection_mode", 0) >= 0
+        return fidelity.modes >= self.parameters.get("injection_mode", 0) >= 0
+
+    def supports(self, fidelity: Fidelity) -> bool:
+        """Whether the stepper can be solved by this scheme, and can carry modes."""
+        return self.separable or (fidelity.scheme == "rk" and not fidelity.carried)
 
     def by_matrices(self, fidelity: Fidelity) -> Rollout | None:
         if self.equation is None or not self.has_matrices(fidelity):
             return None
-        ndim, extent, given = self.delivery.ndim, self.extent, self._parameters
+        ndim, extent, given = self.delivery.ndim, self.extent, self.parameters
         grid, points = fidelity.grid, self.delivery.points(fidelity)
         active = 2 * fidelity.modes + 1
-        # A coarser grid drops its Nyquist mode.
-        delivered = points if points == grid else points - 1 + points % 2
+        # A change of grid drops the Nyquist mode, so only the reference's has one.
+        is_whole = points == grid == self.reference.points
+        delivered = points if is_whole else points - 1 + points % 2
 
         growth = None
         if delivered > active:
             k2 = squared_wavenumbers(ndim, delivered, extent)
-            growth = self._growth(fidelity, self.equation.linear(given, k2)[:, 0])
-            growth[:, :, *[slice(active)] * ndim] = 0
+            growth = self._growth(fidelity, self.equation.linear(given, k2))
+            growth[:, :, :, *[slice(active)] * ndim] = 0
         k2 = squared_wavenumbers(ndim, active, extent)
         basis = Dense(
             self.equation(given, Waves(ndim, fidelity.points, active, extent), k2),
             initial=Waves(ndim, grid, max(active, delivered), extent),
             delivered=Waves(ndim, points, delivered, extent),
             growth=growth,
+            # XLA would repeat the move out of lanes for each interpolated frame.
+            ends_in_lanes=grid <= _SHORT_ROW and not fidelity.snapshots,
         )
-        scheme = self._scheme(fidelity, self.equation.linear(given, k2))
-        return self._rollout(fidelity, basis, scheme)
+        return self._rollout(fidelity, basis, self.equation.linear(given, k2))
 
     def fastest(self, fidelity: Fidelity) -> Rollout:
         """The path that is faster on this device."""
@@ -136,7 +146,7 @@ class Paths:
             return True
         key = fidelity.points, fidelity.modes
         if key not in self._matrices_won:
-            probe = replace(fidelity, order=2, scheme="rk", carried=None)
+            probe = replace(fidelity, order=2, scheme="rk", grading=1, carried=None)
             shape = (1, self.delivery.channels, *[probe.points] * self.delivery.ndim)
             values, calls = self.values(probe), {}
             for path in (self.by_matrices, self.by_fft):
@@ -151,7 +161,7 @@ class Paths:
         return self._matrices_won[key]
 
     @cached_property
-    def _parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, Any]:
         signature = inspect.signature(self.stepper).parameters
         return {
             name: value.default for name, value in signature.items()
@@ -167,17 +177,23 @@ class Paths:
         snapshots = self.delivery.snapshots(fidelity)
         return linear_growth(single(linear), self.delivery.horizon, snapshots)
 
-    def _scheme(self, fidelity: Fidelity, linear: np.ndarray) -> schemes.Scheme:
-        assert fidelity.order is not None
-        dt = self.delivery.dt(fidelity)
-        return schemes.build(fidelity.scheme, fidelity.order, linear, dt)
+    def _scheme(self, fidelity: Fidelity, linear: np.ndarray | None) -> schemes.Scheme:
+        """Without a linear operator, the stepper takes its own steps."""
+        dt, order = self.delivery.dt(fidelity), fidelity.order
+        if linear is None or order is None:
+            return schemes.OwnStep(steppers.build(self.constructor(fidelity)))
+        return schemes.build(fidelity.scheme, order, linear, dt)
 
     def _rollout(
-        self, fidelity: Fidelity, basis: Basis, scheme: schemes.Scheme
+        self, fidelity: Fidelity, basis: Basis, linear: np.ndarray | None
     ) -> Rollout:
-        snapshots = self.delivery.snapshots(fidelity)
-        stride = self.delivery.total_steps(fidelity) // snapshots
-        return Rollout(basis, scheme, stride, snapshots, self.delivery.frames)
+        snapshots, frames = self.delivery.snapshots(fidelity), self.delivery.frames
+        scheme, stride = self._scheme(fidelity, linear), self.delivery.stride(fidelity)
+        opening = None
+        if fidelity.grading > 1:
+            shorter = self._scheme(fidelity.opening(), linear)
+            opening = shorter, fidelity.grading * stride
+        return Rollout(basis, scheme, stride, snapshots, frames, opening)
 
 
 def _shortened(rollout: Any) -> Rollout:

@@ -23,7 +23,7 @@ from jaxbreak.solvers.spectral.schemes import Scheme
 Scan: TypeAlias = Callable[..., tuple[State, Any]]
 
 _SPLINE_DEGREE = 3
-_FUSED_SNAPSHOTS = 3  # up to here, a weighted sum is faster than a matrix product
+_FUSED_SNAPSHOTS = 5  # up to here, a weighted sum is faster than a matrix product
 
 
 class Basis(Module):
@@ -71,6 +71,7 @@ class Rollout(Module):
 
     Attributes:
         stride: The time steps from one snapshot to the next.
+        opening: Another scheme and its stride, for the way to the first snapshot.
     """
 
     basis: Basis
@@ -78,6 +79,7 @@ class Rollout(Module):
     stride: int
     snapshots: int
     frames: int
+    opening: tuple[Scheme, int] | None = None
 
     def __call__(
         self, states: Float[Array, "trajectory channel *grid"]
@@ -90,21 +92,9 @@ class Rollout(Module):
         return self._solve(states, scan_on_host)
 
     def _solve(self, states: Fields, scan: Scan) -> Fields:
-        xp, basis = states.__array_namespace__(), self.basis
-
-        def next_snapshot(state: State, _: None) -> tuple[State, Modes]:
-            state = self._advanced(state, self.stride, scan)
-            return state, basis.snapshot(state[0])
-
+        basis = self.basis
         active, initial = basis.transform(states)
-        state, parts = self.scheme.start(basis.nonlinear, active), []
-        if self.scheme.starting_steps:
-            remaining = self.stride - self.scheme.starting_steps
-            state = self._advanced(state, remaining, scan)
-            parts.append(basis.snapshot(state[0])[None])
-        if remaining := self.snapshots - len(parts):
-            parts.append(scan(next_snapshot, state, length=remaining)[1])
-        later = basis.fields(xp.concat(parts), initial, slice(1, None))
+        later = basis.fields(self._snapshots(active, scan), initial, slice(1, None))
         if self.snapshots == self.frames:
             return later
 
@@ -113,14 +103,33 @@ class Rollout(Module):
             first = basis.fields(basis.snapshot(active)[None], initial, slice(0, 1))
         return _interpolated(first, later, self.frames)
 
-    def _advanced(self, state: State, steps: int, scan: Scan) -> State:
+    def _snapshots(self, u: Modes, scan: Scan) -> Modes:
+        basis, scheme, stride = self.basis, self.scheme, self.stride
+        parts = []
+        if self.opening:
+            (u,) = self._advanced((u,), *self.opening, scan)
+            parts.append(basis.snapshot(u)[None])
+        state = scheme.start(basis.nonlinear, u)
+        if scheme.starting_steps and len(parts) < self.snapshots:
+            state = self._advanced(state, scheme, stride - scheme.starting_steps, scan)
+            parts.append(basis.snapshot(state[0])[None])
+
+        def next_snapshot(state: State, _: None) -> tuple[State, Modes]:
+            state = self._advanced(state, scheme, stride, scan)
+            return state, basis.snapshot(state[0])
+
+        if remaining := self.snapshots - len(parts):
+            parts.append(scan(next_snapshot, state, length=remaining)[1])
+        return parts[0].__array_namespace__().concat(parts)
+
+    def _advanced(self, state: State, scheme: Scheme, steps: int, scan: Scan) -> State:
         if steps == 0:
             return state
         longest = min(steps, self.basis.burst or steps)
         length = next(n for n in range(longest, 0, -1) if steps % n == 0)
 
         def step(state: State, _: None) -> tuple[State, None]:
-            return self.scheme.step(self.basis.nonlinear, state), None
+            return scheme.step(self.basis.nonlinear, state), None
 
         def burst(state: State, _: None) -> tuple[State, None]:
             u, *memory = scan(step, state, length=length)[0]

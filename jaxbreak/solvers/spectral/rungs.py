@@ -27,23 +27,23 @@ class SpectralLadder(Ladder):
     version = 1
 
     def __init__(self, paths: Paths) -> None:
-        self._paths = paths
+        self.paths = paths
         self.reference = self._rung(paths.reference)
         self.finer = self._rung(paths.reference.refined())
         self.paper = [self._rung(fidelity) for fidelity in moves.paper(paths.reference)]
 
     def families(self) -> list[list[Rung]]:
-        return [self._affordable(family) for family in moves.families(self._paths)]
+        return [self._affordable(family) for family in moves.families(self.paths)]
 
     def candidates(self) -> list[Rung]:
         """The sparse lattice that the search starts from."""
         return [rung for family in self.families() for rung in family]
 
     def neighbours(self, rung: Rung) -> list[Rung]:
-        return self._affordable(moves.neighbours(self._paths, rung.fidelity))
+        return self._affordable(moves.neighbours(self.paths, rung.fidelity))
 
     def search(self, trials: Trials) -> None:
-        on_host = _OnHost(self._paths, trials)
+        on_host = _OnHost(self.paths, trials)
         search.by_families(self.families(), on_host)
         search.by_neighbours(on_host.tried, self.neighbours, on_host)
 
@@ -53,22 +53,22 @@ class SpectralLadder(Ladder):
             if rung.name == name:
                 return rung
         with within(f"rung {name!r}"):
-            fidelity = self._paths.delivery.parse(name, self._paths.reference)
-            needs_terms = fidelity.scheme != "rk" or fidelity.carried
-            if needs_terms and not self._paths.separable:
+            fidelity = self.paths.delivery.parse(name, self.paths.reference)
+            if not self.paths.supports(fidelity):
                 raise InputError(
-                    f"{self._paths.stepper.__name__} takes its own time steps, so it "
+                    f"{self.paths.stepper.__name__} takes its own time steps, so it "
                     "has no other schemes and carries no modes"
                 )
         return self._rung(fidelity)
 
     def _rung(self, fidelity: Fidelity) -> Rung:
-        name = self._paths.delivery.name(fidelity)
-        return Rung(name, fidelity, work.work(self._paths, fidelity))
+        name = self.paths.delivery.name(fidelity)
+        return Rung(name, fidelity, work.work(self.paths, fidelity))
 
     def _affordable(self, fidelities: Iterable[Fidelity]) -> list[Rung]:
         """Those that take less work than the reference, and step at least one wave."""
-        rungs = [self._rung(f) for f in fidelities if f.modes > 0]
+        possible = filter(self.paths.supports, fidelities)
+        rungs = [self._rung(f) for f in possible if f.modes > 0]
         return [r for r in rungs if (r.work or 0) < (self.reference.work or 0)]
 
 

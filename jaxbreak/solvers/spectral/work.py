@@ -1,14 +1,14 @@
 """A model of what a rung costs, which orders the search and is never reported."""
 
-import math
-
 import numpy as np
 
 from jaxbreak.solvers.spectral.fidelity import MULTISTEP, Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
 
-_MATRIX_NS = np.array([0.03, 0.2, 0.3, 0.03, 0.5, 0.03, 0.5])
-_FFT_NS = np.array([0.5, 1, 1, 0.03, 0.5])
+# The nanoseconds of each of the counts below on a core of an AMD EPYC,
+# fitted to timings by non-negative least squares.
+_MATRIX_NS = np.array([0.053, 0.71, 0.018, 3.6, 0.13, 0.58])
+_FFT_NS = np.array([0.096, 6.1, 0.13, 0.58])
 
 
 def work(paths: Paths, fidelity: Fidelity) -> float:
@@ -19,60 +19,69 @@ def work(paths: Paths, fidelity: Fidelity) -> float:
     return min(by_fft, float(_MATRIX_NS @ matrix_counts(paths, fidelity)))
 
 
-def evaluations(paths: Paths, fidelity: Fidelity) -> int:
-    """How many times a trajectory evaluates the nonlinear term."""
-    steps = paths.delivery.total_steps(fidelity)
-    return steps + 1 if fidelity.scheme in MULTISTEP else steps * (fidelity.order or 1)
-
-
 def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
+    """Count the products and the values of time steps, transforms and interpolation."""
     assert paths.equation is not None
     delivery, ndim = paths.delivery, paths.delivery.ndim
     points, active = fidelity.points, 2 * fidelity.modes + 1
-    stages = [points**i * active ** (ndim - i) for i in range(1, ndim + 1)]
-    products = [
-        paths.equation.transforms + paths.equation.gradients * min(i + 2, ndim)
-        for i in range(ndim)
-    ]
-    count = evaluations(paths, fidelity)
-    written = count * sum(map(math.prod, zip(stages, products, strict=True)))
-    memory = fidelity.order or 1 if fidelity.scheme in MULTISTEP else 1
-    updated = count * delivery.channels * active**ndim * (1 + memory)
+    evaluations = _evaluations(paths, fidelity)
+
+    products = 0
+    for axis in range(1, ndim + 1):
+        derivatives = paths.equation.gradients * min(axis + 1, ndim)
+        each = points**axis * active ** (ndim - axis + 1)
+        products += (paths.equation.transforms + derivatives) * each
+    history = (fidelity.order or 1) if fidelity.scheme in MULTISTEP else 1
+    updated = delivery.channels * active**ndim * (1 + history)
+
     delivered = delivery.points(fidelity)
     snapshots = delivery.snapshots(fidelity) * delivered**ndim
-    ends = delivery.channels * ndim * (snapshots + fidelity.grid**ndim)
+    transformed = delivery.channels * (snapshots + fidelity.grid**ndim)
     return [
-        written * active,
-        written,
-        updated,
-        ends * delivered,
-        ends,
-        *_interpolation(paths, fidelity),
+        evaluations * products,
+        evaluations * updated,
+        transformed * ndim * delivered,
+        transformed * ndim,
+        *_frame_counts(paths, fidelity),
     ]
 
 
 def fft_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
+    """Count the butterflies and the values of FFTs, and those of interpolation."""
     delivery, ndim = paths.delivery, paths.delivery.ndim
     if paths.equation:
-        transforms = paths.equation.transforms + paths.equation.gradients * ndim
+        per_evaluation = paths.equation.transforms + paths.equation.gradients * ndim
     else:
-        transforms = delivery.channels * (ndim + 1) if fidelity.order else 0
-    count = evaluations(paths, fidelity)
-    grids = [
-        (count * transforms, fidelity.points),
+        per_evaluation = delivery.channels * (ndim + 1) if fidelity.order else 0.2
+    transforms = [
+        (_evaluations(paths, fidelity) * per_evaluation, fidelity.points),
         (delivery.channels, fidelity.grid),
         (delivery.channels * delivery.snapshots(fidelity), delivery.points(fidelity)),
     ]
     return [
-        sum(times * n**ndim * ndim * math.log2(n) for times, n in grids),
-        sum(times * n**ndim for times, n in grids),
-        count * delivery.channels * fidelity.points**ndim,
-        *_interpolation(paths, fidelity),
+        sum(count * n**ndim * _sum_of_factors(n) for count, n in transforms),
+        sum(count * n**ndim for count, n in transforms),
+        *_frame_counts(paths, fidelity),
     ]
 
 
-def _interpolation(paths: Paths, fidelity: Fidelity) -> list[float]:
+def _evaluations(paths: Paths, fidelity: Fidelity) -> int:
+    """How many times a trajectory evaluates the nonlinear term."""
+    count = paths.delivery.total_steps(fidelity) * fidelity.stages
+    if fidelity.grading > 1:
+        opening = fidelity.grading * fidelity.opening().stages
+        count += paths.delivery.stride(fidelity) * (opening - fidelity.stages)
+    return count + (fidelity.scheme in MULTISTEP)
+
+
+def _frame_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     delivery = paths.delivery
-    size = delivery.channels * delivery.points(fidelity) ** delivery.ndim
+    frame = delivery.channels * delivery.points(fidelity) ** delivery.ndim
     nodes = fidelity.snapshots + 1 if fidelity.snapshots else 0
-    return [delivery.frames * size * nodes, delivery.frames * size]
+    return [delivery.frames * frame * nodes, delivery.frames * frame]
+
+
+def _sum_of_factors(number: int) -> int:
+    """Of its prime factors, to which an FFT's work per point is proportional."""
+    factor = next((f for f in range(2, number) if number % f == 0), number)
+    return factor if factor == number else factor + _sum_of_factors(number // factor)

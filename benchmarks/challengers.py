@@ -1,0 +1,237 @@
+"""Solvers that the search for a periodic ladder leaves out, for `challenge.py`.
+
+Each is built for the grid, time step and snapshots of a rung. Most replace one part of
+the ladder's own rollout, so that they lose nothing to it in the transforms.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from jaxbreak.solvers.spectral import equations, schemes
+from jaxbreak.solvers.spectral.arrays import Fields, Modes, State, single
+from jaxbreak.solvers.spectral.equations import Equation, squared_wavenumbers
+from jaxbreak.solvers.spectral.fidelity import Fidelity
+from jaxbreak.solvers.spectral.fourier import resample
+from jaxbreak.solvers.spectral.paths import Paths
+from jaxbreak.solvers.spectral.rollout import Basis, Rollout
+from jaxbreak.solvers.spectral.schemes import Nonlinear, Scheme
+from jaxbreak.solvers.spectral.waves import Waves, along
+
+
+class Challenger(NamedTuple):
+    """A way to build solvers.
+
+    Attributes:
+        like: The scheme of the ladder whose steps cost about as much, with its order.
+        share: Of that scheme's work, which this is expected to take.
+    """
+
+    build: Callable[[Paths, Fidelity], Rollout]
+    like: tuple[str, int] | None
+    share: float = 1
+    equation: type[Equation] = Equation
+
+
+class TwoStep(Scheme):
+    """The next solution as a sum of the last two, and of their nonlinear terms.
+
+    The first step takes the earlier state to equal the initial one, with other weights.
+    """
+
+    first: tuple[Modes, Modes]
+    weights: tuple[Modes, ...]
+
+    starting_steps: ClassVar[int] = 1
+
+    def start(self, nonlinear: Nonlinear, u: Modes) -> State:
+        term = nonlinear(u)
+        earlier = self.weights[2] * u + self.weights[3] * term
+        return self.first[0] * u + self.first[1] * term, earlier
+
+    def step(self, nonlinear: Nonlinear, state: State) -> State:
+        (u, earlier), (a, b, c, d) = state, self.weights
+        term = nonlinear(u)
+        return a * u + b * term + earlier, c * u + d * term
+
+
+class Lawson(Scheme):
+    """The classical Runge-Kutta scheme under an integrating factor."""
+
+    half: Modes
+    dt: Modes
+
+    def step(self, nonlinear: Nonlinear, state: State) -> State:
+        half, dt, midway = self.half, self.dt, self.half * state[0]
+        a = half * nonlinear(state[0])
+        b = nonlinear(midway + dt / 2 * a)
+        c = nonlinear(midway + dt / 2 * b)
+        d = nonlinear(half * (midway + dt * c))
+        return (half * (midway + dt / 6 * (a + 2 * (b + c))) + dt / 6 * d,)
+
+
+class Basdevant(equations.Vorticity):
+    """Convection from uv and v² − u², which takes four transforms and not five."""
+
+    shear: np.ndarray
+    sloped: np.ndarray
+
+    def __init__(self, given: Any, waves: Waves, k2: np.ndarray) -> None:
+        super().__init__(given, waves, k2)
+        self.shear = single(k2[1] - k2[0])
+        self.sloped = waves.weights @ waves.slopes @ waves.weights
+
+    def __call__(self, vorticity: Modes) -> Modes:
+        psi_x, psi_y = self.waves.gradient(self.stream_function * vorticity)
+        normal = psi_x * psi_x - psi_y * psi_y
+        mixed = along(-2, self.sloped, along(-3, self.sloped, normal))
+        return self.forcing - self.shear * self.waves.amplitudes(psi_x * psi_y) + mixed
+
+
+class OnGrid(Basis):
+    """Gray-Scott's u and v on the grid, as `[group, x, y, lane]`."""
+
+    feed: float
+    kill: float
+    coarsening: np.ndarray
+
+    def transform(self, states: Fields) -> tuple[Modes, None]:
+        values = states.swapaxes(0, 1)[..., None]
+        return tuple(values.swapaxes(1, -1) if len(states) >= 16 else values), None
+
+    def nonlinear(self, active: Modes) -> Modes:
+        u, v = active
+        reacted = u * v * v
+        return self.feed * (1 - u) - reacted, reacted - (self.feed + self.kill) * v
+
+    def snapshot(self, active: Modes) -> Modes:
+        if len(self.coarsening) < active[0].shape[1]:
+            active = [_on_both_axes(self.coarsening, one) for one in active]
+        return active[0].__array_namespace__().stack(list(active))
+
+    def fields(self, snapshots: Modes, initial: None, times: slice) -> Fields:
+        trajectories = -1 if snapshots.shape[-1] > 1 else 3
+        return snapshots[None].swapaxes(0, trajectories)[:, :, :, 0, ..., 0]
+
+
+class Strang(Scheme):
+    """Exact diffusion between two half steps of reaction, by the midpoint rule."""
+
+    diffusion: list[np.ndarray]
+    dt: float
+
+    def step(self, nonlinear: Nonlinear, state: State) -> State:
+        def reacted(species: Modes) -> Modes:
+            midway = _moved(species, self.dt / 4, nonlinear(species))
+            return _moved(species, self.dt / 2, nonlinear(midway))
+
+        diffused = tuple(map(_on_both_axes, self.diffusion, reacted(state[0])))
+        return (reacted(diffused),)
+
+
+class FiniteDifferences(Scheme):
+    """Euler's scheme with the five-point Laplacian.
+
+    Attributes:
+        rates: Each species' diffusivity over the squared spacing.
+    """
+
+    rates: list[float]
+    dt: float
+
+    def step(self, nonlinear: Nonlinear, state: State) -> State:
+        species, slopes = state[0], []
+        roll = species[0].__array_namespace__().roll
+        for one, rate, reaction in zip(
+            species, self.rates, nonlinear(species), strict=True
+        ):
+            around = sum(roll(one, by, axis) for by in (-1, 1) for axis in (1, 2))
+            slopes.append(rate * (around - 4 * one) + reaction)
+        return (_moved(species, self.dt, slopes),)
+
+
+def _moved(species: Modes, dt: float, slopes: Modes) -> Modes:
+    return tuple(one + dt * slope for one, slope in zip(species, slopes, strict=True))
+
+
+def _on_both_axes(matrix: np.ndarray, values: Modes) -> Modes:
+    return along(1, matrix, along(2, matrix, values))
+
+
+def _own(paths: Paths, fidelity: Fidelity) -> tuple[Any, np.ndarray]:
+    """The ladder's rollout, and the squared wavenumbers of its active modes."""
+    size = 2 * fidelity.modes + 1
+    k2 = squared_wavenumbers(paths.delivery.ndim, size, paths.extent)
+    return paths.by_matrices(fidelity), k2
+
+
+def _in_time(
+    scheme: Callable[[np.ndarray, float], Scheme],
+) -> Callable[[Paths, Fidelity], Rollout]:
+    def build(paths: Paths, fidelity: Fidelity) -> Rollout:
+        (rollout, k2), dt = _own(paths, fidelity), paths.delivery.dt(fidelity)
+        linear = rollout.basis.equation.linear(paths.parameters, k2)
+        return replace(rollout, scheme=scheme(dt * linear, dt))
+
+    return build
+
+
+def _two_step(z: np.ndarray, dt: float, *weights: np.ndarray) -> TwoStep:
+    euler = single(np.exp(z)), single(dt * schemes.phi_functions(z, 1)[0])
+    return TwoStep(euler, tuple(map(single, weights)))
+
+
+def _etd2(z: np.ndarray, dt: float) -> Scheme:
+    phi1, phi2 = schemes.phi_functions(z, 2)
+    return _two_step(z, dt, np.exp(z), dt * (phi1 + phi2), 0 * z, -dt * phi2)
+
+
+def _sbdf2(z: np.ndarray, dt: float) -> Scheme:
+    return _two_step(z, dt, *(w / (3 - 2 * z) for w in (4, 4 * dt, -1, -2 * dt)))
+
+
+def _lawson(z: np.ndarray, dt: float) -> Scheme:
+    return Lawson(single(np.exp(z / 2)), np.array(dt, np.float32))
+
+
+def _basdevant(paths: Paths, fidelity: Fidelity) -> Rollout:
+    rollout, k2 = _own(paths, fidelity)
+    equation = Basdevant(paths.parameters, rollout.basis.equation.waves, k2)
+    return replace(rollout, basis=replace(rollout.basis, equation=equation))
+
+
+def _on_grid(paths: Paths, fidelity: Fidelity, is_split: bool) -> Rollout:
+    given, points, extent = paths.parameters, fidelity.points, paths.extent
+    diffusivities = given["diffusivity_1"], given["diffusivity_2"]
+    waves, k2 = Waves(1, points, points, extent), squared_wavenumbers(1, points, extent)
+
+    def scheme(dt: float) -> Scheme:
+        if not is_split:
+            return FiniteDifferences(
+                [d * (points / extent) ** 2 for d in diffusivities], dt
+            )
+        decays = [np.exp(-dt * d * k2.ravel()) for d in diffusivities]
+        return Strang([single(waves.heights * e @ waves.weights) for e in decays], dt)
+
+    identity = np.eye(points, dtype=np.float32)
+    coarsening = resample(identity, 1, paths.delivery.points(fidelity)).T.copy()
+    basis = OnGrid(given["feed_rate"], given["kill_rate"], coarsening)
+    rollout, dt = _own(paths, fidelity)[0], paths.delivery.dt(fidelity)
+    opening = rollout.opening and (scheme(dt / fidelity.grading), rollout.opening[1])
+    return replace(rollout, basis=basis, scheme=scheme(dt), opening=opening)
+
+
+CHALLENGERS = {
+    "Two-step ETD from an Euler step": Challenger(_in_time(_etd2), ("rk", 1)),
+    "Semi-implicit BDF2": Challenger(_in_time(_sbdf2), ("rk", 1)),
+    "Integrating factor, RK4": Challenger(_in_time(_lawson), ("rk", 4)),
+    "Basdevant's form": Challenger(_basdevant, None, 0.85, equations.Vorticity),
+    "Strang splitting": Challenger(
+        lambda paths, f: _on_grid(paths, f, True), ("rk", 1), 1, equations.GrayScott
+    ),
+    "Finite differences": Challenger(
+        lambda paths, f: _on_grid(paths, f, False), ("rk", 1), 0.5, equations.GrayScott
+    ),
+}
