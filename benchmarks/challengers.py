@@ -6,6 +6,7 @@ the ladder's own rollout, so that they lose nothing to it in the transforms.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -38,7 +39,8 @@ class Challenger(NamedTuple):
 class TwoStep(Scheme):
     """The next solution as a sum of the last two, and of their nonlinear terms.
 
-    The first step takes the earlier state to equal the initial one, with other weights.
+    Attributes:
+        first: The weights of the first step, which is exponential Euler.
     """
 
     first: tuple[Modes, Modes]
@@ -55,21 +57,6 @@ class TwoStep(Scheme):
         (u, earlier), (a, b, c, d) = state, self.weights
         term = nonlinear(u)
         return a * u + b * term + earlier, c * u + d * term
-
-
-class Lawson(Scheme):
-    """The classical Runge-Kutta scheme under an integrating factor."""
-
-    half: Modes
-    dt: Modes
-
-    def step(self, nonlinear: Nonlinear, state: State) -> State:
-        half, dt, midway = self.half, self.dt, self.half * state[0]
-        a = half * nonlinear(state[0])
-        b = nonlinear(midway + dt / 2 * a)
-        c = nonlinear(midway + dt / 2 * b)
-        d = nonlinear(half * (midway + dt * c))
-        return (half * (midway + dt / 6 * (a + 2 * (b + c))) + dt / 6 * d,)
 
 
 class Basdevant(equations.Vorticity):
@@ -157,7 +144,7 @@ def _moved(species: Modes, dt: float, slopes: Modes) -> Modes:
 
 
 def _on_both_axes(matrix: np.ndarray, values: Modes) -> Modes:
-    return along(1, matrix, along(2, matrix, values))
+    return along(-3, matrix, along(-2, matrix, values))
 
 
 def _own(paths: Paths, fidelity: Fidelity) -> tuple[Any, np.ndarray]:
@@ -167,33 +154,15 @@ def _own(paths: Paths, fidelity: Fidelity) -> tuple[Any, np.ndarray]:
     return paths.by_matrices(fidelity), k2
 
 
-def _in_time(
-    scheme: Callable[[np.ndarray, float], Scheme],
-) -> Callable[[Paths, Fidelity], Rollout]:
-    def build(paths: Paths, fidelity: Fidelity) -> Rollout:
-        (rollout, k2), dt = _own(paths, fidelity), paths.delivery.dt(fidelity)
-        linear = rollout.basis.equation.linear(paths.parameters, k2)
-        return replace(rollout, scheme=scheme(dt * linear, dt))
-
-    return build
-
-
-def _two_step(z: np.ndarray, dt: float, *weights: np.ndarray) -> TwoStep:
+def _in_two_steps(paths: Paths, fidelity: Fidelity, is_bdf: bool) -> Rollout:
+    (rollout, k2), dt = _own(paths, fidelity), paths.delivery.dt(fidelity)
+    z = dt * rollout.basis.equation.linear(paths.parameters, k2)
+    if is_bdf:
+        weights = [w / (3 - 2 * z) for w in (4, 4 * dt, -1, -2 * dt)]
+    else:
+        weights = [w / (1 - z / 2) for w in (1 + z / 2, 1.5 * dt, 0, -dt / 2)]
     euler = single(np.exp(z)), single(dt * schemes.phi_functions(z, 1)[0])
-    return TwoStep(euler, tuple(map(single, weights)))
-
-
-def _etd2(z: np.ndarray, dt: float) -> Scheme:
-    phi1, phi2 = schemes.phi_functions(z, 2)
-    return _two_step(z, dt, np.exp(z), dt * (phi1 + phi2), 0 * z, -dt * phi2)
-
-
-def _sbdf2(z: np.ndarray, dt: float) -> Scheme:
-    return _two_step(z, dt, *(w / (3 - 2 * z) for w in (4, 4 * dt, -1, -2 * dt)))
-
-
-def _lawson(z: np.ndarray, dt: float) -> Scheme:
-    return Lawson(single(np.exp(z / 2)), np.array(dt, np.float32))
+    return replace(rollout, scheme=TwoStep(euler, tuple(map(single, weights))))
 
 
 def _basdevant(paths: Paths, fidelity: Fidelity) -> Rollout:
@@ -223,15 +192,15 @@ def _on_grid(paths: Paths, fidelity: Fidelity, is_split: bool) -> Rollout:
     return replace(rollout, basis=basis, scheme=scheme(dt), opening=opening)
 
 
+_EULER = ("rk", 1)
 CHALLENGERS = {
-    "Two-step ETD from an Euler step": Challenger(_in_time(_etd2), ("rk", 1)),
-    "Semi-implicit BDF2": Challenger(_in_time(_sbdf2), ("rk", 1)),
-    "Integrating factor, RK4": Challenger(_in_time(_lawson), ("rk", 4)),
+    "BDF2": Challenger(partial(_in_two_steps, is_bdf=True), _EULER),
+    "Crank-Nicolson": Challenger(partial(_in_two_steps, is_bdf=False), _EULER),
     "Basdevant's form": Challenger(_basdevant, None, 0.85, equations.Vorticity),
     "Strang splitting": Challenger(
-        lambda paths, f: _on_grid(paths, f, True), ("rk", 1), 1, equations.GrayScott
+        partial(_on_grid, is_split=True), _EULER, 1, equations.GrayScott
     ),
     "Finite differences": Challenger(
-        lambda paths, f: _on_grid(paths, f, False), ("rk", 1), 0.5, equations.GrayScott
+        partial(_on_grid, is_split=False), _EULER, 0.5, equations.GrayScott
     ),
 }

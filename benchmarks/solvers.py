@@ -1,5 +1,4 @@
-"""The solvers against `jit(vmap(rollout))` of stock Exponax, over two frames on the
-stored grid.
+"""The solvers against `jit(vmap(rollout))` of stock Exponax, over two frames.
 
 Our time also includes moving the states to the devices and the frames back.
 """
@@ -60,34 +59,29 @@ def compare(name: str, points: int, batch: int, steps: int) -> tuple[float, str]
     problem = resolve(name, "paper", {})
     assert isinstance(problem, SpectralProblem)
     problem = problem.replace(frames=FRAMES, horizon=FRAMES * steps * problem.dt)
-    fidelity = next(
-        r.fidelity
-        for r in (*problem.paper_rungs(), problem.reference)
-        if r.fidelity.points == points
-    )
-    states = resample(
-        problem.draw(seeds(0, "test", range(batch))), problem.ndim, points
-    )
+    ladder = problem.ladder()
+    rungs = [*ladder.paper, ladder.reference]
+    rung = next(rung for rung in rungs if rung.fidelity.points == points)
+    starts = problem.sampler()(seeds(0, "test", range(batch)))
+    states = resample(starts, problem.ndim, points)
 
     stock_class = next(
         cls for cls in problem.stepper.__mro__ if cls.__module__.startswith("exponax.")
     )
     sizes = problem.ndim, problem.extent, points, problem.dt
     stepper = stock_class(
-        *sizes, dealiasing_fraction=fidelity.dealiasing, **problem.parameters
+        *sizes, dealiasing_fraction=rung.fidelity.dealiasing, **problem.parameters
     )
     peer = partial(
         stock, stepper, jax.device_put(states), steps, min(points, problem.stored_grid)
     )
-    solver = problem.solver(fidelity)
-    ours = partial(throughput.apply, solver, states)
+    solver = problem.method(rung)
+    ours = partial(throughput.apply, solver.function, states, solver.values)
 
     distance = nrmse(ours(), np.asarray(peer())).max()
     assert distance < 1e-4, f"{name} at {points}: the outputs differ by {distance}"
-    ratio, path = (
-        speed_up(peer, ours, rounds=3),
-        "matrices" if isinstance(solver.function, dense.Rollout) else "FFT",
-    )
+    ratio = speed_up(peer, ours, rounds=3)
+    path = "matrices" if isinstance(solver.function.basis, dense.Dense) else "FFT"
     return ratio.median, row(
         f"`{name}`", points, batch, steps, path, ratio, f"{distance:.0e}"
     )
@@ -109,12 +103,5 @@ def table() -> Iterator[str]:
             ratio, line = compare(*case)
             ratios.append(ratio)
             yield line
-        yield row(
-            f"{group}, geometric mean",
-            "",
-            "",
-            "",
-            "",
-            f"{geometric_mean(ratios):.1f}×",
-            "",
-        )
+        mean = f"{geometric_mean(ratios):.1f}×"
+        yield row(f"{group}, geometric mean", *[""] * 4, mean, "")

@@ -112,6 +112,8 @@ def test_both_paths_and_their_screening_agree_on_the_wider_settings(
         "n8_dt0.15_rk1_f1_c12",
         "n8_dt0.1_rk3_f1_s3",
         "n8_dt0.075_rk4_f1_g2",
+        "n8_dt0.15_if4_f1",
+        "n8_dt0.15_eab2_f1",
         "n8_dt0.05_ab3_f1_s1",
         "n8_dt0.06_pc3_f1_s5",
     ],

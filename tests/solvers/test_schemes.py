@@ -5,7 +5,7 @@ import pytest
 
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import schemes
-from jaxbreak.solvers.spectral.fidelity import ORDERS
+from jaxbreak.solvers.spectral.fidelity import MULTISTEP, ORDERS
 
 
 def observed_order(kind, order, linear):
@@ -34,7 +34,7 @@ def unrounded(monkeypatch):
 )
 def test_a_scheme_converges_at_its_order(kind, order):
     """A multistep scheme's first step is of order 2, which caps the whole at 3."""
-    expected = order if kind.endswith("rk") else min(order, 3)
+    expected = min(order, 3) if kind in MULTISTEP else order
     assert expected - 0.3 < observed_order(kind, order, -1.0) < order + 0.5
 
 

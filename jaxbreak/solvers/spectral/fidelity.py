@@ -11,8 +11,15 @@ from jaxbreak.core.errors import InputError
 FEWEST_POINTS = 3
 
 #: The orders of each kind of scheme; `schemes.py` describes them.
-ORDERS = {"rk": (1, 2, 3, 4), "crk": (1, 2, 3, 4), "ab": (2, 3, 4), "pc": (2, 3, 4)}
-MULTISTEP = ("ab", "pc")
+ORDERS = {
+    "rk": (1, 2, 3, 4),
+    "crk": (1, 2, 3, 4),
+    "if": (4,),
+    "ab": (2, 3, 4),
+    "eab": (2,),
+    "pc": (2, 3, 4),
+}
+MULTISTEP = ("ab", "eab", "pc")
 
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d{1,2})?"
 _NAME = re.compile(

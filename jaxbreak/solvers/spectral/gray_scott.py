@@ -27,15 +27,10 @@ class _Reaction(exponax.nonlin_fun.BaseNonlinearFun):
     ) -> Complex[Array, "2 *modes"]:
         u, v = species[:1], species[1:]
         reacted = self.fft(self.ifft(u) * self.ifft(v) ** 2)
-        one = (
-            jnp.zeros(u.shape)
-            .at[*[0] * u.ndim]
-            .set(self.num_points**self.num_spatial_dims)
-        )
-        supplied, removed = (
-            self.feed_rate * (one - u),
-            (self.feed_rate + self.kill_rate) * v,
-        )
+        size = self.num_points**self.num_spatial_dims
+        one = jnp.zeros(u.shape).at[*[0] * u.ndim].set(size)
+        supplied = self.feed_rate * (one - u)
+        removed = (self.feed_rate + self.kill_rate) * v
         return jnp.concatenate(
             [self.dealias(supplied) - reacted, reacted - self.dealias(removed)]
         )

@@ -1,6 +1,4 @@
-"""Exponax's Kuramoto-Sivashinsky stepper with a faster nonlinear term, and the paper's
-Δ² form of it.
-"""
+"""Exponax's Kuramoto-Sivashinsky stepper, made faster, and the paper's form of it."""
 
 import exponax
 from jaxtyping import Array, Complex
@@ -35,9 +33,7 @@ class KuramotoSivashinsky(exponax.stepper.KuramotoSivashinsky):
 
 
 class Biharmonic(KuramotoSivashinsky):
-    """With Δ²u, as the paper writes it, in place of Σ ∂ᵢ⁴u, which has no mixed
-    derivatives.
-    """
+    """With Δ²u, as the paper writes it, and not Σ ∂ᵢ⁴u, which has no mixed terms."""
 
     def _build_linear_operator(self, derivative_operator: Array) -> Array:
         laplace = exponax.spectral.build_laplace_operator(derivative_operator, order=2)

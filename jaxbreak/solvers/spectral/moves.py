@@ -103,7 +103,7 @@ def _other_schemes(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
     if not fidelity.order:
         return
     runge_kutta = "crk" if paths.has_complex_linear_term else "rk"
-    for kind in (runge_kutta, *MULTISTEP):
+    for kind in (runge_kutta, "if", *MULTISTEP):
         for order in ORDERS[kind]:
             moved = replace(fidelity, scheme=kind, order=order)
             yield with_steps(paths, moved, fidelity.stages / moved.stages)

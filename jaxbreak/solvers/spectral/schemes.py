@@ -5,7 +5,9 @@ A step is plain arithmetic, so it runs on NumPy's arrays as well as on JAX's.
 - `rk`: the Runge-Kutta schemes of Cox and Matthews, as Exponax has them: with only the
   real part of each weight.
 - `crk`: the same with complex weights, which an odd-order linear term needs.
+- `if`: the classical Runge-Kutta scheme under an integrating factor (Lawson).
 - `ab`: Cox and Matthews' multistep schemes, of Adams-Bashforth type.
+- `eab`: the same from an Euler step, which saves one evaluation of N.
 - `pc`: an `ab` step of one order less predicts, and its evaluation of N both corrects
   this step and predicts the next.
 """
@@ -91,33 +93,52 @@ class RungeKutta(Scheme):
         return (decayed + first * at_start + middle * at_middle + last * at_end,)
 
 
+class IntegratingFactor(Scheme):
+    """RK4 on exp(−L t) u."""
+
+    half_decay: Modes
+    dt: Modes
+
+    def step(self, nonlinear: Nonlinear, state: State) -> State:
+        half, dt, midway = self.half_decay, self.dt, self.half_decay * state[0]
+        at_start = half * nonlinear(state[0])
+        at_middle = nonlinear(midway + dt / 2 * at_start)
+        again = nonlinear(midway + dt / 2 * at_middle)
+        at_end = nonlinear(half * (midway + dt * again))
+        slopes = at_start + 2 * (at_middle + again)
+        return (half * (midway + dt / 6 * slopes) + dt / 6 * at_end,)
+
+
 class Multistep(Scheme):
     """Evaluates N once a step, and remembers its backward differences.
 
     The first step is ETDRK2's, whose two evaluations also give the first difference.
+    For `eab` it is ETDRK1's, which is as much as order 2 needs.
 
     Attributes:
         weights: One for each backward difference, from the zeroth.
-        corrects: Whether this is `pc` and not `ab`.
+        kind: One of `fidelity.MULTISTEP`.
     """
 
     decay: Modes
     weights: tuple[Modes, ...]
-    corrects: bool
+    kind: str
 
     starting_steps: ClassVar[int] = 1
 
     def start(self, nonlinear: Nonlinear, u: Modes) -> State:
         at_start = nonlinear(u)
         euler = self.decay * u + self.weights[0] * at_start
+        if self.kind == "eab":
+            return euler, at_start
         at_end = nonlinear(euler)
         change = at_end - at_start
-        differences = (at_end if self.corrects else at_start, change, 0 * change)
+        differences = (at_end if self.kind == "pc" else at_start, change, 0 * change)
         return euler + self.weights[1] * change, *differences[: len(self.weights) - 1]
 
     def step(self, nonlinear: Nonlinear, state: State) -> State:
         u, *differences = state
-        if self.corrects:
+        if self.kind == "pc":
             predicted = self._extrapolated(u, differences)
             differences = _updated(differences, nonlinear(predicted))
             u = predicted + self.weights[-1] * differences[-1]
@@ -149,7 +170,9 @@ def build(kind: str, order: int, linear: np.ndarray, dt: float) -> Scheme:
         linear: The diagonal of L, shaped to broadcast against the solution.
     """
     z = dt * linear.astype(np.result_type(linear, np.float64))
-    decay = single(np.exp(z))
+    decay, half_decay = single(np.exp(z)), single(np.exp(z / 2))
+    if kind == "if":
+        return IntegratingFactor(half_decay, single(np.array(dt)))
 
     def rounded(*weights: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(single(dt * (w.real if kind == "rk" else w)) for w in weights)
@@ -157,12 +180,11 @@ def build(kind: str, order: int, linear: np.ndarray, dt: float) -> Scheme:
     phi1, phi2, phi3, phi4 = phi_functions(z, 4)
     if kind in MULTISTEP:
         weights = phi1, phi2, phi3 + phi2 / 2, phi4 + phi3 + phi2 / 3
-        return Multistep(decay, rounded(*weights[:order]), corrects=kind == "pc")
+        return Multistep(decay, rounded(*weights[:order]), kind)
     if order <= 2:
         return RungeKutta(order, decay, rounded(phi1, phi2)[:order])
     half = phi_functions(z / 2, 1)[0] / 2
     quadrature = phi1 - 3 * phi2 + 4 * phi3, 2 * phi2 - 4 * phi3, 4 * phi3 - phi2
-    half_decay = single(np.exp(z / 2))
     return RungeKutta(order, decay, rounded(half, phi1, *quadrature), half_decay)
 
 

@@ -76,14 +76,26 @@ def along(axis: int, matrix: Any, array: Any) -> Any:
 
     XLA would transpose the array for an `einsum`, which costs more than the product.
     """
+    if isinstance(array, np.ndarray):
+        return _along_on_host(axis, matrix, array)
     before, after = array.shape[:axis], array.shape[axis + 1 :]
     blocks = array.reshape(math.prod(before), array.shape[axis], math.prod(after))
     if math.prod(after) == 1:
         product = blocks[..., 0] @ matrix.T
     elif len(blocks) == 1:
         product = matrix @ blocks[0]
-    elif isinstance(array, np.ndarray):
-        product = matrix @ blocks
     else:
         product = jnp.broadcast_to(matrix, (len(blocks), *matrix.shape)) @ blocks
     return product.reshape(*before, len(matrix), *after)
+
+
+def _along_on_host(axis: int, matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """Multiply plane by plane.
+
+    BLAS spreads a larger product over threads, which stall when the cores are busy.
+    """
+    beside = -3 if axis == -2 else -2
+    plane = axis, -1 if array.shape[-1] > 1 else beside
+    shape = (*array.shape[:axis], len(matrix), *array.shape[axis + 1 :])
+    product = np.empty(shape, array.dtype)
+    return np.matmul(matrix, array, product, axes=[(0, 1), plane, plane])

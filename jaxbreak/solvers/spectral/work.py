@@ -71,7 +71,7 @@ def _evaluations(paths: Paths, fidelity: Fidelity) -> int:
     if fidelity.grading > 1:
         opening = fidelity.grading * fidelity.opening().stages
         count += paths.delivery.stride(fidelity) * (opening - fidelity.stages)
-    return count + (fidelity.scheme in MULTISTEP)
+    return count + (fidelity.scheme in ("ab", "pc"))  # to start
 
 
 def _frame_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
