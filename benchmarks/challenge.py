@@ -80,7 +80,10 @@ class Challenge:
                 tried = [
                     self._attempt(name, s, screened) for s in dict.fromkeys(settings)
                 ]
-                yield from sorted(filter(None, tried), key=lambda a: -a.promise)[:TIMED]
+                ranked = sorted(
+                    filter(None, tried), key=lambda a: (-a.promise, a.error)
+                )
+                yield from ranked[:TIMED]
 
     def ratios(self, attempts: list[Attempt]) -> list[float]:
         """The cost of the ladder over that of each attempt."""
@@ -97,7 +100,7 @@ class Challenge:
         ]
 
     def _near(self, challenger: Challenger, fidelity: Fidelity) -> Iterator[Fidelity]:
-        scheme, order = challenger.like or (fidelity.scheme, fidelity.order)
+        scheme, order = challenger.like
         like = replace(fidelity, scheme=scheme, order=order)
         if challenger.equation is GrayScott:  # these carry no modes
             like = replace(like, points=like.grid, carried=None)

@@ -31,7 +31,7 @@ class Challenger(NamedTuple):
     """
 
     build: Callable[[Paths, Fidelity], Rollout]
-    like: tuple[str, int] | None
+    like: tuple[str, int]
     share: float = 1
     equation: type[Equation] = Equation
 
@@ -57,24 +57,6 @@ class TwoStep(Scheme):
         (u, earlier), (a, b, c, d) = state, self.weights
         term = nonlinear(u)
         return a * u + b * term + earlier, c * u + d * term
-
-
-class Basdevant(equations.Vorticity):
-    """Convection from uv and v² − u², which takes four transforms and not five."""
-
-    shear: np.ndarray
-    sloped: np.ndarray
-
-    def __init__(self, given: Any, waves: Waves, k2: np.ndarray) -> None:
-        super().__init__(given, waves, k2)
-        self.shear = single(k2[1] - k2[0])
-        self.sloped = waves.weights @ waves.slopes @ waves.weights
-
-    def __call__(self, vorticity: Modes) -> Modes:
-        psi_x, psi_y = self.waves.gradient(self.stream_function * vorticity)
-        normal = psi_x * psi_x - psi_y * psi_y
-        mixed = along(-2, self.sloped, along(-3, self.sloped, normal))
-        return self.forcing - self.shear * self.waves.amplitudes(psi_x * psi_y) + mixed
 
 
 class OnGrid(Basis):
@@ -165,12 +147,6 @@ def _in_two_steps(paths: Paths, fidelity: Fidelity, is_bdf: bool) -> Rollout:
     return replace(rollout, scheme=TwoStep(euler, tuple(map(single, weights))))
 
 
-def _basdevant(paths: Paths, fidelity: Fidelity) -> Rollout:
-    rollout, k2 = _own(paths, fidelity)
-    equation = Basdevant(paths.parameters, rollout.basis.equation.waves, k2)
-    return replace(rollout, basis=replace(rollout.basis, equation=equation))
-
-
 def _on_grid(paths: Paths, fidelity: Fidelity, is_split: bool) -> Rollout:
     given, points, extent = paths.parameters, fidelity.points, paths.extent
     diffusivities = given["diffusivity_1"], given["diffusivity_2"]
@@ -196,7 +172,6 @@ _EULER = ("rk", 1)
 CHALLENGERS = {
     "BDF2": Challenger(partial(_in_two_steps, is_bdf=True), _EULER),
     "Crank-Nicolson": Challenger(partial(_in_two_steps, is_bdf=False), _EULER),
-    "Basdevant's form": Challenger(_basdevant, None, 0.85, equations.Vorticity),
     "Strang splitting": Challenger(
         partial(_on_grid, is_split=True), _EULER, 1, equations.GrayScott
     ),

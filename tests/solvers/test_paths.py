@@ -121,7 +121,8 @@ def test_both_paths_and_their_screening_agree_on_the_wider_settings(
 def test_reverse_mode_gradients_equal_finite_differences(rung):
     problem = built("ks_1d", 12, 12)
     fidelity = problem.ladder().rung(rung).fidelity
-    states, direction = np.split(4 * noise(problem, fidelity.grid, count=2) - 2, 2)
+    starts = fourier.resample(4 * noise(problem, 12, count=2) - 2, 1, fidelity.grid)
+    states, direction = np.split(starts, 2)
     nearby = np.concatenate([states + 0.01 * direction, states - 0.01 * direction])
     both = problem.paths(fidelity)
     ahead, behind = np.sin(both[1].on_host(nearby), dtype=float).sum(axis=(1, 2, 3))
@@ -139,6 +140,16 @@ def test_carried_modes_decay_by_the_linear_term_alone():
     frames = problem.method(rung).on_host({START: wave.astype(np.float32)})[FIELDS]
     decay = np.exp(-0.01 * 6**2 * np.array([0, 0.15, 0.3]))
     np.testing.assert_allclose(frames[0], np.multiply.outer(decay, wave[0]), atol=2e-6)
+
+
+def test_basdevants_form_equals_the_usual_one_where_nothing_aliases():
+    problem = built("kolmogorov", 18, 18, parameters={"convection_scale": 2})
+    inputs, name = {START: 4 * noise(problem, 18)}, "n18_dt0.05_rk2_f0.667"
+    usual, shorter = (
+        problem.method(problem.ladder().rung(name + suffix))(inputs)[FIELDS]
+        for suffix in ("", "_b")
+    )
+    np.testing.assert_allclose(shorter, usual, atol=1e-5)
 
 
 def test_a_forcing_that_is_masked_has_only_the_fft_path():

@@ -12,7 +12,7 @@ from jaxbreak.solvers.spectral.arrays import (
     Modes,
     Module,
 )
-from jaxbreak.solvers.spectral.waves import Waves, wavenumbers
+from jaxbreak.solvers.spectral.waves import Waves, along, wavenumbers
 
 Parameters = Mapping[str, float]
 
@@ -91,7 +91,7 @@ class Vorticity(Equation):
 
     def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None:
         self.waves, laplace = waves, -k2.sum(axis=0)
-        scale = given.get("convection_scale", given.get("vorticity_convection_scale"))
+        scale = _convection_scale(given)
         inverse = 1 / np.where(laplace == 0, 1, laplace)
         self.stream_function = (scale * inverse).astype(np.float32)
         self.forcing = np.zeros_like(self.stream_function)
@@ -106,6 +106,35 @@ class Vorticity(Equation):
     @staticmethod
     def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
         return given["drag"] - given["diffusivity"] * k2.sum(axis=0)
+
+
+class Basdevant(Vorticity):
+    """Convection from ψₓψᵧ and ψₓ² − ψᵧ², which takes four transforms and not five.
+
+    Attributes:
+        slope_weights: From values along an axis to the amplitudes of their derivative.
+    """
+
+    scale: float
+    shear: np.ndarray
+    slope_weights: np.ndarray
+
+    transforms: ClassVar[int] = 2
+    gradients: ClassVar[int] = 1
+
+    def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None:
+        super().__init__({**given, "convection_scale": 1}, waves, k2)
+        self.scale = _convection_scale(given)
+        self.shear = (k2[1] - k2[0]).astype(np.float32)
+        self.slope_weights = waves.weights @ waves.slopes @ waves.weights
+
+    def __call__(self, vorticity: Modes) -> Modes:
+        psi_x, psi_y = self.waves.gradient(self.stream_function * vorticity)
+        normal = psi_x * psi_x - psi_y * psi_y
+        for axis in (-3, -2):
+            normal = along(axis, self.slope_weights, normal)
+        sheared = self.shear * self.waves.amplitudes(psi_x * psi_y)
+        return self.forcing + self.scale * (normal - sheared)
 
 
 class GrayScott(Equation):
@@ -133,6 +162,12 @@ class GrayScott(Equation):
     def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
         rates = _per_species(given["diffusivity_1"], given["diffusivity_2"], k2[0])
         return -rates * k2.sum(axis=0)
+
+
+def _convection_scale(given: Parameters) -> float:
+    """Exponax's two vorticity steppers name it differently."""
+    is_short = "convection_scale" in given
+    return given["convection_scale" if is_short else "vorticity_convection_scale"]
 
 
 def _per_species(u: float, v: float, like: Modes) -> np.ndarray:

@@ -29,6 +29,7 @@ _NAME = re.compile(
     r"(?:_s(?P<snapshots>[1-9]\d*))?"
     r"(?:_g(?P<grading>[1-9]\d{0,2}))?"
     r"(?:_c(?P<carried>[1-9]\d*))?"
+    r"(?P<basdevant>_b)?"
 )
 
 
@@ -46,6 +47,7 @@ class Fidelity:
             None if every frame is itself a step's result.
         grading: Up to the first snapshot, steps are this many times shorter.
         carried: A finer grid, whose further modes follow the linear term alone.
+        basdevant: Whether convection takes Basdevant's form, which aliases differently.
     """
 
     points: int
@@ -56,6 +58,7 @@ class Fidelity:
     snapshots: int | None = None
     grading: int = 1
     carried: int | None = None
+    basdevant: bool = False
 
     @property
     def grid(self) -> int:
@@ -133,6 +136,8 @@ class Delivery:
             parts.append(f"g{fidelity.grading}")
         if fidelity.carried:
             parts.append(f"c{fidelity.carried}")
+        if fidelity.basdevant:
+            parts.append("b")
         return "_".join(parts)
 
     def parse(self, name: str, reference: Fidelity) -> Fidelity:
@@ -152,7 +157,7 @@ class Delivery:
         ):
             raise InputError(
                 f"a name reads like {self.name(reference)!r}, and may end in "
-                "_s<snapshots>, _g<grading> and _c<carried grid>"
+                "_s<snapshots>, _g<grading>, _c<carried grid> and _b"
             )
         fidelity = Fidelity(
             points=int(found["points"]),
@@ -162,6 +167,7 @@ class Delivery:
             scheme=found["scheme"] or "rk",
             grading=int(found["grading"] or 1),
             carried=_whole(found["carried"]),
+            basdevant=bool(found["basdevant"]),
         )
         self._check(fidelity, reference)
         return self._timed(fidelity, float(found["dt"]), _whole(found["snapshots"]))

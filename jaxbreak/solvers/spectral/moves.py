@@ -56,6 +56,7 @@ def neighbours(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
     yield from _in_time(paths, fidelity)
     yield from _other_schemes(paths, fidelity)
     yield from _graded(paths, fidelity)
+    yield replace(fidelity, basdevant=not fidelity.basdevant)
     for moved in _in_space(paths, fidelity):
         yield moved
         # More modes may need a shorter step to stay stable, and fewer allow a longer.

@@ -17,7 +17,9 @@ from jaxbreak.solvers.spectral.arrays import (
 from jaxbreak.solvers.spectral.dense import Dense
 from jaxbreak.solvers.spectral.equations import (
     EQUATIONS,
+    Basdevant,
     Equation,
+    Vorticity,
     squared_wavenumbers,
 )
 from jaxbreak.solvers.spectral.fidelity import Delivery, Fidelity
@@ -93,7 +95,10 @@ class Paths:
         return fidelity.modes >= self.parameters.get("injection_mode", 0) >= 0
 
     def supports(self, fidelity: Fidelity) -> bool:
-        """Whether the stepper can be solved by this scheme, and can carry modes."""
+        """Whether the stepper has this scheme and form, and can carry modes."""
+        if fidelity.basdevant:
+            is_flow = self.equation is Vorticity
+            return is_flow and fidelity.modes > 0 and self.has_matrices(fidelity)
         return self.separable or (fidelity.scheme == "rk" and not fidelity.carried)
 
     def by_matrices(self, fidelity: Fidelity) -> Rollout | None:
@@ -112,8 +117,9 @@ class Paths:
             growth = self._growth(fidelity, self.equation.linear(given, k2))
             growth[:, :, :, *[slice(active)] * ndim] = 0
         k2 = squared_wavenumbers(ndim, active, extent)
+        equation = Basdevant if fidelity.basdevant else self.equation
         basis = Dense(
-            self.equation(given, Waves(ndim, fidelity.points, active, extent), k2),
+            equation(given, Waves(ndim, fidelity.points, active, extent), k2),
             initial=Waves(ndim, grid, max(active, delivered), extent),
             delivered=Waves(ndim, points, delivered, extent),
             growth=growth,
@@ -142,7 +148,8 @@ class Paths:
 
     def _matrices_win(self, fidelity: Fidelity) -> bool:
         """Race a few steps in turns, once for each grid and number of modes."""
-        if fidelity.points <= _UNRACED_POINTS and _on_cpu():
+        is_small = fidelity.points <= _UNRACED_POINTS and _on_cpu()
+        if is_small or fidelity.basdevant:  # that form has no other path
             return True
         key = fidelity.points, fidelity.modes
         if key not in self._matrices_won:

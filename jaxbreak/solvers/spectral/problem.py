@@ -145,8 +145,9 @@ class SpectralProblem(Problem):
         return steppers.build(self._paths.constructor(fidelity))
 
     def paths(self, fidelity: Fidelity) -> list[Rollout]:
-        """The solver by FFTs and, where it has that form, by matrix products."""
-        forms = self._paths.by_fft(fidelity), self._paths.by_matrices(fidelity)
+        """The solver by FFTs and by matrix products, where it has those forms."""
+        by_fft = None if fidelity.basdevant else self._paths.by_fft(fidelity)
+        forms = by_fft, self._paths.by_matrices(fidelity)
         return [form for form in forms if form is not None]
 
     @cached_property

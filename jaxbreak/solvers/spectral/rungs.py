@@ -56,8 +56,9 @@ class SpectralLadder(Ladder):
             fidelity = self.paths.delivery.parse(name, self.paths.reference)
             if not self.paths.supports(fidelity):
                 raise InputError(
-                    f"{self.paths.stepper.__name__} takes its own time steps, so it "
-                    "has no other schemes and carries no modes"
+                    f"{self.paths.stepper.__name__} has no such solver: _b needs a 2D "
+                    "flow whose forcing is on an active mode, and a stepper that takes "
+                    "its own steps has no other schemes and carries no modes"
                 )
         return self._rung(fidelity)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxbreak.solvers.spectral.equations import Basdevant
 from jaxbreak.solvers.spectral.fidelity import MULTISTEP, Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
 
@@ -14,6 +15,8 @@ _FFT_NS = np.array([0.096, 6.1, 0.13, 0.58])
 def work(paths: Paths, fidelity: Fidelity) -> float:
     """Roughly the nanoseconds that one core takes for a trajectory."""
     by_fft = float(_FFT_NS @ fft_counts(paths, fidelity))
+    if fidelity.basdevant:
+        by_fft = np.inf
     if not paths.has_matrices(fidelity):
         return by_fft
     return min(by_fft, float(_MATRIX_NS @ matrix_counts(paths, fidelity)))
@@ -26,11 +29,11 @@ def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     points, active = fidelity.points, 2 * fidelity.modes + 1
     evaluations = _evaluations(paths, fidelity)
 
-    products = 0
+    equation, products = Basdevant if fidelity.basdevant else paths.equation, 0
     for axis in range(1, ndim + 1):
-        derivatives = paths.equation.gradients * min(axis + 1, ndim)
+        derivatives = equation.gradients * min(axis + 1, ndim)
         each = points**axis * active ** (ndim - axis + 1)
-        products += (paths.equation.transforms + derivatives) * each
+        products += (equation.transforms + derivatives) * each
     history = (fidelity.order or 1) if fidelity.scheme in MULTISTEP else 1
     updated = delivery.channels * active**ndim * (1 + history)
 
