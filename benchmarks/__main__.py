@@ -13,6 +13,7 @@ from jaxbreak.timing import devices
 
 NAMES = (
     "solvers",
+    "challenge",
     "ffno",
     "loop",
     "models",

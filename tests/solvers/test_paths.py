@@ -89,7 +89,7 @@ def test_both_paths_equal_stock_exponax_on_white_noise(
         ("ks_2d", {"biharmonic": True}, "n12_dt0.05_ab3_f0.834_s1"),
         ("navier_stokes", {}, "n8_dt0.1_rk3_f1_s3_c12"),
         ("kolmogorov", {"parameters": {"convection_scale": 2}}, "n16_dt0.15_ab2_f1"),
-        ("gray_scott", {}, "n6_dt1_rk1_f1_c10"),
+        ("gray_scott", {}, "n6_dt1_ab2_f1_g2_c10"),
     ],
 )
 def test_both_paths_and_their_screening_agree_on_the_wider_settings(
@@ -97,7 +97,8 @@ def test_both_paths_and_their_screening_agree_on_the_wider_settings(
 ):
     problem = built(name, 16, 12, **options)
     fidelity = problem.ladder().rung(rung).fidelity
-    states = noise(problem, fidelity.grid, count=16)  # enough to fill the lanes
+    starts = noise(problem, 16, count=16)  # enough to fill the lanes
+    states = fourier.resample(starts, problem.ndim, fidelity.grid)
     by_fft, by_matrices = problem.paths(fidelity)
     timed = throughput.apply(by_matrices, states)
     for screened in (by_fft.on_host(states), by_matrices.on_host(states[:2])):
@@ -110,7 +111,9 @@ def test_both_paths_and_their_screening_agree_on_the_wider_settings(
         "n12_dt0.05_rk2_f0.667",  # the reference, which is Exponax's own stepper
         "n8_dt0.15_rk1_f1_c12",
         "n8_dt0.1_rk3_f1_s3",
-        "n8_dt0.075_rk4_f1",
+        "n8_dt0.075_rk4_f1_g2",
+        "n8_dt0.15_if4_f1",
+        "n8_dt0.15_eab2_f1",
         "n8_dt0.05_ab3_f1_s1",
         "n8_dt0.06_pc3_f1_s5",
     ],
@@ -118,7 +121,8 @@ def test_both_paths_and_their_screening_agree_on_the_wider_settings(
 def test_reverse_mode_gradients_equal_finite_differences(rung):
     problem = built("ks_1d", 12, 12)
     fidelity = problem.ladder().rung(rung).fidelity
-    states, direction = np.split(4 * noise(problem, fidelity.grid, count=2) - 2, 2)
+    starts = fourier.resample(4 * noise(problem, 12, count=2) - 2, 1, fidelity.grid)
+    states, direction = np.split(starts, 2)
     nearby = np.concatenate([states + 0.01 * direction, states - 0.01 * direction])
     both = problem.paths(fidelity)
     ahead, behind = np.sin(both[1].on_host(nearby), dtype=float).sum(axis=(1, 2, 3))
@@ -136,6 +140,16 @@ def test_carried_modes_decay_by_the_linear_term_alone():
     frames = problem.method(rung).on_host({START: wave.astype(np.float32)})[FIELDS]
     decay = np.exp(-0.01 * 6**2 * np.array([0, 0.15, 0.3]))
     np.testing.assert_allclose(frames[0], np.multiply.outer(decay, wave[0]), atol=2e-6)
+
+
+def test_basdevants_form_equals_the_usual_one_where_nothing_aliases():
+    problem = built("kolmogorov", 18, 18, parameters={"convection_scale": 2})
+    inputs, name = {START: 4 * noise(problem, 18)}, "n18_dt0.05_rk2_f0.667"
+    usual, shorter = (
+        problem.method(problem.ladder().rung(name + suffix))(inputs)[FIELDS]
+        for suffix in ("", "_b")
+    )
+    np.testing.assert_allclose(shorter, usual, atol=1e-5)
 
 
 def test_a_forcing_that_is_masked_has_only_the_fft_path():
