@@ -60,7 +60,7 @@ class KuramotoSivashinsky(Equation):
     def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None:
         self.waves = waves
         factor = -0.5 * given["gradient_norm_scale"] * k2.any(axis=0)
-        self.factor = factor.astype(np.float32)
+        self.factor = np.asarray(factor, np.float32)
 
     def __call__(self, u: Modes) -> Modes:
         first, *others = (slope * slope for slope in self.waves.gradient(u))

@@ -72,6 +72,7 @@ class Fourier(Basis):
         return resize(spectra, self.ndim, states.shape[-1], self.points), spectra
 
     def nonlinear(self, active: Modes) -> Modes:
+        assert self.term is not None
         result = _on_each(self.term, active)
         return np.asarray(result) if isinstance(active, np.ndarray) else result
 

@@ -109,7 +109,8 @@ class SpectralProblem(Problem):
 
     def identity(self, rung: Rung) -> Identity:
         """A built-in stepper counts by its name, and a user's own code by its trace."""
-        name, traces = steppers.built_in_name(self.stepper), []
+        name = steppers.built_in_name(self.stepper)
+        traces: list[Identity] = []
         left_out = {"stepper", "initial_function", *_LABELS}
         if name is None or not is_plain(self.parameters):
             left_out.add("parameters")

@@ -29,7 +29,8 @@ def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     points, active = fidelity.points, 2 * fidelity.modes + 1
     evaluations = _evaluations(paths, fidelity)
 
-    equation, products = Basdevant if fidelity.basdevant else paths.equation, 0
+    equation = Basdevant if fidelity.basdevant else paths.equation
+    products = 0
     for axis in range(1, ndim + 1):
         derivatives = equation.gradients * min(axis + 1, ndim)
         each = points**axis * active ** (ndim - axis + 1)
@@ -52,9 +53,10 @@ def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
 def fft_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     """Count the butterflies and the values of FFTs, and those of interpolation."""
     delivery, ndim = paths.delivery, paths.delivery.ndim
+    per_evaluation: float
     if paths.equation:
         per_evaluation = paths.equation.transforms + paths.equation.gradients * ndim
-    else:
+    else:  # a guess; a linear stepper only multiplies
         per_evaluation = delivery.channels * (ndim + 1) if fidelity.order else 0.2
     transforms = [
         (_evaluations(paths, fidelity) * per_evaluation, fidelity.points),
