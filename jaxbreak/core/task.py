@@ -137,11 +137,16 @@ def _require_same_start(first: np.ndarray, true: np.ndarray) -> None:
         return
     first, true = first.astype(np.float64), true.astype(np.float64)
     for ours, theirs in (first, true), (first - first.mean(0), true - true.mean(0)):
-        size, true_size = np.vdot(ours, ours), np.vdot(theirs, theirs)
-        if true_size <= _ROUNDING * np.vdot(true, true) or size < 1e-2 * true_size:
+        size, true_size = _dot(ours, ours), _dot(theirs, theirs)
+        if true_size <= _ROUNDING * _dot(true, true) or size < 1e-2 * true_size:
             continue  # nothing varies, or the grid holds none of it
-        if not _SLOPES[0] < np.vdot(ours, theirs) / size < _SLOPES[1]:
+        if not _SLOPES[0] < _dot(ours, theirs) / size < _SLOPES[1]:
             raise SolverFailed(
                 "its frame 0 is not the reference's, so it solves another problem; "
                 "draw the same initial function for a seed at every fidelity"
             )
+
+
+def _dot(one: np.ndarray, other: np.ndarray) -> float:
+    """Without BLAS, whose threads would go on spinning into the next timing."""
+    return float((one * other).sum())

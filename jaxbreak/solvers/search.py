@@ -1,6 +1,7 @@
 """The search for the tuned ladder: screen candidates, and keep those near the front."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -127,15 +128,20 @@ def by_neighbours(
     tried: Mapping[Rung, np.ndarray],
     neighbours: Callable[[Rung], Iterable[Rung]],
     trials: Trials,
+    share: Callable[[Rung], float] = lambda rung: 0,
 ) -> None:
     """Try the neighbours of each rung on the front, until the front no longer moves.
 
     Args:
         tried: The average and worst error of the rungs to start from.
         neighbours: The settings that differ little from a rung's.
+        share: What trying a rung takes of the effort that is allowed for all within a
+            factor of two in work. So a ladder's dear end gets tens of trials, and not
+            thousands.
     """
     seen, front = set(tried), _front(tried, trials.enough)
     untried: dict[Rung, list[Rung]] = {}
+    spent: defaultdict[int, float] = defaultdict(float)
     while rung := next((r for r in front if untried.get(r) != []), None):
         if rung not in untried:
             is_enough = front[rung].max() < trials.enough
@@ -144,7 +150,9 @@ def by_neighbours(
             untried[rung] = sorted(nearby, key=_work, reverse=True)
         elif (other := untried[rung].pop()) not in seen:
             seen.add(other)
-            if solved := trials.solve(other):
+            octave = math.frexp(_work(other))[1]
+            spent[octave] += share(other)
+            if spent[octave] <= 1 and (solved := trials.solve(other)):
                 errors = by_case(solved[1], trials.given_frames)
                 front = _front(front | {other: errors}, trials.enough)
 

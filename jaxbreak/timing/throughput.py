@@ -6,7 +6,7 @@ compiler settings. A function takes and returns pytrees whose first axis is the 
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 import equinox as eqx
@@ -136,16 +136,6 @@ def call(
     batches = _batches(inputs, size)
     run, endless = _compiled(function, batches[0]), itertools.cycle(batches)
     return Call(lambda: run(next(endless)), size * jax.local_device_count())
-
-
-def quickest(functions: Sequence[Batched], inputs: PyTree) -> int:
-    """The index of the fastest of several forms of one function, timed in turns."""
-    if len(functions) == 1:
-        return 0
-    values = _values(inputs)
-    calls = [call(form, inputs, micro_batch(values), values) for form in functions]
-    rounds = [[clock.warm_up(one.run) for one in calls] for _ in range(2)]
-    return int(np.min(rounds, axis=0).argmin())
 
 
 def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:

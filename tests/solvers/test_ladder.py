@@ -66,6 +66,14 @@ def test_neighbours_are_followed_for_as_long_as_they_gain():
     assert [s.rung for s in trials.screened] == ["1", "2", "3"]
 
 
+def test_each_octave_of_work_has_its_own_allowance():
+    start, trials = Rung("start", 0.4, 1), offset_trials()
+    others = [Rung(str(work), 0.5, work) for work in (4, 5, 6, 8, 9, 10)]
+    tried = {start: np.full(2, 0.4)}
+    search.by_neighbours(tried, lambda _: others, trials, share=lambda _: 0.5)
+    assert [s.rung for s in trials.screened] == ["4", "5", "8", "9"]
+
+
 def test_only_rungs_near_the_front_are_kept():
     rows = {
         "worse than frame 0": (1, 0.95, 0.99),

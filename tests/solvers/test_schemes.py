@@ -5,7 +5,7 @@ import pytest
 
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import schemes
-from jaxbreak.solvers.spectral.fidelity import MULTISTEP, ORDERS
+from jaxbreak.solvers.spectral.fidelity import MULTISTEP, ORDERS, SPLITTING
 
 
 def observed_order(kind, order, linear):
@@ -30,7 +30,8 @@ def unrounded(monkeypatch):
 
 @pytest.mark.usefixtures("unrounded")
 @pytest.mark.parametrize(
-    ("kind", "order"), [(kind, order) for kind in ORDERS for order in ORDERS[kind]]
+    ("kind", "order"),
+    [(kind, order) for kind in ORDERS if kind != SPLITTING for order in ORDERS[kind]],
 )
 def test_a_scheme_converges_at_its_order(kind, order):
     """A multistep scheme's first step is of order 2, which caps the whole at 3."""
@@ -43,6 +44,23 @@ def test_an_oscillating_linear_term_needs_complex_weights():
     assert observed_order("rk", 4, 2j) == pytest.approx(1, abs=0.2)
     assert observed_order("crk", 4, 2j) == pytest.approx(4, abs=0.2)
     assert observed_order("ab", 2, 2j) == pytest.approx(2, abs=0.2)
+
+
+@pytest.mark.parametrize("count", [1, 16])
+def test_strang_splitting_converges_to_the_same_solution_at_second_order(count):
+    problem = resolve("gray_scott", "smoke", {"horizon": 8, "stored_grid": 16})
+    x = 2 * np.pi * np.arange(32, dtype=np.float32) / 32
+    bump = 0.2 * np.sin(x)[:, None] * np.cos(2 * x)
+    states = np.stack([[0.7 + bump, 0.3 - bump * i / 16] for i in range(count)])
+
+    def solver(scheme):
+        return problem.method(problem.ladder().rung(f"n32_{scheme}_f1")).function
+
+    exact = solver("dt0.25_rk4").on_host(states)
+    coarse, fine = (solver(f"dt{dt}_sp2").on_host(states) for dt in (1, 0.5))
+    ratio = np.abs(coarse - exact).max() / np.abs(fine - exact).max()
+    assert np.log2(ratio) == pytest.approx(2, abs=0.3)
+    np.testing.assert_allclose(solver("dt0.5_sp2")(states), fine, atol=1e-5)
 
 
 def test_the_phi_functions_are_smooth_where_their_formula_changes():

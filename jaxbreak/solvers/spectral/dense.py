@@ -15,7 +15,7 @@ from jaxbreak.solvers.spectral.equations import Equation
 from jaxbreak.solvers.spectral.rollout import Basis
 from jaxbreak.solvers.spectral.waves import Waves
 
-_FEWEST_LANES = 16  # fewer trajectories than this fill vector registers poorly
+FEWEST_LANES = 16  # fewer trajectories than this fill vector registers poorly
 
 
 class Dense(Basis):
@@ -41,7 +41,7 @@ class Dense(Basis):
 
     def transform(self, states: Fields) -> tuple[Modes, Modes]:
         values = states.swapaxes(0, 1)[..., None]
-        has_lanes = len(states) >= _FEWEST_LANES
+        has_lanes = len(states) >= FEWEST_LANES
         if has_lanes and self.ends_in_lanes:
             values = values.swapaxes(1, -1)
         amplitudes = self.initial.amplitudes(values)

@@ -10,7 +10,7 @@ from jaxbreak.core.errors import InputError
 
 FEWEST_POINTS = 3
 
-#: The orders of each kind of scheme; `schemes.py` describes them.
+#: The orders of each kind of scheme; `schemes.py` and `splitting.py` describe them.
 ORDERS = {
     "rk": (1, 2, 3, 4),
     "crk": (1, 2, 3, 4),
@@ -18,7 +18,9 @@ ORDERS = {
     "ab": (2, 3, 4),
     "eab": (2,),
     "pc": (2, 3, 4),
+    "sp": (2,),
 }
+SPLITTING = "sp"
 MULTISTEP = ("ab", "eab", "pc")
 
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d{1,2})?"
@@ -73,8 +75,13 @@ class Fidelity:
 
     @property
     def stages(self) -> int:
-        """How many times a step evaluates the nonlinear term."""
-        return 1 if self.scheme in MULTISTEP else self.order or 1
+        """How many times a step goes between the waves and the grid."""
+        return 1 if self.scheme in (*MULTISTEP, SPLITTING) else self.order or 1
+
+    @property
+    def has_fft_form(self) -> bool:
+        """Splitting and Basdevant's form are written for matrix products alone."""
+        return self.scheme != SPLITTING and not self.basdevant
 
     def opening(self) -> "Fidelity":
         """What a graded solver is up to its first snapshot: never a multistep one."""

@@ -1,7 +1,7 @@
 """Periodic fields by their FFTs: the basis that serves any Exponax stepper."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -45,6 +45,36 @@ def resample(fields: np.ndarray, ndim: int, points: int) -> np.ndarray:
     return scipy.fft.irfftn(resized, s=(points,) * ndim, axes=axes)
 
 
+class Term(eqx.Module):
+    """A stepper's nonlinear function on a batch, taken apart once.
+
+    `eqx.filter_jit` would do that at each call, which takes longer than a small step.
+    """
+
+    arrays: list[Array | None]
+    rest: tuple[Any, tuple[Any, ...]] = eqx.field(static=True)
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        leaves, structure = jax.tree.flatten(function)
+        self.arrays, others = eqx.partition(leaves, eqx.is_array)
+        self.rest = structure, tuple(others)
+
+    def __call__(self, spectra: Modes) -> Modes:
+        return _on_each(self.rest, self.arrays, spectra)
+
+    def compiled(self, spectra: Modes) -> Modes:
+        return _compiled_on_each(self.rest, self.arrays, spectra)
+
+
+def _on_each(rest: Any, arrays: list[Array | None], spectra: Modes) -> Modes:
+    structure, others = rest
+    function = jax.tree.unflatten(structure, eqx.combine(arrays, list(others)))
+    return jax.vmap(function)(spectra)
+
+
+_compiled_on_each = jax.jit(_on_each, static_argnums=0)
+
+
 class Fourier(Basis):
     """Spectra `[trajectory, channel, *modes]`, as `rfftn` gives them.
 
@@ -62,7 +92,7 @@ class Fourier(Basis):
     ndim: int
     points: int
     delivered: int
-    term: Callable[[Array], Array] | None = None
+    term: Term | None = None
     growth: Complex[np.ndarray, "snapshot #channel *modes"] | None = None
 
     burst: ClassVar[int] = 16
@@ -73,8 +103,9 @@ class Fourier(Basis):
 
     def nonlinear(self, active: Modes) -> Modes:
         assert self.term is not None
-        result = _on_each(self.term, active)
-        return np.asarray(result) if isinstance(active, np.ndarray) else result
+        if isinstance(active, np.ndarray):
+            return np.asarray(self.term.compiled(active))
+        return self.term(active)
 
     def snapshot(self, active: Modes) -> Modes:
         return resize(active, self.ndim, self.points, self.delivered)
@@ -107,8 +138,3 @@ class Fourier(Basis):
     @property
     def _axes(self) -> tuple[int, ...]:
         return tuple(range(-self.ndim, 0))
-
-
-@eqx.filter_jit
-def _on_each(term: Callable[[Array], Array], spectra: Modes) -> Modes:
-    return jax.vmap(term)(spectra)

@@ -8,6 +8,7 @@ from jaxbreak.solvers.spectral.fidelity import (
     FEWEST_POINTS,
     MULTISTEP,
     ORDERS,
+    SPLITTING,
     Fidelity,
 )
 from jaxbreak.solvers.spectral.paths import Paths
@@ -108,6 +109,9 @@ def _other_schemes(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
         for order in ORDERS[kind]:
             moved = replace(fidelity, scheme=kind, order=order)
             yield with_steps(paths, moved, fidelity.stages / moved.stages)
+    split = replace(fidelity, scheme=SPLITTING, order=2, dealiasing=1.0, carried=None)
+    for factor in (0.5, 0.7, 1):
+        yield with_steps(paths, split, factor * fidelity.stages)
 
 
 def _graded(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:

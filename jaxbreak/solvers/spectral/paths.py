@@ -19,12 +19,14 @@ from jaxbreak.solvers.spectral.equations import (
     EQUATIONS,
     Basdevant,
     Equation,
+    GrayScott,
     Vorticity,
     squared_wavenumbers,
 )
-from jaxbreak.solvers.spectral.fidelity import Delivery, Fidelity
-from jaxbreak.solvers.spectral.fourier import Fourier, resize
+from jaxbreak.solvers.spectral.fidelity import SPLITTING, Delivery, Fidelity
+from jaxbreak.solvers.spectral.fourier import Fourier, Term, resize
 from jaxbreak.solvers.spectral.rollout import Basis, Rollout, linear_growth
+from jaxbreak.solvers.spectral.splitting import OnGrid, Strang
 from jaxbreak.solvers.spectral.waves import Waves
 from jaxbreak.timing import throughput, turns
 
@@ -85,7 +87,7 @@ class Paths:
             finer = self._terms(replace(fidelity, points=delivered))[0]
             kept = resize(np.ones(linear.shape), ndim, fidelity.points, delivered) != 0
             growth = np.where(kept, 0, self._growth(fidelity, finer))
-        basis = Fourier(ndim, fidelity.points, delivered, term, growth)
+        basis = Fourier(ndim, fidelity.points, delivered, Term(term), growth)
         return self._rollout(fidelity, basis, linear)
 
     def has_matrices(self, fidelity: Fidelity) -> bool:
@@ -96,6 +98,10 @@ class Paths:
 
     def supports(self, fidelity: Fidelity) -> bool:
         """Whether the stepper has this scheme and form, and can carry modes."""
+        if fidelity.scheme == SPLITTING:  # it neither masks nor carries modes
+            plain = replace(fidelity, dealiasing=1.0, carried=None, basdevant=False)
+            is_reaction = self.equation is GrayScott and self.has_matrices(fidelity)
+            return is_reaction and fidelity == plain
         if fidelity.basdevant:
             is_flow = self.equation is Vorticity
             return is_flow and fidelity.modes > 0 and self.has_matrices(fidelity)
@@ -106,6 +112,8 @@ class Paths:
             return None
         ndim, extent, given = self.delivery.ndim, self.extent, self.parameters
         grid, points = fidelity.grid, self.delivery.points(fidelity)
+        if fidelity.scheme == SPLITTING:
+            return self._rollout(fidelity, OnGrid(given, grid, points), linear=None)
         active = 2 * fidelity.modes + 1
         # A change of grid drops the Nyquist mode, so only the reference's has one.
         is_whole = points == grid == self.reference.points
@@ -149,7 +157,7 @@ class Paths:
     def _matrices_win(self, fidelity: Fidelity) -> bool:
         """Race a few steps in turns, once for each grid and number of modes."""
         is_small = fidelity.points <= _UNRACED_POINTS and _on_cpu()
-        if is_small or fidelity.basdevant:  # that form has no other path
+        if is_small or not fidelity.has_fft_form:
             return True
         key = fidelity.points, fidelity.modes
         if key not in self._matrices_won:
@@ -158,10 +166,8 @@ class Paths:
             values, calls = self.values(probe), {}
             for path in (self.by_matrices, self.by_fft):
                 short = _shortened(path(self.delivery.scheduled(probe, 1, 1)))
-                states, batch = (
-                    np.zeros(shape, np.float32),
-                    throughput.micro_batch(values),
-                )
+                states = np.zeros(shape, np.float32)
+                batch = throughput.micro_batch(values)
                 calls[path.__name__] = [throughput.call(short, states, batch, values)]
             matrices, fft = map(np.median, turns.in_turns(calls).samples.values())
             self._matrices_won[key] = bool(matrices < fft)
@@ -187,6 +193,8 @@ class Paths:
     def _scheme(self, fidelity: Fidelity, linear: np.ndarray | None) -> schemes.Scheme:
         """Without a linear operator, the stepper takes its own steps."""
         dt, order = self.delivery.dt(fidelity), fidelity.order
+        if fidelity.scheme == SPLITTING:
+            return Strang(self.parameters, fidelity.points, self.extent, dt)
         if linear is None or order is None:
             return schemes.OwnStep(steppers.build(self.constructor(fidelity)))
         return schemes.build(fidelity.scheme, order, linear, dt)

@@ -15,6 +15,9 @@ from jaxbreak.solvers.spectral.paths import Paths
 from jaxbreak.solvers.spectral.solver import SpectralSolver
 
 _HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
+# For each octave of work: this many solves by the reference, or at least a few seconds.
+_REFERENCES, _LEAST_ALLOWANCE = 10, 1.5e9
+_HOST_OVERHEAD = 2e4  # the work that Python adds to each evaluation of N
 
 
 class SpectralLadder(Ladder):
@@ -45,7 +48,7 @@ class SpectralLadder(Ladder):
     def search(self, trials: Trials) -> None:
         on_host = _OnHost(self.paths, trials)
         search.by_families(self.families(), on_host)
-        search.by_neighbours(on_host.tried, self.neighbours, on_host)
+        search.by_neighbours(on_host.tried, self.neighbours, on_host, self._share)
 
     def rung(self, name: str) -> Rung:
         """Any setting by its name, whether or not the search would try it."""
@@ -57,14 +60,20 @@ class SpectralLadder(Ladder):
             if not self.paths.supports(fidelity):
                 raise InputError(
                     f"{self.paths.stepper.__name__} has no such solver: _b needs a 2D "
-                    "flow whose forcing is on an active mode, and a stepper that takes "
-                    "its own steps has no other schemes and carries no modes"
+                    "flow whose forcing is on an active mode, sp2 needs Gray-Scott at "
+                    "f1, and a stepper that takes its own steps has no other schemes "
+                    "and carries no modes"
                 )
         return self._rung(fidelity)
 
     def _rung(self, fidelity: Fidelity) -> Rung:
         name = self.paths.delivery.name(fidelity)
         return Rung(name, fidelity, work.work(self.paths, fidelity))
+
+    def _share(self, rung: Rung) -> float:
+        allowance = max(_LEAST_ALLOWANCE, _REFERENCES * (self.reference.work or 0))
+        overhead = _HOST_OVERHEAD * work.evaluations(self.paths, rung.fidelity)
+        return ((rung.work or 0) + overhead) / allowance
 
     def _affordable(self, fidelities: Iterable[Fidelity]) -> list[Rung]:
         """Those that take less work than the reference, and step at least one wave."""

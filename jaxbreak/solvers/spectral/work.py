@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxbreak.solvers.spectral.equations import Basdevant
-from jaxbreak.solvers.spectral.fidelity import MULTISTEP, Fidelity
+from jaxbreak.solvers.spectral.fidelity import MULTISTEP, SPLITTING, Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
 
 # The nanoseconds of each of the counts below on a core of an AMD EPYC,
@@ -15,7 +15,7 @@ _FFT_NS = np.array([0.096, 6.1, 0.13, 0.58])
 def work(paths: Paths, fidelity: Fidelity) -> float:
     """Roughly the nanoseconds that one core takes for a trajectory."""
     by_fft = float(_FFT_NS @ fft_counts(paths, fidelity))
-    if fidelity.basdevant:
+    if not fidelity.has_fft_form:
         by_fft = np.inf
     if not paths.has_matrices(fidelity):
         return by_fft
@@ -27,7 +27,7 @@ def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     assert paths.equation is not None
     delivery, ndim = paths.delivery, paths.delivery.ndim
     points, active = fidelity.points, 2 * fidelity.modes + 1
-    evaluations = _evaluations(paths, fidelity)
+    count = evaluations(paths, fidelity)
 
     equation = Basdevant if fidelity.basdevant else paths.equation
     products = 0
@@ -35,6 +35,8 @@ def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
         derivatives = equation.gradients * min(axis + 1, ndim)
         each = points**axis * active ** (ndim - axis + 1)
         products += (equation.transforms + derivatives) * each
+    if fidelity.scheme == SPLITTING:
+        products = delivery.channels * ndim * points ** (ndim + 1)
     history = (fidelity.order or 1) if fidelity.scheme in MULTISTEP else 1
     updated = delivery.channels * active**ndim * (1 + history)
 
@@ -42,8 +44,8 @@ def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     snapshots = delivery.snapshots(fidelity) * delivered**ndim
     transformed = delivery.channels * (snapshots + fidelity.grid**ndim)
     return [
-        evaluations * products,
-        evaluations * updated,
+        count * products,
+        count * updated,
         transformed * ndim * delivered,
         transformed * ndim,
         *_frame_counts(paths, fidelity),
@@ -59,7 +61,7 @@ def fft_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     else:  # a guess; a linear stepper only multiplies
         per_evaluation = delivery.channels * (ndim + 1) if fidelity.order else 0.2
     transforms = [
-        (_evaluations(paths, fidelity) * per_evaluation, fidelity.points),
+        (evaluations(paths, fidelity) * per_evaluation, fidelity.points),
         (delivery.channels, fidelity.grid),
         (delivery.channels * delivery.snapshots(fidelity), delivery.points(fidelity)),
     ]
@@ -70,7 +72,7 @@ def fft_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     ]
 
 
-def _evaluations(paths: Paths, fidelity: Fidelity) -> int:
+def evaluations(paths: Paths, fidelity: Fidelity) -> int:
     """How many times a trajectory evaluates the nonlinear term."""
     count = paths.delivery.total_steps(fidelity) * fidelity.stages
     if fidelity.grading > 1:
