@@ -14,7 +14,6 @@ from jaxbreak.report import numbers, verdicts
 
 HERE = Path(__file__).parent
 N_STAR = ["N*, paper ladder", "N*, tuned ladder"]
-REPEATS = ["ks_dimension-1", "ks_dimension-2", "ks_dimension-3"]
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -95,17 +94,6 @@ def difficulty(run: str) -> str:
     )
 
 
-def repeats() -> str:
-    rows = [
-        [label(paper), run[-1], f"{paper.n_train:,}", *measures(paper, tuned)]
-        for run in REPEATS
-        for paper, tuned in largest(run)
-    ]
-    return markdown(
-        ["Problem", "Run", "Data", "nRMSE", "Inference", *N_STAR], sorted(rows)
-    )
-
-
 def gaps(problem: str) -> Iterator[list[str]]:
     """The cheapest rung of each ladder that reaches an average error."""
     rungs = pd.read_csv(HERE / f"ladder-{problem}" / "ladder.csv")
@@ -130,9 +118,9 @@ def ladders() -> str:
 
 def tables() -> list[str]:
     harder = [
-        difficulty(run) for run in (REPEATS[0], "gs_rollout", "breakflow_reynolds")
+        difficulty(run) for run in ("ks_dimension", "gs_rollout", "breakflow_reynolds")
     ]
-    return [ranking(), robustness(), *harder, repeats(), ladders()]
+    return [ranking(), robustness(), *harder, ladders()]
 
 
 if __name__ == "__main__":

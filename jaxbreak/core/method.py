@@ -51,6 +51,10 @@ class Method(ABC):
     def samples_to_time(self, available: int) -> int:
         """How many of the test samples a timing needs."""
 
+    def compile_ahead(self, inputs: Arrays) -> None:
+        """Prepare for `time`. This may run in another thread, but never on a clock."""
+        return
+
     def recorded_timing(self, outputs: Dataset) -> Timing | None:
         """The cost of the runs behind these outputs, if each run timed itself."""
         return None

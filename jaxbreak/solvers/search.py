@@ -22,7 +22,7 @@ _ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this muc
 _GAIN = 0.9  # a dearer rung must cut the error to this fraction to count
 _SMALL_GAIN = 0.95  # and to this fraction for its neighbours to be tried
 _MOST_RUNGS = 30  # near the front
-_SPARSE_STEP = 1.7  # in work, between the rungs of a ladder that will be refined
+_SPARSE_STEP = 2.0  # in work, between the rungs of a ladder that will be refined
 
 
 class Screening:

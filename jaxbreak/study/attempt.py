@@ -42,10 +42,9 @@ def attempt(job: Job[Any]) -> None:
             failure = Failure(job=job.title, cause=cause(error), details=details)
             folder.write_failure(job.key, failure)
             return
-        overheads = {
-            "wall_s": wall_s(),
-            "compile_s": sum(seconds for _, seconds in compiled),
-        }
+        elapsed_s = wall_s()  # two threads may have compiled at once
+        compile_s = min(elapsed_s, sum(seconds for _, seconds in compiled))
+        overheads = {"wall_s": elapsed_s, "compile_s": compile_s}
         folder.write(job.key, record.model_copy(update=overheads))
         shutil.rmtree(job.scratch, ignore_errors=True)
 

@@ -18,11 +18,10 @@ from jaxbreak.study.jobs.measure import Score, Subject, Time, TimeInTurns
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.sweep import Sweep
-from jaxbreak.timing.turns import LONGEST_CALL_S
+from jaxbreak.timing.turns import LONGEST_BRIEF_CALL_S, LONGEST_CALL_S
 
 _MOST_ROUNDS = 30  # of refinement
 _MOST_TURNS = 2
-_DRIFT = 2  # the factor by which a timing on its own may be off
 
 
 class Plan:
@@ -152,26 +151,31 @@ class Plan:
         return [*self._first_rungs(), *self._refined_rungs()]
 
     def _in_turns(self, analysis: Analysis) -> list[TimeInTurns]:
-        """The surrogates, and the rungs that a timing's drift could make a match."""
-        far_behind = analysis.ladders["tuned"].far_behind(_DRIFT)
-        far_behind -= set(analysis.comparison.paper)
-        subjects: list[Subject] = [ModelSubject(r) for r in self._runs() if r.done]
-        subjects += [
-            self._subject(r) for r in self._all_rungs() if r.name not in far_behind
-        ]
+        """The surrogates and the rungs near a front, unless their calls are long."""
+        near, close = refinement.contenders(analysis)
         reference = self._subject(self.setup.ladder.reference)
-        members: dict[str, tuple[Subject, Timing]] = {
-            self._generation.key: (reference, self._generation.result().solve)
-        }
+        timing = self._generation.result().solve
+        timed: list[tuple[str, Subject, Timing]] = [
+            (self._generation.key, reference, timing)
+        ]
+        subjects: list[Subject] = [ModelSubject(r) for r in self._runs() if r.done]
+        subjects += [self._subject(r) for r in self._all_rungs() if r.name in near]
         for job in self._measuring(subjects):
             if isinstance(job, Time) and job.done:
-                members[job.key] = job.subject, job.result().timing
-        quick = {
-            key: (subject, timing)
-            for key, (subject, timing) in members.items()
-            if timing.call_s and timing.call_s <= LONGEST_CALL_S
+                timed.append((job.key, job.subject, job.result().timing))
+        close_keys = {
+            key
+            for key, subject, _ in timed
+            if not isinstance(subject, RungSubject) or subject.rung.name in close
         }
-        return [TimeInTurns(self.setup, self.folder, quick)] if len(quick) > 1 else []
+        members = {}
+        for key, subject, timing in timed:
+            longest_s = LONGEST_CALL_S if key in close_keys else LONGEST_BRIEF_CALL_S
+            if timing.call_s and timing.call_s <= longest_s:
+                members[key] = subject, timing
+        brief = frozenset(members.keys() - close_keys)
+        job = TimeInTurns(self.setup, self.folder, members, brief)
+        return [job] if len(members) > 1 else []
 
     def _subject(self, rung: Rung) -> RungSubject:
         return RungSubject(self.setup, rung, self._generation.price_s() or 0)

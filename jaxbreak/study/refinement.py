@@ -1,4 +1,4 @@
-"""Which rungs to measure next, so that the ladder is fine where a match rests on it."""
+"""Where a ladder matters: which rungs to measure next, and which to time in turns."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -12,8 +12,10 @@ from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung
 
 _TYPICAL_ERRORS = (0.1, 0.01, 0.001)  # where a ladder without models is refined
-_ERROR_SLACK = 1.1  # a few trajectories may misjudge an error by this much
-_WORK_SLACK = 1.15  # and `work` a cost
+_DRIFT = 2  # the factor by which a timing on its own may be off
+_OTHER_TESTS = 1.25  # and an error on other test trajectories
+_ERROR_SLACK = 1.02  # a few trajectories may misjudge an error by this much
+_WORTHWHILE = 1.1  # the least ratio of work that is worth measuring another rung for
 
 
 def next_rungs(
@@ -49,7 +51,42 @@ def next_rungs(
             [ladder.rung(name)] if name else ladder.between(cheaper, match, costs)
         )
         chosen |= {rung.name: rung for rung in proposed if rung.name not in costs}
-    return list(chosen.values())
+    return _without_near_twins(chosen.values())
+
+
+def contenders(analysis: Analysis) -> tuple[set[str], set[str]]:
+    """The rungs near a ladder's front, and those of them that are close to a match.
+
+    Without surrogates any rung may be a match, so all are close.
+    """
+    near, close = set(), set()
+    for ladder in analysis.ladders.values():
+        near |= (own := set(ladder.rungs) - ladder.far_behind(_DRIFT))
+        for case in CASES:
+            rungs = ladder.performances(case)
+            for surrogate in analysis.reported(case):
+                if match := performance.compare(surrogate, rungs).rung:
+                    close |= own & {
+                        r.name for r in rungs if _rivals(r, match, surrogate)
+                    }
+    return near, close if analysis.models else near
+
+
+def _rivals(rung: Performance, match: Performance, surrogate: Performance) -> bool:
+    """Whether other timings or test trajectories could make a rung the match."""
+    may_suffice = rung.nrmse <= _OTHER_TESTS * surrogate.nrmse
+    return may_suffice and rung.solve_s <= _DRIFT * match.solve_s
+
+
+def _without_near_twins(rungs: Collection[Rung]) -> list[Rung]:
+    """Of those with almost the same work, the first may well serve for all."""
+    kept = [rung for rung in rungs if not rung.work]
+    least = 0.0
+    for rung in sorted((r for r in rungs if r.work), key=lambda r: r.work or 0):
+        if (rung.work or 0) > _WORTHWHILE * least:
+            kept.append(rung)
+            least = rung.work or 0
+    return kept
 
 
 def _targets(analysis: Analysis) -> Iterator[tuple[Case, Performance]]:
@@ -85,13 +122,12 @@ class _Screened:
         self._near_front = set(near_front)
 
     def may_undercut(self, match: Rung, error: float) -> str | None:
-        """The one of least work that may be accurate enough, and cheaper."""
+        """The one of least work that may be accurate enough, and clearly cheaper."""
         hopeful = [
             name
             for name, work in self._work.items()
             if self._errors[name] <= _ERROR_SLACK * error
-            and work
-            < (match.work or 0) * (_WORK_SLACK if name in self._near_front else 1)
+            and _WORTHWHILE * work < (match.work or 0)
         ]
         return min(hopeful, key=self._work.__getitem__, default=None)
 

@@ -99,9 +99,14 @@ class Setup:
 
     @cached_property
     def data_key(self) -> str:
-        """Of the trajectories. It is part of the key of every job on this problem."""
+        """Of the trajectories."""
         reference = self.rung_key(self.ladder.reference)
         return digest(reference, self.study.data_seed, self.machine.toolchain)
+
+    @cached_property
+    def context_key(self) -> str:
+        """Of the trajectories and the machine. It is part of every job's key."""
+        return digest(self.data_key, self.machine.identity)
 
     def computations(self) -> dict[str, str]:
         """The key of each solver and model that the study names, by a phrase for it."""

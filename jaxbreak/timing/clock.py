@@ -15,7 +15,7 @@ Now: TypeAlias = Callable[[], float]
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 SAMPLE_S = 0.015  # a sample repeats the call until it lasts this long
 _LONG_S = 0.1  # a call this long dwarfs its own warm-up effects
-_SAMPLING_S = 0.5  # slow calls get fewer samples, within the bounds below
+_SAMPLING_S = 0.3  # slow calls get fewer samples, within the bounds below
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 9
 _NOISY = 0.2  # interquartile range over median
 
@@ -93,8 +93,10 @@ def once(
 
 
 def scatter_widely(samples: np.ndarray) -> bool:
+    """Many samples may scatter more, for a median that is just as certain."""
     low, median, high = np.percentile(samples, [25, 50, 75])
-    return bool(high - low > _NOISY * median)
+    allowed = _NOISY * math.sqrt(max(1, len(samples) / _MOST_SAMPLES))
+    return bool(high - low > allowed * median)
 
 
 def _repeated(call: Callable[[], Any], repeats: int, now: Now) -> float:

@@ -45,6 +45,11 @@ class Compiled(Method):
         arguments = self.arguments(inputs)
         return throughput.cost(self.function, arguments, self.values, self.adaptive)
 
+    def compile_ahead(self, inputs: Arrays) -> None:
+        if not self.adaptive:
+            size = throughput.second_size(self.values)
+            throughput.call(self.function, self.arguments(inputs), size, self.values)
+
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         arguments = self.arguments(inputs)
         return throughput.call(

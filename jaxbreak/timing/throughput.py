@@ -69,6 +69,13 @@ def micro_batch(values: int) -> int:
     return max(1, _limits()[0] // values)
 
 
+def second_size(values: int) -> int:
+    """The batch size that the search for the fastest tries after `micro_batch`."""
+    start = micro_batch(values)
+    has_room = _STRIDE * start <= _limits()[1] // values
+    return _STRIDE * start if has_room else math.ceil(start / _STRIDE)
+
+
 def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTree:
     """Apply a function to any number of samples, off the clock.
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from jaxbreak.timing import clock
 ROUNDS = 25
 #: A method whose call takes longer gains nothing from turns.
 LONGEST_CALL_S = 2.0
+#: The same for one that is in no close race.
+LONGEST_BRIEF_CALL_S = 0.1
 _TRIAL_ROUNDS = 4  # in which the forms of one method compete
 _SHARE_S = 1.0  # a slow method sits rounds out, to take about this long in all
 _FEWEST_ROUNDS = 5
@@ -40,12 +42,15 @@ class Turns(NamedTuple):
 
 
 def in_turns(
-    methods: Mapping[str, Sequence[Call]], now: clock.Now = time.perf_counter
+    methods: Mapping[str, Sequence[Call]],
+    now: clock.Now = time.perf_counter,
+    brief: Collection[str] = (),
 ) -> Turns:
     """Give every method a short sample in each of `ROUNDS` rounds, in shuffled order.
 
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
+        brief: Those that are in no close race, and get only the fewest rounds.
     """
     form, calls, rough_s = {}, {}, {}
     for name, forms in methods.items():
@@ -54,7 +59,9 @@ def in_turns(
 
     names, random = list(methods), np.random.default_rng(0)
     seconds = np.full((len(names), ROUNDS), np.nan)
-    takes_part = np.array([_rounds(rough_s[name], random) for name in names])
+    takes_part = np.array(
+        [_rounds(rough_s[name], name in brief, random) for name in names]
+    )
     for turn in range(ROUNDS):
         for i in random.permutation(np.flatnonzero(takes_part[:, turn])):
             call = calls[names[i]]
@@ -77,9 +84,10 @@ def _fastest(forms: Sequence[Call], now: clock.Now) -> tuple[int, float]:
     return best, float(rough_s[best])
 
 
-def _rounds(call_s: float, random: np.random.Generator) -> np.ndarray:
+def _rounds(call_s: float, is_brief: bool, random: np.random.Generator) -> np.ndarray:
     """Which rounds a method takes part in: all, or a few that are evenly spread."""
-    count = int(np.clip(math.ceil(_SHARE_S / call_s), _FEWEST_ROUNDS, ROUNDS))
+    affordable = 0 if is_brief else math.ceil(_SHARE_S / call_s)
+    count = min(max(affordable, _FEWEST_ROUNDS), ROUNDS)
     chosen = (np.arange(count) * ROUNDS // count + random.integers(ROUNDS)) % ROUNDS
     return np.isin(np.arange(ROUNDS), chosen)
 

@@ -68,7 +68,7 @@ class Job(ABC, Generic[R]):
     def result(self) -> R:
         return self.folder.read(self.key, self.record)  # type: ignore[return-value]
 
-    @property
+    @cached_property
     def price_key(self) -> str:
         return self._key("price", None)
 
@@ -102,8 +102,7 @@ class Job(ABC, Generic[R]):
             return source.fill(self.group(split), split, count, split == "test")
 
     def _key(self, kind: str, settings: Any) -> str:
-        context = _VERSION, self.setup.data_key, self.setup.machine.identity
-        return f"{kind}-{digest(context, settings)}"
+        return f"{kind}-{digest(_VERSION, self.setup.context_key, settings)}"
 
 
 def snapshot(trajectory: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The jobs that measure any method: its errors, its cost, and costs in turns."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -67,7 +68,10 @@ class Score(Job[records.Score]):
             numbers.append({name: x for name, x in outputs.items() if x.ndim == 1})
             return outputs
 
-        test = task.score(solve, self.data("test"))
+        data = self.data("test")
+        with ThreadPoolExecutor(1) as idle_core:  # any error will recur in `Time`
+            idle_core.submit(method.compile_ahead, task.inputs(data, slice(0, 1)))
+            test = task.score(solve, data)
         noted = {
             name: np.concatenate([n[name] for n in numbers]) for name in numbers[0]
         }
@@ -115,9 +119,11 @@ class TimeInTurns(Job[records.Turns]):
 
     Attributes:
         members: Each with its own timing, by the key of the record that holds that.
+        brief: The keys of those that are in no close race.
     """
 
     members: Mapping[str, tuple[Subject, Timing]]
+    brief: frozenset[str]
 
     kind, record = "turns", records.Turns
 
@@ -126,20 +132,22 @@ class TimeInTurns(Job[records.Turns]):
 
     def estimate_s(self) -> float:
         calls_s = [timing.call_s or 0 for _, timing in self.members.values()]
-        return sum(max(0.6, 6 * call_s) for call_s in calls_s)
+        return sum(max(0.5, 6 * call_s) for call_s in calls_s)
 
     def settings(self) -> Any:
-        return sorted(self.members)
+        return sorted(self.members), self.brief
 
     def run(self) -> records.Turns:
         test, forms, sizes = self.data("test"), {}, {}
         for key, (subject, timing) in self.members.items():
             method = subject.method()
             inputs = _inputs_to_time(self.setup, method, test)
-            sizes[key] = [*filter(None, (timing.batch_size, timing.runner_up_size))]
+            sizes[key] = [timing.batch_size]
+            if timing.runner_up_size and key not in self.brief:
+                sizes[key].append(timing.runner_up_size)
             calls = [method.repeatable(inputs, size) for size in sizes[key]]
             forms[key] = [call for call in calls if call]
-        timed = turns.in_turns(forms)
+        timed = turns.in_turns(forms, brief=self.brief)
         timings = {}
         for key, (_, alone) in self.members.items():
             samples = timed.samples[key]
