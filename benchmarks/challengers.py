@@ -32,7 +32,7 @@ class Challenger(NamedTuple):
     build: Callable[[Paths, Fidelity], Rollout]
     like: tuple[str, int]
     share: float = 1
-    equation: type[Equation] = Equation
+    equation: type = Equation
 
 
 class TwoStep(Scheme):

@@ -8,6 +8,7 @@ from .report.report import write_report as write_report
 from .solvers.command import CommandProblem as CommandProblem
 from .solvers.function import FunctionProblem as FunctionProblem
 from .study.api import dry_run as dry_run
+from .study.api import find as find
 from .study.api import generate as generate
 from .study.api import measure_ladder as measure_ladder
 from .study.api import run_study as run_study

@@ -25,7 +25,7 @@ def configurations(runs: Sequence[Run]) -> list[list[Run]]:
 
 def swept(runs: Sequence[Run]) -> list[str]:
     """The names of the hyperparameters in which these runs differ."""
-    settings = [run.training.recipe | run.training.options for run in runs]
+    settings = [run.training.settings for run in runs]
     names = dict.fromkeys(name for one in settings for name in one)
     return [
         name
@@ -35,10 +35,13 @@ def swept(runs: Sequence[Run]) -> list[str]:
 
 
 def really_spent_s(runs: Iterable[Run]) -> float:
-    """Runs share their trajectories, so only the largest set was really generated."""
+    """Runs share their trajectories, so only each rung's largest set was made."""
     trainings = {run.training.checkpoint: run.training for run in runs}.values()
-    data_s = max((training.data_s for training in trainings), default=0)
-    return data_s + sum(training.train_s for training in trainings)
+    data_s: dict[str | None, float] = defaultdict(float)
+    for training in trainings:
+        source = training.form.get("train_on")
+        data_s[source] = max(data_s[source], training.data_s)
+    return sum(data_s.values()) + sum(training.train_s for training in trainings)
 
 
 def mean_error(seeds: Sequence[Errors], case: Case, given_frames: int) -> float:

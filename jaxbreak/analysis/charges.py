@@ -14,25 +14,39 @@ from jaxbreak.storage.comparison import TRAINING, Comparison
 def n_star_with_search(
     comparison: Comparison, surrogate: Performance, ladder: Ladder, case: Case
 ) -> float:
-    """N* if a surrogate also pays for every other run of its model."""
+    """N* if a surrogate also pays for every other run of its model, and its search."""
     search_s = allocation.really_spent_s(comparison.runs[surrogate.name])
+    search_s += comparison.search_s.get(surrogate.name, 0)
     charged = replace(surrogate, upfront_s=search_s)
     return performance.compare(charged, ladder.performances(case)).n_star
 
 
 def n_star_end_to_end(
-    comparison: Comparison, surrogate: Performance, ladder: Ladder, case: Case
+    comparison: Comparison,
+    surrogate: Performance,
+    run: Run,
+    ladder: Ladder,
+    tuned: Ladder,
+    case: Case,
 ) -> float | None:
-    """N* if a program also pays for its start-up, in the data and in the match."""
+    """N* if a program also pays for its start-up, wherever it runs.
+
+    Args:
+        run: One of the surrogate's seeds.
+    """
     reference = comparison.generation.solve
     if not reference.end_to_end:
         return None
     start_up_s = reference.end_to_end_s - reference.seconds
     needs_solver = comparison.given_frames > 1
+    timings = dict(zip(tuned.rungs, tuned.timings, strict=True))
+    source = timings.get(run.training.form.get("train_on", "")) or reference
+    corrected_s = run.timing.end_to_end_s - run.timing.seconds
+    each_s = source.end_to_end_s - source.seconds + corrected_s
     charged = replace(
         surrogate,
-        upfront_s=surrogate.upfront_s + surrogate.n_train * start_up_s,
-        solve_s=surrogate.solve_s + (start_up_s if needs_solver else 0),
+        upfront_s=surrogate.upfront_s + surrogate.n_train * each_s,
+        solve_s=surrogate.solve_s + corrected_s + (start_up_s if needs_solver else 0),
     )
     rungs = [
         replace(rung, solve_s=timing.end_to_end_s) if timing else rung

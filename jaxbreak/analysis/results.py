@@ -185,7 +185,7 @@ class Analysis:
             seeds=len(seeds),
             checkpoint=first.checkpoint,
             n_star_end_to_end=charges.n_star_end_to_end(
-                comparison, method, ladder, case
+                comparison, method, seeds[0], ladder, self.ladders["tuned"], case
             ),
             precision=seeds[0].timing.precision,
             speed_up=outcome.speed_up,

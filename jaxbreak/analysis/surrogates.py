@@ -38,23 +38,22 @@ class Surrogates:
     def seeds(self, surrogate: Performance) -> list[Run]:
         return self._seeds[surrogate]
 
+    def validation_error(self, surrogate: Performance, case: Case) -> float:
+        errors = [run.validation for run in self.seeds(surrogate)]
+        return allocation.mean_error(errors, case, self._comparison.given_frames)
+
     def optima(self, model: str, case: Case) -> list[Performance]:
         """For each budget, smallest first, the most accurate on validation data."""
         trained = self.of(model, case)
-        budgets, errors = [], []
-        for seeds in map(self.seeds, trained):
-            budgets.append(seeds[0].training.budget_s)
-            validations = [run.validation for run in seeds]
-            errors.append(
-                allocation.mean_error(validations, case, self._comparison.given_frames)
-            )
+        budgets = [self.seeds(one)[0].training.budget_s for one in trained]
+        errors = [self.validation_error(one, case) for one in trained]
         return [trained[index] for index in allocation.optima(budgets, errors).values()]
 
     def _mean(
         self, model: str, seeds: Sequence[Run], case: Case, swept: Sequence[str]
     ) -> Performance:
         first = seeds[0].training
-        settings = first.recipe | first.options
+        settings = first.settings
         chosen = [f"{name}={settings[name]}" for name in swept if name in settings]
         tests = [run.test for run in seeds]
         inference_s = float(np.mean([run.solve_s for run in seeds]))
@@ -65,6 +64,6 @@ class Surrogates:
             upfront_s=float(np.mean([run.upfront_s for run in seeds])),
             budget_s=first.budget_s,
             checkpoint=first.checkpoint,
-            swept=", ".join(chosen),
+            swept=seeds[0].choice or ", ".join(chosen),
             n_train=first.n_train,
         )

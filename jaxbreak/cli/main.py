@@ -54,6 +54,47 @@ def run(
 
 
 @app.command()
+def find(
+    problem: ProblemArgument,
+    error: Annotated[
+        float, typer.Option(help="The largest nRMSE that you accept, such as 0.02.")
+    ],
+    solves: Annotated[
+        float | None,
+        typer.Option(
+            help="How many you need. By default only the cost of each counts."
+        ),
+    ] = None,
+    minutes: Annotated[float, typer.Option(help="About how long to search.")] = 10,
+    out: OutOption = None,
+    scale: ScaleOption = None,
+    executor: ExecutorOption = "local",
+    slurm: SlurmOption = None,
+) -> None:
+    """Search solvers and surrogates for the cheapest way to solve within an error."""
+    with common.command():
+        options = common.sbatch_options(executor, slurm)
+        common.start_jax()
+        found = jaxbreak.find(
+            problem,
+            error,
+            out or _folder("find", problem, scale),
+            solves=solves,
+            minutes=minutes,
+            scale=scale,
+            executor=executor,
+            slurm=options,
+        )
+        typer.echo(found)
+        raise typer.Exit(int(bool(found.failures)))
+
+
+def _folder(command: str, problem: str, scale: Scale | None) -> Path:
+    stem = Path(problem.replace(":", "-")).name.removesuffix(".toml")
+    return Path("runs", "-".join(filter(None, [command, stem, scale])))
+
+
+@app.command()
 def generate(
     problem: ProblemArgument,
     n: Annotated[int, typer.Option("-n", min=1, help="How many trajectories.")],
@@ -85,8 +126,7 @@ def ladder(
     """Measure the cost and error of a solver's rungs, with no training."""
     with common.command():
         common.start_jax()
-        stem = Path(problem.replace(":", "-")).name.removesuffix(".toml")
-        folder = out or Path("runs", "-".join(filter(None, ["ladder", stem, scale])))
+        folder = out or _folder("ladder", problem, scale)
         ladders = jaxbreak.measure_ladder(
             problem, folder, scale=scale, test_trajectories=test_trajectories
         )

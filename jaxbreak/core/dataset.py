@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbreak.core.layout import Arrays
+from jaxbreak.core.layout import FIELDS, SOLVED, Arrays
 
 #: The seconds that a sample took, where every run is timed and they differ.
 COST = "cost_s"
@@ -69,3 +69,30 @@ class InMemory(Dataset):
 
     def request(self, indices: Mapping[str, Any]) -> Callable[[], Arrays]:
         return lambda: {name: self.arrays[name][at] for name, at in indices.items()}
+
+
+class WithSolved(Dataset):
+    """True samples, with a cheap solver's answer to each as `SOLVED`. Both are paid."""
+
+    def __init__(self, true: Dataset, cheap: Dataset) -> None:
+        self._true, self._cheap = true, cheap
+
+    def __len__(self) -> int:
+        return len(self._true)
+
+    @property
+    def names(self) -> Collection[str]:
+        return [*self._true.names, SOLVED]
+
+    def request(self, indices: Mapping[str, Any]) -> Callable[[], Arrays]:
+        true = self._true.request({n: at for n, at in indices.items() if n != SOLVED})
+        if SOLVED not in indices:
+            return true
+        cheap = self._cheap.request({FIELDS: indices[SOLVED]})
+        return lambda: true() | {SOLVED: cheap()[FIELDS]}
+
+    def costs(self) -> np.ndarray:
+        return self._true.costs() + self._cheap.costs()
+
+    def crowded(self) -> bool:
+        return self._true.crowded() or self._cheap.crowded()

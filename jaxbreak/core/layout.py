@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from jaxbreak.core.errors import InputError, unknown
+
 Scale: TypeAlias = Literal["smoke", "small", "paper"]
 Split: TypeAlias = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -25,6 +27,23 @@ FRAMES = "frames"
 START = "start"
 #: The static field that is 1 in the fluid and 0 in obstacles, where every channel is 0.
 MASK = "mask"
+#: A cheap solver's `FIELDS`, which a hybrid corrects.
+SOLVED = "solved"
+#: The RMS of the trajectory that a training sample is a part of.
+NORM = "norm"
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """A shift along an axis, or a mirror across it, that keeps a solution one.
+
+    Attributes:
+        negates: The channels whose sign the mirror changes, such as a velocity.
+    """
+
+    kind: Literal["shift", "mirror"]
+    axis: Literal["x", "y", "z"]
+    negates: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +54,7 @@ class Layout:
         frames: How many follow the initial state. Each is `(channel, *grid)`.
         static: The names of fields that belong to a trajectory and never change.
         benchmark: Which of the paper's problems this is; models have a recipe for each.
+        symmetries: Those that training data may be augmented by.
     """
 
     frames: int
@@ -43,6 +63,18 @@ class Layout:
     boundary: Boundary = "periodic"
     static: tuple[str, ...] = ()
     benchmark: Benchmark | None = None
+    symmetries: tuple[Symmetry, ...] = ()
+
+    def __post_init__(self) -> None:
+        for symmetry in self.symmetries:
+            if symmetry.axis not in (axes := "xyz"[: len(self.grid)]):
+                raise InputError(f"symmetries: {unknown('axis', symmetry.axis, axes)}")
+            for name in set(symmetry.negates) - set(self.channels):
+                raise InputError(
+                    f"symmetries: {unknown('channel', name, self.channels)}"
+                )
+            if symmetry.kind == "shift" and self.boundary != "periodic":
+                raise InputError('symmetries: a shift needs boundary = "periodic"')
 
     @property
     def frame_shape(self) -> tuple[int, ...]:

@@ -70,6 +70,20 @@ class Timing(Value):
     def seconds(self) -> float:
         return float(self.summarise(np.asarray(self.samples)))
 
+    def plus(self, other: "Timing") -> "Timing":
+        """The cost of both, one after the other. The slower one's samples stand."""
+        fast, slow = sorted((self, other), key=lambda timing: timing.seconds)
+        changes = {
+            "samples": tuple(s + fast.seconds for s in slow.samples),
+            "noisy": self.noisy or other.noisy,
+            "in_turns": slow.in_turns,
+            "statistic": slow.statistic,
+        }
+        if self.end_to_end or other.end_to_end:
+            totals = slow.end_to_end or slow.samples
+            changes["end_to_end"] = tuple(s + fast.end_to_end_s for s in totals)
+        return self.model_copy(update=changes)
+
     @property
     def end_to_end_s(self) -> float:
         return float(self.summarise(np.asarray(self.end_to_end or self.samples)))
@@ -99,12 +113,27 @@ class Pretraining(Value):
     replaced: tuple[str, ...] = ()
 
 
+class CurvePoint(Value):
+    """A moment of training.
+
+    Attributes:
+        loss: The mean of the steps since the point before.
+        validation: The average error of whole rollouts, if there are such data.
+    """
+
+    train_s: float
+    steps: int
+    loss: float
+    validation: float | None = None
+
+
 class Training(Value):
     """How a surrogate got its weights, and what that cost.
 
     Attributes:
         data_share: Of the budget, as declared. None where a power law chose `n_train`.
         configuration: A digest of the model, its options and its recipe.
+        form: Its `mode`, `rung`, `grid`, `stride` and `train_on`, where they were set.
         noisy_data: Whether the runs behind `data_s` had to share their cores.
         diverged: Whether the weights ended as NaN or infinite.
         checkpoint: The path of the weights within the run folder.
@@ -119,6 +148,7 @@ class Training(Value):
     configuration: str
     options: dict[str, Any]
     recipe: dict[str, Any]
+    form: dict[str, Any] = {}
     seed: int
     data_s: float
     noisy_data: bool = False
@@ -131,6 +161,11 @@ class Training(Value):
     train_devices: int | None = None
     streamed: bool = False
     resumed_s: float = 0.0
+    curve: tuple[CurvePoint, ...] = ()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.recipe | self.options | self.form
 
     @property
     def spent_s(self) -> float:
@@ -159,12 +194,17 @@ class Measurement(Value):
 
 
 class Run(Measurement):
-    """The measurement of a surrogate that was trained once, from one seed."""
+    """The measurement of a surrogate that was trained once, from one seed.
+
+    Attributes:
+        choice: What a search chose for it, in words.
+    """
 
     validation: Errors
     timing: Timing
     training: Training
     snapshot: Floats  # a few frames of the first test trajectory, for figures
+    choice: str = ""
 
     @property
     def upfront_s(self) -> float:

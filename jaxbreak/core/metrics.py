@@ -85,8 +85,8 @@ def overall(errors: Errors, case: Case, given_frames: int = 1) -> float:
 
 def _as_floats(values: ArrayLike) -> np.ndarray:
     """With NaN where masked. Integers would wrap around, and half floats overflow."""
-    array = np.ma.asarray(values)
-    return array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
+    array: np.ndarray = np.ma.asarray(values)
+    return np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
 
 
 def _squares(fields: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """How FFNO's N* changes as Kuramoto-Sivashinsky goes from 1D to 3D."""
+    """How the N* of FFNO and of a learned solver change from 1D to 3D."""
     sizes: dict[Scale, dict[str, Any]] = {
         "smoke": {
             "budgets": [0.1, 0.2],
@@ -39,7 +39,7 @@ def study(scale: Scale) -> Study:
                 "test_trajectories": {"smoke": 4, "small": 8, "paper": 100}[scale],
             },
         ],
-        models="ffno",
+        models=["ffno", "learned_solver"],
         **sizes[scale],
     )
 

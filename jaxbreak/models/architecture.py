@@ -34,12 +34,17 @@ class Architecture:
             it cannot take.
         wrap: Makes a `surrogates.surrogate.Wrapper` from the network, the layout and
             the recipe. Without it, the model predicts one frame at a time.
+        mode: The only one that it works in, if it has its own wrapper.
+        solver: For a model that is a solver, makes it from the problem and a rung. It
+            is the first argument of `build` and `wrap`, and has a `key`.
     """
 
     build: Callable[..., Any]
     preset: Preset
     foundation: Foundation | None = None
-    wrap: Callable[[Any, Layout, Recipe], Any] | None = None
+    wrap: Callable[..., Any] | None = None
+    mode: str | None = None
+    solver: Callable[[Any, Any], Any] | None = None
 
 
 def at_scale(sizes: Mapping[str, Sequence[Any]], scale: Scale) -> dict[str, Any]:
@@ -52,8 +57,8 @@ def at_scale(sizes: Mapping[str, Sequence[Any]], scale: Scale) -> dict[str, Any]
 def require_2d(grid: tuple[int, ...]) -> tuple[int, int]:
     if len(grid) != 2:
         raise InputError(
-            f"this model takes 2D problems only, and this one is {len(grid)}D; ffno "
-            "takes any"
+            f"this model takes 2D problems only, and this one is {len(grid)}D; ffno, "
+            "fno and unet take any"
         )
     return grid[0], grid[1]
 

@@ -4,6 +4,7 @@ All else, weights included, stays float32.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import jax
@@ -14,6 +15,14 @@ from jaxbreak.core.errors import InputError
 
 T = TypeVar("T")
 Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
+
+
+_UNROUNDED = "jaxbreak_float32"
+
+
+def unrounded() -> AbstractContextManager[None]:
+    """Marks what `lowered` leaves in float32, with its derivatives: a solver, say."""
+    return jax.named_scope(_UNROUNDED)
 
 
 def lowered(precision: Precision, function: Callable[..., T], *args: Any) -> T:
@@ -58,6 +67,8 @@ def _edited(part: Any, precision: Precision) -> Any:
 
 
 def _operation(equation: JaxprEqn, precision: Precision) -> JaxprEqn:
+    if _UNROUNDED in str(equation.source_info.name_stack):
+        return equation
     operands: list[Any] = [variable.aval for variable in equation.invars]
     if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
         params = equation.params.items()

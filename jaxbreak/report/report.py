@@ -87,6 +87,7 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     files: dict[str, str | bytes] = {}
     for name, frame in frames.items():
         files[f"{name}.csv"] = tables.csv(frame)
+    files["curves.csv"] = tables.csv(tables.curves_frame(comparisons))
     for name, picture in pictures.items():
         files[f"figures/{name}.png"] = picture.png
         files[f"figures/{name}.pdf"] = picture.pdf

@@ -10,7 +10,9 @@ import pandas as pd
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.analysis.sheets import guarded
 from jaxbreak.core import metrics
+from jaxbreak.core.measurement import CurvePoint
 from jaxbreak.report import numbers, verdicts
+from jaxbreak.storage.comparison import Comparison
 
 
 @dataclass(frozen=True)
@@ -131,3 +133,22 @@ def _n_star(result: Result) -> str:
     if result.n_star_end_to_end is not None:
         lines.append(f"end to end: {numbers.solves(result.n_star_end_to_end)}")
     return "\n".join([*lines, *result.flags])
+
+
+def curves_frame(comparisons: Sequence[Comparison]) -> pd.DataFrame:
+    """`curves.csv`: a row for each recorded moment of each training run."""
+    rows = [
+        (
+            one.problem,
+            one.variant,
+            model,
+            run.training.checkpoint,
+            *dict(point).values(),
+        )
+        for one in comparisons
+        for model, runs in one.runs.items()
+        for run in runs
+        for point in run.training.curve
+    ]
+    names = ["problem", "variant", "model", "checkpoint", *CurvePoint.model_fields]
+    return pd.DataFrame(rows, columns=names)

@@ -65,6 +65,9 @@ def answer(analysis: Analysis) -> tuple[str, str]:
     It rests on the tuned ladder and the average case, and weighs every configuration.
     """
     comparison = analysis.comparison
+    if not analysis.models and any(comparison.untrained.values()):
+        why = "Even untrained, no candidate of the search is faster."
+        return "use the classical solver.", f"{why} {_cost_to_beat(analysis)}"
     if not analysis.models:
         return "no model has been trained.", _cost_to_beat(analysis)
     front = [r for r in analysis.front if (r.ladder, r.case) == ("tuned", "avg")]
@@ -130,7 +133,8 @@ def _configuration(analysis: Analysis, result: Result) -> str:
     """Its budget and, if `results.csv` has no row for it, what else sets it apart."""
     budget = f"a budget of {duration(result.budget_s)}"
     if result in analysis.results:
-        return budget
+        is_choice = result.model in analysis.comparison.untrained
+        return f"{budget} ({result.swept})" if is_choice else budget
     details = filter(None, [result.swept, numbers.trajectories(result.n_train)])
     pointer = "; see front.csv" if result in analysis.front else ""
     return f"{budget} ({', '.join(details)}{pointer})"

@@ -66,7 +66,13 @@ class CommandProblem(OwnProblem):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.frames, self.channels, self.grid, self.boundary)
+        return Layout(
+            self.frames,
+            self.channels,
+            self.grid,
+            self.boundary,
+            symmetries=self.symmetries,
+        )
 
     def method(self, rung: Rung) -> Program:
         return _Command(self, rung, self._recent)

@@ -16,7 +16,7 @@ from jaxbreak.core.layout import FIELDS, START, Arrays, Layout, channel_names
 from jaxbreak.core.measurement import Timing
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import OwnProblem
-from jaxbreak.solvers.problem import Sampler, key_data
+from jaxbreak.solvers.problem import Sampler, Stepper, key_data
 from jaxbreak.storage.identity import Identity, digest, plain_part, with_contents
 from jaxbreak.storage.tracing import trace
 from jaxbreak.timing import throughput
@@ -37,11 +37,14 @@ class FunctionProblem(OwnProblem):
         solver: `solver(state, fidelity)` returns `[frame, channel, *grid]`, frame 0
             included. The reference's output sets the stored grid.
         channels: Their names.
+        step: `step(frame, fidelity)` returns the next frame on that fidelity's grid.
+            With it a hybrid corrects the solver in the loop, and without it afterwards.
     """
 
     initial: plugins.Plugin
     solver: plugins.Plugin
     channels: tuple[str, ...] | None = None
+    step: plugins.Plugin = None
 
     @model_validator(mode="after")
     def _every_listed_rung_fits(self) -> Self:
@@ -64,7 +67,9 @@ class FunctionProblem(OwnProblem):
     def layout(self) -> Layout:
         frames, channels, *grid = self._shape
         names = self.channels or channel_names(channels)
-        return Layout(frames - 1, names, tuple(grid), self.boundary)
+        return Layout(
+            frames - 1, names, tuple(grid), self.boundary, symmetries=self.symmetries
+        )
 
     def sampler(self) -> Sampler:
         return _Keys(_FunctionSolver(self, self.ladder().reference))
@@ -77,6 +82,22 @@ class FunctionProblem(OwnProblem):
         except InputError as error:
             raise SolverFailed(str(error)) from error
         return solver
+
+    def restartable(self, rung: Rung, frames: int) -> Stepper | None:
+        if self.step is None:
+            return None
+        shape = _FunctionSolver(self, rung).trajectory.shape[1:]
+        frame = jax.ShapeDtypeStruct(shape, np.float32)
+        step = eqx.Partial(_at_fidelity, self.step, rung.fidelity)
+        with blame(f"step at fidelity {rung.name}"):
+            returned = eqx.filter_eval_shape(step, frame).shape
+        if returned != shape:
+            raise InputError(
+                f"step: returns shape {returned} at fidelity {rung.name}, not a frame, "
+                f"(channel, *grid) = {shape}"
+            )
+        advance = Vmapped(eqx.Partial(_repeated, step, frames))
+        return Stepper(advance, shape[1:], trace(step, frame).digest)
 
     def identity(self, rung: Rung) -> Identity:
         try:
@@ -126,7 +147,8 @@ class _FunctionSolver(Compiled):
     def arguments(self, inputs: Arrays) -> np.ndarray:
         return throughput.apply(Vmapped(self.draw), inputs[START], self.values)
 
-    def outputs(self, arguments: np.ndarray, results: np.ndarray) -> Arrays:
+    def __call__(self, inputs: Arrays) -> Arrays:
+        results = self.apply(arguments := self.arguments(inputs))
         self._require_frame_0(arguments[0], results[0])
         stored = [self._problem.on_stored_grid(one, self._rung) for one in results]
         return {FIELDS: np.stack(stored)}
@@ -152,7 +174,7 @@ class _FunctionSolver(Compiled):
         if not np.linalg.norm(first - state.reshape(first.shape)) > tolerance:
             return
         restart = first.reshape(1, *state.shape).astype(state.dtype)
-        again = throughput.apply(self.function, restart, self.values)[0, 0]
+        again = self.apply(restart)[0, 0]
         complaint = (
             f"solver: at fidelity {self._rung.name}, frame 0 is not the initial state"
         )
@@ -179,6 +201,10 @@ class _Keys(Sampler):
 
 def _from_key_data(initial: Any, fidelity: Any, words: Array) -> Array:
     return initial(jax.random.wrap_key_data(words, impl="threefry2x32"), fidelity)
+
+
+def _repeated(step: Any, count: int, frame: Array) -> Array:
+    return jax.lax.scan(lambda u, _: (step(u), None), frame, length=count)[0]
 
 
 def _at_fidelity(solver: Any, fidelity: Any, state: Array) -> Array:

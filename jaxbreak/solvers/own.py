@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import Boundary
+from jaxbreak.core.layout import Boundary, Symmetry
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.ranges import OwnLadder
@@ -30,6 +30,8 @@ class OwnProblem(Problem):
             the stored grid that brings it there, off the clock.
         equation: For the report.
         boundary: Tells the models that pad what to pad with.
+        symmetries: For a recipe's `augment`. Each is a table of `kind` (`"shift"` or
+            `"mirror"`), `axis` and, for a mirror, the channels that it `negates`.
     """
 
     fidelities: Annotated[tuple[Any, ...], Field(min_length=1)]
@@ -39,6 +41,7 @@ class OwnProblem(Problem):
     upsample: plugins.Plugin = None
     equation: str = "not stated"
     boundary: Boundary = "open"
+    symmetries: tuple[Symmetry, ...] = ()
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import equinox as eqx
 import numpy as np
 
 from jaxbreak.core.layout import SPLITS, Layout, Split
@@ -11,6 +12,7 @@ from jaxbreak.core.settings import Settings
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers.ladder import Ladder, Rung
 from jaxbreak.storage.identity import Identity
+from jaxbreak.timing.throughput import Batched
 
 
 def seeds(data_seed: int, split: Split, indices: range) -> np.ndarray:
@@ -41,6 +43,19 @@ class Sampler:
         return None
 
 
+class Stepper(eqx.Module):
+    """A rung as a pure function from a batch of frames to later ones, for a hybrid.
+
+    Attributes:
+        grid: Of the frames that it takes.
+        key: Of what it computes.
+    """
+
+    advance: Batched
+    grid: tuple[int, ...] = eqx.field(static=True)
+    key: str = eqx.field(static=True)
+
+
 class Problem(Settings, ABC):
     """A PDE as a study names it. Its parts each have a class of their own."""
 
@@ -68,6 +83,10 @@ class Problem(Settings, ABC):
 
     def sampler(self) -> Sampler:
         return Sampler()
+
+    def restartable(self, rung: Rung, frames: int) -> Stepper | None:
+        """The solver over this many frames, if it can be restarted from a frame."""
+        return None
 
     def toolchain(self) -> dict[str, str]:
         """The versions of what the solver needs besides JAX.

@@ -32,6 +32,8 @@ class Comparison(ProblemSummary):
         refined: The errors of a finer run of the reference.
         snapshot: A few frames of the first test trajectory; `vorticity` likewise.
         runs: By the model's label.
+        untrained: For a model that was searched, each candidate's seconds a solve.
+        search_s: What each search spent besides data, training and compilation.
         seeds: How many runs each configuration should have.
         pace: The relative length of each round in which costs were timed in turns.
         repeats: Groups of timings of one computation at different moments.
@@ -49,6 +51,8 @@ class Comparison(ProblemSummary):
     snapshot: Floats
     vorticity: Floats | None = None
     runs: dict[str, tuple[Run, ...]]
+    untrained: dict[str, dict[str, float]] = Field(default_factory=dict)
+    search_s: dict[str, float] = Field(default_factory=dict)
     seeds: int = 1
     pace: tuple[float, ...] = ()
     repeats: tuple[tuple[float, ...], ...] = ()
@@ -95,14 +99,18 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         if training.diverged:  # even where its outputs are still finite
             fields |= {name: fields[name].infinite() for name in ("test", "validation")}
         snapshot = folder.read(keys.score, records.Score).snapshot
-        return Run(**fields, training=training, snapshot=snapshot)
+        if keys.solver:
+            fields["timing"] = fields["timing"].plus(timings[keys.solver])
+        return Run(**fields, training=training, snapshot=snapshot, choice=keys.choice)
 
     rungs = tuple(measured(name, keys) for name, keys in entry.rungs.items())
+    reference_timing = turns.timings.get(entry.generation, generation.solve)
+    timings = {rung.name: rung.timing for rung in rungs}
+    timings[entry.reference] = reference_timing
     runs = {
         model: tuple(run(model, keys) for keys in listed)
         for model, listed in entry.runs.items()
     }
-    reference_timing = turns.timings.get(entry.generation, generation.solve)
     return Comparison(
         **entry.model_dump(include=set(ProblemSummary.model_fields)),
         generation=generation,
@@ -116,6 +124,17 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         snapshot=calibration.snapshot,
         vorticity=calibration.vorticity,
         runs=runs,
+        untrained={
+            model: {
+                choice: folder.read(key, records.Cost).timing.seconds
+                for choice, key in search.timed.items()
+            }
+            for model, search in entry.searches.items()
+        },
+        search_s={
+            model: by_purpose(folder, {model: search.jobs})[model]
+            for model, search in entry.searches.items()
+        },
         seeds=entry.seeds,
         pace=turns.pace,
         repeats=tuple(
@@ -152,8 +171,10 @@ def by_purpose(
 
 
 def _wall_s(folder: RunFolder, entry: Entry) -> dict[str, float]:
-    of_rungs = [key for keys in entry.rungs.values() for _, key in keys]
-    of_runs = [key for runs in entry.runs.values() for keys in runs for _, key in keys]
+    of_rungs = [key for one in entry.rungs.values() for key in (one.score, one.cost)]
+    runs = [one for listed in entry.runs.values() for one in listed]
+    of_runs = [key for one in runs for key in (one.score, one.cost, one.weights)]
+    of_runs += [key for search in entry.searches.values() for key in search.jobs]
     groups: dict[str, Iterable[str | None]] = {
         CALIBRATION: [entry.generation, entry.calibration],
         LADDERS: [entry.search, entry.turns, *of_rungs],

@@ -31,11 +31,31 @@ class ProblemSummary(Value):
 
 
 class Keys(Value):
-    """The records of one measurement. `cost` is None if the score holds the timing."""
+    """The records of one measurement.
+
+    Attributes:
+        cost: None if the score holds the timing.
+        solver: The rung that runs before it, and whose cost it bears too.
+        choice: What a search chose for it, in words.
+    """
 
     score: str
     cost: str | None = None
     weights: str | None = None
+    solver: str | None = None
+    choice: str = ""
+
+
+class Searched(Value):
+    """The records of a search among surrogates.
+
+    Attributes:
+        timed: The cost of each candidate before training, by its description.
+        jobs: All the others, its training runs and their data aside.
+    """
+
+    timed: dict[str, str]
+    jobs: tuple[str, ...]
 
 
 class Entry(ProblemSummary):
@@ -45,6 +65,7 @@ class Entry(ProblemSummary):
         reference: The name of the reference rung.
         paper: The names of the other rungs of the `paper` ladder.
         failed_rungs: The cause of each failure, by the rung's name.
+        searches: By the model's label.
         seeds: How many runs each configuration should have.
         preparation: The records of step times and of generating data.
         identities: A digest of each solver and model, to tell what a rerun changed.
@@ -59,6 +80,7 @@ class Entry(ProblemSummary):
     rungs: dict[str, Keys]
     failed_rungs: dict[str, str] = Field(default_factory=dict)
     runs: dict[str, tuple[Keys, ...]]
+    searches: dict[str, Searched] = Field(default_factory=dict)
     seeds: int = 1
     turns: str | None = None
     preparation: tuple[str, ...] = ()

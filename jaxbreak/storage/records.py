@@ -3,7 +3,9 @@
 These values are stored in run folders, so a field that is added needs a default.
 """
 
-from jaxbreak.core.layout import Layout
+from typing import Any
+
+from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.core.measurement import (
     Errors,
     Floats,
@@ -116,6 +118,33 @@ class Search(Record):
     tuned: tuple[str, ...]
 
 
+class Resolution(Record):
+    """The error that each coarser grid, and each stride, leaves in true solutions."""
+
+    grids: tuple[tuple[tuple[int, ...], float], ...]
+    strides: tuple[tuple[int, float], ...]
+
+
+class ProblemName(Value):
+    """A problem as its study named it."""
+
+    name: str
+    scale: Scale
+    options: dict[str, Any]
+
+    @property
+    def is_own_code(self) -> bool:
+        """Whether making it again would import a module by a stored name."""
+        named = self.name, *map(self.options.get, ("stepper", "initial_function"))
+        return any(":" in str(name) for name in named)
+
+    @property
+    def declared(self) -> str | dict[str, Any]:
+        return (
+            {"name": self.name, "options": self.options} if self.options else self.name
+        )
+
+
 class Weights(Record):
     """A trained surrogate, with all that is needed to load its checkpoint.
 
@@ -123,6 +152,7 @@ class Weights(Record):
         model: A built-in name, or `module:object`.
         network: A digest of the network's computation.
         tensors: The checkpoint's names, in the order of the network's arrays.
+        problem: Whose solver it holds, if it holds one.
     """
 
     training: Training
@@ -130,6 +160,7 @@ class Weights(Record):
     layout: Layout
     network: str = ""
     tensors: tuple[str, ...] = ()
+    problem: ProblemName | None = None
 
 
 class Score(Record):

@@ -1,5 +1,6 @@
 """What the commands do, as functions."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -9,7 +10,9 @@ from typing import Any, TypeAlias
 from jaxbreak.core import limits, plugins
 from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.layout import SPLITS, Scale, Split
+from jaxbreak.report.finding import Finding, finding
 from jaxbreak.report.report import Report, write_report
+from jaxbreak.solvers.spectral import presets
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import export, runner, spec
 from jaxbreak.study.cluster import Cluster
@@ -17,7 +20,7 @@ from jaxbreak.study.preview import preview
 from jaxbreak.study.progress import progress as show_progress
 from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.slurm import ExecutorName, sbatch_options
-from jaxbreak.study.spec import Study
+from jaxbreak.study.spec import AUTO, Study
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -40,6 +43,63 @@ def run_study(
         slurm: Options of sbatch, for `executor="slurm"`.
     """
     return _run(study, out, progress, slurm=sbatch_options(executor, slurm))
+
+
+def find(
+    problem: Any,
+    error: float,
+    out: PathLike,
+    *,
+    solves: float | None = None,
+    minutes: float = 10,
+    scale: Scale | None = None,
+    progress: bool = True,
+    executor: ExecutorName = "local",
+    slurm: Mapping[str, Any] | None = None,
+) -> Finding:
+    """Search solvers and surrogates for the cheapest way to solve a problem.
+
+    Args:
+        problem: As in a study, or the path of a study file with one problem.
+        error: The largest average nRMSE that is acceptable.
+        out: The run folder. An interrupted search continues there.
+        solves: How many are needed. By default only the cost of each counts.
+        minutes: About how long to search. It ends sooner once nothing left can win.
+        scale: By default `small`, or the study file's.
+        progress: Whether to show it on stderr.
+        executor: Where the jobs run. On Slurm, the minutes are those of all jobs.
+        slurm: Options of sbatch, for `executor="slurm"`.
+    """
+    if not 0 < error < 1:
+        raise InputError(
+            f"error should be an nRMSE below 1, such as 0.02 for 2%, not {error}"
+        )
+    if not 0 < minutes < math.inf:
+        raise InputError(f"minutes should be positive, not {minutes}")
+
+    def searching(study: Study) -> Study:
+        if len(study.problems) > 1:
+            raise InputError(
+                f"this study has {len(study.problems)} problems, and find takes one; "
+                'for several, run a study with models = "auto"'
+            )
+        nothing = dict.fromkeys(["budgets", "larger_budgets", "target_error", "solves"])
+        return study.replace(
+            problems=study.problems[0].replace(**nothing),
+            scale=scale or study.scale,
+            models={"name": AUTO, "options": {"minutes": minutes}},
+            budgets=(),
+            larger_budgets=(),
+            target_error=error,
+            solves=solves,
+        )
+
+    # A close race needs more trajectories than a study's default, where they are cheap.
+    is_cheap = isinstance(problem, str) and hasattr(presets, problem)
+    counts = ["test_trajectories", "validation_trajectories"] * is_cheap
+    study = _as_study(problem, title="The cheapest way", **dict.fromkeys(counts, 32))
+    report = _run(study, out, progress, searching, sbatch_options(executor, slurm))
+    return finding(report, error, solves)
 
 
 def dry_run(study: Study | PathLike) -> str:
@@ -146,11 +206,11 @@ def _home(study: Study | PathLike) -> Path:
     return Path.cwd() if isinstance(study, Study) else Path(study).parent.resolve()
 
 
-def _as_study(problem: Any) -> Study | PathLike:
+def _as_study(problem: Any, title: str = "Ladders", **keys: Any) -> Study | PathLike:
     is_file = isinstance(problem, os.PathLike) or (
         isinstance(problem, str) and problem.lower().endswith(".toml")
     )
-    return problem if is_file else Study(title="Ladders", problems=problem)
+    return problem if is_file else Study(title=title, problems=problem, **keys)
 
 
 def _solvers_only(

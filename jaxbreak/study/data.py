@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxbreak.core.dataset import COST
-from jaxbreak.core.errors import InputError
+from jaxbreak.core.errors import InputError, SolverFailed
 from jaxbreak.core.layout import FIELDS, START, Arrays, Split
 from jaxbreak.core.method import Method
 from jaxbreak.core.plugins import plain
@@ -105,7 +105,8 @@ class Source:
                 "state; if that marks land or obstacles, return 0 there"
             )
         if not finite.all():
-            raise InputError(
+            is_reference = self.rung.name == self.problem.ladder().reference.name
+            raise (InputError if is_reference else SolverFailed)(
                 f"the solver diverged at {self.rung.name} on {split} trajectory "
                 f"{rows[int(finite.argmin())]}; use a finer grid or time step"
             )

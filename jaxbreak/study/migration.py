@@ -6,7 +6,6 @@ built-in names qualify, since format 1 does not say what a user's own code compu
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from jaxbreak.core.plugins import plain
 from jaxbreak.solvers.registry import PROBLEMS
@@ -109,14 +108,16 @@ class _Adoption:
         models = zip(self._old.study["models"], self._entry.runs.items(), strict=True)
         for declared, (label, keys) in models:
             title = f"{self._entry.label}: train {label} for"
+            is_alike = declared["name"] == spec.built_in and not spec.form.given
             latest = [job.key for job in agenda if job.job.startswith(title)]
-            for key in {*keys, *latest} if declared["name"] == spec.built_in else ():
+            for key in {*keys, *latest} if is_alike else ():
                 if not (key.startswith("run-") and folder.has(key)):
                     continue
                 run = folder.read(key, RunRecord)
-                recipe: dict[str, Any] = plain(
-                    spec.recipe.replace(**run.recipe).model_dump()
-                )
+                # A study that names no loss had that of format 1, and now has another.
+                named = {*declared["recipe"], *declared["sweep"]}
+                was = {k: v for k, v in run.recipe.items() if k != "loss" or k in named}
+                recipe = plain(spec.recipe.replace(**was).model_dump())
                 began_from = run.pretraining.checkpoint if run.pretraining else None
                 if (run.options, recipe) == settings and began_from == start:
                     runs += [run] * (_modified_at(start) <= folder.written_at(key))

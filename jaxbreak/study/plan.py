@@ -3,25 +3,30 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.measurement import Timing
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.storage import comparison, store
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.manifest import Entry, Keys
+from jaxbreak.storage.manifest import Entry, Keys, Searched
 from jaxbreak.study import refinement
+from jaxbreak.study.candidates import Candidates
+from jaxbreak.study.halving import Search
 from jaxbreak.study.jobs.data import Calibrate, Generate, TimeGeneration
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject, SearchLadder
-from jaxbreak.study.jobs.measure import Score, Subject, Time, TimeInTurns
-from jaxbreak.study.jobs.training import ModelSubject, Train
+from jaxbreak.study.jobs.measure import Subject, Time, TimeInTurns, measuring
+from jaxbreak.study.jobs.training import ModelSubject, Train, prices
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.sweep import Sweep
 from jaxbreak.timing.turns import LONGEST_BRIEF_CALL_S, LONGEST_CALL_S
 
 _MOST_ROUNDS = 30  # of refinement
 _MOST_TURNS = 2
+_USUAL_ERROR = 0.02  # what a learned solver aims at, unless the study says
+_NEAR = 2.0  # rungs this near to a target error are all measured
 
 
 class Plan:
@@ -32,7 +37,8 @@ class Plan:
     """
 
     def __init__(self, setup: Setup, folder: RunFolder) -> None:
-        self.setup, self.folder, self.sweep = setup, folder, Sweep(setup, folder)
+        self.setup, self.folder = setup, folder
+        self._searches: list[Search] = []
         self._generation = TimeGeneration(setup, folder)
         self._calibrate = Calibrate(setup, folder)
         self._search = SearchLadder(setup, folder)
@@ -40,6 +46,11 @@ class Plan:
         self._turns: list[TimeInTurns] = []
         self._timed_rounds: int | None = None  # how many the latest turns include
         self._settled = False
+
+    @property
+    def sweep(self) -> Sweep:
+        chosen = [one for search in self._searches for one in search.chosen]
+        return Sweep(self.setup, self.folder, chosen)
 
     def costing(self) -> list[Job[Any]]:
         return [*self.sweep.steps(), self._generation]
@@ -51,21 +62,26 @@ class Plan:
         return [self._search] if self._generation.done and self._calibrate.done else []
 
     def rungs(self) -> list[Job[Any]]:
-        return self._measuring(map(self._subject, self._first_rungs()))
+        jobs = self._measuring(map(self._subject, self._first_rungs()))
+        for configuration in self.setup.configurations if self.has_ladders else ():
+            jobs += prices(self.setup, self.folder, configuration)
+        return jobs
+
+    def searches(self) -> list[Job[Any]]:
+        """Those among surrogates, which begin once the first rungs are measured."""
+        self._advance_searches()
+        return [job for search in self._searches for job in search.jobs.values()]
 
     def swept(self) -> list[Train]:
+        self._advance_searches()
         return self.sweep.swept() if self.has_ladders else []
 
     def extrapolated(self) -> list[Train]:
+        self._advance_searches()
         return self.sweep.extrapolated() if self.has_ladders else []
 
     def data(self, runs: Sequence[Train]) -> list[Generate]:
-        """The job that these runs wait for, unless their data were there anyway."""
-        if not runs:
-            return []
-        job = Generate(self.setup, self.folder, max(run.n_train for run in runs))
-        is_needed = job.lacking() and not all(run.done for run in runs)
-        return [job] if job.done or is_needed else []
+        return self.sweep.data(runs)
 
     def training(self, runs: Sequence[Train]) -> list[Job[Any]]:
         return [*runs, *self._measuring(ModelSubject(r) for r in runs if r.done)]
@@ -96,10 +112,35 @@ class Plan:
     def entry(self) -> Entry:
         """The manifest's index of this problem's finished jobs, once it has ladders."""
         self._advance()
-        return self._entry()
+        return self._entry(self._runs())
 
     def _runs(self) -> list[Train]:
-        return self.swept() + self.extrapolated()
+        swept = self.swept() + self.extrapolated()
+        tried = [run for search in self._searches for run in search.runs]
+        distinct = {(run.configuration.model, run.key): run for run in tried + swept}
+        return list(distinct.values())
+
+    def _advance_searches(self) -> bool:
+        """Whether they have all ended."""
+        setup = self.setup
+        entries = [model for model in setup.study.models if model.is_searched]
+        if entries and not self._searches:
+            jobs = self.rungs()
+            jobs += [self._generation, self._calibrate, self._search]
+            if not (self.has_ladders and all(job.ended for job in jobs)):
+                return False
+            measured = comparison.read(self.folder, self._entry(runs=[]))
+            rungs = ladders(measured)[-1].performances("avg")
+            known = Candidates(
+                setup,
+                setup.study.target_error or _USUAL_ERROR,
+                [rung for rung in rungs if not rung.is_baseline],
+                measured.screened,
+            )
+            spent_s = sum(job.result().wall_s for job in jobs if job.done)
+            self._searches = [Search(e, known, self.folder, spent_s) for e in entries]
+        ended = [search.advance() for search in self._searches]
+        return all(ended)
 
     def _first_rungs(self) -> list[Rung]:
         """With models, refinement follows, so the ladder starts sparse."""
@@ -107,9 +148,16 @@ class Plan:
             return []
         ladder, found = self.setup.ladder, self._search.result()
         names: Sequence[str] = found.tuned
-        if self.setup.configurations:
+        study = self.setup.study
+        if study.models:
             names = search.thinned(names, found.screened)
+        if target := study.target_error:
+            errors = {one.rung: one.nrmse_avg / target for one in found.screened}
+            near = [n for n in found.tuned if 1 / _NEAR < errors.get(n, 0) < _NEAR]
+            names = [*names, *near]
         rungs = [*ladder.paper, *map(ladder.rung, names)]
+        for one in self.setup.configurations:
+            rungs += filter(None, [one.source, one.corrected])
         distinct = {rung.name: rung for rung in rungs}
         return [
             rung for name, rung in distinct.items() if name != ladder.reference.name
@@ -124,7 +172,7 @@ class Plan:
         Each step follows from those before it once all their jobs have ended, so any
         process that reads the folder arrives at the same jobs.
         """
-        while self.has_ladders and not self._settled:
+        while self.has_ladders and not self._settled and self._advance_searches():
             rungs = self._measuring(map(self._subject, self._all_rungs()))
             awaited = [
                 *self.costing(),
@@ -134,11 +182,16 @@ class Plan:
             ]
             if not all(job.ended for job in awaited):
                 return
-            analysis = Analysis(comparison.read(self.folder, self._entry()))
+            analysis = Analysis(comparison.read(self.folder, self._entry(self._runs())))
             new = []
             if len(self._rounds) < _MOST_ROUNDS and len(self._turns) < _MOST_TURNS:
                 near_front = self._search.result().tuned
-                new = refinement.next_rungs(analysis, self.setup.ladder, near_front)
+                new = refinement.next_rungs(
+                    analysis,
+                    self.setup.ladder,
+                    near_front,
+                    self.setup.study.target_error,
+                )
             if new:
                 self._rounds.append(new)
             elif self._timed_rounds != len(self._rounds):
@@ -152,7 +205,12 @@ class Plan:
 
     def _in_turns(self, analysis: Analysis) -> list[TimeInTurns]:
         """The surrogates and the rungs near a front, unless their calls are long."""
-        near, close = refinement.contenders(analysis)
+        near, close = refinement.contenders(analysis, self.setup.study.target_error)
+        near |= {
+            r.configuration.corrected.name
+            for r in self._runs()
+            if r.configuration.corrected
+        }
         reference = self._subject(self.setup.ladder.reference)
         timing = self._generation.result().solve
         timed: list[tuple[str, Subject, Timing]] = [
@@ -181,13 +239,7 @@ class Plan:
         return RungSubject(self.setup, rung, self._generation.price_s() or 0)
 
     def _measuring(self, subjects: Iterable[Subject]) -> list[Job[Any]]:
-        """A score for each, and then a timing unless the score holds one."""
-        jobs: list[Job[Any]] = []
-        for subject in subjects:
-            jobs.append(score := Score(self.setup, self.folder, subject))
-            if score.done and (scored := score.result()).timing is None:
-                jobs.append(Time(self.setup, self.folder, subject, scored.adaptive))
-        return jobs
+        return measuring(self.setup, self.folder, subjects)
 
     def _keys(self, subject: Subject, weights: str | None = None) -> Keys | None:
         """None until its measurement is whole."""
@@ -206,7 +258,7 @@ class Plan:
             facts["caveat"] = "; ".join(filter(None, [facts.get("caveat"), unknown]))
         return facts
 
-    def _entry(self) -> Entry:
+    def _entry(self, runs: Sequence[Train]) -> Entry:
         setup, study = self.setup, self.setup.study
         measured, failed = {}, {}
         for rung in self._all_rungs():
@@ -215,12 +267,22 @@ class Plan:
                 measured[rung.name] = keys
             elif failure := self.folder.failure(self._measuring([subject])[-1].key):
                 failed[rung.name] = failure.cause
-        runs: dict[str, list[Keys]] = {model.shown: [] for model in study.models}
-        for run in self._runs():
-            if run.done and (keys := self._keys(ModelSubject(run), run.key)):
-                runs[run.configuration.model].append(keys)
+        trained: dict[str, list[Keys]] = {model.shown: [] for model in study.models}
+        for run in runs:
+            one = run.configuration
+            solver = one.corrected.name if one.corrected else None
+            has_solver = solver in (None, setup.ladder.reference.name, *measured)
+            if (
+                run.done
+                and has_solver
+                and (keys := self._keys(ModelSubject(run), run.key))
+            ):
+                more = {"solver": solver, "choice": one.choice}
+                trained[one.model].append(keys.model_copy(update=more))
         preparation: list[Job[Any]] = [*self.sweep.steps()]
-        preparation += [*self.data(self.swept()), *self.data(self.extrapolated())]
+        if runs:
+            preparation += [*self.data(self.swept()), *self.data(self.extrapolated())]
+            preparation += [job for job in self.searches() if isinstance(job, Generate)]
         return Entry(
             problem=setup.entry.shown,
             variant=setup.entry.variant,
@@ -235,9 +297,18 @@ class Plan:
             paper=tuple(rung.name for rung in setup.ladder.paper),
             rungs=measured,
             failed_rungs=failed,
-            runs={model: tuple(keys) for model, keys in runs.items()},
+            runs={model: tuple(keys) for model, keys in trained.items()},
+            searches={one.entry.shown: _searched(one) for one in self._searches},
             seeds=len(study.seeds),
             turns=next((job.key for job in reversed(self._turns) if job.done), None),
             preparation=tuple(job.key for job in preparation if job.done),
             identities=setup.computations(),
         )
+
+
+def _searched(search: Search) -> Searched:
+    others = (j for j in search.jobs.values() if not isinstance(j, Train | Generate))
+    return Searched(
+        timed={choice: job.key for choice, job in search.timed.items()},
+        jobs=tuple(job.key for job in others if job.done),
+    )

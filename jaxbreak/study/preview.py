@@ -7,6 +7,7 @@ from jaxbreak.core.errors import InputError
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
 from jaxbreak.study.setup import Configuration, Setup
+from jaxbreak.study.spec import AUTO
 from jaxbreak.study.stages import STAGES, larger_budgets, swept_budgets
 from jaxbreak.timing import devices
 from jaxbreak.training.loop import division
@@ -45,11 +46,19 @@ def _description(setup: Setup) -> dict[str, str]:
     }
     options = {c.model: c.spec.options for c in setup.configurations}
     for model in study.models:
-        fixed = {k: v for k, v in options[model.shown].items() if k not in model.sweep}
+        known = options.get(model.shown, model.options) | model.form.given
+        fixed = {k: v for k, v in known.items() if k not in model.sweep}
         settings = [f"{name} in {list(values)}" for name, values in model.sweep.items()]
         settings += [f"{name} = {value}" for name, value in fixed.items()]
+        if model.name == AUTO:
+            minutes = model.search.minutes
+            settings = [
+                f"a search of {minutes:g} min for an error of {study.target_error:g}"
+            ]
+        elif model.is_searched:
+            settings.append("its rung chosen among three")
         rows[f"model {model.shown}"] = ", ".join(settings) or "as defined"
-    if study.models:
+    if study.budgets:
         shares = ", ".join(f"{100 * share:g}%" for share in study.data_shares)
         rows["swept budgets"] = f"{_seconds(study.budgets)}, each with {shares} on data"
     if larger := study.larger_budgets:
@@ -118,7 +127,7 @@ def _checkpoint_bytes(setup: Setup) -> float:
 def _step_bytes(configuration: Configuration, count: int) -> int:
     spec = configuration.spec
     samples = division(
-        spec.recipe, spec.layout, count, has_statistics=False
+        spec.recipe, spec.values(), count, has_statistics=False
     ).micro_batch
     return needs.training_bytes(configuration) + samples * spec.activation_bytes()
 

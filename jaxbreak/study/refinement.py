@@ -19,12 +19,16 @@ _WORTHWHILE = 1.1  # the least ratio of work that is worth measuring another run
 
 
 def next_rungs(
-    analysis: Analysis, ladder: Ladder, near_front: Collection[str]
+    analysis: Analysis,
+    ladder: Ladder,
+    near_front: Collection[str],
+    target: float | None = None,
 ) -> list[Rung]:
     """Rungs that are not measured yet, and may undercut a match or lie just below it.
 
     Args:
         near_front: The screened candidates that the search thought worth measuring.
+        target: An error that the study aims at.
     """
     tuned = analysis.ladders["tuned"]
     costs = {r.name: r.solve_s for r in tuned.performances("avg") if not r.is_baseline}
@@ -33,7 +37,7 @@ def next_rungs(
         if not dropped.work:
             costs.setdefault(dropped.rung, math.nan)
     chosen: dict[str, Rung] = {}
-    for case, surrogate in _targets(analysis):
+    for case, surrogate in _targets(analysis, target):
         rungs = tuned.performances(case)
         found = performance.compare(surrogate, rungs).rung
         if found is None or found.is_baseline:
@@ -54,7 +58,9 @@ def next_rungs(
     return _without_near_twins(chosen.values())
 
 
-def contenders(analysis: Analysis) -> tuple[set[str], set[str]]:
+def contenders(
+    analysis: Analysis, target: float | None = None
+) -> tuple[set[str], set[str]]:
     """The rungs near a ladder's front, and those of them that are close to a match.
 
     Without surrogates any rung may be a match, so all are close.
@@ -62,13 +68,10 @@ def contenders(analysis: Analysis) -> tuple[set[str], set[str]]:
     near, close = set(), set()
     for ladder in analysis.ladders.values():
         near |= (own := set(ladder.rungs) - ladder.far_behind(_DRIFT))
-        for case in CASES:
+        for case, surrogate in _targets(analysis, target):
             rungs = ladder.performances(case)
-            for surrogate in analysis.reported(case):
-                if match := performance.compare(surrogate, rungs).rung:
-                    close |= own & {
-                        r.name for r in rungs if _rivals(r, match, surrogate)
-                    }
+            if match := performance.compare(surrogate, rungs).rung:
+                close |= own & {r.name for r in rungs if _rivals(r, match, surrogate)}
     return near, close if analysis.models else near
 
 
@@ -89,7 +92,11 @@ def _without_near_twins(rungs: Collection[Rung]) -> list[Rung]:
     return kept
 
 
-def _targets(analysis: Analysis) -> Iterator[tuple[Case, Performance]]:
+def _targets(
+    analysis: Analysis, target: float | None
+) -> Iterator[tuple[Case, Performance]]:
+    if target:
+        yield "avg", Performance("", target, 1)
     for case in CASES:
         yield from ((case, surrogate) for surrogate in analysis.reported(case))
     if not analysis.comparison.runs:

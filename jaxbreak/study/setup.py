@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import jax
 
 from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, unknown, within
-from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.models.recipe import Recipe
@@ -19,8 +19,9 @@ from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.storage.manifest import label
 from jaxbreak.storage.records import Machine
-from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
+from jaxbreak.study.spec import AUTO, ModelEntry, ProblemEntry, Study
 from jaxbreak.surrogates import registry as models
+from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.timing import devices
 
@@ -34,6 +35,9 @@ class Configuration:
         name: A built-in name, or `module:object`.
         key: Of all that determines its training.
         inference_key: Of what it computes, whatever its weights.
+        source: The rung that makes its training data, if not the reference.
+        corrected: The rung whose output it corrects afterwards.
+        choice: What a search chose for it, in words.
     """
 
     model: str
@@ -42,6 +46,13 @@ class Configuration:
     key: str
     inference_key: str
     parameters: int
+    source: Rung | None = None
+    corrected: Rung | None = None
+    choice: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.model} ({self.choice})" if self.choice else self.model
 
 
 @dataclass(frozen=True)
@@ -99,9 +110,11 @@ class Setup:
 
     @cached_property
     def data_key(self) -> str:
-        """Of the trajectories."""
-        reference = self.rung_key(self.ladder.reference)
-        return digest(reference, self.study.data_seed, self.machine.toolchain)
+        """Of the reference's trajectories."""
+        return self.data_key_of(self.ladder.reference)
+
+    def data_key_of(self, rung: Rung) -> str:
+        return digest(self.rung_key(rung), self.study.data_seed, self.machine.toolchain)
 
     @cached_property
     def context_key(self) -> str:
@@ -145,50 +158,91 @@ def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
             f"given_frames: {entry.shown} has {layout.frames} frames, so none would be "
             "scored"
         )
-    configurations = []
+    setup = Setup(study.of(entry), entry, problem, problem.ladder(), ())
+    fixed = []
     for i, model in enumerate(study.models):
         with within(f"models[{i}] on {entry.shown}"):
-            configurations += _configurations(model, study.scale, layout)
-    setup = Setup(
-        study.of(entry), entry, problem, problem.ladder(), tuple(configurations)
-    )
+            if not model.is_searched:
+                fixed += configurations(model, setup)
+            elif model.name != AUTO:  # any rung shows whether the rest is right
+                some_rung = (setup.ladder.candidates() or [setup.ladder.reference])[0]
+                configurations(model.replace(rung=some_rung.name), setup, is_trial=True)
     with within(f"problems[{index}]"):
         for rung in setup.named_rungs:
             setup.identity(rung)
-    return setup
+    return replace(setup, configurations=tuple(fixed))
 
 
-def _configurations(
-    entry: ModelEntry, scale: Scale, layout: Layout
+def configurations(
+    entry: ModelEntry, setup: Setup, is_choice: bool = False, is_trial: bool = False
 ) -> list[Configuration]:
-    """A swept name is an option if the model takes it, or else part of the recipe."""
+    """One for each point of a model's sweep.
+
+    A swept name is an option if the model takes it, or else part of its form or recipe.
+
+    Args:
+        is_choice: Whether a search proposed this entry.
+        is_trial: Whether its rung is a stand-in, which may not suit its options.
+    """
     option_names = models.option_names(entry.name)
-    recipe_names = Recipe.model_fields.keys()
-    for name in entry.sweep.keys() - option_names - recipe_names:
-        raise InputError(
-            f"sweep: {unknown('key', name, [*option_names, *recipe_names])}"
-        )
-    for name in (entry.options.keys() - option_names) & recipe_names:
-        raise InputError(f"options: {name!r} belongs under `recipe`")
-    for name in entry.sweep.keys() & (entry.options.keys() | entry.recipe.keys()):
+    others = Form.model_fields.keys() | Recipe.model_fields.keys()
+    for name in entry.sweep.keys() - option_names - others:
+        raise InputError(f"sweep: {unknown('key', name, [*option_names, *others])}")
+    for name in (entry.options.keys() - option_names) & others:
+        place = "under `recipe`" if name in Recipe.model_fields else "beside `name`"
+        raise InputError(f"options: {name!r} belongs {place}")
+    for name in entry.sweep.keys() & {*entry.options, *entry.recipe, *entry.form.given}:
         raise InputError(
             f"sweep: {name!r} is also set to one value; keep one of the two"
         )
-    configurations = []
+    found = []
     for values in itertools.product(*entry.sweep.values()):
-        options, recipe = dict(entry.options), dict(entry.recipe)
-        for name, value in zip(entry.sweep, values, strict=True):
-            (options if name in option_names else recipe)[name] = value
-        spec = models.resolve(entry.name, scale, layout, options, recipe)
-        parameters = spec.check()
-        configurations.append(
-            Configuration(
-                entry.shown,
-                name_of(entry.name),
-                spec,
-                spec.training_key,
-                spec.inference_key,
-                parameters,
-            )
+        options, recipe, form = (
+            dict(entry.options),
+            dict(entry.recipe),
+            entry.form.given,
         )
-    return configurations
+        for name, value in zip(entry.sweep, values, strict=True):
+            rest = form if name in Form.model_fields else recipe
+            (options if name in option_names else rest)[name] = value
+        if is_trial:
+            options.pop("recovery", None)
+        one = _configuration(entry, setup, options, recipe, Form(**form))
+        settings = [f"{name}={value}" for name, value in (options | form).items()]
+        choice = ", ".join([one.name] * (one.name != one.model) + settings)
+        found.append(replace(one, choice=choice) if is_choice else one)
+    return found
+
+
+def _configuration(
+    entry: ModelEntry,
+    setup: Setup,
+    options: Mapping[str, Any],
+    recipe: Mapping[str, Any],
+    form: Form,
+) -> Configuration:
+    study, problem, ladder = setup.study, setup.problem, setup.ladder
+    if (study.given_frames - 1) % form.stride:
+        raise InputError(
+            f"stride: should divide the {study.given_frames - 1} frames that are given "
+            "after frame 0"
+        )
+    with within("train_on"):
+        source = ladder.rung(form.train_on) if form.train_on else None
+    if source and source.name == ladder.reference.name:
+        source, form = None, form.replace(train_on=None)
+    spec = models.resolve(
+        entry.name, study.scale, problem.layout, options, recipe, form, problem
+    )
+    parameters = spec.check()
+    corrected = ladder.rung(form.rung) if form.rung and not spec.solver_key else None
+    return Configuration(
+        entry.shown,
+        name_of(entry.name),
+        spec,
+        spec.training_key,
+        spec.inference_key,
+        parameters,
+        source,
+        corrected,
+    )

@@ -20,6 +20,10 @@ from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.layout import Scale
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.settings import Settings, Several
+from jaxbreak.surrogates.form import Form
+
+#: The model that stands for a search among all the others.
+AUTO = "auto"
 
 Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
 Shares: TypeAlias = Annotated[
@@ -60,6 +64,8 @@ class ProblemEntry(_Entry):
     data_shares: Shares | None = None
     test_trajectories: PositiveInt | None = None
     validation_trajectories: PositiveInt | None = None
+    target_error: PositiveFloat | None = None
+    solves: Annotated[float, Field(ge=1)] | None = None
 
     @property
     def overrides(self) -> dict[str, Any]:
@@ -70,11 +76,39 @@ class ProblemEntry(_Entry):
         }
 
 
-class ModelEntry(_Entry):
+class _Search(Settings):
+    """The options of `auto`."""
+
+    minutes: PositiveFloat = 10
+
+
+class ModelEntry(Form, _Entry):
     recipe: dict[str, Any] = Field(default_factory=dict)
     sweep: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field(
         default_factory=dict
     )
+
+    @property
+    def form(self) -> Form:
+        return Form(**{name: getattr(self, name) for name in Form.model_fields})
+
+    @property
+    def search(self) -> _Search:
+        with within("options"):
+            return _Search(**self.options)
+
+    @property
+    def is_searched(self) -> bool:
+        """Whether what it is depends on the ladder."""
+        has_rung = self.rung or "rung" in self.sweep
+        return self.name == AUTO or (self.name == "learned_solver" and not has_rung)
+
+    @model_validator(mode="after")
+    def _auto_chooses(self) -> Self:
+        if self.name == AUTO and self.search:
+            for key in [*self.form.given, *self.recipe, *self.sweep]:
+                raise InputError(f"{key}: auto chooses that itself")
+        return self
 
 
 def _entries(value: Any) -> list[Any]:
@@ -102,6 +136,8 @@ class Study(Settings):
     larger_budgets: Several[PositiveFloat] = ()
     data_shares: Shares = (0.05, 0.2, 0.5)
     seeds: Annotated[Several[Seed], Field(min_length=1)] = (0,)
+    target_error: PositiveFloat | None = None
+    solves: Annotated[float, Field(ge=1)] | None = None
     data_seed: Seed = 0
     given_frames: PositiveInt = 1
     test_trajectories: PositiveInt = 16
@@ -155,7 +191,13 @@ class Study(Settings):
         )
 
     def _check_budgets(self) -> None:
-        if self.models and not self.budgets:
+        is_auto = [model.name == AUTO for model in self.models]
+        if any(is_auto) and not self.target_error:
+            raise InputError(
+                "target_error: auto needs the error to aim at, such as target_error = "
+                "0.02; without one, the least N* goes to a barely trained model"
+            )
+        if not all(is_auto) and not self.budgets:
             raise InputError(
                 "budgets: give the seconds that each model may spend, such as budgets "
                 "= [4, 8]"

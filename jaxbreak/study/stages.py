@@ -7,6 +7,7 @@ from typing import Any
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.setup import Setup
+from jaxbreak.study.spec import AUTO
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,21 @@ class Stage:
 def swept_budgets(setup: Setup) -> list[float]:
     """The budget of each run of the sweep, if no two shares buy the same data."""
     study = setup.study
-    repeats = len(setup.configurations) * len(study.data_shares) * len(study.seeds)
+    searched = sum(m.is_searched and m.name != AUTO for m in study.models)
+    repeats = (len(setup.configurations) + searched) * len(study.data_shares)
+    repeats *= len(study.seeds)
     return repeats * [*study.budgets]
 
 
 def larger_budgets(setup: Setup) -> list[float]:
     study = setup.study
-    return len(study.models) * len(study.seeds) * [*study.larger_budgets]
+    models = sum(model.name != AUTO for model in study.models)
+    return models * len(study.seeds) * [*study.larger_budgets]
+
+
+def search_s(setup: Setup) -> float:
+    searched = [model for model in setup.study.models if model.is_searched]
+    return sum(50 * m.search.minutes if m.name == AUTO else 25 for m in searched)
 
 
 def _solving(
@@ -53,6 +62,7 @@ STAGES = (
     Stage("Test data", Plan.calibration, _solving(3, solves=20, test_sets=1)),
     Stage("Ladder search", Plan.search, _solving(12, solves=10, test_sets=0)),
     Stage("Rungs", Plan.rungs, _solving(25, solves=0, test_sets=4), reportable=True),
+    Stage("Surrogate search", Plan.searches, search_s, reportable=True),
     Stage("Training data", lambda plan: plan.data(plan.swept())),
     Stage(
         "Allocation sweep",

@@ -1,5 +1,6 @@
 """The training runs of one problem: a sweep of allocations, and larger budgets."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,19 +8,26 @@ from typing import Any
 
 from jaxbreak.analysis import allocation
 from jaxbreak.core.errors import InputError
+from jaxbreak.core.measurement import Errors
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.jobs.data import TimeGeneration
+from jaxbreak.study.jobs.data import Generate
 from jaxbreak.study.jobs.measure import Score
-from jaxbreak.study.jobs.training import ModelSubject, TimeStep, Train
+from jaxbreak.study.jobs.training import ModelSubject, TimeStep, Train, price_s
 from jaxbreak.study.setup import Configuration, Setup
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """A run can be planned once a trajectory and a step of its model have a cost."""
+    """A run can be planned once a trajectory and a step of its model have a cost.
+
+    Attributes:
+        chosen: What searches have added to the study's configurations. They have been
+            trained already, so a step is known to fit the budgets.
+    """
 
     setup: Setup
     folder: RunFolder
+    chosen: Sequence[Configuration] = ()
 
     def steps(self) -> list[TimeStep]:
         return [TimeStep(self.setup, self.folder, c) for c in self.setup.configurations]
@@ -29,22 +37,32 @@ class Sweep:
 
         Shares that buy the same data run once.
         """
-        study, price_s = self.setup.study, self._price_s()
+        study = self.setup.study
         planned: dict[tuple[Any, ...], list[Train]] = {}
-        for configuration, step_s in self._costed():
+        for configuration in self._costed():
             for budget in sorted(study.budgets):
                 for share in sorted(study.data_shares):
-                    wanted = share * budget / price_s
-                    n_train = self._affordable(wanted, budget, price_s, step_s)
-                    planned.setdefault(
-                        (configuration.model, configuration.key, budget, n_train),
-                        self._seeds(configuration, budget, share, n_train),
-                    )
+                    seeds = self.runs(configuration, budget, share)
+                    alike = configuration.model, configuration.key, budget
+                    planned.setdefault((*alike, seeds[0].n_train), seeds)
         return [run for seeds in planned.values() for run in seeds]
+
+    def runs(
+        self,
+        configuration: Configuration,
+        budget: float,
+        share: float,
+        most: float = math.inf,
+    ) -> list[Train]:
+        """One for each seed, on at most `most` trajectories, once those are priced."""
+        if not (each_s := self.price_s(configuration)):
+            return []
+        wanted = min(share * budget / each_s, most)
+        return self._seeds(configuration, budget, share, wanted)
 
     def extrapolated(self) -> list[Train]:
         """At each larger budget, the power law's data and the last best settings."""
-        study, price_s = self.setup.study, self._price_s()
+        study = self.setup.study
         if not study.larger_budgets:
             return []
         swept, planned = self.swept(), []
@@ -54,41 +72,59 @@ class Sweep:
             )
             if len(optima) < 2:
                 continue
-            winner = optima[-1].configuration
-            step_s = TimeStep(self.setup, self.folder, winner).result().seconds
             budgets = [run.budget for run in optima]
             n_trains = [run.result().training.n_train for run in optima]
             for budget in sorted(study.larger_budgets):
                 wanted = allocation.power_law(budgets, n_trains, budget)
-                n_train = self._affordable(wanted, budget, price_s, step_s)
-                planned += self._seeds(winner, budget, None, n_train)
+                planned += self._seeds(optima[-1].configuration, budget, None, wanted)
         return planned
 
+    def data(self, runs: Sequence[Train], always: bool = False) -> list[Generate]:
+        """The jobs that these runs wait for, one for each rung that makes their data.
+
+        Args:
+            always: Whether to include those whose data were there anyway.
+        """
+        largest: dict[str | None, Generate] = {}
+        for run in sorted(runs, key=lambda run: run.n_train):
+            source, corrected = run.configuration.source, run.configuration.corrected
+            for rung in (source, corrected) if corrected else (source,):
+                job = Generate(self.setup, self.folder, run.n_train, rung)
+                largest[rung.name if rung else None] = job
+        is_awaited = not all(run.done for run in runs)
+        jobs = largest.values()
+        return [
+            job for job in jobs if always or job.done or (is_awaited and job.lacking())
+        ]
+
+    def price_s(self, configuration: Configuration) -> float:
+        return price_s(self.setup, self.folder, configuration)
+
+    def validation(self, run: Train) -> Errors | None:
+        """None until it has been scored."""
+        score = Score(self.setup, self.folder, ModelSubject(run))
+        if not (run.done and score.done and (errors := score.result().validation)):
+            return None
+        return errors.infinite() if run.result().training.diverged else errors
+
     def check_budgets(self) -> None:
-        price_s = self._price_s()
-        for configuration, step_s in self._costed():
-            if (budget := min(self.setup.study.budgets)) < price_s + step_s:
+        for configuration in self._costed():
+            each_s, step_s = self.price_s(configuration), self._step_s(configuration)
+            if (budget := min(self.setup.study.budgets)) < each_s + step_s:
                 raise InputError(
                     f"budgets: {budget:g} s cannot pay for one trajectory of "
-                    f"{self.setup.label} ({price_s:.3g} s) and one step of "
+                    f"{self.setup.label} ({each_s:.3g} s) and one step of "
                     f"{configuration.model} ({step_s:.3g} s); use "
-                    f"{2 * (price_s + step_s):.2g} or more"
+                    f"{2 * (each_s + step_s):.2g} or more"
                 )
 
     def _optima(self, runs: Sequence[Train]) -> list[Train]:
         """At each budget, smallest first, a run of the best finite configuration."""
-        groups = defaultdict(list)
+        groups: dict[Any, list[tuple[Train, Errors]]] = defaultdict(list)
         for run in runs:
-            if (
-                run.done
-                and (score := Score(self.setup, self.folder, ModelSubject(run))).done
-            ):
-                errors = score.result().validation
-                assert errors
-                errors = errors.infinite() if run.result().training.diverged else errors
-                groups[run.configuration.key, run.budget, run.data_share].append(
-                    (run, errors)
-                )
+            if errors := self.validation(run):
+                alike = run.configuration.key, run.budget, run.data_share
+                groups[alike].append((run, errors))
         firsts = [seeds[0][0] for seeds in groups.values()]
         given = self.setup.study.given_frames
         means = [
@@ -96,29 +132,28 @@ class Sweep:
             for seeds in groups.values()
         ]
         best = allocation.optima([run.budget for run in firsts], means)
-        return [firsts[i] for i in best.values() if means[i] < float("inf")]
+        return [firsts[i] for i in best.values() if means[i] < math.inf]
 
     def _seeds(
         self,
         configuration: Configuration,
         budget: float,
         share: float | None,
-        n_train: int,
+        wanted: float,
     ) -> list[Train]:
+        study = self.setup.study
+        costs = self.price_s(configuration), self._step_s(configuration)
+        n_train = allocation.affordable(wanted, budget, *costs, study.max_trajectories)
         return [
             Train(self.setup, self.folder, configuration, budget, share, n_train, seed)
-            for seed in self.setup.study.seeds
+            for seed in study.seeds
         ]
 
-    def _affordable(
-        self, wanted: float, budget: float, price_s: float, step_s: float
-    ) -> int:
-        most = self.setup.study.max_trajectories
-        return allocation.affordable(wanted, budget, price_s, step_s, most)
+    def _step_s(self, configuration: Configuration) -> float:
+        if not any(configuration is one for one in self.setup.configurations):
+            return 0.0
+        return TimeStep(self.setup, self.folder, configuration).result().seconds
 
-    def _costed(self) -> list[tuple[Configuration, float]]:
-        steps = [step for step in self.steps() if step.done] if self._price_s() else []
-        return [(step.configuration, step.result().seconds) for step in steps]
-
-    def _price_s(self) -> float:
-        return TimeGeneration(self.setup, self.folder).price_s() or 0.0
+    def _costed(self) -> list[Configuration]:
+        stepped = [step.configuration for step in self.steps() if step.done]
+        return [one for one in (*stepped, *self.chosen) if self.price_s(one)]

@@ -1,7 +1,6 @@
 """Time stepping: a network predicts the next frame, and is fed its own output."""
 
 from abc import abstractmethod
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -9,43 +8,26 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jaxbreak.core.errors import InputError, blame
-from jaxbreak.core.layout import FIELDS, FRAMES, MASK, Layout
-from jaxbreak.models import flax
+from jaxbreak.core.errors import blame
+from jaxbreak.core.layout import FIELDS, FRAMES, NORM
 from jaxbreak.models.forecaster import Context, Forecaster
-from jaxbreak.models.network import Network
-from jaxbreak.models.recipe import Loss, Recipe
-from jaxbreak.surrogates.losses import LOSSES
-from jaxbreak.surrogates.surrogate import Batch, Weights, Wrapper
+from jaxbreak.surrogates.losses import mean_loss
+from jaxbreak.surrogates.standardised import Standardising
+from jaxbreak.surrogates.surrogate import Batch, Weights, Wrapper, last_frames
 
-_NOT_FOR_FORECASTERS = ("predicts", "loss", "noise")
 _PER_SAMPLE = Context(0, 0, None)  # type: ignore[arg-type]
 
 
-def wrap(network: Network | Forecaster, layout: Layout, recipe: Recipe) -> Wrapper:
-    """The wrapper of every model that names no other."""
-    if isinstance(network, Network):
-        increments = recipe.predicts == "increment"
-        return Standardised(
-            layout, recipe.history, network, increments, recipe.noise, recipe.loss
-        )
-    for name in _NOT_FOR_FORECASTERS:
-        if getattr(recipe, name) != Recipe.model_fields[name].default:
-            raise InputError(
-                f"recipe: {name}: this model's own definition fixes that, so it "
-                "cannot be set"
-            )
-    return Forecasting(layout, recipe.history, network)
-
-
 class Autoregressive(Wrapper):
-    """Rolls `step` out from the given frames, and trains it one step at a time.
+    """Rolls `step` out from the given frames.
 
     Attributes:
         history: How many frames a step sees. Copies of frame 0 fill a short window.
+        unroll: How many steps a training sample takes, if there are so many frames.
     """
 
     history: int
+    unroll: int
 
     @abstractmethod
     def step(
@@ -58,106 +40,74 @@ class Autoregressive(Wrapper):
         """The next frame. Samples share the key, so batching never changes a result."""
 
     def __call__(self, weights: Weights, inputs: dict[str, Array]) -> Array:
-        given, context = inputs[FRAMES], self.context(weights, inputs)
-        count = given.shape[1]
+        remaining = self.layout.frames + 1 - inputs[FRAMES].shape[1]
+        return self.rollout(weights, inputs, remaining)
+
+    def rollout(self, weights: Weights, inputs: dict[str, Array], count: int) -> Array:
+        context = self.context(weights, inputs)
 
         def advance(window: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
             frame = self.step(weights, window, context, key) * context.fluid
-            frame = frame.astype(window.dtype)
-            return jnp.concatenate([window[:, 1:], frame[:, None]], axis=1), frame
+            return slid(window, frame), frame.astype(window.dtype)
 
         # The keys are fixed, so a model that is random at inference repeats its score.
-        keys = jax.random.split(jax.random.key(0), self.layout.frames + 1 - count)
-        first_window = given[:, np.maximum(np.arange(count - self.history, count), 0)]
+        keys = jax.random.split(jax.random.key(0), count)
+        first_window = last_frames(inputs[FRAMES], self.history)
         _, frames = jax.lax.scan(advance, first_window, keys)
         return frames.swapaxes(0, 1)
 
     def training_frames(
         self, random: np.random.Generator, shape: tuple[int, ...], given_frames: int
     ) -> np.ndarray:
-        """A frame that will be scored, and the history before it."""
-        targets = random.integers(given_frames, self.layout.frames + 1, size=shape)
-        return targets[..., None] + np.arange(-self.history, 1)
-
-    def context(self, weights: Weights, arrays: dict[str, Array]) -> Context:
-        """For a batch. Where there is no mask, all points are fluid."""
-        layout, batch = self.layout, len(next(iter(arrays.values())))
-        fields = [arrays[name][:, None].astype(jnp.float32) for name in layout.static]
-        static = jnp.concatenate([jnp.zeros((batch, 0, *layout.grid)), *fields], axis=1)
-        fluid = jnp.ones((batch, 1, *[1] * len(layout.grid)))
-        if MASK in layout.static:
-            fluid = fields[layout.static.index(MASK)]
-        return Context(static, fluid, weights.scales.over(len(layout.grid)))
+        """Frames that will be scored, and the history before them."""
+        steps = min(self.unroll, self.layout.frames + 1 - given_frames)
+        firsts = random.integers(given_frames, self.layout.frames + 2 - steps, shape)
+        return firsts[..., None] + np.arange(-self.history, steps)
 
 
-class Standardised(Autoregressive):
-    """The network sees standardised frames, with the static fields as more channels.
+class NextFrame(Standardising, Autoregressive):
+    """A plain network as a time stepper."""
 
-    Attributes:
-        increments: Whether it predicts the change from the last frame, or the frame.
-        noise: The standard deviation of what is added to its input in training.
-    """
-
-    network: Network
-    increments: bool
-    noise: float
-    objective: Loss
+    @property
+    def out_channels(self) -> int:
+        return len(self.layout.channels)
 
     def step(
         self, weights: Weights, window: Array, context: Context, key: PRNGKeyArray
     ) -> Array:
-        return self._next_frame(weights, window, context, None)[0]
+        return self.next_frame(weights, window, context, None)[0]
+
+    def next_frame(
+        self, weights: Weights, window: Array, context: Context, keys: Array | None
+    ) -> tuple[Array, PyTree]:
+        y, state = self.output(weights, window, context, keys)
+        if self.increments:
+            return window[:, -1] + context.scales.change * y, state
+        return context.scales.mean + context.scales.spread * y, state
 
     def loss(self, weights: Weights, batch: Batch) -> tuple[Array, PyTree]:
         frames, context = batch.arrays[FIELDS], self.context(weights, batch.arrays)
-        frame, state = self._next_frame(weights, frames[:, :-1], context, batch.keys)
-        # The losses are relative, but their squares would leave float32's range.
-        unit = jnp.max(context.scales.spread + jnp.abs(context.scales.mean))
-        pair = frame * context.fluid / unit, frames[:, -1] / unit
-        losses = jax.vmap(LOSSES[self.objective])(*pair)
-        return losses.mean(), state
+        window, true = frames[:, : self.history], frames[:, self.history :]
+        fold_in = jax.vmap(jax.random.fold_in, (0, None))
 
-    def module(self, weights: Weights) -> Any:
-        return self.network.module(weights.params, weights.state)
+        def advance(
+            carry: tuple[Array, PyTree], keys: Array
+        ) -> tuple[tuple[Array, PyTree], Array]:
+            window, state = carry
+            current = weights._replace(state=state)
+            frame, state = self.next_frame(current, window, context, keys)
+            frame = frame * context.fluid
+            return (slid(window, frame), state), frame
 
-    def check(self, weights: Weights) -> None:
-        layout, example = self.layout, example_window(self.layout, self.history)
-        call = f"calling the model on a history of shape {example.shape[1:]}"
-        if layout.static:
-            static = ", ".join(layout.static)
-            call += f", whose `in_channels` end with the static {static},"
-        for keys in (None, jax.random.split(jax.random.key(0))):
-            with blame(call):
-                output, _ = self.network(weights.params, weights.state, example, keys)
-                shape = output.shape
-            if shape != (2, *layout.frame_shape):
-                raise InputError(self._wrong_shape(shape[1:]))
-
-    def _next_frame(
-        self, weights: Weights, window: Array, context: Context, keys: Array | None
-    ) -> tuple[Array, PyTree]:
-        scales = context.scales
-        x = (window - scales.mean) / scales.spread
-        if keys is not None and self.noise:
-            noise_keys, keys = jax.vmap(jax.random.split, out_axes=1)(keys)
-            draw = jax.vmap(lambda key: jax.random.normal(key, x.shape[1:], x.dtype))
-            x += self.noise * draw(noise_keys)
-        static = jnp.repeat(context.static[:, None], self.history, axis=1)
-        features = jnp.concatenate([x, static], axis=2)
-        y, state = self.network(weights.params, weights.state, features, keys)
-        if self.increments:
-            return window[:, -1] + scales.change * y, state
-        return scales.mean + scales.spread * y, state
-
-    def _wrong_shape(self, returned: tuple[int, ...]) -> str:
-        frame = self.layout.frame_shape
-        rule = f"it should return one frame, (channel, *grid) = {frame}"
-        if not isinstance(self.network, flax.ADAPTERS):
-            return f"the model returns shape {returned}; {rule}"
-        got = ("batch", *returned[1:], *returned[:1])
-        expected = ("batch", *frame[1:], frame[0])
-        rule = f"a Flax model should return (batch, *grid, channel) = {expected}"
-        return f"the model returns shape {got}; {rule}"
+        if (steps := true.shape[1]) == 1:
+            (_, state), frame = advance((window, weights.state), batch.keys)
+            predicted = frame[:, None]
+        else:
+            keys = jax.vmap(lambda step: fold_in(batch.keys, step))(jnp.arange(steps))
+            (_, state), stacked = jax.lax.scan(advance, (window, weights.state), keys)
+            predicted = stacked.swapaxes(0, 1)
+        norms = batch.arrays.get(NORM)
+        return mean_loss(self.objective, predicted, true, weights.scales, norms), state
 
 
 class Forecasting(Autoregressive):
@@ -189,7 +139,6 @@ class Forecasting(Autoregressive):
             self.loss(weights, self.example_batch(2))
 
 
-def example_window(layout: Layout, history: int) -> Array:
-    """A batch of two inputs of a network."""
-    in_channels = len(layout.channels + layout.static)
-    return jnp.zeros((2, history, in_channels, *layout.grid), jnp.float32)
+def slid(window: Array, frame: Array) -> Array:
+    """A window of frames without its oldest, and with a new one."""
+    return jnp.concatenate([window[:, 1:], frame[:, None].astype(window.dtype)], axis=1)

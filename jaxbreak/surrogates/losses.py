@@ -1,4 +1,4 @@
-"""The training losses of one sample, by their names in a recipe."""
+"""The training losses, by their names in a recipe."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxbreak.core.errors import InputError
+from jaxbreak.models.forecaster import Scales
 from jaxbreak.models.recipe import Loss
 
 
@@ -25,8 +27,44 @@ def relative_l1(predicted: Float[Array, "..."], true: Float[Array, "..."]) -> Ar
     return jnp.abs(predicted - true).mean() / (jnp.abs(true).mean() + 1e-10)
 
 
-LOSSES: dict[Loss, Callable[[Array, Array], Array]] = {
+#: Those that weigh every frame alike, however little is left in it.
+LOSSES: dict[str, Callable[[Array, Array], Array]] = {
     "relative_l2": relative_l2,
     "channel_l2": channel_l2,
     "relative_l1": relative_l1,
 }
+
+
+def mean_loss(
+    loss: Loss,
+    predicted: Float[Array, "batch frame channel *grid"],
+    true: Float[Array, "batch frame channel *grid"],
+    scales: Scales,
+    norms: Float[Array, " batch"] | None = None,
+) -> Float[Array, ""]:
+    """The mean over a batch. No named loss depends on the fields' units.
+
+    Args:
+        norms: The RMS of the trajectories that these frames are a part of. By default
+            they are the whole.
+    """
+    if callable(loss):
+        losses = jax.vmap(loss)(predicted, true)
+        if losses.shape != (len(true),):
+            raise InputError(
+                f"recipe: loss: should return one number, not shape {losses.shape[1:]}"
+            )
+        return losses.mean()
+    if loss == "mse":
+        spread = scales.over(true.ndim - 3).spread
+        return jnp.square((predicted - true) / spread).mean()
+
+    # The others are relative, but their squares would leave float32's range.
+    unit = jnp.max(scales.spread + jnp.abs(scales.mean))
+    predicted, true = predicted / unit, true / unit
+    if loss in LOSSES:
+        return jax.vmap(jax.vmap(LOSSES[loss]))(predicted, true).mean()
+    if norms is None:
+        return jax.vmap(relative_l2)(predicted, true).mean()
+    squared_errors = jnp.square(predicted - true).reshape(len(true), -1).mean(axis=1)
+    return (jnp.sqrt(squared_errors + 1e-24) / (norms / unit + 1e-12)).mean()

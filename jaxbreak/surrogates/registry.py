@@ -3,6 +3,8 @@
 import math
 import pkgutil
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from jaxbreak.core import plugins
@@ -11,14 +13,23 @@ from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.core.settings import Settings, arguments, parameters_of
 from jaxbreak.models import weights
 from jaxbreak.models.architecture import Architecture, Foundation
-from jaxbreak.models.recipe import Recipe
-from jaxbreak.surrogates import autoregressive
+from jaxbreak.models.recipe import ADAM_KEYS, Recipe
+from jaxbreak.solvers.problem import Problem
+from jaxbreak.surrogates import modes
+from jaxbreak.surrogates.form import AS_STORED, Form
 from jaxbreak.surrogates.spec import MODULES, PROVIDED, ModelSpec, Start
 
 #: Each name's module, whose `ARCHITECTURE` it is unless another object is named, and a
 #: description.
 MODELS = {
     "ffno": ("models.ffno", "Factorised Fourier neural operator, in any dimension"),
+    "fno": ("models.fno", "Fourier neural operator, in 1D to 3D"),
+    "unet": ("models.unet", "U-Net, in 1D to 3D"),
+    "pod_mlp": ("surrogates.pod", "A small network between principal components"),
+    "learned_solver": (
+        "surrogates.learned_solver",
+        "A cheap spectral solver with learned coefficients",
+    ),
     "dpot": ("models.dpot", "Denoising operator transformer, with Fourier mixing; 2D"),
     "eddyformer": (
         "models.eddyformer",
@@ -62,16 +73,20 @@ def resolve(
     layout: Layout,
     options: Mapping[str, Any],
     recipe: Mapping[str, Any],
+    form: Form = AS_STORED,
+    problem: Problem | None = None,
 ) -> ModelSpec:
     """A model's settings on one problem, checked against its signature.
 
     Args:
         model: A built-in name, `module:object`, a module, or a class or function that
             makes one.
+        problem: Whose rung a hybrid corrects. Without it, the solver stays outside.
     """
     architecture, start, options = _find(model), None, dict(options)
-    source = architecture.build
-    size, base = architecture.preset(scale, layout)
+    spec = _in_form(architecture, layout, form, problem)
+    source, working = spec.source, spec.working_layout
+    size, base = architecture.preset(scale, working)
     with within("options"):
         if foundation := architecture.foundation:
             names = options.keys() & _Weights.model_fields.keys()
@@ -81,7 +96,7 @@ def resolve(
 
             # Full-size weights are fine-tuned by the paper's recipe at any scale; a
             # small model's rate would ruin them.
-            full_size, full_recipe = architecture.preset("paper", layout)
+            full_size, full_recipe = architecture.preset("paper", working)
             if start.checkpoint and saved.get("width", math.inf) >= full_size["width"]:
                 size, base = full_size, full_recipe
             size |= saved
@@ -91,11 +106,14 @@ def resolve(
             raise InputError(
                 "this model is already built, so it takes none; name its class instead"
             )
+    if spec.form.mode == "hybrid":
+        base = base.replace(predicts="increment")
     with within("recipe"):
-        checked_recipe = base.replace(**recipe)
+        checked_recipe = _recipe(base, recipe, layout)
     built_in = model if isinstance(model, str) and model in MODELS else None
-    wrap = architecture.wrap or autoregressive.wrap
-    return ModelSpec(source, options, checked_recipe, layout, start, built_in, wrap)
+    return replace(
+        spec, options=options, recipe=checked_recipe, start=start, built_in=built_in
+    )
 
 
 def option_names(model: Any) -> set[str]:
@@ -103,7 +121,60 @@ def option_names(model: Any) -> set[str]:
     if isinstance(architecture.build, MODULES):
         return set()
     own = _Weights.model_fields.keys() if architecture.foundation else set()
-    return parameters_of(architecture.build).keys() - set(PROVIDED) | own
+    names = list(parameters_of(architecture.build))[bool(architecture.solver) :]
+    return set(names) - set(PROVIDED) | own
+
+
+def _in_form(
+    architecture: Architecture, layout: Layout, form: Form, problem: Problem | None
+) -> ModelSpec:
+    """The model with its wrapper and any solver, and as yet no options or recipe."""
+    usual = architecture.mode or ("hybrid" if form.rung else "autoregressive")
+    mode = form.mode or usual
+    if architecture.wrap and (architecture.mode or "autoregressive") != mode:
+        raise InputError(f"mode: this model is always {usual}")
+    if (mode == "hybrid") != bool(form.rung):
+        raise InputError(
+            "rung: a hybrid, and nothing else, names the rung that it corrects; "
+            "`jaxbreak ladder` lists them"
+        )
+    form = form.replace(mode=None if mode == "autoregressive" else mode)
+    wrap = architecture.wrap or (modes.direct if form.mode else modes.autoregressive)
+    spec = ModelSpec(architecture.build, {}, Recipe(), layout, wrap=wrap, form=form)
+    if not form.rung:
+        return spec
+    if problem is None:
+        return replace(spec, wrap=partial(modes.hybrid, None))
+    rung = problem.ladder().rung(form.rung)
+    if architecture.solver:
+        if form.grid or form.stride > 1:
+            raise InputError("grid, stride: this model's rung sets both")
+        solver = architecture.solver(problem, rung)
+        source, wrap = partial(architecture.build, solver), partial(wrap, solver)
+        return replace(spec, source=source, wrap=wrap, solver_key=solver.key)
+    stepper = problem.restartable(rung, form.stride)
+    if stepper and not form.grid and stepper.grid < layout.grid:
+        form = form.replace(grid=tuple(map(min, stepper.grid, layout.grid)))
+    wrap = partial(modes.hybrid, stepper)
+    return replace(
+        spec, wrap=wrap, form=form, solver_key=stepper.key if stepper else None
+    )
+
+
+def _recipe(base: Recipe, changes: Mapping[str, Any], layout: Layout) -> Recipe:
+    recipe = base.replace(**changes)
+    if recipe.augment and not layout.symmetries:
+        raise InputError("augment: this problem declares no `symmetries`")
+    if recipe.optimizer is not None:
+        unused = (
+            ADAM_KEYS if callable(recipe.optimizer) else (*ADAM_KEYS, "learning_rate")
+        )
+        for key in changes.keys() & unused:
+            raise InputError(
+                f"{key}: that is a setting of the built-in Adam; with an `optimizer`, "
+                "make it a part of that transformation"
+            )
+    return recipe
 
 
 def _start(foundation: Foundation, asked: _Weights, scale: Scale) -> Start:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
+import optax
 from flax import linen, nnx
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
@@ -23,7 +24,9 @@ from jaxbreak.models.network import Network
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.storage.identity import digest, is_plain, plain_part
 from jaxbreak.storage.tracing import trace
-from jaxbreak.surrogates import autoregressive
+from jaxbreak.surrogates import modes, reduced
+from jaxbreak.surrogates.form import AS_STORED, Form
+from jaxbreak.surrogates.standardised import example_window
 from jaxbreak.surrogates.surrogate import Batch, Surrogate, Weights, Wrapper
 from jaxbreak.timing.devices import jit_once
 
@@ -58,7 +61,8 @@ class ModelSpec:
     Attributes:
         source: A module, or a class or function that makes one from `options`.
         built_in: Its name in the registry, if it has one.
-        wrap: Makes the wrapper of its network.
+        wrap: Makes the wrapper of its network, on the `working_layout`.
+        solver_key: Of the solver inside that wrapper, if there is one.
     """
 
     source: Any
@@ -67,7 +71,13 @@ class ModelSpec:
     layout: Layout
     start: Start | None = None
     built_in: str | None = None
-    wrap: Callable[[Any, Layout, Recipe], Wrapper] = autoregressive.wrap
+    wrap: Callable[[Any, Layout, Recipe], Wrapper] = modes.autoregressive
+    form: Form = AS_STORED
+    solver_key: str | None = None
+
+    @cached_property
+    def working_layout(self) -> Layout:
+        return self.form.working_layout(self.layout)
 
     def build(self, seed: int) -> Surrogate:
         """With random weights."""
@@ -83,7 +93,8 @@ class ModelSpec:
         module, account = start.foundation.transfer(
             surrogate.module(), start.checkpoint
         )
-        parts = _split(module, self.layout, self.recipe.history, jax.random.key(seed))
+        key = jax.random.key(seed)
+        parts = _split(module, self.working_layout, self.recipe.history, key)
         return self._wrapped(*parts), account
 
     def check(self) -> int:
@@ -95,9 +106,14 @@ class ModelSpec:
             if not jax.tree.leaves(surrogate.weights.params):
                 raise InputError("the model has no parameters to train")
             surrogate.wrapper.check(surrogate.weights)
-            return surrogate.weights.params
+            trainable = self.recipe.trainable(surrogate.weights.params)
+            return eqx.filter(surrogate.weights.params, trainable)
 
         return _size(eqx.filter_eval_shape(checked))
+
+    def values(self) -> int:
+        """The size of one sample's state."""
+        return eqx.filter_eval_shape(self._traced, jax.random.key(0)).wrapper.values
 
     def activation_bytes(self) -> int:
         """What the backward pass keeps for each sample, before XLA saves any of it."""
@@ -120,15 +136,17 @@ class ModelSpec:
         """
         recipe, layout = self.recipe, self.layout
         if self.built_in and is_plain(self.options):
-            facts = _facts(self.source, layout, recipe.history)
+            facts = _facts(self.source, *self._definition[2:])
             network = self.built_in, self.options, facts
             use = recipe.history, recipe.predicts, recipe.precision
-            return digest(_VERSION, network, use, layout.shape, layout.static)
+            form = self.form.replace(train_on=None).given
+            more = [form, self.solver_key, layout.boundary] if form else []
+            return digest(_VERSION, network, use, layout.shape, layout.static, *more)
 
         def predict(key: PRNGKeyArray, frames: Array) -> tuple[Array, Weights]:
             surrogate = self._traced(key)
             inputs = surrogate.wrapper.example_inputs(1) | {FRAMES: frames}
-            return surrogate(inputs), surrogate.weights
+            return surrogate(surrogate.wrapper.restricted(inputs)), surrogate.weights
 
         noise = np.random.default_rng(0).random((1, 1, *layout.frame_shape), np.float32)
         key = jax.random.key(0)
@@ -140,52 +158,67 @@ class ModelSpec:
     @cached_property
     def training_key(self) -> str:
         """A digest of all that determines training, besides data, budget and seed."""
-        start = self.start.version if self.start else None
-        if self.built_in and is_plain(self.options):
-            return digest(self.inference_key, self.recipe, start)
+        recipe, start = self.recipe, self.start.version if self.start else None
+        more: list[Any] = list(filter(None, [self.form.rung, self.form.train_on]))
+        more += [self.layout.symmetries] if recipe.augment else []
+        if self.built_in and is_plain([self.options, recipe]):
+            return digest(self.inference_key, recipe, start, *more)
 
-        def gradient(key: PRNGKeyArray) -> PyTree:
+        def step(key: PRNGKeyArray) -> PyTree:
             surrogate = self._traced(key)
-            batch = surrogate.wrapper.example_batch(2)
-            return jax.grad(_loss)(surrogate.weights.params, surrogate, batch)
+            params, batch = surrogate.weights.params, surrogate.wrapper.example_batch(2)
+            loss = partial(_loss, surrogate=surrogate, batch=batch)
+            value, gradient = jax.value_and_grad(loss)(params)
+            if recipe.optimizer is None:
+                return gradient
+            own = optax.with_extra_args_support(recipe.transformation())
+            extra = {"value": value, "grad": gradient, "value_fn": loss}
+            return own.update(gradient, own.init(params), params, **extra)
 
-        traced = None
         # A model without a gradient fails in its own job, while the others go on.
+        traced = None
         with suppress(Exception):
-            traced = trace(gradient, jax.random.key(0)).digest
-        return digest(self.inference_key, self.recipe, start, traced, self._spared)
+            traced = trace(step, jax.random.key(0)).digest
+        plain = plain_part(recipe)
+        return digest(self.inference_key, plain, start, traced, self._by_name, *more)
 
     @property
-    def _spared(self) -> list[bool]:
-        """Weight decay goes by the names of the parameters, which no trace holds."""
-        if not self.recipe.no_decay:
+    def _by_name(self) -> list[Any]:
+        """Decay and freezing go by the names of parameters, which no trace holds."""
+        recipe = self.recipe
+        if not (recipe.no_decay or recipe.frozen):
             return []
         weights = eqx.filter_eval_shape(lambda: self._traced(jax.random.key(0)).weights)
         paths = jax.tree.leaves_with_path(weights.params)
-        return [self.recipe.spares(jax.tree_util.keystr(path)) for path, _ in paths]
+        spared = [recipe.spares(jax.tree_util.keystr(path)) for path, _ in paths]
+        return [spared, jax.tree.leaves(recipe.trainable(weights.params))]
 
     @property
-    def _definition(self) -> tuple[Any, dict[str, Any], Layout, int]:
-        return self.source, self.options, self.layout, self.recipe.history
+    def _definition(self) -> tuple[Any, dict[str, Any], Layout, int, int]:
+        layout = self.working_layout
+        frames = layout.frames if self.form.mode == "direct" else 1
+        return self.source, self.options, layout, self.recipe.history, frames
 
     def _traced(self, key: PRNGKeyArray) -> Surrogate:
         return self._wrapped(*_parts(*self._definition, key))
 
     def _wrapped(self, params: PyTree, state: PyTree, network: Any) -> Surrogate:
         weights = Weights(params, state, Scales.identity(len(self.layout.channels)))
-        wrapper = self.wrap(network, self.layout, self.recipe)
+        inner = self.wrap(network, self.working_layout, self.recipe)
+        unstrided = replace(self.working_layout, frames=self.layout.frames)
+        wrapper = reduced.wrap(inner, self.layout, unstrided)
         return Surrogate(weights, wrapper, self.recipe.precision)
 
 
-def _facts(source: Any, layout: Layout, history: int) -> dict[str, Any]:
-    """Those facts of the problem that a factory's signature asks for."""
+def _facts(source: Any, layout: Layout, history: int, frames: int) -> dict[str, Any]:
+    """Those facts that a factory's signature asks for, if a call gives `frames`."""
     fields = layout.channels + layout.static
     facts = {
         "ndim": len(layout.grid),
         "grid": layout.grid,
         "boundary": layout.boundary,
         "fields": fields,
-        "channels": len(layout.channels),
+        "channels": frames * len(layout.channels),
         "in_channels": len(fields),
         "history": history,
     }
@@ -197,13 +230,14 @@ def _parts(
     options: dict[str, Any],
     layout: Layout,
     history: int,
+    frames: int,
     key: PRNGKeyArray,
 ) -> tuple[PyTree, PyTree, Network | Forecaster]:
     if isinstance(source, MODULES):
         return _split(source, layout, history, key)
     random = {"key": key, "rngs": nnx.Rngs(key)}
     asked = {name: random[name] for name in parameters_of(source) if name in random}
-    module = source(**_facts(source, layout, history), **asked, **options)
+    module = source(**_facts(source, layout, history, frames), **asked, **options)
     return _split(module, layout, history, key)
 
 
@@ -220,7 +254,7 @@ def _split(
     if isinstance(module, eqx.Module):
         return equinox.split(module)
     if isinstance(module, nnx.Module | linen.Module):
-        return flax.split(module, autoregressive.example_window(layout, history), key)
+        return flax.split(module, example_window(layout, history), key)
     raise InputError(
         "a model should be an Equinox, Flax NNX or Flax Linen module, not "
         f"{type(module).__name__}"

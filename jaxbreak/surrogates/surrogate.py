@@ -2,8 +2,9 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -12,13 +13,15 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jaxbreak.core.errors import InputError, blame
-from jaxbreak.core.layout import FIELDS, FRAMES, Arrays, Layout
+from jaxbreak.core.layout import FIELDS, FRAMES, MASK, SOLVED, Arrays, Layout
 from jaxbreak.core.measurement import Timing
+from jaxbreak.core.method import Method
 from jaxbreak.models import precision
-from jaxbreak.models.forecaster import Scales
+from jaxbreak.models.forecaster import Context, Scales
 from jaxbreak.models.precision import Precision
 from jaxbreak.timing import throughput
 from jaxbreak.timing.compiled import Compiled
+from jaxbreak.timing.throughput import Batched
 
 
 class Weights(NamedTuple):
@@ -38,7 +41,8 @@ class Batch(NamedTuple):
     """Training samples.
 
     Attributes:
-        arrays: `FIELDS` at the frames below, and each static field by name.
+        arrays: `FIELDS` at the frames below, each static field by name, and perhaps
+            `NORM`, and `SOLVED` at the same frames.
         frames: Their numbers. A negative one stands for a copy of frame 0.
     """
 
@@ -50,6 +54,16 @@ class Batch(NamedTuple):
     def keys(self) -> PRNGKeyArray:
         """A random key for each sample."""
         return jax.random.wrap_key_data(self.key_data, impl="threefry2x32")
+
+
+#: Gives this many training samples, on the host.
+Draw: TypeAlias = Callable[[int], Any]
+
+
+def last_frames(given: Array, count: int) -> Array:
+    """The newest frames of each trajectory. Copies of frame 0 stand for older ones."""
+    length = given.shape[1]
+    return given[:, np.maximum(np.arange(length - count, length), 0)]
 
 
 class Wrapper(eqx.Module):
@@ -78,6 +92,43 @@ class Wrapper(eqx.Module):
     def module(self, weights: Weights) -> Any:
         """The network with these weights, as its framework knows it."""
 
+    @property
+    def values(self) -> int:
+        """The size of one sample's state, which batch sizes are chosen by."""
+        return math.prod(self.layout.frame_shape)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return (FRAMES, *self.layout.static)
+
+    def rollout(self, weights: Weights, inputs: dict[str, Array], count: int) -> Array:
+        """Any number of frames; by default, by starting again from the last ones."""
+        given, parts = inputs[FRAMES], [self(weights, inputs)]
+        for _ in range(math.ceil(count / parts[0].shape[1]) - 1):
+            later = self.restricted({FRAMES: parts[-1]})[FRAMES]
+            given = jnp.concatenate([given, later], axis=1)[:, later.shape[1] :]
+            parts.append(self(weights, inputs | {FRAMES: given}))
+        return jnp.concatenate(parts, axis=1)[:, :count]
+
+    def restricted(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """NumPy's or JAX's inputs on the grid that it works on, off the clock."""
+        return inputs
+
+    def prolonged(self, frames: Any, inputs: dict[str, Any]) -> Any:
+        """Its frames on the stored grid, which these inputs are on, off the clock."""
+        return frames
+
+    def fitted(self, weights: Weights, draw: Draw) -> Weights:
+        """With what comes straight from the data, before the first step.
+
+        The budget pays for this. It is rehearsed off the clock, so it may compile.
+        """
+        return weights
+
+    def merged(self, weights: Weights) -> Batched | None:
+        """The same function as a call, if the weights can be folded in beforehand."""
+        return None
+
     def training_frames(
         self, random: np.random.Generator, shape: tuple[int, ...], given_frames: int
     ) -> Int[np.ndarray, "*shape frame"]:
@@ -89,20 +140,37 @@ class Wrapper(eqx.Module):
         """Refuse a network that does not fit. This is traced, and never computed."""
         with blame("calling the model"):
             self.loss(weights, self.example_batch(2))
-            returned = self(weights, self.example_inputs(2)).shape[1:]
+            inputs = self.example_inputs(2)
+            frames = self(weights, self.restricted(inputs))
+            returned = self.prolonged(frames, inputs).shape[1:]
         if returned != (expected := (self.layout.frames, *self.layout.frame_shape)):
             raise InputError(f"the model returns shape {returned}, not {expected}")
 
+    def context(self, weights: Weights, arrays: dict[str, Array]) -> Context:
+        """For a batch. Where there is no mask, all points are fluid."""
+        layout, batch = self.layout, len(next(iter(arrays.values())))
+        fields = [arrays[name][:, None].astype(jnp.float32) for name in layout.static]
+        static = jnp.concatenate([jnp.zeros((batch, 0, *layout.grid)), *fields], axis=1)
+        fluid = jnp.ones((batch, 1, *[1] * len(layout.grid)))
+        if MASK in layout.static:
+            fluid = fields[layout.static.index(MASK)]
+        return Context(static, fluid, weights.scales.over(len(layout.grid)))
+
     def example_inputs(self, count: int, given_frames: int = 1) -> dict[str, Array]:
+        """On the stored grid."""
         layout = self.layout
-        frames = jnp.zeros((count, given_frames, *layout.frame_shape))
-        static = {name: jnp.ones((count, *layout.grid)) for name in layout.static}
-        return {FRAMES: frames} | static
+        inputs = {name: jnp.ones((count, *layout.grid)) for name in layout.static}
+        inputs[FRAMES] = jnp.zeros((count, given_frames, *layout.frame_shape))
+        if SOLVED in self.input_names:
+            inputs[SOLVED] = jnp.zeros((count, *layout.shape))
+        return inputs
 
     def example_batch(self, count: int) -> Batch:
         frames = self.training_frames(np.random.default_rng(0), (count,), 1)
         arrays = self.example_inputs(count, frames.shape[1])
         arrays[FIELDS] = arrays.pop(FRAMES)
+        if SOLVED in arrays:
+            arrays[SOLVED] = arrays[FIELDS]
         return Batch(arrays, jnp.asarray(frames), jnp.zeros((count, 2), jnp.uint32))
 
 
@@ -123,6 +191,17 @@ class Surrogate(eqx.Module):
 
         return precision.lowered(self.precision, predict, inputs)
 
+    def rollout(self, inputs: dict[str, Array], count: int) -> Array:
+        """Any number of later frames, from and to the stored grid."""
+        wrapper = self.wrapper
+
+        def predict(inputs: dict[str, Array]) -> Array:
+            frames = wrapper.rollout(self.weights, wrapper.restricted(inputs), count)
+            return wrapper.prolonged(frames, inputs)
+
+        with jax.default_matmul_precision("highest"):
+            return precision.lowered(self.precision, predict, inputs)
+
     def loss(self, batch: Batch) -> tuple[Array, PyTree]:
         return self.wrapper.loss(self.weights, batch)
 
@@ -137,25 +216,48 @@ class Surrogate(eqx.Module):
 class SurrogateMethod(Compiled):
     """A surrogate as a study scores and times it, normalisation included."""
 
-    function: Surrogate
-
     def __init__(self, surrogate: Surrogate) -> None:
-        self.function = surrogate
-        self.values = math.prod(surrogate.layout.frame_shape)
+        self._surrogate, self._wrapper = surrogate, surrogate.wrapper
+        self.function = self._wrapper.merged(surrogate.weights) or surrogate
+        self.values = self._wrapper.values
 
     @cached_property
     def adaptive(self) -> bool:
-        example = jax.eval_shape(lambda: self.function.wrapper.example_inputs(1))
+        wrapper = self._wrapper
+        example = jax.eval_shape(lambda: wrapper.restricted(wrapper.example_inputs(1)))
         return throughput.is_adaptive(self.function, example)
 
-    def arguments(self, inputs: Arrays) -> Arrays:
-        names = (FRAMES, *self.function.layout.static)
-        return {name: np.asarray(inputs[name], np.float32) for name in names}
+    def __call__(self, inputs: Arrays) -> Arrays:
+        later = self.apply(self.arguments(inputs))
+        with np.errstate(invalid="ignore", over="ignore"):
+            later = self._wrapper.prolonged(later, inputs)
+        given = np.asarray(inputs[FRAMES], np.float32)
+        return {FIELDS: np.concatenate([given, later], axis=1, dtype=np.float32)}
 
-    def outputs(self, arguments: Arrays, results: np.ndarray) -> Arrays:
-        return {FIELDS: np.concatenate([arguments[FRAMES], results], axis=1)}
+    def arguments(self, inputs: Arrays) -> Arrays:
+        names = self._wrapper.input_names
+        return self._wrapper.restricted(
+            {name: np.asarray(inputs[name], np.float32) for name in names}
+        )
 
     def time(self, inputs: Arrays) -> Timing:
-        precision.require(self.function.precision)
+        precision.require(self._surrogate.precision)
         timing = super().time(inputs)
-        return timing.model_copy(update={"precision": self.function.precision})
+        return timing.model_copy(update={"precision": self._surrogate.precision})
+
+
+class AfterSolver(SurrogateMethod):
+    """A hybrid that corrects a solver's output.
+
+    It is timed without that solver, whose one cost in the ladder is added to its own.
+    """
+
+    def __init__(self, surrogate: Surrogate, solver: Method) -> None:
+        super().__init__(surrogate)
+        self._solver = solver
+
+    def arguments(self, inputs: Arrays) -> Arrays:
+        return super().arguments(inputs | {SOLVED: self._solver(inputs)[FIELDS]})
+
+    def compile_ahead(self, inputs: Arrays) -> None:
+        """That would run the solver beside the one that is being scored."""

@@ -32,14 +32,9 @@ class Compiled(Method):
     def arguments(self, inputs: Arrays) -> PyTree:
         """What `function` starts from, such as the initial state on its own grid."""
 
-    @abstractmethod
-    def outputs(self, arguments: PyTree, results: PyTree) -> Arrays:
-        """The results as they are scored, such as on the stored grid."""
-
-    def __call__(self, inputs: Arrays) -> Arrays:
-        arguments = self.arguments(inputs)
-        results = throughput.apply(self.function, arguments, self.values)
-        return self.outputs(arguments, results)
+    def apply(self, arguments: PyTree) -> PyTree:
+        """The results of `function` for any number of samples, off the clock."""
+        return throughput.apply(self.function, arguments, self.values)
 
     def time(self, inputs: Arrays) -> Timing:
         arguments = self.arguments(inputs)

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxbreak.core.dataset import Dataset
-from jaxbreak.core.layout import FIELDS
+from jaxbreak.core.layout import FIELDS, NORM, SOLVED, Arrays, Layout
 from jaxbreak.surrogates.surrogate import Batch, Wrapper
+
+_NORM_FRAMES = 6  # a trajectory's norm is estimated from this many
+_BLOCK_BYTES = 2**24
 
 
 @dataclass
@@ -16,6 +20,10 @@ class Batches:
     """An endless supply of the samples that a wrapper trains on.
 
     They depend on `random`, and neither on the devices nor on where the data are.
+
+    Attributes:
+        norms: The RMS of each trajectory, for a loss that needs it.
+        augment: Whether each batch is moved by a random symmetry of the problem.
     """
 
     data: Dataset
@@ -24,6 +32,8 @@ class Batches:
     random: np.random.Generator = field(
         default_factory=lambda: np.random.default_rng(0)
     )
+    norms: np.ndarray | None = None
+    augment: bool = False
 
     def request(self, steps: int, batch_size: int) -> Callable[[], Batch]:
         """Start reading a batch for each step, stacked along a leading axis.
@@ -31,11 +41,58 @@ class Batches:
         Returns:
             A function that waits until they are on the host.
         """
-        shape = steps, batch_size
+        shape, layout = (steps, batch_size), self.wrapper.layout
         rows = self.random.integers(len(self.data), size=shape)
         frames = self.wrapper.training_frames(self.random, shape, self.given_frames)
         keys = self.random.integers(2**32, size=(*shape, 2), dtype=np.uint32)
-        indices: dict[str, Any] = dict.fromkeys(self.wrapper.layout.static, rows)
+        indices: dict[str, Any] = dict.fromkeys(layout.static, rows)
         indices[FIELDS] = rows[..., None], np.maximum(frames, 0)
+        if SOLVED in self.wrapper.input_names:
+            indices[SOLVED] = indices[FIELDS]
         pending = self.data.request(indices)
-        return lambda: Batch._make((pending(), frames.astype(np.int32), keys))
+
+        def wait() -> Batch:
+            arrays = pending()
+            for step in range(steps if self.augment else 0):
+                _move(
+                    {name: x[step] for name, x in arrays.items()}, layout, self.random
+                )
+            if self.norms is not None:
+                arrays[NORM] = self.norms[rows]
+            return Batch._make((arrays, frames.astype(np.int32), keys))
+
+        return wait
+
+    def sample(self, count: int) -> Batch:
+        """One batch, in which each sample is moved by a symmetry of its own."""
+        return jax.tree.map(lambda x: x[:, 0], self.request(count, 1)())
+
+
+def trajectory_norms(data: Dataset, layout: Layout, given_frames: int) -> np.ndarray:
+    """The RMS of each trajectory's scored frames, from a few that are evenly spread."""
+    spread = np.linspace(given_frames, layout.frames, _NORM_FRAMES)
+    frames = np.unique(spread.round().astype(int))
+    length, norms = max(1, _BLOCK_BYTES // layout.nbytes), []
+    for start in range(0, len(data), length):
+        rows = slice(start, min(start + length, len(data)))
+        fields = data.read(FIELDS, (rows, frames))
+        flat = fields.reshape(len(fields), -1)
+        norms.append(np.einsum("tp,tp->t", flat, flat, dtype=float) / flat.shape[1])
+    return np.sqrt(np.concatenate(norms)).astype(np.float32)
+
+
+def _move(arrays: Arrays, layout: Layout, random: np.random.Generator) -> None:
+    """Apply a random element of each symmetry to all these arrays, in place."""
+    for symmetry in layout.symmetries:
+        axis = "xyz".index(symmetry.axis) - len(layout.grid)
+        shift = random.integers(layout.grid[axis])
+        if symmetry.kind == "mirror" and random.integers(2):
+            continue
+        for name, x in arrays.items():
+            if symmetry.kind == "shift":
+                x[:] = np.roll(x, shift, axis)
+                continue
+            # A periodic grid lacks its far end, so its first point stays where it is.
+            x[:] = np.roll(np.flip(x, axis), layout.boundary == "periodic", axis)
+            for channel in symmetry.negates if name in (FIELDS, SOLVED) else ():
+                x[:, :, layout.channels.index(channel)] *= -1

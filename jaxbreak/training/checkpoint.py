@@ -10,7 +10,8 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from jaxbreak.storage.files import reading, writing
+from jaxbreak.core.measurement import CurvePoint, Value
+from jaxbreak.storage.files import reading, write_atomically, writing
 from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.training.budget import Spent
 from jaxbreak.training.step import TrainingProgress
@@ -54,18 +55,29 @@ class Snapshots:
             default=None,
         )
 
-    def save(self, progress: TrainingProgress, spent: Spent) -> None:
+    def save(
+        self, progress: TrainingProgress, spent: Spent, curve: Sequence[CurvePoint]
+    ) -> None:
         path = self.folder / str(spent.steps)
+        notes = path.with_suffix(".json")
+        write_atomically(notes, _Curve(points=tuple(curve)).model_dump_json())
         _save(path, _by_position(progress, spent.seconds))
-        for older in set(self.folder.iterdir()) - {path}:
-            shutil.rmtree(older)
+        for older in set(self.folder.iterdir()) - {path, notes}:
+            shutil.rmtree(older) if older.is_dir() else older.unlink()
 
     def load(
         self, steps: int, like: TrainingProgress
-    ) -> tuple[TrainingProgress, Spent]:
-        saved = _load(self.folder / str(steps), _by_position(like, 0))
+    ) -> tuple[TrainingProgress, Spent, list[CurvePoint]]:
+        path = self.folder / str(steps)
+        saved = _load(path, _by_position(like, 0))
         progress = jax.tree.unflatten(jax.tree.structure(like), saved["progress"])
-        return progress, Spent(steps, float(saved["seconds"]))
+        with reading(path, "move it away and run again"):
+            curve = _Curve.model_validate_json(path.with_suffix(".json").read_bytes())
+        return progress, Spent(steps, float(saved["seconds"])), list(curve.points)
+
+
+class _Curve(Value):
+    points: tuple[CurvePoint, ...]
 
 
 def _by_position(progress: TrainingProgress, seconds: float) -> dict[str, Any]:

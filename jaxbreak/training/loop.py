@@ -1,6 +1,5 @@
 """A surrogate's compiled training steps, fed with batches and learning rates."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +8,13 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import FIELDS, Layout
+from jaxbreak.core.layout import FIELDS
 from jaxbreak.models import precision
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing import devices, throughput
 from jaxbreak.timing.devices import AXIS, SHARED
-from jaxbreak.training import budget
+from jaxbreak.training import budget, optimiser
 from jaxbreak.training.batches import Batches
 from jaxbreak.training.step import Steps, TrainingProgress
 
@@ -30,17 +29,18 @@ class Division(NamedTuple):
 
 
 def division(
-    recipe: Recipe, layout: Layout, available: int, has_statistics: bool
+    recipe: Recipe, values: int, available: int, has_statistics: bool
 ) -> Division:
     """Split the recipe's batch over as many devices as divide it.
 
     Args:
+        values: The size of one sample's state.
         has_statistics: Batch norm must see a device's whole share. Other models take it
             a cache-sized part at a time.
     """
     count = _largest_divisor(recipe.batch_size, available)
     share = recipe.batch_size // count
-    in_cache = throughput.micro_batch(math.prod(layout.frame_shape))
+    in_cache = throughput.micro_batch(values)
     most = share if has_statistics else in_cache
     most = min(most, recipe.micro_batch or most)
     return Division(count, _largest_divisor(share, most))
@@ -59,18 +59,26 @@ class Loop:
 
     def __init__(self, surrogate: Surrogate, recipe: Recipe, batches: Batches) -> None:
         precision.require(surrogate.precision)
-        self._surrogate, self._recipe, self._batches = surrogate, recipe, batches
+        self._recipe, self._batches = recipe, batches
         has_statistics = bool(jax.tree.leaves(surrogate.weights.state))
         count, micro_batch = division(
-            recipe, surrogate.layout, jax.local_device_count(), has_statistics
+            recipe, surrogate.wrapper.values, jax.local_device_count(), has_statistics
         )
         self.mesh = devices.mesh(count)
         example = jax.eval_shape(lambda: surrogate.wrapper.example_batch(1))
         batch_bytes = 4 * recipe.batch_size * example.arrays[FIELDS].size
         self.most = int(np.clip(_FEED_BYTES // batch_bytes, 1, _FEED_STEPS))
 
-        weightless = surrogate.replace(params=None, state=None)
-        self._steps = Steps(weightless, micro_batch, recipe.replace(learning_rate=1))
+        params, frozen = optimiser.split(surrogate.weights.params, recipe)
+        optimiser.require_descent(recipe, params)
+        self._first = params, surrogate.weights.state
+        # Adam's rate comes with the batches. Another optimiser holds its own.
+        self._rate = 1 if recipe.optimizer else recipe.learning_rate
+        self._steps = Steps(
+            surrogate.replace(params=frozen, state=None),
+            micro_batch,
+            recipe if recipe.optimizer else recipe.replace(learning_rate=1),
+        )
         self._next = batches.request(self.most, recipe.batch_size)
         self._draw()
         self.run = devices.compile_on(
@@ -98,7 +106,12 @@ class Loop:
 
     def start(self) -> TrainingProgress:
         """The surrogate's weights, copied, and an optimiser that has taken no step."""
-        return devices.place(_start(self._steps, self._surrogate), SHARED, self.mesh)
+        return devices.place(_start(self._steps, self._first), SHARED, self.mesh)
+
+    def surrogate(self, progress: TrainingProgress) -> Surrogate:
+        """As trained so far, on the host, where later steps leave it alone."""
+        weights = jax.tree.map(np.array, (progress.params, progress.state))
+        return self._steps.assembled(*weights)
 
     def schedule(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The learning rates at these shares of the budget, and where in `fed`."""
@@ -106,10 +119,12 @@ class Loop:
         used = np.roll(np.resize(shares, self.most), self._taken)
         if recipe.schedule == "cosine":
             factors = budget.cosine(used, recipe.warm_up)
-        else:
+        elif recipe.schedule == "halving":
             factors = budget.halving(used)
+        else:
+            factors = np.ones_like(used)
         bounds = np.array([self._taken, self._taken + len(shares)], np.int32)
-        return (recipe.learning_rate * factors).astype(np.float32), bounds
+        return (self._rate * factors).astype(np.float32), bounds
 
     def _check_memory(self, executable: Any) -> None:
         """On a CPU, the alternative is for the kernel to kill the whole study."""
@@ -130,9 +145,10 @@ class Loop:
 
 
 @devices.jit_once
-def _start(steps: Steps, surrogate: Surrogate) -> TrainingProgress:
-    params, state = jax.tree.map(jnp.copy, surrogate.weights[:2])
-    return TrainingProgress(params, state, steps.optimiser().init(params))
+def _start(steps: Steps, weights: tuple[Any, Any]) -> TrainingProgress:
+    params, state = jax.tree.map(jnp.copy, weights)
+    moments = optimiser.of(steps.recipe).init(params)
+    return TrainingProgress(params, state, moments, jnp.zeros((), jnp.float32))
 
 
 def _largest_divisor(number: int, limit: int) -> int:

@@ -1,6 +1,5 @@
 """The compiled part of training: optimiser steps, data-parallel over devices."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,80 +13,94 @@ from jaxbreak.models.precision import lowered
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.surrogates.surrogate import Batch, Surrogate
 from jaxbreak.timing.devices import AXIS
+from jaxbreak.training import optimiser
 
 
 class TrainingProgress(NamedTuple):
+    """`params` are those that are not frozen, and `losses` sums those of the steps."""
+
     params: PyTree
     state: PyTree
     moments: optax.OptState
+    losses: Any
 
 
 class Steps(eqx.Module):
-    """Adam on a range of a stack of batches.
+    """The optimiser on a range of a stack of batches.
 
     The learning rates come with them, so sweeps share code.
 
     Attributes:
-        surrogate: Without `params` and `state`, which are in the `TrainingProgress`.
+        surrogate: With only the frozen parameters. Its other weights are in the
+            `TrainingProgress`.
     """
 
     surrogate: Surrogate
     micro_batch: int
     recipe: Recipe = eqx.field(static=True)
 
-    def optimiser(self) -> optax.GradientTransformation:
-        recipe = self.recipe
-
-        def decay(path: tuple[Any, ...], update: Array, parameter: Array) -> Array:
-            spared = recipe.spares(jax.tree_util.keystr(path))
-            return update if spared else update + recipe.weight_decay * parameter
-
-        limit = recipe.clip_norm
-        return optax.chain(
-            optax.clip_by_global_norm(limit) if limit else optax.identity(),
-            optax.add_decayed_weights(recipe.l2_penalty),
-            optax.scale_by_adam(recipe.beta_1, recipe.beta_2, recipe.epsilon),
-            optax.stateless(partial(jax.tree.map_with_path, decay)),
-        )
-
     def __call__(
         self, progress: TrainingProgress, batches: Batch, rates: Array, bounds: Array
     ) -> TrainingProgress:
         def step(i: Array, progress: TrainingProgress) -> TrainingProgress:
-            params, state, moments = progress
             batch = jax.tree.map(lambda stacked: stacked[i], batches)
-            gradient, state = _mean_over_devices(self._gradient(params, state, batch))
-
-            # JAX's gradient in a complex parameter is the conjugate of the direction of
-            # ascent.
-            gradient = jax.tree.map(jnp.conj, gradient)
-            updates, moments = self.optimiser().update(gradient, moments, params)
-            params = optax.tree.add_scale(params, -rates[i], updates)
-            return TrainingProgress(params, state, moments)
+            return self._step(progress, batch, rates[i])
 
         return jax.lax.fori_loop(bounds[0], bounds[1], step, progress)
 
+    def assembled(self, params: PyTree, state: PyTree) -> Surrogate:
+        whole = eqx.combine(params, self.surrogate.weights.params)
+        return self.surrogate.replace(params=whole, state=state)
+
+    def _step(
+        self, progress: TrainingProgress, batch: Batch, rate: Array
+    ) -> TrainingProgress:
+        params, state, moments, losses = progress
+
+        @jax.custom_jvp
+        def batch_loss(params: PyTree) -> Array:
+            """For a line search, which must see the same slope on every device."""
+            return self._gradient(params, state, batch)[0]
+
+        @batch_loss.defjvp
+        def _slope(point: tuple[PyTree], direction: tuple[PyTree]) -> Any:
+            loss, gradient, _ = self._gradient(*point, state, batch)
+            return loss, optax.tree.vdot(gradient, *direction).real
+
+        loss, gradient, new_state = self._gradient(params, state, batch)
+        updates, moments = optimiser.of(self.recipe).update(
+            gradient, moments, params, value=loss, grad=gradient, value_fn=batch_loss
+        )
+        if optimiser.may_move_unused(self.recipe):  # a fixed buffer must not decay
+            updates = jax.tree.map(lambda u, g: u * jnp.any(g != 0), updates, gradient)
+        params = optax.tree.add_scale(params, rate, updates)
+        return TrainingProgress(params, new_state, moments, losses + loss)
+
     def _gradient(
         self, params: PyTree, state: PyTree, batch: Batch
-    ) -> tuple[PyTree, PyTree]:
-        """The mean gradient over this device's samples, a micro-batch at a time."""
+    ) -> tuple[Array, PyTree, PyTree]:
+        """The mean loss, its gradient and the new state, a micro-batch at a time."""
         count = len(batch.frames) // self.micro_batch
 
-        @partial(jax.grad, has_aux=True)
-        def gradient_of(params: PyTree, state: PyTree, part: Batch) -> Any:
-            return self.surrogate.replace(params=params, state=state).loss(part)
+        def loss_of(params: PyTree, state: PyTree, part: Batch) -> Any:
+            return self.assembled(params, state).loss(part)
 
         def accumulate(carry: tuple[PyTree, PyTree], part: Batch) -> tuple[Any, None]:
-            total, state = carry
+            totals, state = carry
+            both = jax.value_and_grad(loss_of, has_aux=True)
             precision = self.surrogate.precision
-            gradient, state = lowered(precision, gradient_of, params, state, part)
-            return (optax.tree.add_scale(total, 1 / count, gradient), state), None
+            (loss, state), gradient = lowered(precision, both, params, state, part)
+            totals = optax.tree.add_scale(totals, 1 / count, (loss, gradient))
+            return (totals, state), None
 
         def split(x: Array) -> Array:
             return x.reshape(count, self.micro_batch, *x.shape[1:])
 
-        start = optax.tree.zeros_like(params), state
-        return jax.lax.scan(accumulate, start, jax.tree.map(split, batch))[0]
+        start = (jnp.zeros(()), optax.tree.zeros_like(params)), state
+        sums, _ = jax.lax.scan(accumulate, start, jax.tree.map(split, batch))
+        (loss, gradient), state = _mean_over_devices(sums)
+        # JAX's gradient in a complex parameter is the conjugate of the way uphill.
+        return loss, jax.tree.map(jnp.conj, gradient), state
 
 
 def _mean_over_devices(tree: PyTree) -> PyTree:

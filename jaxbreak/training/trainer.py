@@ -2,26 +2,28 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
 import numpy as np
 
 from jaxbreak.core.dataset import Dataset, InMemory
-from jaxbreak.core.layout import FIELDS
+from jaxbreak.core.layout import FIELDS, SOLVED
+from jaxbreak.core.measurement import CurvePoint
 from jaxbreak.models.forecaster import Scales
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing import clock, devices
 from jaxbreak.timing.devices import SHARED
 from jaxbreak.training import budget
-from jaxbreak.training.batches import Batches
+from jaxbreak.training.batches import Batches, trajectory_norms
 from jaxbreak.training.budget import Spent
 from jaxbreak.training.checkpoint import Snapshots
 from jaxbreak.training.loop import Loop
-from jaxbreak.training.step import TrainingProgress
 
 _SCALE_VALUES = 2**20  # normalisation is estimated from about this many values
+_CURVE_POINTS = 6
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Trained:
     devices: int
     resumed_s: float  # what had been spent when this attempt began
     diverged: bool
+    curve: tuple[CurvePoint, ...]
 
 
 def train(
@@ -43,6 +46,7 @@ def train(
     seed: int = 0,
     given_frames: int = 1,
     snapshots: Snapshots | None = None,
+    validate: Callable[[Surrogate], float] | None = None,
     now: clock.Now = time.perf_counter,
 ) -> Trained:
     """Train for `seconds` of real time, or until the weights are no longer finite.
@@ -53,44 +57,52 @@ def train(
         given_frames: How many frames are given at inference, and so never predicted.
         snapshots: Training continues from the latest. They are written while the clock
             stands still.
+        validate: Gives the error at each point of the curve, likewise off the clock.
     """
+    warm_up = Batches(data, surrogate.wrapper, given_frames)
+    surrogate.wrapper.fitted(surrogate.weights, warm_up.sample)
     with clock.stopwatch(now=now) as watch:
-        if recipe.normalise:
-            count = math.ceil(_SCALE_VALUES / math.prod(surrogate.layout.shape))
-            sample = data.read(FIELDS, slice(0, min(count, len(data))))
-            surrogate = surrogate.replace(scales=Scales.of(sample))
+        surrogate, batches = _prepared(surrogate, recipe, data, given_frames, seed)
         setup_s = watch.read()
 
     # The seed and the steps taken are the key of all that is random, so a resumed run
     # does not see its batches again.
     saved = snapshots.latest() if snapshots else None
-    random = np.random.default_rng([seed, saved or 0])
-    batches = Batches(data, surrogate.wrapper, given_frames, random)
+    batches.random = np.random.default_rng([seed, saved or 0])
     loop = Loop(surrogate, recipe, batches)
     step_s = budget.step_time(loop, loop.start(), loop.most, now)
 
     progress, spent = loop.start(), Spent(0, setup_s)
+    curve: list[CurvePoint] = []
     if snapshots and saved:
-        progress, spent = snapshots.load(saved, progress)
+        progress, spent, curve = snapshots.load(saved, progress)
         progress = devices.place(progress, SHARED, loop.mesh)
-    resumed_s = spent.seconds if saved else 0.0
+    resumed_s = saved_s = spent.seconds if saved else 0.0
 
-    every = snapshots.every_s if snapshots else math.inf
-    diverged = False
-    while spent.steps == 0 or seconds - spent.seconds > step_s / 2:
-        pause = spent.seconds + every
+    every_s = snapshots.every_s if snapshots else math.inf
+    trained, diverged = loop.surrogate(progress), False
+    while not diverged and (spent.steps == 0 or seconds - spent.seconds > step_s / 2):
+        before = spent
+        pause = min(spent.seconds + seconds / _CURVE_POINTS, saved_s + every_s)
         progress, spent, step_s = budget.spend(
             loop, progress, seconds, step_s, loop.most, now, start=spent, pause=pause
         )
-        if diverged := not _is_finite(progress):
-            break
-        if snapshots and seconds > every:
-            snapshots.save(progress, spent)
-
-    # Training may have used only some of the devices; inference uses all.
-    params, state = devices.place(progress[:2], SHARED, devices.mesh())
-    trained = surrogate.replace(params=params, state=state)
-    return Trained(trained, *spent, loop.mesh.size, resumed_s, diverged)
+        trained = loop.surrogate(progress)
+        diverged = not _is_finite(trained)
+        loss = float(progress.losses) / (spent.steps - before.steps)
+        error = validate(trained) if validate else None
+        curve.append(
+            CurvePoint(
+                train_s=spent.seconds, steps=spent.steps, loss=loss, validation=error
+            )
+        )
+        zero = devices.place(np.float32(0), SHARED, loop.mesh)
+        progress = progress._replace(losses=zero)
+        is_due = spent.seconds >= saved_s + every_s or seconds - spent.seconds < step_s
+        if snapshots and seconds > every_s and is_due and not diverged:
+            snapshots.save(progress, spent, curve)
+            saved_s = spent.seconds
+    return Trained(trained, *spent, loop.mesh.size, resumed_s, diverged, tuple(curve))
 
 
 def step_time(surrogate: Surrogate, recipe: Recipe) -> float:
@@ -98,11 +110,29 @@ def step_time(surrogate: Surrogate, recipe: Recipe) -> float:
     layout = surrogate.layout
     noise = np.random.default_rng(0).standard_normal((1, *layout.shape), np.float32)
     static = dict.fromkeys(layout.static, np.ones((1, *layout.grid), np.float32))
-    data = InMemory({FIELDS: noise} | static)
-    loop = Loop(surrogate, recipe, Batches(data, surrogate.wrapper))
+    data = InMemory({FIELDS: noise, SOLVED: noise} | static)
+    surrogate, batches = _prepared(surrogate, recipe, data, given_frames=1, seed=0)
+    loop = Loop(surrogate, recipe, batches)
     return budget.step_time(loop, loop.start(), loop.most)
 
 
-def _is_finite(progress: TrainingProgress) -> bool:
-    leaves = jax.device_get(jax.tree.leaves(progress.params))
+def _prepared(
+    surrogate: Surrogate, recipe: Recipe, data: Dataset, given_frames: int, seed: int
+) -> tuple[Surrogate, Batches]:
+    """With all that is taken from the data before the first step."""
+    wrapper, layout = surrogate.wrapper, surrogate.layout
+    if recipe.normalise:
+        count = math.ceil(_SCALE_VALUES / math.prod(layout.shape))
+        sample = data.read(FIELDS, slice(0, min(count, len(data))))
+        surrogate = surrogate.replace(scales=Scales.of(sample))
+    random = np.random.default_rng(seed)
+    batches = Batches(data, wrapper, given_frames, random, augment=recipe.augment)
+    if recipe.loss == "nrmse":
+        batches.norms = trajectory_norms(data, layout, given_frames)
+    weights = wrapper.fitted(surrogate.weights, batches.sample)
+    return surrogate.replace(**weights._asdict()), batches
+
+
+def _is_finite(surrogate: Surrogate) -> bool:
+    leaves = jax.device_get(jax.tree.leaves(surrogate.weights.params))
     return all(np.isfinite(leaf).all() for leaf in leaves)

@@ -76,7 +76,7 @@ def test_both_paths_equal_stock_exponax_on_white_noise(
     problem = built(name, grid, stored, order=order, dealiasing=dealiasing)
     fidelity, states = problem.ladder().reference.fidelity, noise(problem, grid)
     expected = by_stock_exponax(problem, fidelity, states[0])[None]
-    both = problem.paths(fidelity)
+    both = problem.rollouts(fidelity)
     assert [type(path.basis) for path in both] == [fourier.Fourier, dense.Dense]
     for path in both:
         np.testing.assert_allclose(throughput.apply(path, states), expected, atol=3e-6)
@@ -99,7 +99,7 @@ def test_both_paths_and_their_screening_agree_on_the_wider_settings(
     fidelity = problem.ladder().rung(rung).fidelity
     starts = noise(problem, 16, count=16)  # enough to fill the lanes
     states = fourier.resample(starts, problem.ndim, fidelity.grid)
-    by_fft, by_matrices = problem.paths(fidelity)
+    by_fft, by_matrices = problem.rollouts(fidelity)
     timed = throughput.apply(by_matrices, states)
     for screened in (by_fft.on_host(states), by_matrices.on_host(states[:2])):
         np.testing.assert_allclose(screened, timed[: len(screened)], atol=5e-6)
@@ -124,7 +124,7 @@ def test_reverse_mode_gradients_equal_finite_differences(rung):
     starts = fourier.resample(4 * noise(problem, 12, count=2) - 2, 1, fidelity.grid)
     states, direction = np.split(starts, 2)
     nearby = np.concatenate([states + 0.01 * direction, states - 0.01 * direction])
-    both = problem.paths(fidelity)
+    both = problem.rollouts(fidelity)
     ahead, behind = np.sin(both[1].on_host(nearby), dtype=float).sum(axis=(1, 2, 3))
     for path in both:
         gradient = jit_once(jax.grad(lambda u, path=path: jnp.sin(path(u)).sum()))
@@ -155,7 +155,7 @@ def test_basdevants_form_equals_the_usual_one_where_nothing_aliases():
 def test_a_forcing_that_is_masked_has_only_the_fft_path():
     problem = built("kolmogorov", 20, 20)
     fidelity = replace(problem.ladder().reference.fidelity, points=10)
-    assert len(problem.paths(fidelity)) == 1
+    assert len(problem.rollouts(fidelity)) == 1
 
 
 @pytest.mark.parametrize(("fft_s", "winner"), [(1, fourier.Fourier), (3, dense.Dense)])

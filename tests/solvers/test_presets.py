@@ -110,7 +110,7 @@ def test_every_exponax_stepper_with_a_time_step_has_ladders_and_equals_stock(ste
     stock = attrgetter(stepper)(exponax.stepper)(ndim, 20.0, 10, 0.001)
     np.testing.assert_allclose(ours[0, 1], stock(stock(starts[0])), atol=1e-4)
     twice = replace(ladder.reference.fidelity, steps=4)
-    screened = problem.paths(twice)[0].on_host(starts)
+    screened = problem.rollouts(twice)[0].on_host(starts)
     np.testing.assert_allclose(screened[0, 0], ours[0, 1], atol=1e-3)
     assert ladder.paper
     assert ladder.candidates()

@@ -72,7 +72,7 @@ def test_rounding_does_not_grow_over_a_long_run_of_a_linearly_unstable_pde(ndim)
     }
     problem = resolve(f"ks_{ndim}d", "small", sizes)
     starts = problem.sampler()(seeds(0, "test", range(1)))
-    by_fft = problem.paths(problem.ladder().reference.fidelity)[0]
+    by_fft = problem.rollouts(problem.ladder().reference.fidelity)[0]
     assert np.abs(throughput.apply(by_fft, starts)).max() < 50
 
 

@@ -60,7 +60,7 @@ def workloads(scale: Scale, training_s: float) -> list[Workload]:
     inputs = problem.task().inputs(data, slice(0, len(data)))
     inference_s = SurrogateMethod(surrogate).time(inputs).seconds
     # The path whose operations were counted.
-    by_fft = throughput.cost(problem.paths(reference.fidelity)[0], starts)
+    by_fft = throughput.cost(problem.rollouts(reference.fidelity)[0], starts)
     return [
         Workload("FFNO training", "step", step, trained.seconds / trained.steps),
         Workload("FFNO inference", "trajectory", frame * layout.frames, inference_s),

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from jaxbreak.core.errors import InputError, within
-from jaxbreak.core.layout import FIELDS, MASK, Layout, Scale
+from jaxbreak.core.layout import FIELDS, MASK, Layout, Scale, Symmetry
 from jaxbreak.core.settings import Several
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers.breakflow import geometry, rungs, worker
@@ -60,6 +60,7 @@ class BreakFlow(Problem):
             "open",
             (MASK,),
             "breakflow",
+            (Symmetry("mirror", "y", negates=("v",)),),
         )
 
     def facts(self) -> dict[str, str]:

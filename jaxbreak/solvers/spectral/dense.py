@@ -45,16 +45,16 @@ class Dense(Basis):
         if has_lanes and self.ends_in_lanes:
             values = values.swapaxes(1, -1)
         amplitudes = self.initial.amplitudes(values)
-        active = self._fit(amplitudes, self.equation.waves)
+        active = self.fit(amplitudes, self.equation.waves)
         if has_lanes and active.shape[-1] == 1:
             active = active.swapaxes(1, -1)
-        return active, self._fit(amplitudes, self.delivered)
+        return active, self.fit(amplitudes, self.delivered)
 
     def nonlinear(self, active: Modes) -> Modes:
         return self.equation(active)
 
     def snapshot(self, active: Modes) -> Modes:
-        return active if self.growth is not None else self._fit(active, self.delivered)
+        return active if self.growth is not None else self.fit(active, self.delivered)
 
     def fields(self, snapshots: Modes, initial: Modes, times: slice) -> Fields:
         in_lanes = initial.shape[-1] > 1
@@ -65,12 +65,12 @@ class Dense(Basis):
             )
         if self.growth is not None:
             passive = self.growth[times] * initial
-            snapshots = self._fit(snapshots, self.delivered) + passive
+            snapshots = self.fit(snapshots, self.delivered) + passive
         values = self.delivered.values(snapshots)
         return (_by_trajectory(values) if in_lanes else values)[:, :, :, 0, ..., 0]
 
     @staticmethod
-    def _fit(amplitudes: Modes, waves: Waves) -> Modes:
+    def fit(amplitudes: Modes, waves: Waves) -> Modes:
         """Cut amplitudes to these waves, or pad them with zeros."""
         size = waves.heights.shape[1]
         missing = size - amplitudes.shape[-2]

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import exponax
 import numpy as np
 
+from jaxbreak.core.layout import Symmetry
 from jaxbreak.solvers.spectral import gray_scott, kuramoto_sivashinsky
 from jaxbreak.solvers.spectral.arrays import (
     Modes,
@@ -15,6 +16,8 @@ from jaxbreak.solvers.spectral.arrays import (
 from jaxbreak.solvers.spectral.waves import Waves, along, wavenumbers
 
 Parameters = Mapping[str, float]
+
+_AXES: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
 
 
 def squared_wavenumbers(ndim: int, size: int, extent: float) -> np.ndarray:
@@ -47,6 +50,13 @@ class Equation(Module):
     @abstractmethod
     def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
         """The diagonal of L."""
+
+    @staticmethod
+    def symmetries(
+        given: Parameters, ndim: int, channels: tuple[str, ...]
+    ) -> tuple[Symmetry, ...]:
+        shifts = [Symmetry("shift", axis) for axis in _AXES[:ndim]]
+        return (*shifts, *(Symmetry("mirror", axis) for axis in _AXES[:ndim]))
 
 
 class KuramotoSivashinsky(Equation):
@@ -106,6 +116,16 @@ class Vorticity(Equation):
     @staticmethod
     def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
         return given["drag"] - given["diffusivity"] * k2.sum(axis=0)
+
+    @staticmethod
+    def symmetries(
+        given: Parameters, ndim: int, channels: tuple[str, ...]
+    ) -> tuple[Symmetry, ...]:
+        """A mirror turns vortices the other way, but not those that are forced."""
+        if given.get("injection_mode"):
+            return (Symmetry("shift", "x"),)
+        shifts = [Symmetry("shift", axis) for axis in _AXES[:ndim]]
+        return (*shifts, *(Symmetry("mirror", axis, channels) for axis in _AXES[:ndim]))
 
 
 class Basdevant(Vorticity):

@@ -100,6 +100,19 @@ def with_steps(paths: Paths, fidelity: Fidelity, factor: float) -> Fidelity:
     return delivery.scheduled(fidelity, *min(changed or schedules, key=mismatch))
 
 
+def fewer_steps(paths: Paths, fidelity: Fidelity) -> Fidelity:
+    return with_steps(paths, fidelity, 1 / _STEP)
+
+
+def cheap_schemes(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
+    """The schemes that learning repairs best, with about as many evaluations of N."""
+    runge_kutta = "crk" if paths.has_complex_linear_term else "rk"
+    schemes = (runge_kutta, 3), ("eab" if fidelity.grading == 1 else "ab", 2)
+    for kind, order in schemes if paths.separable else ():
+        moved = replace(fidelity, scheme=kind, order=order)
+        yield with_steps(paths, moved, fidelity.stages / moved.stages)
+
+
 def _other_schemes(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
     """Each scheme, with about as many evaluations of the nonlinear term."""
     if not fidelity.order:

@@ -143,6 +143,12 @@ class Paths:
             return matrices
         return self.by_fft(fidelity)
 
+    def usual(self, fidelity: Fidelity) -> Rollout:
+        """The path that is usually faster, and is the same one on every machine."""
+        prefers_fft = fidelity.points > 2 * _UNRACED_POINTS and fidelity.has_fft_form
+        matrices = None if prefers_fft else self.by_matrices(fidelity)
+        return matrices or self.by_fft(fidelity)
+
     def values(self, fidelity: Fidelity) -> int:
         """The size of a state, from which the search for a batch size starts.
 

@@ -1,6 +1,7 @@
 """A periodic problem: any Exponax stepper, with random initial states."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self
@@ -20,9 +21,9 @@ from pydantic import (
 
 from jaxbreak.core import limits, plugins
 from jaxbreak.core.errors import InputError, blame, within
-from jaxbreak.core.layout import Benchmark, Layout, channel_names
+from jaxbreak.core.layout import Benchmark, Layout, Symmetry, channel_names
 from jaxbreak.solvers.ladder import Rung
-from jaxbreak.solvers.problem import Problem, Sampler
+from jaxbreak.solvers.problem import Problem, Sampler, Stepper
 from jaxbreak.solvers.spectral import steppers
 from jaxbreak.solvers.spectral.fidelity import Delivery, Fidelity
 from jaxbreak.solvers.spectral.fourier import Fourier
@@ -40,7 +41,12 @@ from jaxbreak.timing import devices
 
 _VERSION = 1  # raise it when a change makes stored trajectories unfit for reuse
 _ACCELERATOR_CORES = 100  # roughly, from the paper's Navier-Stokes timing
-_LABELS = ("channels", "equation", "benchmark")  # they change no trajectory
+_LABELS = (
+    "channels",
+    "equation",
+    "benchmark",
+    "symmetries",
+)  # they change no trajectory
 _KEY = np.zeros(2, np.uint32)
 
 
@@ -55,6 +61,7 @@ class SpectralProblem(Problem):
         initial_function: In place of `initial`, a function of a key and the coordinates
             `[ndim, *grid]` that returns a state `[channel, *grid]`.
         spin_up: How long the reference solver advances that state before frame 0.
+        symmetries: By default those of a built-in equation, and none for another.
     """
 
     stepper: Annotated[plugins.Plugin, BeforeValidator(steppers.find)]
@@ -74,6 +81,7 @@ class SpectralProblem(Problem):
     channels: tuple[str, ...] | None = None
     equation: str | None = None
     benchmark: Benchmark | None = None
+    symmetries: tuple[Symmetry, ...] | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -86,7 +94,16 @@ class SpectralProblem(Problem):
     def layout(self) -> Layout:
         channels = self.channels or channel_names(self._channels)
         grid = (self.stored_grid,) * self.ndim
-        return Layout(self.frames, channels, grid, benchmark=self.benchmark)
+        symmetries = self.symmetries
+        if symmetries is None and (equation := self.paths.equation):
+            symmetries = equation.symmetries(self.paths.parameters, self.ndim, channels)
+        return Layout(
+            self.frames,
+            channels,
+            grid,
+            benchmark=self.benchmark,
+            symmetries=symmetries or (),
+        )
 
     def facts(self) -> dict[str, str]:
         power, order = ("", "²", "³")[self.ndim - 1], self._reference.order
@@ -125,10 +142,10 @@ class SpectralProblem(Problem):
     def guess_s(self) -> float:
         hardware = devices.hardware()
         cores_each = 1 if hardware.platform == "cpu" else _ACCELERATOR_CORES
-        return 1e-9 * work(self._paths, self._reference) / cores_each / hardware.devices
+        return 1e-9 * work(self.paths, self._reference) / cores_each / hardware.devices
 
     def ladder(self) -> SpectralLadder:
-        return SpectralLadder(self._paths)
+        return SpectralLadder(self.paths)
 
     def sampler(self) -> Sampler:
         spin_up = None
@@ -139,17 +156,38 @@ class SpectralProblem(Problem):
         return InitialStates(self._initial_state, spin_up)
 
     def method(self, rung: Rung) -> SpectralSolver:
-        fastest = self._paths.fastest(rung.fidelity)
-        return SpectralSolver(self._paths, rung.fidelity, fastest)
+        fastest = self.paths.fastest(rung.fidelity)
+        return SpectralSolver(self.paths, rung.fidelity, fastest)
+
+    def restartable(self, rung: Rung, frames: int) -> Stepper:
+        """Every call starts the scheme afresh, and none takes a graded start."""
+        fidelity, delivery = rung.fidelity, self.paths.delivery
+        if (steps := fidelity.steps * frames) % 1:
+            raise InputError(
+                f"rung: {rung.name} takes {fidelity.steps} steps a frame, so none ends "
+                f"after {frames}; choose another rung or `stride`"
+            )
+        horizon = self.horizon * frames / self.frames
+        short = replace(
+            self.paths, delivery=replace(delivery, frames=1, horizon=horizon)
+        )
+        fidelity = replace(fidelity, steps=int(steps), snapshots=None, grading=1)
+        advance = eqx.Partial(_only_frame, short.usual(fidelity))
+        grid = (fidelity.grid,) * self.ndim
+        return Stepper(advance, grid, self.identity(rung).digest)
 
     def stepper_at(self, fidelity: Fidelity) -> exponax.BaseStepper:
-        return steppers.build(self._paths.constructor(fidelity))
+        return steppers.build(self.paths.constructor(fidelity))
 
-    def paths(self, fidelity: Fidelity) -> list[Rollout]:
+    def rollouts(self, fidelity: Fidelity) -> list[Rollout]:
         """The solver by FFTs and by matrix products, where it has those forms."""
-        by_fft = None if fidelity.basdevant else self._paths.by_fft(fidelity)
-        forms = by_fft, self._paths.by_matrices(fidelity)
+        by_fft = None if fidelity.basdevant else self.paths.by_fft(fidelity)
+        forms = by_fft, self.paths.by_matrices(fidelity)
         return [form for form in forms if form is not None]
+
+    @property
+    def paths(self) -> Paths:
+        return self._paths
 
     @cached_property
     def _paths(self) -> Paths:
@@ -197,7 +235,7 @@ class SpectralProblem(Problem):
         }
 
     def _traced_step(self, fidelity: Fidelity) -> Identity:
-        constructor = self._paths.constructor(fidelity)
+        constructor = self.paths.constructor(fidelity)
         shape = (self._channels, *[fidelity.points] * self.ndim)
         state = jax.ShapeDtypeStruct(shape, np.float32)
         return trace(lambda u: constructor()(u), state)
@@ -251,3 +289,7 @@ class SpectralProblem(Problem):
                 f"initial_function: returns shape {shape}, but a state is (channel, "
                 f"*grid) = {expected}"
             )
+
+
+def _only_frame(rollout: Rollout, states: jax.Array) -> jax.Array:
+    return rollout(states)[:, 0]

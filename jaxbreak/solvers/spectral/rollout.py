@@ -2,15 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cache
 from typing import Any, ClassVar, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from scipy.interpolate import make_interp_spline
 
+from jaxbreak.solvers.interpolation import interpolated, spline_weights
 from jaxbreak.solvers.spectral.arrays import (
     Fields,
     Modes,
@@ -21,9 +20,6 @@ from jaxbreak.solvers.spectral.arrays import (
 from jaxbreak.solvers.spectral.schemes import Scheme
 
 Scan: TypeAlias = Callable[..., tuple[State, Any]]
-
-_SPLINE_DEGREE = 3
-_FUSED_SNAPSHOTS = 5  # up to here, a weighted sum is faster than a matrix product
 
 
 class Basis(Module):
@@ -72,6 +68,7 @@ class Rollout(Module):
     Attributes:
         stride: The time steps from one snapshot to the next.
         opening: Another scheme and its stride, for the way to the first snapshot.
+        interpolation: The weights of the snapshots in each frame, if not a spline's.
     """
 
     basis: Basis
@@ -80,6 +77,7 @@ class Rollout(Module):
     snapshots: int
     frames: int
     opening: tuple[Scheme, int] | None = None
+    interpolation: Float[Array, "frame node"] | None = None
 
     def __call__(
         self, states: Float[Array, "trajectory channel *grid"]
@@ -101,7 +99,9 @@ class Rollout(Module):
         first = states[:, None]
         if first.shape[-1] != later.shape[-1]:
             first = basis.fields(basis.snapshot(active)[None], initial, slice(0, 1))
-        return _interpolated(first, later, self.frames)
+        if self.interpolation is not None:
+            return interpolated(first, later, self.interpolation)
+        return interpolated(first, later, spline_weights(self.snapshots, self.frames))
 
     def _snapshots(self, u: Modes, scan: Scan) -> Modes:
         basis, scheme, stride = self.basis, self.scheme, self.stride
@@ -136,33 +136,6 @@ class Rollout(Module):
             return (self.basis.cleaned(u), *memory), None
 
         return scan(burst, state, length=steps // length)[0]
-
-
-def _interpolated(first: Fields, later: Fields, frames: int) -> Fields:
-    """Frames from the initial state and the snapshots, which are along axis 1."""
-    xp, (batch, snapshots, *shape) = later.__array_namespace__(), later.shape
-    weights = _spline_weights(snapshots, frames)
-    first, later = first.reshape(batch, 1, -1), later.reshape(batch, snapshots, -1)
-    if snapshots <= _FUSED_SNAPSHOTS:
-        result = weights[:, :1] * first
-        for k in range(snapshots):
-            result = result + weights[:, k + 1, None] * later[:, k, None]
-    else:
-        weights = xp.broadcast_to(weights, (batch, *weights.shape))
-        result = weights @ xp.concat([first, later], axis=1)
-    return result.reshape(batch, frames, *shape)
-
-
-@cache
-def _spline_weights(snapshots: int, frames: int) -> Float[np.ndarray, "frame node"]:
-    """A line through two nodes, a parabola through three, and a spline through more."""
-    nodes = np.linspace(0, 1, snapshots + 1)
-    degree = min(snapshots, _SPLINE_DEGREE)
-    weights = make_interp_spline(nodes, np.eye(len(nodes)), degree)(
-        np.linspace(0, 1, frames + 1)[1:]
-    )
-    # Far nodes' weights would otherwise be denormal, which slows some processors.
-    return np.where(np.abs(weights) < 1e-12, 0, weights).astype(np.float32)
 
 
 @np.errstate(over="ignore", invalid="ignore")

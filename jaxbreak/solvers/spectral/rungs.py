@@ -1,6 +1,7 @@
 """The two ladders of a periodic problem, and how its candidates are screened."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,6 +45,26 @@ class SpectralLadder(Ladder):
 
     def neighbours(self, rung: Rung) -> list[Rung]:
         return self._affordable(moves.neighbours(self.paths, rung.fidelity))
+
+    def hurried(self, rung: Rung, work: float) -> list[Rung]:
+        """On this rung's grid, a Runge-Kutta and a multistep rung within this work."""
+        rungs = []
+        for fidelity in moves.cheap_schemes(self.paths, rung.fidelity):
+            while (self._rung(fidelity).work or 0) > work:
+                fewer = moves.fewer_steps(self.paths, fidelity)
+                if fewer.steps >= fidelity.steps:
+                    break
+                fidelity = fewer
+            rungs.append(self._rung(fidelity))
+        return rungs
+
+    def carrying(self, rung: Rung) -> list[Rung]:
+        """One that delivers the same grid and steps fewer modes, if there is one."""
+        fidelity = rung.fidelity
+        carried = min(fidelity.grid, self.paths.delivery.stored_grid)
+        points = 2 * round(0.39 * fidelity.points)
+        smaller = replace(fidelity, points=points, dealiasing=1.0, carried=carried)
+        return self._affordable([smaller] * (points < carried and self.paths.separable))
 
     def search(self, trials: Trials) -> None:
         on_host = _OnHost(self.paths, trials)

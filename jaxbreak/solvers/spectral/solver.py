@@ -27,6 +27,10 @@ class SpectralSolver(Compiled):
     def arguments(self, inputs: Arrays) -> np.ndarray:
         return resample(inputs[START], self._delivery.ndim, self._grid)
 
+    def __call__(self, inputs: Arrays) -> Arrays:
+        arguments = self.arguments(inputs)
+        return self.outputs(arguments, self.apply(arguments))
+
     def outputs(self, arguments: np.ndarray, results: np.ndarray) -> Arrays:
         ndim, stored = self._delivery.ndim, self._delivery.stored_grid
         parts = [resample(part, ndim, stored) for part in (arguments[:, None], results)]

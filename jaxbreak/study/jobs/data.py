@@ -11,8 +11,10 @@ from jaxbreak.core.errors import cause, is_mistake
 from jaxbreak.core.layout import FIELDS, MASK
 from jaxbreak.core.task import ZERO
 from jaxbreak.report import numbers
+from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage import records, store
+from jaxbreak.storage.store import Stored
 from jaxbreak.study.jobs.job import Job, snapshot
 
 _REFINED_TRAJECTORIES = 2
@@ -103,27 +105,76 @@ class Calibrate(Job[records.Calibration]):
 
 
 @dataclass(frozen=True)
+class PriceRung(Job[records.Seconds]):
+    """What budgets pay for a solve by a rung that makes training data."""
+
+    rung: Rung
+
+    kind, record = "rung-price", records.Seconds
+
+    def describe(self) -> str:
+        return f"price the trajectories of rung {self.rung.name}"
+
+    def estimate_s(self) -> float:
+        return 2
+
+    def settings(self) -> Any:
+        return self.setup.rung_key(self.rung)
+
+    def run(self) -> records.Seconds:
+        method, test = self.setup.problem.method(self.rung), self.data("test")
+        rows = slice(0, method.samples_to_time(len(test)))
+        timing = method.time(self.setup.task.inputs(test, rows))
+        return records.Seconds(seconds=timing.seconds)
+
+
+@dataclass(frozen=True)
 class Generate(Job[records.Record]):
-    """The data that a stage's training runs share, so they can run side by side."""
+    """The data that a stage's training runs share, so they can run side by side.
+
+    Attributes:
+        rung: Which makes them, if not the reference.
+    """
 
     n_train: int
+    rung: Rung | None = None
 
     kind, record = "data", records.Record
 
     def describe(self) -> str:
-        return f"generate up to {numbers.trajectories(self.n_train, 'training')}"
+        by = f" at rung {self.rung.name}" if self.rung else ""
+        return f"generate up to {numbers.trajectories(self.n_train, 'training')}{by}"
 
     def estimate_s(self) -> float:
-        return 1 + self.lacking() * (self.price_s() or 0)
+        return 1 + self.lacking() * (self.each_s() or 0)
 
     def settings(self) -> Any:
-        return self.n_train
+        return (
+            (self.n_train, self.setup.rung_key(self.rung))
+            if self.rung
+            else self.n_train
+        )
 
     def lacking(self) -> int:
-        return store.lacking(self.group("train"), self.n_train)
+        return store.lacking(self.group("train", self.rung), self.n_train)
+
+    def each_s(self, with_start: bool = True) -> float | None:
+        """The price of a trajectory, once it has been measured."""
+        if self.rung is None:
+            return self.price_s()
+        solve = PriceRung(self.setup, self.folder, self.rung)
+        generation = TimeGeneration(self.setup, self.folder)
+        if not (solve.done and generation.done):
+            return None
+        draw = generation.result().draw
+        return solve.result().seconds + (draw.seconds if draw and with_start else 0)
+
+    def trajectories(self, with_start: bool = True) -> Stored:
+        rung = self.rung or self.setup.ladder.reference
+        return self.solved_by(rung, "train", self.n_train, self.each_s(with_start))
 
     def run(self) -> records.Record:
-        self.data("train", self.n_train)
+        self.trajectories()
         return records.Record()
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from jaxbreak.core.layout import Split
+from jaxbreak.solvers.ladder import Rung
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import digest
@@ -82,24 +83,28 @@ class Job(ABC, Generic[R]):
             return None
         return self.folder.read(self.price_key, records.Seconds).seconds
 
-    def group(self, split: Split) -> Path:
-        return self.folder.path / self.folder.trajectories(self.setup.data_key) / split
+    def group(self, split: Split, rung: Rung | None = None) -> Path:
+        key = self.setup.data_key_of(rung) if rung else self.setup.data_key
+        return self.folder.path / self.folder.trajectories(key) / split
 
     def data(self, split: Split, count: int | None = None) -> Stored:
         """A split's first trajectories; by default, as many as the study scores on."""
-        setup, study = self.setup, self.setup.study
+        study = self.setup.study
         if count is None:
             is_test = split == "test"
             count = (
                 study.test_trajectories if is_test else study.validation_trajectories
             )
-        reference = setup.ladder.reference
-        source = Source(
-            setup.problem, reference, study.data_seed, setup.data_key, self.price_s()
-        )
+        return self.solved_by(self.setup.ladder.reference, split, count, self.price_s())
+
+    def solved_by(
+        self, rung: Rung, split: Split, count: int, price_s: float | None
+    ) -> Stored:
+        setup, key = self.setup, self.setup.data_key_of(rung)
+        source = Source(setup.problem, rung, setup.study.data_seed, key, price_s)
         # Jobs on other nodes may want the same trajectories.
-        with self.folder.lock(f"{setup.data_key}-{split}"):
-            return source.fill(self.group(split), split, count, split == "test")
+        with self.folder.lock(f"{key}-{split}"):
+            return source.fill(self.group(split, rung), split, count, split == "test")
 
     def _key(self, kind: str, settings: Any) -> str:
         return f"{kind}-{digest(_VERSION, self.setup.context_key, settings)}"

@@ -1,6 +1,6 @@
 """The jobs that measure any method: its errors, its cost, and costs in turns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ from jaxbreak.core.layout import FIELDS, Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
 from jaxbreak.storage import records
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.store import Stored
 from jaxbreak.study.jobs.job import Job, snapshot
 from jaxbreak.study.setup import Setup
@@ -160,6 +161,18 @@ class TimeInTurns(Job[records.Turns]):
             }
             timings[key] = alone.model_copy(update=changes)
         return records.Turns(timings=timings, pace=tuple(timed.pace))
+
+
+def measuring(
+    setup: Setup, folder: RunFolder, subjects: Iterable[Subject]
+) -> list[Job[Any]]:
+    """A score for each, and then a timing unless the score holds one."""
+    jobs: list[Job[Any]] = []
+    for subject in subjects:
+        jobs.append(score := Score(setup, folder, subject))
+        if score.done and (scored := score.result()).timing is None:
+            jobs.append(Time(setup, folder, subject, scored.adaptive))
+    return jobs
 
 
 def _inputs_to_time(setup: Setup, method: Method, test: Stored) -> Arrays:

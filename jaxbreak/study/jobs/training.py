@@ -5,16 +5,21 @@ from functools import cached_property
 from typing import Any
 
 from jaxbreak.analysis.allocation import MOST_ON_DATA
-from jaxbreak.core.dataset import Dataset, InMemory
-from jaxbreak.core.layout import FIELDS
+from jaxbreak.core import metrics
+from jaxbreak.core.dataset import Dataset, InMemory, WithSolved
+from jaxbreak.core.layout import FIELDS, SOLVED
 from jaxbreak.core.measurement import Training
-from jaxbreak.core.plugins import plain
+from jaxbreak.core.plugins import name_of, plain
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study.jobs.data import Generate, PriceRung
 from jaxbreak.study.jobs.job import Job
-from jaxbreak.study.setup import Configuration
-from jaxbreak.surrogates.surrogate import SurrogateMethod
+from jaxbreak.study.setup import Configuration, Setup
+from jaxbreak.surrogates.surrogate import AfterSolver, Surrogate, SurrogateMethod
 from jaxbreak.training import checkpoint, trainer
+
+_CURVE_TRAJECTORIES = 8
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Train(Job[records.Weights]):
 
     def describe(self) -> str:
         data = numbers.trajectories(self.n_train)
-        return f"train {self.configuration.model} for {self.budget:g} s on {data}"
+        return f"train {self.configuration.title} for {self.budget:g} s on {data}"
 
     def estimate_s(self) -> float:
         return 1.5 + self.budget
@@ -59,7 +64,9 @@ class Train(Job[records.Weights]):
     def settings(self) -> Any:
         allocation = self.budget, self.data_share, self.n_train
         feeding = self.setup.study.given_frames, self.streams
-        return self.configuration.key, allocation, self.seed, feeding
+        rungs = filter(None, [self.configuration.source, self.configuration.corrected])
+        solvers = map(self.setup.rung_key, rungs)
+        return self.configuration.key, allocation, self.seed, feeding, *solvers
 
     @property
     def done(self) -> bool:
@@ -71,19 +78,20 @@ class Train(Job[records.Weights]):
     def streams(self) -> bool:
         """Whether its data are too many to hold in memory."""
         data_bytes = self.n_train * self.setup.task.sample_bytes
+        data_bytes *= 2 if self.configuration.corrected else 1
         return data_bytes > 1e9 * self.setup.study.data_memory_gb
 
     def run(self) -> records.Weights:
         study, spec = self.setup.study, self.configuration.spec
-        self.folder.forget(
-            self.key
-        )  # the record of a lost checkpoint must not outlive it
+        # The record of a lost checkpoint must not outlive it.
+        self.folder.forget(self.key)
         surrogate, pretraining = spec.begin(self.seed)
 
         # Trajectories that differ in cost may be dearer than planned, and fewer fit.
-        planned = self.data("train", self.n_train)
-        costs = planned.costs()
-        data = planned.first(max(1, int((costs <= MOST_ON_DATA * self.budget).sum())))
+        costs = self._training_data(self.n_train).costs()
+        data = self._training_data(
+            max(1, int((costs <= MOST_ON_DATA * self.budget).sum()))
+        )
         data_s = float(costs[len(data) - 1])
         trained = trainer.train(
             surrogate,
@@ -95,6 +103,7 @@ class Train(Job[records.Weights]):
             snapshots=checkpoint.Snapshots(
                 self.scratch / "snapshots", study.checkpoint_every_s
             ),
+            validate=self._validation_error,
         )
         training = Training(
             budget_s=self.budget,
@@ -103,6 +112,7 @@ class Train(Job[records.Weights]):
             configuration=self.configuration.key,
             options=plain(spec.options),
             recipe=spec.recipe.model_dump(),
+            form=spec.form.given,
             seed=self.seed,
             data_s=data_s,
             noisy_data=data.crowded(),
@@ -115,6 +125,7 @@ class Train(Job[records.Weights]):
             train_devices=trained.devices,
             streamed=self.streams,
             resumed_s=trained.resumed_s,
+            curve=trained.curve,
         )
         path = self.folder.path / training.checkpoint
         return self.weights(training, checkpoint.save(path, trained.surrogate))
@@ -122,17 +133,39 @@ class Train(Job[records.Weights]):
     def weights(
         self, training: Training, tensors: tuple[str, ...] = ()
     ) -> records.Weights:
+        entry, spec = self.setup.entry, self.configuration.spec
+        problem = records.ProblemName(
+            name=name_of(entry.name),
+            scale=self.setup.study.scale,
+            options=plain(entry.options),
+        )
         return records.Weights(
             training=training,
             model=self.configuration.name,
-            layout=self.configuration.spec.layout,
+            layout=spec.layout,
             network=self.configuration.inference_key,
             tensors=tensors,
+            problem=problem if spec.solver_key else None,
         )
 
+    def _training_data(self, count: int) -> Dataset:
+        setup, folder, configuration = self.setup, self.folder, self.configuration
+        true = Generate(setup, folder, count, configuration.source).trajectories()
+        if not configuration.corrected:
+            return true
+        cheap = Generate(setup, folder, count, configuration.corrected)
+        return WithSolved(true, cheap.trajectories(with_start=False))
+
     def _in_memory(self, data: Dataset) -> InMemory:
-        names = FIELDS, *self.configuration.spec.layout.static
-        return InMemory({name: data.read(name) for name in names})
+        names = {FIELDS, SOLVED, *self.configuration.spec.layout.static}
+        return InMemory({name: data.read(name) for name in names & set(data.names)})
+
+    def _validation_error(self, surrogate: Surrogate) -> float:
+        """A point of the curve needs only the first few trajectories."""
+        task = self.setup.task
+        data = self.data("validation").first(_CURVE_TRAJECTORIES)
+        errors = task.score(_method(self.setup, self.configuration, surrogate), data)
+        return metrics.overall(errors, "avg", task.given_frames)
 
 
 @dataclass(frozen=True)
@@ -145,21 +178,21 @@ class ModelSubject:
 
     @property
     def title(self) -> str:
-        return f"{self.job.configuration.model} as trained for {self.job.budget:g} s"
+        return f"{self.job.configuration.title} as trained for {self.job.budget:g} s"
 
     def method(self) -> SurrogateMethod:
         job, weights = self.job, self._weights
         path = job.folder.path / weights.training.checkpoint
         untrained = job.configuration.spec.build(job.seed)
-        return SurrogateMethod(checkpoint.load(path, untrained, weights.tensors))
+        trained = checkpoint.load(path, untrained, weights.tensors)
+        return _method(job.setup, job.configuration, trained)
 
     def outputs_key(self) -> Any:
         """Training again under the same key gives other weights, in another time."""
         return self.job.key, self._weights.training.train_s
 
     def work_key(self) -> Any:
-        given_frames = self.job.setup.study.given_frames
-        return self.job.configuration.inference_key, given_frames
+        return Untrained(self.job.setup, self.job.configuration).work_key()
 
     def guess_s(self) -> float:
         return 0.0
@@ -167,3 +200,52 @@ class ModelSubject:
     @cached_property
     def _weights(self) -> records.Weights:
         return self.job.result()
+
+
+@dataclass(frozen=True)
+class Untrained:
+    """A model with its first weights, as a `measure.Subject` that is only timed."""
+
+    setup: Setup
+    configuration: Configuration
+
+    is_trained = False
+
+    @property
+    def title(self) -> str:
+        return self.configuration.title
+
+    def method(self) -> SurrogateMethod:
+        return _method(self.setup, self.configuration, self.configuration.spec.build(0))
+
+    def work_key(self) -> Any:
+        return self.configuration.inference_key, self.setup.study.given_frames
+
+    outputs_key = work_key
+
+    def guess_s(self) -> float:
+        return 0.1
+
+
+def prices(
+    setup: Setup, folder: RunFolder, configuration: Configuration
+) -> list[PriceRung]:
+    """The jobs that the cost of its training data waits for."""
+    rungs = filter(None, [configuration.source, configuration.corrected])
+    return [PriceRung(setup, folder, rung) for rung in rungs]
+
+
+def price_s(setup: Setup, folder: RunFolder, configuration: Configuration) -> float:
+    """Of one training sample, or zero until that is known."""
+    parts = [Generate(setup, folder, 1, configuration.source).each_s()]
+    if rung := configuration.corrected:
+        parts.append(Generate(setup, folder, 1, rung).each_s(with_start=False))
+    return 0.0 if None in parts else sum(filter(None, parts))
+
+
+def _method(
+    setup: Setup, configuration: Configuration, surrogate: Surrogate
+) -> SurrogateMethod:
+    if rung := configuration.corrected:
+        return AfterSolver(surrogate, setup.problem.method(rung))
+    return SurrogateMethod(surrogate)

@@ -1,0 +1,154 @@
+"""What a search found: the cheapest way to solve a problem within an error."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxbreak.analysis.breakeven import n_star
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.analysis.results import Analysis, Result
+from jaxbreak.core import task
+from jaxbreak.report import notes, numbers, verdicts
+from jaxbreak.report.numbers import duration, ratio
+from jaxbreak.report.report import Report
+from jaxbreak.storage import formats
+from jaxbreak.storage.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of `find`. Printing it gives the command's output.
+
+    Attributes:
+        method: The winner: a surrogate in words, a rung, or a free baseline.
+        solve_s: Its cost for one solve.
+        checkpoint: Its weights, for `load_model`. None unless it is a surrogate.
+        n_star: Its N* at equal accuracy, as in `front.csv`. Infinite for a solver.
+        speed_up: Likewise, or None.
+        report: On the whole run folder.
+    """
+
+    method: str
+    nrmse: float
+    solve_s: float
+    checkpoint: str | None
+    n_star: float
+    speed_up: float | None
+    report: Report
+    _text: str
+
+    @property
+    def failures(self) -> list[str]:
+        return self.report.failures
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def finding(report: Report, error: float, solves: float | None) -> Finding:
+    """A surrogate must be within the error on validation data, and then on the tests.
+
+    Args:
+        solves: None if there are so many that only the cost of each counts.
+    """
+    folder = report.page.parent
+    (comparison,) = formats.comparisons(RunFolder(folder))
+    analysis = Analysis(comparison)
+
+    def cost(method: Performance) -> tuple[float, float]:
+        return method.total_s(solves) if solves else method.solve_s, method.upfront_s
+
+    def reached(method: Performance) -> float:
+        return max(method.nrmse, analysis.trained.validation_error(method, "avg"))
+
+    rungs = analysis.ladders["tuned"].performances("avg")
+    solver = min((rung for rung in rungs if rung.nrmse <= error), key=cost)
+    trained = analysis.surrogates("avg")
+    accurate = min((s for s in trained if reached(s) <= error), key=cost, default=None)
+    best = min(solver, accurate or solver, key=cost)
+    result = analysis.result(accurate, "tuned", "avg") if accurate else None
+
+    many = f"{solves:,.0f} solves" if solves else "many solves"
+    lines = [
+        f"{analysis.label}: {many} at an average error of at most {error:g}",
+        f"Cheapest: {_described(analysis, best, solves)}",
+    ]
+    if accurate and result:
+        other = solver if best is accurate else accurate
+        times = cost(other)[0] / cost(best)[0] if cost(best)[0] else math.inf
+        lines += [
+            f"{'Best solver' if best is accurate else 'Best surrogate'}: "
+            f"{_described(analysis, other, solves)} That is {ratio(times)} as much.",
+            *_breakeven(accurate, solver, result),
+        ]
+    faster = [s for s in trained if s.solve_s < best.solve_s and reached(s) > error]
+    if best is solver and (nearest := min(faster, key=reached, default=None)):
+        lines.append(
+            f"Nearest miss: {_described(analysis, nearest, None)} It is "
+            f"{ratio(solver.solve_s / nearest.solve_s)} as fast as the solver, but its "
+            f"error reaches {numbers.error(reached(nearest))}."
+        )
+    lines += _untrained(analysis, solver)
+    lines += notes.cautions(comparison, {"auto": result.flags} if result else {})
+    if best.checkpoint:
+        lines.append(f"Load it with: {_loading(folder, best.checkpoint)}")
+    won = result if best is accurate else None
+    return Finding(
+        method=best.swept or best.name,
+        nrmse=best.nrmse,
+        solve_s=best.solve_s,
+        checkpoint=best.checkpoint,
+        n_star=won.n_star if won else math.inf,
+        speed_up=won.speed_up if won else None,
+        report=report,
+        _text="\n  ".join(lines) + f"\nReport: {report.page}",
+    )
+
+
+def _described(analysis: Analysis, method: Performance, solves: float | None) -> str:
+    name = method.swept or f"the solver at {method.name}"
+    if method.is_baseline:
+        name = task.describe(method.name, analysis.comparison.given_frames)
+    parts = [f"error {numbers.error(method.nrmse)}"]
+    parts += [f"{duration(method.upfront_s)} up front"] if method.upfront_s else []
+    parts += [f"{duration(method.solve_s)} a solve"]
+    parts += [f"{duration(method.total_s(solves))} in all"] if solves else []
+    return f"{name} ({', '.join(parts)})."
+
+
+def _breakeven(
+    surrogate: Performance, solver: Performance, result: Result
+) -> list[str]:
+    lines = [
+        f"At equal accuracy the surrogate's speed-up is {verdicts.speed_up(result)}, "
+        f"and N* is {verdicts.n_star(result)}."
+    ]
+    if math.isfinite(with_search := result.n_star_with_search or math.inf):
+        lines[0] += f" With the whole search, N* is {numbers.solves(with_search)}."
+    crossing = float(n_star(surrogate.upfront_s, surrogate.solve_s, solver.solve_s))
+    if result.rung != solver.name and math.isfinite(crossing):
+        lines.append(
+            "Against the best solver within your error, which is less accurate, it "
+            f"pays off after {numbers.solves(crossing)} solves."
+        )
+    return lines
+
+
+def _untrained(analysis: Analysis, solver: Performance) -> list[str]:
+    comparison = analysis.comparison
+    timed = {c: s for one in comparison.untrained.values() for c, s in one.items()}
+    tried = {run.choice for runs in comparison.runs.values() for run in runs}
+    lines = [f"Of {len(timed)} candidates that were timed, {len(tried)} were trained."]
+    if timed and not tried and solver.solve_s:
+        fastest = min(timed, key=timed.__getitem__)
+        lines.append(
+            f"The fastest, {fastest}, costs {ratio(timed[fastest] / solver.solve_s)} "
+            "as much as the solver."
+        )
+    return lines
+
+
+def _loading(folder: Path, checkpoint: str) -> str:
+    problem = formats.weights(RunFolder(folder), checkpoint).problem
+    own = f", problem={problem.declared!r}" if problem and problem.is_own_code else ""
+    return f"jaxbreak.load_model({str(folder)!r}, {checkpoint!r}{own})"

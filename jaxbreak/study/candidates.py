@@ -1,0 +1,152 @@
+"""The surrogates that a search may try for a target error."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.spectral.rungs import SpectralLadder
+from jaxbreak.storage.records import Resolution, Screened
+from jaxbreak.study.setup import Setup
+from jaxbreak.study.spec import ModelEntry
+
+# The shares of the target error that are left to reduction, and to training data.
+_REDUCTION, _DATA = 0.5, 0.25
+_HYBRID_SHARE = 1 / 3  # of the solver's cost, for the rung that a network corrects
+#: The speed-ups that learned solvers aim at, the likeliest to be the best first.
+SPEED_UPS = (1.7, 1.3, 2.3, 3.2)
+
+# The sizes of each family, cheapest first.
+_POD = (
+    ("components", "modes", "width", "depth"),
+    [
+        (4, 8, 8, 2),
+        (6, 12, 16, 2),
+        (16, 32, 32, 3),
+        (32, 64, 64, 3),
+        (64, 128, 128, 3),
+        (128, 256, 256, 3),
+    ],
+)
+_OPERATOR = ("width", "depth"), [(4, 1), (8, 2), (16, 3), (32, 4)]
+_UNET = ("width", "depth"), [(4, 1), (8, 3), (16, 4)]
+_CORRECTION = ("width", "depth"), [(4, 0), (8, 1), (16, 2)]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """What is known before any is tried.
+
+    Attributes:
+        error: The target.
+        rungs: The solvers that were measured.
+        screened: Those that the ladder search tried.
+    """
+
+    setup: Setup
+    error: float
+    rungs: Sequence[Performance]
+    screened: Sequence[Screened]
+
+    @property
+    def match(self) -> Performance:
+        """The cheapest solver within the error."""
+        return self._cheapest(self.error)
+
+    def networks(self, resolution: Resolution) -> list[list[ModelEntry]]:
+        """Families of growing cost, each on the least grid and frames that suffice."""
+        layout = self.setup.problem.layout
+        shared = self._training_data() | {
+            "recipe": {"augment": bool(layout.symmetries)}
+        }
+        reduced = shared | self._reduction(resolution)
+        families = [
+            _family("pod_mlp", _POD, reduced),
+            _family("fno", _OPERATOR, reduced | {"mode": "direct"}),
+            _family("unet", _UNET, reduced | {"mode": "direct"}),
+            _family("ffno", _OPERATOR, reduced),
+        ]
+        cheap = [
+            r for r in self.rungs if r.solve_s < _HYBRID_SHARE * self.match.solve_s
+        ]
+        if rung := min(cheap, key=lambda rung: rung.nrmse, default=None):
+            hybrid = shared | {"rung": rung.name, "stride": self._stride_of(rung.name)}
+            families.append(_family("unet", _CORRECTION, hybrid))
+        return families
+
+    def learned_solvers(self) -> list[ModelEntry]:
+        """Rungs of less work than the match, with extra terms on a few of them."""
+        data = self._training_data()
+        plain = [
+            ModelEntry(name="learned_solver", rung=rung.name, **data)
+            for speed_up in SPEED_UPS
+            for rung in self.repairable(speed_up)
+        ]
+        closed = [entry.replace(options={"closure": True}) for entry in plain[:1]]
+        recovering = [
+            entry.replace(rung=rung.name, options={"recovery": True})
+            for entry in plain[:2]
+            for rung in self._ladder.carrying(self._ladder.rung(str(entry.rung)))
+        ]
+        return [*plain[:6], *recovering, *closed, *plain[6:]]
+
+    def repairable(self, speed_up: float) -> list[Rung]:
+        """Half of the saving comes from the grid, and half from the time step."""
+        if not isinstance(self.setup.ladder, SpectralLadder):
+            return []
+        work = (self._ladder.rung(self.match.name).work or 0) / speed_up
+        finer = self._most_accurate(work * math.sqrt(speed_up))
+        rungs = [r for rung in finer for r in self._ladder.hurried(rung, work)]
+        return list(dict.fromkeys([*rungs, *self._most_accurate(work)]))
+
+    @property
+    def _ladder(self) -> SpectralLadder:
+        assert isinstance(self.setup.ladder, SpectralLadder)
+        return self.setup.ladder
+
+    def _most_accurate(self, work: float) -> Iterator[Rung]:
+        within = [one for one in self.screened if (one.work or math.inf) <= work]
+        if best := min(within, key=lambda one: one.nrmse_avg, default=None):
+            yield self._ladder.rung(best.rung)
+
+    def _cheapest(self, error: float) -> Performance:
+        accurate = [rung for rung in self.rungs if rung.nrmse <= error]
+        return min(accurate, key=lambda rung: rung.solve_s)
+
+    def _training_data(self) -> dict[str, Any]:
+        rung, reference = self._cheapest(_DATA * self.error), self._cheapest(0)
+        return {"train_on": rung.name} if 2 * rung.solve_s < reference.solve_s else {}
+
+    def _reduction(self, resolution: Resolution) -> dict[str, Any]:
+        allowed = _REDUCTION * self.error
+        pairs = [
+            (math.prod(grid) / stride, grid, stride)
+            for (grid, in_space), (stride, in_time) in product(
+                resolution.grids, resolution.strides
+            )
+            if math.hypot(in_space, in_time) <= allowed
+        ]
+        stored = self.setup.problem.layout.grid
+        _, grid, stride = min(pairs, default=(0, stored, 1))
+        points = grid[0] if len(set(grid)) == 1 else grid
+        return {"grid": None if grid == stored else points, "stride": stride}
+
+    def _stride_of(self, name: str) -> int:
+        """The fewest frames after which one of this rung's steps ends."""
+        steps = getattr(self.setup.ladder.rung(name).fidelity, "steps", 1)
+        return getattr(steps, "denominator", 1)
+
+
+def _family(
+    name: str,
+    sizes: tuple[Sequence[str], Sequence[Sequence[int]]],
+    keys: dict[str, Any],
+) -> list[ModelEntry]:
+    names, rows = sizes
+    return [
+        ModelEntry(name=name, options=dict(zip(names, row, strict=True)), **keys)
+        for row in rows
+    ]

@@ -1,0 +1,251 @@
+"""The search among surrogates, which chooses on validation data alone.
+
+A search is written as the rounds of jobs that it waits for. It reads only their
+records, so any process that opens the run folder arrives at the same rounds.
+"""
+
+import math
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from jaxbreak.analysis import allocation
+from jaxbreak.core.errors import InputError
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study.candidates import SPEED_UPS, Candidates
+from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.measure import Time, measuring
+from jaxbreak.study.jobs.resolution import Resolve
+from jaxbreak.study.jobs.training import ModelSubject, Train, Untrained, prices
+from jaxbreak.study.setup import Configuration, Setup, configurations
+from jaxbreak.study.spec import AUTO, ModelEntry
+from jaxbreak.study.sweep import Sweep
+
+T = TypeVar("T")
+Rounds: TypeAlias = Generator[Sequence[Job[Any]], None, T]
+
+_GROWTH = 3  # of the budget, from one round to the next
+_FIRST_BUDGET_S, _OF_MINUTES = 3, 10  # in a search of so many minutes
+_DATA_SHARE, _DATA_BYTES, _MOST_TRAJECTORIES = 0.3, 2**27, 2**14
+_OVERHEAD_S = 5  # of compiling and scoring a run, until that has been measured
+_LAST_STAGES = 0.08  # the share of the time that is left to refinement and turns
+_MARGIN = 0.93  # validation data are few, and the winner is the luckiest on them
+_KEPT_OF_A_FAMILY = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A candidate's cost, and its validation error at each budget so far."""
+
+    configuration: Configuration
+    solve_s: float
+    errors: tuple[float, ...] = ()
+
+
+class Search:
+    """Of the rung of a `learned_solver` that names none, or of all that `auto` may be.
+
+    Attributes:
+        jobs: Every job so far.
+        timed: The timing of each candidate before training, by its description.
+        chosen: What goes on to the study's own budgets.
+    """
+
+    def __init__(
+        self, entry: ModelEntry, known: Candidates, folder: RunFolder, spent_s: float
+    ) -> None:
+        self.entry, self._known, self._folder = entry, known, folder
+        self._setup: Setup = known.setup
+        self._ladder_s = spent_s
+        self.jobs: dict[str, Job[Any]] = {}
+        self.timed: dict[str, Time] = {}
+        self.chosen: list[Configuration] = []
+        self._rounds = self._auto() if entry.name == AUTO else self._rung()
+        self._awaited: Sequence[Job[Any]] | None = []
+
+    @property
+    def runs(self) -> list[Train]:
+        return [job for job in self.jobs.values() if isinstance(job, Train)]
+
+    def advance(self) -> bool:
+        """Go on as far as the records allow, and say whether the search has ended."""
+        while self._awaited is not None and all(job.ended for job in self._awaited):
+            self._awaited = next(self._rounds, None)
+            self.jobs |= {job.key: job for job in self._awaited or ()}
+        return self._awaited is None
+
+    def _rung(self) -> Rounds[None]:
+        """Try a few at the least budget. The greatest speed-up wins."""
+        known, study = self._known, self._setup.study
+        likely, modest = (known.repairable(speed_up) for speed_up in SPEED_UPS[:2])
+        rungs = [*likely[:2], *modest[:1]] or [
+            self._setup.ladder.rung(known.match.name)
+        ]
+        swept = {name: values[:1] for name, values in self.entry.sweep.items()}
+        entries = [self.entry.replace(rung=rung.name, sweep=swept) for rung in rungs]
+        trials = yield from self._timed(self._resolved(entries))
+        budget, share = min(study.budgets), min(study.data_shares)
+        trials = yield from self._trained(trials, budget, share)
+
+        def merit(trial: Trial) -> tuple[bool, float]:
+            error, target = trial.errors[-1], study.target_error
+            speed_up = self._solver_s(max(error, target or 0)) / trial.solve_s
+            return error <= (target or 1), speed_up
+
+        if best := max(trials, key=merit, default=None):
+            entry = self.entry.replace(rung=best.configuration.spec.form.rung)
+            self.chosen = configurations(entry, self._setup, is_choice=True)
+
+    def _auto(self) -> Rounds[None]:
+        """Successive halving: the better half goes on, with three times the budget."""
+        study, target = self._setup.study, _MARGIN * self._known.error
+        hopeful = yield from self._undercutting()
+        budget, best_s = self._first_budget(hopeful), self._known.match.solve_s
+        solves = study.solves
+        least_total_s = (solves or 0) * best_s
+        while hopeful := self._affordable(hopeful, budget):
+            trials = yield from self._trained(hopeful, budget, None)
+            for trial in trials:
+                if trial.errors[-1] <= target:
+                    best_s = min(best_s, trial.solve_s)
+                    total_s = budget + (solves or 0) * trial.solve_s
+                    least_total_s = min(least_total_s, total_s)
+
+            longest_s = max(study.budgets, default=math.inf)
+            last, budget = budget, min(_GROWTH * budget, longest_s)
+            if budget > (left_s := self._left_s() - _OVERHEAD_S):
+                budget = math.floor(left_s)
+            if budget < 1.5 * last:
+                return
+            more = math.log(max(budget, min(left_s, longest_s)) / last, _GROWTH)
+            may_win = [
+                trial
+                for trial in trials
+                if target < trial.errors[-1] < math.inf
+                and trial.solve_s < best_s
+                and (not solves or budget + solves * trial.solve_s < least_total_s)
+                and _foreseen(trial, more) <= target
+            ]
+            may_win.sort(key=lambda trial: _foreseen(trial, 1) * trial.solve_s**0.5)
+            hopeful = may_win[: math.ceil(len(trials) / 2)]
+
+    def _undercutting(self) -> Rounds[list[Trial]]:
+        """The candidates that cost less than the solver, the likeliest first."""
+        known, limit_s = self._known, self._known.match.solve_s
+        yield [resolve := Resolve(self._setup, self._folder)]
+        families = known.networks(resolve.result()) if resolve.done else []
+        kept: list[list[Trial]] = []
+        for family in families:
+            cheaper: list[Trial] = []
+            for configuration in self._resolved(family):
+                timed = yield from self._timed([configuration])
+                if not timed or timed[0].solve_s >= limit_s:
+                    break
+                cheaper = [*timed, *cheaper]
+                if 2 * timed[0].solve_s > limit_s:  # the next size would be too slow
+                    break
+            kept.append(cheaper[:_KEPT_OF_A_FAMILY])
+
+        # About half of the time may go on candidates that are seen only once.
+        count = max(2, int(self._left_s() / 2 / (4 * _OVERHEAD_S)))
+        solvers = yield from self._timed(
+            self._resolved(known.learned_solvers()[:count])
+        )
+        solvers = [trial for trial in solvers if trial.solve_s < limit_s]
+        largest = [family[0] for family in kept if family]
+        smaller = [trial for family in kept for trial in family[1:]]
+        return [*solvers[:4], *largest, *solvers[4:], *smaller]
+
+    def _resolved(self, entries: Iterable[ModelEntry]) -> Iterator[Configuration]:
+        """Without those that do not fit this problem."""
+        for entry in entries:
+            with suppress(InputError):
+                labelled = entry.replace(label=self.entry.shown)
+                yield from configurations(labelled, self._setup, is_choice=True)
+
+    def _timed(self, candidates: Iterable[Configuration]) -> Rounds[list[Trial]]:
+        setup, folder = self._setup, self._folder
+        jobs = [
+            (c, Time(setup, folder, Untrained(setup, c), False)) for c in candidates
+        ]
+        yield [job for _, job in jobs]
+        costs = {rung.name: rung.solve_s for rung in self._known.rungs}
+        trials = []
+        for one, job in jobs:
+            if job.done:
+                solver_s = costs[one.corrected.name] if one.corrected else 0
+                trials.append(Trial(one, job.result().timing.seconds + solver_s))
+                self.timed[one.choice] = job
+        yield [job for t in trials for job in prices(setup, folder, t.configuration)]
+        return trials
+
+    def _trained(
+        self, trials: Sequence[Trial], budget: float, share: float | None
+    ) -> Rounds[list[Trial]]:
+        """Those whose runs succeeded, with their errors at this budget.
+
+        Args:
+            share: Of the budget, for data; or None to leave that to the search.
+        """
+        sweep, task = Sweep(self._setup, self._folder), self._setup.task
+        most = min(_MOST_TRAJECTORIES, max(256, _DATA_BYTES // task.sample_bytes))
+        allocated = (share, math.inf) if share else (_DATA_SHARE, most)
+        runs = [sweep.runs(t.configuration, budget, *allocated) for t in trials]
+        every_run = [run for seeds in runs for run in seeds]
+        yield sweep.data(every_run, always=True)
+        yield every_run
+        for _ in ("scores", "and then timings"):
+            subjects = [ModelSubject(run) for run in every_run if run.done]
+            yield measuring(self._setup, self._folder, subjects)
+        after = []
+        for trial, seeds in zip(trials, runs, strict=True):
+            errors = [errors for run in seeds if (errors := sweep.validation(run))]
+            if seeds and len(errors) == len(seeds):
+                error = allocation.mean_error(errors, "avg", task.given_frames)
+                history = (*trial.errors, error)
+                after.append(Trial(trial.configuration, trial.solve_s, history))
+        return after
+
+    def _first_budget(self, trials: Sequence[Trial]) -> float:
+        """A power of three, so that a longer search reuses the runs of a shorter."""
+        sweep, study = Sweep(self._setup, self._folder), self._setup.study
+        price_s = max((sweep.price_s(t.configuration) for t in trials), default=0)
+        wanted = max(_FIRST_BUDGET_S * self._minutes / _OF_MINUTES, 1, 8 * price_s)
+        budget = float(_GROWTH ** round(math.log(wanted, _GROWTH)))
+        return min(budget, max(study.budgets, default=math.inf))
+
+    def _affordable(self, trials: Sequence[Trial], budget: float) -> list[Trial]:
+        """The first ones, as far as two thirds of the time that is left pay for."""
+        is_first = not self.runs
+        each_s = len(self._setup.study.seeds) * budget + _OVERHEAD_S * (1 + is_first)
+        return list(trials[: max(1, int(2 / 3 * self._left_s() / each_s))])
+
+    @property
+    def _minutes(self) -> float:
+        return self.entry.search.minutes
+
+    def _left_s(self) -> float:
+        """The ladder takes its time from the minutes too, but never more than half."""
+        total_s = 60 * self._minutes
+        spent_s = sum(job.result().wall_s for job in self.jobs.values() if job.done)
+        return (1 - _LAST_STAGES) * total_s - min(self._ladder_s, total_s / 2) - spent_s
+
+    def _solver_s(self, error: float) -> float:
+        """The cost of this error, between the measured rungs on the ladder's front."""
+        errors: list[float] = []
+        costs: list[float] = []
+        for rung in sorted(self._known.rungs, key=lambda r: (r.nrmse, r.solve_s)):
+            if rung.nrmse < math.inf and rung.solve_s < min(costs, default=math.inf):
+                errors.append(max(rung.nrmse, 1e-12))
+                costs.append(rung.solve_s)
+        return float(np.exp(np.interp(np.log(error), np.log(errors), np.log(costs))))
+
+
+def _foreseen(trial: Trial, rounds: float) -> float:
+    """Its error if further rounds gain as much as the last, and a little more."""
+    *earlier, error = trial.errors
+    gain = min(1, error / earlier[-1]) if earlier else 1 / 2
+    return error * (0.93 * gain) ** rounds

@@ -1,0 +1,64 @@
+"""How coarse a grid, and how long a stride, a problem's solutions can bear."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxbreak.core import metrics
+from jaxbreak.core.layout import FIELDS
+from jaxbreak.solvers.interpolation import interpolated, spline_weights
+from jaxbreak.storage import records
+from jaxbreak.study.jobs.job import Job
+from jaxbreak.surrogates.grids import regridded
+
+_TRAJECTORIES = 8
+_SHARES = (1 / 8, 3 / 16, 1 / 4, 5 / 16, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1)
+
+
+@dataclass(frozen=True)
+class Resolve(Job[records.Resolution]):
+    """The error of the validation data themselves, once reduced and restored."""
+
+    kind, record = "resolution", records.Resolution
+
+    def describe(self) -> str:
+        return "find the grids and strides that hold the solutions"
+
+    def estimate_s(self) -> float:
+        return 1
+
+    def settings(self) -> Any:
+        return self._count, self.setup.study.given_frames
+
+    def run(self) -> records.Resolution:
+        layout, given = self.setup.problem.layout, self.setup.study.given_frames
+        true = self.data("validation", self._count).read(FIELDS)
+
+        def error(restored: np.ndarray) -> float:
+            return metrics.overall(metrics.compare([(restored, true)]), "avg", given)
+
+        grids = {
+            tuple(min(n, max(4, round(share * n))) for n in layout.grid)
+            for share in _SHARES
+        }
+        by_grid = []
+        for grid in sorted(grids):
+            coarse = regridded(true, grid, layout.boundary)
+            by_grid.append(
+                (grid, error(regridded(coarse, layout.grid, layout.boundary)))
+            )
+        by_stride = []
+        for stride in range(1, layout.frames + 1):
+            if layout.frames % stride == (given - 1) % stride == 0:
+                spline = spline_weights(layout.frames // stride, layout.frames)
+                later = interpolated(true[:, 0], true[:, stride::stride], spline)
+                by_stride.append((stride, error(np.hstack([true[:, :1], later]))))
+        return records.Resolution(grids=tuple(by_grid), strides=tuple(by_stride))
+
+    @property
+    def _count(self) -> int:
+        setup = self.setup
+        return min(
+            _TRAJECTORIES, setup.study.validation_trajectories, setup.task.block_length
+        )

@@ -1,0 +1,75 @@
+"""The wrapper of a plain network in each mode, and the recipes that each can follow."""
+
+from typing import Any
+
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import Layout
+from jaxbreak.models.forecaster import Forecaster
+from jaxbreak.models.network import Network
+from jaxbreak.models.recipe import Recipe
+from jaxbreak.solvers.problem import Stepper
+from jaxbreak.surrogates.autoregressive import Forecasting, NextFrame
+from jaxbreak.surrogates.direct import Direct
+from jaxbreak.surrogates.hybrid import Afterwards, InTheLoop
+from jaxbreak.surrogates.surrogate import Wrapper
+
+#: What a forecaster's recipe may say of the matters that its definition fixes.
+_OF_FORECASTERS: dict[str, list[Any]] = {
+    "predicts": ["increment"],
+    "loss": ["nrmse", "relative_l2"],
+    "noise": [0],
+    "unroll": [1],
+}
+
+
+def autoregressive(
+    network: Network | Forecaster, layout: Layout, recipe: Recipe
+) -> Wrapper:
+    if isinstance(network, Network):
+        return NextFrame(layout, unroll=recipe.unroll, **_settings(network, recipe))
+    for name, accepted in _OF_FORECASTERS.items():
+        if getattr(recipe, name) not in accepted:
+            raise InputError(
+                f"recipe: {name}: this model's own definition fixes that, so it "
+                "cannot be set"
+            )
+    return Forecasting(layout, recipe.history, 1, network)
+
+
+def direct(network: Network, layout: Layout, recipe: Recipe) -> Wrapper:
+    require_no_unroll(recipe)
+    return Direct(layout, **_settings(network, recipe))
+
+
+def hybrid(
+    stepper: Stepper | None, network: Network, layout: Layout, recipe: Recipe
+) -> Wrapper:
+    """In the loop of a solver that can be restarted, and else after it."""
+    if recipe.predicts != "increment":
+        raise InputError("recipe: predicts: a hybrid's network predicts a correction")
+    if stepper:
+        return InTheLoop(
+            layout, unroll=recipe.unroll, stepper=stepper, **_settings(network, recipe)
+        )
+    require_no_unroll(recipe)
+    return Afterwards(layout, **_settings(network, recipe))
+
+
+def require_no_unroll(recipe: Recipe) -> None:
+    if recipe.unroll > 1:
+        raise InputError(
+            "recipe: unroll: only a network that is fed its own output has steps to "
+            "unroll"
+        )
+
+
+def _settings(network: Network, recipe: Recipe) -> dict[str, Any]:
+    if not isinstance(network, Network):
+        raise InputError("mode: this model's own definition makes it autoregressive")
+    return {
+        "network": network,
+        "history": recipe.history,
+        "increments": recipe.predicts == "increment",
+        "noise": recipe.noise,
+        "objective": recipe.loss,
+    }
