@@ -29,9 +29,8 @@ data_shares = 0.2
 name = "ffno"
 
 [[models]]
-name = "ffno"
-label = "narrow"
-options = { width = 8, depth = 1 }
+name = "learned_solver"
+rung = "n16_dt2.5_rk3_f1_s2"
 """
 
 

@@ -54,7 +54,7 @@ problem = jaxbreak.FunctionProblem(
     solver=solve,
     upsample=upsample,
     fidelities=[{"cells": cells, "tolerance": 1e-6} for cells in (256, 128, 64, 32)],
-    ranges={"cells": range(16, 193, 4), "tolerance": {"from": 1e-5, "to": 0.1}},
+    ranges={"cells": range(16, 129, 4), "tolerance": {"from": 1e-4, "to": 0.01}},
     finer={"cells": 384, "tolerance": 1e-6},
     boundary="periodic",
     equation="∂u/∂t = 0.001 ∂²u/∂x² + u − u³ on [0, 1], periodic",

@@ -210,8 +210,19 @@ def test_the_robustness_experiment_plans():
 )
 def test_the_worked_examples_run(tmp_path, monkeypatch, path):
     monkeypatch.chdir(ROOT)
-    study = spec.read(path).replace(
-        budgets=[1], larger_budgets=[], data_shares=[0.2], test_trajectories=4
+    study = spec.read(path)
+    (problem,) = study.problems
+    smaller_search = {
+        "ffno_allen_cahn": {"ranges": {"cells": [16, 24], "tolerance": [0.001]}},
+        "resnet_kdv": {"grid": 32, "dt": 0.025},
+    }
+    options = problem.options | smaller_search.get(path.stem, {})
+    study = study.replace(
+        problems=problem.replace(options=options),
+        budgets=[1],
+        larger_budgets=[],
+        data_shares=[0.2],
+        test_trajectories=4,
     )
     results = jaxbreak.run_study(study, tmp_path, progress=False).results
     assert set(results.model) == {model.shown for model in study.models}

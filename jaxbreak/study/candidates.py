@@ -16,8 +16,6 @@ from jaxbreak.study.spec import ModelEntry
 # The shares of the target error that are left to reduction, and to training data.
 _REDUCTION, _DATA = 0.5, 0.25
 _HYBRID_SHARE = 1 / 3  # of the solver's cost, for the rung that a network corrects
-#: The speed-ups that learned solvers aim at, the likeliest to be the best first.
-SPEED_UPS = (1.7, 1.3, 2.3, 3.2)
 
 # The sizes of each family, cheapest first.
 _POD = (
@@ -77,30 +75,29 @@ class Candidates:
             families.append(_family("unet", _CORRECTION, hybrid))
         return families
 
-    def learned_solvers(self) -> list[ModelEntry]:
-        """Rungs of less work than the match, with extra terms on a few of them."""
-        data = self._training_data()
-        plain = [
-            ModelEntry(name="learned_solver", rung=rung.name, **data)
-            for speed_up in SPEED_UPS
-            for rung in self.repairable(speed_up)
-        ]
+    def learned_solvers(self, speed_up: float) -> list[ModelEntry]:
+        """Those with this much less work than the match, the likeliest first."""
+        rungs, data = self.repairable(speed_up), self._training_data()
+        plain = [ModelEntry(name="learned_solver", rung=r.name, **data) for r in rungs]
         closed = [entry.replace(options={"closure": True}) for entry in plain[:1]]
         recovering = [
-            entry.replace(rung=rung.name, options={"recovery": True})
-            for entry in plain[:2]
-            for rung in self._ladder.carrying(self._ladder.rung(str(entry.rung)))
+            plain[0].replace(rung=smaller.name, options={"recovery": True})
+            for rung in rungs[:1]
+            for smaller in self._ladder.carrying(rung)
         ]
-        return [*plain[:6], *recovering, *closed, *plain[6:]]
+        return [*plain[:3], *recovering, *plain[3:], *closed]
 
     def repairable(self, speed_up: float) -> list[Rung]:
-        """Half of the saving comes from the grid, and half from the time step."""
+        """Rungs that save work in time, where learning helps most, or in space."""
         if not isinstance(self.setup.ladder, SpectralLadder):
             return []
-        work = (self._ladder.rung(self.match.name).work or 0) / speed_up
-        finer = self._most_accurate(work * math.sqrt(speed_up))
-        rungs = [r for rung in finer for r in self._ladder.hurried(rung, work)]
-        return list(dict.fromkeys([*rungs, *self._most_accurate(work)]))
+        match = self._ladder.rung(self.match.name)
+        work = (match.work or 0) / speed_up
+        halfway = self._most_accurate(work * math.sqrt(speed_up))
+        in_both = [r for rung in halfway for r in self._ladder.hurried(rung, work)]
+        in_time = self._ladder.hurried(match, work)
+        rungs = [*in_both[:1], *in_time[::-1], *in_both[1:], *self._most_accurate(work)]
+        return list(dict.fromkeys(rungs))
 
     @property
     def _ladder(self) -> SpectralLadder:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from jaxbreak.analysis import allocation
 from jaxbreak.core.errors import InputError
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.candidates import SPEED_UPS, Candidates
+from jaxbreak.study.candidates import Candidates
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.measure import Time, measuring
 from jaxbreak.study.jobs.resolution import Resolve
@@ -34,6 +35,8 @@ _OVERHEAD_S = 5  # of compiling and scoring a run, until that has been measured
 _LAST_STAGES = 0.08  # the share of the time that is left to refinement and turns
 _MARGIN = 0.93  # validation data are few, and the winner is the luckiest on them
 _KEPT_OF_A_FAMILY = 3
+# What learned solvers aim to gain at first, and then on the best so far.
+_FIRST_GAINS, _LATER_GAINS = (1.7, 1.3, 2.4), (1.15, 1.35)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,9 @@ class Search:
         self.jobs: dict[str, Job[Any]] = {}
         self.timed: dict[str, Time] = {}
         self.chosen: list[Configuration] = []
+        self._tried: list[ModelEntry] = []
+        self._best_s = known.match.solve_s  # of all within the target error
+        self._least_total_s = (self._setup.study.solves or 0) * self._best_s
         self._rounds = self._auto() if entry.name == AUTO else self._rung()
         self._awaited: Sequence[Job[Any]] | None = []
 
@@ -80,7 +86,7 @@ class Search:
     def _rung(self) -> Rounds[None]:
         """Try a few at the least budget. The greatest speed-up wins."""
         known, study = self._known, self._setup.study
-        likely, modest = (known.repairable(speed_up) for speed_up in SPEED_UPS[:2])
+        likely, modest = (known.repairable(gain) for gain in _FIRST_GAINS[:2])
         rungs = [*likely[:2], *modest[:1]] or [
             self._setup.ladder.rung(known.match.name)
         ]
@@ -100,68 +106,84 @@ class Search:
             self.chosen = configurations(entry, self._setup, is_choice=True)
 
     def _auto(self) -> Rounds[None]:
+        """Race all families, and then learned solvers a little faster than the best."""
+        families = yield from self._networks()
+        solvers = yield from self._learned_solvers(_FIRST_GAINS, most=6)
+        largest = [family[0] for family in families if family]
+        smaller = [trial for family in families for trial in family[1:]]
+        yield from self._halve([*solvers[:2], *largest, *solvers[2:], *smaller])
+        while self._left_s() > 5 * _OVERHEAD_S:
+            reached, seen = self._known.match.solve_s / self._best_s, len(self.jobs)
+            gains = [reached * gain for gain in _LATER_GAINS]
+            yield from self._halve((yield from self._learned_solvers(gains, most=4)))
+            if len(self.jobs) == seen:
+                return
+
+    def _halve(self, hopeful: list[Trial]) -> Rounds[None]:
         """Successive halving: the better half goes on, with three times the budget."""
         study, target = self._setup.study, _MARGIN * self._known.error
-        hopeful = yield from self._undercutting()
-        budget, best_s = self._first_budget(hopeful), self._known.match.solve_s
-        solves = study.solves
-        least_total_s = (solves or 0) * best_s
+        solves, longest_s = study.solves or 0, max(study.budgets, default=math.inf)
+        budget = self._first_budget(hopeful)
         while hopeful := self._affordable(hopeful, budget):
             trials = yield from self._trained(hopeful, budget, None)
             for trial in trials:
                 if trial.errors[-1] <= target:
-                    best_s = min(best_s, trial.solve_s)
-                    total_s = budget + (solves or 0) * trial.solve_s
-                    least_total_s = min(least_total_s, total_s)
+                    total_s = budget + solves * trial.solve_s
+                    self._best_s = min(self._best_s, trial.solve_s)
+                    self._least_total_s = min(self._least_total_s, total_s)
 
-            longest_s = max(study.budgets, default=math.inf)
-            last, budget = budget, min(_GROWTH * budget, longest_s)
-            if budget > (left_s := self._left_s() - _OVERHEAD_S):
-                budget = math.floor(left_s)
+            most_s = min(longest_s, math.floor(self._left_s() - _OVERHEAD_S))
+            last, budget = budget, min(_GROWTH * budget, most_s)
             if budget < 1.5 * last:
                 return
-            more = math.log(max(budget, min(left_s, longest_s)) / last, _GROWTH)
+            rounds = math.log(most_s / last, _GROWTH)
             may_win = [
                 trial
                 for trial in trials
-                if target < trial.errors[-1] < math.inf
-                and trial.solve_s < best_s
-                and (not solves or budget + solves * trial.solve_s < least_total_s)
-                and _foreseen(trial, more) <= target
+                if _foreseen(trial, rounds) <= target < trial.errors[-1]
+                and trial.solve_s < self._best_s
+                and (
+                    not solves or budget + solves * trial.solve_s < self._least_total_s
+                )
             ]
             may_win.sort(key=lambda trial: _foreseen(trial, 1) * trial.solve_s**0.5)
             hopeful = may_win[: math.ceil(len(trials) / 2)]
 
-    def _undercutting(self) -> Rounds[list[Trial]]:
-        """The candidates that cost less than the solver, the likeliest first."""
-        known, limit_s = self._known, self._known.match.solve_s
+    def _networks(self) -> Rounds[list[list[Trial]]]:
+        """Of each family, the largest few that cost less than the solver."""
         yield [resolve := Resolve(self._setup, self._folder)]
-        families = known.networks(resolve.result()) if resolve.done else []
-        kept: list[list[Trial]] = []
-        for family in families:
+        kept = []
+        for family in self._known.networks(resolve.result()) if resolve.done else ():
             cheaper: list[Trial] = []
             for configuration in self._resolved(family):
                 timed = yield from self._timed([configuration])
-                if not timed or timed[0].solve_s >= limit_s:
+                if not timed or timed[0].solve_s >= self._best_s:
                     break
                 cheaper = [*timed, *cheaper]
-                if 2 * timed[0].solve_s > limit_s:  # the next size would be too slow
+                if 2 * timed[0].solve_s > self._best_s:  # the next would be too slow
                     break
             kept.append(cheaper[:_KEPT_OF_A_FAMILY])
+        return kept
 
-        # About half of the time may go on candidates that are seen only once.
-        count = max(2, int(self._left_s() / 2 / (4 * _OVERHEAD_S)))
-        solvers = yield from self._timed(
-            self._resolved(known.learned_solvers()[:count])
-        )
-        solvers = [trial for trial in solvers if trial.solve_s < limit_s]
-        largest = [family[0] for family in kept if family]
-        smaller = [trial for family in kept for trial in family[1:]]
-        return [*solvers[:4], *largest, *solvers[4:], *smaller]
+    def _learned_solvers(
+        self, gains: Iterable[float], most: int
+    ) -> Rounds[list[Trial]]:
+        """The likeliest that have not been tried, if they cost less than the best."""
+        by_rank = zip_longest(*map(self._known.learned_solvers, gains))
+        entries = filter(None, chain.from_iterable(by_rank))
+        count = max(1, min(most, int(self._left_s() / (5 * _OVERHEAD_S))))
+        new: dict[str, Configuration] = {}
+        for configuration in self._resolved(e for e in entries if e not in self._tried):
+            new[configuration.choice] = configuration
+            if len(new) == count:
+                break
+        trials = yield from self._timed(new.values())
+        return [trial for trial in trials if trial.solve_s < self._best_s]
 
     def _resolved(self, entries: Iterable[ModelEntry]) -> Iterator[Configuration]:
         """Without those that do not fit this problem."""
         for entry in entries:
+            self._tried.append(entry)
             with suppress(InputError):
                 labelled = entry.replace(label=self.entry.shown)
                 yield from configurations(labelled, self._setup, is_choice=True)
@@ -219,7 +241,7 @@ class Search:
 
     def _affordable(self, trials: Sequence[Trial], budget: float) -> list[Trial]:
         """The first ones, as far as two thirds of the time that is left pay for."""
-        is_first = not self.runs
+        is_first = not any(trial.errors for trial in trials)
         each_s = len(self._setup.study.seeds) * budget + _OVERHEAD_S * (1 + is_first)
         return list(trials[: max(1, int(2 / 3 * self._left_s() / each_s))])
 
@@ -247,5 +269,7 @@ class Search:
 def _foreseen(trial: Trial, rounds: float) -> float:
     """Its error if further rounds gain as much as the last, and a little more."""
     *earlier, error = trial.errors
-    gain = min(1, error / earlier[-1]) if earlier else 1 / 2
-    return error * (0.93 * gain) ** rounds
+    # A learned solver has few coefficients, and soon gains all that it can.
+    usual = 0.9 if trial.configuration.name == "learned_solver" else 0.5
+    gain = min(1, error / earlier[-1]) if earlier else usual
+    return error * (0.97 * gain) ** rounds

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from jaxbreak.core.method import Call
+
 Now: TypeAlias = Callable[[], float]
 
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
@@ -90,6 +92,24 @@ def once(
 ) -> float:
     """One sample of a warm call's seconds. A short call is repeated to fill it."""
     return _repeated(call, math.ceil(SAMPLE_S / rough_s), now)
+
+
+def ratio(
+    one: tuple[Call, float],
+    other: tuple[Call, float],
+    rounds: int,
+    now: Now = time.perf_counter,
+) -> float:
+    """One warm call's cost per sample over another's, by alternating them.
+
+    Args:
+        one: With its rough seconds; `other` likewise.
+    """
+
+    def cost(call: Call, rough_s: float) -> float:
+        return once(call.run, rough_s, now) / call.samples
+
+    return float(np.median([cost(*one) / cost(*other) for _ in range(rounds)]))
 
 
 def scatter_widely(samples: np.ndarray) -> bool:

@@ -29,6 +29,7 @@ _CPU_VALUES = (2**13, 2**15)
 _ACCELERATOR_VALUES = (2**20, 2**24)
 _STRIDE = 4
 _WORTHWHILE = 0.97
+_PAIRS, _PAIRING_S = 2, 0.5  # in which two batch sizes are compared
 _CLOSE = 1.25  # rough times within this factor may be in the wrong order
 
 
@@ -107,9 +108,16 @@ def cost(
     rough: dict[int, float] = {}
 
     def rough_cost(size: int) -> float:
+        """The machine may have drifted during compilation, so the best runs again."""
         calls[size] = call(function, inputs, size, values, adaptive)
-        rough[size] = clock.warm_up(calls[size].run) / calls[size].samples
-        return rough[size]
+        seconds = clock.warm_up(calls[size].run) / calls[size].samples
+        if best := min(rough, key=rough.__getitem__, default=None):
+            pair = [(size, seconds), (best, rough[best])]
+            one, other = [(calls[n], each * calls[n].samples) for n, each in pair]
+            if rounds := min(_PAIRS, int(_PAIRING_S / (one[1] + other[1]))):
+                seconds = rough[best] * clock.ratio(one, other, rounds)
+        rough[size] = seconds
+        return seconds
 
     if adaptive:
         for size in _sizes_of_a_pass(_count(inputs), micro_batch(values)):

@@ -10,13 +10,13 @@ import numpy as np
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
 
-ROUNDS = 25
+ROUNDS = 50
 #: A method whose call takes longer gains nothing from turns.
 LONGEST_CALL_S = 2.0
 #: The same for one that is in no close race.
 LONGEST_BRIEF_CALL_S = 0.1
-_TRIAL_ROUNDS = 4  # in which the forms of one method compete
-_SHARE_S = 1.0  # a slow method sits rounds out, to take about this long in all
+_TRIAL_ROUNDS, _TRIAL_S = 6, 1.0  # in which the forms of one method compete
+_SHARE_S = 2.5  # a slow method sits rounds out, to take about this long in all
 _FEWEST_ROUNDS = 5
 _UNSTEADY = 1.4
 
@@ -76,11 +76,12 @@ def in_turns(
 def _fastest(forms: Sequence[Call], now: clock.Now) -> tuple[int, float]:
     """The index of the fastest form, and the rough seconds of one call of it."""
     rough_s = np.array([clock.warm_up(call.run, now) for call in forms])
-    affordable = int(_SHARE_S / 2 / rough_s.sum())
-    for _ in range(min(_TRIAL_ROUNDS, affordable) if len(forms) > 1 else 0):
-        trials = zip(forms, rough_s, strict=True)
-        rough_s = np.minimum(rough_s, [clock.once(c.run, s, now) for c, s in trials])
-    best = int(np.argmin(rough_s / [call.samples for call in forms]))
+    costs = rough_s / [call.samples for call in forms]
+    rounds = min(_TRIAL_ROUNDS, int(_TRIAL_S / rough_s.sum()))
+    for i in range(1, len(forms) if rounds else 0):
+        pair = [(forms[j], rough_s[j]) for j in (i, 0)]
+        costs[i] = costs[0] * clock.ratio(*pair, rounds, now)
+    best = int(np.argmin(costs))
     return best, float(rough_s[best])
 
 
