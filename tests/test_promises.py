@@ -12,6 +12,7 @@ from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.report.advice import Advice
+from jaxbreak.report.finding import Finding
 from jaxbreak.report.report import Report
 from jaxbreak.solvers.spectral import problem
 from jaxbreak.storage.identity import digest
@@ -19,6 +20,7 @@ from jaxbreak.study import setup
 from jaxbreak.study.spec import ModelEntry, ProblemEntry
 from jaxbreak.study.status import Status
 from jaxbreak.study.trained import TrainedModel
+from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.registry import MODELS, resolve
 
 DATA = Path(__file__).parent / "data"
@@ -59,12 +61,13 @@ def surface():
             "save_pretrained",
             "rollout",
             "cost",
+            "save",
         ]:
             if name in vars(kind):
                 yield (
                     f"{kind.__name__}.{name}{signature(inspect.unwrap(getattr(kind, name)))}"
                 )
-    for kind in (Advice, Answer, Report, Result, Status, TrainedModel):
+    for kind in (Advice, Answer, Finding, Report, Result, Status, TrainedModel):
         yield (
             f"{kind.__name__}: "
             f"{' '.join(f.name for f in dataclasses.fields(kind) if not f.name.startswith('_'))}"
@@ -78,10 +81,14 @@ def surface():
 def keys():
     """Of the built-in problems' references and models, and of the defaults that keys omit."""
     names = ["ks_1d", "navier_stokes", "gray_scott", "breakflow"]
-    for found in setup.resolve(jaxbreak.Study(problems=names)):
+    setups = setup.resolve(jaxbreak.Study(problems=names))
+    for found in setups:
         yield f"{found.label} {found.rung_key(found.ladder.reference)}"
     for model in MODELS:
-        yield f"{model} {resolve(model, 'small', found.problem.layout, {}, {}).training_key}"
+        on, form = found.problem, Form()
+        if model == "learned_solver":
+            on, form = setups[0].problem, Form(rung="n12_dt1_rk2_f1")
+        yield f"{model} {resolve(model, 'small', on.layout, {}, {}, form, on).training_key}"
     for name, default in Recipe():
         yield f"recipe.{name} {digest(default)}"
 

@@ -242,7 +242,8 @@ def list_() -> None:
     names = [module.name for module in modules if not module.ispkg]
     sections = {
         "Problems": PROBLEMS,
-        "Models": {name: description for name, (_, description) in MODELS.items()},
+        "Models": {name: description for name, (_, description) in MODELS.items()}
+        | {"auto": "A search among these, for a target error"},
         "Experiments (python -m jaxbreak.experiments.NAME)": {
             name: pkgutil.resolve_name(f"{experiments.__name__}.{name}").__doc__
             for name in names

@@ -7,8 +7,18 @@ from jaxbreak.study.spec import Study
 
 
 def study(scale: Scale) -> Study:
-    """How FFNO's N* against PyFR changes with the Reynolds number of BreakFlow."""
+    """How N* against PyFR changes with the Reynolds number of BreakFlow."""
     bins = ["90-160"] if scale == "smoke" else ["10-40", "40-90", "90-160"]
+    # FFNO is the paper's. On a short budget it sees too few flows to learn, so a U-Net
+    # takes more of them from a coarser mesh, with their mirror images.
+    unet = {
+        "name": "unet",
+        "mode": "direct",
+        "grid": 32,
+        "stride": 4,
+        "train_on": "h2_dt0.25_p2",
+        "recipe": {"augment": True},
+    }
     return Study(
         title="BreakFlow by Reynolds number",
         axis="Reynolds number",
@@ -21,7 +31,7 @@ def study(scale: Scale) -> Study:
             }
             for name in bins
         ],
-        models="ffno",
+        models=["ffno", unet] if scale == "small" else "ffno",
         **BREAKFLOW[scale],
     )
 

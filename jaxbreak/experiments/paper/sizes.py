@@ -21,7 +21,7 @@ BREAKFLOW: dict[Scale, dict[str, Any]] = {
     },
     "small": {
         "budgets": [100],
-        "data_shares": [0.3, 0.7],
+        "data_shares": [0.6],
         "test_trajectories": 6,
         "validation_trajectories": 2,
     },
