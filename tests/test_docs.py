@@ -51,6 +51,7 @@ def test_no_example_goes_untested():
         "python.md": 1,
     }
     assert counts["toml"] == {
+        "finding.md": 2,
         "own.md": 1,
         "pretrained.md": 1,
         "problems.md": 1,
@@ -63,12 +64,14 @@ def test_no_example_goes_untested():
     [
         ("studies.md", "ks_2d (biharmonic)"),
         ("problems.md", "allen_cahn"),
+        ("finding.md", "model "),
         pytest.param("pretrained.md", "halfwalrus", marks=pytest.mark.slow),
     ],
 )
 def test_the_study_files_plan(tmp_path, page, label):
-    (tmp_path / "study.toml").write_text(*blocks(f"docs/{page}", "toml"))
-    assert label in jaxbreak.dry_run(tmp_path / "study.toml")
+    for text in blocks(f"docs/{page}", "toml"):
+        (tmp_path / "study.toml").write_text(text)
+        assert label in jaxbreak.dry_run(tmp_path / "study.toml")
 
 
 @pytest.mark.slow

@@ -79,8 +79,8 @@ def _fastest(forms: Sequence[Call], now: clock.Now) -> tuple[int, float]:
     costs = rough_s / [call.samples for call in forms]
     rounds = min(_TRIAL_ROUNDS, int(_TRIAL_S / rough_s.sum()))
     for i in range(1, len(forms) if rounds else 0):
-        pair = [(forms[j], rough_s[j]) for j in (i, 0)]
-        costs[i] = costs[0] * clock.ratio(*pair, rounds, now)
+        other, first = (forms[i], rough_s[i]), (forms[0], rough_s[0])
+        costs[i] = costs[0] * clock.ratio(other, first, rounds, now)
     best = int(np.argmin(costs))
     return best, float(rough_s[best])
 

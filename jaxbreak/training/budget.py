@@ -68,10 +68,10 @@ def spend(
     steps, elapsed = start
     with clock.stopwatch(state, now=now) as watch:
         while True:
-            left_s, taken = seconds - elapsed, steps - start.steps
-            if taken and (left_s <= step_s / 2 or elapsed >= pause):
+            left_s = seconds - elapsed
+            if steps > start.steps and (left_s <= step_s / 2 or elapsed >= pause):
                 break
-            count = int(np.clip(left_s / step_s / 4, 1, min(most, 1 + taken)))
+            count = int(np.clip(left_s / step_s / 4, 1, min(most, 1 + steps)))
             shares = (elapsed + step_s * np.arange(count)) / seconds
             state = advance(state, np.minimum(shares, 1))
             before, elapsed = elapsed, start.seconds + watch.read(state)

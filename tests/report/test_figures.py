@@ -167,7 +167,7 @@ def test_built_in_models_keep_their_looks():
     assert (
         len({look.colour for look in usual.values()})
         == len({look.marker for look in usual.values()})
-        == 9
+        == len(registry.MODELS)
     )
     mixed = style.looks(
         ["mine", "wide", "walrus", "ffno", "renamed"],

@@ -16,7 +16,7 @@ from matplotlib.transforms import Bbox
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.metrics import Case
 
-#: Paul Tol's muted palette, which colour-blind readers can tell apart.
+#: Paul Tol's muted palette and four of his others, for colour-blind readers.
 _COLOURS = (
     "#CC6677",
     "#332288",
@@ -27,8 +27,12 @@ _COLOURS = (
     "#882255",
     "#999933",
     "#AA4499",
+    "#EE7733",
+    "#0077BB",
+    "#CC3311",
+    "#663333",
 )
-_MARKERS = "osD^v<>PXph"
+_MARKERS = "osD^v<>PXph*dH"
 BUILT_IN = (
     "ffno",
     "dpot",
@@ -39,6 +43,10 @@ BUILT_IN = (
     "poseidon_l",
     "halfwalrus",
     "walrus",
+    "learned_solver",
+    "pod_mlp",
+    "fno",
+    "unet",
 )
 
 LADDERS: dict[str, dict[str, Any]] = {

@@ -110,9 +110,10 @@ def test_mirror_scoring_forgives_the_side_of_the_wake_and_nothing_else():
     predicted = np.stack(
         [true[0, ..., ::-1] * np.float32([1, -1, 1])[:, None, None], true[1] + 0.1]
     )
-    aligned = resolve("breakflow", "small", {"mirror": True}).aligned(predicted, true)
+    mirrored = resolve("breakflow", "small", {"mirror": True})
+    aligned = mirrored.task().align(predicted, true)
     np.testing.assert_array_equal(aligned, [true[0], predicted[1]])
-    assert resolve("breakflow", "small", {}).aligned(predicted, true) is predicted
+    assert resolve("breakflow", "small", {}).task().align is None
 
 
 @pytest.mark.parametrize(
