@@ -40,7 +40,8 @@ def beside(folder: Path) -> Iterator[None]:
 def load(name: str) -> Any:
     module_name, _, attribute = name.partition(":")
     if not (module_name and attribute):
-        raise InputError(f"{name!r} should have the form module:object")
+        meant = f", as in {':'.join(name.rsplit('.', 1))!r}" if "." in name else ""
+        raise InputError(f"{name!r} should have the form module:object{meant}")
     if module_name.endswith(".py") or "/" in module_name:
         dotted = module_name.removesuffix(".py").replace("/", ".").lstrip(".")
         raise InputError(

@@ -26,9 +26,8 @@ _MATRIX_MODES = 64
 class FFNO(eqx.Module):
     """A neural operator that mixes Fourier modes along one axis at a time.
 
-    Choose it as a first surrogate, in 1D to 3D.
-    The weights fit any grid with at least `2 * (modes - 1)` points per
-    axis.
+    Choose it as a first surrogate, in 1D to 3D. The weights fit any grid with at least
+    `2 * (modes - 1)` points per axis.
 
     It computes h = lift(x); then, `depth` times, b = layer(h) and h = h + b. The output
     is a linear head on the last b. There is no pointwise path, so modes from `modes` up

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Boundary, Layout, Scale
 from jaxbreak.models.architecture import Architecture, at_scale, require_positive
-from jaxbreak.models.layers import Linear, gelu, uniform, zeros
+from jaxbreak.models.layers import Linear, gelu, point_features, small, uniform, zeros
 from jaxbreak.models.recipe import Recipe
 
 
@@ -174,27 +174,6 @@ def _transforms(
         inverse = forward.T * np.repeat(copies, 2) / points
         transforms.append((forward.astype(np.float32), inverse.astype(np.float32)))
     return transforms
-
-
-def small(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
-    """Draw a tenth of the usual weights, for an output that starts near zero."""
-    return 0.1 * uniform(key, shape, fan_in)
-
-
-def point_features(
-    x: Float[Array, "..."], ndim: int, *, coordinates: bool
-) -> Float[Array, "*grid feature"]:
-    """Gather the axes before the last `ndim` into one last axis of features.
-
-    With `coordinates`, the position of each cell's centre in [-1, 1] follows them.
-    """
-    grid = x.shape[-ndim:]
-    features = jnp.moveaxis(x.reshape(-1, *grid), 0, -1)
-    if not coordinates:
-        return features
-    centres = [(2 * np.arange(points) + 1) / points - 1 for points in grid]
-    positions = np.stack(np.meshgrid(*centres, indexing="ij"), axis=-1)
-    return jnp.concatenate([features, positions.astype(np.float32)], axis=-1)
 
 
 def build(

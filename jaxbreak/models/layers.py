@@ -26,8 +26,29 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
     return jax.random.uniform(key, shape, minval=-1, maxval=1) / math.sqrt(fan_in)
 
 
+def small(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
+    """Draw a tenth of the usual weights, for an output that starts near zero."""
+    return 0.1 * uniform(key, shape, fan_in)
+
+
 def zeros(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
     return jnp.zeros(shape)
+
+
+def point_features(
+    x: Float[Array, "..."], ndim: int, *, coordinates: bool
+) -> Float[Array, "*grid feature"]:
+    """Gather the axes before the last `ndim` into one last axis of features.
+
+    With `coordinates`, the position of each cell's centre in [-1, 1] follows them.
+    """
+    grid = x.shape[-ndim:]
+    features = jnp.moveaxis(x.reshape(-1, *grid), 0, -1)
+    if not coordinates:
+        return features
+    centres = [(2 * np.arange(points) + 1) / points - 1 for points in grid]
+    positions = np.stack(np.meshgrid(*centres, indexing="ij"), axis=-1)
+    return jnp.concatenate([features, positions.astype(np.float32)], axis=-1)
 
 
 def gelu(x: Array) -> Array:

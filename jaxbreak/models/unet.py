@@ -15,8 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Boundary, Layout, Scale
 from jaxbreak.models.architecture import Architecture, at_scale, require_positive
-from jaxbreak.models.fno import point_features, small
-from jaxbreak.models.layers import Linear, zeros
+from jaxbreak.models.layers import Linear, point_features, small, zeros
 from jaxbreak.models.recipe import Recipe
 
 

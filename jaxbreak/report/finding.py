@@ -89,7 +89,9 @@ def finding(report: Report, error: float, solves: float | None) -> Finding:
             f"error reaches {numbers.error(reached(nearest))}."
         )
     lines += _untrained(analysis, solver)
-    lines += notes.cautions(comparison, {"auto": result.flags} if result else {})
+    lines += notes.cautions(
+        comparison, {"the surrogate": result.flags} if result else {}
+    )
     if best.checkpoint:
         lines.append(f"Load it with: {_loading(folder, best.checkpoint)}")
     won = result if best is accurate else None
@@ -106,7 +108,7 @@ def finding(report: Report, error: float, solves: float | None) -> Finding:
 
 
 def _described(analysis: Analysis, method: Performance, solves: float | None) -> str:
-    name = method.swept or f"the solver at {method.name}"
+    name = method.swept or f"the solver at rung {method.name}"
     if method.is_baseline:
         name = task.describe(method.name, analysis.comparison.given_frames)
     parts = [f"error {numbers.error(method.nrmse)}"]
@@ -138,7 +140,10 @@ def _untrained(analysis: Analysis, solver: Performance) -> list[str]:
     comparison = analysis.comparison
     timed = {c: s for one in comparison.untrained.values() for c, s in one.items()}
     tried = {run.choice for runs in comparison.runs.values() for run in runs}
-    lines = [f"Of {len(timed)} candidates that were timed, {len(tried)} were trained."]
+    ending = "The search ended when none was left that seemed able to win."
+    if comparison.is_cut_short:
+        ending = "The time ran out, so more minutes may find a cheaper way."
+    lines = [f"Candidates: {len(timed)} timed, {len(tried)} trained. {ending}"]
     if timed and not tried and solver.solve_s:
         fastest = min(timed, key=timed.__getitem__)
         lines.append(

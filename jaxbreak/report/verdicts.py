@@ -66,7 +66,7 @@ def answer(analysis: Analysis) -> tuple[str, str]:
     """
     comparison = analysis.comparison
     if not analysis.models and any(comparison.untrained.values()):
-        why = "Even untrained, no candidate of the search is faster."
+        why = "The search has trained no surrogate that could be faster."
         return "use the classical solver.", f"{why} {_cost_to_beat(analysis)}"
     if not analysis.models:
         return "no model has been trained.", _cost_to_beat(analysis)

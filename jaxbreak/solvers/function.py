@@ -1,6 +1,7 @@
 """A user's own solver, written in JAX."""
 
 import warnings
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
@@ -86,7 +87,8 @@ class FunctionProblem(OwnProblem):
     def restartable(self, rung: Rung, frames: int) -> Stepper | None:
         if self.step is None:
             return None
-        shape = _FunctionSolver(self, rung).trajectory.shape[1:]
+        solver = _FunctionSolver(self, rung)
+        shape = solver.trajectory.shape[1:]
         frame = jax.ShapeDtypeStruct(shape, np.float32)
         step = eqx.Partial(_at_fidelity, self.step, rung.fidelity)
         with blame(f"step at fidelity {rung.name}"):
@@ -96,6 +98,7 @@ class FunctionProblem(OwnProblem):
                 f"step: returns shape {returned} at fidelity {rung.name}, not a frame, "
                 f"(channel, *grid) = {shape}"
             )
+        solver.require_same(step)
         advance = Vmapped(eqx.Partial(_repeated, step, frames))
         return Stepper(advance, shape[1:], trace(step, frame).digest)
 
@@ -160,6 +163,16 @@ class _FunctionSolver(Compiled):
         noise = np.random.default_rng(0).random(self.trajectory.shape, np.float32)
         with blame(f"upsample at fidelity {self._rung.name}"):
             return self._problem.on_stored_grid(noise, self._rung)
+
+    def require_same(self, step: Callable[[Array], Array]) -> None:
+        """Roughly, since a restarted multistep scheme differs a little."""
+        first, second = eqx.filter_jit(lambda: self.solve(self.draw(_KEY))[:2])()
+        miss = np.linalg.norm(eqx.filter_jit(step)(first) - second)
+        if miss > 0.25 * np.linalg.norm(second - first) + 1e-5 * np.linalg.norm(first):
+            raise InputError(
+                f"step: at fidelity {self._rung.name} it does not lead from the "
+                "solver's frame 0 to its frame 1; it should advance by one frame"
+            )
 
     def _require_frame_0(self, state: np.ndarray, trajectory: np.ndarray) -> None:
         """Exponax's `rollout` and `lax.scan` leave the initial state out by default.

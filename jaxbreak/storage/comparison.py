@@ -34,6 +34,7 @@ class Comparison(ProblemSummary):
         runs: By the model's label.
         untrained: For a model that was searched, each candidate's seconds a solve.
         search_s: What each search spent besides data, training and compilation.
+        is_cut_short: Whether a search ran out of time before it ran out of candidates.
         seeds: How many runs each configuration should have.
         pace: The relative length of each round in which costs were timed in turns.
         repeats: Groups of timings of one computation at different moments.
@@ -53,6 +54,7 @@ class Comparison(ProblemSummary):
     runs: dict[str, tuple[Run, ...]]
     untrained: dict[str, dict[str, float]] = Field(default_factory=dict)
     search_s: dict[str, float] = Field(default_factory=dict)
+    is_cut_short: bool = False
     seeds: int = 1
     pace: tuple[float, ...] = ()
     repeats: tuple[tuple[float, ...], ...] = ()
@@ -127,6 +129,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         untrained={
             model: {
                 choice: folder.read(key, records.Cost).timing.seconds
+                + search.added_s[choice]
                 for choice, key in search.timed.items()
             }
             for model, search in entry.searches.items()
@@ -135,6 +138,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
             model: by_purpose(folder, {model: search.jobs})[model]
             for model, search in entry.searches.items()
         },
+        is_cut_short=any(search.is_cut_short for search in entry.searches.values()),
         seeds=entry.seeds,
         pace=turns.pace,
         repeats=tuple(

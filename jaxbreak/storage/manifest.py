@@ -51,11 +51,15 @@ class Searched(Value):
 
     Attributes:
         timed: The cost of each candidate before training, by its description.
+        added_s: What a solve costs each besides: given frames, and a solver before it.
         jobs: All the others, its training runs and their data aside.
+        is_cut_short: Whether its time ran out before its candidates.
     """
 
     timed: dict[str, str]
+    added_s: dict[str, float]
     jobs: tuple[str, ...]
+    is_cut_short: bool
 
 
 class Entry(ProblemSummary):

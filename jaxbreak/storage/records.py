@@ -153,6 +153,8 @@ class Weights(Record):
         network: A digest of the network's computation.
         tensors: The checkpoint's names, in the order of the network's arrays.
         problem: Whose solver it holds, if it holds one.
+        solver: A digest of that solver's computation.
+        given_frames: How many it started from in training.
     """
 
     training: Training
@@ -161,6 +163,8 @@ class Weights(Record):
     network: str = ""
     tensors: tuple[str, ...] = ()
     problem: ProblemName | None = None
+    solver: str | None = None
+    given_frames: int = 1
 
 
 class Score(Record):

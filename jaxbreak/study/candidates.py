@@ -42,12 +42,14 @@ class Candidates:
         error: The target.
         rungs: The solvers that were measured.
         screened: Those that the ladder search tried.
+        given_s: The cost of the frames that a surrogate is given.
     """
 
     setup: Setup
     error: float
     rungs: Sequence[Performance]
     screened: Sequence[Screened]
+    given_s: float
 
     @property
     def match(self) -> Performance:
@@ -56,10 +58,11 @@ class Candidates:
 
     def networks(self, resolution: Resolution) -> list[list[ModelEntry]]:
         """Families of growing cost, each on the least grid and frames that suffice."""
-        layout = self.setup.problem.layout
-        shared = self._training_data() | {
-            "recipe": {"augment": bool(layout.symmetries)}
-        }
+        problem = self.setup.problem
+        # A user's own initial states need not share the equation's symmetries.
+        own_starts = getattr(problem, "initial_function", None)
+        augment = bool(problem.layout.symmetries) and not own_starts
+        shared = self._training_data() | {"recipe": {"augment": augment}}
         reduced = shared | self._reduction(resolution)
         families = [
             _family("pod_mlp", _POD, reduced),
@@ -82,8 +85,7 @@ class Candidates:
         closed = [entry.replace(options={"closure": True}) for entry in plain[:1]]
         recovering = [
             plain[0].replace(rung=smaller.name, options={"recovery": True})
-            for rung in rungs[:1]
-            for smaller in self._ladder.carrying(rung)
+            for smaller in self.carrying(rungs[:1])
         ]
         return [*plain[:3], *recovering, *plain[3:], *closed]
 
@@ -98,6 +100,10 @@ class Candidates:
         in_time = self._ladder.hurried(match, work)
         rungs = [*in_both[:1], *in_time[::-1], *in_both[1:], *self._most_accurate(work)]
         return list(dict.fromkeys(rungs))
+
+    def carrying(self, rungs: Sequence[Rung]) -> list[Rung]:
+        """Their variants that deliver more modes than they step, as recovery needs."""
+        return [smaller for rung in rungs for smaller in self._ladder.carrying(rung)]
 
     @property
     def _ladder(self) -> SpectralLadder:

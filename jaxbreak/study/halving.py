@@ -7,7 +7,7 @@ records, so any process that opens the run folder arrives at the same rounds.
 import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import Any, TypeAlias, TypeVar
 
@@ -34,7 +34,7 @@ _DATA_SHARE, _DATA_BYTES, _MOST_TRAJECTORIES = 0.3, 2**27, 2**14
 _OVERHEAD_S = 5  # of compiling and scoring a run, until that has been measured
 _LAST_STAGES = 0.08  # the share of the time that is left to refinement and turns
 _MARGIN = 0.93  # validation data are few, and the winner is the luckiest on them
-_KEPT_OF_A_FAMILY = 3
+_DRIFT = 1.25  # a lone timing must lose by more, for a candidate to be dropped
 # What learned solvers aim to gain at first, and then on the best so far.
 _FIRST_GAINS, _LATER_GAINS = (1.7, 1.3, 2.4), (1.15, 1.35)
 
@@ -54,7 +54,9 @@ class Search:
     Attributes:
         jobs: Every job so far.
         timed: The timing of each candidate before training, by its description.
+        added_s: What a solve costs each besides: given frames, and a solver before it.
         chosen: What goes on to the study's own budgets.
+        is_cut_short: Whether its time ran out before its candidates.
     """
 
     def __init__(
@@ -65,8 +67,12 @@ class Search:
         self._ladder_s = spent_s
         self.jobs: dict[str, Job[Any]] = {}
         self.timed: dict[str, Time] = {}
+        self.added_s: dict[str, float] = {}
         self.chosen: list[Configuration] = []
+        self.is_cut_short = False
+        self._errors: dict[str, float] = {}  # the latest of each that was trained
         self._tried: list[ModelEntry] = []
+        self._entries: dict[str, ModelEntry] = {}  # by their descriptions
         self._best_s = known.match.solve_s  # of all within the target error
         self._least_total_s = (self._setup.study.solves or 0) * self._best_s
         self._rounds = self._auto() if entry.name == AUTO else self._rung()
@@ -90,9 +96,14 @@ class Search:
         rungs = [*likely[:2], *modest[:1]] or [
             self._setup.ladder.rung(known.match.name)
         ]
+        if self.entry.options.get("recovery"):
+            rungs = known.carrying(rungs) or rungs
         swept = {name: values[:1] for name, values in self.entry.sweep.items()}
         entries = [self.entry.replace(rung=rung.name, sweep=swept) for rung in rungs]
-        trials = yield from self._timed(self._resolved(entries))
+        trials = yield from self._timed(
+            list(self._resolved(entries))
+            or configurations(entries[0], self._setup)  # raises the reason
+        )
         budget, share = min(study.budgets), min(study.data_shares)
         trials = yield from self._trained(trials, budget, share)
 
@@ -106,18 +117,32 @@ class Search:
             self.chosen = configurations(entry, self._setup, is_choice=True)
 
     def _auto(self) -> Rounds[None]:
-        """Race all families, and then learned solvers a little faster than the best."""
+        """Race the largest of each family, and then what may beat the best."""
         families = yield from self._networks()
         solvers = yield from self._learned_solvers(_FIRST_GAINS, most=6)
         largest = [family[0] for family in families if family]
-        smaller = [trial for family in families for trial in family[1:]]
-        yield from self._halve([*solvers[:2], *largest, *solvers[2:], *smaller])
+        # A smaller network takes more steps, which counts on a short budget.
+        second = [trial for family in families for trial in family[1:2]]
+        yield from self._halve([*solvers[:2], *largest, *solvers[2:], *second])
         while self._left_s() > 5 * _OVERHEAD_S:
-            reached, seen = self._known.match.solve_s / self._best_s, len(self.jobs)
+            reached = self._known.match.solve_s / self._best_s
             gains = [reached * gain for gain in _LATER_GAINS]
-            yield from self._halve((yield from self._learned_solvers(gains, most=4)))
-            if len(self.jobs) == seen:
+            solvers = yield from self._learned_solvers(gains, most=4)
+            networks = [trial for family in families for trial in self._next_of(family)]
+            if not networks + solvers:
                 return
+            yield from self._halve(networks + solvers)
+        self.is_cut_short = True
+
+    def _next_of(self, family: Sequence[Trial]) -> list[Trial]:
+        """Its largest that is faster than the best, unless a larger one has missed."""
+        for trial in family:
+            error = self._errors.get(trial.configuration.choice)
+            if error is None and trial.solve_s < self._best_s:
+                return [trial]
+            if error is not None and error > self._known.error:
+                break
+        return []
 
     def _halve(self, hopeful: list[Trial]) -> Rounds[None]:
         """Successive halving: the better half goes on, with three times the budget."""
@@ -125,8 +150,10 @@ class Search:
         solves, longest_s = study.solves or 0, max(study.budgets, default=math.inf)
         budget = self._first_budget(hopeful)
         while hopeful := self._affordable(hopeful, budget):
+            self._errors |= {trial.configuration.choice: math.inf for trial in hopeful}
             trials = yield from self._trained(hopeful, budget, None)
             for trial in trials:
+                self._errors[trial.configuration.choice] = trial.errors[-1]
                 if trial.errors[-1] <= target:
                     total_s = budget + solves * trial.solve_s
                     self._best_s = min(self._best_s, trial.solve_s)
@@ -141,7 +168,7 @@ class Search:
                 trial
                 for trial in trials
                 if _foreseen(trial, rounds) <= target < trial.errors[-1]
-                and trial.solve_s < self._best_s
+                and self._may_be_faster(trial)
                 and (
                     not solves or budget + solves * trial.solve_s < self._least_total_s
                 )
@@ -150,19 +177,19 @@ class Search:
             hopeful = may_win[: math.ceil(len(trials) / 2)]
 
     def _networks(self) -> Rounds[list[list[Trial]]]:
-        """Of each family, the largest few that cost less than the solver."""
+        """Of each family, those that cost less than the solver, largest first."""
         yield [resolve := Resolve(self._setup, self._folder)]
         kept = []
         for family in self._known.networks(resolve.result()) if resolve.done else ():
             cheaper: list[Trial] = []
             for configuration in self._resolved(family):
                 timed = yield from self._timed([configuration])
-                if not timed or timed[0].solve_s >= self._best_s:
+                if not timed or not self._may_be_faster(timed[0]):
                     break
                 cheaper = [*timed, *cheaper]
                 if 2 * timed[0].solve_s > self._best_s:  # the next would be too slow
                     break
-            kept.append(cheaper[:_KEPT_OF_A_FAMILY])
+            kept.append(cheaper)
         return kept
 
     def _learned_solvers(
@@ -178,7 +205,10 @@ class Search:
             if len(new) == count:
                 break
         trials = yield from self._timed(new.values())
-        return [trial for trial in trials if trial.solve_s < self._best_s]
+        return [trial for trial in trials if self._may_be_faster(trial)]
+
+    def _may_be_faster(self, trial: Trial) -> bool:
+        return trial.solve_s < _DRIFT * self._best_s
 
     def _resolved(self, entries: Iterable[ModelEntry]) -> Iterator[Configuration]:
         """Without those that do not fit this problem."""
@@ -186,7 +216,9 @@ class Search:
             self._tried.append(entry)
             with suppress(InputError):
                 labelled = entry.replace(label=self.entry.shown)
-                yield from configurations(labelled, self._setup, is_choice=True)
+                for one in configurations(labelled, self._setup, is_choice=True):
+                    self._entries[one.choice] = entry
+                    yield one
 
     def _timed(self, candidates: Iterable[Configuration]) -> Rounds[list[Trial]]:
         setup, folder = self._setup, self._folder
@@ -199,7 +231,8 @@ class Search:
         for one, job in jobs:
             if job.done:
                 solver_s = costs[one.corrected.name] if one.corrected else 0
-                trials.append(Trial(one, job.result().timing.seconds + solver_s))
+                added_s = self.added_s[one.choice] = solver_s + self._known.given_s
+                trials.append(Trial(one, job.result().timing.seconds + added_s))
                 self.timed[one.choice] = job
         yield [job for t in trials for job in prices(setup, folder, t.configuration)]
         return trials
@@ -217,7 +250,11 @@ class Search:
         allocated = (share, math.inf) if share else (_DATA_SHARE, most)
         runs = [sweep.runs(t.configuration, budget, *allocated) for t in trials]
         every_run = [run for seeds in runs for run in seeds]
-        yield sweep.data(every_run, always=True)
+        yield (data := sweep.data(every_run, always=True))
+        failed = {job.rung.name for job in data if job.rung and not job.done}
+        if failed & {self._entries[t.configuration.choice].train_on for t in trials}:
+            trials = [self._on_reference(trial) for trial in trials]
+            return (yield from self._trained(trials, budget, share))
         yield every_run
         for _ in ("scores", "and then timings"):
             subjects = [ModelSubject(run) for run in every_run if run.done]
@@ -230,6 +267,11 @@ class Search:
                 history = (*trial.errors, error)
                 after.append(Trial(trial.configuration, trial.solve_s, history))
         return after
+
+    def _on_reference(self, trial: Trial) -> Trial:
+        """For when a cheap rung that solved the test set fails on a later start."""
+        entry = self._entries[trial.configuration.choice].replace(train_on=None)
+        return replace(trial, configuration=next(self._resolved([entry])))
 
     def _first_budget(self, trials: Sequence[Trial]) -> float:
         """A power of three, so that a longer search reuses the runs of a shorter."""

@@ -4,10 +4,12 @@ Nothing is moved or deleted: new records point at the old arrays and checkpoints
 built-in names qualify, since format 1 does not say what a user's own code computed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxbreak.core.plugins import plain
+from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers.registry import PROBLEMS
 from jaxbreak.storage import format_1, records
 from jaxbreak.storage.folder import RunFolder
@@ -104,6 +106,7 @@ class _Adoption:
         spec, folder, runs = configuration.spec, self._folder, []
         settings = plain(spec.options), plain(spec.recipe.model_dump())
         start = spec.start.checkpoint if spec.start else None
+        (now,) = (m for m in self._setup.study.models if m.shown == configuration.model)
         agenda = folder.agenda().jobs if self._old == folder.manifest() else ()
         models = zip(self._old.study["models"], self._entry.runs.items(), strict=True)
         for declared, (label, keys) in models:
@@ -114,10 +117,10 @@ class _Adoption:
                 if not (key.startswith("run-") and folder.has(key)):
                     continue
                 run = folder.read(key, RunRecord)
-                # A study that names no loss had that of format 1, and now has another.
-                named = {*declared["recipe"], *declared["sweep"]}
-                was = {k: v for k, v in run.recipe.items() if k != "loss" or k in named}
-                recipe = plain(spec.recipe.replace(**was).model_dump())
+                was = Recipe(**run.recipe)
+                if not (_names_loss(declared) or _names_loss(now.model_dump())):
+                    was = was.replace(loss=spec.recipe.loss)  # the default has changed
+                recipe = plain(was.model_dump())
                 began_from = run.pretraining.checkpoint if run.pretraining else None
                 if (run.options, recipe) == settings and began_from == start:
                     runs += [run] * (_modified_at(start) <= folder.written_at(key))
@@ -152,6 +155,10 @@ class _Adoption:
             self._folder.write(
                 Score(self._setup, self._folder, ModelSubject(job)).key, score
             )
+
+
+def _names_loss(model: Mapping[str, Any]) -> bool:
+    return "loss" in {*model["recipe"], *model["sweep"]}
 
 
 def _modified_at(checkpoint: str | None) -> float:

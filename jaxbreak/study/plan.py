@@ -136,6 +136,7 @@ class Plan:
                 setup.study.target_error or _USUAL_ERROR,
                 [rung for rung in rungs if not rung.is_baseline],
                 measured.screened,
+                measured.given_s,
             )
             spent_s = sum(job.result().wall_s for job in jobs if job.done)
             self._searches = [Search(e, known, self.folder, spent_s) for e in entries]
@@ -310,5 +311,7 @@ def _searched(search: Search) -> Searched:
     others = (j for j in search.jobs.values() if not isinstance(j, Train | Generate))
     return Searched(
         timed={choice: job.key for choice, job in search.timed.items()},
+        added_s=search.added_s,
         jobs=tuple(job.key for job in others if job.done),
+        is_cut_short=search.is_cut_short,
     )

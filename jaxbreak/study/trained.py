@@ -54,6 +54,9 @@ class TrainedModel:
     _surrogate: Surrogate
     _record: records.Weights
 
+    def __repr__(self) -> str:
+        return f"<TrainedModel {self._record.model}, {self.steps:,} steps>"
+
     @property
     def network(self) -> Any:
         """The trained Equinox or Flax module, without the recipe's normalisation."""
@@ -134,6 +137,12 @@ class TrainedModel:
             raise InputError(
                 f"expected shape (trajectory, 1 to {min(last, layout.frames)} frames, "
                 f"{expected}), not {array.shape}"
+            )
+        is_direct = self._record.training.form.get("mode") == "direct"
+        if is_direct and array.shape[1] < self._record.given_frames:
+            raise InputError(
+                f"this direct model learned to start from {self._record.given_frames} "
+                f"frames, not from {array.shape[1]}"
             )
         fields = array[:, 0, :0] if static is None else xp.asarray(static, np.float32)
         if fields.shape != (shape := (len(array), *layout.static_shape)):
@@ -297,9 +306,10 @@ def load_model(
         path = Path(folder, weights.training.checkpoint)
     training = weights.training
     if model is None and (model := weights.model) not in registry.MODELS:
-        label = weights.model.rpartition(":")[2]
+        label, held = weights.model.rpartition(":")[2], weights.problem
+        also = f", problem={held.declared!r}" if held and held.is_own_code else ""
         raise InputError(
-            f"{label} is not a built-in model; pass it too, as model={model!r}"
+            f"{label} is not a built-in model; pass it too, as model={model!r}{also}"
         )
     options = training.options | dict(options or {})
     recipe = {
@@ -308,15 +318,17 @@ def load_model(
     form = Form(**training.form)
     solver = _problem(weights.problem, problem) if weights.problem else None
     spec = _spec(model, "small", weights.layout, options, recipe, form, solver)
-    is_same = spec.inference_key == weights.network
-    if weights.problem and spec.built_in and not is_same:
+    if weights.solver and not spec.solver_key:
+        raise InputError("problem: this hybrid was trained with a solver's `step`")
+    if weights.solver != spec.solver_key:
         warnings.warn(
-            "this hybrid's solver is not quite the one that it was trained with",
+            "this hybrid's solver is not the one that it was trained with, so its "
+            "measured error may not hold",
             stacklevel=2,
         )
 
     # The same computation has its arrays in the same order, whatever their names.
-    names = weights.tensors if is_same else ()
+    names = weights.tensors if spec.inference_key == weights.network else ()
     surrogate = checkpoints.load(path, spec.build(training.seed), names)
     return TrainedModel(training.train_s, training.steps, surrogate, weights)
 

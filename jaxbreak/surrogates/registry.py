@@ -133,11 +133,13 @@ def _in_form(
     mode = form.mode or usual
     if architecture.wrap and (architecture.mode or "autoregressive") != mode:
         raise InputError(f"mode: this model is always {usual}")
-    if (mode == "hybrid") != bool(form.rung):
+    if mode == "hybrid" and not form.rung:
         raise InputError(
-            "rung: a hybrid, and nothing else, names the rung that it corrects; "
-            "`jaxbreak ladder` lists them"
+            "rung: a hybrid needs the rung that it corrects; `jaxbreak ladder` lists "
+            "them"
         )
+    if mode != "hybrid" and form.rung:
+        raise InputError(f"rung: only a hybrid corrects one, and this mode is {mode}")
     form = form.replace(mode=None if mode == "autoregressive" else mode)
     wrap = architecture.wrap or (modes.direct if form.mode else modes.autoregressive)
     spec = ModelSpec(architecture.build, {}, Recipe(), layout, wrap=wrap, form=form)
@@ -163,6 +165,7 @@ def _in_form(
 
 def _recipe(base: Recipe, changes: Mapping[str, Any], layout: Layout) -> Recipe:
     recipe = base.replace(**changes)
+    recipe = recipe.replace(frozen=tuple(dict.fromkeys(base.frozen + recipe.frozen)))
     if recipe.augment and not layout.symmetries:
         raise InputError("augment: this problem declares no `symmetries`")
     if recipe.optimizer is not None:

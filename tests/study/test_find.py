@@ -1,7 +1,10 @@
 """The search among surrogates, and studies of hybrids and of cheap training data."""
 
 import math
+import warnings
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -81,6 +84,32 @@ def test_the_curves_of_every_run_are_written(forms):
     assert len(rows) - 1 == points >= 4
 
 
+@pytest.mark.slow
+def test_a_loaded_model_is_held_to_what_it_was_trained_with(tmp_path):
+    def problem(rate, has_step=True):
+        return jaxbreak.FunctionProblem(
+            initial=lambda key, _: jax.random.normal(key, (1, 4)),
+            solver=lambda u, f: u * (f * rate) ** jnp.arange(5.0)[:, None, None],
+            step=(lambda u, f: f * rate * u) if has_step else None,
+            fidelities=[1.0, 0.9],
+        )
+
+    models = [{"name": "unet", "rung": 0.9}, "pod_mlp"]
+    sizes = {"scale": "smoke", "budgets": 0.1, "data_shares": 0.1, "given_frames": 2}
+    study = jaxbreak.Study(problems=problem(0.5), models=models, **sizes)
+    results = jaxbreak.run_study(study, tmp_path, progress=False).results
+    hybrid, direct = results.checkpoint.unique()
+
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        jaxbreak.load_model(tmp_path, hybrid, problem=problem(0.5))
+    with pytest.warns(match="not the one that it was trained with"):
+        jaxbreak.load_model(tmp_path, hybrid, problem=problem(0.6))
+    with pytest.raises(jaxbreak.InputError, match="`step`"):
+        jaxbreak.load_model(tmp_path, hybrid, problem=problem(0.5, has_step=False))
+    with pytest.raises(jaxbreak.InputError, match="start from 2 frames, not from 1"):
+        jaxbreak.load_model(tmp_path, direct).rollout(np.ones((1, 1, 1, 4)))
+
+
 def test_a_candidate_that_has_stopped_gaining_is_not_expected_to_gain_much():
     network = type("Configuration", (), {"name": "fno"})
     assert _foreseen(Trial(network, 1, (0.4, 0.2)), rounds=2) < 0.05
@@ -138,3 +167,23 @@ def test_find_hands_back_a_surrogate_that_beats_a_slow_solver(tmp_path, monkeypa
     again = jaxbreak.find("slow:problem", 0.05, "out", minutes=0.4, progress=False)
     assert str(again) == str(found)
     assert tiny.records(tmp_path / "out") == before
+
+
+@pytest.mark.slow
+def test_a_cheap_rung_that_fails_on_a_rare_start_does_not_end_the_search(tmp_path):
+    def solve(u, rounds):
+        u = jax.lax.fori_loop(0, rounds, lambda _, u: jnp.arcsinh(jnp.sinh(u)), u)
+        u = jnp.where((rounds < 4000) & (u > 2.3), jnp.nan, u)
+        return u * 0.7 ** jnp.arange(4.0)[:, None, None]
+
+    problem = jaxbreak.FunctionProblem(
+        initial=lambda key, _: jax.random.normal(key) * jnp.ones((1, 8)),
+        solver=solve,
+        fidelities=[4000, 500],
+    )
+    auto = {"name": "auto", "options": {"minutes": 0.2}}
+    study = jaxbreak.Study(problems=problem, models=auto, target_error=0.05)
+    report = jaxbreak.run_study(study, tmp_path, progress=False)
+    assert "at rung 500" in report.failures[0]
+    assert not report.results.swept.str.contains("train_on").any()
+    assert report.results.nrmse.min() < 0.05

@@ -105,6 +105,15 @@ def test_the_agenda_of_a_later_study_lends_no_weights_to_an_earlier_one(out):
     assert migration.carry_over(plans, RunFolder(FIXTURE).manifest(), folder) == 0
 
 
+@pytest.mark.parametrize(
+    "recipe", [{"loss": "mse"}, {"loss": "nrmse"}, {"unroll": 2}, {"augment": True}]
+)
+def test_old_weights_do_not_stand_for_a_recipe_that_format_1_lacked(out, recipe):
+    folder, changed = RunFolder(out), study(models={"name": "ffno", "recipe": recipe})
+    plans = [Plan(one, folder) for one in setup.resolve(changed)]
+    assert migration.carry_over(plans, folder.manifest(), folder) == 0
+
+
 @pytest.mark.slow
 def test_another_recipe_gets_weights_of_its_own(out):
     models = {"name": "ffno", "recipe": {"learning_rate": 1e-3}}

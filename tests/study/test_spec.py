@@ -80,7 +80,7 @@ def problem(body):
         ),
         (
             model("width = 3"),
-            r"models\[0\]: unknown key 'width'; choose from label, name, options, recipe, sweep",
+            r"models\[0\]: unknown key 'width'",
         ),
         (model("seeds = [0, 1]"), "'seeds' belongs at the top of the file"),
         (

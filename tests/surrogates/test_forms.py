@@ -119,6 +119,17 @@ def test_an_own_solver_with_a_step_is_corrected_in_the_loop():
     assert frames.ravel().tolist() == [1, 1 / 2, 1 / 4, 1 / 8, 1 / 16]
 
 
+def test_a_step_that_is_not_the_solvers_is_refused():
+    problem = decay(step=lambda u, rate: rate**2 * u)
+    with pytest.raises(InputError, match="should advance by one frame"):
+        built(Sum(), POINT, problem, rung=0.5)
+
+
+def test_freezing_more_leaves_the_bases_of_pod_frozen():
+    spec = resolve("pod_mlp", "smoke", POINT, {}, {"frozen": "head"})
+    assert spec.recipe.frozen == ("projection", "head")
+
+
 def test_an_own_solver_without_a_step_is_corrected_afterwards():
     solved = np.float32([1, 4, 3, 2, 1]).reshape(1, 5, 1, 1)
     surrogate = built(Sum(), POINT, decay(), {"history": 2}, rung=0.25)
@@ -132,7 +143,7 @@ def test_an_own_solver_without_a_step_is_corrected_afterwards():
         ("unet", {"stride": 3}, r"stride: should divide the 10 frames, as \[1, 2, 5"),
         ("unet", {"grid": 17}, "grid: should have from 2 points"),
         ("unet", {"mode": "hybrid"}, "rung: a hybrid"),
-        ("unet", {"mode": "direct", "rung": "n8_dt0.5_rk2_f1"}, "rung: a hybrid"),
+        ("unet", {"mode": "direct", "rung": "n8_dt0.5_rk2_f1"}, "only a hybrid"),
         ("unet", {"rung": "n8_dt1_rk2_f1"}, "none ends after 1; choose"),
         ("unet", {"mode": "direct", "recipe": {"unroll": 2}}, "unroll: only"),
         ("pod_mlp", {"mode": "autoregressive"}, "always direct"),

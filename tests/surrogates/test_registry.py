@@ -8,7 +8,10 @@ from jaxbreak.surrogates.registry import MODELS, resolve
 from tests.models.contract import PAPER, PERIODIC
 
 
-@pytest.mark.parametrize("model", sorted(MODELS.keys() - {"ffno", "fno", "unet", "pod_mlp", "learned_solver"}))
+@pytest.mark.parametrize(
+    "model",
+    sorted(MODELS.keys() - {"ffno", "fno", "unet", "pod_mlp", "learned_solver"}),
+)
 def test_a_dimension_that_a_model_cannot_take_is_refused_when_the_study_is_planned(
     model,
 ):

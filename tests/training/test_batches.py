@@ -13,7 +13,7 @@ NUMBERED = InMemory({FIELDS: np.arange(5.0).reshape(1, 5, 1, 1)})
 
 
 def wrapper(history, layout=POINT):
-    return Forecasting(layout, history, None)
+    return Forecasting(layout, history, 1, None)
 
 
 def test_early_windows_are_filled_with_frame_0():

@@ -32,7 +32,7 @@ def test_training_that_is_killed_continues_on_its_schedule_and_is_charged_once(
     monkeypatch.setattr(Loop, "__call__", timed)
     with pytest.raises(SystemExit):
         train()
-    (saved,) = (int(path.name) for path in tmp_path.iterdir())
+    (saved,) = (int(path.name) for path in tmp_path.glob("*/"))
     assert 20 <= saved < 45
 
     taken.clear()

@@ -104,7 +104,8 @@ class Job(ABC, Generic[R]):
         source = Source(setup.problem, rung, setup.study.data_seed, key, price_s)
         # Jobs on other nodes may want the same trajectories.
         with self.folder.lock(f"{key}-{split}"):
-            return source.fill(self.group(split, rung), split, count, split == "test")
+            is_scored = split != "train"  # so other solvers need its starts
+            return source.fill(self.group(split, rung), split, count, is_scored)
 
     def _key(self, kind: str, settings: Any) -> str:
         return f"{kind}-{digest(_VERSION, self.setup.context_key, settings)}"

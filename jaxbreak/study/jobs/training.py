@@ -146,6 +146,8 @@ class Train(Job[records.Weights]):
             network=self.configuration.inference_key,
             tensors=tensors,
             problem=problem if spec.solver_key else None,
+            solver=spec.solver_key,
+            given_frames=self.setup.study.given_frames,
         )
 
     def _training_data(self, count: int) -> Dataset:

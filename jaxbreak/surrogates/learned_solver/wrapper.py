@@ -134,7 +134,7 @@ def spectral_rung(problem: Problem, rung: Rung) -> SpectralRung:
     if not isinstance(problem, SpectralProblem):
         raise InputError(
             "learned_solver needs a periodic problem with an Exponax stepper; to "
-            'correct another solver, give any network `mode = "hybrid"`'
+            "correct another solver, give any network a `rung`"
         )
     paths, rollout = problem.paths, problem.paths.usual(rung.fidelity)
     if isinstance(rollout.scheme, OwnStep | Strang):
