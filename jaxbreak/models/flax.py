@@ -56,7 +56,7 @@ class _Nnx(Network):
                 structure,
                 [_reseeded(leaf, keys[0], i) for i, leaf in enumerate(leaves)],
             )
-        module = nnx.merge(self.graph, params, streams, state, copy=True)
+        module = self._merged(params, streams, state)
         if keys is None:
             module.eval()
         else:
@@ -68,9 +68,13 @@ class _Nnx(Network):
         return jnp.moveaxis(frames, -1, 1), new_state
 
     def module(self, params: PyTree, state: PyTree) -> nnx.Module:
-        module = nnx.merge(self.graph, params, self.streams, state, copy=True)
+        module = self._merged(params, self.streams, state)
         module.eval()
         return module
+
+    def _merged(self, *parts: PyTree) -> nnx.Module:
+        """With JAX's arrays, since NNX would write into NumPy's."""
+        return nnx.merge(self.graph, *jax.tree.map(jnp.asarray, parts), copy=True)
 
 
 class _Linen(Network):

@@ -1,0 +1,87 @@
+"""Load a surrogate from its own folder, or from a run folder."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError, within
+from jaxbreak.solvers import registry as problems
+from jaxbreak.solvers.problem import Problem
+from jaxbreak.storage import formats, records, saved
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study.spec import Study
+from jaxbreak.study.trained import TrainedModel, checked_spec
+from jaxbreak.surrogates import registry
+from jaxbreak.surrogates.form import Form
+from jaxbreak.training import checkpoint as checkpoints
+
+#: The keys of a recipe that matter once training is over.
+_OF_INFERENCE = ("history", "predicts", "precision")
+
+
+def load_model(
+    folder: str | os.PathLike[str],
+    checkpoint: str | None = None,
+    model: Any = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    problem: Any = None,
+) -> TrainedModel:
+    """A model that was saved, or that any study in a run folder has trained.
+
+    Args:
+        folder: What `save` wrote, or a run folder.
+        checkpoint: In a run folder, a value of that column of `results.csv` or
+            `front.csv`.
+        model: An own model, as in the study. It is never imported by its stored name,
+            since a folder must not decide what code runs.
+        options: For the same reason, any that were objects, such as an activation.
+        problem: Likewise, for a hybrid whose solver is your own code.
+    """
+    if checkpoint is None:
+        weights, path = saved.read(Path(folder))
+    else:
+        weights = formats.weights(RunFolder(Path(folder)), checkpoint)
+        path = Path(folder, weights.training.checkpoint)
+    training = weights.training
+    if model is None and (model := weights.model) not in registry.MODELS:
+        label, held = weights.model.rpartition(":")[2], weights.problem
+        also = f", problem={held.declared!r}" if held and held.is_own_code else ""
+        raise InputError(
+            f"{label} is not a built-in model; pass it too, as model={model!r}{also}"
+        )
+    options = training.options | dict(options or {})
+    recipe = {
+        key: training.recipe[key] for key in training.recipe.keys() & _OF_INFERENCE
+    }
+    form = Form(**training.form)
+    solver = _problem(weights.problem, problem) if weights.problem else None
+    spec = checked_spec(model, "small", weights.layout, options, recipe, form, solver)
+    if weights.solver and not spec.solver_key:
+        raise InputError("problem: this hybrid was trained with a solver's `step`")
+    if weights.solver != spec.solver_key:
+        warnings.warn(
+            "this hybrid's solver is not the one that it was trained with, so its "
+            "measured error may not hold",
+            stacklevel=2,
+        )
+
+    # The same computation has its arrays in the same order, whatever their names.
+    names = weights.tensors if spec.inference_key == weights.network else ()
+    surrogate = checkpoints.load(path, spec.build(training.seed), names)
+    return TrainedModel(training.train_s, training.steps, surrogate, weights)
+
+
+def _problem(stored: records.ProblemName, given: Any) -> Problem:
+    """The one whose solver is inside a hybrid."""
+    if given is None and stored.is_own_code:
+        raise InputError(
+            "this hybrid's solver is your own code; pass its problem too, as "
+            f"problem={stored.declared!r}"
+        )
+    with plugins.beside(Path.cwd()), within("problem"):
+        (entry,) = Study(problems=stored.declared if given is None else given).problems
+        return problems.resolve(entry.name, stored.scale, entry.options)

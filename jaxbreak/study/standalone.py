@@ -1,0 +1,138 @@
+"""Train a surrogate outside a study, on data in hand."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxbreak.core import metrics, plugins
+from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.core.layout import (
+    FIELDS,
+    FRAMES,
+    Boundary,
+    Layout,
+    Scale,
+    Symmetry,
+    channel_names,
+)
+from jaxbreak.core.measurement import Training
+from jaxbreak.core.settings import Settings
+from jaxbreak.storage import records
+from jaxbreak.study.trained import TrainedModel, checked_spec
+from jaxbreak.surrogates.form import Form, Mode
+from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
+from jaxbreak.training import trainer
+
+
+def train(
+    model: Any,
+    trajectories: ArrayLike,
+    seconds: float,
+    *,
+    scale: Scale = "small",
+    options: Mapping[str, Any] | None = None,
+    recipe: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    boundary: Boundary = "open",
+    mode: Mode | None = None,
+    grid: int | tuple[int, ...] | None = None,
+    stride: int = 1,
+    symmetries: Sequence[Mapping[str, Any]] = (),
+    validation: ArrayLike | None = None,
+) -> TrainedModel:
+    """Train a model on trajectories in hand.
+
+    Args:
+        model: As in a study: a name, a module, or what makes one.
+        trajectories: `(trajectory, frame, channel, *space)`, frame 0 included.
+        seconds: The real time to train for.
+        scale: Chooses a built-in model's size and recipe.
+        options: Of the model.
+        recipe: Changes to the recipe.
+        seed: Of the initial weights and the batches.
+        boundary: Tells the models that pad what to pad with.
+        mode: Autoregressive or direct. A hybrid is trained in a study.
+        grid: A coarser one for the network to work on.
+        stride: The frames from one of its outputs to the next.
+        symmetries: For the recipe's `augment`, as for an own solver.
+        validation: Further trajectories, whose error goes into the `curve`.
+    """
+    array = np.asarray(trajectories, np.float32)
+    if not 4 <= array.ndim <= 6 or array.shape[1] < 2 or not array.size:
+        raise InputError(
+            "trajectories should be (trajectory, frame, channel, *space), not of "
+            f"shape {array.shape}"
+        )
+    if not np.isfinite(array).all():
+        raise InputError("trajectories should be finite")
+    if not 0 < seconds < np.inf:
+        raise InputError(f"seconds should be positive, not {seconds}")
+    if boundary not in get_args(Boundary):
+        raise InputError(unknown("boundary", boundary, get_args(Boundary)))
+    layout = Layout(
+        array.shape[1] - 1,
+        channel_names(array.shape[2]),
+        array.shape[3:],
+        boundary,
+        symmetries=_Declared(symmetries=symmetries).symmetries,
+    )
+    held_out = np.asarray(array[:0] if validation is None else validation, np.float32)
+    if held_out.shape[1:] != layout.shape:
+        raise InputError(
+            f"validation: each should have shape {layout.shape}, not "
+            f"{held_out.shape[1:]}"
+        )
+
+    def validate(surrogate: Surrogate) -> float:
+        predicted = SurrogateMethod(surrogate)({FRAMES: held_out[:, :1]})[FIELDS]
+        return float(metrics.nrmse(predicted, held_out).mean())
+
+    if mode == "hybrid" or model == "learned_solver":
+        raise InputError("a hybrid needs its problem's solver, so train it in a study")
+    form = Form(mode=mode, grid=grid, stride=stride)
+    spec = checked_spec(model, scale, layout, options or {}, recipe or {}, form)
+    surrogate, pretraining = spec.begin(seed)
+    trained = trainer.train(
+        surrogate,
+        spec.recipe,
+        InMemory({FIELDS: array}),
+        seconds,
+        seed=seed,
+        validate=validate if len(held_out) else None,
+    )
+    if trained.diverged:
+        raise FloatingPointError(
+            f"the loss became NaN or infinite within {trained.steps:,} steps; lower "
+            "learning_rate"
+        )
+    training = Training(
+        budget_s=seconds,
+        data_share=0,
+        n_train=len(array),
+        configuration="",
+        options=plugins.plain(spec.options),
+        recipe=spec.recipe.model_dump(),
+        form=spec.form.given,
+        seed=seed,
+        data_s=0,
+        train_s=trained.seconds,
+        steps=trained.steps,
+        parameters=spec.check(),
+        checkpoint="",
+        pretraining=pretraining,
+        curve=trained.curve,
+    )
+    record = records.Weights(
+        training=training,
+        model=plugins.name_of(model),
+        layout=layout,
+        network=spec.inference_key,
+    )
+    return TrainedModel(trained.seconds, trained.steps, trained.surrogate, record)
+
+
+class _Declared(Settings):
+    symmetries: tuple[Symmetry, ...]
