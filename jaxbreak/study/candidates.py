@@ -120,8 +120,10 @@ class Candidates:
         return min(accurate, key=lambda rung: rung.solve_s)
 
     def _training_data(self) -> dict[str, Any]:
-        rung, reference = self._cheapest(_DATA * self.error), self._cheapest(0)
-        return {"train_on": rung.name} if 2 * rung.solve_s < reference.solve_s else {}
+        rung = self._cheapest(_DATA * self.error)
+        costs = {one.name: one.solve_s for one in self.rungs}
+        is_worth_it = 2 * rung.solve_s < costs[self.setup.ladder.reference.name]
+        return {"train_on": rung.name} if is_worth_it else {}
 
     def _reduction(self, resolution: Resolution) -> dict[str, Any]:
         allowed = _REDUCTION * self.error

@@ -33,6 +33,7 @@ _FIRST_BUDGET_S, _OF_MINUTES = 3, 10  # in a search of so many minutes
 _DATA_SHARE, _DATA_BYTES, _MOST_TRAJECTORIES = 0.3, 2**27, 2**14
 _OVERHEAD_S = 5  # of compiling and scoring a run, until that has been measured
 _LAST_STAGES = 0.08  # the share of the time that is left to refinement and turns
+_TIMING_SHARE = 0.4  # the most of it that goes to timing untrained networks
 _MARGIN = 0.93  # validation data are few, and the winner is the luckiest on them
 _DRIFT = 1.25  # a lone timing must lose by more, for a candidate to be dropped
 # What learned solvers aim to gain at first, and then on the best so far.
@@ -179,10 +180,14 @@ class Search:
     def _networks(self) -> Rounds[list[list[Trial]]]:
         """Of each family, those that cost less than the solver, largest first."""
         yield [resolve := Resolve(self._setup, self._folder)]
-        kept = []
+        kept: list[list[Trial]] = []
+        last_s = (1 - _TIMING_SHARE) * self._left_s()
         for family in self._known.networks(resolve.result()) if resolve.done else ():
             cheaper: list[Trial] = []
             for configuration in self._resolved(family):
+                if self._left_s() < last_s and (any(kept) or len(cheaper) > 2):
+                    self.is_cut_short = True
+                    break
                 timed = yield from self._timed([configuration])
                 if not timed or not self._may_be_faster(timed[0]):
                     break

@@ -173,8 +173,8 @@ def test_find_hands_back_a_surrogate_that_beats_a_slow_solver(tmp_path, monkeypa
 def test_a_cheap_rung_that_fails_on_a_rare_start_does_not_end_the_search(tmp_path):
     def solve(u, rounds):
         u = jax.lax.fori_loop(0, rounds, lambda _, u: jnp.arcsinh(jnp.sinh(u)), u)
-        u = jnp.where((rounds < 4000) & (u > 2.3), jnp.nan, u)
-        return u * 0.7 ** jnp.arange(4.0)[:, None, None]
+        rate = jnp.where((rounds < 4000) & (u > 2.3), jnp.inf, 0.7)
+        return u * rate ** jnp.arange(4.0)[:, None, None]
 
     problem = jaxbreak.FunctionProblem(
         initial=lambda key, _: jax.random.normal(key) * jnp.ones((1, 8)),
@@ -186,4 +186,4 @@ def test_a_cheap_rung_that_fails_on_a_rare_start_does_not_end_the_search(tmp_pat
     report = jaxbreak.run_study(study, tmp_path, progress=False)
     assert "at rung 500" in report.failures[0]
     assert not report.results.swept.str.contains("train_on").any()
-    assert report.results.nrmse.min() < 0.05
+    assert (report.results.nrmse < report.results.nrmse_frame_0).all()
