@@ -32,9 +32,10 @@ _GROWTH = 3  # of the budget, from one round to the next
 _FIRST_BUDGET_S, _OF_MINUTES = 3, 10  # in a search of so many minutes
 _DATA_SHARE, _DATA_BYTES, _MOST_TRAJECTORIES = 0.3, 2**27, 2**14
 _OVERHEAD_S = 5  # of compiling and scoring a run, until that has been measured
-_LAST_STAGES = 0.08  # the share of the time that is left to refinement and turns
+_LAST_STAGES = 0.2  # the share of the time that is left to refinement and turns
 _TIMING_SHARE = 0.4  # the most of it that goes to timing untrained networks
 _MARGIN = 0.93  # validation data are few, and the winner is the luckiest on them
+_STALLED = 0.97  # a round that leaves more of the error is the last
 _DRIFT = 1.25  # a lone timing must lose by more, for a candidate to be dropped
 # What learned solvers aim to gain at first, and then on the best so far.
 _FIRST_GAINS, _LATER_GAINS = (1.7, 1.3, 2.4), (1.15, 1.35)
@@ -318,5 +319,5 @@ def _foreseen(trial: Trial, rounds: float) -> float:
     *earlier, error = trial.errors
     # A learned solver has few coefficients, and soon gains all that it can.
     usual = 0.9 if trial.configuration.name == "learned_solver" else 0.5
-    gain = min(1, error / earlier[-1]) if earlier else usual
-    return error * (0.97 * gain) ** rounds
+    gain = error / earlier[-1] if earlier else usual
+    return error if gain > _STALLED else error * (0.97 * gain) ** rounds

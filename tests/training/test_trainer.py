@@ -88,7 +88,7 @@ class Idle(eqx.Module):
     bias: jax.Array
 
     def __call__(self, history):
-        return history[-1] + 0 * (self.weight + self.bias)
+        return history[-1] + 1e-15 * (self.weight + self.bias)  # far below Adam's ε
 
 
 def test_weight_decay_spares_the_named_parameters():
