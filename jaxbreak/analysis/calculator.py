@@ -1,10 +1,8 @@
 """N* from costs and errors that were measured with any tool."""
 
 import math
-import os
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from jaxbreak.analysis import sheets
 from jaxbreak.analysis.performance import Performance, compare
@@ -53,31 +51,33 @@ class _Prices:
 
 
 def compute(
-    surrogates: str | os.PathLike[str],
-    ladder: str | os.PathLike[str],
+    surrogates: sheets.Source,
+    ladder: sheets.Source,
     *,
     surrogate_price: float | None = None,
     solver_price: float | None = None,
 ) -> list[Answer]:
-    """N* for every row of one CSV file against the rungs in another.
+    """N* for every row of one table against the rungs in another.
 
-    The columns are in docs/deciding.md.
+    Each is a CSV file or a pandas data frame, with the columns in docs/deciding.md.
 
     Args:
-        surrogates: The file of models, with their budgets, errors and costs.
-        ladder: The file of rungs.
+        surrogates: The models, with their budgets, errors and costs.
+        ladder: The rungs.
         surrogate_price: Per second. With both prices, costs are compared in money.
         solver_price: Per second. It also pays for the share `data_percent` of a budget.
     """
     prices = _prices(surrogate_price, solver_price)
     models = sheets.read(
-        Path(surrogates),
+        surrogates,
+        "surrogates",
         required=("model", "budget_s", "inference_s", "nrmse_avg"),
         optional=(*_KEYS, "nrmse_worst", "data_percent"),
         numeric=_NUMERIC,
     )
     rungs = sheets.read(
-        Path(ladder),
+        ladder,
+        "ladder",
         required=("rung", "cost_s", "nrmse_avg"),
         optional=(*_KEYS, "nrmse_worst", "ladder"),
         numeric=_NUMERIC,
@@ -90,7 +90,7 @@ def compute(
     for row in models.rows:
         problem = tuple(models.text(row, key) for key in keys)
         if problem not in ladders:
-            complaint = f"{rungs.path} has no rung for {', '.join(problem)}"
+            complaint = f"{rungs.name} has no rung for {', '.join(problem)}"
             raise models.fault(row, ", ".join(keys), complaint)
         has_worst = "nrmse_worst" in shared and row.cells["nrmse_worst"]
         answers += [
@@ -176,8 +176,8 @@ def _check_join(models: Sheet, rungs: Sheet) -> None:
             values = [] if key in lacks.columns else _values(has, key, models, lacks)
             if len(values) > 1:
                 raise InputError(
-                    f"{has.path} has several values of {key} ({', '.join(values)}), "
-                    f"so {lacks.path} needs a {key} column to say which belong "
+                    f"{has.name} has several values of {key} ({', '.join(values)}), "
+                    f"so {lacks.name} needs a {key} column to say which belong "
                     "together"
                 )
 

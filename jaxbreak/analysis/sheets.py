@@ -4,13 +4,14 @@ import csv
 import io
 import itertools
 import math
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 from jaxbreak.core.errors import InputError
 
@@ -27,6 +28,15 @@ _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECAS
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
+class DataFrame(Protocol):
+    """Pandas's, which is too slow to import here."""
+
+    def to_csv(self) -> str: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | DataFrame
+
+
 @dataclass(frozen=True)
 class Row:
     line: int
@@ -35,7 +45,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Sheet:
-    path: Path
+    name: str
     columns: frozenset[str]
     rows: list[Row]
     delimiter: str
@@ -74,7 +84,7 @@ class Sheet:
         return value
 
     def fault(self, row: Row, column: str, complaint: str) -> InputError:
-        return InputError(f"{self.path}, row {row.line}, column {column}: {complaint}")
+        return InputError(f"{self.name}, row {row.line}, column {column}: {complaint}")
 
     @cached_property
     def _marks(self) -> set[str]:
@@ -97,7 +107,8 @@ def guarded(cell: T) -> T | str:
 
 
 def read(
-    path: Path,
+    source: Source,
+    role: str,
     required: Collection[str],
     optional: Collection[str],
     numeric: Collection[str],
@@ -105,30 +116,38 @@ def read(
     """The rows under the line that names the required columns.
 
     Other columns are ignored.
+
+    Args:
+        role: What messages call a data frame. They count its rows from 0.
     """
-    delimiter, lines = _from_header(path, required)
+    if isinstance(source, str | os.PathLike):
+        name = str(Path(source))
+        delimiter, lines = _from_header(Path(source), required)
+    else:
+        name, delimiter = role, ","
+        lines = [(line - 2, cells) for line, cells in _lines(source.to_csv(), ",")]
     (_, header), *body = lines
-    names = _checked(path, [_column(cell) for cell in header], required, optional)
+    names = _checked(name, [_column(cell) for cell in header], required, optional)
     if not body:
-        raise InputError(f"{path} has no rows under its header")
+        raise InputError(f"{name} has no rows under its header")
     last_line, last_cells = body[-1]
     label = next(filter(None, last_cells))
     if _SUMMARY.fullmatch(label):
         raise InputError(
-            f"{path}, row {last_line}: {label!r} looks like a summary of the rows "
+            f"{name}, row {last_line}: {label!r} looks like a summary of the rows "
             "above; remove it"
         )
     rows = []
     for line, cells in body:
         named = list(itertools.zip_longest(names, cells, fillvalue=""))
         # The first column may be an index without a name.
-        if any(cell and not name for name, cell in named[1:]):
+        if any(cell and not column for column, cell in named[1:]):
             raise InputError(
-                f"{path}, row {line}: a cell has no column; is a number or a name "
+                f"{name}, row {line}: a cell has no column; is a number or a name "
                 f"split by {delimiter!r}?"
             )
         rows.append(Row(line, dict(named)))
-    return Sheet(path, frozenset(names), rows, delimiter, numeric)
+    return Sheet(name, frozenset(names), rows, delimiter, numeric)
 
 
 def _from_header(path: Path, required: Collection[str]) -> tuple[str, _Lines]:
@@ -166,22 +185,22 @@ def _lines(text: str, delimiter: str) -> _Lines:
 
 
 def _checked(
-    path: Path, names: list[str], required: Collection[str], optional: Collection[str]
+    table: str, names: list[str], required: Collection[str], optional: Collection[str]
 ) -> list[str]:
     strangers = set(names) - {*required, *optional}
     for name in (*required, *optional):
         if names.count(name) > 1:
-            raise InputError(f"{path} has two columns called {name}")
+            raise InputError(f"{table} has two columns called {name}")
         if name in names:
             continue
         if near := get_close_matches(name, strangers, n=1, cutoff=0.85):
             units = " Its values must then be in seconds." * name.endswith("_s")
             raise InputError(
-                f"{path} has a column {near[0]}; did you mean {name}?{units}"
+                f"{table} has a column {near[0]}; did you mean {name}?{units}"
             )
         if name in required:
             raise InputError(
-                f"{path} has no column {name}; it needs {', '.join(required)}"
+                f"{table} has no column {name}; it needs {', '.join(required)}"
             )
     return names
 

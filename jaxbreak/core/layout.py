@@ -32,6 +32,8 @@ SOLVED = "solved"
 #: The RMS of the trajectory that a training sample is a part of.
 NORM = "norm"
 
+_FEW = 4  # an axis this short is likelier to hold channels than points
+
 
 @dataclass(frozen=True)
 class Symmetry:
@@ -92,6 +94,15 @@ class Layout:
     def nbytes(self) -> int:
         """Of a trajectory and its static fields, in float32."""
         return 4 * (math.prod(self.shape) + math.prod(self.static_shape))
+
+
+def require_channels_first(shape: tuple[int, ...], place: str, remedy: str) -> None:
+    """Refuse a frame, `(channel, *grid)`, that has its channels last."""
+    if shape[-1] <= _FEW < shape[0] // 2:
+        raise InputError(
+            f"{place}: a frame of shape {shape} would be {shape[0]} channels on a grid "
+            f"of {shape[1:]}; put the channels before the grid, {remedy}"
+        )
 
 
 def channel_names(count: int) -> tuple[str, ...]:

@@ -94,10 +94,15 @@ class Timing(Value):
 
 
 class Errors(Value):
-    """Sums over channels and points, of shape `(trajectory, frame)`, with frame 0."""
+    """Sums over channels and points, of shape `(trajectory, frame)`, with frame 0.
+
+    Attributes:
+        by_channel: Where there are several, the nRMSE of each `(trajectory, channel)`.
+    """
 
     squared_error: Floats
     squared_norm: Floats
+    by_channel: Floats | None = None
 
     def infinite(self) -> "Errors":
         """Of a method that diverged on the same trajectories."""

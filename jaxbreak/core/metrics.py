@@ -73,6 +73,13 @@ def per_trajectory(errors: Errors, given_frames: int = 1) -> np.ndarray:
         )
 
 
+def per_channel(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """nRMSE `(trajectory, channel)` over all these frames; NaN for a true zero."""
+    sums = compare([(predicted.swapaxes(1, 2), true.swapaxes(1, 2))])
+    norms = np.where(sums.squared_norm > 0, sums.squared_norm, np.nan)
+    return np.sqrt(sums.squared_error / norms)
+
+
 def summarise(errors: np.ndarray, case: Case) -> np.ndarray:
     """The mean or the maximum over trajectories, which are the last axis."""
     return errors.mean(axis=-1) if case == "avg" else errors.max(axis=-1)

@@ -69,9 +69,9 @@ class Task(ABC):
             self.compare(solve(self.inputs(data, rows)), data, rows)
             for rows in self.blocks(len(data))
         ]
+        names = [name for name, array in parts[0] if array is not None]
         return Errors(
-            squared_error=np.concatenate([part.squared_error for part in parts]),
-            squared_norm=np.concatenate([part.squared_norm for part in parts]),
+            **{n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
         )
 
 
@@ -106,7 +106,11 @@ class TrajectoryTask(Task):
         _require_same_start(predicted[:, 0], true[:, 0])
         if self.align:
             predicted = self.align(predicted, true)
-        return metrics.compare([(predicted, true)])
+        errors = metrics.compare([(predicted, true)])
+        if len(self.layout.channels) == 1:
+            return errors
+        scored = (fields[:, self.given_frames :] for fields in (predicted, true))
+        return errors.model_copy(update={"by_channel": metrics.per_channel(*scored)})
 
     def baselines(self, validation: Dataset) -> dict[str, Solve]:
         total = sum(

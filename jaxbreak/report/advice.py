@@ -13,14 +13,14 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics, task
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.metrics import Case
-from jaxbreak.report import notes, numbers
+from jaxbreak.report import notes, numbers, terminal
 from jaxbreak.report.numbers import duration
 from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class Advice:
+class Advice(terminal.Printed):
     """The cheapest way to solve one problem. Printing it gives the reasoning.
 
     Attributes:

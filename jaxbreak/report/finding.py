@@ -8,7 +8,7 @@ from jaxbreak.analysis.breakeven import n_star
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core import task
-from jaxbreak.report import notes, numbers, verdicts
+from jaxbreak.report import notes, numbers, terminal, verdicts
 from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.report.report import Report
 from jaxbreak.storage import formats
@@ -16,7 +16,7 @@ from jaxbreak.storage.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(terminal.Printed):
     """The outcome of `find`. Printing it gives the command's output.
 
     Attributes:

@@ -14,7 +14,7 @@ import pandas as pd
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
-from jaxbreak.report import numbers, tables
+from jaxbreak.report import channels, numbers, tables
 from jaxbreak.report.figures import Picture
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
@@ -54,11 +54,7 @@ def render(
         reduced=any(row.precision != "float32" for row in rows),
         unsearched=[one.label for one in analyses if not one.comparison.searched],
         searched=any(one.comparison.searched for one in analyses),
-        summaries=[
-            (one.label, [*tables.summary(one, detailed=True), *tables.front(one)])
-            for one in analyses
-            if one.models
-        ],
+        summaries=[(one.label, _summaries(one)) for one in analyses if one.models],
         published=[
             published.table(one.label, frame)
             for one, frame in zip(analyses, beside_paper, strict=True)
@@ -69,6 +65,11 @@ def render(
         uncharged=_uncharged(analyses),
         **remarks._asdict(),
     )
+
+
+def _summaries(analysis: Analysis) -> list[tables.Table]:
+    by_budget = tables.summary(analysis, detailed=True)
+    return [*by_budget, *tables.front(analysis), *channels.table(analysis)]
 
 
 def _uncharged(analyses: Sequence[Analysis]) -> dict[str, str]:

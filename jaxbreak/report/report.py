@@ -12,6 +12,7 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.errors import InputError
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import (
+    channels,
     exports,
     figures,
     laws,
@@ -30,7 +31,7 @@ _REMOVABLE = re.compile(r"(figures|tables)/[\w-]+\.\w+")
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(terminal.Printed):
     """What a study found. Printing it gives the commands' output.
 
     Attributes:
@@ -72,7 +73,10 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     remarks = page.Remarks(
         answers=[(one.label, *verdicts.answer(one)) for one in analyses],
         verdicts=[verdicts.verdict(one, m) for one in analyses for m in one.models],
-        warnings=notes.warnings(manifest, comparisons),
+        warnings=[
+            *notes.warnings(manifest, comparisons),
+            *(warning for one in analyses for warning in channels.warnings(one)),
+        ],
         legend=notes.legend(analyses),
         laws=[str(law) for law in fitted],
         unfitted=unfitted,

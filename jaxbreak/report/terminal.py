@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import rich.box
 import rich.table
@@ -10,6 +11,13 @@ import rich.text
 from rich.console import Console, ConsoleOptions, RenderResult
 
 from jaxbreak.report.tables import Table
+
+
+class Printed:
+    """A result that a notebook displays as `print` does, also within a list."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
 
 @dataclass(frozen=True)

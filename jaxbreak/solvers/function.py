@@ -13,7 +13,14 @@ from pydantic import model_validator
 
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError, SolverFailed, blame
-from jaxbreak.core.layout import FIELDS, START, Arrays, Layout, channel_names
+from jaxbreak.core.layout import (
+    FIELDS,
+    START,
+    Arrays,
+    Layout,
+    channel_names,
+    require_channels_first,
+)
 from jaxbreak.core.measurement import Timing
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import OwnProblem
@@ -54,6 +61,8 @@ class FunctionProblem(OwnProblem):
                 f"solver: returns shape {self._shape}, not (frame, channel, *grid) "
                 "with frame 0 and more"
             )
+        if not self.channels:
+            require_channels_first(self._shape[1:], "solver", "or name the `channels`")
         if self.channels and len(self.channels) != self._shape[1]:
             raise InputError(
                 f"channels: give {self._shape[1]} names, one for each channel of the "

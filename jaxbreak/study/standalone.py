@@ -17,6 +17,7 @@ from jaxbreak.core.layout import (
     Scale,
     Symmetry,
     channel_names,
+    require_channels_first,
 )
 from jaxbreak.core.measurement import Training
 from jaxbreak.core.settings import Settings
@@ -66,6 +67,9 @@ def train(
             "trajectories should be (trajectory, frame, channel, *space), not of "
             f"shape {array.shape}"
         )
+    require_channels_first(
+        array.shape[2:], "trajectories", "as np.moveaxis(trajectories, -1, 2) does"
+    )
     if not np.isfinite(array).all():
         raise InputError("trajectories should be finite")
     if not 0 < seconds < np.inf:

@@ -22,7 +22,7 @@ class JobState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Status:
+class Status(terminal.Printed):
     """`jobs` are those planned so far.
 
     Printing it gives the output of `jaxbreak status`.

@@ -1,3 +1,5 @@
+import types
+
 import pytest
 
 from jaxbreak import InputError, advise, write_report
@@ -115,3 +117,10 @@ def test_nothing_changes_below_one_solve(tmp_path):
 def test_a_senseless_question_is_refused(folder, solves, error):
     with pytest.raises(InputError, match="should be"):
         advise(folder, solves, error)
+
+
+def test_a_notebook_displays_advice_as_it_prints(tmp_path):
+    write_folder(tmp_path, comparison([run(0.01)], {"coarse": (0.1, 2.0)}))
+    (advice,), shown = advise(tmp_path, 500, 0.05), []
+    advice._repr_pretty_(types.SimpleNamespace(text=shown.append), cycle=False)
+    assert shown == [str(advice)]

@@ -206,3 +206,12 @@ def test_the_command_imports_nothing_slow(answer, tmp_path):
         "matplotlib",
         "scipy",
     }
+
+
+def test_data_frames_give_what_their_files_do(answer, tmp_path):
+    expected = answer()
+    models, rungs = (pd.read_csv(tmp_path / name) for name in ("s.csv", "l.csv"))
+    assert compute(models.set_index("model"), rungs) == expected
+    rungs.loc[1, "cost_s"] = math.nan
+    with pytest.raises(InputError, match="ladder, row 1, column cost_s: is empty"):
+        compute(tmp_path / "s.csv", rungs)

@@ -108,3 +108,15 @@ def test_samples_that_all_start_alike_are_accepted():
 def test_a_solver_that_diverges_is_scored_and_not_refused():
     errors = compare(np.full_like(noise(), np.nan), noise())
     assert np.isinf(errors.squared_error).all()
+
+
+def test_each_channel_has_its_own_error_over_the_scored_frames(monkeypatch):
+    monkeypatch.setattr(task, "_BLOCK_BYTES", 1)
+    question = TrajectoryTask(Layout(3, ("p", "v", "w"), (1,)), given_frames=2)
+    true = np.ones((2, 4, 1, 1), np.float32) * np.float32([1e5, 1, 0])[:, None]
+    answer = np.float32([1e5, 1.43, 0])[:, None]
+    errors = question.score(
+        lambda inputs: question.completed(inputs, answer), InMemory({FIELDS: true})
+    )
+    assert metrics.overall(errors, "avg", 2) < 1e-5
+    np.testing.assert_allclose(errors.by_channel, [[0, 0.43, np.nan]] * 2, rtol=1e-5)

@@ -63,3 +63,14 @@ def test_a_folder_never_decides_what_code_runs(tmp_path):
         jaxbreak.load_model(tmp_path, model=Sum).network.weight
         == trained.network.weight
     )
+
+
+def test_channels_that_come_last_are_refused():
+    with pytest.raises(jaxbreak.InputError, match=r"\(32, 2\) would be 32 channels"):
+        jaxbreak.train("fno", np.ones((4, 3, 32, 2)), 1)
+    with pytest.raises(jaxbreak.InputError, match="put the channels before the grid"):
+        jaxbreak.FunctionProblem(
+            initial=lambda key, _: jnp.ones((32, 2)),
+            solver=lambda u, _: jnp.stack([u, u]),
+            fidelities=[1],
+        )

@@ -1,0 +1,67 @@
+"""Each channel's own error, which nRMSE hides when channels differ in size."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core import metrics
+from jaxbreak.core.measurement import Measurement
+from jaxbreak.report import numbers
+from jaxbreak.report.tables import Table
+
+_HIDDEN = 10  # a channel is named if its error is this many times the nRMSE
+
+
+def table(analysis: Analysis) -> list[Table]:
+    """Each model at its largest budget, and under it the rung that it matches."""
+    rungs = {rung.name: rung for rung in analysis.comparison.rungs}
+    rows = []
+    for model in analysis.models:
+        methods: dict[str, Sequence[Measurement]] = {
+            model: analysis.final_runs(model, "avg")
+        }
+        if (match := analysis.final(model, "tuned", "avg").rung) in rungs:
+            methods[f"its match, {match}"] = [rungs[match]]
+        for name, measured in methods.items():
+            if errors := _averages(analysis, measured):
+                rows.append([name, *map(_cell, errors.values())])
+    header = ["Method", *analysis.comparison.layout.channels]
+    title = f"{analysis.label}: average error of each channel"
+    return [Table(title, header, rows)] if rows else []
+
+
+def warnings(analysis: Analysis) -> list[str]:
+    """For each model whose nRMSE hides a channel."""
+    sentences = []
+    for model in analysis.models:
+        runs = analysis.final_runs(model, "avg")
+        given = analysis.comparison.given_frames
+        overall = fmean(metrics.overall(run.test, "avg", given) for run in runs)
+        hidden = [
+            f"{numbers.error(error)} in {channel}"
+            for channel, error in _averages(analysis, runs).items()
+            if error > _HIDDEN * overall
+        ]
+        if hidden:
+            sentences.append(
+                f"On {analysis.label}, {model}'s nRMSE of {numbers.error(overall)} "
+                f"hides an error of {' and '.join(hidden)}. Larger channels outweigh "
+                "smaller ones, so scale them alike if all matter."
+            )
+    return sentences
+
+
+def _averages(analysis: Analysis, seeds: Sequence[Measurement]) -> dict[str, float]:
+    """By channel. Empty for a single channel, and for records that lack them."""
+    errors = [one.test.by_channel for one in seeds]
+    recorded = [one for one in errors if one is not None]
+    if len(recorded) < len(errors):
+        return {}
+    means = np.concatenate(recorded).mean(axis=0).tolist()
+    return dict(zip(analysis.comparison.layout.channels, means, strict=True))
+
+
+def _cell(error: float) -> str:
+    return "undefined" if np.isnan(error) else numbers.error(error)
