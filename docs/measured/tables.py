@@ -3,6 +3,7 @@
 Run it as `python3 go.py docs.measured.tables`.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -46,7 +47,9 @@ def label(result: Result) -> str:
 def n_star(result: Result) -> str:
     """With its flags, less the one that the page states for a whole model."""
     flags = [f"`{flag}`" for flag in result.flags if flag != "from_scratch"]
-    return ", ".join([verdicts.n_star(result), *flags])
+    pays = result.speed_up and math.isfinite(result.n_star)
+    speed_up = [f"speed-up {verdicts.speed_up(result)}"] if pays else []
+    return ", ".join([verdicts.n_star(result), *speed_up, *flags])
 
 
 def measures(paper: Result, tuned: Result) -> list[str]:
@@ -86,12 +89,16 @@ def robustness() -> str:
 
 def difficulty(run: str) -> str:
     rows = [
-        [label(paper), numbers.error(paper.nrmse_frame_0), *measures(paper, tuned)]
+        [
+            label(paper),
+            numbers.error(paper.nrmse_frame_0),
+            f"`{paper.model}`",
+            *measures(paper, tuned),
+        ]
         for paper, tuned in largest(run)
     ]
-    return markdown(
-        ["Problem", "Repeating frame 0", "nRMSE", "Inference", *N_STAR], rows
-    )
+    header = ["Problem", "Repeating frame 0", "Model", "nRMSE", "Inference", *N_STAR]
+    return markdown(header, rows)
 
 
 def gaps(problem: str) -> Iterator[list[str]]:
