@@ -20,6 +20,7 @@ NAMES = (
     "transforms",
     "growth",
     "streaming",
+    "files",
     "repeats",
 )
 

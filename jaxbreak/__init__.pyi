@@ -6,7 +6,9 @@ from .core.metrics import nrmse as nrmse
 from .report.advice import advise as advise
 from .report.report import write_report as write_report
 from .solvers.command import CommandProblem as CommandProblem
+from .solvers.data.problem import DataProblem as DataProblem
 from .solvers.function import FunctionProblem as FunctionProblem
+from .solvers.steady import SteadyProblem as SteadyProblem
 from .study.api import dry_run as dry_run
 from .study.api import find as find
 from .study.api import generate as generate
@@ -16,5 +18,6 @@ from .study.loading import load_model as load_model
 from .study.spec import Study as Study
 from .study.standalone import train as train
 from .study.status import status as status
+from .surrogates.external import ExternalModel as ExternalModel
 from .timing.compiled import measure_cost as measure_cost
 from .timing.devices import use_all_cores as use_all_cores

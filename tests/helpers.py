@@ -1,11 +1,13 @@
 """Hand-made measurements, an injected clock, and a process of Python."""
 
+import importlib
 import itertools
 import os
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from jaxbreak.core.layout import Layout
 from jaxbreak.core.measurement import (
@@ -205,3 +207,10 @@ def _entry(comparison, write):
         seeds=comparison.seeds,
         turns=write(records.Turns(timings={}, pace=comparison.pace)),
     )
+
+
+def peer(name):
+    """A library that the tests compare with. CI has them all."""
+    if os.environ.get("JAXBREAK_REQUIRE_PEERS"):
+        return importlib.import_module(name)
+    return pytest.importorskip(name, reason='pip install ".[peers]"')

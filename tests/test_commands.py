@@ -12,7 +12,7 @@ import pytest
 import jaxbreak
 from jaxbreak.experiments import robustness
 from jaxbreak.study import spec
-from tests.helpers import python
+from tests.helpers import peer, python
 from tests.study.local_slurm import until
 
 ROOT = Path(__file__).parents[1]
@@ -214,6 +214,8 @@ def test_the_worked_examples_run(tmp_path, monkeypatch, path):
     (problem,) = study.problems
     smaller_search = {
         "ffno_allen_cahn": {"ranges": {"cells": [16, 24], "tolerance": [0.001]}},
+        "fno_viscosity": {"grid": 16, "stored_grid": 16, "dt": 0.025},
+        "pod_plate": {"ranges": {"fidelity": [4, 8]}},
         "resnet_kdv": {"grid": 32, "dt": 0.025},
     }
     options = problem.options | smaller_search.get(path.stem, {})
@@ -227,6 +229,20 @@ def test_the_worked_examples_run(tmp_path, monkeypatch, path):
     results = jaxbreak.run_study(study, tmp_path, progress=False).results
     assert set(results.model) == {model.shown for model in study.models}
     assert results.nrmse.notna().all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "run"), [("data_file", "data_file/study"), ("pytorch_darcy",) * 2]
+)
+def test_the_worked_examples_in_python_learn(tmp_path, name, run):
+    if "pytorch" in name:
+        peer("neuralop")
+    source = (ROOT / "experiments" / f"{name}.py").read_text()
+    (tmp_path / "example.py").write_text(source.replace("SECONDS = 30", "SECONDS = 10"))
+    python("example.py", cwd=tmp_path)
+    results = pd.read_csv(tmp_path / "runs" / run / "results.csv")
+    assert results.query("case == 'avg'").nrmse.max() < 0.3
 
 
 def test_asking_for_all_cores_too_late_warns_and_goes_on():

@@ -8,6 +8,7 @@ import types
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 import typer
 
@@ -46,11 +47,13 @@ def test_no_example_goes_untested():
     assert counts["python"] == {
         "README.md": 1,
         "development.md": 1,
+        "external.md": 1,
         "own.md": 2,
         "pretrained.md": 1,
         "python.md": 1,
     }
     assert counts["toml"] == {
+        "data.md": 1,
         "finding.md": 2,
         "own.md": 1,
         "pretrained.md": 1,
@@ -72,6 +75,20 @@ def test_the_study_files_plan(tmp_path, page, label):
     for text in blocks(f"docs/{page}", "toml"):
         (tmp_path / "study.toml").write_text(text)
         assert label in jaxbreak.dry_run(tmp_path / "study.toml")
+
+
+def test_the_study_of_a_data_file_plans_as_it_says(tmp_path):
+    for name, points in {"darcy": 16, "coarse": 8}.items():
+        fields = np.ones((1000, points, points))
+        np.savez(tmp_path / f"{name}.npz", a=fields, u=fields)
+    (tmp_path / "study.toml").write_text(*blocks("docs/data.md", "toml"))
+    assert "976 train" in jaxbreak.dry_run(tmp_path / "study.toml")
+
+
+@pytest.mark.slow
+def test_a_model_that_is_trained_already(tmp_path):
+    out, _ = python("-c", *blocks("docs/external.md", "python"), cwd=tmp_path)
+    assert "On darcy, linear" in out
 
 
 @pytest.mark.slow

@@ -10,7 +10,8 @@ from jaxbreak.core import metrics
 from jaxbreak.core.measurement import Errors, Run
 from jaxbreak.core.metrics import Case
 
-MOST_ON_DATA = 0.9
+#: The largest share of a budget, for data that are to be made and that exist already.
+MOST_ON_DATA, MOST_ON_EXISTING_DATA = 0.9, 0.99999
 
 
 def configurations(runs: Sequence[Run]) -> list[list[Run]]:
@@ -76,8 +77,13 @@ def power_law(
 
 
 def affordable(
-    wanted: float, budget: float, generation_s: float, step_s: float, limit: int
+    wanted: float,
+    budget: float,
+    generation_s: float,
+    step_s: float,
+    limit: int,
+    most_share: float = MOST_ON_DATA,
 ) -> int:
-    """The nearest count from 1 up that leaves a tenth of the budget, and a step."""
-    most = min(MOST_ON_DATA * budget, budget - step_s) / generation_s
+    """The nearest count from 1 up that stays within that share, and leaves a step."""
+    most = min(most_share * budget, budget - step_s) / generation_s
     return max(1, min(round(wanted), math.floor(most), limit))

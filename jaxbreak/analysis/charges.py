@@ -58,5 +58,6 @@ def n_star_end_to_end(
 def uncharged_s(comparison: Comparison, charged: Iterable[Run]) -> dict[str, float]:
     """The time that no budget is charged for, by purpose."""
     seconds = dict(comparison.wall_s)
-    training_s = seconds.get(TRAINING, 0) - allocation.really_spent_s(charged)
+    trained_here = [run for run in charged if not run.training.external]
+    training_s = seconds.get(TRAINING, 0) - allocation.really_spent_s(trained_here)
     return seconds | {TRAINING: max(0.0, training_s)}

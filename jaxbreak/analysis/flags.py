@@ -21,6 +21,8 @@ FLAGS = {
     "no_search": "the solver offered no settings to search, so N* may be too small",
     "failed_rung": "a rung of this ladder failed, so N* may be too small",
     "missing_seeds": "the runs of some seeds failed, and the others may flatter it",
+    "declared": "a cost behind this N* was declared, and adds nothing to its interval",
+    "external": "the model ran outside jaxbreak, so it did not share XLA's compilation",
 }
 
 
@@ -28,11 +30,14 @@ def of_seeds(comparison: Comparison, seeds: Sequence[Run]) -> set[str]:
     """Those that hold of a configuration, whatever it is compared with."""
     timings = [comparison.generation.solve, *(run.timing for run in seeds)]
     noisy_data = any(run.training.noisy_data for run in seeds)
+    external = seeds[0].training.external
     starts = [run.training.pretraining for run in seeds]
     return _raised(
         noisy=noisy_data or any(timing.noisy for timing in timings),
         from_scratch=any(start and not start.checkpoint for start in starts),
-        missing_seeds=len(seeds) < comparison.seeds,
+        missing_seeds=not external and len(seeds) < comparison.seeds,
+        declared=bool(external) or any(timing.declared for timing in timings),
+        external=external in ("call", "file"),
     )
 
 

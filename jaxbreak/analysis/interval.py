@@ -64,7 +64,7 @@ class Bootstrap:
         solver_drift, network_drift = random.choice(self._drift, (2, _DRAWS))
         if all(run.timing.in_turns for run in seeds):
             solver_drift = solver_drift**2
-        else:
+        elif any(_drifts(run.timing) for run in seeds):
             network_s = network_s * network_drift ** np.where(rung_alone, 1, 2)
         rung_s = rung_s * np.where(rung_alone, solver_drift, 1)
         inference_s = network_s + given_s * (solver_drift if given_alone else 1)
@@ -81,7 +81,7 @@ class Bootstrap:
         alone = np.zeros(len(ladder.rungs), dtype=bool)
         for i, timing in enumerate(ladder.timings):
             if timing:
-                costs[:, i], alone[i] = self._cost(timing), not timing.in_turns
+                costs[:, i], alone[i] = self._cost(timing), _drifts(timing)
             elif ladder.costs[i]:  # the baseline that repeats a given frame
                 costs[:, i], alone[i] = self._given()
         margins = [1 if timing else BASELINE_MARGIN for timing in ladder.timings]
@@ -93,7 +93,7 @@ class Bootstrap:
         reference = self._comparison.reference.timing
         assert reference
         share = self._comparison.given_s / reference.seconds
-        return share * self._cost(reference), not reference.in_turns
+        return share * self._cost(reference), _drifts(reference)
 
     def _errors(self, errors: np.ndarray, case: Case) -> np.ndarray:
         """`(draw, method)` from `(method, trajectory)`.
@@ -120,6 +120,11 @@ class Bootstrap:
             pace = self._pace if timing.in_turns else 1
             self._costs[key] = pace * timing.summarise(samples[picks])
         return self._costs[key]
+
+
+def _drifts(timing: Timing) -> bool:
+    """Whether it was timed alone. A declared cost adds nothing to an interval."""
+    return not (timing.in_turns or timing.declared)
 
 
 def _drift(repeats: Sequence[Sequence[float]]) -> np.ndarray:

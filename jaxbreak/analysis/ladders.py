@@ -1,5 +1,6 @@
 """The two ladders of a problem. They share each rung's one measurement."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -80,13 +81,12 @@ def reference_error(comparison: Comparison, case: Case) -> float | None:
     return metrics.overall(comparison.refined, case, comparison.given_frames)
 
 
-def persistence(comparison: Comparison) -> Measurement:
-    """The baseline that repeats the last given frame."""
-    return next(one for one in comparison.baselines if one.name == PERSISTENCE)
-
-
 def persistence_error(comparison: Comparison, case: Case) -> float:
-    return metrics.overall(persistence(comparison).test, case, comparison.given_frames)
+    """Of repeating the last given frame. NaN for a steady problem, which has none."""
+    for baseline in comparison.baselines:
+        if baseline.name == PERSISTENCE:
+            return metrics.overall(baseline.test, case, comparison.given_frames)
+    return math.nan
 
 
 def baseline_error(comparison: Comparison, case: Case) -> float:
@@ -100,9 +100,9 @@ def baseline_error(comparison: Comparison, case: Case) -> float:
 def _ladder(
     comparison: Comparison, name: str, rungs: list[Measurement], searched_below: bool
 ) -> Ladder:
-    repeating = persistence(comparison)
     errors = [metrics.per_trajectory(r.test, comparison.given_frames) for r in rungs]
-    costs = [comparison.given_s if r is repeating else r.solve_s for r in rungs]
+    free_s = {PERSISTENCE: comparison.given_s}
+    costs = [r.solve_s if r.timing else free_s.get(r.name, 0.0) for r in rungs]
     return Ladder(
         name,
         [rung.name for rung in rungs],

@@ -10,7 +10,7 @@ from jaxbreak.analysis.ladders import ladders, persistence_error
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.surrogates import Surrogates
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.measurement import Run
+from jaxbreak.core.measurement import Run, Training
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.storage.comparison import Comparison
 
@@ -180,7 +180,7 @@ class Analysis:
             n_star_high=intervals.n_star[1],
             flags=tuple(flag for flag in flags.FLAGS if flag in raised),
             nrmse_frame_0=persistence_error(comparison, case),
-            allocation="power_law" if first.data_share is None else "swept",
+            allocation=_allocation(first),
             swept=method.swept,
             seeds=len(seeds),
             checkpoint=first.checkpoint,
@@ -199,6 +199,12 @@ class Analysis:
     @cached_property
     def _bootstrap(self) -> Bootstrap:
         return Bootstrap(self.comparison)
+
+
+def _allocation(training: Training) -> str:
+    if training.external:
+        return "declared"
+    return "power_law" if training.data_share is None else "swept"
 
 
 def _require_one_machine(comparison: Comparison) -> None:

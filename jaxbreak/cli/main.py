@@ -98,7 +98,9 @@ def _folder(command: str, problem: str, scale: Scale | None) -> Path:
 def generate(
     problem: ProblemArgument,
     n: Annotated[int, typer.Option("-n", min=1, help="How many trajectories.")],
-    out: Annotated[Path, typer.Option(help="The Zarr group to write, or to extend.")],
+    out: Annotated[
+        Path, typer.Option(help="The Zarr group to write or extend, or an .npz file.")
+    ],
     scale: ScaleOption = None,
     rung: Annotated[
         str | None, typer.Option(help="A rung's name; by default the reference.")
@@ -243,7 +245,8 @@ def list_() -> None:
     sections = {
         "Problems": PROBLEMS,
         "Models": {name: description for name, (_, description) in MODELS.items()}
-        | {"auto": "A search among these, for a target error"},
+        | {"auto": "A search among these, for a target error"}
+        | {"external": "A function or a file of predictions, named in the options"},
         "Experiments (python -m jaxbreak.experiments.NAME)": {
             name: pkgutil.resolve_name(f"{experiments.__name__}.{name}").__doc__
             for name in names

@@ -43,6 +43,10 @@ class Dataset(ABC):
         index = slice(0, len(self)) if index is None else index
         return self.request({name: index})()[name]
 
+    def first(self, count: int) -> "Dataset":
+        """Its first samples, at the same price."""
+        return _First(self, min(count, len(self)))
+
     def costs(self) -> np.ndarray:
         """The cost in seconds of the first 1, 2, ... samples."""
         if COST in self.names:
@@ -52,6 +56,21 @@ class Dataset(ABC):
     def crowded(self) -> bool:
         """Whether so many runs shared their cores that `costs` is in doubt."""
         return CROWDED in self.names and bool(self.read(CROWDED).mean() > 0.25)
+
+
+class _First(Dataset):
+    def __init__(self, whole: Dataset, count: int) -> None:
+        self._whole, self._count, self.price_s = whole, count, whole.price_s
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._whole.names
+
+    def request(self, indices: Mapping[str, Any]) -> Callable[[], Arrays]:
+        return self._whole.request(indices)
 
 
 class InMemory(Dataset):

@@ -19,20 +19,47 @@ Benchmark: TypeAlias = Literal[
 #: Arrays by name. The first axis of each runs over samples.
 Arrays: TypeAlias = dict[str, np.ndarray]
 
-#: A solution, `(sample, frame, channel, *grid)`, with frame 0.
+#: A solution, `(sample, frame, channel, *grid)`, with frame 0; if steady, that alone.
 FIELDS = "fields"
 #: The first frames of a solution, which a surrogate is given.
 FRAMES = "frames"
 #: What determines a solution at every fidelity: a state on the finest grid, or a seed.
 START = "start"
+#: A sample's place in its dataset.
+ROW = "sample_row"
 #: The static field that is 1 in the fluid and 0 in obstacles, where every channel is 0.
 MASK = "mask"
+#: The same for data files, where it marks the points that have values.
+PRESENT = "is_present"
 #: A cheap solver's `FIELDS`, which a hybrid corrects.
 SOLVED = "solved"
 #: The RMS of the trajectory that a training sample is a part of.
 NORM = "norm"
+#: The names that no input of a user's may have.
+RESERVED = (
+    *(FIELDS, FRAMES, START, ROW, PRESENT, SOLVED, NORM, "solution"),
+    *("cost_s", "crowded", "stepping_s", "drawing_s", "total_s"),
+)
 
-_FEW = 4  # an axis this short is likelier to hold channels than points
+
+@dataclass(frozen=True)
+class Input:
+    """An array that methods see, and that is neither predicted nor scored.
+
+    Attributes:
+        shape: For one sample.
+        is_field: Whether its last axes are a grid. If not, it is a few numbers.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    is_field: bool
+
+    def channels(self, ndim: int) -> tuple[str, ...]:
+        """A name for each of the channels that it becomes for a network."""
+        count = math.prod(self.shape[:-ndim] if self.is_field else self.shape)
+        numbered = tuple(f"{self.name}_{i}" for i in range(count))
+        return numbered if count > 1 else (self.name,)
 
 
 @dataclass(frozen=True)
@@ -53,10 +80,14 @@ class Layout:
     """The shape of a stored trajectory.
 
     Attributes:
-        frames: How many follow the initial state. Each is `(channel, *grid)`.
-        static: The names of fields that belong to a trajectory and never change.
+        frames: How many follow the initial state. Each is `(channel, *grid)`. With
+            none the problem is steady, and frame 0 is its solution.
+        static: The name of the field that says where the fluid is, if there is one.
         benchmark: Which of the paper's problems this is; models have a recipe for each.
         symmetries: Those that training data may be augmented by.
+        inputs: Parameters, coefficients and forcing.
+        is_quantity: Whether a steady solution is one number for each channel. The grid
+            is then that of the inputs.
     """
 
     frames: int
@@ -66,6 +97,8 @@ class Layout:
     static: tuple[str, ...] = ()
     benchmark: Benchmark | None = None
     symmetries: tuple[Symmetry, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    is_quantity: bool = False
 
     def __post_init__(self) -> None:
         for symmetry in self.symmetries:
@@ -79,30 +112,70 @@ class Layout:
                 raise InputError('symmetries: a shift needs boundary = "periodic"')
 
     @property
-    def frame_shape(self) -> tuple[int, ...]:
-        return (len(self.channels), *self.grid)
+    def is_steady(self) -> bool:
+        return not self.frames
 
     @property
-    def static_shape(self) -> tuple[int, ...]:
-        return (len(self.static), *self.grid)
+    def mask(self) -> str | None:
+        return self.static[0] if self.static else None
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        grid = (1,) * len(self.grid) if self.is_quantity else self.grid
+        return (len(self.channels), *grid)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.frames + 1, *self.frame_shape)
 
     @property
+    def solution_shape(self) -> tuple[int, ...]:
+        """`shape` as users give and get it, without axes that a problem lacks."""
+        if self.is_quantity:
+            return (len(self.channels),)
+        return self.frame_shape if self.is_steady else self.shape
+
+    @property
+    def known(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of the mask and the inputs, by name."""
+        inputs = {one.name: one.shape for one in self.inputs}
+        return dict.fromkeys(self.static, self.grid) | inputs
+
+    @property
+    def in_channels(self) -> tuple[str, ...]:
+        """What a network sees: any frame's channels, the mask, and then the inputs."""
+        ndim = len(self.grid)
+        inputs = [name for one in self.inputs for name in one.channels(ndim)]
+        return (*(() if self.is_steady else self.channels), *self.static, *inputs)
+
+    @property
     def nbytes(self) -> int:
-        """Of a trajectory and its static fields, in float32."""
-        return 4 * (math.prod(self.shape) + math.prod(self.static_shape))
+        """Of a solution and all that is known with it, in float32."""
+        return 4 * sum(map(math.prod, [self.shape, *self.known.values()]))
 
-
-def require_channels_first(shape: tuple[int, ...], place: str, remedy: str) -> None:
-    """Refuse a frame, `(channel, *grid)`, that has its channels last."""
-    if shape[-1] <= _FEW < shape[0] // 2:
-        raise InputError(
-            f"{place}: a frame of shape {shape} would be {shape[0]} channels on a grid "
-            f"of {shape[1:]}; put the channels before the grid, {remedy}"
+    def has_grid(self, name: str) -> bool:
+        """Whether the last axes of the array with this name are a grid."""
+        kinds = {one.name: one.is_field for one in self.inputs}
+        return kinds.get(
+            name, name != NORM and not (name == FIELDS and self.is_quantity)
         )
+
+    def stored(self, solution: np.ndarray) -> np.ndarray | None:
+        """One solution in `shape`, or None if it does not fit.
+
+        A single channel needs no axis.
+        """
+        accepted = [self.solution_shape]
+        if len(self.channels) == 1:
+            axis = int(not self.is_steady)
+            accepted.append(
+                self.solution_shape[:axis] + self.solution_shape[axis + 1 :]
+            )
+        return solution.reshape(self.shape) if solution.shape in accepted else None
+
+    def describe_solution(self) -> str:
+        axes = "(channel, *grid)" if self.is_steady else "(frame, channel, *grid)"
+        return f"{'(channel,)' if self.is_quantity else axes} = {self.solution_shape}"
 
 
 def channel_names(count: int) -> tuple[str, ...]:

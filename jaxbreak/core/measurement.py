@@ -52,6 +52,7 @@ class Timing(Value):
         runner_up_size: Another batch size that was nearly as fast.
         call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.
+        declared: Whether the one sample is the user's word, and no measurement.
     """
 
     samples: tuple[float, ...]
@@ -62,6 +63,7 @@ class Timing(Value):
     runner_up_size: int | None = None
     call_s: float | None = None
     in_turns: bool = False
+    declared: bool = False
     precision: str = "float32"
     hardware: Hardware
     versions: dict[str, str]
@@ -78,6 +80,7 @@ class Timing(Value):
             "noisy": self.noisy or other.noisy,
             "in_turns": slow.in_turns,
             "statistic": slow.statistic,
+            "declared": self.declared or other.declared,
         }
         if self.end_to_end or other.end_to_end:
             totals = slow.end_to_end or slow.samples
@@ -98,11 +101,13 @@ class Errors(Value):
 
     Attributes:
         by_channel: Where there are several, the nRMSE of each `(trajectory, channel)`.
+        chosen: Where a study chose another error than nRMSE, that of each trajectory.
     """
 
     squared_error: Floats
     squared_norm: Floats
     by_channel: Floats | None = None
+    chosen: Floats | None = None
 
     def infinite(self) -> "Errors":
         """Of a method that diverged on the same trajectories."""
@@ -145,6 +150,8 @@ class Training(Value):
         train_devices: As many as divide the batch.
         streamed: Whether the training data were read from disk, on the clock.
         resumed_s: The part of `train_s` before the last interruption.
+        external: For a model that was trained elsewhere, how it is run: compiled by
+            jaxbreak, as a Python call, or not at all. Only its budget is known.
     """
 
     budget_s: float
@@ -167,6 +174,7 @@ class Training(Value):
     streamed: bool = False
     resumed_s: float = 0.0
     curve: tuple[CurvePoint, ...] = ()
+    external: Literal["compiled", "call", "file"] | None = None
 
     @property
     def settings(self) -> dict[str, Any]:

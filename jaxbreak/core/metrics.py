@@ -1,4 +1,4 @@
-"""The one error: nRMSE = ‖û − u‖₂ / ‖u‖₂ over a trajectory's scored frames."""
+"""The usual error: nRMSE = ‖û − u‖₂ / ‖u‖₂ over a trajectory's scored frames."""
 
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
@@ -35,7 +35,18 @@ def nrmse(predicted: ArrayLike, true: ArrayLike) -> np.ndarray:
 
 
 def require_defined(errors: Errors, given_frames: int, kind: str) -> None:
-    """Refuse true trajectories that no error can be relative to."""
+    """Refuse true trajectories that no error can be relative to.
+
+    Args:
+        errors: Of a finite prediction.
+    """
+    if errors.chosen is not None:
+        if not (is_defined := np.isfinite(errors.chosen)).all():
+            raise InputError(
+                f"error: it is undefined for {kind} trajectory {is_defined.argmin()}, "
+                "as a relative error is for a channel that is zero; choose another"
+            )
+        return
     norms = errors.squared_norm[:, given_frames:].sum(axis=1)
     for fault, is_faulty in (("zero", norms == 0), ("infinite", np.isinf(norms))):
         if is_faulty.any():
@@ -64,7 +75,9 @@ def compare(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Errors:
 
 
 def per_trajectory(errors: Errors, given_frames: int = 1) -> np.ndarray:
-    """nRMSE over the frames that follow the given ones."""
+    """The study's error, over the frames that follow the given ones."""
+    if errors.chosen is not None:
+        return errors.chosen
     error = errors.squared_error[:, given_frames:].sum(axis=1)
     norm = errors.squared_norm[:, given_frames:].sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):

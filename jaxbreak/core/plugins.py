@@ -1,7 +1,9 @@
 """Find a user's own object by its name, `module:object`."""
 
+import glob
 import importlib
 import json
+import os
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -11,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import BeforeValidator, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer
 
 from jaxbreak.core.errors import InputError, unknown
 
@@ -20,6 +22,7 @@ _INSTALLED = tuple(
     for name in ("stdlib", "purelib", "platlib")
 )
 _imported: set[str] = set()
+_homes: list[Path] = []
 
 
 @contextmanager
@@ -31,10 +34,24 @@ def beside(folder: Path) -> Iterator[None]:
     importlib.invalidate_caches()
     path = sys.path.copy()
     sys.path[:0] = [str(folder.resolve()), str(Path.cwd())]
+    _homes.append(folder.resolve())
     try:
         yield
     finally:
         sys.path[:] = path
+        _homes.pop()
+
+
+def located(path: str | os.PathLike[str]) -> Path:
+    """A relative path leads from the study file, or else from the working directory."""
+    path = Path(path).expanduser()
+    beside_study = _homes[-1] / path if _homes else path
+    is_there = glob.glob(str(beside_study)) or beside_study.exists()  # noqa: PTH207
+    return (beside_study if is_there else path).absolute()
+
+
+#: A setting that holds a path, which leads from the study file if it is relative.
+Located: TypeAlias = Annotated[Path, AfterValidator(located)]
 
 
 def load(name: str) -> Any:
@@ -63,7 +80,7 @@ def load(name: str) -> Any:
         ) from error
     finally:
         _imported.update(
-            name for name in set(sys.modules) - before if _is_users(sys.modules[name])
+            name for name in set(sys.modules) - before if is_users(sys.modules[name])
         )
     try:
         return reduce(getattr, attribute.split("."), module)
@@ -74,7 +91,7 @@ def load(name: str) -> Any:
         ) from None
 
 
-def _is_users(module: ModuleType) -> bool:
+def is_users(module: ModuleType) -> bool:
     """Whether a module is neither jaxbreak's, Python's nor an installed package's."""
     attributes = getattr(module, "__dict__", {})
     places = [attributes.get("__file__"), *attributes.get("__path__", ())]

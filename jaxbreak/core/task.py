@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxbreak.core import metrics
+from jaxbreak.core import metrics, scoring
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import SolverFailed
-from jaxbreak.core.layout import FIELDS, FRAMES, START, Arrays, Layout
+from jaxbreak.core.layout import FIELDS, FRAMES, ROW, START, Arrays, Layout
 from jaxbreak.core.measurement import Errors
 
 Solve: TypeAlias = Callable[[Arrays], Arrays]
@@ -77,40 +77,76 @@ class Task(ABC):
 
 @dataclass(frozen=True)
 class TrajectoryTask(Task):
-    """All the frames of a time-dependent solution, from its first ones.
+    """All the frames of a solution, from its first ones and its inputs.
 
-    The inputs are `FRAMES`, each static field by name and, for solvers, `START`.
-    The output is `FIELDS`.
+    The inputs are `FRAMES`, all that the layout knows by name, `ROW` and, for solvers,
+    `START`. The output is `FIELDS`. A steady problem has one frame, and none is given.
 
     Attributes:
         given_frames: How many true frames a surrogate gets. They are not scored.
         align: Where symmetries make several answers equally right, a function from
             predicted and true trajectories to the prediction that is scored.
+        error: A name from `scoring`, or a user's function.
     """
 
     layout: Layout
     given_frames: int = 1
     align: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    error: str | scoring.ErrorFunction = "nrmse"
 
     @property
     def sample_bytes(self) -> int:
         return self.layout.nbytes
 
     def inputs(self, data: Dataset, rows: slice) -> Arrays:
-        known = [name for name in (START, *self.layout.static) if name in data.names]
-        given = data.read(FIELDS, (rows, slice(0, self.given_frames)))
-        return {FRAMES: given} | data.request(dict.fromkeys(known, rows))()
+        known = [name for name in (START, *self.layout.known) if name in data.names]
+        indices: dict[str, Any] = dict.fromkeys(known, rows)
+        if self.given_frames:
+            indices[FIELDS] = rows, slice(0, self.given_frames)
+        arrays = data.request(indices)()
+        if self.given_frames:
+            arrays[FRAMES] = arrays.pop(FIELDS)
+        return arrays | {ROW: np.arange(rows.start, min(rows.stop, len(data)))}
+
+    def shown(self, inputs: Arrays) -> Arrays:
+        """Those inputs that a surrogate may see."""
+        names = [*[FRAMES] * bool(self.given_frames), *self.layout.known]
+        return {name: np.array(inputs[name], np.float32) for name in names}
 
     def compare(self, outputs: Arrays, data: Dataset, rows: slice) -> Errors:
         predicted, true = outputs[FIELDS], data.read(FIELDS, rows)
-        _require_same_start(predicted[:, 0], true[:, 0])
+        fluid = None
+        if self.layout.mask and not self.layout.is_quantity:
+            fluid = data.read(self.layout.mask, rows) > 0
+            predicted = np.where(fluid[:, None, None], predicted, 0)
+        if self.given_frames and not is_same_start(predicted[:, 0], true[:, 0]):
+            raise SolverFailed(
+                "its frame 0 is not the reference's, so it solves another problem; "
+                "draw the same initial function for a seed at every fidelity"
+            )
         if self.align:
             predicted = self.align(predicted, true)
-        errors = metrics.compare([(predicted, true)])
-        if len(self.layout.channels) == 1:
-            return errors
-        scored = (fields[:, self.given_frames :] for fields in (predicted, true))
-        return errors.model_copy(update={"by_channel": metrics.per_channel(*scored)})
+        scored = [fields[:, self.given_frames :] for fields in (predicted, true)]
+        more = {}
+        if len(self.layout.channels) > 1:
+            more["by_channel"] = metrics.per_channel(*scored)
+        if self.error != "nrmse":
+            masks = [None] * len(true) if fluid is None else fluid
+            more["chosen"] = np.array(list(map(self.chosen_error, *scored, masks)))
+        return metrics.compare([(predicted, true)]).model_copy(update=more)
+
+    def chosen_error(
+        self, predicted: np.ndarray, true: np.ndarray, fluid: np.ndarray | None = None
+    ) -> float:
+        """Of one sample's scored frames, if the error is not nRMSE."""
+        if isinstance(self.error, str):
+            points = slice(None) if fluid is None else fluid.ravel()
+            pair = [x.reshape(*x.shape[:2], -1)[..., points] for x in (predicted, true)]
+            return scoring.evaluated(scoring.NAMED[self.error], *pair)
+        shape = self.layout.solution_shape if self.layout.is_steady else true.shape
+        return scoring.evaluated(
+            self.error, predicted.reshape(shape), true.reshape(shape)
+        )
 
     def baselines(self, validation: Dataset) -> dict[str, Solve]:
         total = sum(
@@ -118,37 +154,41 @@ class TrajectoryTask(Task):
             for rows in self.blocks(len(validation))
         )
         mean = np.asarray(total / len(validation), np.float32)[self.given_frames :]
-        return {
+        free: dict[str, Solve] = {
             PERSISTENCE: lambda inputs: self.completed(inputs, inputs[FRAMES][:, -1:]),
             ZERO: lambda inputs: self.completed(inputs, np.zeros_like(mean)),
             MEAN: lambda inputs: self.completed(inputs, mean),
         }
+        if not self.given_frames:
+            del free[PERSISTENCE]
+        return free
 
     def completed(self, inputs: Arrays, later: np.ndarray) -> Arrays:
         """Whole trajectories: the given frames, and then `later`, broadcast."""
+        if not self.given_frames:
+            shape = (len(inputs[ROW]), *self.layout.shape)
+            return {FIELDS: np.broadcast_to(later, shape)}
         given = inputs[FRAMES]
         remaining = self.layout.frames + 1 - given.shape[1]
         shape = (len(given), remaining, *self.layout.frame_shape)
         return {FIELDS: np.concatenate([given, np.broadcast_to(later, shape)], axis=1)}
 
 
-def _require_same_start(first: np.ndarray, true: np.ndarray) -> None:
-    """Refuse initial states that are not the true ones, as a coarse grid sees them.
+def is_same_start(first: np.ndarray, true: np.ndarray) -> bool:
+    """Whether initial states may be the true ones, as a coarse grid sees them.
 
     What differs between samples is checked on its own, so a large offset hides nothing.
     """
     if not np.isfinite(first).all():
-        return
+        return True
     first, true = first.astype(np.float64), true.astype(np.float64)
     for ours, theirs in (first, true), (first - first.mean(0), true - true.mean(0)):
         size, true_size = _dot(ours, ours), _dot(theirs, theirs)
         if true_size <= _ROUNDING * _dot(true, true) or size < 1e-2 * true_size:
             continue  # nothing varies, or the grid holds none of it
         if not _SLOPES[0] < _dot(ours, theirs) / size < _SLOPES[1]:
-            raise SolverFailed(
-                "its frame 0 is not the reference's, so it solves another problem; "
-                "draw the same initial function for a seed at every fidelity"
-            )
+            return False
+    return True
 
 
 def _dot(one: np.ndarray, other: np.ndarray) -> float:

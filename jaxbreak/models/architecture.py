@@ -37,6 +37,7 @@ class Architecture:
         mode: The only one that it works in, if it has its own wrapper.
         solver: For a model that is a solver, makes it from the problem and a rung. It
             is the first argument of `build` and `wrap`, and has a `key`.
+        has_own_loss: Whether it builds a `Forecaster`, whose definition fixes that.
     """
 
     build: Callable[..., Any]
@@ -45,6 +46,7 @@ class Architecture:
     wrap: Callable[..., Any] | None = None
     mode: str | None = None
     solver: Callable[[Any, Any], Any] | None = None
+    has_own_loss: bool = False
 
 
 def at_scale(sizes: Mapping[str, Sequence[Any]], scale: Scale) -> dict[str, Any]:

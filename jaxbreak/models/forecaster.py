@@ -1,6 +1,7 @@
 """Architectures whose normalisation and loss are part of their definition."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -13,27 +14,36 @@ class Scales(eqx.Module):
     """The size of each channel in the training data.
 
     Attributes:
-        spread: The standard deviation, or 1 where that is zero.
+        spread: The standard deviation, or else the size of a constant.
         change: The RMS of the increment from one frame to the next.
+        input_mean: For each channel that the problem's inputs become, if it has any.
+        input_spread: Likewise.
     """
 
     mean: Any
     spread: Any
     change: Any
+    input_mean: Any = None
+    input_spread: Any = None
 
     @classmethod
-    def identity(cls, channels: int) -> "Scales":
-        ones = np.ones(channels, np.float32)
-        return cls(0 * ones, ones, ones)
+    def identity(cls, channels: int, inputs: int = 0) -> "Scales":
+        ones, more = np.ones(channels, np.float32), np.ones(inputs, np.float32)
+        return cls(0 * ones, ones, ones, *([0 * more, more] if inputs else []))
 
     @classmethod
-    def of(cls, trajectories: np.ndarray) -> "Scales":
-        axes = (0, 1, *range(3, trajectories.ndim))
-        mean = trajectories.mean(axes, np.float64)
-        spread = trajectories.std(axes, np.float64)
+    def of(
+        cls, trajectories: np.ndarray, inputs: Sequence[np.ndarray] = ()
+    ) -> "Scales":
+        """From `(sample, frame, channel, *grid)`, and `(sample, channel, ...)` each."""
+        values = [*_mean_and_spread(trajectories.swapaxes(1, 2))]
         increments = np.diff(trajectories.astype(np.float64), axis=1)
-        change = np.sqrt(np.square(increments).mean(axes, np.float64))
-        values = mean, np.where(spread > 0, spread, 1), change
+        axes = (0, 1, *range(3, trajectories.ndim))
+        has_steps = increments.size > 0
+        values.append(
+            np.sqrt(np.square(increments).mean(axes)) if has_steps else values[1]
+        )
+        values += map(np.concatenate, zip(*map(_mean_and_spread, inputs), strict=True))
         return cls(*(value.astype(np.float32) for value in values))
 
     def over(self, ndim: int) -> "Scales":
@@ -41,10 +51,19 @@ class Scales(eqx.Module):
         return jax.tree.map(lambda scale: scale.reshape(-1, *[1] * ndim), self)
 
 
+def _mean_and_spread(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each channel of `(sample, channel, ...)`."""
+    axes = (0, *range(2, samples.ndim))
+    mean, spread = samples.mean(axes, np.float64), samples.std(axes, np.float64)
+    is_constant = spread <= 1e-12 * np.abs(mean)
+    return mean, np.where(is_constant, np.where(mean, np.abs(mean), 1), spread)
+
+
 class Context(NamedTuple):
     """What a forecaster knows besides its frames.
 
-    `scales` broadcasts against `[..., channel, *grid]`.
+    `static` holds any mask, and then the standardised inputs. `scales` broadcasts
+    against `[..., channel, *grid]`.
     """
 
     static: Float[Array, "field *grid"]

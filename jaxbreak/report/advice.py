@@ -85,7 +85,7 @@ def _advice(
     ]
     if best.checkpoint:
         lines.append(f"Its weights are in {best.checkpoint}.")
-    else:
+    elif best.budget_s is None:
         lines += _to_win(analysis, best, solves, error, case)
     if error < (floor := reference_error(comparison, case) or 0):
         lines.append(

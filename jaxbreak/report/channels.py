@@ -28,14 +28,14 @@ def table(analysis: Analysis) -> list[Table]:
             if errors := _averages(analysis, measured):
                 rows.append([name, *map(_cell, errors.values())])
     header = ["Method", *analysis.comparison.layout.channels]
-    title = f"{analysis.label}: average error of each channel"
+    title = f"{analysis.label}: average nRMSE of each channel"
     return [Table(title, header, rows)] if rows else []
 
 
 def warnings(analysis: Analysis) -> list[str]:
     """For each model whose nRMSE hides a channel."""
     sentences = []
-    for model in analysis.models:
+    for model in analysis.models if analysis.comparison.error == "nrmse" else ():
         runs = analysis.final_runs(model, "avg")
         given = analysis.comparison.given_frames
         overall = fmean(metrics.overall(run.test, "avg", given) for run in runs)
@@ -48,7 +48,7 @@ def warnings(analysis: Analysis) -> list[str]:
             sentences.append(
                 f"On {analysis.label}, {model}'s nRMSE of {numbers.error(overall)} "
                 f"hides an error of {' and '.join(hidden)}. Larger channels outweigh "
-                "smaller ones, so scale them alike if all matter."
+                'smaller ones; to weigh all alike, set error = "channel_nrmse".'
             )
     return sentences
 

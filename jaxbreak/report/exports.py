@@ -100,6 +100,8 @@ def _by_budget(analysis: Analysis) -> tuple[pd.DataFrame, Table]:
 
 
 def _cell(result: Result, field: str, interval: bool) -> str:
+    if field == "data_percent" and result.allocation == "declared":
+        return "–"
     if field == "data_percent":
         return f"{result.data_percent:.3g}%{'†' * (result.allocation == 'power_law')}"
     if field == "nrmse":

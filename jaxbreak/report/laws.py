@@ -36,7 +36,7 @@ def landscapes(comparisons: Sequence[Comparison]) -> tuple[list[Landscape], list
     fitted, refusals = [], []
     for comparison in comparisons:
         for model, runs in comparison.runs.items():
-            if not runs:
+            if not runs or runs[0].training.external:
                 continue
             points = scaling.sweep_points(runs, comparison.given_frames)
             try:

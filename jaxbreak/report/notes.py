@@ -17,6 +17,8 @@ _CAUTIONS = {
     "from_scratch": "Trained from random weights, not pretrained ones",
     "noisy": "With noisy timings",
     "missing_seeds": "With seeds whose runs failed",
+    "declared": "With costs that were declared, not measured",
+    "external": "Run outside jaxbreak, without sharing XLA's compilation",
 }
 
 
@@ -41,6 +43,7 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
         notes += [f"{model} has no finished run on {label}." for model in untrained]
         if caveat := comparison.facts.get("caveat"):
             notes.append(f"{comparison.problem}: {caveat}.")
+        notes += on_error(comparison)
     return list(dict.fromkeys(notes))
 
 
@@ -57,7 +60,15 @@ def on_ladder(comparison: Comparison) -> list[str]:
         sentences.append(
             f"{rungs} failed, so a cheaper solver may exist: {', '.join(named)}."
         )
-    if not comparison.searched:
+    if comparison.generation.solve.declared:
+        sentences.append(
+            "Only the rungs that came with the data were compared, so a cheaper solver "
+            "may exist."
+            if comparison.rungs
+            else "The data came without `rungs`, so N* is a lower bound: any cheaper "
+            "solver that is accurate enough would raise it."
+        )
+    elif not comparison.searched:
         sentences.append(
             "The solver's settings were not searched, since it offers none beyond its "
             "`fidelities`; give it `ranges` or `tuned`."
@@ -74,7 +85,17 @@ def cautions(comparison: Comparison, flags: Mapping[str, Collection[str]]) -> li
     sentences = on_flags(flags)
     if caveat := comparison.facts.get("caveat"):
         sentences.append(f"Note that {caveat}.")
-    return sentences + on_ladder(comparison)
+    return sentences + on_error(comparison) + on_ladder(comparison)
+
+
+def on_error(comparison: Comparison) -> list[str]:
+    """What the numbers mean where a study chose its own error."""
+    if comparison.error == "nrmse":
+        return []
+    return [
+        f"Every error on {comparison.label} is {comparison.error}, also where a table "
+        "or figure is labelled nRMSE."
+    ]
 
 
 def on_flags(flags: Mapping[str, Collection[str]]) -> list[str]:
@@ -125,7 +146,7 @@ def legend(analyses: Sequence[Analysis]) -> list[str]:
     lines += [
         f"{row.model} on {label} at {row.budget_s:g} s: products in {row.precision}."
         for label, row in rows
-        if row.precision != "float32"
+        if row.precision != "float32" and "external" not in row.flags
     ]
     for analysis in analyses:
         for model in analysis.models:

@@ -51,7 +51,9 @@ def render(
         manifest=manifest,
         pictures=pictures,
         several=any(len(one.models) > 1 for one in analyses),
-        reduced=any(row.precision != "float32" for row in rows),
+        reduced=any(
+            r.precision != "float32" and "external" not in r.flags for r in rows
+        ),
         unsearched=[one.label for one in analyses if not one.comparison.searched],
         searched=any(one.comparison.searched for one in analyses),
         summaries=[(one.label, _summaries(one)) for one in analyses if one.models],
@@ -89,6 +91,7 @@ def _facts(comparison: Comparison) -> dict[str, str]:
     rounds = f"{len(comparison.pace)} rounds" if comparison.pace else "no"
     return comparison.facts | {
         "given frames": str(comparison.given_frames),
+        "error": comparison.error,
         "test trajectories": f"{len(comparison.reference.test.squared_error):,}",
         "cost of a training trajectory": numbers.duration(
             comparison.generation.seconds

@@ -109,8 +109,11 @@ def _row(paper: Result, tuned: Result, detailed: bool) -> dict[str, str]:
         "Data": f"{paper.n_train:,}{'†' * (paper.allocation == 'power_law')}",
         "nRMSE": numbers.error(paper.nrmse),
     }
-    if detailed:
+    if paper.allocation == "declared":
+        row["Data"] = "–"
+    elif detailed:
         row["Data"] += f" ({paper.data_percent:.2g}%)"
+    if detailed:
         row["Inference"] = numbers.duration(paper.inference_s)
         row["Chosen"] = paper.swept
     for result in (paper, tuned):

@@ -4,24 +4,43 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from threading import Event
-from typing import Annotated, Self
+from threading import Event, Lock
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
-from jaxbreak.core.errors import InputError, SolverFailed, within
-from jaxbreak.core.layout import FIELDS, Layout
+from jaxbreak.core import plugins, shapes
+from jaxbreak.core.errors import InputError, SolverFailed, blame, within
+from jaxbreak.core.layout import FIELDS, START, Arrays, Layout
+from jaxbreak.solvers.inputs import (
+    DrawnInputs,
+    require_repeatable,
+    require_same,
+    shapes_of,
+)
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import OwnProblem
+from jaxbreak.solvers.problem import Sampler, small_seed
 from jaxbreak.solvers.ranges import settings
-from jaxbreak.storage.identity import Identity, digest, with_contents
+from jaxbreak.storage.code import code_digest
+from jaxbreak.storage.identity import Identity, digest, plain_part, with_contents
 from jaxbreak.timing import clock
 from jaxbreak.timing.processes import supervise
 from jaxbreak.timing.program import Program, RecentRuns, Simulation
 
+_DRAWING = Lock()
 _CLOCK_TICK_S = 0.01  # a program's own clock may be this coarse
 
 
@@ -35,8 +54,12 @@ class CommandProblem(OwnProblem):
             trajectory's seed, `{out}` the path of the `.npy` file to write, and
             `{fidelity}` the fidelity, or `{name}` its entry if it is a dict. The cost
             is the whole run, unless it writes its stepping time to `{seconds}`.
+        inputs: `inputs(seed, fidelity)` returns a dict of numbers and fields, which
+            surrogates see too. `{inputs}` becomes the path of an `.npz` file that
+            holds them, and `{name}` the number of that name.
         frames: The file holds `[frame, channel, *grid]`: frame 0 and this many more.
-        grid: The stored grid.
+            Without them the problem is steady, and it holds `[channel, *grid]`.
+        grid: The stored grid. Without it, the file holds a number for each channel.
         channels: Their names.
         processes: How many copies run at once, so that a serial program can have the
             whole machine, as a model does.
@@ -46,8 +69,9 @@ class CommandProblem(OwnProblem):
     command: Annotated[
         tuple[Annotated[str, BeforeValidator(str)], ...], Field(min_length=1)
     ]
-    frames: PositiveInt
-    grid: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=3)]
+    inputs: plugins.Plugin = None
+    frames: NonNegativeInt = 0
+    grid: Annotated[tuple[PositiveInt, ...], Field(max_length=3)] = ()
     channels: Annotated[tuple[str, ...], Field(min_length=1)] = ("u",)
     processes: PositiveInt = 1
     timeout_s: PositiveFloat | None = None
@@ -56,8 +80,12 @@ class CommandProblem(OwnProblem):
     def _runnable(self) -> Self:
         if not shutil.which(self.command[0]):
             raise InputError(f"command: cannot find the program {self.command[0]!r}")
-        for name in ("seed", "out", *settings(self.fidelities[0])):
-            if not any(f"{{{name}}}" in argument for argument in self.command):
+        if not (self.frames or self.inputs):
+            raise InputError("frames: this key is required, or else `inputs`")
+        if self.frames and not self.grid:
+            raise InputError("grid: this key is required")
+        for name in self._needed_placeholders():
+            if not self._holds(name):
                 raise InputError(
                     f"command: no argument holds {{{name}}}, so the program would "
                     "never be told it"
@@ -66,13 +94,23 @@ class CommandProblem(OwnProblem):
 
     @property
     def layout(self) -> Layout:
-        return Layout(
-            self.frames,
-            self.channels,
-            self.grid,
-            self.boundary,
-            symmetries=self.symmetries,
-        )
+        known, names = self._input_shapes, self.channels
+        if self.grid:
+            inputs = shapes.inputs_on(self.grid, known)
+            layout = Layout(self.frames, names, self.grid, inputs=inputs)
+        else:
+            layout = shapes.quantity_layout(len(names), known, names)
+        return replace(layout, boundary=self.boundary, symmetries=self.symmetries)
+
+    def sampler(self) -> Sampler:
+        return DrawnInputs(partial(self.drawn, self.ladder().reference))
+
+    def drawn(self, rung: Rung, seed: int) -> Mapping[str, Any]:
+        """One at a time, since the function may seed a generator that is shared."""
+        if self.inputs is None:
+            return {}
+        with _DRAWING, blame(f"inputs at fidelity {rung.name}"):
+            return self.inputs(small_seed(seed), rung.fidelity)
 
     def method(self, rung: Rung) -> Program:
         return _Command(self, rung, self._recent)
@@ -81,7 +119,32 @@ class CommandProblem(OwnProblem):
         """A file that the command names counts by its content, wherever it lies."""
         program, *arguments = _filled(self.command, settings(rung.fidelity))
         command = with_contents([shutil.which(program), *arguments])
-        return Identity(digest(command, self.layout.shape, self.processes), opaque=True)
+        parts = [command, self.layout.shape, self.processes]
+        if self.inputs:
+            parts += [code_digest(self.inputs), plain_part(rung.fidelity)]
+        return Identity(digest(*parts), opaque=True)
+
+    def _needed_placeholders(self) -> list[str]:
+        """With `inputs`, those may tell the program all that it needs."""
+        given = settings(self.fidelities[0])
+        if self.inputs is None:
+            return ["seed", "out", *given]
+        for name in self._input_shapes.keys() & {"seed", "out", "seconds", *given}:
+            raise InputError(f"inputs: {{{name}}} has another meaning; rename it")
+        if self._holds("inputs"):
+            return ["out"]
+        known = self._input_shapes.items()
+        return ["out", *given, *("inputs" if shape else name for name, shape in known)]
+
+    def _holds(self, name: str) -> bool:
+        return any(f"{{{name}}}" in argument for argument in self.command)
+
+    @cached_property
+    def _input_shapes(self) -> dict[str, shapes.Shape]:
+        draw = partial(self.drawn, self.ladder().reference, 0)
+        found = shapes_of(draw(), "inputs")
+        require_repeatable(draw, "inputs")
+        return found
 
     def _solver_name(self) -> str:
         return " ".join(Path(argument).name for argument in self.command)
@@ -100,13 +163,25 @@ class _Command(Program):
     def at_once(self) -> int:
         return self._problem.processes
 
+    def __call__(self, inputs: Arrays) -> Arrays:
+        outputs, layout = super().__call__(inputs), self._problem.layout
+        own = DrawnInputs(partial(self._problem.drawn, self._rung)).inputs(
+            inputs[START]
+        )
+        require_same(own, inputs, layout.inputs, len(layout.grid))
+        return outputs
+
     def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
         command = self._problem.command
         where = f"the solver at fidelity {self.name} and seed {seed}"
         with tempfile.TemporaryDirectory() as scratch:
             out = Path(scratch, "trajectory.npy")
             reported = Path(scratch, "seconds.txt")
-            values = {"seed": seed, "out": out, "seconds": reported}
+            values: dict[str, object] = {"seed": seed, "out": out, "seconds": reported}
+            if drawn := self._problem.drawn(self._rung, seed):
+                np.savez(path := Path(scratch, "inputs.npz"), **drawn)
+                values |= {name: x for name, x in drawn.items() if not np.ndim(x)}
+                values |= {"inputs": path, "seed": small_seed(seed)}
             with within(where), clock.stopwatch() as watch:
                 supervise(
                     _filled(command, settings(self._rung.fidelity) | values),

@@ -33,19 +33,21 @@ class Trials(Protocol):
 
     Attributes:
         enough: The error below which a rung cannot be told from the reference.
+        useless: The error of answering zero.
         least: The least average and worst error of any candidate so far.
     """
 
     inputs: Arrays
     given_frames: int
     enough: float
+    useless: np.ndarray
     least: np.ndarray
 
     def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
         """Run a rung and note its errors. None if it fails."""
 
-    def note(self, rung: Rung, outputs: Arrays) -> Errors:
-        """Note the errors of outputs that the search computed itself."""
+    def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
+        """Likewise, for whole solutions that the search computed itself."""
 
 
 class Ladder(ABC):

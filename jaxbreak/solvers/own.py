@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from jaxbreak.core import plugins
-from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import Boundary, Symmetry
+from jaxbreak.core.errors import InputError, blame
+from jaxbreak.core.layout import Boundary, Layout, Symmetry
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.ranges import OwnLadder
@@ -19,6 +19,8 @@ _ROUNDING = 1e-3  # the imaginary part that a real field may keep from a complex
 class OwnProblem(Problem):
     """A solver whose fidelity is a plain value, such as a number or a dict.
 
+    See `Problem` for `error` and `deliver`.
+
     Args:
         fidelities: The `paper` ladder, the reference first.
         tuned: Further fidelities for the `tuned` ladder.
@@ -26,7 +28,7 @@ class OwnProblem(Problem):
             `"fidelity"` if that is not a dict. Each is a list of values, a `range`, or
             `{"from": low, "to": high}` with an optional `"step"`.
         finer: A fidelity finer than the reference, which gives the reference's error.
-        upsample: If coarse rungs return coarser grids, a function of a trajectory and
+        upsample: If coarse rungs return coarser grids, a function of a solution and
             the stored grid that brings it there, off the clock.
         equation: For the report.
         boundary: Tells the models that pad what to pad with.
@@ -61,29 +63,52 @@ class OwnProblem(Problem):
             "equation": self.equation,
             "solver": self._solver_name(),
             "reference": self.ladder().reference.name,
-            "grid": f"stored at {' × '.join(map(str, self.layout.grid))}",
-            "frames": str(self.layout.frames),
-        }
+        } | layout_facts(self.layout)
 
-    def on_stored_grid(self, trajectory: np.ndarray, rung: Rung) -> np.ndarray:
+    def on_stored_grid(self, solution: np.ndarray, rung: Rung) -> np.ndarray:
+        """What the solver returned for one sample, in the layout's `shape`."""
         layout = self.layout
-        if self.upsample and trajectory.shape[2:] != layout.grid:
-            trajectory = np.asarray(self.upsample(trajectory, layout.grid))
-        if trajectory.shape != layout.shape:
+        ndim = len(layout.grid)
+        is_coarse = solution.shape[-ndim:] != layout.grid and not layout.is_quantity
+        if self.upsample and is_coarse:
+            with blame(f"upsample at fidelity {rung.name}"):
+                solution = np.asanyarray(self.upsample(solution, layout.grid))
+        if (stored := layout.stored(solution)) is None:
+            what = "it" if layout.is_steady else "frame 0 and every later frame"
             raise InputError(
-                f"the solver gives shape {trajectory.shape} at fidelity {rung.name}, "
-                f"not (frame, channel, *grid) = {layout.shape}; deliver frame 0 and "
-                "every later frame on the stored grid, or give `upsample`"
+                f"the solver gives shape {solution.shape} at fidelity {rung.name}, "
+                f"not {layout.describe_solution()}; deliver {what} on the stored "
+                "grid, or give `upsample`"
             )
-        if np.iscomplexobj(trajectory) and not _is_real(trajectory):
-            raise InputError(
-                f"the solver gives a complex field at fidelity {rung.name}; return its "
-                "real and imaginary parts as two channels"
-            )
-        return trajectory.real.astype(np.float32)
+        return as_real(stored, rung)
 
     @abstractmethod
     def _solver_name(self) -> str: ...
+
+
+def layout_facts(layout: Layout) -> dict[str, str]:
+    facts = {"grid": f"stored at {' × '.join(map(str, layout.grid))}"}
+    if layout.is_quantity:
+        facts = {"outputs": ", ".join(layout.channels[:8])}
+    facts["frames"] = "none; it is steady" if layout.is_steady else str(layout.frames)
+    if layout.inputs:
+        facts["inputs"] = ", ".join(one.name for one in layout.inputs)
+    return facts
+
+
+def as_real(solution: np.ndarray, rung: Rung) -> np.ndarray:
+    """In float32, with NaN where it was masked."""
+    if solution.dtype.kind not in "biufc":
+        raise InputError(
+            f"the solver gives no array of numbers at fidelity {rung.name}"
+        )
+    if np.iscomplexobj(solution) and not _is_real(solution):
+        raise InputError(
+            f"the solver gives a complex field at fidelity {rung.name}; return its "
+            "real and imaginary parts as two channels"
+        )
+    with np.errstate(over="ignore"):
+        return np.ma.filled(solution.real.astype(np.float32), np.nan)
 
 
 def _is_real(field: np.ndarray) -> bool:

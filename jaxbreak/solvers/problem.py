@@ -5,14 +5,18 @@ from abc import ABC, abstractmethod
 import equinox as eqx
 import numpy as np
 
-from jaxbreak.core.layout import SPLITS, Layout, Split
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.layout import SPLITS, Arrays, Layout, Split
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
+from jaxbreak.core.scoring import ChosenError, Delivered
 from jaxbreak.core.settings import Settings
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers.ladder import Ladder, Rung
 from jaxbreak.storage.identity import Identity
 from jaxbreak.timing.throughput import Batched
+
+_GOLDEN = 0x9E3779B1  # its multiples lie far apart
 
 
 def seeds(data_seed: int, split: Split, indices: range) -> np.ndarray:
@@ -22,6 +26,18 @@ def seeds(data_seed: int, split: Split, indices: range) -> np.ndarray:
     """
     first = np.uint64((data_seed << 32) + SPLITS.index(split))
     return first + np.asarray(indices, np.uint64) * np.uint64(len(SPLITS))
+
+
+def place_of(seed: int) -> tuple[Split, int]:
+    """The split and the index that a seed stands for."""
+    index, split = divmod(seed % 2**32, len(SPLITS))
+    return SPLITS[split], index
+
+
+def small_seed(seed: int) -> int:
+    """One of 31 bits, which any generator takes. A data seed's are all distinct."""
+    data_seed, within = divmod(seed, 2**32)
+    return (within + _GOLDEN * data_seed) % 2**31
 
 
 def key_data(seeds: np.ndarray) -> np.ndarray:
@@ -37,6 +53,10 @@ class Sampler:
 
     def __call__(self, seeds: np.ndarray) -> np.ndarray:
         return seeds
+
+    def inputs(self, starts: np.ndarray) -> Arrays:
+        """The layout's inputs, as the reference solver has them."""
+        return {}
 
     def time(self, seeds: np.ndarray) -> Timing | None:
         """The cost of drawing an initial state, or None if that is part of a solve."""
@@ -57,7 +77,17 @@ class Stepper(eqx.Module):
 
 
 class Problem(Settings, ABC):
-    """A PDE as a study names it. Its parts each have a class of their own."""
+    """A PDE as a study names it. Its parts each have a class of their own.
+
+    Args:
+        error: `"nrmse"`, `"channel_nrmse"`, `"vrmse"`, or a function of one predicted
+            and one true sample.
+        deliver: `"frames"`, `"last"`, or a function from a solution to a quantity of
+            interest.
+    """
+
+    error: ChosenError = "nrmse"
+    deliver: Delivered = "frames"
 
     @property
     @abstractmethod
@@ -79,13 +109,35 @@ class Problem(Settings, ABC):
         """Of what the sampler and the solver at this rung compute."""
 
     def task(self, given_frames: int = 1) -> TrajectoryTask:
-        return TrajectoryTask(self.layout, given_frames)
+        given = 0 if self.layout.is_steady else given_frames
+        return TrajectoryTask(self.layout, given, error=self.error)
 
     def sampler(self) -> Sampler:
         return Sampler()
 
     def restartable(self, rung: Rung, frames: int) -> Stepper | None:
         """The solver over this many frames, if it can be restarted from a frame."""
+        return None
+
+    def last_frame_only(self) -> "Problem | None":
+        """The problem without its other frames, if its solver can skip them."""
+        return None
+
+    def delivered(self, outputs: Arrays) -> Arrays:
+        """From whole solutions, which a search may compute, to what is scored."""
+        return outputs
+
+    def holding_out(self, test: int, validation: int) -> "Problem":
+        """With this many samples set aside, if there are only so many."""
+        return self
+
+    def existing(self, split: Split) -> Dataset | None:
+        """The reference's samples, if they were made before the study."""
+        return None
+
+    @property
+    def available(self) -> int | None:
+        """How many training samples there are, unless any number can be made."""
         return None
 
     def toolchain(self) -> dict[str, str]:

@@ -8,11 +8,13 @@ from jaxbreak.core.errors import InputError, blame, unknown, within
 from jaxbreak.core.layout import Scale
 from jaxbreak.core.settings import arguments, parameters_of
 from jaxbreak.solvers.breakflow.problem import BreakFlow
+from jaxbreak.solvers.darcy.problem import Darcy
+from jaxbreak.solvers.data.problem import DataProblem
 from jaxbreak.solvers.problem import Problem
-from jaxbreak.solvers.spectral import presets
+from jaxbreak.solvers.spectral import presets, varying
 from jaxbreak.solvers.spectral.problem import SpectralProblem
 
-#: But for BreakFlow, each is the function of the same name in `spectral.presets`.
+#: Unless it is in `_CLASSES`, each is the function of that name in `spectral.presets`.
 PROBLEMS = {
     "navier_stokes": "Decaying 2D Navier-Stokes, in vorticity form",
     "ks_1d": "Kuramoto-Sivashinsky in 1D",
@@ -22,6 +24,13 @@ PROBLEMS = {
     "breakflow": "Flow past random rectangles, by Gmsh and PyFR",
     "kolmogorov": "Forced 2D turbulence, spun up; the CFL limit binds",
     "exponax": "Any Exponax stepper, named in the options",
+    "darcy": "Steady Darcy flow, from a permeability of two phases to the pressure",
+    "data": "A data set in files, named in the options",
+}
+_CLASSES: dict[str, type[Problem]] = {
+    "breakflow": BreakFlow,
+    "darcy": Darcy,
+    "data": DataProblem,
 }
 
 
@@ -31,8 +40,9 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
         if problem not in PROBLEMS:
             raise InputError(unknown("problem", problem, PROBLEMS))
         with within("options"):
-            if problem == "breakflow":
-                return BreakFlow(**{"scale": scale, **options})
+            if kind := _CLASSES.get(problem):
+                scaled = {"scale": scale} if "scale" in kind.model_fields else {}
+                return kind(**{**scaled, **options})
             return _preset(problem, scale, options)
     found = plugins.load(problem) if isinstance(problem, str) else problem
     if isinstance(found, Problem):
@@ -48,8 +58,8 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
             found = found(**keywords)
     if not isinstance(found, Problem):
         raise InputError(
-            f"{plugins.name_of(problem)} should be a FunctionProblem or a "
-            "CommandProblem, or return one"
+            f"{plugins.name_of(problem)} should be a FunctionProblem, SteadyProblem, "
+            "CommandProblem or DataProblem, or return one"
         )
     return found.replace()
 
@@ -68,4 +78,6 @@ def _preset(name: str, scale: Scale, options: Mapping[str, Any]) -> Problem:
         values[key] = (
             old | new if isinstance(old, dict) and isinstance(new, dict) else new
         )
+    if varying.has_ranges(values):
+        return varying.varying(values)
     return SpectralProblem(**values)

@@ -32,6 +32,7 @@ class Screening:
         samples: The first few test trajectories.
         method: The solver at a rung.
         reference_error: The reference's distance from a finer run of itself.
+        delivered: From whole solutions to the part that is scored.
     """
 
     def __init__(
@@ -40,27 +41,41 @@ class Screening:
         samples: Dataset,
         method: Callable[[Rung], Method],
         reference_error: float = 0.0,
+        delivered: Callable[[Arrays], Arrays] = lambda outputs: outputs,
     ) -> None:
+        self._delivered = delivered
         self._task, self._samples, self._method = task, samples, method
         self._rows = slice(0, len(samples))
         self.inputs = task.inputs(samples, self._rows)
         self.given_frames = task.given_frames
-        self.enough = max(_ROUNDING, np.nan_to_num(reference_error, posinf=0) / 2)
+        rounding, self.useless = self._off_by(_ROUNDING)[0], self._off_by(-1)
+        self.enough = max(rounding, np.nan_to_num(reference_error, posinf=0) / 2)
         self.least = np.full(len(metrics.CASES), np.inf)
         self.screened: list[Screened] = []
         self.failed: list[str] = []
 
     def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
         try:
-            outputs = self._method(rung)(self.inputs)
-            return outputs, self.note(rung, outputs)
+            return self._noted(rung, self._method(rung)(self.inputs))
         except Exception as error:
             if isinstance(error, InputError) and not isinstance(error, SolverFailed):
                 raise
             self.failed.append(rung.name)  # its own job will fail too, and say why
             return None
 
-    def note(self, rung: Rung, outputs: Arrays) -> Errors:
+    def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
+        return self._noted(rung, self._delivered(outputs))
+
+    def _off_by(self, share: float) -> np.ndarray:
+        """The error of true solutions whose size is wrong by this share."""
+        if self._task.error == "nrmse":
+            return np.full(len(metrics.CASES), abs(share))
+        fields = self._samples.read(FIELDS, self._rows).copy()
+        fields[:, self.given_frames :] *= 1 + share
+        errors = self._task.compare({FIELDS: fields}, self._samples, self._rows)
+        return by_case(errors, self.given_frames)
+
+    def _noted(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
         errors = self._task.compare(outputs, self._samples, self._rows)
         average, worst = by_case(errors, self.given_frames)
         self.least = np.minimum(self.least, (average, worst))
@@ -69,7 +84,7 @@ class Screening:
                 rung=rung.name, work=rung.work, nrmse_avg=average, nrmse_worst=worst
             )
         )
-        return errors
+        return outputs, errors
 
 
 def by_families(families: Sequence[Sequence[Rung]], trials: Trials) -> None:
@@ -88,7 +103,7 @@ def by_families(families: Sequence[Sequence[Rung]], trials: Trials) -> None:
             return
         outputs, errors = solved
         bound = hopeful[i].bound(rung.work or 0, outputs[FIELDS], errors)
-        if (bound > _GAIN * np.minimum(trials.least, 1)).all():
+        if (bound > _GAIN * np.minimum(trials.least, trials.useless)).all():
             del hopeful[i]
 
 
@@ -108,7 +123,7 @@ class _Family:
 
     def bound(self, work: float, fields: np.ndarray, errors: Errors) -> np.ndarray:
         unknown = np.zeros(len(metrics.CASES))
-        if work < 2 * self.anchor_work:
+        if work < 2 * self.anchor_work or errors.chosen is not None:
             return unknown
         anchor = self.anchor
         self.anchor, self.anchor_work = fields, work
@@ -139,7 +154,7 @@ def by_neighbours(
             factor of two in work. So a ladder's dear end gets tens of trials, and not
             thousands.
     """
-    seen, front = set(tried), _front(tried, trials.enough)
+    seen, front = set(tried), _front(tried, trials)
     untried: dict[Rung, list[Rung]] = {}
     spent: defaultdict[int, float] = defaultdict(float)
     while rung := next((r for r in front if untried.get(r) != []), None):
@@ -154,14 +169,14 @@ def by_neighbours(
             spent[octave] += share(other)
             if spent[octave] <= 1 and (solved := trials.solve(other)):
                 errors = by_case(solved[1], trials.given_frames)
-                front = _front(front | {other: errors}, trials.enough)
+                front = _front(front | {other: errors}, trials)
 
 
-def _front(errors: Mapping[Rung, np.ndarray], enough: float) -> dict[Rung, np.ndarray]:
+def _front(errors: Mapping[Rung, np.ndarray], trials: Trials) -> dict[Rung, np.ndarray]:
     """From the least work upwards, the rungs that gain on every cheaper one."""
-    front, least = {}, np.ones(len(metrics.CASES))
+    front, least = {}, trials.useless
     for rung in sorted(errors, key=lambda rung: (_work(rung), errors[rung][0])):
-        error = np.maximum(errors[rung], enough)
+        error = np.maximum(errors[rung], trials.enough)
         if (error < _SMALL_GAIN * least).any():
             front[rung] = errors[rung]
             least = np.minimum(least, error)

@@ -69,6 +69,8 @@ class Comparison(ProblemSummary):
     @property
     def given_s(self) -> float:
         """The reference's cost for the true frames that a surrogate is handed."""
+        if self.layout.is_steady:
+            return 0.0
         return self.reference.solve_s * (self.given_frames - 1) / self.layout.frames
 
 
@@ -95,9 +97,12 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         )
 
     def run(model: str, keys: Keys) -> Run:
-        assert keys.weights
-        training = folder.read(keys.weights, records.Weights).training
         fields = dict(measured(model, keys))
+        if keys.declared:  # nothing is chosen for it, so it needs no validation
+            training, fields["validation"] = keys.declared, fields["test"]
+        else:
+            assert keys.weights
+            training = folder.read(keys.weights, records.Weights).training
         if training.diverged:  # even where its outputs are still finite
             fields |= {name: fields[name].infinite() for name in ("test", "validation")}
         snapshot = folder.read(keys.score, records.Score).snapshot

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from jaxbreak.core.layout import Layout
-from jaxbreak.core.measurement import Hardware, Value
+from jaxbreak.core.measurement import Hardware, Training, Value
 
 FORMAT = 2
 
@@ -17,13 +17,18 @@ def label(problem: str, variant: str) -> str:
 
 
 class ProblemSummary(Value):
-    """What a reader must know of a problem."""
+    """What a reader must know of a problem.
+
+    Attributes:
+        error: The name of what is scored.
+    """
 
     problem: str
     variant: str
     facts: dict[str, str]
     layout: Layout
     given_frames: int
+    error: str = "nrmse"
 
     @property
     def label(self) -> str:
@@ -37,6 +42,7 @@ class Keys(Value):
         cost: None if the score holds the timing.
         solver: The rung that runs before it, and whose cost it bears too.
         choice: What a search chose for it, in words.
+        declared: In place of `weights`, for a model that was trained elsewhere.
     """
 
     score: str
@@ -44,6 +50,7 @@ class Keys(Value):
     weights: str | None = None
     solver: str | None = None
     choice: str = ""
+    declared: Training | None = None
 
 
 class Searched(Value):

@@ -126,11 +126,16 @@ class Resolution(Record):
 
 
 class ProblemName(Value):
-    """A problem as its study named it."""
+    """A problem as its study named it.
+
+    Attributes:
+        is_last_only: Whether the study asked for the last frame alone.
+    """
 
     name: str
     scale: Scale
     options: dict[str, Any]
+    is_last_only: bool = False
 
     @property
     def is_own_code(self) -> bool:

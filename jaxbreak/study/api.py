@@ -148,7 +148,8 @@ def generate(
     Args:
         problem: As in a study, or the path of a study file with one problem.
         n: How many the group should hold.
-        out: The Zarr group to write, or to extend.
+        out: The Zarr group to write or to extend; or a new `.npz` file, which holds
+            what an `ExternalModel` is given, each `solution` and its `cost_s`.
         scale: By default `small`, or the study file's.
         rung: A rung's name; by default the reference.
         split: The splits have disjoint seeds.
@@ -159,15 +160,20 @@ def generate(
     limits.at_most(limits.TRAINING_TRAJECTORIES, n, "trajectories", "n")
     if split not in SPLITS:
         raise InputError(unknown("split", split, SPLITS))
+    # A data set's test samples are its last, so which they are depends on their number.
+    is_test_set = split == "test" and n <= limits.SCORED_TRAJECTORIES
+    sizes = {"test_trajectories": n} if is_test_set else {}
     with _resolved(
-        _as_study(problem), lambda study: _solvers_only(study, scale, None)
+        _as_study(problem, "Data", **sizes), lambda study: _without_models(study, scale)
     ) as (_, setups):
         if len(setups) > 1:
             raise InputError(
                 f"this study has {len(setups)} problems, and a data set holds one"
             )
         with show_progress(progress) as tracker:
-            export.write(setups[0], n, Path(out), rung, split, tracker)
+            is_npz = Path(out).suffix.lower() == ".npz"
+            write = export.write_npz if is_npz else export.write
+            write(setups[0], n, Path(out), rung, split, tracker)
 
 
 def _run(
@@ -223,11 +229,14 @@ def _solvers_only(
         tests = (
             own.test_trajectories if test_trajectories is None else test_trajectories
         )
-        entry = entry.replace(
-            budgets=None, larger_budgets=None, test_trajectories=tests
-        )
         validation = min(tests, own.validation_trajectories)
-        problems.append(entry.replace(validation_trajectories=validation))
+        sizes = {"test_trajectories": tests, "validation_trajectories": validation}
+        problems.append(entry.replace(**sizes))
+    return _without_models(study.replace(problems=problems), scale)
+
+
+def _without_models(study: Study, scale: Scale | None) -> Study:
+    problems = [p.replace(budgets=None, larger_budgets=None) for p in study.problems]
     return study.replace(
         problems=problems,
         scale=scale or study.scale,

@@ -73,7 +73,8 @@ class Candidates:
         cheap = [
             r for r in self.rungs if r.solve_s < _HYBRID_SHARE * self.match.solve_s
         ]
-        if rung := min(cheap, key=lambda rung: rung.nrmse, default=None):
+        rung = min(cheap, key=lambda rung: rung.nrmse, default=None)
+        if rung and problem.available is None:  # a file may hold the test set alone
             hybrid = shared | {"rung": rung.name, "stride": self._stride_of(rung.name)}
             families.append(_family("unet", _CORRECTION, hybrid))
         return families
@@ -120,6 +121,8 @@ class Candidates:
         return min(accurate, key=lambda rung: rung.solve_s)
 
     def _training_data(self) -> dict[str, Any]:
+        if self.setup.problem.available is not None:
+            return {}
         rung = self._cheapest(_DATA * self.error)
         costs = {one.name: one.solve_s for one in self.rungs}
         is_worth_it = 2 * rung.solve_s < costs[self.setup.ladder.reference.name]

@@ -66,7 +66,7 @@ class Source:
                 start = self._draw(split, rows)
             else:
                 start = starts.read(first, rows.stop)
-            outputs = self.method({START: start})
+            outputs = self.method({START: start}) | self._inputs(start)
             self._require_finite(outputs[FIELDS], split, rows)
             self._write(group, first, outputs)
             length = self._block_length((time.perf_counter() - began) / len(rows))
@@ -87,6 +87,18 @@ class Source:
             axes = ["trajectory", *(f"axis_{axis}" for axis in range(1, drawn.ndim))]
             Store.create(path, axes, drawn.shape[1:], drawn.dtype).write(first, drawn)
         return starts
+
+    def _inputs(self, starts: np.ndarray) -> Arrays:
+        inputs = self.sampler.inputs(starts)
+        for name, values in inputs.items():
+            if values.shape[1:] != (shape := self.problem.layout.known[name]):
+                raise InputError(
+                    f"the input {name} has shape {shape} for one sample, and "
+                    f"{values.shape[1:]} for another"
+                )
+            if not np.isfinite(values).all():
+                raise InputError(f"the input {name} holds NaN or infinity")
+        return inputs
 
     def _draw(self, split: Split, rows: range) -> np.ndarray:
         return self.sampler(seeds(self.data_seed, split, rows))
@@ -114,7 +126,15 @@ class Source:
     def _write(self, group: Path, first: int, outputs: Arrays) -> None:
         for name in outputs.keys() - {FIELDS}:
             values = outputs[name]
-            axes = ("trajectory", *self.method.axes.get(name, ()))
+            numbered = [f"{name}_axis_{axis}" for axis in range(1, values.ndim)]
+            grid = self.problem.layout.grid
+            if (
+                values.shape[1:][-len(grid) :] == grid
+                and not self.problem.layout.is_quantity
+            ):
+                numbered[-len(grid) :] = "xyz"[: len(grid)]
+            own = self.method.axes.get(name, numbered)
+            axes = ("trajectory", *own)
             array = Store.create(group / name, axes, values.shape[1:], values.dtype)
             array.write(first, values)
         # Last, since its length says which trajectories are done.

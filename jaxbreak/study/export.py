@@ -1,19 +1,27 @@
 """A data set on its own, at any rung."""
 
 import math
+import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from jaxbreak.core.dataset import COST
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import FIELDS, START, Split
+from jaxbreak.report import numbers
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage import store
+from jaxbreak.storage.files import atomically, writing
 from jaxbreak.storage.identity import digest
 from jaxbreak.storage.records import Generation
 from jaxbreak.study.data import Source
 from jaxbreak.study.probe import Probe
 from jaxbreak.study.progress import Progress
 from jaxbreak.study.setup import Setup
+from jaxbreak.timing import devices
 
 _PIECES = 20  # the progress bar's steps, at most
 _PIECE_S = 5
@@ -27,10 +35,16 @@ def write(
     rung_name: str | None,
     split: Split,
     progress: Progress,
-) -> None:
-    """Write those of the first `count` trajectories that the group still lacks."""
+) -> float:
+    """Write those of the first `count` trajectories that the group still lacks.
+
+    Returns:
+        The cost of each.
+    """
     rung = setup.ladder.rung(rung_name) if rung_name else setup.ladder.reference
-    key = digest(setup.rung_key(rung), setup.study.data_seed)
+    sizes = setup.study.test_trajectories, setup.study.validation_trajectories
+    held_out = sizes if setup.problem.available else ()
+    key = digest(setup.rung_key(rung), setup.study.data_seed, *held_out)
     source = Source(setup.problem, rung, setup.study.data_seed, key)
     if not _can_extend(group, source, split, setup.identity(rung).opaque):
         raise InputError(
@@ -55,6 +69,38 @@ def write(
         end = min(count, rounds * piece // pieces * at_once)
         with progress.job(f"{setup.label}: up to trajectory {end:,}"):
             source.fill(group, split, end)
+    return price_s
+
+
+def write_npz(
+    setup: Setup,
+    count: int,
+    path: Path,
+    rung_name: str | None,
+    split: Split,
+    progress: Progress,
+) -> None:
+    """What `predict` would be given, by name; each `solution`; and each `cost_s`."""
+    if path.exists():
+        raise InputError(f"{path} exists already; choose a new path")
+    if (size := count * setup.task.sample_bytes) > devices.memory().host / 4:
+        raise InputError(
+            f"{numbers.size(size)} are too many for an .npz file; leave out that "
+            "ending, and a Zarr group is written"
+        )
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(
+        dir=path.parent, prefix=f".{path.name}"
+    ) as scratch:
+        group = Path(scratch, "samples")
+        price_s = write(setup, count, group, rung_name, split, progress)
+        data, task = store.Stored(group, count, price_s), setup.task
+        arrays: dict[str, Any] = task.shown(task.inputs(data, slice(0, count)))
+        arrays["solution"] = data.read(FIELDS).reshape(-1, *task.layout.solution_shape)
+        arrays[COST] = np.diff(data.costs(), prepend=0)
+    with writing(path), atomically(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def _can_extend(group: Path, source: Source, split: Split, opaque: bool) -> bool:
@@ -77,5 +123,5 @@ def _can_extend(group: Path, source: Source, split: Split, opaque: bool) -> bool
         return False
     if (has_key and not opaque) or store.lacking(group, 1):
         return True
-    probe = Probe(source.problem, source.rung, source.data_seed, split)
+    probe = Probe.of_rung(source.problem, source.rung, source.data_seed, split)
     return probe.reproduces(store.Stored(group, 1).read(FIELDS, 0), _TOLERANCE)

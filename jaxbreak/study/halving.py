@@ -17,6 +17,7 @@ from jaxbreak.analysis import allocation
 from jaxbreak.core.errors import InputError
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.candidates import Candidates
+from jaxbreak.study.jobs.data import TimeGeneration
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.measure import Time, measuring
 from jaxbreak.study.jobs.resolution import Resolve
@@ -157,7 +158,7 @@ class Search:
             for trial in trials:
                 self._errors[trial.configuration.choice] = trial.errors[-1]
                 if trial.errors[-1] <= target:
-                    total_s = budget + solves * trial.solve_s
+                    total_s = budget + self._existing_s + solves * trial.solve_s
                     self._best_s = min(self._best_s, trial.solve_s)
                     self._least_total_s = min(self._least_total_s, total_s)
 
@@ -166,14 +167,13 @@ class Search:
             if budget < 1.5 * last:
                 return
             rounds = math.log(most_s / last, _GROWTH)
+            left_to_gain_s = self._least_total_s - budget - self._existing_s
             may_win = [
                 trial
                 for trial in trials
                 if _foreseen(trial, rounds) <= target < trial.errors[-1]
                 and self._may_be_faster(trial)
-                and (
-                    not solves or budget + solves * trial.solve_s < self._least_total_s
-                )
+                and (not solves or solves * trial.solve_s < left_to_gain_s)
             ]
             may_win.sort(key=lambda trial: _foreseen(trial, 1) * trial.solve_s**0.5)
             hopeful = may_win[: math.ceil(len(trials) / 2)]
@@ -252,9 +252,8 @@ class Search:
             share: Of the budget, for data; or None to leave that to the search.
         """
         sweep, task = Sweep(self._setup, self._folder), self._setup.task
-        most = min(_MOST_TRAJECTORIES, max(256, _DATA_BYTES // task.sample_bytes))
-        allocated = (share, math.inf) if share else (_DATA_SHARE, most)
-        runs = [sweep.runs(t.configuration, budget, *allocated) for t in trials]
+        allocated = (budget, share, math.inf) if share else self._allocation(budget)
+        runs = [sweep.runs(t.configuration, *allocated) for t in trials]
         every_run = [run for seeds in runs for run in seeds]
         yield (data := sweep.data(every_run, always=True))
         failed = {job.rung.name for job in data if job.rung and not job.done}
@@ -274,6 +273,28 @@ class Search:
                 after.append(Trial(trial.configuration, trial.solve_s, history))
         return after
 
+    def _allocation(self, budget: float) -> tuple[float, float, float]:
+        """The whole budget, the share of it for data, and the most trajectories.
+
+        Data that exist take none of the search's time, so their cost comes on top.
+        """
+        if data_s := self._existing_s:
+            return budget + data_s, data_s / (budget + data_s), self._most_trajectories
+        return budget, _DATA_SHARE, self._most_trajectories
+
+    @property
+    def _most_trajectories(self) -> int:
+        by_memory = max(256, _DATA_BYTES // self._setup.task.sample_bytes)
+        return min(_MOST_TRAJECTORIES, by_memory, self._setup.most_trajectories)
+
+    @property
+    def _existing_s(self) -> float:
+        """The declared cost of the samples that a candidate trains on, if any."""
+        if self._setup.problem.available is None:
+            return 0.0
+        each_s = TimeGeneration(self._setup, self._folder).price_s() or 0
+        return each_s * self._most_trajectories
+
     def _on_reference(self, trial: Trial) -> Trial:
         """For when a cheap rung that solved the test set fails on a later start."""
         entry = self._entries[trial.configuration.choice].replace(train_on=None)
@@ -283,7 +304,8 @@ class Search:
         """A power of three, so that a longer search reuses the runs of a shorter."""
         sweep, study = Sweep(self._setup, self._folder), self._setup.study
         price_s = max((sweep.price_s(t.configuration) for t in trials), default=0)
-        wanted = max(_FIRST_BUDGET_S * self._minutes / _OF_MINUTES, 1, 8 * price_s)
+        least_s = 1 if self._existing_s else max(1, 8 * price_s)
+        wanted = max(_FIRST_BUDGET_S * self._minutes / _OF_MINUTES, least_s)
         budget = float(_GROWTH ** round(math.log(wanted, _GROWTH)))
         return min(budget, max(study.budgets, default=math.inf))
 

@@ -9,6 +9,7 @@ from typing import Any
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.solvers import registry as problems
+from jaxbreak.solvers.deliver import as_delivered
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage import formats, records, saved
 from jaxbreak.storage.folder import RunFolder
@@ -84,4 +85,7 @@ def _problem(stored: records.ProblemName, given: Any) -> Problem:
         )
     with plugins.beside(Path.cwd()), within("problem"):
         (entry,) = Study(problems=stored.declared if given is None else given).problems
-        return problems.resolve(entry.name, stored.scale, entry.options)
+        problem = problems.resolve(entry.name, stored.scale, entry.options)
+        if stored.is_last_only:
+            return as_delivered(problem.replace(deliver="last"))
+        return problem

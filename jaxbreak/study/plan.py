@@ -6,13 +6,15 @@ from typing import Any
 from jaxbreak.analysis.ladders import ladders
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.measurement import Timing
+from jaxbreak.core.plugins import name_of
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Rung
-from jaxbreak.storage import comparison, store
+from jaxbreak.storage import comparison
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import Entry, Keys, Searched
 from jaxbreak.study import refinement
 from jaxbreak.study.candidates import Candidates
+from jaxbreak.study.external import External
 from jaxbreak.study.halving import Search
 from jaxbreak.study.jobs.data import Calibrate, Generate, TimeGeneration
 from jaxbreak.study.jobs.job import Job
@@ -63,6 +65,7 @@ class Plan:
 
     def rungs(self) -> list[Job[Any]]:
         jobs = self._measuring(map(self._subject, self._first_rungs()))
+        jobs += self._measuring(self._externals)
         for configuration in self.setup.configurations if self.has_ladders else ():
             jobs += prices(self.setup, self.folder, configuration)
         return jobs
@@ -98,15 +101,19 @@ class Plan:
     def has_ladders(self) -> bool:
         return self._generation.done and self._calibrate.done and self._search.done
 
+    @property
+    def _externals(self) -> list[External]:
+        return self.setup.externals if self.has_ladders else []
+
     def foreseen(self) -> list[Train]:
         """The runs that the records so far determine, also before there are ladders."""
         return self.sweep.swept() + self.sweep.extrapolated()
 
     def lacking(self) -> int:
         """The trajectories that are foreseen, and not stored yet."""
-        study, group = self.setup.study, self._calibrate.group
-        scored = store.lacking(group("test"), study.test_trajectories)
-        scored += store.lacking(group("validation"), study.validation_trajectories)
+        study, unsolved = self.setup.study, self._calibrate.unsolved
+        scored = unsolved("test", study.test_trajectories)
+        scored += unsolved("validation", study.validation_trajectories)
         return scored + sum(job.lacking() for job in self.data(self.foreseen()))
 
     def entry(self) -> Entry:
@@ -178,6 +185,7 @@ class Plan:
             awaited = [
                 *self.costing(),
                 *rungs,
+                *self._measuring(self._externals),
                 *self.training(self._runs()),
                 *self._turns,
             ]
@@ -218,6 +226,7 @@ class Plan:
             (self._generation.key, reference, timing)
         ]
         subjects: list[Subject] = [ModelSubject(r) for r in self._runs() if r.done]
+        subjects += self._externals
         subjects += [self._subject(r) for r in self._all_rungs() if r.name in near]
         for job in self._measuring(subjects):
             if isinstance(job, Time) and job.done:
@@ -280,6 +289,10 @@ class Plan:
             ):
                 more = {"solver": solver, "choice": one.choice}
                 trained[one.model].append(keys.model_copy(update=more))
+        for external in self._externals:
+            if keys := self._keys(external):
+                declared = {"declared": external.training()}
+                trained[external.title].append(keys.model_copy(update=declared))
         preparation: list[Job[Any]] = [*self.sweep.steps()]
         if runs:
             preparation += [*self.data(self.swept()), *self.data(self.extrapolated())]
@@ -289,7 +302,8 @@ class Plan:
             variant=setup.entry.variant,
             facts=self._facts(),
             layout=setup.problem.layout,
-            given_frames=study.given_frames,
+            given_frames=setup.task.given_frames,
+            error=name_of(setup.task.error),
             trajectories=self.folder.trajectories(setup.data_key),
             generation=self._generation.key,
             calibration=self._calibrate.key,

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from jaxbreak.core.errors import InputError
+from jaxbreak.core.plugins import name_of
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.study.spec import AUTO
-from jaxbreak.study.stages import STAGES, larger_budgets, swept_budgets
+from jaxbreak.study.stages import STAGES, larger_budgets, swept_budgets, training_s
 from jaxbreak.timing import devices
 from jaxbreak.training.loop import division
 
@@ -58,9 +59,18 @@ def _description(setup: Setup) -> dict[str, str]:
         elif model.is_searched:
             settings.append("its rung chosen among three")
         rows[f"model {model.shown}"] = ", ".join(settings) or "as defined"
+    for external in setup.external_models:
+        budget_s = external.training().budget_s
+        rows[f"model {external.title}"] = f"trained elsewhere, for {duration(budget_s)}"
+    if available := setup.problem.available:
+        rows["trajectories"] += f", {available:,} train"
+    if setup.problem.error != "nrmse":
+        rows["error"] = name_of(setup.problem.error)
     if study.budgets:
         shares = ", ".join(f"{100 * share:g}%" for share in study.data_shares)
         rows["swept budgets"] = f"{_seconds(study.budgets)}, each with {shares} on data"
+        if available and (budgets := swept_budgets(setup)):
+            rows["real training"] = f"{duration(training_s(setup, budgets))} in all"
     if larger := study.larger_budgets:
         rows["larger budgets"] = f"{_seconds(larger)}, with data from the power law"
     return rows
@@ -111,10 +121,12 @@ def _n_train(setup: Setup) -> int:
     study, guess_s = setup.study, setup.problem.guess_s()
     largest = max((*study.budgets, *study.larger_budgets), default=0)
     data_s = max(study.data_shares) * largest
-    return round(min(study.max_trajectories, data_s / max(guess_s, 1e-9)))
+    return round(min(setup.most_trajectories, data_s / max(guess_s, 1e-9)))
 
 
 def _data_bytes(setup: Setup) -> int:
+    if setup.problem.existing("test"):
+        return 0
     scored = setup.study.test_trajectories + setup.study.validation_trajectories
     return (scored + _n_train(setup)) * setup.task.sample_bytes
 

@@ -1,18 +1,22 @@
 """Tell whether a solver that cannot be traced has changed, by solving a sample again.
 
 A run folder keeps the first test trajectory of each version of such a solver that it
-has met. The name of the file that a solver reproduces joins its identity.
+has met. The name of the file that a solver reproduces joins its identity. An external
+model's function is told apart in the same way.
 """
 
 import uuid
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 
+from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.errors import InputError, blame, is_mistake, within
-from jaxbreak.core.layout import FIELDS, START, Split
+from jaxbreak.core.layout import FIELDS, START, Arrays, Split
+from jaxbreak.core.method import Method
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem, seeds
 from jaxbreak.storage.files import atomically, reading, writing
@@ -26,15 +30,17 @@ _SCATTERS = 5  # how many of its own run-to-run differences a solver may be off 
 class Probe:
     """One sample, solved at most twice."""
 
-    def __init__(
-        self, problem: Problem, rung: Rung, data_seed: int, split: Split
-    ) -> None:
+    def __init__(self, solve: Callable[[], np.ndarray]) -> None:
+        self.solution, self._again = solve(), cache(solve)
+
+    @classmethod
+    def of_rung(
+        cls, problem: Problem, rung: Rung, data_seed: int, split: Split
+    ) -> "Probe":
         inputs = {START: problem.sampler()(seeds(data_seed, split, range(1)))}
-        self.solution = problem.method(rung)(inputs)[FIELDS][0]
         # A copy of the problem remembers no earlier run.
-        self._again: Callable[[], np.ndarray] = cache(
-            lambda: problem.replace().method(rung)(inputs)[FIELDS][0]
-        )
+        copies = chain([problem], (problem.replace() for _ in count()))
+        return cls(lambda: next(copies).method(rung)(inputs)[FIELDS][0])
 
     def reproduces(self, stored: np.ndarray, tolerance: float = _ROUNDING) -> bool:
         """To rounding, or else as well as the solver repeats itself, frame by frame."""
@@ -46,33 +52,64 @@ class Probe:
         scatter = np.maximum.accumulate(_distance(self.solution, self._again()))
         return bool((excess <= _SCATTERS * scatter).all())
 
-    def require_seeded(self) -> None:
-        first = self.solution[:1]
+    def require_seeded(self, is_steady: bool) -> None:
+        first, what = self.solution[:1], "solutions" if is_steady else "initial states"
         if _distance(first, self._again()[:1]) > 1e-3 * _distance(first, 0):
             raise InputError(
-                "the solver gave two different initial states for one seed, so its "
+                f"the solver gave two different {what} for one seed, so its "
                 "rungs would not solve the same problem; draw all that is random from "
                 "the seed"
             )
 
 
 def is_needed(setup: Setup) -> bool:
-    return any(setup.identity(rung).opaque for rung in setup.named_rungs)
+    is_called = any(one.kind == "call" for one in setup.external_models)
+    return is_called or _has_opaque_solver(setup)
 
 
 def revisions(setup: Setup, folder: RunFolder) -> dict[str, str]:
-    """For each opaque rung that the study names, the version of it that runs now.
+    """For each opaque rung and model of the study, the version that runs now."""
+    with within(setup.label):
+        return _of_rungs(setup, folder) | _of_models(setup, folder)
 
-    The first candidate of the search stands for the others.
-    """
-    if not is_needed(setup):
+
+def _has_opaque_solver(setup: Setup) -> bool:
+    return any(setup.identity(rung).opaque for rung in setup.named_rungs)
+
+
+def _of_models(setup: Setup, folder: RunFolder) -> dict[str, str]:
+    called = [one for one in setup.external_models if one.kind == "call"]
+    if not called:
+        return {}
+    problem, sampler = setup.problem, setup.problem.sampler()
+    start = {START: sampler(seeds(setup.study.data_seed, "test", range(1)))}
+    sample = start | sampler.inputs(start[START])
+    if not problem.layout.is_steady or problem.layout.known.keys() - sample.keys():
+        with blame("the solver"):
+            sample |= problem.method(setup.ladder.reference)(start)
+    inputs, found = setup.task.inputs(InMemory(sample), slice(0, 1)), {}
+    for one in called:
+        with within(one.revision_name):
+            probe = Probe(partial(_first, one.method(), inputs))
+        versions = folder.path / "probes" / one.key
+        found[one.revision_name] = _known(probe, versions) or _kept(probe, versions)
+    return found
+
+
+def _first(method: Method, inputs: Arrays) -> np.ndarray:
+    return method(inputs)[FIELDS][0]
+
+
+def _of_rungs(setup: Setup, folder: RunFolder) -> dict[str, str]:
+    """The first candidate of the search stands for the others."""
+    if not _has_opaque_solver(setup):
         return {}
     found = {}
     for rung in [*setup.named_rungs, *setup.ladder.candidates()[:1]]:
         if rung.name in found or not (identity := setup.identity(rung)).opaque:
             continue
         versions = folder.path / "probes" / identity.digest
-        with within(setup.label), blame(f"the solver at {rung.name}"):
+        with blame(f"the solver at {rung.name}"):
             try:
                 found[rung.name] = _revision(setup, rung, versions)
             except Exception as error:
@@ -83,16 +120,26 @@ def revisions(setup: Setup, folder: RunFolder) -> dict[str, str]:
 
 
 def _revision(setup: Setup, rung: Rung, versions: Path) -> str:
-    probe = Probe(setup.problem, rung, setup.study.data_seed, "test")
+    probe = Probe.of_rung(setup.problem, rung, setup.study.data_seed, "test")
+    if known := _known(probe, versions):
+        return known
+    if rung is setup.ladder.reference:
+        probe.require_seeded(setup.problem.layout.is_steady)
+    return _kept(probe, versions)
+
+
+def _known(probe: Probe, versions: Path) -> str | None:
     for path in sorted(versions.glob("*.npy")):
         with reading(path, "move it away and run again"):
             stored = np.load(path)
         if probe.reproduces(stored):
             return path.stem
-    if rung is setup.ladder.reference:
-        probe.require_seeded()
+    return None
+
+
+def _kept(probe: Probe, versions: Path) -> str:
     path = versions / f"{uuid.uuid4().hex[:16]}.npy"
-    with writing(path), atomically(path) as partial, partial.open("wb") as file:
+    with writing(path), atomically(path) as unfinished, unfinished.open("wb") as file:
         np.save(file, probe.solution)
     return path.stem
 

@@ -7,18 +7,23 @@ from functools import cached_property
 from typing import Any
 
 import jax
+import numpy as np
 
+from jaxbreak.analysis.allocation import MOST_ON_DATA, MOST_ON_EXISTING_DATA
 from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers import registry as problems
+from jaxbreak.solvers.deliver import as_delivered
 from jaxbreak.solvers.ladder import Ladder, Rung
 from jaxbreak.solvers.problem import Problem
+from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.storage.manifest import label
 from jaxbreak.storage.records import Machine
+from jaxbreak.study.external import External, declared_by
 from jaxbreak.study.spec import AUTO, ModelEntry, ProblemEntry, Study
 from jaxbreak.surrogates import registry as models
 from jaxbreak.surrogates.form import Form
@@ -61,8 +66,10 @@ class Setup:
 
     Attributes:
         study: With this problem's overrides in force.
+        external_models: Those that were trained elsewhere.
         node: Where the jobs run, if not on this machine.
-        revisions: By a rung's name, what a probe made of a solver that is opaque.
+        revisions: By a rung's name, what a probe made of a solver that is opaque; and
+            likewise of an external model, by `revision_name`.
         identities: By a rung's name. Each is taken once, so that a file edited during a
             run changes only the next run.
     """
@@ -72,6 +79,7 @@ class Setup:
     problem: Problem
     ladder: Ladder
     configurations: tuple[Configuration, ...]
+    external_models: tuple[External, ...] = ()
     node: Machine | None = None
     revisions: Mapping[str, str] = field(default_factory=dict)
     identities: dict[str, Identity] = field(default_factory=dict)
@@ -83,6 +91,45 @@ class Setup:
     @cached_property
     def task(self) -> TrajectoryTask:
         return self.problem.task(self.study.given_frames)
+
+    @property
+    def externals(self) -> list[External]:
+        """Those models in the version that runs now."""
+        return [
+            replace(one, revision=self.revisions.get(one.revision_name, ""))
+            for one in self.external_models
+        ]
+
+    @cached_property
+    def scoring(self) -> list[Any]:
+        """What a score depends on besides the method and the reference, if anything."""
+        task, study = self.task, self.study
+        parts: list[Any] = []
+        if self.problem.available is not None:  # their numbers say which samples
+            parts += [study.test_trajectories, study.validation_trajectories]
+        if callable(task.error):
+            shape = (
+                2,
+                task.layout.frames + 1 - task.given_frames,
+                *task.layout.frame_shape,
+            )
+            noise = np.random.default_rng(0).random(shape) + 0.5
+            parts += [code_digest(task.error), f"{task.chosen_error(*noise):.6g}"]
+        if task.error != "nrmse":
+            parts += [task.given_frames, "own" if callable(task.error) else task.error]
+        elif task.given_frames > 1 and len(task.layout.channels) > 1:
+            parts += [task.given_frames]  # each channel's error leaves those out
+        return parts
+
+    @property
+    def most_on_data(self) -> float:
+        """The largest share of a budget."""
+        return MOST_ON_DATA if self.problem.available is None else MOST_ON_EXISTING_DATA
+
+    @property
+    def most_trajectories(self) -> int:
+        """In a training set."""
+        return min(self.study.max_trajectories, self.problem.available or 2**63)
 
     @cached_property
     def machine(self) -> Machine:
@@ -105,8 +152,13 @@ class Setup:
 
     def rung_key(self, rung: Rung) -> str:
         """A rung that was not probed is taken to change with any that was."""
-        revision = self.revisions.get(rung.name) or sorted(self.revisions.values())
-        return digest(self.identity(rung).digest, revision or None)
+        of_models = {one.revision_name for one in self.external_models}
+        probed = sorted(
+            r for name, r in self.revisions.items() if name not in of_models
+        )
+        identity = self.identity(rung)
+        revision = self.revisions.get(rung.name) or (identity.opaque and probed)
+        return digest(identity.digest, revision or None)
 
     @cached_property
     def data_key(self) -> str:
@@ -130,7 +182,7 @@ class Setup:
             keys[f"model {model}"] = digest(
                 [configuration.key for configuration in own]
             )
-        return keys
+        return keys | {one.revision_name: one.key for one in self.external_models}
 
 
 def resolve(study: Study) -> list[Setup]:
@@ -150,19 +202,30 @@ def resolve(study: Study) -> list[Setup]:
 
 
 def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
+    own = study.of(entry)
     with within(f"problems[{index}]"):
-        problem = problems.resolve(entry.name, study.scale, entry.options)
+        problem = _problem(study, entry)
         limits.check(layout := problem.layout)
-    if study.given_frames > layout.frames:
+    if study.given_frames > max(layout.frames, 1):
         raise InputError(
             f"given_frames: {entry.shown} has {layout.frames} frames, so none would be "
             "scored"
         )
-    setup = Setup(study.of(entry), entry, problem, problem.ladder(), ())
-    fixed = []
+    if problem.available is None:
+        own.require_time_to_train()
+    setup = Setup(own, entry, problem, problem.ladder(), ())
+    fixed, externals = [], []
     for i, model in enumerate(study.models):
-        with within(f"models[{i}] on {entry.shown}"):
-            if not model.is_searched:
+        place = f"models[{i}] on {entry.shown}"
+        with within(place):
+            declared = declared_by(model)
+        if not (declared or model.name == AUTO):
+            own.require_budgets()
+        with within(place):
+            if declared:
+                tests = own.test_trajectories
+                externals.append(External.of(model.shown, declared, setup.task, tests))
+            elif not model.is_searched:
                 fixed += configurations(model, setup)
             elif model.name != AUTO:  # any rung shows whether the rest is right
                 some_rung = (setup.ladder.candidates() or [setup.ladder.reference])[0]
@@ -170,7 +233,28 @@ def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
     with within(f"problems[{index}]"):
         for rung in setup.named_rungs:
             setup.identity(rung)
-    return replace(setup, configurations=tuple(fixed))
+        _ = setup.scoring
+    return replace(setup, configurations=tuple(fixed), external_models=tuple(externals))
+
+
+def _problem(study: Study, entry: ProblemEntry) -> Problem:
+    """What the entry asks for comes first, then the problem's own, then the study's."""
+    problem, own = (
+        problems.resolve(entry.name, study.scale, entry.options),
+        study.of(entry),
+    )
+    chosen = {
+        key: getattr(own, key)
+        for key in ("error", "deliver")
+        if getattr(own, key) is not None
+        and (
+            key in entry.overrides
+            or getattr(problem, key) == Problem.model_fields[key].default
+        )
+    }
+    problem = problem.replace(**chosen) if chosen else problem
+    sizes = own.test_trajectories, own.validation_trajectories
+    return as_delivered(problem.holding_out(*sizes))
 
 
 def configurations(

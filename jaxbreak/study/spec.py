@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -15,20 +16,37 @@ from pydantic import (
     model_validator,
 )
 
+from jaxbreak.analysis.allocation import MOST_ON_DATA
 from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.layout import Scale
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.settings import Settings, Several
+from jaxbreak.surrogates.external import ExternalModel
 from jaxbreak.surrogates.form import Form
 
 #: The model that stands for a search among all the others.
 AUTO = "auto"
+#: The one whose options are those of an `ExternalModel`.
+EXTERNAL = "external"
+
+_SHARE_LIMIT = (
+    f"should be less than or equal to {MOST_ON_DATA}, or to 1 for data that exist"
+)
+
+
+def _share(value: float) -> float:
+    if value > 1:
+        raise InputError(f"{_SHARE_LIMIT}, not {value:g}")
+    return value
+
 
 Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
 Shares: TypeAlias = Annotated[
-    Several[Annotated[float, Field(gt=0, le=0.9)]], Field(min_length=1)
+    Several[Annotated[PositiveFloat, AfterValidator(_share)]], Field(min_length=1)
 ]
+#: Or `module:object`, which is looked up beside the study file once it runs.
+Choice: TypeAlias = Annotated[Any, PlainSerializer(lambda x: x and name_of(x))]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 
@@ -52,6 +70,8 @@ class _Entry(Settings):
 
     @property
     def shown(self) -> str:
+        if isinstance(self.name, ExternalModel):
+            return self.label or self.name.label
         return self.label or name_of(self.name).rpartition(":")[2].rpartition(".")[2]
 
 
@@ -66,6 +86,8 @@ class ProblemEntry(_Entry):
     validation_trajectories: PositiveInt | None = None
     target_error: PositiveFloat | None = None
     solves: Annotated[float, Field(ge=1)] | None = None
+    error: Choice = None
+    deliver: Choice = None
 
     @property
     def overrides(self) -> dict[str, Any]:
@@ -96,6 +118,14 @@ class ModelEntry(Form, _Entry):
     def search(self) -> _Search:
         with within("options"):
             return _Search(**self.options)
+
+    @property
+    def needs_budgets(self) -> bool | None:
+        """None for `module:object`, which may prove to be an external model."""
+        if isinstance(self.name, str) and ":" in self.name:
+            return None
+        is_external = isinstance(self.name, ExternalModel) or self.name == EXTERNAL
+        return not (is_external or self.name == AUTO)
 
     @property
     def is_searched(self) -> bool:
@@ -138,6 +168,8 @@ class Study(Settings):
     seeds: Annotated[Several[Seed], Field(min_length=1)] = (0,)
     target_error: PositiveFloat | None = None
     solves: Annotated[float, Field(ge=1)] | None = None
+    error: Choice = None
+    deliver: Choice = None
     data_seed: Seed = 0
     given_frames: PositiveInt = 1
     test_trajectories: PositiveInt = 16
@@ -149,6 +181,19 @@ class Study(Settings):
     def of(self, entry: ProblemEntry) -> "Study":
         """The study with one problem's overrides in force."""
         return self.model_copy(update=entry.overrides)
+
+    def require_budgets(self) -> None:
+        if not self.budgets:
+            raise InputError(
+                "budgets: give the seconds that each model may spend, such as budgets "
+                "= [4, 8]"
+            )
+
+    def require_time_to_train(self) -> None:
+        """For data that have yet to be made."""
+        for i, share in enumerate(self.data_shares):
+            if share > MOST_ON_DATA:
+                raise InputError(f"data_shares[{i}]: {_SHARE_LIMIT}, not {share:g}")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -191,17 +236,13 @@ class Study(Settings):
         )
 
     def _check_budgets(self) -> None:
-        is_auto = [model.name == AUTO for model in self.models]
-        if any(is_auto) and not self.target_error:
+        if any(model.name == AUTO for model in self.models) and not self.target_error:
             raise InputError(
                 "target_error: auto needs the error to aim at, such as target_error = "
                 "0.02; without one, the least N* goes to a barely trained model"
             )
-        if not all(is_auto) and not self.budgets:
-            raise InputError(
-                "budgets: give the seconds that each model may spend, such as budgets "
-                "= [4, 8]"
-            )
+        if any(model.needs_budgets for model in self.models):
+            self.require_budgets()
         if self.budgets and not self.models:
             raise InputError(
                 "models: name a model to spend the budgets on, such as models = "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from jaxbreak.study.jobs.job import Job
@@ -37,7 +38,17 @@ def swept_budgets(setup: Setup) -> list[float]:
 def larger_budgets(setup: Setup) -> list[float]:
     study = setup.study
     models = sum(model.name != AUTO for model in study.models)
+    models -= len(setup.external_models)
     return models * len(study.seeds) * [*study.larger_budgets]
+
+
+def training_s(setup: Setup, budgets: list[float]) -> float:
+    """The time that these runs take. Data that exist are paid for, but take none."""
+    existing = setup.problem.existing("train")
+    if not existing:
+        return sum(budgets)
+    whole_s, shares = len(existing) * existing.price_s, setup.study.data_shares
+    return sum(b - fmean(min(share * b, whole_s) for share in shares) for b in budgets)
 
 
 def search_s(setup: Setup) -> float:
@@ -67,14 +78,14 @@ STAGES = (
     Stage(
         "Allocation sweep",
         lambda plan: plan.training(plan.swept()),
-        lambda setup: sum(swept_budgets(setup)),
+        lambda setup: training_s(setup, swept_budgets(setup)),
         reportable=True,
     ),
     Stage("More training data", lambda plan: plan.data(plan.extrapolated())),
     Stage(
         "Larger budgets",
         lambda plan: plan.training(plan.extrapolated()),
-        lambda setup: sum(larger_budgets(setup)),
+        lambda setup: training_s(setup, larger_budgets(setup)),
         reportable=True,
     ),
     Stage("Refinement", Plan.refinement, _solving(12, solves=0, test_sets=1)),

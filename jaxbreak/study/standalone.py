@@ -17,10 +17,10 @@ from jaxbreak.core.layout import (
     Scale,
     Symmetry,
     channel_names,
-    require_channels_first,
 )
 from jaxbreak.core.measurement import Training
 from jaxbreak.core.settings import Settings
+from jaxbreak.core.shapes import require_channels_first
 from jaxbreak.storage import records
 from jaxbreak.study.trained import TrainedModel, checked_spec
 from jaxbreak.surrogates.form import Form, Mode

@@ -126,7 +126,7 @@ class Sweep:
                 alike = run.configuration.key, run.budget, run.data_share
                 groups[alike].append((run, errors))
         firsts = [seeds[0][0] for seeds in groups.values()]
-        given = self.setup.study.given_frames
+        given = self.setup.task.given_frames
         means = [
             allocation.mean_error([errors for _, errors in seeds], "avg", given)
             for seeds in groups.values()
@@ -143,7 +143,8 @@ class Sweep:
     ) -> list[Train]:
         study = self.setup.study
         costs = self.price_s(configuration), self._step_s(configuration)
-        n_train = allocation.affordable(wanted, budget, *costs, study.max_trajectories)
+        limits = self.setup.most_trajectories, self.setup.most_on_data
+        n_train = allocation.affordable(wanted, budget, *costs, *limits)
         return [
             Train(self.setup, self.folder, configuration, budget, share, n_train, seed)
             for seed in study.seeds

@@ -1,6 +1,7 @@
 """A trained surrogate as users hold it: to roll out, to time and to save."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxbreak.core import plugins
-from jaxbreak.core.errors import InputError
+from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import (
     FIELDS,
     FRAMES,
     SOLVED,
+    Layout,
 )
 from jaxbreak.core.measurement import CurvePoint, Timing
+from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.storage import records, saved
+from jaxbreak.storage.identity import digest
 from jaxbreak.surrogates import registry
 from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
@@ -50,11 +54,34 @@ class TrainedModel:
         points = [point.model_dump() for point in self._record.training.curve]
         return pd.DataFrame(points, columns=list(CurvePoint.model_fields))
 
+    def __call__(self, batch: Mapping[str, ArrayLike]) -> Any:
+        """The solutions of a batch, as the `predict` of an `ExternalModel` gives them.
+
+        It works under `jax.jit`, `jax.vmap` and `jax.grad`, and otherwise gives NumPy.
+
+        Args:
+            batch: The given `"frames"`, unless the problem is steady; each input by
+                name; and, for a hybrid that corrects a solver afterwards, `"solved"`.
+        """
+        layout = self._surrogate.layout
+        if not layout.is_steady:
+            rest = {n: x for n, x in batch.items() if n not in (FRAMES, SOLVED)}
+            return self.rollout(
+                batch.get(FRAMES, ()), inputs=rest, solved=batch.get(SOLVED)
+            )
+        inputs = _known(layout, batch, None, _namespace(batch))
+        if isinstance(next(iter(inputs.values())), jax.Array):
+            solutions = self._surrogate.rollout(inputs, 1)
+        else:
+            solutions = SurrogateMethod(self._surrogate)(inputs)[FIELDS]
+        return solutions.reshape(len(solutions), *layout.solution_shape)
+
     def rollout(
         self,
         given: ArrayLike,
         static: ArrayLike | None = None,
         *,
+        inputs: Mapping[str, ArrayLike] | None = None,
         frames: int | None = None,
         solved: ArrayLike | None = None,
     ) -> Any:
@@ -66,32 +93,40 @@ class TrainedModel:
             given: Their first frames, with the same axes.
             static: `(trajectory, field, *space)`, for a problem that has static fields,
                 such as BreakFlow's mask.
+            inputs: For each trajectory, the problem's parameters and other inputs.
             frames: How many follow frame 0; by default as many as in training. A model
                 that gives a whole trajectory at once starts again from its last frame.
             solved: For a hybrid that corrects a solver afterwards, that solver's whole
                 trajectories on the stored grid.
         """
         last = self._surrogate.layout.frames if frames is None else frames
-        inputs = self._inputs(given, static, solved, last)
-        is_traced = isinstance(inputs[FRAMES], jax.Array)
+        arrays = self._inputs(given, static, inputs or {}, solved, last)
+        is_traced = isinstance(arrays[FRAMES], jax.Array)
         if not is_traced and last == self._surrogate.layout.frames:
-            return SurrogateMethod(self._surrogate)(inputs)[FIELDS]
-        whole = _whole(self._surrogate, inputs, last + 1 - inputs[FRAMES].shape[1])
+            return SurrogateMethod(self._surrogate)(arrays)[FIELDS]
+        whole = _whole(self._surrogate, arrays, last + 1 - arrays[FRAMES].shape[1])
         return whole if isinstance(whole, jax.core.Tracer) else np.asarray(whole)
 
     def cost(
         self,
-        given: ArrayLike,
+        given: ArrayLike | None = None,
         static: ArrayLike | None = None,
         *,
+        inputs: Mapping[str, ArrayLike] | None = None,
         solved: ArrayLike | None = None,
     ) -> Timing:
-        """The time of `rollout`, by the protocol. Its `seconds` is C_inference.
+        """The time of a solve, by the protocol. Its `seconds` is C_inference.
 
-        The solver behind `solved` comes on top.
+        The arguments are those of `rollout`, and a steady problem has no `given`. The
+        solver behind `solved` comes on top.
         """
-        inputs = self._inputs(given, static, solved, self._surrogate.layout.frames)
-        return SurrogateMethod(self._surrogate).time(inputs)
+        layout, known = self._surrogate.layout, dict(inputs or {})
+        if layout.is_steady:
+            known |= {} if solved is None else {SOLVED: solved}
+            arrays = _known(layout, known, None, np)
+        else:
+            arrays = self._inputs(given, static, known, solved, layout.frames)
+        return SurrogateMethod(self._surrogate).time(arrays)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write all that `load_model(folder)` needs to a new or empty folder."""
@@ -99,14 +134,14 @@ class TrainedModel:
         saved.write(Path(folder), self._record.model_copy(update={"tensors": tensors}))
 
     def _inputs(
-        self, given: Any, static: Any, solved: Any, last: int
+        self, given: Any, static: Any, known: Mapping[str, Any], solved: Any, last: int
     ) -> dict[str, Any]:
-        """NumPy's arrays, or JAX's if any of them is being traced."""
-        layout, leaves = (
-            self._surrogate.layout,
-            jax.tree.leaves([given, static, solved]),
-        )
-        xp = jnp if any(isinstance(x, jax.core.Tracer) for x in leaves) else np
+        layout, xp = self._surrogate.layout, _namespace([given, static, known, solved])
+        if layout.is_steady:
+            raise InputError(
+                "this model is steady, so call it with a dict of its inputs, "
+                f"{list(layout.known)}"
+            )
         if not isinstance(last, int | np.integer) or last < 1:
             raise InputError(f"frames should be a whole number from 1, not {last!r}")
         array = xp.asarray(given, np.float32)
@@ -126,14 +161,22 @@ class TrainedModel:
                 f"this direct model learned to start from {self._record.given_frames} "
                 f"frames, not from {array.shape[1]}"
             )
-        fields = array[:, 0, :0] if static is None else xp.asarray(static, np.float32)
-        if fields.shape != (shape := (len(array), *layout.static_shape)):
-            raise InputError(
-                f"static: this problem's are {list(layout.static)}, so give an array "
-                f"of shape {shape}"
+        if static is not None or not set(layout.static) <= known.keys():
+            fields = (
+                array[:, 0, :0] if static is None else xp.asarray(static, np.float32)
             )
-        by_name = zip(layout.static, fields.swapaxes(0, 1), strict=True)
-        inputs = {FRAMES: array} | dict(by_name)
+            if fields.shape != (
+                shape := (len(array), len(layout.static), *layout.grid)
+            ):
+                raise InputError(
+                    f"static: this problem's are {list(layout.static)}, so give an "
+                    f"array of shape {shape}"
+                )
+            known = {
+                **known,
+                **dict(zip(layout.static, fields.swapaxes(0, 1), strict=True)),
+            }
+        inputs = {FRAMES: array} | _known(layout, known, len(array), xp)
         if SOLVED not in self._surrogate.wrapper.input_names:
             if solved is not None:
                 raise InputError("solved: this model takes no solver's output")
@@ -144,6 +187,58 @@ class TrainedModel:
                 f", so give that solver's trajectories, of shape {shape}"
             )
         return inputs | {SOLVED: xp.asarray(solved, np.float32)}
+
+
+def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
+    """For a study that races it as it is."""
+    surrogate, record = model._surrogate, model._record
+    own, wanted = surrogate.layout, task.layout
+    if own.shape != wanted.shape or not own.known.items() <= wanted.known.items():
+        raise InputError(
+            f"predict: this model gives {own.describe_solution()} from the inputs "
+            f"{own.known}, and the problem has {wanted.solution_shape} and "
+            f"{wanted.known}"
+        )
+    if SOLVED in surrogate.wrapper.input_names:
+        raise InputError(
+            "predict: this hybrid needs its solver, so train it in a study"
+        )
+    if record.given_frames != task.given_frames and record.training.form:
+        raise InputError(f"given_frames: this model starts from {record.given_frames}")
+    return SurrogateMethod(surrogate)
+
+
+def key_of(model: TrainedModel) -> str:
+    """Of its computation and its weights."""
+    return digest(model._record.network, jax.tree.leaves(model._surrogate.weights))
+
+
+def _namespace(arrays: Any) -> Any:
+    """NumPy, or JAX's if any of these arrays is being traced."""
+    leaves = jax.tree.leaves(arrays)
+    return jnp if any(isinstance(x, jax.core.Tracer) for x in leaves) else np
+
+
+def _known(
+    layout: Layout, given: Mapping[str, Any], count: int | None, xp: Any
+) -> dict[str, Any]:
+    """The mask and the inputs of `count` samples, or of as many as the first has."""
+    arrays = {}
+    for name, shape in layout.known.items():
+        array = xp.asarray(given.get(name, ()), np.float32)
+        if name == SOLVED and array.shape[1:] == layout.solution_shape:
+            array = array.reshape(-1, *shape)
+        count = count or (len(array) if array.ndim else 0)
+        if array.shape != (count, *shape) or not count:
+            found = f"not {array.shape}" if name in given else "but it is missing"
+            expected = ", ".join(map(str, (count or "sample", *shape)))
+            raise InputError(
+                f"the input {name} should have shape ({expected}), {found}"
+            )
+        arrays[name] = array
+    for name in given.keys() - arrays.keys():
+        raise InputError(unknown("input", name, arrays))
+    return arrays
 
 
 @eqx.filter_jit

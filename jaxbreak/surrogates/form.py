@@ -52,6 +52,8 @@ class Form(Settings):
                 f"grid: should have from 2 points an axis up to the stored grid's "
                 f"{list(stored.grid)}, not {list(grid)}"
             )
+        if stored.is_steady and self.stride > 1:
+            raise InputError("stride: a steady problem has no frames to skip")
         if stored.frames % self.stride:
             frames = range(1, stored.frames + 1)
             strides = [n for n in frames if stored.frames % n == 0]

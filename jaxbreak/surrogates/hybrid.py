@@ -44,7 +44,7 @@ class InTheLoop(NextFrame):
     def fitted(self, weights: Weights, draw: Draw) -> Weights:
         frames = draw(_SAMPLES).arrays[FIELDS]
         solved = _solve(self, frames[:, self.history - 1])
-        return _sized_to(weights, frames[:, self.history] - np.asarray(solved))
+        return sized_to(weights, frames[:, self.history] - np.asarray(solved))
 
 
 _solve = eqx.filter_jit(lambda hybrid, frame: hybrid.solve(frame))
@@ -94,7 +94,7 @@ class Afterwards(Standardising):
 
     def fitted(self, weights: Weights, draw: Draw) -> Weights:
         arrays = draw(_SAMPLES).arrays
-        return _sized_to(weights, arrays[FIELDS][:, -1] - arrays[SOLVED][:, -1])
+        return sized_to(weights, arrays[FIELDS][:, -1] - arrays[SOLVED][:, -1])
 
     def _corrected(
         self, weights: Weights, window: Array, context: Context, keys: Array | None
@@ -103,7 +103,7 @@ class Afterwards(Standardising):
         return (window[:, -1] + context.scales.change * y) * context.fluid, state
 
 
-def _sized_to(weights: Weights, errors: np.ndarray) -> Weights:
+def sized_to(weights: Weights, errors: np.ndarray) -> Weights:
     """Scale the network's output to a solver's errors `[sample, channel, *grid]`."""
     by_channel = errors.astype(np.float64).swapaxes(0, 1).reshape(errors.shape[1], -1)
     size = np.sqrt(np.square(by_channel).mean(axis=1))

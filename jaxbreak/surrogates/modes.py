@@ -11,6 +11,7 @@ from jaxbreak.solvers.problem import Stepper
 from jaxbreak.surrogates.autoregressive import Forecasting, NextFrame
 from jaxbreak.surrogates.direct import Direct
 from jaxbreak.surrogates.hybrid import Afterwards, InTheLoop
+from jaxbreak.surrogates.steady import Steady
 from jaxbreak.surrogates.surrogate import Wrapper
 
 #: What a forecaster's recipe may say of the matters that its definition fixes.
@@ -39,6 +40,15 @@ def autoregressive(
 def direct(network: Network, layout: Layout, recipe: Recipe) -> Wrapper:
     require_no_unroll(recipe)
     return Direct(layout, **_settings(network, recipe))
+
+
+def steady(network: Network, layout: Layout, recipe: Recipe) -> Wrapper:
+    require_no_unroll(recipe)
+    if not isinstance(network, Network):
+        raise InputError("this model steps in time, so it takes no steady problem")
+    if recipe.history > 1 or recipe.noise:
+        raise InputError("recipe: history, noise: a steady problem has no frames")
+    return Steady(layout, **_settings(network, recipe))
 
 
 def hybrid(

@@ -15,11 +15,13 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jaxbreak.core.layout import FIELDS, Layout, Scale
 from jaxbreak.models.architecture import Architecture, at_scale, require_positive
+from jaxbreak.models.forecaster import Context
 from jaxbreak.models.layers import Linear
 from jaxbreak.models.network import Network
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.surrogates.direct import Direct
 from jaxbreak.surrogates.modes import require_no_unroll
+from jaxbreak.surrogates.steady import Steady
 from jaxbreak.surrogates.surrogate import Draw, Weights, Wrapper
 
 _SAMPLES_PER_MODE = 8
@@ -123,34 +125,51 @@ class POD(Direct):
         return frames * context.fluid[:, None], state
 
     def fitted(self, weights: Weights, draw: Draw) -> Weights:
-        empty = weights.params.projection
-        components, modes = len(empty.centre), len(empty.decoder) - 1
-        arrays = draw(_SAMPLES_PER_MODE * max(components, modes)).arrays
+        arrays = draw(_samples(weights)).arrays
         window, later = np.split(arrays[FIELDS], [self.history], axis=1)
+        context = jax.device_get(self.context(weights, arrays))
+        standardised = (window - context.scales.mean) / context.scales.spread
+        static = np.repeat(context.static[:, None], self.history, axis=1)
+        return _with_bases(weights, np.concatenate([standardised, static], 2), later)
 
-        mean, directions, sizes = principal(self._features(weights, window, arrays))
-        scaled = directions.T / np.maximum(sizes, _FAINT * sizes[0] or 1)
-        encoder = _leading(scaled.T, components).T
-        typical, shapes, amplitudes = principal(later)
-        decoder = np.vstack([_leading(amplitudes[:, None] * shapes, modes), typical])
-        # With several given frames, the last outputs lie beyond the horizon.
-        unused = empty.decoder.shape[1] - decoder.shape[1]
-        bases = encoder, mean @ encoder, np.pad(decoder, [(0, 0), (0, unused)])
-        projection = Projection(*jax.tree.map(np.float32, bases))
-        params = eqx.tree_at(lambda p: p.projection, weights.params, projection)
-        return weights._replace(params=params)
 
-    def _features(
-        self, weights: Weights, window: np.ndarray, arrays: dict[str, Any]
-    ) -> np.ndarray:
-        """What `output` shows the network, on the host."""
-        scales = weights.scales.over(len(self.layout.grid))
-        shape = (len(window), self.history, 1, *self.layout.grid)
-        static = [
-            np.broadcast_to(arrays[name][:, None, None], shape)
-            for name in self.layout.static
-        ]
-        return np.concatenate([(window - scales.mean) / scales.spread, *static], axis=2)
+class SteadyPOD(Steady):
+    """The same from the inputs of a steady problem to its solution."""
+
+    @property
+    def values(self) -> int:
+        return max(16, super().values // 16)
+
+    def physical(self, y: Array, context: Context, arrays: dict[str, Array]) -> Array:
+        return y
+
+    def fitted(self, weights: Weights, draw: Draw) -> Weights:
+        arrays = draw(_samples(weights)).arrays
+        shape = (*arrays[FIELDS].shape[:3], *self.layout.grid)
+        static = np.asarray(self.context(weights, arrays).static)
+        return _with_bases(weights, static, np.broadcast_to(arrays[FIELDS], shape))
+
+
+def _samples(weights: Weights) -> int:
+    projection = weights.params.projection
+    return _SAMPLES_PER_MODE * max(len(projection.centre), len(projection.decoder) - 1)
+
+
+def _with_bases(weights: Weights, seen: np.ndarray, outputs: np.ndarray) -> Weights:
+    """Fit the projection to what the network is shown, and to what it should give."""
+    empty = weights.params.projection
+    components, modes = len(empty.centre), len(empty.decoder) - 1
+    mean, directions, sizes = principal(seen)
+    scaled = directions.T / np.maximum(sizes, _FAINT * sizes[0] or 1)
+    encoder = _leading(scaled.T, components).T
+    typical, shapes, amplitudes = principal(outputs)
+    decoder = np.vstack([_leading(amplitudes[:, None] * shapes, modes), typical])
+    # With several given frames, the last outputs lie beyond the horizon.
+    unused = empty.decoder.shape[1] - decoder.shape[1]
+    bases = encoder, mean @ encoder, np.pad(decoder, [(0, 0), (0, unused)])
+    projection = Projection(*jax.tree.map(np.float32, bases))
+    params = eqx.tree_at(lambda p: p.projection, weights.params, projection)
+    return weights._replace(params=params)
 
 
 def principal(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -186,7 +205,8 @@ def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
 
 def wrap(network: Network, layout: Layout, recipe: Recipe) -> Wrapper:
     require_no_unroll(recipe)
-    return POD(layout, network, recipe.history, False, recipe.noise, recipe.loss)
+    kind = SteadyPOD if layout.is_steady else POD
+    return kind(layout, network, recipe.history, False, recipe.noise, recipe.loss)
 
 
 ARCHITECTURE = Architecture(PODNetwork, preset, wrap=wrap, mode="direct")

@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxbreak.core.layout import FRAMES, MASK, NORM, SOLVED, Layout
+from jaxbreak.core.layout import FRAMES, SOLVED, Layout
 from jaxbreak.models import precision
 from jaxbreak.solvers.interpolation import interpolated, spline_weights
 from jaxbreak.surrogates.grids import regridded
@@ -58,18 +58,22 @@ class Coarse(_Around):
         return self.inner.rollout(weights, inputs, count)
 
     def restricted(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        grid, boundary = self.inner.layout.grid, self.layout.boundary
-        coarse = {
-            name: x if name == NORM else regridded(x.astype(np.float32), grid, boundary)
+        layout, grid = self.layout, self.inner.layout.grid
+        coarse = inputs | {
+            name: regridded(x.astype(np.float32), grid, layout.boundary)
             for name, x in inputs.items()
+            if layout.has_grid(name)
         }
-        if MASK in coarse:  # fluid wherever a coarse point stands for a fair share
-            coarse[MASK] = (coarse[MASK] > 1 / 4).astype(np.float32)
+        if mask := layout.mask:  # fluid wherever a coarse point stands for a fair share
+            coarse[mask] = (coarse[mask] > 1 / 4).astype(np.float32)
         return coarse
 
     def prolonged(self, frames: Any, inputs: dict[str, Any]) -> Any:
-        fine = regridded(frames, self.layout.grid, self.layout.boundary)
-        return fine * inputs[MASK][:, None, None] if MASK in inputs else fine
+        layout = self.layout
+        if layout.is_quantity:
+            return frames
+        fine = regridded(frames, layout.grid, layout.boundary)
+        return fine * inputs[layout.mask][:, None, None] if layout.mask else fine
 
     def loss(self, weights: Weights, batch: Batch) -> tuple[Array, PyTree]:
         return self.inner.loss(weights, self._coarse(batch))

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from jaxbreak.core import plugins
+from jaxbreak.core import plugins, scoring
 from jaxbreak.core.errors import InputError, unknown, within
-from jaxbreak.core.layout import Layout, Scale
+from jaxbreak.core.layout import SOLVED, Input, Layout, Scale
 from jaxbreak.core.settings import Settings, arguments, parameters_of
-from jaxbreak.models import weights
+from jaxbreak.models import pdequinox, weights
 from jaxbreak.models.architecture import Architecture, Foundation
 from jaxbreak.models.recipe import ADAM_KEYS, Recipe
 from jaxbreak.solvers.problem import Problem
@@ -108,6 +108,14 @@ def resolve(
             )
     if spec.form.mode == "hybrid":
         base = base.replace(predicts="increment")
+    if layout.is_steady:
+        base = base.replace(history=1, noise=0.0, unroll=1)
+    # Where the error weighs all channels alike, so does the default loss.
+    is_free = base.loss == "nrmse" and not (
+        architecture.has_own_loss or architecture.solver
+    )
+    if is_free and problem and problem.error in (*scoring.NAMED,):
+        base = base.replace(loss="mse")
     with within("recipe"):
         checked_recipe = _recipe(base, recipe, layout)
     built_in = model if isinstance(model, str) and model in MODELS else None
@@ -129,6 +137,8 @@ def _in_form(
     architecture: Architecture, layout: Layout, form: Form, problem: Problem | None
 ) -> ModelSpec:
     """The model with its wrapper and any solver, and as yet no options or recipe."""
+    if layout.is_steady:
+        return _steady(architecture, layout, form)
     usual = architecture.mode or ("hybrid" if form.rung else "autoregressive")
     mode = form.mode or usual
     if architecture.wrap and (architecture.mode or "autoregressive") != mode:
@@ -161,6 +171,22 @@ def _in_form(
     return replace(
         spec, wrap=wrap, form=form, solver_key=stepper.key if stepper else None
     )
+
+
+def _steady(architecture: Architecture, layout: Layout, form: Form) -> ModelSpec:
+    """One call gives the solution, or corrects a rung's, which is then an input."""
+    mode = "hybrid" if form.rung else "direct"
+    if form.mode not in (None, mode) or architecture.solver:
+        raise InputError(
+            "mode: on a steady problem a model is direct or, with a `rung`, a hybrid"
+        )
+    if architecture.wrap and architecture.mode != mode:
+        raise InputError("mode: this model has no such form for a steady problem")
+    if form.rung and SOLVED not in layout.known:
+        solved = Input(SOLVED, layout.shape, is_field=not layout.is_quantity)
+        layout = replace(layout, inputs=(*layout.inputs, solved))
+    wrap, form = architecture.wrap or modes.steady, form.replace(mode=mode)
+    return ModelSpec(architecture.build, {}, Recipe(), layout, wrap=wrap, form=form)
 
 
 def _recipe(base: Recipe, changes: Mapping[str, Any], layout: Layout) -> Recipe:
@@ -206,9 +232,12 @@ def _find(model: Any) -> Architecture:
         module, _, name = MODELS[model][0].partition(":")
         return pkgutil.resolve_name(f"jaxbreak.{module}:{name or 'ARCHITECTURE'}")
     source = plugins.load(model) if isinstance(model, str) else model
-    if not callable(source):
+    kinds = (source if isinstance(source, type) else type(source)).__mro__
+    if not callable(source) or any(k.__module__.startswith("torch") for k in kinds):
         raise InputError(
-            "a model should be a module, or a class or function that makes one, not "
-            f"{source!r}"
+            "a model should be an Equinox or Flax module, or a class or function that "
+            f"makes one, not {plugins.name_of(source)}; race one that is trained "
+            "already, or is not JAX, as ExternalModel(predict=..., budget_s=...)"
         )
+    source = pdequinox.adapted(source)
     return Architecture(source, lambda _, layout: ({}, Recipe.for_layout(layout)))

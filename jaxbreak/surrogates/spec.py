@@ -19,12 +19,12 @@ from jaxbreak.core.measurement import Pretraining
 from jaxbreak.core.settings import parameters_of
 from jaxbreak.models import equinox, flax
 from jaxbreak.models.architecture import Foundation
-from jaxbreak.models.forecaster import Forecaster, Scales
+from jaxbreak.models.forecaster import Forecaster
 from jaxbreak.models.network import Network
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.storage.identity import digest, is_plain, plain_part
 from jaxbreak.storage.tracing import trace
-from jaxbreak.surrogates import modes, reduced
+from jaxbreak.surrogates import features, modes, reduced
 from jaxbreak.surrogates.form import AS_STORED, Form
 from jaxbreak.surrogates.standardised import example_window
 from jaxbreak.surrogates.surrogate import Batch, Surrogate, Weights, Wrapper
@@ -141,11 +141,13 @@ class ModelSpec:
             use = recipe.history, recipe.predicts, recipe.precision
             form = self.form.replace(train_on=None).given
             more = [form, self.solver_key, layout.boundary] if form else []
+            more += [layout.inputs, layout.is_quantity] if layout.inputs else []
             return digest(_VERSION, network, use, layout.shape, layout.static, *more)
 
         def predict(key: PRNGKeyArray, frames: Array) -> tuple[Array, Weights]:
             surrogate = self._traced(key)
-            inputs = surrogate.wrapper.example_inputs(1) | {FRAMES: frames}
+            inputs = surrogate.wrapper.example_inputs(1)
+            inputs |= {} if layout.is_steady else {FRAMES: frames}
             return surrogate(surrogate.wrapper.restricted(inputs)), surrogate.weights
 
         noise = np.random.default_rng(0).random((1, 1, *layout.frame_shape), np.float32)
@@ -196,14 +198,14 @@ class ModelSpec:
     @property
     def _definition(self) -> tuple[Any, dict[str, Any], Layout, int, int]:
         layout = self.working_layout
-        frames = layout.frames if self.form.mode == "direct" else 1
+        frames = max(1, layout.frames) if self.form.mode == "direct" else 1
         return self.source, self.options, layout, self.recipe.history, frames
 
     def _traced(self, key: PRNGKeyArray) -> Surrogate:
         return self._wrapped(*_parts(*self._definition, key))
 
     def _wrapped(self, params: PyTree, state: PyTree, network: Any) -> Surrogate:
-        weights = Weights(params, state, Scales.identity(len(self.layout.channels)))
+        weights = Weights(params, state, features.unit_scales(self.layout))
         inner = self.wrap(network, self.working_layout, self.recipe)
         unstrided = replace(self.working_layout, frames=self.layout.frames)
         wrapper = reduced.wrap(inner, self.layout, unstrided)
@@ -212,7 +214,7 @@ class ModelSpec:
 
 def _facts(source: Any, layout: Layout, history: int, frames: int) -> dict[str, Any]:
     """Those facts that a factory's signature asks for, if a call gives `frames`."""
-    fields = layout.channels + layout.static
+    fields = layout.in_channels
     facts = {
         "ndim": len(layout.grid),
         "grid": layout.grid,

@@ -1,4 +1,4 @@
-"""What a plain network is shown: standardised frames, and then the static fields."""
+"""What a plain network is shown: standardised frames, and then mask and inputs."""
 
 from abc import abstractmethod
 from typing import Any
@@ -59,8 +59,8 @@ class Standardising(Wrapper):
     def check(self, weights: Weights) -> None:
         layout, example = self.layout, example_window(self.layout, self.history)
         call = f"calling the model on a history of shape {example.shape[1:]}"
-        if layout.static:
-            static = ", ".join(layout.static)
+        if layout.known:
+            static = ", ".join(layout.known)
             call += f", whose `in_channels` end with the static {static},"
         for keys in (None, jax.random.split(jax.random.key(0))):
             with blame(call):
@@ -87,5 +87,5 @@ class Standardising(Wrapper):
 
 def example_window(layout: Layout, history: int) -> Array:
     """A batch of two inputs of a network."""
-    in_channels = len(layout.channels + layout.static)
+    in_channels = len(layout.in_channels)
     return jnp.zeros((2, history, in_channels, *layout.grid), jnp.float32)

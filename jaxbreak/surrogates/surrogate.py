@@ -13,12 +13,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jaxbreak.core.errors import InputError, blame
-from jaxbreak.core.layout import FIELDS, FRAMES, MASK, SOLVED, Arrays, Layout
+from jaxbreak.core.layout import FIELDS, FRAMES, SOLVED, Arrays, Layout
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
 from jaxbreak.models import precision
 from jaxbreak.models.forecaster import Context, Scales
 from jaxbreak.models.precision import Precision
+from jaxbreak.surrogates import features
 from jaxbreak.timing import throughput
 from jaxbreak.timing.compiled import Compiled
 from jaxbreak.timing.throughput import Batched
@@ -41,7 +42,7 @@ class Batch(NamedTuple):
     """Training samples.
 
     Attributes:
-        arrays: `FIELDS` at the frames below, each static field by name, and perhaps
+        arrays: `FIELDS` at the frames below, any mask and inputs by name, and perhaps
             `NORM`, and `SOLVED` at the same frames.
         frames: Their numbers. A negative one stands for a copy of frame 0.
     """
@@ -81,7 +82,7 @@ class Wrapper(eqx.Module):
         """The frames after the given ones. All of this is on the clock.
 
         Args:
-            inputs: The given `FRAMES`, and each static field by name.
+            inputs: The given `FRAMES`, and any mask and inputs by name.
         """
 
     @abstractmethod
@@ -95,11 +96,11 @@ class Wrapper(eqx.Module):
     @property
     def values(self) -> int:
         """The size of one sample's state, which batch sizes are chosen by."""
-        return math.prod(self.layout.frame_shape)
+        return len(self.layout.channels) * math.prod(self.layout.grid)
 
     @property
     def input_names(self) -> tuple[str, ...]:
-        return (FRAMES, *self.layout.static)
+        return (FRAMES, *self.layout.known)
 
     def rollout(self, weights: Weights, inputs: dict[str, Array], count: int) -> Array:
         """Any number of frames; by default, by starting again from the last ones."""
@@ -148,28 +149,24 @@ class Wrapper(eqx.Module):
 
     def context(self, weights: Weights, arrays: dict[str, Array]) -> Context:
         """For a batch. Where there is no mask, all points are fluid."""
-        layout, batch = self.layout, len(next(iter(arrays.values())))
-        fields = [arrays[name][:, None].astype(jnp.float32) for name in layout.static]
-        static = jnp.concatenate([jnp.zeros((batch, 0, *layout.grid)), *fields], axis=1)
-        fluid = jnp.ones((batch, 1, *[1] * len(layout.grid)))
-        if MASK in layout.static:
-            fluid = fields[layout.static.index(MASK)]
-        return Context(static, fluid, weights.scales.over(len(layout.grid)))
+        return features.context(self.layout, weights.scales, arrays)
 
     def example_inputs(self, count: int, given_frames: int = 1) -> dict[str, Array]:
         """On the stored grid."""
         layout = self.layout
-        inputs = {name: jnp.ones((count, *layout.grid)) for name in layout.static}
-        inputs[FRAMES] = jnp.zeros((count, given_frames, *layout.frame_shape))
+        inputs = {n: jnp.ones((count, *shape)) for n, shape in layout.known.items()}
+        if not layout.is_steady:
+            inputs[FRAMES] = jnp.zeros((count, given_frames, *layout.frame_shape))
         if SOLVED in self.input_names:
             inputs[SOLVED] = jnp.zeros((count, *layout.shape))
         return inputs
 
     def example_batch(self, count: int) -> Batch:
         frames = self.training_frames(np.random.default_rng(0), (count,), 1)
-        arrays = self.example_inputs(count, frames.shape[1])
-        arrays[FIELDS] = arrays.pop(FRAMES)
-        if SOLVED in arrays:
+        known = self.layout.known
+        arrays = {n: x for n, x in self.example_inputs(count).items() if n in known}
+        arrays[FIELDS] = jnp.zeros((*frames.shape, *self.layout.frame_shape))
+        if SOLVED in self.input_names:
             arrays[SOLVED] = arrays[FIELDS]
         return Batch(arrays, jnp.asarray(frames), jnp.zeros((count, 2), jnp.uint32))
 
@@ -231,6 +228,8 @@ class SurrogateMethod(Compiled):
         later = self.apply(self.arguments(inputs))
         with np.errstate(invalid="ignore", over="ignore"):
             later = self._wrapper.prolonged(later, inputs)
+        if self._surrogate.layout.is_steady:
+            return {FIELDS: later.astype(np.float32)}
         given = np.asarray(inputs[FRAMES], np.float32)
         return {FIELDS: np.concatenate([given, later], axis=1, dtype=np.float32)}
 

@@ -17,7 +17,7 @@ from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
 from jaxbreak.timing import devices
 
-_STEPPING, _TOTAL = "stepping_s", "total_s"
+STEPPING, _TOTAL = "stepping_s", "total_s"
 _KEPT_BYTES = 2**28
 
 
@@ -81,7 +81,7 @@ class Program(Method):
         self.recent.trim()
         stepping_s = np.array([run.stepping_s for run in runs])
         times = {
-            _STEPPING: stepping_s,
+            STEPPING: stepping_s,
             _TOTAL: np.array([run.total_s for run in runs]),
             CROWDED: np.array([run.crowded for run in runs]),
             COST: stepping_s / self.at_once,

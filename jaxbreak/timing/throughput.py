@@ -104,12 +104,37 @@ def cost(
             then a whole pass over the inputs.
     """
     values = values or _values(inputs)
+
+    def choose(cost_at: Callable[[int], float]) -> int:
+        if not adaptive:
+            return fastest(cost_at, micro_batch(values), _limits()[1] // values)
+        costs = {}
+        for size in _sizes_of_a_pass(_count(inputs), micro_batch(values)):
+            if (seconds := _unless_out_of_memory(cost_at, size)) is None:
+                break
+            costs[size] = seconds
+        return min(costs, key=costs.__getitem__)
+
+    return at_best_size(
+        lambda size: call(function, inputs, size, values, adaptive), choose
+    )
+
+
+def at_best_size(
+    call_at: Callable[[int], Call], choose: Callable[[Callable[[int], float]], int]
+) -> Timing:
+    """Time a piece of work at its fastest batch size.
+
+    Args:
+        call_at: Makes the work ready for a batch size.
+        choose: Searches the sizes, given a function for the rough cost of each.
+    """
     calls: dict[int, Call] = {}
     rough: dict[int, float] = {}
 
     def rough_cost(size: int) -> float:
         """The machine may have drifted during compilation, so the best runs again."""
-        calls[size] = call(function, inputs, size, values, adaptive)
+        calls[size] = call_at(size)
         seconds = clock.warm_up(calls[size].run) / calls[size].samples
         if best := min(rough, key=rough.__getitem__, default=None):
             pair = [(size, seconds), (best, rough[best])]
@@ -119,13 +144,7 @@ def cost(
         rough[size] = seconds
         return seconds
 
-    if adaptive:
-        for size in _sizes_of_a_pass(_count(inputs), micro_batch(values)):
-            if _unless_out_of_memory(rough_cost, size) is None:
-                break
-        size = min(rough, key=rough.__getitem__)
-    else:
-        size = fastest(rough_cost, micro_batch(values), _limits()[1] // values)
+    size = choose(rough_cost)
     best, others = calls[size], rough.keys() - {size}
     runner_up = min(others, key=rough.__getitem__, default=size)
     is_close = runner_up != size and rough[runner_up] < _CLOSE * rough[size]

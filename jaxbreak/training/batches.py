@@ -45,7 +45,7 @@ class Batches:
         rows = self.random.integers(len(self.data), size=shape)
         frames = self.wrapper.training_frames(self.random, shape, self.given_frames)
         keys = self.random.integers(2**32, size=(*shape, 2), dtype=np.uint32)
-        indices: dict[str, Any] = dict.fromkeys(layout.static, rows)
+        indices: dict[str, Any] = dict.fromkeys(layout.known, rows)
         indices[FIELDS] = rows[..., None], np.maximum(frames, 0)
         if SOLVED in self.wrapper.input_names:
             indices[SOLVED] = indices[FIELDS]
@@ -89,6 +89,8 @@ def _move(arrays: Arrays, layout: Layout, random: np.random.Generator) -> None:
         if symmetry.kind == "mirror" and random.integers(2):
             continue
         for name, x in arrays.items():
+            if not layout.has_grid(name):
+                continue
             if symmetry.kind == "shift":
                 x[:] = np.roll(x, shift, axis)
                 continue

@@ -11,8 +11,8 @@ import numpy as np
 from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS, SOLVED
 from jaxbreak.core.measurement import CurvePoint
-from jaxbreak.models.forecaster import Scales
 from jaxbreak.models.recipe import Recipe
+from jaxbreak.surrogates import features
 from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing import clock, devices
 from jaxbreak.timing.devices import SHARED
@@ -22,7 +22,6 @@ from jaxbreak.training.budget import Spent
 from jaxbreak.training.checkpoint import Snapshots
 from jaxbreak.training.loop import Loop
 
-_SCALE_VALUES = 2**20  # normalisation is estimated from about this many values
 _CURVE_POINTS = 6
 
 
@@ -109,9 +108,10 @@ def step_time(surrogate: Surrogate, recipe: Recipe) -> float:
     """The time of one step, measured on noise."""
     layout = surrogate.layout
     noise = np.random.default_rng(0).standard_normal((1, *layout.shape), np.float32)
-    static = dict.fromkeys(layout.static, np.ones((1, *layout.grid), np.float32))
-    data = InMemory({FIELDS: noise, SOLVED: noise} | static)
-    surrogate, batches = _prepared(surrogate, recipe, data, given_frames=1, seed=0)
+    known = {n: np.ones((1, *shape), np.float32) for n, shape in layout.known.items()}
+    data = InMemory({FIELDS: noise, SOLVED: noise} | known)
+    given_frames = int(not layout.is_steady)
+    surrogate, batches = _prepared(surrogate, recipe, data, given_frames, seed=0)
     loop = Loop(surrogate, recipe, batches)
     return budget.step_time(loop, loop.start(), loop.most)
 
@@ -122,9 +122,7 @@ def _prepared(
     """With all that is taken from the data before the first step."""
     wrapper, layout = surrogate.wrapper, surrogate.layout
     if recipe.normalise:
-        count = math.ceil(_SCALE_VALUES / math.prod(layout.shape))
-        sample = data.read(FIELDS, slice(0, min(count, len(data))))
-        surrogate = surrogate.replace(scales=Scales.of(sample))
+        surrogate = surrogate.replace(scales=features.scales(layout, data))
     random = np.random.default_rng(seed)
     batches = Batches(data, wrapper, given_frames, random, augment=recipe.augment)
     if recipe.loss == "nrmse":

@@ -135,11 +135,16 @@ def _quantities(layout: Layout) -> tuple[str, ...]:
         meanings = {"u": "A", "v": "B"}
     elif {"u", "v", "p"} <= set(layout.channels):
         meanings = {"u": "velocity_x", "v": "velocity_y", "p": "pressure"}
-    fields = layout.channels + layout.static
+    fields = layout.in_channels
     return tuple(meanings.get(field, field) for field in fields)
 
 
-HALF = Architecture(build, partial(preset, _HALF), Foundation(None, size, transfer))
+HALF = Architecture(
+    build, partial(preset, _HALF), Foundation(None, size, transfer), has_own_loss=True
+)
 FULL = Architecture(
-    build, partial(preset, _FULL), Foundation("polymathic-ai/walrus", size, transfer)
+    build,
+    partial(preset, _FULL),
+    Foundation("polymathic-ai/walrus", size, transfer),
+    has_own_loss=True,
 )

@@ -51,7 +51,8 @@ def draw(
         groups = trends.case_groups(looks)
         for name, cases in zip(("budget", "budget_worst"), groups, strict=False):
             yield name, trends.budget(trained, looks, cases)
-        yield "rollout", errors.rollout(trained, looks)
+        if rolled_out := [one for one in trained if errors.has_rollout(one)]:
+            yield "rollout", errors.rollout(rolled_out, looks)
         yield "robustness", errors.robustness(trained, looks)
         yield "crossing", costs.crossing(trained, looks)
     if len(trained) > 1:
@@ -60,7 +61,8 @@ def draw(
     yield "savings", ladders.savings(analyses)
     if laws:
         yield "landscape", landscape.figure(laws)
-    yield "fields", fields.figure(analyses, looks)
+    if with_fields := [a for a in analyses if not a.comparison.layout.is_quantity]:
+        yield "fields", fields.figure(with_fields, looks)
     if flow := fields.vorticity([analysis.comparison for analysis in analyses]):
         yield "vorticity", flow
 

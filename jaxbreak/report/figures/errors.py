@@ -44,6 +44,12 @@ def ratio(worst: float, average: float) -> float:
     return math.inf if worst else 1.0
 
 
+def has_rollout(analysis: Analysis) -> bool:
+    """Whether the records hold its error frame by frame."""
+    comparison = analysis.comparison
+    return comparison.error == "nrmse" and not comparison.layout.is_steady
+
+
 def rollout(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     """Error against the length of the rollout."""
     key = [*style.model_key(looks), style.baseline_key()]

@@ -47,10 +47,11 @@ def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
             for model in analysis.models
         }
         top = 1 - _HEADING / height
+        moments = ("solution",) if layout.is_steady else _MOMENTS
         if true.ndim == 2:
-            _curves(part, true, predicted, looks, top)
+            _curves(part, true, predicted, moments, looks, top)
         else:
-            _images(part, _tiles(true, predicted), columns, top)
+            _images(part, _tiles(true, predicted, layout.is_steady), columns, top)
     return result
 
 
@@ -81,7 +82,7 @@ def vorticity(comparisons: Sequence[Comparison]) -> Figure | None:
 def _height(analysis: Analysis, columns: int) -> float:
     if analysis.comparison.snapshot.ndim == 2:
         return _HEADING + _CURVES
-    tiles = 2 + 2 * len(analysis.models)
+    tiles = 2 + 2 * len(analysis.models) - analysis.comparison.layout.is_steady
     return _HEADING + _TILE * math.ceil(tiles / columns)
 
 
@@ -89,13 +90,18 @@ def _curves(
     part: SubFigure,
     true: np.ndarray,
     predicted: dict[str, np.ndarray],
+    moments: Sequence[str],
     looks: style.Looks,
     top: float,
 ) -> None:
     margins = {"left": 0.07, "right": 0.84, "bottom": 0.05, "top": top - 0.1}
     axes = part.subplots(
-        1, len(true), sharey=True, gridspec_kw=margins | {"wspace": 0.06}
-    )
+        1,
+        len(moments),
+        sharey=True,
+        squeeze=False,
+        gridspec_kw=margins | {"wspace": 0.06},
+    )[0]
     margin = 0.15 * (np.ptp(true) or 1)
     stride = max(1, true.shape[1] // 4)
     for i, ax in enumerate(axes):
@@ -103,7 +109,7 @@ def _curves(
         for k, (model, snapshot) in enumerate(predicted.items()):
             thin = {"lw": 1, "ms": 4, "markevery": (k % stride, stride)}
             ax.plot(snapshot[i], **looks[model].line() | thin, label=literal(model, 12))
-        ax.set_title(_MOMENTS[i], size=9.5, y=1)
+        ax.set_title(moments[i], size=9.5, y=1)
         ax.set(xticks=[], ylim=(true.min() - margin, true.max() + margin))
     axes[-1].legend(
         frameon=False,
@@ -114,10 +120,14 @@ def _curves(
     )
 
 
-def _tiles(true: np.ndarray, predicted: dict[str, np.ndarray]) -> list[_Tile]:
+def _tiles(
+    true: np.ndarray, predicted: dict[str, np.ndarray], is_steady: bool
+) -> list[_Tile]:
     first, last = true[0], true[-1]
     truth = _Tile("true, last frame", last, "viridis", last.min(), last.max())
     tiles = [_Tile("frame 0", first, "viridis", first.min(), first.max()), truth]
+    if is_steady:
+        tiles = [truth._replace(title="true")]
     for model, snapshot in predicted.items():
         error = snapshot[-1] - last
         limit = np.abs(error[np.isfinite(error)]).max(initial=1e-12)

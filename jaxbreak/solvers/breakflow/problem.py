@@ -85,7 +85,7 @@ class BreakFlow(Problem):
 
     def task(self, given_frames: int = 1) -> TrajectoryTask:
         align = _nearer_mirror_image if self.mirror else None
-        return TrajectoryTask(self.layout, given_frames, align)
+        return replace(super().task(given_frames), align=align)
 
     def ladder(self) -> rungs.MeshLadder:
         return rungs.MeshLadder(self._preset)

@@ -41,12 +41,8 @@ from jaxbreak.timing import devices
 
 _VERSION = 1  # raise it when a change makes stored trajectories unfit for reuse
 _ACCELERATOR_CORES = 100  # roughly, from the paper's Navier-Stokes timing
-_LABELS = (
-    "channels",
-    "equation",
-    "benchmark",
-    "symmetries",
-)  # they change no trajectory
+# They change no trajectory.
+_LABELS = ("channels", "equation", "benchmark", "symmetries", "error", "deliver")
 _KEY = np.zeros(2, np.uint32)
 
 
@@ -133,7 +129,7 @@ class SpectralProblem(Problem):
             left_out.add("parameters")
             traces += map(self._traced_step, (self._reference, rung.fidelity))
         if self.initial_function:
-            traces.append(trace(self._initial_state, _KEY))
+            traces.append(trace(self.initial_state, _KEY))
         settings = self._changed_settings(left_out)
         code = name, [traced.digest for traced in traces], version("exponax")
         key = digest("spectral", _VERSION, settings, code, rung.fidelity)
@@ -153,7 +149,7 @@ class SpectralProblem(Problem):
             basis = Fourier(self.ndim, self.grid, delivered=self.grid)
             scheme = OwnStep(self.stepper_at(self._reference))
             spin_up = Rollout(basis, scheme, stride=steps, snapshots=1, frames=1)
-        return InitialStates(self._initial_state, spin_up)
+        return InitialStates(self.initial_state, spin_up)
 
     def method(self, rung: Rung) -> SpectralSolver:
         fastest = self.paths.fastest(rung.fidelity)
@@ -175,6 +171,9 @@ class SpectralProblem(Problem):
         advance = eqx.Partial(_only_frame, short.usual(fidelity))
         grid = (fidelity.grid,) * self.ndim
         return Stepper(advance, grid, self.identity(rung).digest)
+
+    def last_frame_only(self) -> "SpectralProblem":
+        return self.replace(frames=1)
 
     def stepper_at(self, fidelity: Fidelity) -> exponax.BaseStepper:
         return steppers.build(self.paths.constructor(fidelity))
@@ -220,7 +219,7 @@ class SpectralProblem(Problem):
             return eqx.filter_eval_shape(constructor).num_channels
 
     @property
-    def _initial_state(self) -> InitialState:
+    def initial_state(self) -> InitialState:
         source = self.initial_function or self.initial
         return InitialState(source, self._channels, self.ndim, self.extent, self.grid)
 
@@ -282,7 +281,7 @@ class SpectralProblem(Problem):
                 f"{self.initial.modes}; use fewer"
             )
         with blame("initial_function"):
-            shape = jax.eval_shape(lambda key: self._initial_state(key), _KEY).shape
+            shape = jax.eval_shape(lambda key: self.initial_state(key), _KEY).shape
         expected = (self._channels, *[self.grid] * self.ndim)
         if shape != expected:
             raise InputError(

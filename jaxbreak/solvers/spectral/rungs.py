@@ -113,12 +113,13 @@ class _OnHost:
     def __init__(self, paths: Paths, trials: Trials) -> None:
         self._paths, self._trials = paths, trials
         self.inputs, self.given_frames = trials.inputs, trials.given_frames
-        self.enough, self.least = trials.enough, trials.least
+        self.enough, self.useless = trials.enough, trials.useless
+        self.least = trials.least
         self.tried: dict[Rung, np.ndarray] = {}
 
     def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
         if outputs := self._outputs(rung):
-            solved = outputs, self.note(rung, outputs)
+            solved = self.note(rung, outputs)
         elif compiled := self._trials.solve(rung):
             solved = compiled
         else:
@@ -128,7 +129,7 @@ class _OnHost:
         self.least = self._trials.least
         return solved
 
-    def note(self, rung: Rung, outputs: Arrays) -> Errors:
+    def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
         return self._trials.note(rung, outputs)
 
     def _outputs(self, rung: Rung) -> Arrays | None:

@@ -13,8 +13,7 @@ from jaxbreak.core.task import ZERO
 from jaxbreak.report import numbers
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import seeds
-from jaxbreak.storage import records, store
-from jaxbreak.storage.store import Stored
+from jaxbreak.storage import records
 from jaxbreak.study.jobs.job import Job, snapshot
 
 _REFINED_TRAJECTORIES = 2
@@ -72,12 +71,14 @@ class Calibrate(Job[records.Calibration]):
     def estimate_s(self) -> float:
         study = self.setup.study
         scored = study.test_trajectories + study.validation_trajectories
-        return 2 + (scored + 5 * _REFINED_TRAJECTORIES) * (self.price_s() or 0)
+        solves = self.unsolved("test", scored + 5 * _REFINED_TRAJECTORIES)
+        return 2 + solves * (self.price_s() or 0)
 
     def settings(self) -> Any:
         study, finer = self.setup.study, self.setup.ladder.finer
         counts = study.test_trajectories, study.validation_trajectories
-        return counts, study.given_frames, finer and self.setup.rung_key(finer)
+        refined = finer and self.setup.rung_key(finer)
+        return counts, study.given_frames, refined, *self.setup.scoring
 
     def run(self) -> records.Calibration:
         task, test = self.setup.task, self.data("test")
@@ -100,7 +101,7 @@ class Calibrate(Job[records.Calibration]):
             refined=refined,
             refined_failure=failure,
             snapshot=snapshot(test.read(FIELDS, 0)),
-            vorticity=_vorticity(test),
+            vorticity=_vorticity(test) if task.layout.benchmark else None,
         )
 
 
@@ -156,7 +157,7 @@ class Generate(Job[records.Record]):
         )
 
     def lacking(self) -> int:
-        return store.lacking(self.group("train", self.rung), self.n_train)
+        return self.unsolved("train", self.n_train, self.rung)
 
     def each_s(self, with_start: bool = True) -> float | None:
         """The price of a trajectory, once it has been measured."""
@@ -169,7 +170,7 @@ class Generate(Job[records.Record]):
         draw = generation.result().draw
         return solve.result().seconds + (draw.seconds if draw and with_start else 0)
 
-    def trajectories(self, with_start: bool = True) -> Stored:
+    def trajectories(self, with_start: bool = True) -> Dataset:
         rung = self.rung or self.setup.ladder.reference
         return self.solved_by(rung, "train", self.n_train, self.each_s(with_start))
 

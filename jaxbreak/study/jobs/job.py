@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Split
 from jaxbreak.solvers.ladder import Rung
-from jaxbreak.storage import records
+from jaxbreak.storage import records, store
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import digest
-from jaxbreak.storage.store import Stored
 from jaxbreak.study.data import Source
 from jaxbreak.study.setup import Setup
 
@@ -87,7 +87,7 @@ class Job(ABC, Generic[R]):
         key = self.setup.data_key_of(rung) if rung else self.setup.data_key
         return self.folder.path / self.folder.trajectories(key) / split
 
-    def data(self, split: Split, count: int | None = None) -> Stored:
+    def data(self, split: Split, count: int | None = None) -> Dataset:
         """A split's first trajectories; by default, as many as the study scores on."""
         study = self.setup.study
         if count is None:
@@ -99,13 +99,25 @@ class Job(ABC, Generic[R]):
 
     def solved_by(
         self, rung: Rung, split: Split, count: int, price_s: float | None
-    ) -> Stored:
+    ) -> Dataset:
+        if existing := self._existing(split, rung):
+            return existing.first(count)
         setup, key = self.setup, self.setup.data_key_of(rung)
         source = Source(setup.problem, rung, setup.study.data_seed, key, price_s)
         # Jobs on other nodes may want the same trajectories.
         with self.folder.lock(f"{key}-{split}"):
             is_scored = split != "train"  # so other solvers need its starts
             return source.fill(self.group(split, rung), split, count, is_scored)
+
+    def unsolved(self, split: Split, count: int, rung: Rung | None = None) -> int:
+        """How many of a split's first trajectories have yet to be made and stored."""
+        if self._existing(split, rung):
+            return 0
+        return store.lacking(self.group(split, rung), count)
+
+    def _existing(self, split: Split, rung: Rung | None) -> Dataset | None:
+        is_reference = rung is None or rung.name == self.setup.ladder.reference.name
+        return self.setup.problem.existing(split) if is_reference else None
 
     def _key(self, kind: str, settings: Any) -> str:
         return f"{kind}-{digest(_VERSION, self.setup.context_key, settings)}"

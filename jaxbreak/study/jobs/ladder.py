@@ -23,7 +23,8 @@ class SearchLadder(Job[records.Search]):
         return "search for cheap rungs"
 
     def estimate_s(self) -> float:
-        return 10 + 10 * self._count * (self.price_s() or 0)
+        is_declared = self.setup.problem.available is not None
+        return 10 + (0 if is_declared else 10 * self._count * (self.price_s() or 0))
 
     def settings(self) -> Any:
         setup, ladder = self.setup, self.setup.ladder
@@ -34,10 +35,10 @@ class SearchLadder(Job[records.Search]):
         ]
         finer = ladder.finer and setup.rung_key(ladder.finer)
         space = ladder.version, candidates, finer
-        return self._count, setup.study.given_frames, space
+        return self._count, setup.study.given_frames, space, *setup.scoring
 
     def run(self) -> records.Search:
-        setup, given = self.setup, self.setup.study.given_frames
+        setup, given = self.setup, self.setup.task.given_frames
         calibration = Calibrate(setup, self.folder).result()
         refined = calibration.refined
         screening = search.Screening(
@@ -45,6 +46,7 @@ class SearchLadder(Job[records.Search]):
             self.data("test").first(self._count),
             setup.problem.method,
             reference_error=metrics.overall(refined, "avg", given) if refined else 0.0,
+            delivered=setup.problem.delivered,
         )
         setup.ladder.search(screening)
         free = [
@@ -71,7 +73,7 @@ class RungSubject:
     rung: Rung
     reference_s: float
 
-    is_trained = False
+    is_model = is_trained = False
 
     @property
     def title(self) -> str:

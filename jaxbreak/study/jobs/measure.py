@@ -7,23 +7,26 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS, Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.store import Stored
 from jaxbreak.study.jobs.job import Job, snapshot
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import clock, turns
 
 
 class Subject(Protocol):
-    """A method that a job can make when it needs it: a rung, or a trained model."""
+    """A method that a job can make when it needs it: a rung, or a model."""
 
     @property
     def title(self) -> str: ...
+
+    @property
+    def is_model(self) -> bool:
+        """Whether the report pictures its outputs."""
 
     @property
     def is_trained(self) -> bool:
@@ -56,7 +59,8 @@ class Score(Job[records.Score]):
     def settings(self) -> Any:
         study = self.setup.study
         validation = study.validation_trajectories if self.subject.is_trained else None
-        return self.subject.outputs_key(), study.test_trajectories, validation
+        counts = study.test_trajectories, validation
+        return self.subject.outputs_key(), *counts, *self.setup.scoring
 
     def run(self) -> records.Score:
         task, method = self.setup.task, self.subject.method()
@@ -82,7 +86,7 @@ class Score(Job[records.Score]):
             validation=task.score(method, self.data("validation"))
             if is_trained
             else None,
-            snapshot=pictures[0] if is_trained else None,
+            snapshot=pictures[0] if self.subject.is_model else None,
             adaptive=method.adaptive,
             timing=method.recorded_timing(InMemory(noted)),
         )
@@ -175,5 +179,5 @@ def measuring(
     return jobs
 
 
-def _inputs_to_time(setup: Setup, method: Method, test: Stored) -> Arrays:
+def _inputs_to_time(setup: Setup, method: Method, test: Dataset) -> Arrays:
     return setup.task.inputs(test, slice(0, method.samples_to_time(len(test))))

@@ -29,14 +29,20 @@ class Resolve(Job[records.Resolution]):
         return 1
 
     def settings(self) -> Any:
-        return self._count, self.setup.study.given_frames
+        return self._count, self.setup.study.given_frames, *self.setup.scoring
 
     def run(self) -> records.Resolution:
-        layout, given = self.setup.problem.layout, self.setup.study.given_frames
-        true = self.data("validation", self._count).read(FIELDS)
+        task = self.setup.task
+        layout, given = task.layout, task.given_frames
+        if layout.is_quantity:  # nothing says how fine its inputs must be
+            return records.Resolution(grids=((layout.grid, 0),), strides=((1, 0),))
+        data = self.data("validation").first(self._count)
+        true = data.read(FIELDS)
 
         def error(restored: np.ndarray) -> float:
-            return metrics.overall(metrics.compare([(restored, true)]), "avg", given)
+            whole = np.hstack([true[:, :given], restored[:, given:]])
+            errors = task.compare({FIELDS: whole}, data, slice(0, len(data)))
+            return metrics.overall(errors, "avg", given)
 
         grids = {
             tuple(min(n, max(4, round(share * n))) for n in layout.grid)
@@ -48,7 +54,7 @@ class Resolve(Job[records.Resolution]):
             by_grid.append(
                 (grid, error(regridded(coarse, layout.grid, layout.boundary)))
             )
-        by_stride = []
+        by_stride = [(1, 0.0)] * layout.is_steady
         for stride in range(1, layout.frames + 1):
             if layout.frames % stride == (given - 1) % stride == 0:
                 spline = spline_weights(layout.frames // stride, layout.frames)

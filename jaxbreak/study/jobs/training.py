@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from jaxbreak.analysis.allocation import MOST_ON_DATA
 from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset, InMemory, WithSolved
 from jaxbreak.core.layout import FIELDS, SOLVED
@@ -59,7 +58,8 @@ class Train(Job[records.Weights]):
         return f"train {self.configuration.title} for {self.budget:g} s on {data}"
 
     def estimate_s(self) -> float:
-        return 1.5 + self.budget
+        data_s = self.n_train * price_s(self.setup, self.folder, self.configuration)
+        return 1.5 + max(0, self.budget - data_s)
 
     def settings(self) -> Any:
         allocation = self.budget, self.data_share, self.n_train
@@ -90,7 +90,7 @@ class Train(Job[records.Weights]):
         # Trajectories that differ in cost may be dearer than planned, and fewer fit.
         costs = self._training_data(self.n_train).costs()
         data = self._training_data(
-            max(1, int((costs <= MOST_ON_DATA * self.budget).sum()))
+            max(1, int((costs <= self.setup.most_on_data * self.budget).sum()))
         )
         data_s = float(costs[len(data) - 1])
         trained = trainer.train(
@@ -99,7 +99,7 @@ class Train(Job[records.Weights]):
             data if self.streams else self._in_memory(data),
             self.budget - data_s,
             seed=self.seed,
-            given_frames=study.given_frames,
+            given_frames=self.setup.task.given_frames,
             snapshots=checkpoint.Snapshots(
                 self.scratch / "snapshots", study.checkpoint_every_s
             ),
@@ -138,6 +138,7 @@ class Train(Job[records.Weights]):
             name=name_of(entry.name),
             scale=self.setup.study.scale,
             options=plain(entry.options),
+            is_last_only=self.setup.problem.deliver == "last",
         )
         return records.Weights(
             training=training,
@@ -147,7 +148,7 @@ class Train(Job[records.Weights]):
             tensors=tensors,
             problem=problem if spec.solver_key else None,
             solver=spec.solver_key,
-            given_frames=self.setup.study.given_frames,
+            given_frames=self.setup.task.given_frames,
         )
 
     def _training_data(self, count: int) -> Dataset:
@@ -159,7 +160,7 @@ class Train(Job[records.Weights]):
         return WithSolved(true, cheap.trajectories(with_start=False))
 
     def _in_memory(self, data: Dataset) -> InMemory:
-        names = {FIELDS, SOLVED, *self.configuration.spec.layout.static}
+        names = {FIELDS, SOLVED, *self.configuration.spec.layout.known}
         return InMemory({name: data.read(name) for name in names & set(data.names)})
 
     def _validation_error(self, surrogate: Surrogate) -> float:
@@ -176,7 +177,7 @@ class ModelSubject:
 
     job: Train
 
-    is_trained = True
+    is_model = is_trained = True
 
     @property
     def title(self) -> str:
@@ -211,7 +212,7 @@ class Untrained:
     setup: Setup
     configuration: Configuration
 
-    is_trained = False
+    is_model, is_trained = True, False
 
     @property
     def title(self) -> str:

@@ -1,0 +1,32 @@
+"""Costs that a user declares, and that may have been measured on other hardware."""
+
+from typing import Self
+
+from pydantic import PositiveFloat, model_validator
+
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.settings import Settings
+
+
+class Priced(Settings):
+    """Without prices, declared seconds count as seconds of this machine.
+
+    Args:
+        price: Of a second, or an hour, where the declared costs were measured.
+        local_price: Of the same time on this machine.
+    """
+
+    price: PositiveFloat | None = None
+    local_price: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.price is None) != (self.local_price is None):
+            raise InputError(
+                "price, local_price: give both, to compare costs from two machines"
+            )
+        return self
+
+    def local_s(self, declared_s: float) -> float:
+        """The time on this machine that costs as much."""
+        return declared_s * (self.price or 1) / (self.local_price or 1)

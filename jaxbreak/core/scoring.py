@@ -1,0 +1,63 @@
+"""What a study may choose to score: another error, or a part of the solution."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from pydantic import BeforeValidator, PlainSerializer
+
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError, blame, unknown
+
+#: From the scored part of one predicted and one true sample to a number.
+ErrorFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], Any]
+
+_VARIANCE_FLOOR = 1e-7  # The Well's
+
+
+def channel_nrmse(predicted: np.ndarray, true: np.ndarray) -> float:
+    """The mean of each channel's own nRMSE, for arrays `(frame, channel, point)`."""
+    errors, norms = (np.square(x).sum(axis=(0, 2)) for x in (predicted - true, true))
+    return float(np.sqrt(errors / norms).mean())
+
+
+def vrmse(predicted: np.ndarray, true: np.ndarray) -> float:
+    """The Well's: the RMS error over the true field's spread, by frame and channel."""
+    variance = true.var(axis=2, ddof=1) + _VARIANCE_FLOOR
+    return float(np.sqrt(np.square(predicted - true).mean(axis=2) / variance).mean())
+
+
+NAMED: dict[str, ErrorFunction] = {"channel_nrmse": channel_nrmse, "vrmse": vrmse}
+
+
+def _word_or_function(key: str, *words: str) -> BeforeValidator:
+    def resolve(value: Any) -> Any:
+        if isinstance(value, str) and ":" in value:
+            value = plugins.load(value)
+        if not callable(value) and value not in words:
+            raise InputError(f"{unknown(key, str(value), words)}, or give a function")
+        return value
+
+    return BeforeValidator(resolve)
+
+
+#: The settings `error` and `deliver`. A study file names a function `module:object`.
+ChosenError: TypeAlias = Annotated[
+    Any, _word_or_function("error", "nrmse", *NAMED), PlainSerializer(plugins.name_of)
+]
+Delivered: TypeAlias = Annotated[
+    Any, _word_or_function("word", "frames", "last"), PlainSerializer(plugins.name_of)
+]
+
+
+def evaluated(error: ErrorFunction, predicted: np.ndarray, true: np.ndarray) -> float:
+    """Infinite for a prediction that is not finite, and where the error is NaN."""
+    if not np.isfinite(predicted).all():
+        return math.inf
+    with blame("error"), np.errstate(all="ignore"):
+        value = np.asarray(error(predicted.astype(float), true.astype(float)), float)
+    if value.size != 1 or value.item() < 0:
+        got = f"shape {value.shape}" if value.size != 1 else value.item()
+        raise InputError(f"error: should return one number from zero up, not {got}")
+    return math.inf if np.isnan(value) else value.item()

@@ -1,0 +1,291 @@
+"""Problems that two functions define: one draws a case, and the other solves it.
+
+They are either JAX, which jaxbreak compiles, or plain Python, which it runs on all
+cores.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PyTree
+from pydantic import PositiveInt, model_validator
+
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError, SolverFailed, blame, cause
+from jaxbreak.core.layout import FIELDS, ROW, START, Arrays, Layout
+from jaxbreak.core.measurement import Timing
+from jaxbreak.core.method import Method
+from jaxbreak.core.shapes import Shape
+from jaxbreak.solvers.inputs import DrawnInputs, require_repeatable, require_same
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.own import OwnProblem
+from jaxbreak.solvers.problem import Sampler, key_data, small_seed
+from jaxbreak.storage.code import code_digest
+from jaxbreak.storage.identity import Identity, digest, plain_part, with_contents
+from jaxbreak.storage.tracing import trace
+from jaxbreak.timing import in_worker, throughput
+from jaxbreak.timing.compiled import Compiled
+from jaxbreak.timing.throughput import Vmapped
+from jaxbreak.timing.workers import PythonSolver, Workers
+
+KEY = np.zeros(2, np.uint32)
+
+
+class CallableProblem(OwnProblem):
+    """See `OwnProblem` for the other arguments.
+
+    Args:
+        channels: The names of the solution's.
+        jit: False for plain Python, such as NumPy or SciPy. A key is then an integer.
+        processes: How many copies of a plain solver run at once; by default one a
+            core. With 1 it runs in this process, which suits one that uses all cores.
+    """
+
+    solver: plugins.Plugin
+    channels: tuple[str, ...] | None = None
+    jit: bool = True
+    processes: PositiveInt | None = None
+
+    @abstractmethod
+    def drawing(self, fidelity: Any) -> Callable[[Any], Any]:
+        """From a key to a case, which is all that the solver starts from."""
+
+    @abstractmethod
+    def solving(self, fidelity: Any) -> Callable[[Any], Any]:
+        """From a case to its solution."""
+
+    @abstractmethod
+    def inputs_of(self, case: Any) -> Mapping[str, Any]:
+        """The part of a case that surrogates see by name."""
+
+    @abstractmethod
+    def _layout_of(self, case: Any, solution: Shape) -> Layout: ...
+
+    @property
+    @abstractmethod
+    def draws(self) -> dict[str, Any]:
+        """The functions that draw a case, by their keys."""
+
+    def check_case(self, case: Any) -> None:
+        """Refuse one that has the wrong form. It may stand for arrays in a trace."""
+
+    def check_start(self, solver: "JaxSolver", case: Any, solution: np.ndarray) -> None:
+        """Refuse a solution that does not begin with its case."""
+
+    @model_validator(mode="after")
+    def _every_listed_rung_fits(self) -> Self:
+        """Plain Python would have to run, so it waits until its layout is needed."""
+        for key, function in (self.draws | {"solver": self.solver}).items():
+            if not callable(function):
+                raise InputError(f"{key}: should be a function, not {function!r}")
+        if self.jit and self.processes:
+            raise InputError("processes: that is for a solver with jit=False")
+        if self.jit and self.layout:
+            ladder = self.ladder()
+            for rung in filter(None, [*ladder.paper, *ladder.listed, ladder.finer]):
+                JaxSolver(self, rung).upsampled_noise()
+        return self
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    def sampler(self) -> Sampler:
+        reference = self.ladder().reference
+        if self.jit:
+            return _Keys(JaxSolver(self, reference))
+        return DrawnInputs(partial(self.drawn_inputs, reference))
+
+    def method(self, rung: Rung) -> Method:
+        """A setting from `ranges` that the solver refuses is a rung that failed."""
+        if not self.jit:
+            return _PlainSolver(self, rung, self._workers)
+        try:
+            solver = JaxSolver(self, rung)
+            solver.upsampled_noise()
+        except InputError as error:
+            raise SolverFailed(str(error)) from error
+        return solver
+
+    def identity(self, rung: Rung) -> Identity:
+        fidelity = plain_part(rung.fidelity)
+        if not self.jit:
+            code = code_digest(*self.draws.values(), self.solver, self.upsample)
+            key = digest(code, with_contents(fidelity), self._workers.count)
+            return Identity(key, opaque=True)
+        try:
+            solver = JaxSolver(self, rung)
+            upsampled = solver.upsampled_noise()
+        except InputError:
+            return Identity(digest("refused", fidelity), opaque=False)
+        drawing, solving = trace(solver.draw, KEY), trace(solver.solve, solver.case)
+        # A callback may hold the fidelity where no trace shows it.
+        opaque = drawing.opaque or solving.opaque
+        hidden = with_contents(fidelity) if opaque else None
+        names = [self.layout.inputs] if self.layout.inputs else []
+        key = digest(drawing.digest, solving.digest, upsampled, hidden, *names)
+        return Identity(key, opaque)
+
+    def _bound(self, function: Callable[..., Any], *first: Any) -> Callable[..., Any]:
+        """For JAX as a pytree, so that its arrays stay arguments."""
+        return (eqx.Partial if self.jit else partial)(function, *first)
+
+    def _solver_name(self) -> str:
+        return plugins.name_of(self.solver)
+
+    def drawn_inputs(self, rung: Rung, seed: int) -> Mapping[str, Any]:
+        if not self.layout.inputs:
+            return {}
+        with blame(f"{' or '.join(self.draws)} at fidelity {rung.name}"):
+            return self.inputs_of(self.drawing(rung.fidelity)(small_seed(seed)))
+
+    @cached_property
+    def _layout(self) -> Layout:
+        reference = self.ladder().reference
+        if self.jit:
+            traced = JaxSolver(self, reference)
+            layout = self._layout_of(traced.case, traced.solution.shape)
+        else:
+            layout = self._layout_by_running(reference)
+        return replace(layout, boundary=self.boundary, symmetries=self.symmetries)
+
+    def _layout_by_running(self, rung: Rung) -> Layout:
+        draw, source = self.drawing(rung.fidelity), " or ".join(self.draws)
+        with blame(f"{source} at fidelity {rung.name}"):
+            self.check_case(draw(0))
+            require_repeatable(lambda: self.inputs_of(draw(0)), source)
+        with blame(f"solver at fidelity {rung.name}"):
+            solution = np.asarray(self.solving(rung.fidelity)(draw(0)))
+        if solution.dtype.kind not in "biufc":
+            raise InputError("solver: should return one array of numbers")
+        return self._layout_of(draw(0), solution.shape)
+
+    @cached_property
+    def _workers(self) -> Workers:
+        return Workers(self.processes, [*self.draws.values(), self.solver])
+
+
+class JaxSolver(Compiled):
+    """The user's functions at one fidelity. Making it only traces them."""
+
+    def __init__(self, problem: CallableProblem, rung: Rung) -> None:
+        self.problem, self.rung = problem, rung
+        self.draw = eqx.Partial(_from_key_data, problem.drawing(rung.fidelity))
+        self.solve = problem.solving(rung.fidelity)
+        with tracing(f"{' or '.join(problem.draws)} at fidelity {rung.name}"):
+            self.case = eqx.filter_eval_shape(self.draw, KEY)
+        problem.check_case(self.case)
+        self.solution = traced_solution(self.solve, self.case, rung)
+        self.function = Vmapped(self.solve)
+        self.values = max(leaf.size for leaf in jax.tree.leaves(self.case))
+        if problem.inputs_of(self.case):  # a few numbers may give a large solution
+            shape = self.solution.shape
+            self.values = max(self.values, math.prod(shape[len(shape) > 2 :]))
+
+    @cached_property
+    def adaptive(self) -> bool:
+        return throughput.is_adaptive(self.solve, self.case)
+
+    def arguments(self, inputs: Arrays) -> PyTree:
+        return throughput.apply(Vmapped(self.draw), inputs[START], self.values)
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        problem, layout = self.problem, self.problem.layout
+        cases = self.arguments(inputs)
+        own = dict(problem.inputs_of(cases))
+        require_same(own, inputs, layout.inputs, len(layout.grid))
+        results = self.apply(cases)
+        problem.check_start(self, jax.tree.map(lambda x: x[0], cases), results[0])
+        return {
+            FIELDS: np.stack([problem.on_stored_grid(x, self.rung) for x in results])
+        }
+
+    def upsampled_noise(self) -> np.ndarray | None:
+        """What `upsample`, which cannot be traced, does at this rung, if anything."""
+        noise = np.random.default_rng(0).random(self.solution.shape, np.float32)
+        if self.problem.layout.stored(noise) is not None:
+            return None
+        return self.problem.on_stored_grid(noise, self.rung)
+
+
+class _Keys(Sampler):
+    """A start is a random key, from which each rung draws a case on its own grid."""
+
+    def __init__(self, reference: JaxSolver) -> None:
+        self._reference = reference
+
+    def __call__(self, seeds: np.ndarray) -> np.ndarray:
+        return key_data(seeds)
+
+    def inputs(self, starts: np.ndarray) -> Arrays:
+        problem = self._reference.problem
+        if not problem.layout.inputs:
+            return {}
+        drawn = problem.inputs_of(self._reference.arguments({START: starts}))
+        return {name: values.astype(np.float32) for name, values in drawn.items()}
+
+    def time(self, seeds: np.ndarray) -> Timing:
+        draw, values = self._reference.draw, self._reference.values
+        adaptive = throughput.is_adaptive(draw, KEY)
+        return throughput.cost(Vmapped(draw), key_data(seeds), values, adaptive)
+
+
+class _PlainSolver(PythonSolver):
+    def __init__(self, problem: CallableProblem, rung: Rung, workers: Workers) -> None:
+        self._layout = problem.layout
+        self._own = DrawnInputs(partial(problem.drawn_inputs, rung))
+        pair = problem.drawing(rung.fidelity), problem.solving(rung.fidelity)
+        super().__init__(
+            rung.name,
+            in_worker.Solver(*pair),
+            workers,
+            start=small_seed,
+            stored=lambda _, solution: problem.on_stored_grid(solution, rung),
+        )
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        outputs, layout = super().__call__(inputs), self._layout
+        if ROW in inputs:  # it is being scored
+            own = self._own.inputs(inputs[START])
+            require_same(own, inputs, layout.inputs, len(layout.grid))
+        return outputs
+
+
+@contextmanager
+def tracing(culprit: str) -> Iterator[None]:
+    """As `blame`, with the remedy for code that is not JAX."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        is_of_jax = isinstance(error, jax.errors.JAXTypeError) or "Trace" in str(error)
+        remedy = "; if it is plain Python, such as NumPy or SciPy, pass jit=False"
+        raise InputError(
+            f"{culprit} raised {cause(error)}{remedy * is_of_jax}"
+        ) from error
+
+
+def traced_solution(solve: Any, case: PyTree, rung: Rung) -> jax.ShapeDtypeStruct:
+    with tracing(f"solver at fidelity {rung.name}"):
+        solution = eqx.filter_eval_shape(solve, case)
+    if not isinstance(solution, jax.ShapeDtypeStruct):
+        raise InputError(
+            "solver: should return one array, (frame, channel, *grid) or, if it is "
+            "steady, (channel, *grid)"
+        )
+    return solution
+
+
+def _from_key_data(draw: Any, words: Array) -> PyTree:
+    case = draw(jax.random.wrap_key_data(words, impl="threefry2x32"))
+    return jax.tree.map(jnp.asarray, case)

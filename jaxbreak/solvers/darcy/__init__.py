@@ -1,0 +1,1 @@
+"""Steady Darcy flow through a medium of two phases."""

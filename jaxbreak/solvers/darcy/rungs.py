@@ -1,0 +1,89 @@
+"""The settings of the Darcy solver, and the search among them."""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from jaxbreak.core.errors import InputError
+from jaxbreak.solvers.darcy.multigrid import can_coarsen
+from jaxbreak.solvers.ladder import Ladder, Rung, Trials
+
+AVERAGES = ("geometric", "harmonic", "arithmetic")
+
+_CELLS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 256)
+_TOLERANCES = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4)
+_CONVERGED = 1e-5
+_RATE = 0.3  # roughly, what an iteration leaves of the error
+_MOST_BY_SINES = 64  # on more cells, the transforms cost more than a V-cycle
+_NAME = re.compile(rf"n(\d+)_tol([\d.e-]+)_({'|'.join(AVERAGES)})_(multigrid|sine)")
+
+
+class Fidelity(NamedTuple):
+    """`average` is the mean that a coarse cell takes of the permeability."""
+
+    cells: int
+    tolerance: float
+    average: str
+    multigrid: bool
+
+    def rung(self) -> Rung:
+        own = self._replace(multigrid=self.multigrid and can_coarsen(self.cells))
+        preconditioner = "multigrid" if own.multigrid else "sine"
+        name = f"n{own.cells}_tol{own.tolerance:g}_{own.average}_{preconditioner}"
+        iterations = 1 + math.log(own.tolerance, _RATE)
+        each = 2 if own.multigrid else 1 + own.cells / _MOST_BY_SINES
+        return Rung(name, own, own.cells**2 * iterations * each)
+
+
+class DarcyLadder(Ladder):
+    """Grids, tolerances and averages. Preconditioners are compared around a match."""
+
+    def __init__(self, cells: int) -> None:
+        self._cells = cells
+        reference = Fidelity(cells, _CONVERGED, AVERAGES[0], multigrid=True)
+        self.reference = reference.rung()
+        self.finer = reference._replace(cells=2 * cells).rung()
+        coarser = [
+            cells >> halvings for halvings in range(1, int(math.log2(cells)) - 1)
+        ]
+        self.paper = [reference._replace(cells=n).rung() for n in reversed(coarser)]
+
+    def candidates(self) -> list[Rung]:
+        """On the stored grid there is nothing to average."""
+        grids = [*(n for n in _CELLS if n < self._cells), self._cells]
+        return [
+            Fidelity(n, tolerance, average, n > _MOST_BY_SINES).rung()
+            for n, tolerance, average in itertools.product(grids, _TOLERANCES, AVERAGES)
+            if tolerance * n**2 > 0.1 and (n < self._cells or average == AVERAGES[0])
+        ]
+
+    def search(self, trials: Trials) -> None:
+        for candidate in self.candidates():
+            trials.solve(candidate)
+
+    def between(
+        self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]
+    ) -> list[Rung]:
+        """The other preconditioner, and a grid that is a little coarser."""
+        here: Fidelity = match.fidelity
+        fewer = max(2, min(here.cells - 1, 2 * round(0.46 * here.cells)))
+        changes = (
+            here._replace(multigrid=not here.multigrid),
+            here._replace(cells=fewer),
+        )
+        return [fidelity.rung() for fidelity in changes]
+
+    def rung(self, name: str) -> Rung:
+        parts = _NAME.fullmatch(name)
+        if not (
+            parts and 2 <= int(parts[1]) <= 2 * self._cells and 0 < float(parts[2]) <= 1
+        ):
+            raise InputError(
+                f"unknown rung {name!r}; darcy's are named as {self.reference.name} is"
+            )
+        cells, tolerance, average, kind = parts.groups()
+        return Fidelity(
+            int(cells), float(tolerance), average, kind == "multigrid"
+        ).rung()

@@ -1,0 +1,1 @@
+"""Problems whose reference solutions exist already, in files."""

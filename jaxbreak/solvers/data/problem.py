@@ -1,0 +1,309 @@
+"""A data set as a problem: nothing is solved again, and its cost is declared."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import equinox as eqx
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from jaxbreak.core import plugins, shapes
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.errors import InputError, blame, within
+from jaxbreak.core.layout import (
+    FIELDS,
+    START,
+    Arrays,
+    Boundary,
+    Layout,
+    Split,
+    Symmetry,
+)
+from jaxbreak.core.method import Method
+from jaxbreak.core.prices import Priced
+from jaxbreak.core.settings import Several
+from jaxbreak.solvers import calls
+from jaxbreak.solvers.callables import traced_solution
+from jaxbreak.solvers.data import reference
+from jaxbreak.solvers.data.files import CoarseRuns, named_axes
+from jaxbreak.solvers.data.rungs import (
+    REFERENCE,
+    DataLadder,
+    FileRung,
+    JaxOnData,
+    is_solved,
+)
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.own import as_real, layout_facts
+from jaxbreak.solvers.problem import Problem, Sampler, place_of, seeds
+from jaxbreak.solvers.ranges import OwnLadder
+from jaxbreak.solvers.regridding import BestInterpolation
+from jaxbreak.storage.code import code_digest
+from jaxbreak.storage.identity import Identity, digest, plain_part
+from jaxbreak.storage.outside import opening
+from jaxbreak.storage.outside.samples import Samples
+from jaxbreak.timing import in_worker
+from jaxbreak.timing.declared import Declared
+from jaxbreak.timing.workers import PythonSolver, Workers
+
+
+class DataProblem(Problem, Priced):
+    """Samples in files. The last are the test set, and those before them validate.
+
+    See `Priced` for costs from another machine, and `Problem` for `error` and
+    `deliver`.
+
+    Args:
+        path: A file, a Zarr store, a folder, or a pattern such as `runs/*.h5`.
+        cost_s: The seconds that one sample took to make.
+        outputs: The names of the arrays that are predicted.
+        inputs: Those of the arrays that models only see.
+        axes: The arrays' axes, from `sample frame channel x y z`, or a dict of them by
+            array. Without `frame` the problem is steady.
+        mask: The name of an array that is true where the outputs are scored.
+        rungs: Files of coarse runs, each with a `name`, a `path` and a `cost_s`.
+        solver: A solver to race, called as a `FunctionProblem`'s or `SteadyProblem`'s
+            is, with samples on the stored grid.
+        fidelities: The solver's; `tuned`, `ranges`, `jit` and `processes` likewise.
+        upsample: Brings a coarse solution to the stored grid. By default the most
+            accurate of the usual interpolations does.
+        channels: Their names, in place of the arrays'.
+        boundary: By default the format's, or `"open"`.
+        symmetries: For a recipe's `augment`.
+        equation: For the report.
+        held_out: The numbers of test and validation samples. A study sets them.
+    """
+
+    path: plugins.Located
+    cost_s: PositiveFloat
+    outputs: Several[str] | None = None
+    inputs: Several[str] | None = None
+    axes: Any = None
+    mask: str | None = None
+    rungs: tuple[FileRung, ...] = ()
+    solver: plugins.Plugin = None
+    fidelities: tuple[Any, ...] = ()
+    tuned: tuple[Any, ...] = ()
+    ranges: dict[str, Any] = Field(default_factory=dict)
+    jit: bool = True
+    processes: PositiveInt | None = None
+    upsample: plugins.Plugin = None
+    channels: tuple[str, ...] | None = None
+    boundary: Boundary | None = None
+    symmetries: tuple[Symmetry, ...] = ()
+    equation: str = "not stated"
+    held_out: tuple[int, int] = (0, 0)
+
+    @model_validator(mode="after")
+    def _readable(self) -> Self:
+        given = [self.solver, self.fidelities]
+        if any([*given, self.tuned, self.ranges]) and not all(given):
+            raise InputError("solver, fidelities: give both, or neither")
+        names = [REFERENCE, *(rung.name for rung in self.ladder().paper)]
+        if len(set(names)) < len(names):
+            raise InputError(f"rungs: each needs its own name, but they are {names}")
+        _ = self.layout, self._coarse
+        return self
+
+    @property
+    def layout(self) -> Layout:
+        found = self._reference.layout
+        return replace(
+            found,
+            channels=shapes.named(len(found.channels), self.channels or found.channels),
+            boundary=self.boundary or found.boundary,
+            symmetries=self.symmetries,
+        )
+
+    def facts(self) -> dict[str, str]:
+        cost = f"{self.cost_s:g} s a sample, as declared"
+        if self.price:
+            cost += f"; at the given prices, {self.local_s(self.cost_s):.3g} s here"
+        facts = {
+            "equation": self.equation,
+            "data": f"{self.path.name}, {len(self._reference.samples):,} samples",
+            "cost": cost,
+            "outputs": ", ".join(self._reference.samples.outputs),
+        }
+        if self.layout.mask:
+            facts["scoring"] = "only the points that have values"
+        return facts | layout_facts(self.layout)
+
+    def ladder(self) -> DataLadder:
+        if not self.fidelities:
+            return DataLadder(self.rungs, None)
+        own = OwnLadder(self.fidelities, self.tuned, None, self.ranges)
+        return DataLadder(self.rungs, own)
+
+    def sampler(self) -> Sampler:
+        return _LookUp(self._known)
+
+    def holding_out(self, test: int, validation: int) -> "DataProblem":
+        problem = self.replace(held_out=(test, validation))
+        counts = {split: len(rows) for split, rows in problem._rows.items()}
+        if not counts["train"] or (counts["test"], counts["validation"]) != (
+            test,
+            validation,
+        ):
+            raise InputError(
+                f"{self.path.name} has {len(self._reference.samples)} samples, too few "
+                f"to test on {test}, validate on {validation} and train on the rest; "
+                f"lower test_trajectories (it leaves {counts['test']}) or "
+                f"validation_trajectories ({counts['validation']}), or check `axes`"
+            )
+        for name, runs in problem._coarse.items():
+            with within(f"rung {name}"):
+                runs.require_samples(test)
+        return problem
+
+    def existing(self, split: Split) -> Dataset:
+        rows = self._rows[split]
+        starts = seeds(0, split, range(len(rows)))
+        return reference.Split(self._reference, rows, starts, self.local_s(self.cost_s))
+
+    @property
+    def available(self) -> int:
+        return len(self._rows["train"])
+
+    def method(self, rung: Rung) -> Method:
+        if rung.name == REFERENCE:
+            return Declared(self._true, self.local_s(self.cost_s))
+        best = BestInterpolation(self.layout.grid, has_land=bool(self.layout.mask))
+        stored = partial(self._stored, rung, best)
+        if not is_solved(rung):
+            outputs = partial(self._from_file, self._coarse[rung.name], stored)
+            return Declared(outputs, self.local_s(rung.fidelity.cost_s))
+        solve = self._solving(rung)
+        if self.jit:
+            traced_solution(solve, self._case(0), rung)
+            return JaxOnData(solve, self._case, stored)
+        solver = in_worker.Solver(calls.unchanged, solve)
+        return PythonSolver(rung.name, solver, self._workers, self._case, stored)
+
+    def identity(self, rung: Rung) -> Identity:
+        if rung.name == REFERENCE:
+            cost_s = self.local_s(self.cost_s)
+            return Identity(digest(self._content, cost_s), opaque=False)
+        if is_solved(rung):
+            code = code_digest(self.solver, self.upsample), self.jit, self.processes
+            key = digest(self._content, code, plain_part(rung.fidelity))
+            return Identity(key, opaque=True)
+        own = _content(self._coarse[rung.name].samples), code_digest(self.upsample)
+        key = digest(self._content, own, self.local_s(rung.fidelity.cost_s))
+        return Identity(key, opaque=False)
+
+    @cached_property
+    def _reference(self) -> reference.Reference:
+        wanted = opening.Wanted(
+            self.outputs, self.inputs, self.mask, named_axes(self.axes)
+        )
+        return reference.Reference(opening.samples(self.path, wanted))
+
+    @cached_property
+    def _coarse(self) -> dict[str, CoarseRuns]:
+        files = {}
+        for rung in self.rungs:
+            with within(f"rung {rung.name}"):
+                files[rung.name] = CoarseRuns(rung, self._reference, bool(self.axes))
+        return files
+
+    @cached_property
+    def _content(self) -> str:
+        return _content(self._reference.samples)
+
+    @cached_property
+    def _rows(self) -> dict[Split, np.ndarray]:
+        """A split that the authors published stands. Others come from the end."""
+        samples = self._reference.samples
+        rows: dict[Split, np.ndarray] = {"train": samples.published("train")}
+        held_out: tuple[Split, Split] = "test", "validation"
+        for split, count in zip(held_out, self.held_out, strict=True):
+            rows[split] = samples.published(split)[:count]
+            if not len(samples.published(split)):
+                end = max(0, len(rows["train"]) - count)
+                rows["train"], rows[split] = np.split(rows["train"], [end])
+        return rows
+
+    @cached_property
+    def _workers(self) -> Workers:
+        return Workers(self.processes, [self.solver])
+
+    def _places(self, starts: np.ndarray) -> tuple[Split, np.ndarray, np.ndarray]:
+        """The split of these samples, their indices in it, and their numbers."""
+        splits, indices = zip(*map(place_of, starts.tolist()), strict=True)
+        if max(indices) >= len(rows := self._rows[splits[0]]):
+            raise InputError(
+                f"{self.path.name} has {len(rows)} {splits[0]} samples in this study; "
+                "a study file sets that by test_trajectories and "
+                "validation_trajectories"
+            )
+        return splits[0], np.array(indices), rows[list(indices)]
+
+    def _true(self, inputs: Arrays) -> Arrays:
+        return {FIELDS: self._reference.read(FIELDS, self._places(inputs[START])[2])}
+
+    def _known(self, starts: np.ndarray) -> Arrays:
+        rows = self._places(starts)[2]
+        return {name: self._reference.read(name, rows) for name in self.layout.known}
+
+    def _from_file(
+        self, runs: CoarseRuns, stored: Callable[..., np.ndarray], inputs: Arrays
+    ) -> Arrays:
+        coarse = runs.read(*self._places(inputs[START]))
+        return {FIELDS: np.stack([*map(stored, inputs[START].tolist(), coarse)])}
+
+    def _case(self, seed: int) -> Any:
+        """What the user's solver starts from."""
+        starts = np.array([seed])
+        known = {name: values[0] for name, values in self._known(starts).items()}
+        if self.layout.is_steady:
+            return known
+        rows = self._places(starts)[2]
+        state = self._reference.read(FIELDS, rows, np.zeros(1, int))[0, 0]
+        return (state, known) if known else state
+
+    def _solving(self, rung: Rung) -> Callable[[Any], Any]:
+        has_parameters = self.layout.known and not self.layout.is_steady
+        call = calls.with_parameters if has_parameters else calls.at_fidelity
+        return (eqx.Partial if self.jit else partial)(call, self.solver, rung.fidelity)
+
+    def _stored(
+        self, rung: Rung, best: BestInterpolation, seed: int, solution: np.ndarray
+    ) -> np.ndarray:
+        layout, ndim = self.layout, len(self.layout.grid)
+        if layout.is_quantity and solution.size == len(layout.channels):
+            return as_real(solution.reshape(layout.shape), rung)
+        coarse = replace(layout, grid=solution.shape[-ndim:], symmetries=())
+        own = solution if solution.shape == coarse.shape else coarse.stored(solution)
+        if own is None or len(coarse.grid) != ndim or layout.is_quantity:
+            raise InputError(
+                f"the solver gives shape {solution.shape} at fidelity {rung.name}, not "
+                f"{layout.describe_solution()} on any grid"
+            )
+        own = as_real(own, rung)
+        if self.upsample and coarse.grid != layout.grid:
+            with blame(f"upsample at rung {rung.name}"):
+                fine = self.upsample(own.reshape(coarse.solution_shape), layout.grid)
+                own = np.asarray(fine, np.float32).reshape(layout.shape)
+        return best(own, lambda: self._true({START: np.array([seed])})[FIELDS][0])
+
+
+class _LookUp(Sampler):
+    """A start is a seed, which stands for a place in a split."""
+
+    def __init__(self, known: Callable[[np.ndarray], Arrays]) -> None:
+        self._known = known
+
+    def inputs(self, starts: np.ndarray) -> Arrays:
+        return self._known(starts)
+
+
+def _content(samples: Samples) -> str:
+    """Of the files, and of how they are read."""
+    names = *samples.outputs, *samples.inputs, *filter(None, [samples.mask])
+    axes = [samples.variables[name].axes for name in names]
+    splits = [(shard.split, len(shard)) for shard in samples.shards]
+    roles = samples.outputs, samples.inputs, samples.mask
+    return digest("data", opening.identity(samples.files), roles, axes, splits)

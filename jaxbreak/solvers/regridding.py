@@ -1,0 +1,98 @@
+"""Move fields between grids whose points may lie at nodes or at cells' centres."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import interpolate, ndimage
+
+from jaxbreak.solvers.spectral.fourier import resample
+
+#: From the old and the new number of points to a matrix `(new, old)`.
+Rule: TypeAlias = Callable[[int, int], np.ndarray]
+
+_POSITIONS: dict[str, Callable[[int], np.ndarray]] = {
+    "nodes": lambda n: np.linspace(0, 1, n),
+    "interior nodes": lambda n: np.arange(1, n + 1) / (n + 1),
+    "nodes but the last": lambda n: np.arange(n) / n,
+    "centres": lambda n: (np.arange(n) + 0.5) / n,
+}
+
+
+def regridded(fields: Any, grid: Sequence[int], rule: Rule) -> Any:
+    """NumPy's or JAX's fields `[..., *old]` as `[..., *grid]`."""
+    for axis, new in zip(range(-len(grid), 0), grid, strict=True):
+        if (old := fields.shape[axis]) != new:
+            matrix = rule(old, new).astype(np.float32)
+            fields = (fields.swapaxes(axis, -1) @ matrix.T).swapaxes(axis, -1)
+    return fields
+
+
+@cache
+def by_fourier(old: int, new: int) -> np.ndarray:
+    return resample(np.eye(old), 1, new).T
+
+
+@cache
+def by_cell_means(old: int, new: int) -> np.ndarray:
+    edges, others = np.linspace(0, 1, old + 1), np.linspace(0, 1, new + 1)[:, None]
+    overlaps = np.minimum(edges[1:], others[1:]) - np.maximum(edges[:-1], others[:-1])
+    return new * np.maximum(overlaps, 0)
+
+
+@cache
+def by_spline(positions: str, degree: int, old: int, new: int) -> np.ndarray:
+    at = _POSITIONS[positions]
+    spline = interpolate.make_interp_spline(at(old), np.eye(old), min(degree, old - 1))
+    return spline(at(new))
+
+
+def views(fields: np.ndarray, grid: Sequence[int]) -> list[np.ndarray]:
+    """All that these fields may look like on another grid."""
+    rules: list[Rule] = [partial(by_spline, name, 1) for name in _POSITIONS]
+    return [regridded(fields, grid, rule) for rule in (*rules, by_cell_means)]
+
+
+class BestInterpolation:
+    """For coarse runs whose files do not say where their points lie.
+
+    Of the usual rules, it keeps the one that brings the first run closest to the truth.
+
+    Args:
+        has_land: Whether NaN marks points without values, and no divergence.
+    """
+
+    def __init__(self, grid: tuple[int, ...], has_land: bool) -> None:
+        self._grid, self._has_land = grid, has_land
+        self._rule: Rule | None = None
+
+    def __call__(
+        self, coarse: np.ndarray, true: Callable[[], np.ndarray]
+    ) -> np.ndarray:
+        """One solution `(frame, channel, *grid)` on the stored grid."""
+        if self._has_land:
+            coarse = _without_land(coarse)
+        if coarse.shape[2:] == self._grid or not np.isfinite(coarse).all():
+            return regridded(coarse, self._grid, by_cell_means)
+        self._rule = self._rule or self._closest(coarse, true())
+        return regridded(coarse, self._grid, self._rule)
+
+    def _closest(self, coarse: np.ndarray, true: np.ndarray) -> Rule:
+        def distance(rule: Rule) -> float:
+            difference = regridded(coarse, self._grid, rule) - true
+            scored = difference[true != 0] if self._has_land else difference
+            return float(np.square(scored, dtype=np.float64).sum())
+
+        splines = [partial(by_spline, name, k) for name in _POSITIONS for k in (1, 3)]
+        rules: list[Rule] = [*splines, by_fourier, by_cell_means]
+        return min(rules, key=distance)
+
+
+def _without_land(solution: np.ndarray) -> np.ndarray:
+    """Each point that has no value in frame 0 takes those of the nearest that has."""
+    land = np.isnan(solution[0]).any(axis=0)
+    if land.all() or not land.any():
+        return solution
+    nearest = ndimage.distance_transform_edt(land, None, False, return_indices=True)
+    return solution[:, :, *nearest]

@@ -1,0 +1,81 @@
+"""A key for Python code that cannot be traced, such as a SciPy solver.
+
+It holds the instructions of the user's own functions and the constants that they name,
+and neither names nor comments. So a solver that gives the same answers faster is timed
+again. Whatever else it depends on is left to a probe of its results.
+"""
+
+import dis
+import inspect
+import sys
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from jaxbreak.core import plugins
+from jaxbreak.storage.identity import digest, is_plain, with_contents
+
+
+def code_digest(*functions: Any) -> str:
+    seen: dict[int, Any] = {}
+    return digest([_described(function, seen) for function in functions])
+
+
+def _described(thing: Any, seen: dict[int, Any]) -> Any:
+    """Lists and dicts are left out, since caches and logs change as the code runs."""
+    if isinstance(thing, list | dict | set):
+        return None
+    if isinstance(thing, tuple):
+        return [_described(item, seen) for item in thing]
+    if is_plain(thing) and not callable(thing):
+        return with_contents(thing)
+    if id(thing) in seen:
+        return list(seen).index(id(thing))
+    seen[id(thing)] = thing
+    if isinstance(thing, partial):
+        keywords = tuple(sorted(thing.keywords.items()))
+        return _described((thing.func, thing.args, keywords), seen)
+    if isinstance(thing, MethodType):
+        return _described((thing.__func__, thing.__self__), seen)
+    if isinstance(thing, ModuleType):
+        return None if plugins.is_users(thing) else thing.__name__
+    if hasattr(thing, "__wrapped__"):
+        return _described(thing.__wrapped__, seen)
+    kind = thing if isinstance(thing, FunctionType | type) else type(thing)
+    if not _is_users(kind):
+        return plugins.name_of(thing)
+    if isinstance(thing, FunctionType):
+        return _function(thing, seen)
+    return _described(tuple(filter(inspect.isfunction, vars(kind).values())), seen)
+
+
+def _is_users(kind: Any) -> bool:
+    """A notebook's module has no file, and an earlier study's is no longer loaded."""
+    module = sys.modules.get(kind.__module__)
+    return module is None or kind.__module__ == "__main__" or plugins.is_users(module)
+
+
+def _function(function: FunctionType, seen: dict[int, Any]) -> Any:
+    enclosed = tuple(inspect.getclosurevars(function).nonlocals.values())
+    keywords = tuple((function.__kwdefaults__ or {}).values())
+    bound = _described((enclosed, function.__defaults__, keywords), seen)
+    return _instructions(function.__code__, function.__globals__, seen), bound
+
+
+def _instructions(code: CodeType, names: dict[str, Any], seen: dict[int, Any]) -> Any:
+    steps, module = [], None
+    for step in dis.get_instructions(code):
+        value = step.arg
+        if isinstance(step.argval, CodeType):
+            value = _instructions(step.argval, names, seen)
+        elif step.opcode in dis.hasconst:
+            value = _described(step.argval, seen)
+        elif step.opcode in dis.hasname:
+            is_global = step.opname == "LOAD_GLOBAL"
+            scope = names if is_global else vars(module) if module else {}
+            found = scope.get(step.argval, step.argval)
+            is_own = isinstance(found, ModuleType) and plugins.is_users(found)
+            value, module = _described(found, seen), found if is_own else None
+        if step.opname not in ("NOP", "EXTENDED_ARG"):
+            steps.append((step.opname, value))
+    return steps

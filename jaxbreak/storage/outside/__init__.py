@@ -1,0 +1,1 @@
+"""Data files that other programs wrote. They are read in parts, and never changed."""

@@ -1,0 +1,124 @@
+"""A model that was trained elsewhere, on one problem of a study."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from jaxbreak.core import plugins
+from jaxbreak.core.errors import InputError, within
+from jaxbreak.core.measurement import Training
+from jaxbreak.core.method import Method
+from jaxbreak.core.task import TrajectoryTask
+from jaxbreak.storage.code import code_digest
+from jaxbreak.storage.identity import digest
+from jaxbreak.storage.outside import opening
+from jaxbreak.study.spec import EXTERNAL, ModelEntry
+from jaxbreak.study.trained import TrainedModel, key_of, method_of
+from jaxbreak.surrogates.external import ExternalModel, Predicting, Predictions
+from jaxbreak.timing.declared import Declared
+
+
+def declared_by(entry: ModelEntry) -> ExternalModel | None:
+    """The model of an entry, if it is an external one."""
+    name = entry.name
+    found = plugins.load(name) if isinstance(name, str) and ":" in name else name
+    if isinstance(found, TrainedModel):
+        raise InputError(
+            "this model is trained already; race it as ExternalModel(predict=model, "
+            "budget_s=...), with what its data and training cost"
+        )
+    if not (isinstance(found, ExternalModel) or name == EXTERNAL):
+        return None
+    for key in [*entry.form.given, *entry.recipe, *entry.sweep]:
+        raise InputError(f"{key}: an external model is not trained here")
+    with within("options"):
+        make = ExternalModel if name == EXTERNAL else found.replace
+        return make(**entry.options)
+
+
+@dataclass(frozen=True)
+class External:
+    """It is a `measure.Subject` too.
+
+    Attributes:
+        tests: The number of test samples.
+        key: Of all that is known of it without running it.
+        revision: What a probe made of its function.
+    """
+
+    title: str
+    model: ExternalModel
+    task: TrajectoryTask
+    tests: int
+    key: str
+    revision: str = ""
+
+    is_model, is_trained = True, False
+
+    @classmethod
+    def of(
+        cls, label: str, model: ExternalModel, task: TrajectoryTask, tests: int
+    ) -> "External":
+        """Refuses a file or a trained model that does not fit the task."""
+        external = cls(label, model, task, tests, key="")
+        external.method()
+        if model.predictions and model.inference_s:
+            content = opening.identity([model.predictions])
+            return replace(
+                external, key=digest(content, model.local_s(model.inference_s))
+            )
+        identify = key_of if external._compiled else code_digest
+        return replace(external, key=identify(model.predict))
+
+    @property
+    def revision_name(self) -> str:
+        return f"model {self.title}"
+
+    def method(self) -> Method:
+        model = self.model
+        if model.inference_s:
+            outputs = Predictions(model, self.task, self.tests)
+            return Declared(outputs, model.local_s(model.inference_s))
+        if self._compiled:
+            return method_of(self._compiled, self.task)
+        return Predicting(model.predict, self.task)
+
+    def outputs_key(self) -> Any:
+        return "external", self.key, self.revision, self.task.given_frames
+
+    work_key = outputs_key
+
+    def guess_s(self) -> float:
+        return 0.01
+
+    @property
+    def kind(self) -> Literal["compiled", "call", "file"]:
+        return (
+            "file"
+            if self.model.predictions
+            else "compiled"
+            if self._compiled
+            else "call"
+        )
+
+    def training(self) -> Training:
+        budget_s = self.model.local_s(self.model.budget_s)
+        return Training(
+            budget_s=budget_s,
+            data_share=None,
+            n_train=0,
+            configuration=self.key,
+            options={},
+            recipe={},
+            seed=0,
+            data_s=0,
+            train_s=budget_s,
+            steps=0,
+            parameters=0,
+            checkpoint="",
+            external=self.kind,
+        )
+
+    @property
+    def _compiled(self) -> TrainedModel | None:
+        predict = self.model.predict
+        return predict if isinstance(predict, TrainedModel) else None

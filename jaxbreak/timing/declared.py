@@ -1,0 +1,37 @@
+"""Methods whose outputs are in a file, and whose cost is the user's word."""
+
+from collections.abc import Callable
+
+from jaxbreak.core.layout import Arrays
+from jaxbreak.core.measurement import Timing
+from jaxbreak.core.method import Method
+from jaxbreak.timing import devices
+
+
+class Declared(Method):
+    """Nothing is computed, and nothing is timed.
+
+    Args:
+        outputs: Looks up those of some inputs.
+        seconds: For one sample, in this machine's time.
+    """
+
+    adaptive = False
+    at_once = 1
+
+    def __init__(self, outputs: Callable[[Arrays], Arrays], seconds: float) -> None:
+        self._outputs, self._seconds = outputs, seconds
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        return self._outputs(inputs)
+
+    def time(self, inputs: Arrays) -> Timing:
+        return Timing(
+            samples=(self._seconds,),
+            declared=True,
+            hardware=devices.hardware(),
+            versions=devices.versions(),
+        )
+
+    def samples_to_time(self, available: int) -> int:
+        return 1

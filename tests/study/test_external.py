@@ -1,0 +1,216 @@
+"""Studies of data files, and of models that were trained elsewhere."""
+
+import re
+
+import numpy as np
+import pytest
+
+import jaxbreak
+from jaxbreak import DataProblem, ExternalModel, InputError, Study
+from tests.study import tiny
+
+RANDOM = np.random.default_rng(0)
+NU = RANDOM.uniform(0.1, 0.5, 40)
+START = RANDOM.normal(size=(40, 1, 2, 16)) * np.array([1e5, 1])[:, None]
+U = START * np.exp(-NU[:, None] * np.arange(4))[..., None, None]
+SIZES = {"test_trajectories": 4, "validation_trajectories": 4}
+
+
+@pytest.fixture
+def problem(tmp_path):
+    np.savez(tmp_path / "fine.npz", u=U, nu=NU)
+    np.savez(tmp_path / "coarse.npz", u=U[-4:] * [[[1]], *[[[1.05]]] * 3])
+    return DataProblem(
+        path=tmp_path / "fine.npz",
+        inputs="nu",
+        axes="sample frame channel x",
+        cost_s=100,
+        rungs=[{"name": "coarse", "path": tmp_path / "coarse.npz", "cost_s": 10}],
+    )
+
+
+def off_by(factors):
+    def predict(batch):
+        decay = np.exp(-batch["nu"][:, None] * np.arange(4))[..., None, None]
+        return batch["frames"] * decay * np.reshape(factors, (-1, 1))
+
+    return predict
+
+
+def run(out, **keys):
+    return jaxbreak.run_study(Study(**SIZES | keys), out, progress=False)
+
+
+def average(report):
+    return report.results.query("ladder == 'tuned' and case == 'avg'").set_index(
+        "model"
+    )
+
+
+def test_a_function_and_a_file_get_the_n_star_of_equation_1(tmp_path, problem):
+    jaxbreak.generate(problem, 4, tmp_path / "test.npz", split="test", progress=False)
+    exported = np.load(tmp_path / "test.npz")
+    np.testing.assert_allclose(exported["solution"], U[-4:], rtol=1e-6)
+    np.save(tmp_path / "file.npy", off_by(1.01)(exported))
+    models = [
+        ExternalModel(predict=off_by(1.1), budget_s=500),
+        ExternalModel(
+            predictions=tmp_path / "file.npy",
+            inference_s=5,
+            budget_s=900,
+            price=4,
+            local_price=2,
+        ),
+    ]
+    report = run(tmp_path / "out", problems=problem, models=models)
+    called, filed = (average(report).loc[name] for name in ("predict", "file"))
+    assert (called.nrmse, called.rung) == (pytest.approx(0.1, rel=1e-4), "coarse")
+    assert called.n_star == pytest.approx(500 / (10 - called.inference_s))
+    assert (filed.nrmse, filed.rung) == (pytest.approx(0.01, rel=1e-3), "data")
+    assert filed.n_star == filed.n_star_low == filed.n_star_high == 1800 / (100 - 10)
+    assert {"declared", "external"} <= set(called["flags"].split())
+    assert "XLA" in report.page.read_text()
+    assert jaxbreak.advise(tmp_path / "out", 1e6, 0.02)[0].method == "file"
+
+
+def test_other_weights_in_the_same_function_are_scored_again(tmp_path, problem):
+    factors = [1.1]
+    model = ExternalModel(predict=off_by(factors), budget_s=1)
+    run(tmp_path, problems=problem, models=model)
+    before = tiny.records(tmp_path)
+    run(tmp_path, problems=problem, models=model)
+    assert tiny.records(tmp_path) == before
+    factors[0] = 1.2
+    assert average(
+        run(tmp_path, problems=problem, models=model)
+    ).nrmse.item() == pytest.approx(0.2)
+
+
+def test_each_choice_of_error_is_scored_in_one_folder(tmp_path, problem):
+    def peak(predicted, true):
+        return np.abs(predicted[:, 1] / true[:, 1] - 1).max()
+
+    model = ExternalModel(predict=off_by([1, 1.4]), budget_s=1)
+    for error, expected in {"nrmse": 0, "channel_nrmse": 0.2, peak: 0.4}.items():
+        report = run(
+            tmp_path, problems=problem.replace(rungs=[]), models=model, error=error
+        )
+        assert average(report).nrmse.item() == pytest.approx(expected, abs=1e-4)
+    assert "coarsest_rung" in average(report)["flags"].item()
+    assert "N* is a lower bound" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("predict", "message"),
+    [
+        (
+            lambda batch: off_by(1)(batch)[:, 1:],
+            "shape (1, 3, 2, 16), not 1 samples of",
+        ),
+        (
+            lambda batch: np.moveaxis(off_by(1)(batch), 2, -1),
+            "(frame, channel, *grid) = (4, 2, 16)",
+        ),
+        (lambda batch: batch["u"], "predict raised KeyError"),
+    ],
+)
+def test_a_function_that_does_not_fit_is_refused_at_once(
+    tmp_path, problem, predict, message
+):
+    with pytest.raises(InputError, match=re.escape(message)):
+        run(
+            tmp_path,
+            problems=problem,
+            models=ExternalModel(predict=predict, budget_s=1),
+        )
+    assert not tiny.records(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"), [(slice(4), "frame 0 of"), (slice(5), "has 4 test samples")]
+)
+def test_predictions_for_other_samples_are_refused(tmp_path, problem, rows, message):
+    np.save(tmp_path / "p.npy", U[rows])
+    model = ExternalModel(predictions=tmp_path / "p.npy", inference_s=1, budget_s=1)
+    with pytest.raises(InputError, match=message):
+        run(tmp_path, problems=problem, models=model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("memory_gb", [1, 1e-9])
+def test_a_network_trains_on_all_of_a_file_and_then_enters_as_it_is(
+    tmp_path, problem, memory_gb
+):
+    before = (tmp_path / "fine.npz").read_bytes()
+    keys = {"problems": problem, "error": "channel_nrmse", "data_memory_gb": memory_gb}
+    model = {"name": "unet", "options": {"depth": 0}}
+    report = run(tmp_path / "a", models=model, budgets=3202, data_shares=1, **keys)
+    trained = average(report).iloc[0]
+    assert (trained.n_train, trained.spent_s) == (32, pytest.approx(3202, abs=1))
+    assert not (tmp_path / "a" / "trajectories").exists()
+    assert (tmp_path / "fine.npz").read_bytes() == before
+
+    loaded = jaxbreak.load_model(tmp_path / "a", trained.checkpoint)
+    slow, fast = (loaded({"frames": U[:4, :1], "nu": [nu] * 4}) for nu in (0.1, 0.5))
+    assert np.abs(slow[:, -1]).mean() > 1.2 * np.abs(fast[:, -1]).mean()
+    with pytest.raises(InputError, match="input nu should have shape"):
+        loaded.rollout(U[:4, :1])
+    again = average(
+        run(tmp_path / "b", models=ExternalModel(predict=loaded, budget_s=1), **keys)
+    )
+    assert again.nrmse.item() == pytest.approx(trained.nrmse, rel=1e-4)
+    assert "external" not in again["flags"].item()
+
+
+@pytest.mark.slow
+def test_networks_and_a_hybrid_learn_darcy(tmp_path):
+    hybrid = {"name": "unet", "label": "hybrid", "rung": "n4_tol0.1_geometric_sine"}
+    models = ["pod_mlp", {"name": "fno", "grid": 8}, hybrid]
+    report = run(
+        tmp_path,
+        problems="darcy",
+        scale="smoke",
+        models=models,
+        budgets=1,
+        data_shares=0.1,
+        max_trajectories=200,
+    )
+    assert not report.failures
+    results = average(report)
+    rungs = report.ladder.drop_duplicates("rung").set_index("rung")
+    assert results.nrmse.max() < rungs.nrmse_avg["validation_mean"]
+    assert results.inference_s["hybrid"] > rungs.cost_s[hybrid["rung"]]
+    model = jaxbreak.load_model(tmp_path, results.checkpoint["fno"])
+    pressure = model({"a": np.stack([np.full((16, 16), a) for a in (3, 12)])})
+    assert pressure.shape == (2, 1, 16, 16) and pressure[0].mean() > pressure[1].mean()
+
+
+@pytest.mark.slow
+def test_find_pays_for_existing_data_without_waiting_for_them(tmp_path, problem):
+    found = jaxbreak.find(problem, 0.3, tmp_path / "out", minutes=0.5, progress=False)
+    assert not found.failures
+    assert (found.report.results.n_train == 16).all()
+    assert found.report.results.budget_s.between(1600, 1630).all()
+
+
+def test_only_data_that_exist_may_take_the_whole_budget():
+    study = Study(problems="ks_1d", models="fno", budgets=1, data_shares=0.95)
+    with pytest.raises(InputError, match=r"less than or equal to 0\.9"):
+        jaxbreak.dry_run(study)
+
+
+@pytest.mark.parametrize("name", ["ClassicFNO", "ClassicUNet", "DilatedResNet"])
+def test_pdequinox_networks_fit_by_name(name):
+    study = Study(
+        problems=["ks_1d", "darcy"],
+        scale="smoke",
+        models=f"pdequinox.arch:{name}",
+        budgets=1,
+    )
+    study = study.replace(
+        problems=[
+            {"name": "ks_1d", "options": {"grid": 32, "stored_grid": 32}},
+            "darcy",
+        ]
+    )
+    assert f"model {name}" in jaxbreak.dry_run(study)
