@@ -76,7 +76,8 @@ def _convolve(h: torch.Tensor, weights: torch.Tensor, axis: int) -> torch.Tensor
 
 
 def _linear(ours: Linear) -> torch.nn.Linear:
-    layer = torch.nn.Linear(*ours.weight.shape[::-1])
+    outputs, inputs = ours.weight.shape
+    layer = torch.nn.Linear(inputs, outputs)
     layer.load_state_dict(
         {
             name: torch.tensor(np.asarray(getattr(ours, name)))

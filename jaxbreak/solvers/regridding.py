@@ -51,7 +51,8 @@ def by_spline(positions: str, degree: int, old: int, new: int) -> np.ndarray:
 def views(fields: np.ndarray, grid: Sequence[int]) -> list[np.ndarray]:
     """All that these fields may look like on another grid."""
     rules: list[Rule] = [partial(by_spline, name, 1) for name in _POSITIONS]
-    return [regridded(fields, grid, rule) for rule in (*rules, by_cell_means)]
+    rules.append(by_cell_means)
+    return [regridded(fields, grid, rule) for rule in rules]
 
 
 class BestInterpolation:

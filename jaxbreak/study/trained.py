@@ -70,11 +70,10 @@ class TrainedModel:
                 batch.get(FRAMES, ()), inputs=rest, solved=batch.get(SOLVED)
             )
         inputs = _known(layout, batch, None, _namespace(batch))
+        shape = -1, *layout.solution_shape
         if isinstance(next(iter(inputs.values())), jax.Array):
-            solutions = self._surrogate.rollout(inputs, 1)
-        else:
-            solutions = SurrogateMethod(self._surrogate)(inputs)[FIELDS]
-        return solutions.reshape(len(solutions), *layout.solution_shape)
+            return self._surrogate.rollout(inputs, 1).reshape(shape)
+        return SurrogateMethod(self._surrogate)(inputs)[FIELDS].reshape(shape)
 
     def rollout(
         self,

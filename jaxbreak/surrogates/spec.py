@@ -140,7 +140,7 @@ class ModelSpec:
             network = self.built_in, self.options, facts
             use = recipe.history, recipe.predicts, recipe.precision
             form = self.form.replace(train_on=None).given
-            more = [form, self.solver_key, layout.boundary] if form else []
+            more: list[Any] = [form, self.solver_key, layout.boundary] if form else []
             more += [layout.inputs, layout.is_quantity] if layout.inputs else []
             return digest(_VERSION, network, use, layout.shape, layout.static, *more)
 

@@ -229,6 +229,58 @@ def test_a_data_set_counts_by_its_content_and_its_cost(tmp_path):
     assert len({key("a.h5", U), key("a.h5", -U), key("a.h5", U, cost_s=2)}) == 3
 
 
+@pytest.fixture
+def well(tmp_path):
+    """A data set from The Well's own writer, and its reader of a split."""
+    write = peer("the_well.utils.dummy_data").write_dummy_data
+    for split, count in {"train": 2, "valid": 1, "test": 1}.items():
+        (folder := tmp_path / "data" / split).mkdir(parents=True)
+        for i in range(count):
+            write(folder / f"{i}.hdf5")
+
+    def reader(split):
+        return peer("the_well.data").WellDataset(
+            path=str(tmp_path), well_split_name=split, full_trajectory_mode=True
+        )
+
+    return tmp_path, reader
+
+
+def whole(sample):
+    """The Well's, as `(frame, x, y, channel)`."""
+    return np.concatenate([sample["input_fields"], sample["output_fields"]])
+
+
+@pytest.mark.parametrize(
+    ("split", "folder", "order"),
+    [("train", "train", [0, 2, 1, 3]), ("validation", "valid", [0, 1]), ("test", "test", [0, 1])],
+)  # fmt: skip
+def test_the_well_reads_as_its_own_reader_has_it(well, split, folder, order):
+    path, reader = well
+    problem, theirs = opened(path).holding_out(2, 2), reader(folder)
+    assert problem.layout.channels == tuple(theirs.metadata.field_names[1])
+    assert problem.layout.boundary == "periodic"
+    ours = problem.existing(split)
+    assert len(ours) == len(theirs)
+    for i, sample in enumerate(map(theirs.__getitem__, order)):
+        equal = np.testing.assert_array_equal
+        equal(ours.read(FIELDS, i), np.moveaxis(whole(sample), -1, 1))
+        equal(ours.read("constant_field", i), sample["constant_fields"][..., 0])
+        equal([ours.read("a", i), ours.read("b", i)], sample["constant_scalars"])
+
+
+def test_vrmse_is_the_wells(well):
+    path, reader = well
+    problem, theirs = opened(path, error="vrmse").holding_out(2, 2), reader("test")
+    true = np.stack([whole(theirs[i]) for i in range(2)])
+    predicted = true + RANDOM.normal(scale=[0.1, 0.02], size=true.shape)
+    metric = peer("the_well.benchmark.metrics").VRMSE()
+    expected = metric(predicted[:, 1:], true[:, 1:], theirs.metadata).mean((1, 2))
+    outputs = {FIELDS: np.moveaxis(predicted, -1, 2)}
+    scored = problem.task().score(lambda _: outputs, problem.existing("test"))
+    np.testing.assert_allclose(metrics.per_trajectory(scored, 1), expected, rtol=1e-5)
+
+
 def test_pdebench_is_read_as_published(tmp_path):
     x = {"x-coordinate": np.arange(12.0)}
     burgers = opened(save(tmp_path / "a.h5", tensor=U[:, :, 0, :, 0], **x))

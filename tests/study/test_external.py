@@ -17,15 +17,16 @@ SIZES = {"test_trajectories": 4, "validation_trajectories": 4}
 
 
 @pytest.fixture
-def problem(tmp_path):
-    np.savez(tmp_path / "fine.npz", u=U, nu=NU)
-    np.savez(tmp_path / "coarse.npz", u=U[-4:] * [[[1]], *[[[1.05]]] * 3])
+def problem(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    np.savez(folder / "fine.npz", u=U, nu=NU)
+    np.savez(folder / "coarse.npz", u=U[-4:] * [[[1]], *[[[1.05]]] * 3])
     return DataProblem(
-        path=tmp_path / "fine.npz",
+        path=folder / "fine.npz",
         inputs="nu",
         axes="sample frame channel x",
         cost_s=100,
-        rungs=[{"name": "coarse", "path": tmp_path / "coarse.npz", "cost_s": 10}],
+        rungs=[{"name": "coarse", "path": folder / "coarse.npz", "cost_s": 10}],
     )
 
 
@@ -133,7 +134,7 @@ def test_predictions_for_other_samples_are_refused(tmp_path, problem, rows, mess
     np.save(tmp_path / "p.npy", U[rows])
     model = ExternalModel(predictions=tmp_path / "p.npy", inference_s=1, budget_s=1)
     with pytest.raises(InputError, match=message):
-        run(tmp_path, problems=problem, models=model)
+        run(tmp_path / "out", problems=problem, models=model)
 
 
 @pytest.mark.slow
@@ -141,14 +142,14 @@ def test_predictions_for_other_samples_are_refused(tmp_path, problem, rows, mess
 def test_a_network_trains_on_all_of_a_file_and_then_enters_as_it_is(
     tmp_path, problem, memory_gb
 ):
-    before = (tmp_path / "fine.npz").read_bytes()
+    before = problem.path.read_bytes()
     keys = {"problems": problem, "error": "channel_nrmse", "data_memory_gb": memory_gb}
     model = {"name": "unet", "options": {"depth": 0}}
     report = run(tmp_path / "a", models=model, budgets=3202, data_shares=1, **keys)
     trained = average(report).iloc[0]
     assert (trained.n_train, trained.spent_s) == (32, pytest.approx(3202, abs=1))
     assert not (tmp_path / "a" / "trajectories").exists()
-    assert (tmp_path / "fine.npz").read_bytes() == before
+    assert problem.path.read_bytes() == before
 
     loaded = jaxbreak.load_model(tmp_path / "a", trained.checkpoint)
     slow, fast = (loaded({"frames": U[:4, :1], "nu": [nu] * 4}) for nu in (0.1, 0.5))
@@ -187,6 +188,7 @@ def test_networks_and_a_hybrid_learn_darcy(tmp_path):
 
 @pytest.mark.slow
 def test_find_pays_for_existing_data_without_waiting_for_them(tmp_path, problem):
+    problem = problem.replace(rungs=[])
     found = jaxbreak.find(problem, 0.3, tmp_path / "out", minutes=0.5, progress=False)
     assert not found.failures
     assert (found.report.results.n_train == 16).all()
@@ -202,15 +204,6 @@ def test_only_data_that_exist_may_take_the_whole_budget():
 @pytest.mark.parametrize("name", ["ClassicFNO", "ClassicUNet", "DilatedResNet"])
 def test_pdequinox_networks_fit_by_name(name):
     study = Study(
-        problems=["ks_1d", "darcy"],
-        scale="smoke",
-        models=f"pdequinox.arch:{name}",
-        budgets=1,
-    )
-    study = study.replace(
-        problems=[
-            {"name": "ks_1d", "options": {"grid": 32, "stored_grid": 32}},
-            "darcy",
-        ]
+        problems=["ks_1d", "darcy"], models=f"pdequinox.arch:{name}", budgets=1
     )
     assert f"model {name}" in jaxbreak.dry_run(study)

@@ -88,7 +88,7 @@ def solve(
 
     def goes_on(state: _State) -> Array:
         is_changing = state.gain > tolerance**2 * state.energy
-        return is_changing & (state.iterations < _MOST_ITERATIONS)
+        return jnp.logical_and(is_changing, state.iterations < _MOST_ITERATIONS)
 
     zero = jnp.zeros_like(permeability)
     start = _State(zero, zero + source / cells**2, zero, 1.0, 1.0, 0.0, 0)

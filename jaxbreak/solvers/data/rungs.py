@@ -65,7 +65,9 @@ class DataLadder(Ladder):
 
     def rung(self, name: str) -> Rung:
         is_listed = any(rung.name == name for rung in (self.reference, *self.paper))
-        return (super() if is_listed or not self._solver else self._solver).rung(name)
+        if self._solver and not is_listed:
+            return self._solver.rung(name)
+        return super().rung(name)
 
 
 def is_solved(rung: Rung) -> bool:

@@ -63,6 +63,7 @@ def arrays_in(path: Path) -> Listing:
     """Those that hold numbers, by name. A folder of `.npy` files counts as one file."""
     if not path.exists():
         raise InputError(f"there is no {path}")
+    lister: Callable[[Path], Iterator[FileArray]]
     if is_zarr(path):
         lister = _zarr
     elif path.is_dir():
