@@ -4,6 +4,8 @@ It needs only Python 3.11 or later.
 """
 
 import os
+import platform
+import shutil
 import subprocess
 import sys
 import venv
@@ -14,17 +16,49 @@ HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
+def extras() -> list[str]:
+    """Those that must install. JAX has CUDA on Linux alone."""
+    if sys.platform != "linux":
+        return ["dev"]
+    return ["dev", "slurm", *["cuda"] * bool(shutil.which("nvidia-smi"))]
+
+
+def obstacle() -> str | None:
+    """Why this machine cannot run jaxbreak, if it cannot."""
+    if sys.platform == "darwin" and platform.machine() == "x86_64":
+        return "JAX has no build for Intel Macs; on Apple silicon, use an Arm Python."
+    if sys.platform == "win32":
+        import winreg
+
+        name = r"SYSTEM\CurrentControlSet\Control\FileSystem"
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, name) as key:
+            if not winreg.QueryValueEx(key, "LongPathsEnabled")[0]:
+                return "Orbax needs long paths: set LongPathsEnabled, or use WSL."
+    return None
+
+
+def pip_installs(names: list[str]) -> bool:
+    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--editable"]
+    return not subprocess.call([*pip, f".[{','.join(names)}]"], cwd=ROOT)
+
+
 def install() -> None:
-    """Install jaxbreak and its tools, unless done for this `pyproject.toml`."""
-    wanted, stamp = (ROOT / "pyproject.toml").read_bytes(), HOME / "installed.toml"
-    if stamp.exists() and stamp.read_bytes() == wanted:
+    """Install jaxbreak and its tools, unless done for this `pyproject.toml`.
+
+    An installation with CUDA also serves a login node without.
+    """
+    wanted = (ROOT / "pyproject.toml").read_bytes() + f"# {' '.join(extras())}".encode()
+    stamp = HOME / "installed.toml"
+    if stamp.exists() and stamp.read_bytes().startswith(wanted):
         return
+    if reason := obstacle():
+        sys.exit(reason)
     print(f"Installing into {HOME}. This takes a few minutes, once.", file=sys.stderr)
     venv.create(HOME, with_pip=True)
-    extras = "dev,breakflow,slurm" if sys.platform == "linux" else "dev"
-    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--editable"]
-    if subprocess.call([*pip, f".[{extras}]"], cwd=ROOT):
-        sys.exit("The installation failed; pip says why above.")
+    if not (sys.platform == "linux" and pip_installs([*extras(), "breakflow"])):
+        if not pip_installs(extras()):
+            sys.exit("The installation failed; pip says why above.")
+        print("All but BreakFlow is installed; it cannot be here.", file=sys.stderr)
     stamp.write_bytes(wanted)
 
 

@@ -1,4 +1,4 @@
-"""Kill a smoke study at seeded moments, and check that it loses nothing.
+"""Kill a smoke study, with its searches, at seeded moments, and check that it loses nothing.
 
 Run it as `python -m tests.faults`.
 """
@@ -21,8 +21,9 @@ from tests.study.tiny import comparison, entry, records
 STUDY = """
 scale = "smoke"
 problems = { name = "ks_2d", options = { grid = 12, stored_grid = 12, dt = 0.001 } }
-models = "ffno"
-budgets = [3, 6]
+models = ["ffno", "learned_solver", { name = "auto", options = { minutes = 0.3 } }]
+target_error = 0.05
+budgets = 3
 data_shares = 0.3
 test_trajectories = 4
 validation_trajectories = 2
@@ -84,7 +85,7 @@ def snapshots(out):
 def check(out, clean, saved):
     """Returns how many runs were resumed from a snapshot."""
     index = entry(out)
-    trainings = [run.training for run in comparison(out).runs["ffno"]]
+    runs = comparison(out).runs
     for split in ("train", "validation", "test"):
         ours, theirs = (
             Store(folder / index.trajectories / split / "fields")
@@ -96,14 +97,20 @@ def check(out, clean, saved):
         np.testing.assert_allclose(
             ours.read(0, count), theirs.read(0, count), atol=1e-4
         )
-    assert len(trainings) == 2
-    for keys, run in zip(index.runs["ffno"], trainings, strict=True):
-        key = keys.weights
-        assert abs(run.spent_s - run.budget_s) < 0.05 * run.budget_s, (
-            f"{run.spent_s} s of {run.budget_s}"
-        )
-        assert (run.resumed_s > 0) == (key in saved) and run.steps >= saved.get(key, 1)
-    return sum(run.resumed_s > 0 for run in trainings)
+    assert len(runs["ffno"]) == len(runs["learned_solver"]) == 1
+    assert comparison(out).reference.timing.in_turns
+    resumed = 0
+    for model, measured in runs.items():
+        for keys, one in zip(index.runs[model], measured, strict=True):
+            key, run = keys.weights, one.training
+            assert one.timing.in_turns
+            assert run.diverged or abs(run.spent_s - run.budget_s) < 0.05 * max(
+                3, run.budget_s
+            ), f"{run.spent_s} s of {run.budget_s}"
+            assert (run.resumed_s > 0) == (key in saved)
+            assert run.steps >= saved.get(key, 1)
+            resumed += run.resumed_s > 0
+    return resumed
 
 
 def survive(home, kills, seed=0, most_jobs=3):
@@ -118,7 +125,7 @@ def survive(home, kills, seed=0, most_jobs=3):
                 records(out),
                 moments.randint(1, most_jobs) if stages.total() < kills else None,
             )
-            if killed := run(home, out, jobs, moments.uniform(0, 4)):
+            if killed := run(home, out, jobs, moments.uniform(0, 2)):
                 stages[killed] += 1
             assert records(out).items() >= before.items(), (
                 "a finished job was lost or run again"

@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol, TypeAlias, TypeVar
 
+from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError
 
 T = TypeVar("T")
@@ -127,6 +128,7 @@ def read(
         name, delimiter = role, ","
         lines = [(line - 2, cells) for line, cells in _lines(source.to_csv(), ",")]
     (_, header), *body = lines
+    limits.at_most(limits.TABLE_ROWS, len(body), "rows", name)
     names = _checked(name, [_column(cell) for cell in header], required, optional)
     if not body:
         raise InputError(f"{name} has no rows under its header")
@@ -153,6 +155,7 @@ def read(
 def _from_header(path: Path, required: Collection[str]) -> tuple[str, _Lines]:
     """The delimiter, and the lines from the one that names most required columns."""
     try:
+        limits.at_most(limits.TABLE_BYTES, path.stat().st_size, "bytes", str(path))
         text = path.read_text(encoding="utf-8-sig")
         tables = {delimiter: _lines(text, delimiter) for delimiter in ",;\t"}
     except OSError as error:

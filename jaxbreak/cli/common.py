@@ -5,15 +5,16 @@ quick.
 """
 
 import io
-import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
+from jaxbreak.cli import signals
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Scale
 from jaxbreak.study import slurm
@@ -66,26 +67,19 @@ def command() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a legacy code page has no ∂ or ²
             stream.reconfigure(errors="replace")
-    # A scheduler's SIGTERM unwinds as Ctrl-C does, so that no solver is left running.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    except InputError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(2) from None
-    except KeyboardInterrupt:
-        typer.echo(
-            "Interrupted. Finished work is kept; the same command continues from here.",
-            err=True,
-        )
-        raise typer.Exit(130) from None
+    with signals.unwinding():
+        try:
+            yield
+        except InputError as error:
+            typer.echo(f"error: {error}", err=True)
+            raise typer.Exit(2) from None
 
 
 def start_jax() -> None:
-    typer.echo("Starting JAX.", err=True)
-    from jaxbreak.timing.devices import use_all_cores
-
-    use_all_cores()
+    with signals.exiting_at_once():
+        typer.echo("Starting JAX.", err=True)
+        import_module("jaxbreak.study.api")
+        import_module("jaxbreak.timing.devices").use_all_cores()
 
 
 def sbatch_options(

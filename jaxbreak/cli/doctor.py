@@ -1,23 +1,26 @@
 """Checks that a machine has what jaxbreak needs, and that PyFR is right on it."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from importlib import metadata
 
 from jaxbreak.solvers.breakflow import cylinder
 from jaxbreak.solvers.breakflow.problem import backend
 from jaxbreak.solvers.breakflow.toolchain import Finding, examine, toolchain
 from jaxbreak.timing import devices
 
+_CUDNN = {"nvidia-cudnn-cu12", "nvidia-cudnn-cu13"}
+
 
 def installation() -> Iterator[Finding]:
-    unused_gpu = devices.hardware().platform == "cpu" and any(
-        Path("/dev").glob("nvidia[0-9]*")
-    )
-    remedy = (
-        "there is an NVIDIA GPU that JAX does not see; in the jaxbreak checkout, run: "
-        'pip install ".[cuda]"'
-    )
-    yield Finding("Devices", str(devices.hardware()), remedy if unused_gpu else None)
+    remedy = devices.UNUSED_GPU if devices.has_unused_gpu() else None
+    yield Finding("Devices", str(devices.hardware()), remedy)
+    installed = {one.name for one in metadata.distributions()}
+    if installed >= _CUDNN:
+        remedy = (
+            "they write the same files; in a new environment, install PyTorch's CPU "
+            'build, or ".[cuda13]" in place of ".[cuda]"'
+        )
+        yield Finding("cuDNN", " and ".join(sorted(_CUDNN)), remedy)
     complete = True
     for finding in examine(backend()):
         complete &= finding.remedy is None

@@ -6,13 +6,21 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 _LONGEST_CAUSE = 500
+_LONGEST_MESSAGE = 4000
 
 
 class InputError(ValueError):
     """A mistake in a study, an argument or a user's object.
 
-    Commands print it without a traceback.
+    Commands print it without a traceback. A message that quotes too much keeps its two
+    ends, which hold the place and the remedy.
     """
+
+    def __init__(self, message: str = "") -> None:
+        if len(message) > _LONGEST_MESSAGE:
+            kept = _LONGEST_MESSAGE // 4
+            message = f"{message[:kept]} [...] {message[-kept:]}"
+        super().__init__(message)
 
 
 class SolverFailed(InputError):

@@ -14,8 +14,10 @@ TRAJECTORY_VALUES = 2**30
 TRAINING_TRAJECTORIES = 10_000_000
 SCORED_TRAJECTORIES = 100_000
 CANDIDATES = 1000  # points in one model's sweep, or in a solver's lattice of settings
-RANGE_VALUES = 100_000
+RANGE_VALUES = 100_000  # also in any other list of settings
 RUNS = 100_000
+TABLE_ROWS = 100_000
+TABLE_BYTES = 100_000_000
 
 
 def at_most(limit: int, count: int, what: str, key: str) -> None:

@@ -26,12 +26,14 @@ class Hardware(Value):
     platform: str
     devices: int
     cores: int | None  # of a CPU
+    is_shared: bool = False  # whether Slurm may put other jobs on the node
 
     def __str__(self) -> str:
+        node = " on a shared node" * self.is_shared
         if self.platform != "cpu":
-            return f"{self.devices} × {self.device}"
+            return f"{self.devices} × {self.device}{node}"
         devices = f"{self.devices} JAX device{'s' * (self.devices > 1)}"
-        return f"{self.device} ({self.cores} cores as {devices})"
+        return f"{self.device} ({self.cores} cores as {devices}){node}"
 
 
 class Memory(Value):

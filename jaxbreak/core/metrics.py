@@ -1,11 +1,12 @@
 """The usual error: nRMSE = ‖û − u‖₂ / ‖u‖₂ over a trajectory's scored frames."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxbreak.core.arrays import as_floats
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.measurement import Errors
 
@@ -21,7 +22,7 @@ def nrmse(predicted: ArrayLike, true: ArrayLike) -> np.ndarray:
             the initial state, and is not scored.
         true: Likewise. Points that are masked here, or NaN, are not scored.
     """
-    predicted, true = _as_floats(predicted), _as_floats(true)
+    predicted, true = as_floats(predicted, "predicted"), as_floats(true, "true")
     if true.ndim < 2 or true.shape[1] < 2 or not true.size:
         raise InputError(
             f"shape {true.shape} has nothing to score: it should be (trajectory, "
@@ -74,6 +75,14 @@ def compare(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Errors:
     )
 
 
+def joined(parts: Sequence[Errors]) -> Errors:
+    """The errors of consecutive blocks of samples."""
+    names = [name for name, array in parts[0] if array is not None]
+    return Errors(
+        **{n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
+    )
+
+
 def per_trajectory(errors: Errors, given_frames: int = 1) -> np.ndarray:
     """The study's error, over the frames that follow the given ones."""
     if errors.chosen is not None:
@@ -101,12 +110,6 @@ def summarise(errors: np.ndarray, case: Case) -> np.ndarray:
 def overall(errors: Errors, case: Case, given_frames: int = 1) -> float:
     """The average or the worst nRMSE of a set of trajectories."""
     return float(summarise(per_trajectory(errors, given_frames), case))
-
-
-def _as_floats(values: ArrayLike) -> np.ndarray:
-    """With NaN where masked. Integers would wrap around, and half floats overflow."""
-    array: np.ndarray = np.ma.asarray(values)
-    return np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
 
 
 def _squares(fields: np.ndarray) -> np.ndarray:

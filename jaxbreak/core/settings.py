@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -15,7 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.core import limits
+from jaxbreak.core.errors import InputError, unknown, within
 
 T = TypeVar("T")
 
@@ -27,13 +29,23 @@ def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
     return tuple(value for i, value in enumerate(values) if value not in values[:i])
 
 
+def _listed(value: Any) -> Any:
+    """An array stands for a list, and a scalar of NumPy's or JAX's for a number."""
+    is_array = hasattr(value, "__array__") and not isinstance(value, type)
+    if isinstance(value, range) or is_array:
+        count = len(value) if isinstance(value, range) else np.size(value)
+        limits.at_most(limits.RANGE_VALUES, count, "values", "its length")
+    return np.asarray(value).tolist() if is_array else value
+
+
+def _several(value: Any) -> Any:
+    value = _listed(value)
+    return value if isinstance(value, list | tuple | range) else [value]
+
+
 #: A list without repeats, which may be typed as a single value.
 Several: TypeAlias = Annotated[
-    tuple[T, ...],
-    BeforeValidator(
-        lambda value: value if isinstance(value, list | tuple | range) else [value]
-    ),
-    AfterValidator(_without_repeats),
+    tuple[T, ...], BeforeValidator(_several), AfterValidator(_without_repeats)
 ]
 
 
@@ -60,11 +72,17 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
-        for key, value in values.items() if isinstance(values, Mapping) else ():
+        if not isinstance(values, Mapping):
+            return values
+        plain = {}
+        for key, value in values.items():
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", key, cls.model_fields))
-            _refuse_stray_boolean(key, value, cls.model_fields[key].annotation)
-        return values
+            kind = cls.model_fields[key].annotation
+            with within(key):
+                plain[key] = value if kind is Any else _listed(value)
+            _refuse_stray_boolean(key, plain[key], kind)
+        return plain
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**(dict(self) | changes))
@@ -129,6 +147,8 @@ def arguments(
 
 
 def _typed(name: str, value: Any, parameter: inspect.Parameter | None) -> Any:
+    if parameter and isinstance(parameter.default, tuple | numbers.Real):
+        value = _listed(value)
     if isinstance(value, list):
         value = tuple(value)
     if parameter is None:

@@ -65,13 +65,11 @@ class Task(ABC):
 
     def score(self, solve: Solve, data: Dataset) -> Errors:
         """The errors on every sample of a dataset, which is read a block at a time."""
-        parts = [
-            self.compare(solve(self.inputs(data, rows)), data, rows)
-            for rows in self.blocks(len(data))
-        ]
-        names = [name for name, array in parts[0] if array is not None]
-        return Errors(
-            **{n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
+        return metrics.joined(
+            [
+                self.compare(solve(self.inputs(data, rows)), data, rows)
+                for rows in self.blocks(len(data))
+            ]
         )
 
 

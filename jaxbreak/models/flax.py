@@ -9,7 +9,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from flax import linen, nnx
+from flax import linen, nnx, traverse_util
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxbreak.core.settings import parameters_of
@@ -30,16 +30,28 @@ def split(
 ) -> tuple[PyTree, PyTree, Network]:
     """Parameters, state and the function of both.
 
-    A Linen module is initialised here, on an example batch.
+    A Linen module is initialised here, on an example batch. What a module sows is no
+    part of its state, since it would grow with every call.
     """
     if isinstance(module, nnx.Module):
+        nnx.pop(module := nnx.clone(module), nnx.Intermediate)
         graph, *parts = nnx.split(module, nnx.Param, nnx.RngState, ...)
         params, streams, state = parts
         return params, state, _Nnx(graph, streams)
     variables = dict(
         module.init(key, _channels_last(example), **_flags(module, train=False))
     )
-    return variables.pop("params", {}), variables, _Linen(module)
+    params, network = variables.pop("params", {}), _Linen(module)
+    if any(
+        isinstance(x, tuple) for x in traverse_util.flatten_dict(variables).values()
+    ):
+        later = jax.eval_shape(lambda: network(params, variables, example, None)[1])
+        variables = {
+            name: collection
+            for name, collection in variables.items()
+            if jax.tree.structure(collection) == jax.tree.structure(later[name])
+        }
+    return params, variables, network
 
 
 class _Nnx(Network):
@@ -64,7 +76,8 @@ class _Nnx(Network):
         frames = module(
             _channels_last(history), **_flags(module, train=keys is not None)
         )
-        new_state = nnx.state(module, nnx.Not((nnx.Param, nnx.RngState)))
+        paths = {path for path, _ in nnx.to_flat_state(state)}
+        new_state = nnx.state(module, lambda path, _: path in paths)
         return jnp.moveaxis(frames, -1, 1), new_state
 
     def module(self, params: PyTree, state: PyTree) -> nnx.Module:

@@ -55,6 +55,8 @@ def _factory(architecture: type) -> Callable[..., Stacked]:
         facts: dict[str, Any] = dict(zip(_SIZES, values, strict=True))
         if "boundary_mode" in own and own["boundary_mode"].default is not None:
             facts["boundary_mode"] = _BOUNDARY_MODES[boundary]
+        if "num_modes" in own:  # its default may be more than a small grid holds
+            facts["num_modes"] = min(own["num_modes"].default, min(grid) // 2)
         taken = {name: value for name, value in facts.items() if name in own}
         return Stacked(architecture(**taken | options))
 

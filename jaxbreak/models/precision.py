@@ -44,9 +44,9 @@ def lowered(precision: Precision, function: Callable[..., T], *args: Any) -> T:
 def require(precision: Precision) -> None:
     """Other devices would compute in float32, and the record would say TF32."""
     device = jax.local_devices()[0]
-    if precision == "tf32" and not (
-        "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8
-    ):
+    # A virtual GPU's name may lack its maker's. AMD's capabilities are no numbers.
+    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    if precision == "tf32" and not (major.isdecimal() and int(major) >= 8):
         raise InputError(
             "precision: tf32 needs an NVIDIA GPU, Ampere or later, and this is "
             f"{device.device_kind}"

@@ -31,6 +31,8 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
             "These results lack those jobs and all that builds on them; run again to "
             "retry."
         )
+    if manifest.hardware.is_shared:
+        notes.append("Other jobs may have shared the node, and slowed these timings.")
     if manifest.scale == "smoke":
         notes.append(
             "The smoke scale only exercises the plumbing, so these numbers mean little."

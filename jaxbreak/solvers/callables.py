@@ -20,6 +20,7 @@ from jaxtyping import Array, PyTree
 from pydantic import PositiveInt, model_validator
 
 from jaxbreak.core import plugins
+from jaxbreak.core.arrays import is_real
 from jaxbreak.core.errors import InputError, SolverFailed, blame, cause
 from jaxbreak.core.layout import FIELDS, ROW, START, Arrays, Layout
 from jaxbreak.core.measurement import Timing
@@ -120,8 +121,8 @@ class CallableProblem(OwnProblem):
         fidelity = plain_part(rung.fidelity)
         if not self.jit:
             code = code_digest(*self.draws.values(), self.solver, self.upsample)
-            key = digest(code, with_contents(fidelity), self._workers.count)
-            return Identity(key, opaque=True)
+            parts = code, with_contents(fidelity), self._workers.count
+            return Identity(digest(*parts, *self.layout.static), opaque=True)
         try:
             solver = JaxSolver(self, rung)
             upsampled = solver.upsampled_noise()
@@ -131,13 +132,17 @@ class CallableProblem(OwnProblem):
         # A callback may hold the fidelity where no trace shows it.
         opaque = drawing.opaque or solving.opaque
         hidden = with_contents(fidelity) if opaque else None
-        names = [self.layout.inputs] if self.layout.inputs else []
+        names = filter(None, [self.layout.inputs, self.layout.static])
         key = digest(drawing.digest, solving.digest, upsampled, hidden, *names)
         return Identity(key, opaque)
 
     def _bound(self, function: Callable[..., Any], *first: Any) -> Callable[..., Any]:
         """For JAX as a pytree, so that its arrays stay arguments."""
         return (eqx.Partial if self.jit else partial)(function, *first)
+
+    @property
+    def state_values(self) -> int:
+        return JaxSolver(self, self.ladder().reference).values if self.jit else 0
 
     def _solver_name(self) -> str:
         return plugins.name_of(self.solver)
@@ -150,15 +155,25 @@ class CallableProblem(OwnProblem):
 
     @cached_property
     def _layout(self) -> Layout:
+        """A complex type may hold real values, so such a solver runs once."""
         reference = self.ladder().reference
         if self.jit:
             traced = JaxSolver(self, reference)
-            layout = self._layout_of(traced.case, traced.solution.shape)
+            case, shape = traced.case, traced.solution.shape
+            is_complex = traced.is_complex and not is_real(traced.example())
         else:
-            layout = self._layout_by_running(reference)
-        return replace(layout, boundary=self.boundary, symmetries=self.symmetries)
+            case, solution = self._example(reference)
+            shape, is_complex = solution.shape, not is_real(solution)
+        layout = self._layout_of(case, shape)
+        if is_complex:
+            parts = [
+                f"{c}_{part}" for part in ("real", "imag") for c in layout.channels
+            ]
+            layout = replace(layout, channels=tuple(parts))
+        return self._declared(layout)
 
-    def _layout_by_running(self, rung: Rung) -> Layout:
+    def _example(self, rung: Rung) -> tuple[Any, np.ndarray]:
+        """A case of a plain solver's, and its solution."""
         draw, source = self.drawing(rung.fidelity), " or ".join(self.draws)
         with blame(f"{source} at fidelity {rung.name}"):
             self.check_case(draw(0))
@@ -167,7 +182,7 @@ class CallableProblem(OwnProblem):
             solution = np.asarray(self.solving(rung.fidelity)(draw(0)))
         if solution.dtype.kind not in "biufc":
             raise InputError("solver: should return one array of numbers")
-        return self._layout_of(draw(0), solution.shape)
+        return draw(0), solution
 
     @cached_property
     def _workers(self) -> Workers:
@@ -185,6 +200,7 @@ class JaxSolver(Compiled):
             self.case = eqx.filter_eval_shape(self.draw, KEY)
         problem.check_case(self.case)
         self.solution = traced_solution(self.solve, self.case, rung)
+        self.is_complex = self.solution.dtype.kind == "c"
         self.function = Vmapped(self.solve)
         self.values = max(leaf.size for leaf in jax.tree.leaves(self.case))
         if problem.inputs_of(self.case):  # a few numbers may give a large solution
@@ -205,16 +221,20 @@ class JaxSolver(Compiled):
         require_same(own, inputs, layout.inputs, len(layout.grid))
         results = self.apply(cases)
         problem.check_start(self, jax.tree.map(lambda x: x[0], cases), results[0])
-        return {
-            FIELDS: np.stack([problem.on_stored_grid(x, self.rung) for x in results])
-        }
+        fields = np.stack([problem.on_stored_grid(x, self.rung) for x in results])
+        return problem.with_mask({FIELDS: fields})
+
+    def example(self) -> np.ndarray:
+        """The solution of one case, as the user's function returns it."""
+        with blame(f"solver at fidelity {self.rung.name}"):
+            return np.asarray(eqx.filter_jit(lambda: self.solve(self.draw(KEY)))())
 
     def upsampled_noise(self) -> np.ndarray | None:
         """What `upsample`, which cannot be traced, does at this rung, if anything."""
         noise = np.random.default_rng(0).random(self.solution.shape, np.float32)
         if self.problem.layout.stored(noise) is not None:
             return None
-        return self.problem.on_stored_grid(noise, self.rung)
+        return self.problem.on_stored_grid(noise.astype(self.solution.dtype), self.rung)
 
 
 class _Keys(Sampler):
@@ -241,7 +261,7 @@ class _Keys(Sampler):
 
 class _PlainSolver(PythonSolver):
     def __init__(self, problem: CallableProblem, rung: Rung, workers: Workers) -> None:
-        self._layout = problem.layout
+        self._problem = problem
         self._own = DrawnInputs(partial(problem.drawn_inputs, rung))
         pair = problem.drawing(rung.fidelity), problem.solving(rung.fidelity)
         super().__init__(
@@ -253,11 +273,11 @@ class _PlainSolver(PythonSolver):
         )
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        outputs, layout = super().__call__(inputs), self._layout
+        outputs, layout = super().__call__(inputs), self._problem.layout
         if ROW in inputs:  # it is being scored
             own = self._own.inputs(inputs[START])
             require_same(own, inputs, layout.inputs, len(layout.grid))
-        return outputs
+        return self._problem.with_mask(outputs)
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Event, Lock
@@ -60,7 +59,8 @@ class CommandProblem(OwnProblem):
         frames: The file holds `[frame, channel, *grid]`: frame 0 and this many more.
             Without them the problem is steady, and it holds `[channel, *grid]`.
         grid: The stored grid. Without it, the file holds a number for each channel.
-        channels: Their names.
+        channels: Their names. A complex file has its real parts, and then its
+            imaginary ones, so name twice as many.
         processes: How many copies run at once, so that a serial program can have the
             whole machine, as a model does.
         timeout_s: A run that takes longer is killed, and has failed.
@@ -100,10 +100,10 @@ class CommandProblem(OwnProblem):
             layout = Layout(self.frames, names, self.grid, inputs=inputs)
         else:
             layout = shapes.quantity_layout(len(names), known, names)
-        return replace(layout, boundary=self.boundary, symmetries=self.symmetries)
+        return self._declared(layout)
 
     def sampler(self) -> Sampler:
-        return DrawnInputs(partial(self.drawn, self.ladder().reference))
+        return _SmallSeeds(partial(self.drawn, self.ladder().reference))
 
     def drawn(self, rung: Rung, seed: int) -> Mapping[str, Any]:
         """One at a time, since the function may seed a generator that is shared."""
@@ -119,7 +119,7 @@ class CommandProblem(OwnProblem):
         """A file that the command names counts by its content, wherever it lies."""
         program, *arguments = _filled(self.command, settings(rung.fidelity))
         command = with_contents([shutil.which(program), *arguments])
-        parts = [command, self.layout.shape, self.processes]
+        parts = [command, self.layout.shape, self.processes, *self.layout.static]
         if self.inputs:
             parts += [code_digest(self.inputs), plain_part(rung.fidelity)]
         return Identity(digest(*parts), opaque=True)
@@ -154,6 +154,13 @@ class CommandProblem(OwnProblem):
         return RecentRuns()
 
 
+class _SmallSeeds(DrawnInputs):
+    """Most generators take 32 bits. A stored test set keeps the seeds that it has."""
+
+    def __call__(self, seeds: np.ndarray) -> np.ndarray:
+        return np.array([small_seed(seed) for seed in seeds.tolist()], seeds.dtype)
+
+
 class _Command(Program):
     def __init__(self, problem: CommandProblem, rung: Rung, recent: RecentRuns) -> None:
         self._problem, self._rung = problem, rung
@@ -169,7 +176,7 @@ class _Command(Program):
             inputs[START]
         )
         require_same(own, inputs, layout.inputs, len(layout.grid))
-        return outputs
+        return self._problem.with_mask(outputs)
 
     def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
         command = self._problem.command
@@ -181,8 +188,9 @@ class _Command(Program):
             if drawn := self._problem.drawn(self._rung, seed):
                 np.savez(path := Path(scratch, "inputs.npz"), **drawn)
                 values |= {name: x for name, x in drawn.items() if not np.ndim(x)}
-                values |= {"inputs": path, "seed": small_seed(seed)}
-            with within(where), clock.stopwatch() as watch:
+                values["inputs"] = path
+            with within(where):
+                watch = clock.process_stopwatch()
                 supervise(
                     _filled(command, settings(self._rung.fidelity) | values),
                     Path(scratch, "log.txt"),
@@ -211,8 +219,10 @@ class _Command(Program):
                 f"{total_s:.3g}; write wall-clock seconds to {{seconds}}, not "
                 "milliseconds or the sum over threads"
             )
-        fields = self._problem.on_stored_grid(trajectory, self._rung)
-        return Simulation({FIELDS: fields}, seconds, total_s)
+        return Simulation({FIELDS: trajectory}, seconds, total_s)
+
+    def finished(self, seed: int, outputs: Arrays) -> Arrays:
+        return {FIELDS: self._problem.on_stored_grid(outputs[FIELDS], self._rung)}
 
     def _check_time(self, watch: clock.Stopwatch) -> None:
         limit_s = self._problem.timeout_s

@@ -90,6 +90,10 @@ class Delivering(Problem):
     def available(self) -> int | None:
         return self.whole.available
 
+    @property
+    def state_values(self) -> int:
+        return self.whole.state_values
+
     def toolchain(self) -> dict[str, str]:
         return self.whole.toolchain()
 

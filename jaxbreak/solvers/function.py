@@ -47,10 +47,10 @@ class FunctionProblem(CallableProblem):
 
     @model_validator(mode="after")
     def _step_is_usable(self) -> Self:
-        if self.step and (self.parameters or not self.jit):
+        if self.step and (self.parameters or self.masked or not self.jit):
             raise InputError(
-                "step: that needs a JAX solver without `parameters`; leave it out, and "
-                "a hybrid corrects the solver afterwards"
+                "step: that needs a JAX solver without `parameters` or a mask; leave "
+                "it out, and a hybrid corrects the solver afterwards"
             )
         return self
 
@@ -90,7 +90,8 @@ class FunctionProblem(CallableProblem):
         if, started from its own first frame, it returns its second.
         """
         state, (first, second) = case[0] if self.parameters else case, solution[:2]
-        if state.size != first.size or np.iscomplexobj(state):
+        is_spectrum = np.iscomplexobj(state) and not solver.is_complex
+        if state.size != first.size or is_spectrum:
             return
         tolerance = 0.1 * np.linalg.norm(second - first) + 1e-5 * np.linalg.norm(first)
         if not np.linalg.norm(first - state.reshape(first.shape)) > tolerance:
@@ -110,6 +111,11 @@ class FunctionProblem(CallableProblem):
         if self.step is None:
             return None
         solver = JaxSolver(self, rung)
+        if solver.is_complex and len(self.layout.channels) > solver.solution.shape[1]:
+            raise InputError(
+                "step: that needs a real field; leave it out, and a hybrid corrects "
+                "the solver afterwards"
+            )
         shape = solver.solution.shape[1:]
         frame = jax.ShapeDtypeStruct(shape, np.float32)
         step = eqx.Partial(calls.at_fidelity, self.step, rung.fidelity)

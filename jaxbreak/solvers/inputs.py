@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxbreak.core.arrays import as_real
 from jaxbreak.core.errors import InputError, SolverFailed
 from jaxbreak.core.layout import Arrays, Input
 from jaxbreak.solvers import regridding
@@ -34,7 +35,7 @@ def shapes_of(drawn: Any, source: str) -> dict[str, tuple[int, ...]]:
 def stacked(samples: Sequence[Mapping[str, Any]]) -> Arrays:
     arrays = {}
     for name in samples[0]:
-        values = [np.asarray(sample[name], np.float32) for sample in samples]
+        values = [as_real(sample[name], f"the input {name}") for sample in samples]
         if len(shapes := {value.shape for value in values}) > 1:
             raise InputError(f"the input {name} changes its shape: {sorted(shapes)}")
         arrays[name] = np.stack(values)

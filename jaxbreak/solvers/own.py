@@ -1,19 +1,19 @@
 """What the problems of users' own solvers share."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from jaxbreak.core import plugins
+from jaxbreak.core.arrays import as_real
 from jaxbreak.core.errors import InputError, blame
-from jaxbreak.core.layout import Boundary, Layout, Symmetry
+from jaxbreak.core.layout import FIELDS, PRESENT, Arrays, Boundary, Layout, Symmetry
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.ranges import OwnLadder
-
-_ROUNDING = 1e-3  # the imaginary part that a real field may keep from a complex FFT
 
 
 class OwnProblem(Problem):
@@ -34,6 +34,8 @@ class OwnProblem(Problem):
         boundary: Tells the models that pad what to pad with.
         symmetries: For a recipe's `augment`. Each is a table of `kind` (`"shift"` or
             `"mirror"`), `axis` and, for a mirror, the channels that it `negates`.
+        masked: Whether NaN in frame 0 marks land or obstacles. Those points are not
+            scored, and models see where they are.
     """
 
     fidelities: Annotated[tuple[Any, ...], Field(min_length=1)]
@@ -44,6 +46,7 @@ class OwnProblem(Problem):
     equation: str = "not stated"
     boundary: Boundary = "open"
     symmetries: tuple[Symmetry, ...] = ()
+    masked: bool = False
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -73,14 +76,38 @@ class OwnProblem(Problem):
         if self.upsample and is_coarse:
             with blame(f"upsample at fidelity {rung.name}"):
                 solution = np.asanyarray(self.upsample(solution, layout.grid))
-        if (stored := layout.stored(solution)) is None:
+        stored = layout.stored(solution)
+        if stored is None and np.iscomplexobj(solution):
+            stored = _both_parts(solution, layout)
+        if stored is None:
             what = "it" if layout.is_steady else "frame 0 and every later frame"
             raise InputError(
                 f"the solver gives shape {solution.shape} at fidelity {rung.name}, "
                 f"not {layout.describe_solution()}; deliver {what} on the stored "
                 "grid, or give `upsample`"
             )
-        return as_real(stored, rung)
+        return as_real(stored, f"the solution at fidelity {rung.name}")
+
+    def with_mask(self, outputs: Arrays) -> Arrays:
+        """A batch of solutions with 0 on land. One that is all NaN has diverged."""
+        if not self.masked:
+            return outputs
+        fields = outputs[FIELDS]
+        land = np.isnan(fields[:, 0]).any(axis=1)
+        land[land.reshape(len(land), -1).all(axis=1)] = False
+        zeroed = np.where(land[:, None, None], 0, fields)
+        return outputs | {FIELDS: zeroed, PRESENT: ~land}
+
+    def _declared(self, layout: Layout) -> Layout:
+        """With all that only the user can say of it."""
+        if self.masked and layout.is_quantity:
+            raise InputError("masked: that is for a solution that is a field")
+        return replace(
+            layout,
+            boundary=self.boundary,
+            symmetries=self.symmetries,
+            static=(PRESENT,) * self.masked,
+        )
 
     @abstractmethod
     def _solver_name(self) -> str: ...
@@ -91,26 +118,17 @@ def layout_facts(layout: Layout) -> dict[str, str]:
     if layout.is_quantity:
         facts = {"outputs": ", ".join(layout.channels[:8])}
     facts["frames"] = "none; it is steady" if layout.is_steady else str(layout.frames)
+    if layout.mask:
+        facts["scoring"] = "only the points that have values"
     if layout.inputs:
         facts["inputs"] = ", ".join(one.name for one in layout.inputs)
     return facts
 
 
-def as_real(solution: np.ndarray, rung: Rung) -> np.ndarray:
-    """In float32, with NaN where it was masked."""
-    if solution.dtype.kind not in "biufc":
-        raise InputError(
-            f"the solver gives no array of numbers at fidelity {rung.name}"
-        )
-    if np.iscomplexobj(solution) and not _is_real(solution):
-        raise InputError(
-            f"the solver gives a complex field at fidelity {rung.name}; return its "
-            "real and imaginary parts as two channels"
-        )
-    with np.errstate(over="ignore"):
-        return np.ma.filled(solution.real.astype(np.float32), np.nan)
-
-
-def _is_real(field: np.ndarray) -> bool:
-    """One that has diverged counts as real."""
-    return not np.abs(field.imag).max() > _ROUNDING * np.abs(field.real).max()
+def _both_parts(solution: np.ndarray, layout: Layout) -> np.ndarray | None:
+    """The real parts and then the imaginary ones, if the layout has room for both."""
+    count, odd = divmod(len(layout.channels), 2)
+    half = replace(layout, channels=layout.channels[:count], symmetries=())
+    if odd or (stored := half.stored(solution)) is None:
+        return None
+    return np.ma.concatenate([stored.real, stored.imag], axis=1)

@@ -140,6 +140,11 @@ class Problem(Settings, ABC):
         """How many training samples there are, unless any number can be made."""
         return None
 
+    @property
+    def state_values(self) -> int:
+        """The size of the state that the reference solver works on, if it is known."""
+        return 0
+
     def toolchain(self) -> dict[str, str]:
         """The versions of what the solver needs besides JAX.
 

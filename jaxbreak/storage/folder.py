@@ -54,6 +54,11 @@ class RunFolder:
                 f"another run is using {self.path}; wait for it, or choose another "
                 "folder"
             ) from None
+        except OSError as error:
+            raise InputError(
+                f"cannot lock {self.path} ({error.strerror}); choose a folder on a "
+                "file system that is mounted with `flock`"
+            ) from None
         with held:
             yield
 
@@ -140,7 +145,9 @@ class RunFolder:
             write_atomically(self._link(key), link.model_dump_json())
 
     def failure(self, key: str) -> Failure | None:
-        return _parse(path, Failure) if (path := self._failure(key)).exists() else None
+        path = self._failure(key)
+        failure = _parse(path, Failure) if path.exists() else None
+        return None if failure and failure.presumed and self.has(key) else failure
 
     def write_failure(self, key: str, failure: Failure) -> None:
         write_atomically(self._failure(key), failure.model_dump_json(indent=1))
@@ -157,6 +164,9 @@ class RunFolder:
 
     def written_at(self, key: str) -> float:
         return self._record(key).stat().st_mtime
+
+    def recorded(self) -> set[str]:
+        return {path.stem for path in self.path.glob("records/*.json")}
 
     def has(self, key: str) -> bool:
         return self._record(key).exists()
@@ -185,7 +195,8 @@ class RunFolder:
         return self.path / ".locks"
 
     def _lock(self, name: str) -> FileLock:
-        return FileLock(self._locks / name)
+        """Never a marker file, which a killed job would leave for ever."""
+        return FileLock(self._locks / name, fallback_to_soft=False)
 
 
 class _Link(Value):

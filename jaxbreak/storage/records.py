@@ -45,12 +45,14 @@ class Failure(Value):
 
     Attributes:
         mistake: Whether the user must mend it before the study can go on.
+        presumed: Whether it only left the queue without a record, which may yet appear.
     """
 
     job: str
     cause: str
     details: str = ""
     mistake: bool = False
+    presumed: bool = False
 
     def __str__(self) -> str:
         return f"Failed: {self.job}: {self.cause}"

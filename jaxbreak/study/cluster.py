@@ -3,6 +3,7 @@
 The driver only plans: each task rebuilds its own job from the study and the records.
 """
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +27,7 @@ from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
 from jaxbreak.study.stages import STAGES
 from jaxbreak.timing import devices
 
-_LAG_S = 10  # a shared file system may show a task's files this much later
+_LAG_S = 75  # NFS remembers for up to a minute that a file was not there
 
 
 class _Survey(Record):
@@ -137,22 +138,33 @@ class Cluster:
         guarded = {
             key: partial(self._guarded, key, *task) for key, task in tasks.items()
         }
+        awaited: dict[str, tuple[Path, float]] = {}
         for key, log in self._queue.run(guarded, before=self.folder.forget_failure):
-            deadline, title = time.monotonic() + _LAG_S, tasks[key][0]
-            while not (self.folder.has(key) or self.folder.failure(key)):
-                if time.monotonic() > deadline:
-                    cause = (
-                        "it was killed or cancelled, perhaps for want of memory; see "
-                        f"{log}"
-                    )
-                    self.folder.write_failure(key, Failure(job=title, cause=cause))
+            if self._has_ended(key):
+                ended(tasks[key][0])
+            else:
+                awaited[key] = log, time.monotonic() + _LAG_S
+        for key, (log, deadline) in awaited.items():
+            while not self._has_ended(key) and time.monotonic() < deadline:
                 time.sleep(0.5)
+            title = tasks[key][0]
+            if not self._has_ended(key):
+                cause = (
+                    f"it was killed or cancelled, perhaps for want of memory; see {log}"
+                )
+                failure = Failure(job=title, cause=cause, presumed=True)
+                self.folder.write_failure(key, failure)
             ended(title)
+
+    def _has_ended(self, key: str) -> bool:
+        return self.folder.has(key) or self.folder.failure(key) is not None
 
     # What follows runs on a compute node.
 
     def _guarded(self, key: str, title: str, task: Callable[[], None]) -> None:
         devices.use_all_cores()
+        if not self._queue.is_exclusive:
+            os.environ[devices.SHARED_NODE] = "1"
         try:
             with plugins.beside(self.home):
                 task()

@@ -113,8 +113,8 @@ class Source:
         finite = np.isfinite(fields).reshape(len(fields), -1).all(axis=1)
         if not np.isfinite(fields[:, 0]).all() and np.isfinite(fields[:, 0]).any():
             raise InputError(
-                f"the solver at {self.rung.name} has NaN or infinity in its initial "
-                "state; if that marks land or obstacles, return 0 there"
+                f"the solver at {self.rung.name} has NaN or infinity in a part of its "
+                "first frame; if NaN marks land or obstacles, set masked = true"
             )
         if not finite.all():
             is_reference = self.rung.name == self.problem.ladder().reference.name

@@ -14,6 +14,8 @@ from jaxbreak.study.setup import Configuration, Setup
 _TRAINING_COPIES = 4
 # Of a trajectory for each device: on it, on the host, the truth and the difference.
 _SCORING_COPIES = 4
+# Of a solver's state: its stages, its coefficients and the work space of transforms.
+_SOLVER_COPIES = 12
 
 
 def training_bytes(configuration: Configuration) -> int:
@@ -23,6 +25,11 @@ def training_bytes(configuration: Configuration) -> int:
 
 def scoring_bytes(setup: Setup, devices: int) -> int:
     return _SCORING_COPIES * devices * setup.problem.layout.nbytes
+
+
+def solver_bytes(setup: Setup) -> int:
+    """On each device."""
+    return 4 * _SOLVER_COPIES * setup.problem.state_values
 
 
 def check(plans: Sequence[Plan], folder: Path) -> None:
@@ -59,3 +66,8 @@ def check_memory(setup: Setup, memory: Memory, devices: int) -> None:
                 f"{size(needed)} on each device to train, and a device has "
                 f"{size(memory.device)}; make it smaller under `options`"
             )
+    if (needed := solver_bytes(setup)) > memory.device:
+        raise InputError(
+            f"{setup.label}: the reference solver needs about {size(needed)} on each "
+            f"device, and a device has {size(memory.device)}; lower its grid"
+        )

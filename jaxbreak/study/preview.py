@@ -84,6 +84,7 @@ def _resources(setups: Sequence[Setup]) -> list[str]:
     data, checkpoints = sum(by_solver.values()), sum(map(_checkpoint_bytes, setups))
     models = [one for setup in setups for one in setup.configurations]
     on_device = max((_step_bytes(one, hardware.devices) for one in models), default=0)
+    on_device = max(on_device, *map(needs.solver_bytes, setups))
     on_host = max(map(_host_bytes, setups))
     if hardware.platform == "cpu":
         on_host += hardware.devices * on_device
@@ -95,7 +96,8 @@ def _resources(setups: Sequence[Setup]) -> list[str]:
             f"{size(checkpoints)} of checkpoints"
         ),
         "peak memory": f"about {size(on_host)} of {size(memory.host)} on the host; "
-        f"a training step, {size(on_device)} of {size(memory.device)} on each device",
+        f"a solve or a training step, {size(on_device)} of {size(memory.device)} on "
+        "each device",
     }
     lines = [f"Estimates for {hardware}, from a guess at the solver's speed:"]
     lines += [f"  {name:<16} {value}" for name, value in rows.items()]

@@ -18,6 +18,7 @@ from jaxbreak.study.setup import Setup
 from jaxbreak.study.slurm import Queue
 from jaxbreak.study.spec import Study
 from jaxbreak.study.stages import STAGES
+from jaxbreak.timing import devices
 
 
 class Executor(Protocol):
@@ -40,6 +41,8 @@ class Here:
                 f"{self.folder.path} has {len(queued)} jobs on Slurm; use --executor "
                 "slurm, or cancel them"
             )
+        if devices.has_unused_gpu():
+            progress.say(f"Note: {devices.UNUSED_GPU}")
         placed = []
         for setup in planned:
             if probe.is_needed(setup):
@@ -67,17 +70,19 @@ def run(
         folder.forget_failures()
         setups = executor.place(setups, progress)
         manifest = _manifest(study, setups)
+        progress.say(f"Measuring on {manifest.hardware}.")
         if earlier := folder.begin(manifest):
             _announce_changes(earlier, manifest, setups, folder, progress)
         plans = [Plan(setup, folder) for setup in setups]
         if kept := migration.carry_over(plans, manifest, folder):
             progress.say(f"Kept the weights of {kept} training runs from format 1.")
+        recorded = folder.recorded()
         driver = _Driver(plans, folder, executor, progress)
         for index, stage in enumerate(STAGES):
             driver.run_stage(index)
             if stage.reportable:
                 folder.write_manifest(driver.account(manifest, stage is STAGES[-1]))
-    if reused := len(driver.agenda.keys() - driver.attempted):
+    if reused := len((driver.agenda.keys() - driver.attempted) & recorded):
         progress.say(f"Reused {reused} finished jobs from {folder.path}.")
 
 

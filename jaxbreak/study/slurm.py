@@ -29,7 +29,6 @@ _SQUEUE_PATIENCE_S = (5, 20, 60)
 _RESERVED = (
     "array",
     "error",
-    "exclusive",
     "job-name",
     "nodes",
     "ntasks",
@@ -67,6 +66,11 @@ class Queue:
     folder: Path
     options: Mapping[str, Any]
 
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether each job has its node to itself, with all of its GPUs and memory."""
+        return str(self.options.get("exclusive")).lower() != "false"
+
     def check(self) -> None:
         if not find_spec("submitit"):
             raise InputError(
@@ -86,14 +90,15 @@ class Queue:
         for name, value in self.options.items():
             if name.replace("_", "-") in _RESERVED:
                 raise InputError(
-                    f"slurm: {name} is set by jaxbreak, which gives each job one node "
-                    "to itself"
+                    f"slurm: {name} is set by jaxbreak, which gives each job one node"
                 )
             if (
                 not name.replace("_", "").replace("-", "").isalpha()
                 or not str(value).isprintable()
             ):
                 raise InputError(f"slurm: {name}={value!r} is not an option of sbatch")
+        if str(self.options.get("exclusive", True)).lower() not in ("true", "false"):
+            raise InputError("slurm: exclusive should be true or false")
         minutes = self.options.get("time", _MINUTES)
         if not str(minutes).isdecimal() or int(minutes) < 5:
             raise InputError(
@@ -153,6 +158,9 @@ class Queue:
         import submitit
 
         name, options = f"jaxbreak-{uuid.uuid4().hex[:10]}", dict(self.options)
+        options.pop("exclusive", None)
+        if self.is_exclusive and not any(key.startswith("mem") for key in options):
+            options["mem"] = "0"  # all of it, which `exclusive` alone does not give
         write_atomically(self.folder / name / "tasks.json", json.dumps(list(tasks)))
         executor = submitit.SlurmExecutor(
             self.folder.resolve() / name, max_num_timeout=_TIME_OUTS
@@ -160,7 +168,8 @@ class Queue:
         executor.update_parameters(
             job_name=name,
             time=int(options.pop("time", _MINUTES)),
-            exclusive=True,
+            exclusive=self.is_exclusive or None,
+            srun_args=["--mpi=none"],  # a solver starts its own MPI
             stderr_to_stdout=True,
             array_parallelism=_ARRAY_SIZE,
             wckey=None,

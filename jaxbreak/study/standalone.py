@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbreak.core import metrics, plugins
+from jaxbreak.core.arrays import as_real
 from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import (
@@ -61,7 +62,7 @@ def train(
         symmetries: For the recipe's `augment`, as for an own solver.
         validation: Further trajectories, whose error goes into the `curve`.
     """
-    array = np.asarray(trajectories, np.float32)
+    array = as_real(trajectories, "trajectories")
     if not 4 <= array.ndim <= 6 or array.shape[1] < 2 or not array.size:
         raise InputError(
             "trajectories should be (trajectory, frame, channel, *space), not of "
@@ -71,7 +72,10 @@ def train(
         array.shape[2:], "trajectories", "as np.moveaxis(trajectories, -1, 2) does"
     )
     if not np.isfinite(array).all():
-        raise InputError("trajectories should be finite")
+        raise InputError(
+            "trajectories should be finite in float32, and not masked; a study of a "
+            "DataProblem takes NaN for land"
+        )
     if not 0 < seconds < np.inf:
         raise InputError(f"seconds should be positive, not {seconds}")
     if boundary not in get_args(Boundary):
@@ -83,7 +87,7 @@ def train(
         boundary,
         symmetries=_Declared(symmetries=symmetries).symmetries,
     )
-    held_out = np.asarray(array[:0] if validation is None else validation, np.float32)
+    held_out = array[:0] if validation is None else as_real(validation, "validation")
     if held_out.shape[1:] != layout.shape:
         raise InputError(
             f"validation: each should have shape {layout.shape}, not "

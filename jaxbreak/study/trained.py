@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxbreak.core import plugins
+from jaxbreak.core.arrays import as_real
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import (
     FIELDS,
@@ -143,7 +144,7 @@ class TrainedModel:
             )
         if not isinstance(last, int | np.integer) or last < 1:
             raise InputError(f"frames should be a whole number from 1, not {last!r}")
-        array = xp.asarray(given, np.float32)
+        array = _floats(given, "given", xp)
         if (
             array.shape[2:] != layout.frame_shape
             or not 1 <= array.shape[1] <= min(last, layout.frames)
@@ -162,7 +163,7 @@ class TrainedModel:
             )
         if static is not None or not set(layout.static) <= known.keys():
             fields = (
-                array[:, 0, :0] if static is None else xp.asarray(static, np.float32)
+                array[:, 0, :0] if static is None else _floats(static, "static", xp)
             )
             if fields.shape != (
                 shape := (len(array), len(layout.static), *layout.grid)
@@ -185,7 +186,7 @@ class TrainedModel:
                 f"solved: this model corrects rung {self._record.training.form['rung']}"
                 f", so give that solver's trajectories, of shape {shape}"
             )
-        return inputs | {SOLVED: xp.asarray(solved, np.float32)}
+        return inputs | {SOLVED: _floats(solved, "solved", xp)}
 
 
 def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
@@ -218,13 +219,21 @@ def _namespace(arrays: Any) -> Any:
     return jnp if any(isinstance(x, jax.core.Tracer) for x in leaves) else np
 
 
+def _floats(values: Any, what: str, xp: Any) -> Any:
+    if xp is np:
+        return as_real(values, what)
+    if jnp.iscomplexobj(array := jnp.asarray(values)):
+        raise InputError(f"{what} should be real, as the model's channels are")
+    return array.astype(jnp.float32)
+
+
 def _known(
     layout: Layout, given: Mapping[str, Any], count: int | None, xp: Any
 ) -> dict[str, Any]:
     """The mask and the inputs of `count` samples, or of as many as the first has."""
     arrays = {}
     for name, shape in layout.known.items():
-        array = xp.asarray(given.get(name, ()), np.float32)
+        array = _floats(given.get(name, ()), f"the input {name}", xp)
         if name == SOLVED and array.shape[1:] == layout.solution_shape:
             array = array.reshape(-1, *shape)
         count = count or (len(array) if array.ndim else 0)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from jaxbreak.core import plugins
+from jaxbreak.core.arrays import as_real
 from jaxbreak.core.errors import InputError, blame
 from jaxbreak.core.layout import FIELDS, FRAMES, ROW, Arrays, Layout
 from jaxbreak.core.prices import Priced
@@ -126,14 +127,11 @@ class Predictions:
 
 def _stored(values: np.ndarray, count: int, layout: Layout, where: str) -> np.ndarray:
     """A batch of solutions in the layout's shape, with NaN where it was masked."""
-    if values.dtype.kind in "cOSU":
-        raise InputError(f"{where} {values.dtype.name}, not an array of real numbers")
-    if values.shape[:1] != (count,) or layout.stored(np.asarray(values[0])) is None:
+    values = as_real(values, "the prediction")
+    if values.shape[:1] != (count,) or layout.stored(values[0]) is None:
         remedy = "" if layout.is_steady else ", frame 0 included"
         raise InputError(
             f"{where} shape {values.shape}, not {count} samples of "
             f"{layout.describe_solution()}{remedy}"
         )
-    with np.errstate(over="ignore"):
-        floats = np.ma.filled(values.astype(np.float32), np.nan)
-    return floats.reshape(count, *layout.shape)
+    return values.reshape(count, *layout.shape).copy()

@@ -17,7 +17,7 @@ from jaxbreak.core.errors import InputError, blame
 from jaxbreak.core.layout import FRAMES, Layout
 from jaxbreak.core.measurement import Pretraining
 from jaxbreak.core.settings import parameters_of
-from jaxbreak.models import equinox, flax
+from jaxbreak.models import equinox, flax, narrow
 from jaxbreak.models.architecture import Foundation
 from jaxbreak.models.forecaster import Forecaster
 from jaxbreak.models.network import Network
@@ -254,9 +254,9 @@ def _split(
         params, weightless = eqx.partition(module, eqx.is_inexact_array)
         return params, None, weightless
     if isinstance(module, eqx.Module):
-        return equinox.split(module)
+        return narrow.widened(*equinox.split(module))
     if isinstance(module, nnx.Module | linen.Module):
-        return flax.split(module, example_window(layout, history), key)
+        return narrow.widened(*flax.split(module, example_window(layout, history), key))
     raise InputError(
         "a model should be an Equinox, Flax NNX or Flax Linen module, not "
         f"{type(module).__name__}"

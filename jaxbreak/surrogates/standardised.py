@@ -51,7 +51,8 @@ class Standardising(Wrapper):
             x += self.noise * draw(noise_keys)
         static = jnp.repeat(context.static[:, None], self.history, axis=1)
         features = jnp.concatenate([x, static], axis=2)
-        return self.network(weights.params, weights.state, features, keys)
+        output, state = self.network(weights.params, weights.state, features, keys)
+        return output.astype(jnp.float32), state
 
     def module(self, weights: Weights) -> Any:
         return self.network.module(weights.params, weights.state)
@@ -64,8 +65,17 @@ class Standardising(Wrapper):
             call += f", whose `in_channels` end with the static {static},"
         for keys in (None, jax.random.split(jax.random.key(0))):
             with blame(call):
-                output, _ = self.network(weights.params, weights.state, example, keys)
+                output, state = self.network(
+                    weights.params, weights.state, example, keys
+                )
                 shape = output.shape
+            if jnp.iscomplexobj(output):
+                raise InputError("the model returns complex values; take the real part")
+            if _form(state) != _form(weights.state):
+                raise InputError(
+                    "the model's state changes its shapes or types in a call, so its "
+                    "steps cannot be compiled; keep them fixed"
+                )
             if shape != (2, self.out_channels, *layout.grid):
                 raise InputError(self._wrong_shape(shape[1:]))
         if callable(self.objective):
@@ -77,12 +87,17 @@ class Standardising(Wrapper):
         is_one = self.out_channels == len(self.layout.channels)
         what = "one frame, (channel" if is_one else "all frames, (frame × channel"
         rule = f"it should return {what}, *grid) = {frame}"
-        if not isinstance(self.network, flax.ADAPTERS):
+        network = self.network
+        if not isinstance(getattr(network, "inner", network), flax.ADAPTERS):
             return f"the model returns shape {returned}; {rule}"
         got = ("batch", *returned[1:], *returned[:1])
         expected = ("batch", *frame[1:], frame[0])
         rule = f"a Flax model should return (batch, *grid, channel) = {expected}"
         return f"the model returns shape {got}; {rule}"
+
+
+def _form(state: PyTree) -> list[tuple[Any, ...]]:
+    return [(jnp.shape(x), jnp.result_type(x)) for x in jax.tree.leaves(state)]
 
 
 def example_window(layout: Layout, history: int) -> Array:

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jaxbreak.core.method import Call
+from jaxbreak.timing import devices
 
 Now: TypeAlias = Callable[[], float]
 
@@ -67,8 +68,15 @@ def stopwatch(*pending: Any, now: Now = time.perf_counter) -> Iterator[Stopwatch
         yield Stopwatch(now, now(), compiled)
 
 
+def process_stopwatch() -> Stopwatch:
+    """For another process, whose time holds none of this one's compilations."""
+    return Stopwatch(time.perf_counter, time.perf_counter(), [])
+
+
 def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
     """Warm a compiled call up, and return a rough time for it that is never a cost."""
+    if devices.has_accelerator():  # the first call there also plans its FFTs
+        _repeated(call, 1, now)
     first = _repeated(call, 1, now)
     if first > _LONG_S:
         return first

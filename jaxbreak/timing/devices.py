@@ -3,9 +3,10 @@
 import os
 import platform
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import cpuinfo
@@ -20,9 +21,19 @@ from jaxbreak.core.measurement import Hardware, Memory
 AXIS = "devices"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
+#: The variable that tells a job on Slurm that it may not have its node to itself.
+SHARED_NODE = "JAXBREAK_SHARED_NODE"
+UNUSED_GPU = (
+    "there is an NVIDIA GPU that JAX does not see; in the jaxbreak checkout, run: "
+    'pip install ".[cuda]"'
+)
+
 # LLVM's higher levels double the time to compile, and run within about 10% of this one,
 # for solvers and models alike.
 _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+
+# By controller, for versions 2 and 1.
+_CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 #: `eqx.filter_jit` for set-up that runs once, where compiling is the whole cost.
 jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})  # type: ignore[call-overload]
@@ -48,6 +59,14 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def has_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def has_unused_gpu() -> bool:
+    return not has_accelerator() and any(Path("/dev").glob("nvidia[0-9]*"))
 
 
 def mesh(count: int | None = None) -> Mesh:
@@ -86,9 +105,16 @@ def compile_on(
             (structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args
         )
     return partial(
-        lowered.compile(_CPU_OPTIONS if jax.default_backend() == "cpu" else None),
+        lowered.compile(None if has_accelerator() else _CPU_OPTIONS),
         jax.block_until_ready(arrays),
     )
+
+
+def bytes_needed(compiled: partial[Any]) -> int:
+    """On each device, by what `compile_on` returned."""
+    sizes = compiled.func.memory_analysis()  # type: ignore[attr-defined]
+    results = sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + results
 
 
 def _on_every_device(
@@ -117,15 +143,16 @@ _JITTED = [
 @cache
 def hardware() -> Hardware:
     device, count = jax.local_devices()[0], jax.local_device_count()
-    if device.platform != "cpu":
-        return Hardware(
-            device=device.device_kind,
-            platform=device.platform,
-            devices=count,
-            cores=None,
-        )
-    name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
-    return Hardware(device=name, platform="cpu", devices=count, cores=cores())
+    name, is_cpu = device.device_kind, device.platform == "cpu"
+    if is_cpu:
+        name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+    return Hardware(
+        device=name,
+        platform=device.platform,
+        devices=count,
+        cores=cores() if is_cpu else None,
+        is_shared=SHARED_NODE in os.environ,
+    )
 
 
 def memory(sharing: int | None = None) -> Memory:
@@ -134,10 +161,24 @@ def memory(sharing: int | None = None) -> Memory:
     Args:
         sharing: How many CPU devices are in use; by default all.
     """
-    host = psutil.virtual_memory().total
+    host = min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))])
     if own := jax.local_devices()[0].memory_stats():
         return Memory(host=host, device=own["bytes_limit"])
     return Memory(host=host, device=host // (sharing or jax.local_device_count()))
+
+
+def cgroup_limits(root: Path) -> Iterator[int]:
+    """The bytes that a container or a job may use, by each group that it is in."""
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if (file := _CGROUP_FILES.get(controller)) is None:
+            continue
+        own = Path(name.lstrip("/"))
+        for group in (own, *own.parents):
+            path = root / "sys/fs/cgroup" / controller / group / file
+            if path.exists() and (text := path.read_text().strip()).isdecimal():
+                yield int(text)
 
 
 @cache

@@ -72,11 +72,16 @@ class Program(Method):
             stop: Is set once the result is no longer wanted.
         """
 
+    def finished(self, seed: int, outputs: dict[str, np.ndarray]) -> Arrays:
+        """Work on a run's outputs that must not share the cores with other runs."""
+        return outputs
+
     def __call__(self, inputs: Arrays) -> Arrays:
         seeds = inputs[START].tolist()
         missing = [seed for seed in seeds if (self.name, seed) not in self.recent]
         for seed, run in self._at_full_load(missing).items():
-            self.recent[self.name, seed] = run
+            outputs = self.finished(seed, run.outputs)
+            self.recent[self.name, seed] = run._replace(outputs=outputs)
         runs = [self.recent[self.name, seed] for seed in seeds]
         self.recent.trim()
         stepping_s = np.array([run.stepping_s for run in runs])

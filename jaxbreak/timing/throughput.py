@@ -7,6 +7,7 @@ compiler settings. A function takes and returns pytrees whose first axis is the 
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import equinox as eqx
@@ -31,6 +32,8 @@ _STRIDE = 4
 _WORTHWHILE = 0.97
 _PAIRS, _PAIRING_S = 2, 0.5  # in which two batch sizes are compared
 _CLOSE = 1.25  # rough times within this factor may be in the wrong order
+# What XLA says when memory has run out. cuFFT's plans need some of their own.
+_OUT_OF_MEMORY = ("RESOURCE_EXHAUSTED", "Failed to create cuFFT")
 
 
 class Vmapped(eqx.Module):
@@ -86,11 +89,15 @@ def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTre
 
     def outputs(size: int) -> PyTree:
         batches = _batches(inputs, size)
-        run = _compiled(function, batches[0])
+        run = _compiled_to_fit(function, batches[0])
         parts = [jax.device_get(run(batch)) for batch in batches]
         return jax.tree.map(lambda *x: np.concatenate(x)[: _count(inputs)], *parts)
 
-    return _fitting(outputs, micro_batch(values or _values(inputs)))[1]
+    size = micro_batch(values or _values(inputs))
+    if devices.has_accelerator():  # where the padding would be far larger than a block
+        each = math.ceil(_count(inputs) / jax.local_device_count())
+        size = min(size, 2 ** math.ceil(math.log2(each)))
+    return _fitting(outputs, size)[1]
 
 
 def cost(
@@ -168,7 +175,7 @@ def call(
     if adaptive:
         return _whole_pass(function, inputs, size, values)
     batches = _batches(inputs, size)
-    run, endless = _compiled(function, batches[0]), itertools.cycle(batches)
+    run, endless = _compiled_to_fit(function, batches[0]), itertools.cycle(batches)
     return Call(lambda: run(next(endless)), size * jax.local_device_count())
 
 
@@ -243,14 +250,18 @@ def _fitting(attempt: Callable[[int], T], size: int) -> tuple[int, T]:
 def _unless_out_of_memory(attempt: Callable[[int], T], size: int) -> T | None:
     try:
         return attempt(size)
-    except jax.errors.JaxRuntimeError as error:
-        if size == 1 or "RESOURCE_EXHAUSTED" not in str(error):
+    except MemoryError:
+        if size == 1:
+            raise
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        # From an executable's second call on, it is a ValueError.
+        if size == 1 or not any(sign in str(error) for sign in _OUT_OF_MEMORY):
             raise
     return None
 
 
 def _limits() -> tuple[int, int]:
-    return _CPU_VALUES if jax.default_backend() == "cpu" else _ACCELERATOR_VALUES
+    return _ACCELERATOR_VALUES if devices.has_accelerator() else _CPU_VALUES
 
 
 def _divisors(count: int) -> list[int]:
@@ -280,7 +291,16 @@ def _batches(inputs: PyTree, size: int) -> list[PyTree]:
     return jax.block_until_ready(devices.place(batches, devices.SPLIT, devices.mesh()))
 
 
-def _compiled(function: Batched, batch: PyTree) -> Batched:
+def _compiled_to_fit(function: Batched, batch: PyTree) -> Batched:
+    """A batch that could be smaller is not tried if it needs more than a device has."""
+    run = _compiled(function, batch)
+    is_smallest = _count(batch) == jax.local_device_count()
+    if not is_smallest and devices.bytes_needed(run) > devices.memory().device:
+        raise MemoryError
+    return run
+
+
+def _compiled(function: Batched, batch: PyTree) -> partial[Any]:
     split = devices.SPLIT
     return devices.compile_on(
         devices.mesh(), function, batch, in_specs=(split,), out_specs=split

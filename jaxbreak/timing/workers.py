@@ -120,11 +120,11 @@ class PythonSolver(Program):
         except Exception as error:
             where = f"the solver at fidelity {self.name}"
             raise SolverFailed(f"{where} failed: {cause(error)}") from error
-        outputs = {
-            FIELDS: self._stored(seed, outcome.solution),
-            _DRAWING: np.asarray(outcome.drawing_s),
-        }
+        outputs = {FIELDS: outcome.solution, _DRAWING: np.asarray(outcome.drawing_s)}
         return Simulation(outputs, outcome.solving_s, outcome.solving_s)
+
+    def finished(self, seed: int, outputs: Arrays) -> Arrays:
+        return outputs | {FIELDS: self._stored(seed, outputs[FIELDS])}
 
     def __call__(self, inputs: Arrays) -> Arrays:
         """A training sample also pays for drawing its inputs."""

@@ -11,7 +11,7 @@ from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import FIELDS
 from jaxbreak.models import precision
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.surrogates.surrogate import Surrogate
+from jaxbreak.surrogates.surrogate import Batch, Surrogate
 from jaxbreak.timing import devices, throughput
 from jaxbreak.timing.devices import AXIS, SHARED
 from jaxbreak.training import budget, optimiser
@@ -78,10 +78,11 @@ class Loop:
             surrogate.replace(params=frozen, state=None),
             micro_batch,
             recipe if recipe.optimizer else recipe.replace(learning_rate=1),
+            is_single=devices.has_accelerator(),
         )
         self._next = batches.request(self.most, recipe.batch_size)
         self._draw()
-        self.run = devices.compile_on(
+        self._compiled = devices.compile_on(
             self.mesh,
             self._steps,
             self.start(),
@@ -91,7 +92,7 @@ class Loop:
             out_specs=SHARED,
             consumes_first=True,
         )
-        self._check_memory(self.run.func)
+        self._check_memory()
 
     def __call__(
         self, progress: TrainingProgress, shares: np.ndarray
@@ -102,6 +103,22 @@ class Loop:
         self._taken += len(shares)
         if self._taken + len(shares) > self.most:
             self._draw()  # for the next call, while the devices work
+        return progress
+
+    def run(
+        self, progress: TrainingProgress, fed: Batch, rates: Any, bounds: np.ndarray
+    ) -> TrainingProgress:
+        """The steps of a `schedule`.
+
+        On an accelerator, a loop whose length is an argument would wait for the host
+        after every step. So there the steps are queued one by one.
+        """
+        if not self._steps.is_single:
+            return self._compiled(progress, fed, rates, bounds)
+        rates = devices.place(rates, SHARED, self.mesh)
+        for i in range(*bounds):
+            one = np.array([i, i + 1], np.int32)
+            progress = self._compiled(progress, fed, rates, one)
         return progress
 
     def start(self) -> TrainingProgress:
@@ -126,10 +143,9 @@ class Loop:
         bounds = np.array([self._taken, self._taken + len(shares)], np.int32)
         return (self._rate * factors).astype(np.float32), bounds
 
-    def _check_memory(self, executable: Any) -> None:
+    def _check_memory(self) -> None:
         """On a CPU, the alternative is for the kernel to kill the whole study."""
-        sizes = executable.memory_analysis()
-        needed = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
+        needed = devices.bytes_needed(self._compiled)
         most = devices.memory(self.mesh.size).device
         if needed > most:
             raise InputError(

@@ -33,11 +33,13 @@ class Steps(eqx.Module):
     Attributes:
         surrogate: With only the frozen parameters. Its other weights are in the
             `TrainingProgress`.
+        is_single: Whether it takes only the first step of the range, with no loop.
     """
 
     surrogate: Surrogate
     micro_batch: int
     recipe: Recipe = eqx.field(static=True)
+    is_single: bool = False
 
     def __call__(
         self, progress: TrainingProgress, batches: Batch, rates: Array, bounds: Array
@@ -46,6 +48,8 @@ class Steps(eqx.Module):
             batch = jax.tree.map(lambda stacked: stacked[i], batches)
             return self._step(progress, batch, rates[i])
 
+        if self.is_single:
+            return step(bounds[0], progress)
         return jax.lax.fori_loop(bounds[0], bounds[1], step, progress)
 
     def assembled(self, params: PyTree, state: PyTree) -> Surrogate:

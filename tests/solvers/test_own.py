@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from jaxbreak import CommandProblem, FunctionProblem, InputError
+from jaxbreak.core import metrics
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.study.data import Source
 
@@ -153,6 +154,68 @@ def test_a_script_that_cannot_start_is_explained(tmp_path):
     command = [script, "{seed}", "{out}", "{fidelity}"]
     with pytest.raises(InputError, match="needs a #! line"):
         solve(CommandProblem(command=command, fidelities=[1], frames=1, grid=[3]))
+
+
+def test_a_programs_seeds_fit_32_bits_and_a_stored_set_keeps_its_own(tmp_path):
+    problem = program(tmp_path, "np.save(out, np.full((2, 1, 3), int(seed) / 2**32))")
+    first, second = (problem.sampler()(seeds(d, "test", range(3))) for d in (0, 1))
+    np.testing.assert_array_equal(first, SEEDS)
+    assert second.max() < 2**31 and not set(first) & set(second)
+    method = problem.method(problem.ladder().reference)
+    assert method({"start": seeds(5, "test", range(1))})["fields"].max() == 5
+
+
+def test_a_jax_upsample_runs_beside_no_program(tmp_path):
+    body = "time.sleep(int(seed) / 10); np.save(out, np.ones((2, 1, 2)))"
+    resize = jax.jit(lambda u, grid: jnp.resize(u, (2, 1, *grid)), static_argnums=1)
+    problem = program(tmp_path, body, processes=2, upsample=resize)
+    np.testing.assert_array_equal(solve(problem), np.ones((3, 2, 1, 3)))
+
+
+def error_of(problem, folder, rung):
+    data = Source(problem, problem.ladder().reference, 0, "key").fill(
+        folder, "test", 2, keep_starts=True
+    )
+    method = problem.method(problem.ladder().rung(rung))
+    return metrics.per_trajectory(problem.task().score(method, data))
+
+
+def waves(xp, solver, **keys):
+    return FunctionProblem(
+        initial=lambda key, _: xp.arange(1.0, 9)[None],
+        solver=solver,
+        fidelities=[1, -1],
+        **keys | ({"jit": False, "processes": 1} if xp is np else {}),
+    )
+
+
+@pytest.mark.parametrize("xp", [jnp, np])
+def test_both_parts_of_a_complex_field_are_scored(tmp_path, xp):
+    problem = waves(xp, lambda u, sense: xp.stack([u, u * xp.exp(0.3j * sense)]))
+    assert problem.layout.channels == ("u_real", "u_imag")
+    assert error_of(problem, tmp_path, "-1") == pytest.approx(2 * np.sin(0.3))
+    real = waves(xp, lambda u, _: xp.fft.ifft(xp.fft.fft(xp.stack([u, u / 3]))))
+    assert real.layout.channels == ("u",)
+
+
+def test_a_programs_complex_file_fills_two_channels(tmp_path):
+    body = "np.save(out, np.full((2, 1, 3), 1 + 2j))"
+    fields = solve(program(tmp_path, body, channels=["re", "im"]), count=1)
+    np.testing.assert_array_equal(fields[0, 0, :, 0], [1, 2])
+
+
+@pytest.mark.parametrize("xp", [jnp, np])
+def test_nan_over_land_is_a_mask_and_nan_at_sea_a_divergence(tmp_path, xp):
+    def solver(u, sense, coast=3):
+        later = xp.where(u < coast if sense < 0 else u < 3, xp.nan, u * (9 + sense))
+        return xp.stack([xp.where(u < 3, xp.nan, u), later])
+
+    with pytest.raises(InputError, match="set masked = true"):
+        error_of(waves(xp, solver), tmp_path / "a", "-1")
+    problem = waves(xp, solver, masked=True)
+    assert error_of(problem, tmp_path / "b", "-1") == pytest.approx(0.2)
+    flooded = waves(xp, lambda u, sense: solver(u, sense, 4), masked=True)
+    assert np.isinf(error_of(flooded, tmp_path / "c", "-1")).all()
 
 
 def halving(u, include_init):

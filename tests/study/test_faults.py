@@ -11,6 +11,7 @@ import pytest
 import jaxbreak
 from jaxbreak import InputError
 from jaxbreak.core.measurement import Memory
+from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.study import needs
 from jaxbreak.study.jobs.measure import Time
 from jaxbreak.study.jobs.training import Train
@@ -124,6 +125,36 @@ def test_status_shows_the_job_that_is_running_and_a_second_run_is_refused(
     )
 
 
+def test_scoring_continues_from_its_last_block(home, monkeypatch):
+    expected = tiny.comparison(home / "out").runs["Gain"][0]
+    (
+        home / "out/records" / f"{tiny.entry(home / 'out').runs['Gain'][0].score}.json"
+    ).unlink()
+    scored, compare = [], TrajectoryTask.compare
+
+    def interrupted_once(self, outputs, data, rows):
+        scored.append(rows.start)
+        if len(scored) == 3:
+            raise KeyboardInterrupt
+        return compare(self, outputs, data, rows)
+
+    monkeypatch.setattr(TrajectoryTask, "block_length", 1)
+    monkeypatch.setattr(TrajectoryTask, "compare", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        rerun(home)
+    rerun(home)
+    assert scored == [0, 1, 2, 2, 0, 1]
+    (run,) = tiny.comparison(home / "out").runs["Gain"]
+    assert run.test.squared_error == pytest.approx(expected.test.squared_error)
+
+
+def test_only_a_second_run_speaks_of_reuse(home, capsys):
+    for is_second in (False, True):
+        jaxbreak.measure_ladder(home / "study.toml", home / "new")
+        err = capsys.readouterr().err
+        assert ("Reused" in err) == is_second and "Measuring on " in err
+
+
 def test_a_changed_study_says_so_and_keeps_every_record(home, capsys):
     before = tiny.records(home / "out")
     rerun(home, "budgets = 0.1", "budgets = 0.2")
@@ -235,7 +266,8 @@ def test_a_study_that_the_disk_cannot_hold_is_refused_before_its_data_are_made(
     [
         (1000, 1000, "lower the problem's frames"),
         (10**9, 10, "make it smaller"),
-        (10**9, 1000, "micro_batch"),
+        (10**9, 1000, "the reference solver needs about 3.1 kB"),
+        (10**9, 4000, "micro_batch"),
     ],
 )
 def test_a_study_that_memory_cannot_hold_is_refused_at_once(
@@ -289,5 +321,5 @@ def test_a_dry_run_counts_the_disk(home):
 
 @pytest.mark.slow
 def test_a_study_survives_being_killed(tmp_path):
-    stages, _ = faults.survive(tmp_path, kills=3, most_jobs=5)
+    stages, _ = faults.survive(tmp_path, kills=3, most_jobs=25)
     assert stages.total() == 3

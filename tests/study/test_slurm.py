@@ -60,8 +60,12 @@ def test_a_study_outlives_its_driver_a_requeue_and_a_killed_task(slurm, tmp_path
     command += ["--slurm", "partition=main", "--slurm", "time=10"]
 
     def driver():
+        impatient = "from jaxbreak.study import cluster; cluster._LAG_S = 5; import jaxbreak.__main__"
         return subprocess.Popen(
-            [sys.executable, *command], cwd=home, stdout=subprocess.PIPE, text=True
+            [sys.executable, "-c", impatient, *command[2:]],
+            cwd=home,
+            stdout=subprocess.PIPE,
+            text=True,
         )
 
     def training(but=()):
@@ -156,6 +160,28 @@ def test_bad_options_are_explained(slurm, tmp_path, options, message):
             progress=False,
         )
     assert not Queue(tmp_path / "out" / "slurm", {}).queued()
+
+
+@pytest.mark.parametrize(
+    ("options", "held"), [({}, "NO 0"), ({"exclusive": "false", "mem": 100}, "OK 100M")]
+)
+def test_a_job_has_the_whole_node_unless_the_user_opts_out(
+    slurm, tmp_path, options, held
+):
+    queue = Queue(tmp_path, options | {"hold": True})
+    queue.check()
+    queue._submit({"key": print})
+    (script,) = tmp_path.glob("*/*_submission.sh")
+    assert "--mpi=none" in script.read_text()
+    job = script.name.partition("_")[0]
+    shown = ["squeue", "--noheader", "--format=%h %m", f"--jobs={job}"]
+    assert subprocess.check_output(shown, text=True).strip() == held
+    subprocess.check_call(["scancel", job])
+
+
+def test_a_shared_node_is_other_hardware():
+    code = "from jaxbreak.timing import devices; print(devices.hardware())"
+    assert "on a shared node" in python("-c", code, JAXBREAK_SHARED_NODE="1")[0]
 
 
 def test_a_job_that_lands_on_other_hardware_fails_and_measures_nothing(slurm, tmp_path):

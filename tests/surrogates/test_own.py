@@ -101,6 +101,46 @@ def test_a_built_object_trains_and_is_left_as_it_was(make):
     np.testing.assert_equal(arrays(), before)
 
 
+class SowingNnx(nnx.Module):
+    def __init__(self, rngs):
+        self.conv = nnx.Conv(1, 1, 3, padding="CIRCULAR", rngs=rngs)
+
+    def __call__(self, x):
+        self.sow(nnx.Intermediate, "size", jnp.abs(x).mean())
+        return self.conv(x)
+
+
+class SowingLinen(linen.Module):
+    @linen.compact
+    def __call__(self, x):
+        self.sow("diagnostics", "size", jnp.abs(x).mean())
+        return linen.Conv(1, (3,), padding="CIRCULAR")(x)
+
+
+def narrow(kind):
+    return linen.Conv(1, (3,), padding="CIRCULAR", dtype=kind, param_dtype=kind)
+
+
+@pytest.mark.parametrize(
+    "model", [SowingNnx, SowingLinen, narrow(jnp.bfloat16), narrow(jnp.float16)]
+)
+def test_sown_values_and_weights_of_16_bits_train(model, tmp_path):
+    spec, trained = train(model, ticks=30, learning_rate=0.05)
+    assert share_of_trivial_error(trained.surrogate) < 0.2
+    checkpoint.save(tmp_path / "saved", trained.surrogate)
+    loaded = checkpoint.load(tmp_path / "saved", spec.build(0))
+    assert share_of_trivial_error(loaded) < 0.2
+
+
+class Growing(nnx.Module):
+    def __init__(self):
+        self.one, self.seen = nnx.Param(jnp.ones(())), nnx.Variable(jnp.zeros(()))
+
+    def __call__(self, x):
+        self.seen.set_value(x)
+        return self.one[...] * x
+
+
 def test_flax_models_see_channels_last_with_the_oldest_frame_first():
     class Second(nnx.Module):
         def __init__(self):
@@ -131,6 +171,7 @@ class Lazy(eqx.Module):
             r"returns shape \(1, 2, 16\); it should return one frame.*\(2, 16\)",
         ),
         (linen.Dense(3), {}, r"returns shape \('batch', 16, 3\).*\('batch', 16, 2\)"),
+        (Growing, {}, "state changes its shapes or types"),
         (Nnx, {}, "calling the model on a history of shape .* raised"),
         (lambda: np.sin, {}, "should be an Equinox, Flax NNX or Flax Linen module"),
         (Linen, {"widht": 3}, "options: unknown key 'widht'; did you mean 'width'"),

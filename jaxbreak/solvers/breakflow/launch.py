@@ -1,6 +1,5 @@
 """Run a case in a worker process, in a folder of its own."""
 
-import os
 import pickle
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from threading import Event
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.solvers.breakflow import worker
 from jaxbreak.solvers.breakflow.case import Case
-from jaxbreak.solvers.breakflow.toolchain import Toolchain
+from jaxbreak.solvers.breakflow.toolchain import Toolchain, inherited
 from jaxbreak.solvers.breakflow.worker import Outcome
 from jaxbreak.timing.processes import POLL_S, supervise
 
@@ -42,7 +41,7 @@ def launch(
         (folder / worker.TASK).write_bytes(pickle.dumps(task))
         (folder / worker.PULSE).touch()
         command = [sys.executable, "-P", "-m", worker.__name__, scratch]
-        environment = os.environ | tools.environment | {"TMPDIR": scratch}
+        environment = inherited() | tools.environment | {"TMPDIR": scratch}
         watch = _Watchdog(folder / worker.PULSE, patience_s)
         with within("PyFR"):
             supervise(

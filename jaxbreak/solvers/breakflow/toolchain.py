@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -39,6 +40,11 @@ _CUDA = (
     "libnvrtc.so and libcublasLt.so"
 )
 
+_CONTEXT = (
+    "PyFR needs a context of its own beside JAX's, so the GPU must not be in "
+    "exclusive-process mode; `nvidia-smi -c DEFAULT` changes that"
+)
+
 # Programs that fail unless a library loads.
 _LOAD_SHAPELY = "import shapely; print(shapely.__version__)"
 _LOAD_GMSH = "import gmsh; gmsh.initialize(); print(gmsh.__version__)"
@@ -55,6 +61,13 @@ from pyfr.ctypesutil import load_library
 for name in ("cuda", "nvrtc", "cublasLt"):
     load_library(name)
 print("found")
+"""
+_OPEN_CONTEXT = """
+import mpi4py
+mpi4py.rc.initialize = False
+from pyfr.backends.cuda.driver import CUDA
+CUDA().set_device(0)
+print("opened")
 """
 _LOAD_XSMM = """
 from pyfr.ctypesutil import load_library
@@ -79,6 +92,27 @@ class Toolchain:
     versions: dict[str, str]  # recorded with every timing
 
 
+def inherited() -> dict[str, str]:
+    """This process's environment, as a worker can use it.
+
+    Slurm's variables would send its MPI to a descriptor that it does not inherit.
+    """
+    launchers = ("PMI_", "PMIX_")
+    own = {k: v for k, v in os.environ.items() if not k.startswith(launchers)}
+    return _cuda_libraries() | own
+
+
+def _cuda_libraries() -> dict[str, str]:
+    """PyFR looks for names without a version, which pip's copies do not have."""
+    nvidia = find_spec("nvidia")
+    folders = nvidia.submodule_search_locations if nvidia else None
+    found = {"PYFR_CUDA_LIBRARY_PATH": "libcuda.so.1"}
+    for name, folder in product(("nvrtc", "cublasLt"), folders or ()):
+        for path in sorted(Path(folder).glob(f"*/lib/lib{name}.so.*")):
+            found[f"PYFR_{name.upper()}_LIBRARY_PATH"] = str(path)
+    return found
+
+
 def examine(backend: Backend) -> Iterator[Finding]:
     """Check each of a backend's needs.
 
@@ -90,6 +124,7 @@ def examine(backend: Backend) -> Iterator[Finding]:
     yield _probe("PyFR's incompressible solver", "pyfr", _LOAD_SOLVER, _PYFR)
     if backend == "cuda":
         yield _probe("CUDA libraries", "pyfr", _LOAD_CUDA, _CUDA)
+        yield _probe("a CUDA context", "pyfr", _OPEN_CONTEXT, _CONTEXT)
     else:
         yield _compiler()
 
@@ -173,7 +208,9 @@ def _probe(need: str, package: str, code: str, remedy: str) -> Finding:
     if not find_spec(package):
         return Finding(need, f"{package} is not installed", _EXTRA)
     command = [sys.executable, "-P", "-c", code]
-    done = subprocess.run(command, capture_output=True, errors="replace")
+    done = subprocess.run(
+        command, capture_output=True, errors="replace", env=inherited()
+    )
     if done.returncode:
         last_error = done.stderr.strip().rpartition(os.linesep)[2]
         return Finding(need, last_error, remedy)

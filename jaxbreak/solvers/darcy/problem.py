@@ -88,6 +88,10 @@ class Darcy(Problem):
         medium = self.cells, self.low, self.high
         return Identity(digest("darcy", _VERSION, medium, rung.name), opaque=False)
 
+    @property
+    def state_values(self) -> int:
+        return self.cells**2
+
     def guess_s(self) -> float:
         return _CELL_S * self.cells**2
 

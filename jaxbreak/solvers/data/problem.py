@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from jaxbreak.core import plugins, shapes
+from jaxbreak.core.arrays import as_real
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import InputError, blame, within
 from jaxbreak.core.layout import (
@@ -36,7 +37,7 @@ from jaxbreak.solvers.data.rungs import (
     is_solved,
 )
 from jaxbreak.solvers.ladder import Rung
-from jaxbreak.solvers.own import as_real, layout_facts
+from jaxbreak.solvers.own import layout_facts
 from jaxbreak.solvers.problem import Problem, Sampler, place_of, seeds
 from jaxbreak.solvers.ranges import OwnLadder
 from jaxbreak.solvers.regridding import BestInterpolation
@@ -127,8 +128,6 @@ class DataProblem(Problem, Priced):
             "cost": cost,
             "outputs": ", ".join(self._reference.samples.outputs),
         }
-        if self.layout.mask:
-            facts["scoring"] = "only the points that have values"
         return facts | layout_facts(self.layout)
 
     def ladder(self) -> DataLadder:
@@ -273,8 +272,9 @@ class DataProblem(Problem, Priced):
         self, rung: Rung, best: BestInterpolation, seed: int, solution: np.ndarray
     ) -> np.ndarray:
         layout, ndim = self.layout, len(self.layout.grid)
+        solution = as_real(solution, f"the solution at rung {rung.name}")
         if layout.is_quantity and solution.size == len(layout.channels):
-            return as_real(solution.reshape(layout.shape), rung)
+            return solution.reshape(layout.shape)
         coarse = replace(layout, grid=solution.shape[-ndim:], symmetries=())
         own = solution if solution.shape == coarse.shape else coarse.stored(solution)
         if own is None or len(coarse.grid) != ndim or layout.is_quantity:
@@ -282,11 +282,10 @@ class DataProblem(Problem, Priced):
                 f"the solver gives shape {solution.shape} at fidelity {rung.name}, not "
                 f"{layout.describe_solution()} on any grid"
             )
-        own = as_real(own, rung)
         if self.upsample and coarse.grid != layout.grid:
             with blame(f"upsample at rung {rung.name}"):
                 fine = self.upsample(own.reshape(coarse.solution_shape), layout.grid)
-                own = np.asarray(fine, np.float32).reshape(layout.shape)
+                own = as_real(fine, "its result").reshape(layout.shape)
         return best(own, lambda: self._true({START: np.array([seed])})[FIELDS][0])
 
 

@@ -135,6 +135,10 @@ class SpectralProblem(Problem):
         key = digest("spectral", _VERSION, settings, code, rung.fidelity)
         return Identity(key, opaque=any(traced.opaque for traced in traces))
 
+    @property
+    def state_values(self) -> int:
+        return self._channels * self.grid**self.ndim
+
     def guess_s(self) -> float:
         hardware = devices.hardware()
         cores_each = 1 if hardware.platform == "cpu" else _ACCELERATOR_CORES

@@ -7,9 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset, InMemory
-from jaxbreak.core.layout import FIELDS, Arrays
-from jaxbreak.core.measurement import Timing
+from jaxbreak.core.layout import FIELDS, Arrays, Split
+from jaxbreak.core.measurement import Errors, Floats, Timing, Value
 from jaxbreak.core.method import Method
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
@@ -44,6 +45,18 @@ class Subject(Protocol):
         """Of one solve, for the progress bar."""
 
 
+class _Block(Value):
+    """Some samples, scored.
+
+    Attributes:
+        numbers: The outputs that are one number a sample, such as a program's times.
+    """
+
+    errors: Errors
+    picture: Floats
+    numbers: dict[str, Floats]
+
+
 @dataclass(frozen=True)
 class Score(Job[records.Score]):
     subject: Subject
@@ -63,33 +76,45 @@ class Score(Job[records.Score]):
         return self.subject.outputs_key(), *counts, *self.setup.scoring
 
     def run(self) -> records.Score:
-        task, method = self.setup.task, self.subject.method()
-        pictures: list[np.ndarray] = []
-        numbers: list[Arrays] = []  # the outputs that are one number a sample
-
-        def solve(inputs: Arrays) -> Arrays:
-            outputs = method(inputs)
-            pictures.append(snapshot(outputs[FIELDS][0]))
-            numbers.append({name: x for name, x in outputs.items() if x.ndim == 1})
-            return outputs
-
-        data = self.data("test")
+        method, data = self.subject.method(), self.data("test")
+        first = self.setup.task.inputs(data, slice(0, 1))
         with ThreadPoolExecutor(1) as idle_core:  # any error will recur in `Time`
-            idle_core.submit(method.compile_ahead, task.inputs(data, slice(0, 1)))
-            test = task.score(solve, data)
-        noted = {
-            name: np.concatenate([n[name] for n in numbers]) for name in numbers[0]
+            idle_core.submit(method.compile_ahead, first)
+            test = self._blocks(method, "test")
+        validation = None
+        if self.subject.is_trained:
+            blocks = self._blocks(method, "validation")
+            validation = metrics.joined([block.errors for block in blocks])
+        numbers = {
+            name: np.concatenate([block.numbers[name] for block in test])
+            for name in test[0].numbers
         }
-        is_trained = self.subject.is_trained
         return records.Score(
-            test=test,
-            validation=task.score(method, self.data("validation"))
-            if is_trained
-            else None,
-            snapshot=pictures[0] if self.subject.is_model else None,
+            test=metrics.joined([block.errors for block in test]),
+            validation=validation,
+            snapshot=test[0].picture if self.subject.is_model else None,
             adaptive=method.adaptive,
-            timing=method.recorded_timing(InMemory(noted)),
+            timing=method.recorded_timing(InMemory(numbers)),
         )
+
+    def _blocks(self, method: Method, split: Split) -> list[_Block]:
+        """Each is kept as it ends, so that an interrupted job continues from there."""
+        task, data, kept = self.setup.task, self.data(split), RunFolder(self.scratch)
+        blocks = []
+        for rows in task.blocks(len(data)):
+            if kept.has(name := f"{split}-{rows.start}-{rows.stop}"):
+                blocks.append(kept.read(name, _Block))
+                continue
+            outputs = method(task.inputs(data, rows))
+            block = _Block(
+                errors=task.compare(outputs, data, rows),
+                picture=snapshot(outputs[FIELDS][0]),
+                numbers={n: x for n, x in outputs.items() if x.ndim == 1},
+            )
+            blocks.append(block)
+            if len(data) > task.block_length:
+                kept.write(name, block)
+        return blocks
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,189 @@
+"""GPUs, clusters and installers, by injected limits, errors and variables."""
+
+import errno
+import fcntl
+import itertools
+import sys
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+import go
+from benchmarks import accelerator
+from jaxbreak import InputError
+from jaxbreak.core.measurement import Memory
+from jaxbreak.models import precision
+from jaxbreak.solvers.breakflow import toolchain
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.records import Failure, Record
+from jaxbreak.timing import clock, devices, throughput
+from jaxbreak.training.batches import Batches
+from jaxbreak.training.loop import Loop
+from tests.helpers import FakeClock
+from tests.training.waves import Sum, dataset, spec_of
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    monkeypatch.setattr(devices, "has_accelerator", lambda: True)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ValueError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate"),
+        jax.errors.JaxRuntimeError("INTERNAL: Failed to create cuFFT batched plan"),
+    ],
+)
+def test_every_way_to_run_out_of_memory_makes_the_batch_smaller(error):
+    def cost_at(size):
+        if size > 20:
+            raise error
+        return 1 / size
+
+    assert throughput.fastest(cost_at, 256, 4096) == 16
+    error = ValueError("shapes differ")
+    with pytest.raises(ValueError, match="shapes differ"):
+        throughput.fastest(cost_at, 256, 4096)
+
+
+def batches_run(inputs, values):
+    sizes = []
+
+    def solve(batch):
+        jax.debug.callback(lambda x: sizes.append(len(x)), batch)
+        return -batch
+
+    np.testing.assert_array_equal(throughput.apply(solve, inputs, values), -inputs)
+    jax.effects_barrier()
+    return sizes
+
+
+def test_a_batch_that_would_not_fit_is_never_run(monkeypatch):
+    monkeypatch.setattr(devices, "memory", lambda: Memory(host=10**9, device=10**4))
+    assert set(batches_run(np.ones((32, 64), np.float32), 64)) == {8}
+
+
+def test_a_gpu_does_not_pad_a_few_samples_to_its_usual_batch(gpu):
+    assert batches_run(np.ones((6, 4), np.float32), 4) == [4, 4]
+
+
+def test_a_gpus_first_call_is_never_taken_as_typical(gpu):
+    now, seconds = FakeClock(), itertools.chain([5], itertools.repeat(0.02))
+
+    def call():
+        now.time += next(seconds)
+
+    assert clock.warm_up(call, now) == pytest.approx(0.02)
+
+
+def test_steps_that_are_queued_for_a_gpu_equal_the_compiled_loop(monkeypatch):
+    def trained():
+        spec = spec_of(Sum, learning_rate=0.1)
+        surrogate = spec.build(0)
+        loop = Loop(surrogate, spec.recipe, Batches(dataset(8), surrogate.wrapper))
+        progress = loop(loop(loop.start(), np.array([0.2])), np.array([0.3, 0.5, 0.7]))
+        return jax.device_get(jax.tree.leaves((progress.params, progress.losses)))
+
+    looped = trained()
+    monkeypatch.setattr(devices, "has_accelerator", lambda: True)
+    np.testing.assert_allclose(trained(), looped, rtol=1e-5)
+    assert looped[0] < 0.9
+
+
+@pytest.mark.parametrize(
+    ("capability", "has_tf32"),
+    [("8.0", True), ("12.0", True), ("7.5", False), ("gfx90a", False)],
+)
+def test_tf32_goes_by_capability_and_not_by_name(monkeypatch, capability, has_tf32):
+    device = SimpleNamespace(device_kind="GRID A100D", compute_capability=capability)
+    monkeypatch.setattr(jax, "local_devices", lambda: [device])
+    try:
+        precision.require("tf32")
+    except InputError:
+        assert not has_tf32
+    else:
+        assert has_tf32
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("0::/job/step", {"job/memory.max": "700\n", "job/step/memory.max": "max\n"}),
+        ("4:memory:/docker/x", {"memory/memory.limit_in_bytes": "700\n"}),
+    ],
+)
+def test_the_memory_of_a_job_or_a_container_is_its_limit(tmp_path, line, files):
+    assert not list(devices.cgroup_limits(tmp_path))
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": f"3:cpu:/\n{line}\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert list(devices.cgroup_limits(tmp_path)) == [700]
+
+
+def test_pyfr_gets_pips_cuda_and_none_of_slurms_mpi(tmp_path, monkeypatch):
+    library = tmp_path / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    library.parent.mkdir(parents=True)
+    library.touch()
+    found = SimpleNamespace(submodule_search_locations=[tmp_path / "nvidia"])
+    monkeypatch.setattr(toolchain, "find_spec", lambda _: found)
+    for name in ("PMI_FD", "PMIX_RANK", "PYFR_CUDA_LIBRARY_PATH"):
+        monkeypatch.setenv(name, "own")
+    environment = toolchain.inherited()
+    assert environment["PYFR_NVRTC_LIBRARY_PATH"] == str(library)
+    assert environment["PYFR_CUDA_LIBRARY_PATH"] == "own"
+    assert not environment.keys() & {"PMI_FD", "PMIX_RANK"}
+
+
+def test_a_file_system_without_flock_is_refused(tmp_path, monkeypatch):
+    def missing(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", missing)
+    with pytest.raises(InputError, match="mounted with `flock`"):
+        RunFolder(tmp_path).claim().__enter__()
+
+
+@pytest.mark.parametrize("presumed", [True, False])
+def test_a_record_that_appears_late_overrides_a_presumed_kill(tmp_path, presumed):
+    folder = RunFolder(tmp_path)
+    folder.write_failure("key", Failure(job="a", cause="killed", presumed=presumed))
+    assert folder.failure("key")
+    folder.write("key", Record())
+    assert (folder.failure("key") is None) == presumed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="CUDA and BreakFlow need Linux")
+def test_the_installer_adds_cuda_and_goes_on_without_breakflow(
+    tmp_path, monkeypatch, capsys
+):
+    asked = []
+
+    def pip_installs(names):
+        asked.append(names)
+        return "breakflow" not in names
+
+    monkeypatch.setattr(go, "HOME", tmp_path)
+    monkeypatch.setattr(go, "pip_installs", pip_installs)
+    monkeypatch.setattr(go.venv, "create", lambda *_, **__: None)
+    for driver in (None, "nvidia-smi", None):
+        monkeypatch.setattr(go.shutil, "which", lambda _, found=driver: found)
+        go.install()
+    assert ["cuda" in names for names in asked] == [False, False, True, True]
+    assert "All but BreakFlow" in capsys.readouterr().err
+
+
+def test_the_check_of_an_accelerator_keeps_each_parts_figures(tmp_path):
+    programs = {
+        "slow": "print('so far'); import time; time.sleep(600)",
+        "wrong": "raise SystemExit('they differ')",
+        "right": "print('3.1×')",
+    }
+    parts = [accelerator.Part(k, 1, ["-c", code]) for k, code in programs.items()]
+    assert not accelerator.check(parts, 9, tmp_path / "out.md")
+    text = (tmp_path / "out.md").read_text(encoding="utf-8")
+    expected = "slow: ran out of time", "so far", "wrong: FAILED", "they differ", "3.1×"
+    assert all(phrase in text for phrase in expected)
