@@ -10,14 +10,14 @@ from jaxbreak.core.layout import RESERVED, Input, Layout, channel_names
 
 Shape: TypeAlias = tuple[int, ...]
 
-_FEW = 4  # an axis this short is likelier to hold channels than points
-_SHORT = 16  # a row of this many values is a vector, and a longer one a field
+FEW = 4  # an axis this short is likelier to hold channels than points
+SHORT = 16  # a row of this many values is a vector, and a longer one a field
 _MOST_COMPONENTS = 256  # of an input that is no field, since each becomes a channel
 
 
 def require_channels_first(shape: Shape, place: str, remedy: str) -> None:
     """Refuse a frame, `(channel, *grid)`, that has its channels last."""
-    if shape[-1] <= _FEW < shape[0] // 2:
+    if shape[-1] <= FEW < shape[0] // 2:
         raise InputError(
             f"{place}: a frame of shape {shape} would be {shape[0]} channels on a grid "
             f"of {shape[1:]}; put the channels before the grid, {remedy}"
@@ -38,10 +38,16 @@ def steady_layout(
     """
     grid = grid_of(inputs)
     if _is_quantity(solution, grid):
-        return quantity_layout(math.prod(solution), inputs, channels)
+        count = math.prod(solution)
+        if not channels and (count > _MOST_COMPONENTS or count == math.prod(grid) > 1):
+            raise InputError(
+                f"solver: returns {count:,} values in a row; reshape a field to its "
+                "grid or, if they are separate numbers, name them as `channels`"
+            )
+        return quantity_layout(count, inputs, channels)
     is_named = channels is not None and len(channels) == solution[0]
-    is_stacked = solution[1:] == grid and solution[0] <= _SHORT
-    if len(solution) == 1 or not (solution[0] <= _FEW or is_named or is_stacked):
+    is_stacked = solution[1:] == grid and solution[0] <= SHORT
+    if len(solution) == 1 or not (solution[0] <= FEW or is_named or is_stacked):
         require_channels_first(solution, "solver", "as (channel, *grid)")
         solution = (1, *solution)
     if len(solution) > 4:
@@ -65,9 +71,9 @@ def quantity_layout(
 def grid_of(inputs: Mapping[str, Shape]) -> Shape:
     """That of the largest input, or `()` if all are a few numbers."""
     shape = max(inputs.values(), key=math.prod, default=())
-    if math.prod(shape) <= _SHORT:
+    if math.prod(shape) <= SHORT:
         return ()
-    while len(shape) > 3 or (len(shape) > 1 and shape[0] <= _FEW):
+    while len(shape) > 3 or (len(shape) > 1 and shape[0] <= FEW):
         shape = shape[1:]
     if len(shape) > 1:
         require_channels_first(shape, "inputs", "as (channel, *grid)")
@@ -86,7 +92,7 @@ def _is_quantity(solution: Shape, grid: Shape) -> bool:
     if len(solution) != 1:
         return not solution
     if not grid:
-        return solution[0] <= _SHORT
+        return solution[0] <= SHORT
     # Nodes outnumber cells by one, and interior nodes by two.
     return len(grid) > 1 or abs(solution[0] - grid[0]) > 2
 
@@ -102,7 +108,7 @@ def require_free_name(name: object) -> None:
 def _input(name: str, shape: Shape, grid: Shape) -> Input:
     require_free_name(name)
     last = shape[-len(grid) :]
-    is_large = math.prod(last) > _SHORT and min(last) > _FEW
+    is_large = math.prod(last) > SHORT and min(last) > FEW
     is_field = last == grid or (len(last) == len(grid) and is_large)
     if not is_field and math.prod(shape) > _MOST_COMPONENTS:
         raise InputError(

@@ -12,12 +12,16 @@ from jaxbreak.storage.manifest import Manifest
 
 UNFINISHED = "This study is unfinished; run it again to continue."
 
+#: Where data that exist leave a run less than this, that was hardly meant.
+LEAST_TRAINING_S = 1
+MORE_TRAINING = "raise the budget above the cost of all samples, or lower data_shares"
+
 _NAMED_FAILURES = 3
 _CAUTIONS = {
     "from_scratch": "Trained from random weights, not pretrained ones",
     "noisy": "With noisy timings",
     "missing_seeds": "With seeds whose runs failed",
-    "declared": "With costs that were declared, not measured",
+    "declared": "Resting on some costs that were declared, not measured",
     "external": "Run outside jaxbreak, without sharing XLA's compilation",
 }
 
@@ -45,8 +49,25 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
         notes += [f"{model} has no finished run on {label}." for model in untrained]
         if caveat := comparison.facts.get("caveat"):
             notes.append(f"{comparison.problem}: {caveat}.")
-        notes += on_error(comparison)
+        notes += on_error(comparison) + on_training(comparison)
     return list(dict.fromkeys(notes))
+
+
+def on_training(comparison: Comparison) -> list[str]:
+    """Declared data can take a whole budget, which would be easy to overlook."""
+    if not comparison.generation.solve.declared:
+        return []
+    longest_s = {
+        model: max(run.training.train_s for run in runs)
+        for model, runs in comparison.runs.items()
+        if runs and not runs[0].training.external
+    }
+    return [
+        f"{model} trained for only {seconds:.2g} s on {comparison.label}; "
+        f"{MORE_TRAINING}."
+        for model, seconds in longest_s.items()
+        if seconds < LEAST_TRAINING_S
+    ]
 
 
 def on_ladder(comparison: Comparison) -> list[str]:
@@ -66,7 +87,7 @@ def on_ladder(comparison: Comparison) -> list[str]:
         sentences.append(
             "Only the rungs that came with the data were compared, so a cheaper solver "
             "may exist."
-            if comparison.rungs
+            if comparison.rungs or comparison.failed_rungs
             else "The data came without `rungs`, so N* is a lower bound: any cheaper "
             "solver that is accurate enough would raise it."
         )

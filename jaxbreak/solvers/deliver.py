@@ -72,7 +72,7 @@ class Delivering(Problem):
         """Samples that exist are copied in part, so their split counts too."""
         whole, asked = self.whole.identity(rung), self.deliver
         if self._is_function:
-            asked = code_digest(self.deliver), self._of_noise
+            asked = code_digest(self.deliver, with_lists=True), self._of_noise
         sizes = [len(self.whole.existing(split) or ()) for split in SPLITS]
         return Identity(digest(whole.digest, asked, sizes), whole.opaque)
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import interpolate, ndimage
-
-from jaxbreak.solvers.spectral.fourier import resample
+from scipy import interpolate, ndimage, signal
 
 #: From the old and the new number of points to a matrix `(new, old)`.
 Rule: TypeAlias = Callable[[int, int], np.ndarray]
@@ -31,7 +30,15 @@ def regridded(fields: Any, grid: Sequence[int], rule: Rule) -> Any:
 
 @cache
 def by_fourier(old: int, new: int) -> np.ndarray:
-    return resample(np.eye(old), 1, new).T
+    return signal.resample(np.eye(old), new)
+
+
+@cache
+def by_periodic_spline(offset: float, degree: int, old: int, new: int) -> np.ndarray:
+    """`offset` is that of the first point from the edge, in cells."""
+    knots, values = (np.arange(old + 1) + offset) / old, np.eye(old)[np.r_[:old, 0]]
+    spline = interpolate.make_interp_spline(knots, values, degree, bc_type="periodic")
+    return spline((np.arange(new) + offset) / new, extrapolate="periodic")
 
 
 @cache
@@ -58,7 +65,7 @@ def views(fields: np.ndarray, grid: Sequence[int]) -> list[np.ndarray]:
 class BestInterpolation:
     """For coarse runs whose files do not say where their points lie.
 
-    Of the usual rules, it keeps the one that brings the first run closest to the truth.
+    Of the usual rules, it keeps the one that brings the first runs nearest the truth.
 
     Args:
         has_land: Whether NaN marks points without values, and no divergence.
@@ -79,6 +86,13 @@ class BestInterpolation:
         self._rule = self._rule or self._closest(coarse, true())
         return regridded(coarse, self._grid, self._rule)
 
+    def choose(self, runs: np.ndarray, true: np.ndarray) -> None:
+        """By several runs, where they are at hand."""
+        if self._has_land:
+            runs = np.stack([*map(_without_land, runs)])
+        if runs.shape[3:] != self._grid and np.isfinite(runs).all():
+            self._rule = self._closest(runs, true)
+
     def _closest(self, coarse: np.ndarray, true: np.ndarray) -> Rule:
         def distance(rule: Rule) -> float:
             difference = regridded(coarse, self._grid, rule) - true
@@ -87,6 +101,9 @@ class BestInterpolation:
 
         splines = [partial(by_spline, name, k) for name in _POSITIONS for k in (1, 3)]
         rules: list[Rule] = [*splines, by_fourier, by_cell_means]
+        if min(coarse.shape[-len(self._grid) :]) > 5:
+            kinds = product((0, 0.5), (1, 3, 5))
+            rules += [partial(by_periodic_spline, *kind) for kind in kinds]
         return min(rules, key=distance)
 
 

@@ -1,6 +1,6 @@
 """A key for Python code that cannot be traced, such as a SciPy solver.
 
-It holds the instructions of the user's own functions and the constants that they name,
+It holds the instructions of the user's own functions and the settings that they name,
 and neither names nor comments. So a solver that gives the same answers faster is timed
 again. Whatever else it depends on is left to a probe of its results.
 """
@@ -16,15 +16,27 @@ from jaxbreak.core import plugins
 from jaxbreak.storage.identity import digest, is_plain, with_contents
 
 
-def code_digest(*functions: Any) -> str:
-    seen: dict[int, Any] = {}
+class _Seen(dict[int, Any]):
+    """The objects that one walk has met, by their ids."""
+
+    def __init__(self, with_lists: bool) -> None:
+        self.with_lists = with_lists
+
+
+def code_digest(*functions: Any, with_lists: bool = False) -> str:
+    """`with_lists` is for functions that no probe looks at."""
+    seen = _Seen(with_lists)
     return digest([_described(function, seen) for function in functions])
 
 
-def _described(thing: Any, seen: dict[int, Any]) -> Any:
-    """Lists and dicts are left out, since caches and logs change as the code runs."""
-    if isinstance(thing, list | dict | set):
-        return None
+def _described(thing: Any, seen: _Seen) -> Any:
+    """Of lists and dicts only settings count, since logs and caches keep changing."""
+    if isinstance(thing, dict):
+        if seen.with_lists and is_plain(thing):
+            return thing
+        return {k: v for k, v in thing.items() if isinstance(k, str) and _is_setting(v)}
+    if isinstance(thing, list | set):
+        return thing if seen.with_lists and is_plain(thing) else None
     if isinstance(thing, tuple):
         return [_described(item, seen) for item in thing]
     if is_plain(thing) and not callable(thing):
@@ -46,7 +58,15 @@ def _described(thing: Any, seen: dict[int, Any]) -> Any:
         return plugins.name_of(thing)
     if isinstance(thing, FunctionType):
         return _function(thing, seen)
-    return _described(tuple(filter(inspect.isfunction, vars(kind).values())), seen)
+    methods = tuple(filter(inspect.isfunction, vars(kind).values()))
+    attributes = {} if thing is kind else getattr(thing, "__dict__", {})
+    return _described((methods, attributes), seen)
+
+
+def _is_setting(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_setting, value))
+    return isinstance(value, int | float | str | None)
 
 
 def _is_users(kind: Any) -> bool:
@@ -55,14 +75,14 @@ def _is_users(kind: Any) -> bool:
     return module is None or kind.__module__ == "__main__" or plugins.is_users(module)
 
 
-def _function(function: FunctionType, seen: dict[int, Any]) -> Any:
+def _function(function: FunctionType, seen: _Seen) -> Any:
     enclosed = tuple(inspect.getclosurevars(function).nonlocals.values())
     keywords = tuple((function.__kwdefaults__ or {}).values())
     bound = _described((enclosed, function.__defaults__, keywords), seen)
     return _instructions(function.__code__, function.__globals__, seen), bound
 
 
-def _instructions(code: CodeType, names: dict[str, Any], seen: dict[int, Any]) -> Any:
+def _instructions(code: CodeType, names: dict[str, Any], seen: _Seen) -> Any:
     steps, module = [], None
     for step in dis.get_instructions(code):
         value = step.arg

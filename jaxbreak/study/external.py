@@ -13,7 +13,8 @@ from jaxbreak.storage.identity import digest
 from jaxbreak.storage.outside import opening
 from jaxbreak.study.spec import EXTERNAL, ModelEntry
 from jaxbreak.study.trained import TrainedModel, key_of, method_of
-from jaxbreak.surrogates.external import ExternalModel, Predicting, Predictions
+from jaxbreak.surrogates.external import ExternalModel
+from jaxbreak.surrogates.predictions import Predicting, Predictions
 from jaxbreak.timing.declared import Declared
 
 
@@ -85,20 +86,18 @@ class External:
     def outputs_key(self) -> Any:
         return "external", self.key, self.revision, self.task.given_frames
 
-    work_key = outputs_key
+    def work_key(self) -> Any:
+        """Two functions that give the same answers need not take the same time."""
+        return self.outputs_key(), self.title if self.kind == "call" else None
 
     def guess_s(self) -> float:
         return 0.01
 
     @property
     def kind(self) -> Literal["compiled", "call", "file"]:
-        return (
-            "file"
-            if self.model.predictions
-            else "compiled"
-            if self._compiled
-            else "call"
-        )
+        if self.model.predictions:
+            return "file"
+        return "compiled" if self._compiled else "call"
 
     def training(self) -> Training:
         budget_s = self.model.local_s(self.model.budget_s)

@@ -5,6 +5,7 @@ from statistics import fmean
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.plugins import name_of
+from jaxbreak.report.notes import LEAST_TRAINING_S, MORE_TRAINING
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
 from jaxbreak.study.setup import Configuration, Setup
@@ -45,6 +46,8 @@ def _description(setup: Setup) -> dict[str, str]:
         "paper ladder": f"{len(setup.ladder.paper)} rungs and the reference",
         "tuned ladder": search if count else "no search: give `ranges` or `tuned`",
     }
+    if setup.problem.available and not count:
+        rows["tuned ladder"] = "the same"
     options = {c.model: c.spec.options for c in setup.configurations}
     for model in study.models:
         known = options.get(model.shown, model.options) | model.form.given
@@ -71,6 +74,8 @@ def _description(setup: Setup) -> dict[str, str]:
         rows["swept budgets"] = f"{_seconds(study.budgets)}, each with {shares} on data"
         if available and (budgets := swept_budgets(setup)):
             rows["real training"] = f"{duration(training_s(setup, budgets))} in all"
+            if training_s(setup, budgets) < LEAST_TRAINING_S * len(budgets):
+                rows["real training"] += f"; {MORE_TRAINING}"
     if larger := study.larger_budgets:
         rows["larger budgets"] = f"{_seconds(larger)}, with data from the power law"
     return rows

@@ -43,7 +43,7 @@ class Probe:
         return cls(lambda: next(copies).method(rung)(inputs)[FIELDS][0])
 
     def reproduces(self, stored: np.ndarray, tolerance: float = _ROUNDING) -> bool:
-        """To rounding, or else as well as the solver repeats itself, frame by frame."""
+        """To rounding, or else as well as the solver repeats itself, in every frame."""
         if stored.shape != self.solution.shape:
             return False
         excess = _distance(self.solution, stored) - tolerance * _distance(stored, 0)
@@ -54,7 +54,7 @@ class Probe:
 
     def require_seeded(self, is_steady: bool) -> None:
         first, what = self.solution[:1], "solutions" if is_steady else "initial states"
-        if _distance(first, self._again()[:1]) > 1e-3 * _distance(first, 0):
+        if (_distance(first, self._again()[:1]) > 1e-3 * _distance(first, 0)).any():
             raise InputError(
                 f"the solver gave two different {what} for one seed, so its "
                 "rungs would not solve the same problem; draw all that is random from "
@@ -145,7 +145,7 @@ def _kept(probe: Probe, versions: Path) -> str:
 
 
 def _distance(one: np.ndarray, other: np.ndarray | float) -> np.ndarray:
-    """For each frame. A value that is not finite counts as zero."""
+    """For each frame and channel. A value that is not finite counts as zero."""
     ends = [np.nan_to_num(x, posinf=0, neginf=0) for x in (one, other)]
     difference = np.subtract(*ends, dtype=np.float64)
-    return np.linalg.norm(difference.reshape(len(one), -1), axis=1)
+    return np.linalg.norm(difference.reshape(*one.shape[:2], -1), axis=2)

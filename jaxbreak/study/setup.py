@@ -114,7 +114,10 @@ class Setup:
                 *task.layout.frame_shape,
             )
             noise = np.random.default_rng(0).random(shape) + 0.5
-            parts += [code_digest(task.error), f"{task.chosen_error(*noise):.6g}"]
+            parts += [
+                code_digest(task.error, with_lists=True),
+                f"{task.chosen_error(*noise):.6g}",
+            ]
         if task.error != "nrmse":
             parts += [task.given_frames, "own" if callable(task.error) else task.error]
         elif task.given_frames > 1 and len(task.layout.channels) > 1:

@@ -22,7 +22,7 @@ from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.layout import Scale
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.settings import Settings, Several
-from jaxbreak.surrogates.external import ExternalModel
+from jaxbreak.surrogates.external import ExternalModel, label_of
 from jaxbreak.surrogates.form import Form
 
 #: The model that stands for a search among all the others.
@@ -72,6 +72,8 @@ class _Entry(Settings):
     def shown(self) -> str:
         if isinstance(self.name, ExternalModel):
             return self.label or self.name.label
+        if self.name == EXTERNAL and not self.label:
+            return label_of(*map(self.options.get, ("name", "predict", "predictions")))
         return self.label or name_of(self.name).rpartition(":")[2].rpartition(".")[2]
 
 

@@ -4,7 +4,7 @@ import pytest
 from jaxbreak.core import metrics, task
 from jaxbreak.core.dataset import COST, InMemory
 from jaxbreak.core.errors import SolverFailed
-from jaxbreak.core.layout import FIELDS, FRAMES, MASK, START, Layout
+from jaxbreak.core.layout import FIELDS, FRAMES, MASK, ROW, START, Layout
 from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO, TrajectoryTask
 
 POINT, LINE = Layout(3, ("u",), (1,)), Layout(1, ("u",), (64,))
@@ -45,7 +45,7 @@ def test_inputs_hold_nothing_of_the_answer():
     data = InMemory(at_a_point([1, 2, 3, 4], [5, 6, 7, 8]).arrays | others)
     inputs = TrajectoryTask(layout, given_frames=2).inputs(data, slice(1, 2))
     values = {name: array.ravel().tolist() for name, array in inputs.items()}
-    assert values == {FRAMES: [5, 6], START: [1], MASK: [1]}
+    assert values == {FRAMES: [5, 6], START: [1], MASK: [1], ROW: [1]}
 
 
 @pytest.mark.usefixtures("blocks_of_two")

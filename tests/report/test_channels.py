@@ -22,7 +22,7 @@ def test_a_channel_that_nrmse_hides_is_named_and_tabulated(tmp_path):
     report = write_report(tmp_path)
     assert "hides an error of 0.43 in v." in " ".join(str(report).split())
     page = report.page.read_text()
-    assert "average error of each channel" in page
+    assert "average nRMSE of each channel" in page
     assert "undefined" in page
 
 

@@ -6,10 +6,12 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.interpolate import CubicSpline
 
 import jaxbreak
 from jaxbreak import DataProblem, InputError
 from jaxbreak.core import metrics
+from jaxbreak.core.errors import SolverFailed
 from jaxbreak.core.layout import FIELDS, PRESENT, START
 from jaxbreak.solvers.registry import resolve
 from tests.helpers import peer
@@ -145,6 +147,9 @@ LAST = RANDOM.random((9, 4, 32, 2))
         ({"u": U, "nu": NU[:8]}, {"axes": AXES, "inputs": "nu"}, "nu (8,) beside (sample 9"),
         ({"u": U[:, :, 0, :9, 0], "nu": NU}, {"axes": "sample frame x", "inputs": "nu"}, "cannot tell"),
         ({"u": U, "v": U[:, 0, 0]}, {"axes": AXES, "outputs": ["u", "v"]}, "do not fit the 3 axes of v"),
+        ({"u": RANDOM.random((9, 4, 32, 4))}, {"axes": "sample frame x y"}, "call it `channel`"),
+        ({"u": LAST[:, 0, 0], "a": LAST[:, 0, :, 0]}, {"axes": "sample x", "inputs": "a"}, "may not be those of u (9, 2)"),
+        ({"u": U[:, :, 0], "a": np.moveaxis(U[:, 0], 1, -1)}, {"axes": "sample frame x y", "inputs": "a"}, "may not be those of a"),
         ({"u": U}, {"axes": AXES, "price": 2}, "give both"),
     ],
 )  # fmt: skip
@@ -160,6 +165,63 @@ def test_a_sample_that_diverged_is_not_taken_for_land(tmp_path):
     u[3, 2, 0, 1, 1] = np.nan
     with pytest.raises(InputError, match="sample 3 has NaN"):
         everything(opened(save(tmp_path / "a.npz", u=u), axes=AXES))
+
+
+def test_neither_a_diverged_steady_sample_nor_a_moving_mask_is_land(tmp_path):
+    u = U[:, 0, 0].copy()
+    u[-1, 1:] = np.nan
+    path = save(tmp_path / "a.npz", u=u, nu=NU)
+    with pytest.raises(InputError, match="sample 8 has NaN"):
+        everything(opened(path, inputs="nu", axes="sample x y"))
+    path = save(tmp_path / "b.npz", u=U, wet=U[:, :, 0] > 0)
+    with pytest.raises(InputError, match="wet differs between frames"):
+        everything(opened(path, mask="wet", axes=AXES))
+
+
+def test_files_that_are_called_train_and_test_keep_their_split(tmp_path):
+    save(tmp_path / "flow_test.npz", u=U[:3], nu=NU[:3])
+    save(tmp_path / "flow_train.npz", u=U[3:], nu=NU[3:])
+    problem = opened(tmp_path, axes=AXES, outputs="u").holding_out(3, 2)
+    np.testing.assert_array_equal(problem.existing("test").read(FIELDS), U[:3])
+    np.testing.assert_array_equal(everything(problem), U[3:7])
+    assert problem.facts()["unused arrays"].startswith("nu;")
+
+
+def with_rung(folder, fine, coarse, **keys):
+    rung = {"name": "c", "path": save(folder / "c.npz", u=coarse), "cost_s": 0.5} | keys
+    path = save(folder / "a.npz", u=fine)
+    return opened(path, axes=AXES, rungs=[rung]).holding_out(3, 2)
+
+
+def test_a_rung_is_read_in_the_data_sets_order_of_axes(tmp_path):
+    problem = with_rung(tmp_path, U, U.swapaxes(3, 4), axes="sample frame channel y x")
+    assert not errors(problem, "c").any()
+
+
+def test_a_rungs_file_with_nan_or_with_other_starts_says_so(tmp_path):
+    diverged = U.copy()
+    diverged[7, 2:] = np.nan
+    with pytest.raises(SolverFailed, match="sample 7 has NaN"):
+        errors(with_rung(tmp_path, U, diverged), "c")
+    with pytest.raises(InputError, match=r"initial states in .* the same order"):
+        errors(with_rung(tmp_path, U, U[:3]), "c")
+
+
+def test_periodic_runs_are_interpolated_no_worse_than_by_a_periodic_spline(tmp_path):
+    x = np.arange(64) / 64
+    fine = np.tanh(4 * np.sin(2 * np.pi * (x + RANDOM.random((9, 3, 1)))))
+    rung = {
+        "name": "c",
+        "path": save(tmp_path / "c.npz", u=fine[..., ::4]),
+        "cost_s": 1,
+    }
+    problem = opened(
+        save(tmp_path / "a.npz", u=fine), axes="sample frame x", rungs=[rung]
+    )
+    knots = fine[-3:, :, np.r_[0:64:4, 0]]
+    spline = CubicSpline(np.linspace(0, 1, 17), knots, axis=2, bc_type="periodic")
+    expected = jaxbreak.nrmse(spline(x), fine[-3:]).mean()
+    assert errors(problem.holding_out(3, 2), "c").mean() < 1.01 * expected
 
 
 @pytest.mark.parametrize("name", ["a.h5", "a.npz", "a.npy"])

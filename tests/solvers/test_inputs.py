@@ -212,6 +212,30 @@ def test_a_quantity_of_interest_makes_a_problem_steady(tmp_path):
     assert errors(problem, data, "1.02") == pytest.approx(1.02**2 - 1, rel=1e-3)
 
 
+def test_a_field_that_was_not_reshaped_is_not_taken_for_numbers():
+    with pytest.raises(InputError, match="64 values in a row; reshape"):
+        SteadyProblem(
+            inputs=lambda key, n: {"a": jnp.ones((n, n))},
+            solver=lambda case, _: case["a"].ravel(),
+            fidelities=[8],
+        )
+
+
+def test_settings_in_a_dict_or_an_object_count_and_a_log_does_not():
+    source = "class S:\n    def __call__(self): log.append(OPT['n'] * self.n)"
+    exec(source, names := {"__name__": "__main__", "OPT": {"n": 1}, "log": []})
+    (solver := names["S"]()).n = 1
+    keys = [code_digest(solver)]
+    listed = code_digest(solver, with_lists=True)
+    solver()
+    assert code_digest(solver) == keys[0]
+    assert code_digest(solver, with_lists=True) != listed
+    for settings in (names["OPT"], vars(solver)):
+        settings["n"] = 2
+        keys.append(code_digest(solver))
+    assert len(set(keys)) == 3
+
+
 def test_python_code_counts_by_what_it_does():
     def key(source):
         exec(source, names := {"__name__": "__main__"})

@@ -23,6 +23,7 @@ def offset_trials():
     """Trials in which a rung's fidelity is its signed error."""
     task = SimpleNamespace(
         given_frames=1,
+        error="nrmse",
         inputs=lambda samples, rows: {},
         compare=lambda outputs, *_: metrics.compare([(outputs[FIELDS], TRUE)]),
     )

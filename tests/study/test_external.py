@@ -87,6 +87,34 @@ def test_other_weights_in_the_same_function_are_scored_again(tmp_path, problem):
     ).nrmse.item() == pytest.approx(0.2)
 
 
+def test_a_change_in_a_small_channel_is_noticed(tmp_path, problem):
+    factors = [1, 1.08]
+    model = ExternalModel(predict=off_by(factors), budget_s=1)
+    for factors[1], expected in {1.08: 0.04, 1.001: 0.0005}.items():
+        report = run(tmp_path, problems=problem, models=model, error="channel_nrmse")
+        assert average(report).nrmse.item() == pytest.approx(expected, rel=1e-2)
+
+
+def test_two_functions_with_the_same_answers_are_each_timed(tmp_path, problem):
+    models = [ExternalModel(predict=off_by(1.1), budget_s=1, name=n) for n in "ab"]
+    run(tmp_path, problems=problem, models=models)
+    (a,), (b,) = tiny.entry(tmp_path).runs.values()
+    assert a.cost != b.cost
+
+
+def test_in_a_study_file_an_external_model_has_the_name_of_its_source():
+    sources = [{"predict": "nets:cnn"}, {"predictions": "out/fno.npy"}]
+    models = [{"name": "external", "options": options} for options in sources]
+    study = Study(problems="darcy", models=models)
+    assert [model.shown for model in study.models] == ["cnn", "fno"]
+
+
+def test_a_budget_that_the_data_use_up_is_pointed_out(problem):
+    study = Study(problems=problem, models="fno", budgets=500, data_shares=1, **SIZES)
+    assert "raise the budget above the cost of all" in jaxbreak.dry_run(study)
+    assert "raise the budget" not in jaxbreak.dry_run(study.replace(budgets=3210))
+
+
 def test_each_choice_of_error_is_scored_in_one_folder(tmp_path, problem):
     def peak(predicted, true):
         return np.abs(predicted[:, 1] / true[:, 1] - 1).max()
@@ -110,9 +138,9 @@ def test_each_choice_of_error_is_scored_in_one_folder(tmp_path, problem):
         ),
         (
             lambda batch: np.moveaxis(off_by(1)(batch), 2, -1),
-            "(frame, channel, *grid) = (4, 2, 16)",
+            "(4, 2, 16); move its last axis",
         ),
-        (lambda batch: batch["u"], "predict raised KeyError"),
+        (lambda batch: batch["u"], "arrays ['frames', 'nu'], raised KeyError"),
     ],
 )
 def test_a_function_that_does_not_fit_is_refused_at_once(

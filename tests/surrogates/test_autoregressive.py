@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak.core.layout import FIELDS, FRAMES, Layout
+from jaxbreak.core.layout import FIELDS, FRAMES, Input, Layout
 from jaxbreak.models.forecaster import Forecaster, Scales
 from jaxbreak.surrogates.surrogate import Batch
 from tests.training.waves import Sum, rollout, spec_of
@@ -52,10 +52,12 @@ class Stencil(eqx.Module):
         return (self.weight @ history[-1] + 1)[None]
 
 
-def test_static_fields_follow_the_channels_and_the_mask_zeroes_obstacles():
-    layout = Layout(2, ("u",), (3,), static=("depth", "mask"))
+def test_the_mask_and_inputs_follow_the_channels_and_obstacles_are_zeroed():
+    layout = Layout(
+        2, ("u",), (3,), static=("mask",), inputs=(Input("depth", (3,), True),)
+    )
     surrogate = spec_of(
-        Stencil(jnp.float32([2, 10, 0])), layout, predicts="frame"
+        Stencil(jnp.float32([2, 0, 10])), layout, predicts="frame"
     ).build(0)
     frames = rollout(surrogate, [[[[1, 0, 2]]]], mask=[[1, 0, 1]], depth=[[3, 4, 5]])
     assert frames[0, :, 0].tolist() == [[1, 0, 2], [33, 0, 55], [97, 0, 161]]

@@ -1,17 +1,18 @@
 """Files of coarse runs, matched sample by sample with the data set's."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxbreak.core.errors import InputError, SolverFailed
-from jaxbreak.core.layout import Arrays, Split
+from jaxbreak.core.layout import FIELDS, Arrays, Split
+from jaxbreak.core.task import is_same_start
 from jaxbreak.solvers.data.reference import Reference
 from jaxbreak.solvers.data.rungs import FileRung
 from jaxbreak.solvers.inputs import require_same
 from jaxbreak.storage.outside import axes, opening
-from jaxbreak.storage.outside.samples import Samples
 
 
 def named_axes(given: Any) -> axes.Axes | dict[str, axes.Axes] | None:
@@ -40,7 +41,7 @@ class CoarseRuns:
             optional=true.inputs,
             usual_axes=usual,
         )
-        self.samples: Samples = opening.samples(rung.path, wanted)
+        self.samples = replace(opening.samples(rung.path, wanted), order=true.space)
         own, expected = self.samples.shape(outputs), true.shape(true.outputs)
         is_field = not reference.layout.is_quantity
         if own[:2] != expected[:2] or (is_field and len(own) != len(expected)):
@@ -80,8 +81,26 @@ class CoarseRuns:
         try:
             require_same(own, true, layout.inputs, len(layout.grid))
         except SolverFailed:
-            raise InputError(
-                f"the inputs in {samples.files[0]} are not the data set's; it should "
-                "hold the same samples in the same order, or the last ones alone"
-            ) from None
+            raise self._other_samples("inputs") from None
         return samples.read(samples.outputs, own_rows)
+
+    def check(self, fields: np.ndarray, rows: np.ndarray) -> None:
+        """Of runs on the stored grid, for the data set's samples with these numbers."""
+        reference, layout = self._reference, self._reference.layout
+        if layout.mask:
+            fields = np.where(
+                reference.read(layout.mask, rows)[:, None, None], fields, 0
+            )
+        if not (is_finite := np.isfinite(fields).reshape(len(rows), -1).all(1)).all():
+            raise SolverFailed(
+                f"its run of sample {rows[is_finite.argmin()]} has NaN or infinity"
+            )
+        first = reference.read(FIELDS, rows, np.zeros(1, int))[:, 0]
+        if not (layout.is_steady or is_same_start(fields[:, 0], first)):
+            raise self._other_samples("initial states")
+
+    def _other_samples(self, what: str) -> InputError:
+        return InputError(
+            f"the {what} in {self.samples.files[0]} are not the data set's; it should "
+            "hold the same samples in the same order, or the last ones alone"
+        )

@@ -49,6 +49,8 @@ from jaxbreak.timing import in_worker
 from jaxbreak.timing.declared import Declared
 from jaxbreak.timing.workers import PythonSolver, Workers
 
+_COMPARED = 4  # test samples, on which an interpolation is chosen
+
 
 class DataProblem(Problem, Priced):
     """Samples in files. The last are the test set, and those before them validate.
@@ -126,8 +128,13 @@ class DataProblem(Problem, Priced):
             "equation": self.equation,
             "data": f"{self.path.name}, {len(self._reference.samples):,} samples",
             "cost": cost,
-            "outputs": ", ".join(self._reference.samples.outputs),
+            "outputs": ", ".join(self.layout.channels),
+            "boundary": self.layout.boundary,
         }
+        if unused := self._reference.samples.unused:
+            facts["unused arrays"] = f"{', '.join(unused)}; models see only `inputs`"
+        if self.rungs:
+            facts["coarse runs"] = ", ".join(rung.name for rung in self.rungs)
         return facts | layout_facts(self.layout)
 
     def ladder(self) -> DataLadder:
@@ -172,7 +179,11 @@ class DataProblem(Problem, Priced):
         best = BestInterpolation(self.layout.grid, has_land=bool(self.layout.mask))
         stored = partial(self._stored, rung, best)
         if not is_solved(rung):
-            outputs = partial(self._from_file, self._coarse[rung.name], stored)
+            runs, rows = self._coarse[rung.name], self._rows["test"][:_COMPARED]
+            if len(rows) and not (self.upsample or self.layout.is_quantity):
+                coarse = runs.read("test", np.arange(len(rows)), rows)
+                best.choose(coarse, self._reference.read(FIELDS, rows))
+            outputs = partial(self._from_file, runs, stored)
             return Declared(outputs, self.local_s(rung.fidelity.cost_s))
         solve = self._solving(rung)
         if self.jit:
@@ -250,8 +261,11 @@ class DataProblem(Problem, Priced):
     def _from_file(
         self, runs: CoarseRuns, stored: Callable[..., np.ndarray], inputs: Arrays
     ) -> Arrays:
-        coarse = runs.read(*self._places(inputs[START]))
-        return {FIELDS: np.stack([*map(stored, inputs[START].tolist(), coarse)])}
+        split, indices, rows = self._places(inputs[START])
+        coarse = runs.read(split, indices, rows)
+        fields = np.stack([*map(stored, inputs[START].tolist(), coarse)])
+        runs.check(fields, rows)
+        return {FIELDS: fields}
 
     def _case(self, seed: int) -> Any:
         """What the user's solver starts from."""

@@ -15,7 +15,6 @@ from jaxbreak.storage.outside.axes import CHANNEL, FRAME, SAMPLE
 from jaxbreak.storage.outside.samples import Samples
 
 _INSPECTED = 8  # samples, spread over the data set, in which NaN announces a mask
-_FEW_POINTS = 3
 _FRAME_0 = np.zeros(1, int)
 _READER = ThreadPoolExecutor(1)  # reads the next batches while these are trained on
 
@@ -76,7 +75,13 @@ class Reference:
         first = self.samples.read(self.samples.outputs, rows, _FRAME_0)[:, 0]
         present = ~np.isnan(first).any(axis=1)
         if mask := self.samples.mask:
-            present &= self.samples.read([mask], rows, _FRAME_0)[:, 0, 0] > 0
+            named = self.samples.read([mask], rows) > 0
+            if (named != named[:, :1, :1]).any():
+                raise InputError(
+                    f"mask: {mask} differs between frames or channels; give one field "
+                    "that is true where all of them are scored"
+                )
+            present &= named[:, 0, 0]
         if not (has_points := present.reshape(len(rows), -1).any(axis=1)).all():
             raise InputError(
                 f"sample {rows[has_points.argmin()]} has no values at all; remove it"
@@ -89,7 +94,8 @@ class Reference:
         if self._is_quantity or samples.mask:
             return not self._is_quantity
         rows = np.unique(np.linspace(0, len(samples) - 1, _INSPECTED).astype(int))
-        return bool(np.isnan(samples.read(samples.outputs, rows, _FRAME_0)).any())
+        first = samples.read(samples.outputs, rows, _FRAME_0).reshape(len(rows), -1)
+        return bool(np.isnan(first).any(axis=1).mean() > 0.5)  # or a few have diverged
 
     def _channels(self) -> tuple[str, ...]:
         names: list[str] = []
@@ -184,12 +190,14 @@ def _require_usable(samples: Samples) -> None:
             f"found {found}, which is steady and so needs `inputs`; if one of its axes "
             "is time, call that `frame` in `axes`"
         )
-    if outputs[0].space and min(grid) <= _FEW_POINTS < max(grid) // 2:
+    if outputs[0].space and min(grid) <= shapes.FEW < max(grid) // 2:
         raise InputError(
             f"axes: found {found}, which gives a grid of {tuple(grid)}; if the short "
             "axis holds channels, call it `channel`"
         )
-    for one in outputs:
+    for one in [*outputs, *(samples.variables[name] for name in samples.inputs)]:
         if one.space:
+            shape = one.size(CHANNEL), *map(one.size, one.space)
             remedy = f"or name the axes of {one.array} in their true order"
-            shapes.require_channels_first((one.size(CHANNEL), *grid), "axes", remedy)
+            if shape[-1] > 1 or one in outputs:  # an input may be constant along it
+                shapes.require_channels_first(shape, "axes", remedy)

@@ -4,10 +4,12 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from jaxbreak.core import shapes
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.storage.outside.containers import FileArray, Listing, describe
 
@@ -100,6 +102,8 @@ def named(
             f"axes: no array has the {len(common)} axes {' '.join(common)!r}; found "
             f"{describe(arrays)}"
         )
+    if common:
+        _require_fields([found[name] for name in found if name not in by_name])
     sizes = {axis: one.size(axis) for one in found.values() for axis in one.axes}
     for name, array in arrays.items():
         if name in found:
@@ -116,6 +120,18 @@ def named(
             )
         found[name] = Variable(array, axes)
     return {name: found[name] for name in arrays}
+
+
+def _require_fields(variables: Sequence[Variable]) -> None:
+    """An array that is far shorter in space may hold numbers, or its channels last."""
+    for one, other in permutations(variables, 2):
+        few = shapes.SHORT if len(one.space) == 1 else shapes.FEW
+        if any(one.size(a) < min(few + 1, other.size(a)) for a in one.space):
+            raise InputError(
+                f"axes: {' '.join(one.axes)!r} may not be those of {one.array} beside "
+                f"{other.array}; give `axes` for each array, with `channel` for an "
+                f'axis of components, as in {{"{one.array.name}": "sample channel"}}'
+            )
 
 
 def _own_axes(array: FileArray) -> Axes | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jaxbreak.core.errors import InputError, unknown
-from jaxbreak.core.layout import FIELDS
+from jaxbreak.core.layout import FIELDS, Split
 from jaxbreak.storage.identity import content_digest, digest
 from jaxbreak.storage.outside import axes, published
 from jaxbreak.storage.outside.axes import Axes
@@ -21,6 +21,13 @@ from jaxbreak.storage.outside.containers import (
 from jaxbreak.storage.outside.samples import Samples, Shard
 
 _HASHED_BYTES = 2**30  # larger data sets count by their files' sizes and times
+_SPLITS: dict[str, Split] = {
+    "train": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+}
 
 
 @dataclass(frozen=True)
@@ -91,15 +98,33 @@ def _by_named_axes(
     others = [*inputs, *filter(None, [wanted.mask])]
     outputs = wanted.outputs or _only_output(paths[0], first, others)
     shards = []
-    for path, arrays in zip(paths, listings, strict=True):
+    for path, arrays, split in zip(paths, listings, _splits(paths), strict=True):
         if path.suffix == ".npy" and len(outputs) == 1:  # whose name is the file's
             arrays = dict.fromkeys(outputs, *arrays.values())
         for name in {*outputs, *others} - arrays.keys():
             raise InputError(f"{path} has no {name!r}; found {describe(arrays)}")
         chosen = {name: arrays[name] for name in (*outputs, *others)}
         given = wanted.axes or wanted.usual_axes
-        shards.append(Shard(axes.named(chosen, outputs, given)))
-    return Samples(shards, outputs, inputs, wanted.mask)
+        shards.append(Shard(axes.named(chosen, outputs, given), split))
+    unused = tuple(
+        name
+        for name, array in first.items()
+        if name not in (*outputs, *others) and array.shape[:1] == (len(shards[0]),)
+    )
+    return Samples(shards, outputs, inputs, wanted.mask, unused=unused)
+
+
+def _splits(paths: Sequence[Path]) -> list[Split]:
+    """By the names of the files or of their folders, if only some of them say test."""
+
+    def split_in(name: str) -> Split:
+        words = re.findall("[a-z]+", name.lower())
+        return next((_SPLITS[word] for word in words if word in _SPLITS), "train")
+
+    for names in ([p.stem for p in paths], [p.parent.name for p in paths]):
+        if {"train", "test"} <= set(splits := [split_in(name) for name in names]):
+            return splits
+    return ["train"] * len(paths)
 
 
 def _only_output(path: Path, arrays: Listing, others: Sequence[str]) -> tuple[str]:

@@ -45,6 +45,8 @@ class Samples:
         is_interleaved: Whether each split takes one sample from each shard in turn,
             since the shards differ in their parameters.
         labels: For an array of several components, a name for each.
+        unused: The file's other arrays that have a value for each sample.
+        order: Of the spatial axes as they are read, if not the file's.
     """
 
     shards: Sequence[Shard]
@@ -54,6 +56,8 @@ class Samples:
     boundary: Boundary = "open"
     is_interleaved: bool = False
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    order: Axes = ()
+    unused: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for shard in self.shards:
@@ -70,8 +74,8 @@ class Samples:
 
     @cached_property
     def space(self) -> Axes:
-        """The spatial axes, in the order that the file has them."""
-        return max((one.space for one in self.variables.values()), key=len)
+        own = max((one.space for one in self.variables.values()), key=len)
+        return self.order if set(self.order) == set(own) else own
 
     @property
     def files(self) -> list[Path]:
