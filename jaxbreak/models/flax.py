@@ -49,7 +49,7 @@ def split(
         variables = {
             name: collection
             for name, collection in variables.items()
-            if jax.tree.structure(collection) == jax.tree.structure(later[name])
+            if len(jax.tree.leaves(collection)) == len(jax.tree.leaves(later[name]))
         }
     return params, variables, network
 

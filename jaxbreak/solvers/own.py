@@ -93,7 +93,7 @@ class OwnProblem(Problem):
         if not self.masked:
             return outputs
         fields = outputs[FIELDS]
-        land = np.isnan(fields[:, 0]).any(axis=1)
+        land = np.asarray(np.isnan(fields[:, 0]).any(axis=1))
         land[land.reshape(len(land), -1).all(axis=1)] = False
         zeroed = np.where(land[:, None, None], 0, fields)
         return outputs | {FIELDS: zeroed, PRESENT: ~land}

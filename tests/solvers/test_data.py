@@ -173,7 +173,7 @@ def test_neither_a_diverged_steady_sample_nor_a_moving_mask_is_land(tmp_path):
     path = save(tmp_path / "a.npz", u=u, nu=NU)
     with pytest.raises(InputError, match="sample 8 has NaN"):
         everything(opened(path, inputs="nu", axes="sample x y"))
-    path = save(tmp_path / "b.npz", u=U, wet=U[:, :, 0] > 0)
+    path = save(tmp_path / "b.npz", u=U, wet=U[:, :, :1] > 0)
     with pytest.raises(InputError, match="wet differs between frames"):
         everything(opened(path, mask="wet", axes=AXES))
 
