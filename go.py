@@ -58,7 +58,8 @@ def install() -> None:
     if not (sys.platform == "linux" and pip_installs([*extras(), "breakflow"])):
         if not pip_installs(extras()):
             sys.exit("The installation failed; pip says why above.")
-        print("All but BreakFlow is installed; it cannot be here.", file=sys.stderr)
+        note = f"All but BreakFlow is installed. To try that again, delete {stamp}."
+        print(note, file=sys.stderr)
     stamp.write_bytes(wanted)
 
 

@@ -17,6 +17,12 @@ ROOT = Path(__file__).parents[1]
 _MINUTES = 8
 _QUOTED_LINES = 60
 _PYTEST = ("-m", "pytest", "-n", "0", "-q", "--tb", "line", "-m", "slow or not slow")
+_DEVICES = """
+from jaxbreak.timing import devices
+print(devices.hardware(), devices.versions(), sep="\\n")
+if not devices.has_accelerator():
+    raise SystemExit("JAX sees none, so all that follows is of the CPU.")
+"""
 _STUDY = """
 problems = "ks_2d"
 models = ["ffno", { name = "learned_solver", rung = "n16_dt0.5_rk2_f1" }]
@@ -39,7 +45,7 @@ def parts(scratch: Path) -> list[Part]:
     solvers = "tests/solvers/test_paths.py", "tests/solvers/test_darcy.py"
     agreement = *_PYTEST, *solvers, "-k", "stock_exponax or direct_solve"
     return [
-        Part("The installation", 1, ("-m", "jaxbreak", "doctor")),
+        Part("The accelerator", 1, ("-c", _DEVICES)),
         Part("Parity of the models", 4, (*_PYTEST, "tests/models", "-k", "parity")),
         Part("The solvers against Exponax and SciPy", 2, agreement),
         Part("A short study", 4, run),
@@ -67,19 +73,22 @@ def check(all_parts: Sequence[Part], seconds: float, out: Path) -> bool:
 def _run(arguments: Sequence[str], seconds: float) -> tuple[str, str]:
     # The tests call networks directly, where a GPU would multiply in TF32.
     settings = {"JAX_DEFAULT_MATMUL_PRECISION": "highest", "PYTHONUTF8": "1"}
+    process = subprocess.Popen(
+        [sys.executable, "-u", *arguments],
+        cwd=ROOT,
+        env=os.environ | settings,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+    )
     try:
-        done = subprocess.run(
-            [sys.executable, "-u", *arguments],
-            cwd=ROOT,
-            env=os.environ | settings,
-            capture_output=True,
-            timeout=seconds,
-        )
-    except subprocess.TimeoutExpired as late:
-        return "ran out of time", (late.stdout or b"").decode(errors="replace")
-    if done.returncode:
-        return "FAILED", (done.stderr + done.stdout).decode(errors="replace")
-    return "passed", done.stdout.decode(errors="replace")
+        figures, log = process.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired:
+        process.terminate()
+        figures, log = process.communicate()
+        return "ran out of time", log + figures
+    return ("FAILED", log + figures) if process.returncode else ("passed", figures)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ import numpy as np
 
 from jaxbreak.core.errors import InputError
 
-_ROUNDING = 1e-3  # the imaginary part that a real field may keep from a complex FFT
+# The imaginary part that a real field may keep from complex FFTs: of its range, and of
+# its size.
+_OF_RANGE, _OF_SIZE = 1e-3, 1e-5
 
 
 def as_floats(values: Any, what: str) -> np.ndarray:
@@ -30,19 +32,25 @@ def as_floats(values: Any, what: str) -> np.ndarray:
 def as_real(values: Any, what: str) -> np.ndarray:
     """As `as_floats` gives them, but real and in float32."""
     array = as_floats(values, what)
-    if not is_real(array):
+    if np.iscomplexobj(array):
         raise InputError(
             f"{what} is a complex field; give its real and imaginary parts as two "
             "channels"
         )
     with np.errstate(over="ignore"):
-        return array.real.astype(np.float32, copy=False)
+        return array.astype(np.float32, copy=False)
 
 
-def is_real(array: np.ndarray) -> bool:
-    """Whether the imaginary part is only rounding, wherever the array is finite."""
-    if not np.iscomplexobj(array):
-        return True
-    finite = np.asarray(array)[np.isfinite(array)]
-    real, imaginary = (np.abs(x).max(initial=0) for x in (finite.real, finite.imag))
-    return bool(imaginary <= _ROUNDING * real)
+def is_real(solution: np.ndarray) -> bool:
+    """Whether every channel's imaginary part is only rounding, wherever it is finite.
+
+    Args:
+        solution: `(frame, channel, *grid)`.
+    """
+    for channel in solution.swapaxes(0, 1) if np.iscomplexobj(solution) else ():
+        values = np.ma.masked_invalid(channel).compressed()
+        if values.size and np.abs(values.imag).max() > max(
+            _OF_RANGE * np.ptp(values.real), _OF_SIZE * np.abs(values.real).max()
+        ):
+            return False
+    return True

@@ -34,24 +34,28 @@ def split(
     part of its state, since it would grow with every call.
     """
     if isinstance(module, nnx.Module):
-        nnx.pop(module := nnx.clone(module), nnx.Intermediate)
-        graph, *parts = nnx.split(module, nnx.Param, nnx.RngState, ...)
+        graph, *parts = nnx.split(
+            module, nnx.Param, (nnx.RngState, nnx.Intermediate), ...
+        )
         params, streams, state = parts
         return params, state, _Nnx(graph, streams)
     variables = dict(
         module.init(key, _channels_last(example), **_flags(module, train=False))
     )
-    params, network = variables.pop("params", {}), _Linen(module)
-    if any(
-        isinstance(x, tuple) for x in traverse_util.flatten_dict(variables).values()
-    ):
-        later = jax.eval_shape(lambda: network(params, variables, example, None)[1])
-        variables = {
-            name: collection
-            for name, collection in variables.items()
-            if len(jax.tree.leaves(collection)) == len(jax.tree.leaves(later[name]))
-        }
-    return params, variables, network
+    params = variables.pop("params", {})
+    variables.pop("perturbations", None)  # they have the example's batch size
+    leaves = traverse_util.flatten_dict(variables)
+    if any(isinstance(leaf, tuple) for leaf in leaves.values()):
+        later = jax.eval_shape(lambda: _Linen(module)(params, variables, example, None))
+        grown = traverse_util.flatten_dict(later[1])
+        variables = traverse_util.unflatten_dict(
+            {
+                path: leaf
+                for path, leaf in leaves.items()
+                if not isinstance(leaf, tuple) or len(leaf) == len(grown[path])
+            }
+        )
+    return params, variables, _Linen(module)
 
 
 class _Nnx(Network):
@@ -96,7 +100,7 @@ class _Linen(Network):
     def __call__(
         self, params: PyTree, state: PyTree, history: Array, keys: Array | None
     ) -> tuple[Array, PyTree]:
-        frames, state = self.unbound.apply(
+        frames, changed = self.unbound.apply(
             {"params": params, **state},
             _channels_last(history),
             # The stream that all others fall back on.
@@ -104,7 +108,10 @@ class _Linen(Network):
             mutable=list(state),
             **_flags(self.unbound, train=keys is not None),
         )
-        return jnp.moveaxis(frames, -1, 1), dict(state)
+        leaves, paths = map(traverse_util.flatten_dict, (changed, state))
+        if leaves.keys() != paths.keys():  # it has sown
+            changed = traverse_util.unflatten_dict({p: leaves[p] for p in paths})
+        return jnp.moveaxis(frames, -1, 1), dict(changed)
 
     def module(self, params: PyTree, state: PyTree) -> linen.Module:
         return self.unbound.bind({"params": params, **state})

@@ -39,6 +39,7 @@ from jaxbreak.timing.throughput import Vmapped
 from jaxbreak.timing.workers import PythonSolver, Workers
 
 KEY = np.zeros(2, np.uint32)
+_INSPECTED = 4  # cases, to tell a complex solution from a real one in a complex type
 
 
 class CallableProblem(OwnProblem):
@@ -155,31 +156,37 @@ class CallableProblem(OwnProblem):
 
     @cached_property
     def _layout(self) -> Layout:
-        """A complex type may hold real values, so such a solver runs once."""
+        """A complex type may hold real values, so such a solver runs on a few cases."""
         reference = self.ladder().reference
+        solve: Callable[[int], np.ndarray]
         if self.jit:
             traced = JaxSolver(self, reference)
-            case, shape = traced.case, traced.solution.shape
-            is_complex = traced.is_complex and not is_real(traced.example())
+            case, solution, solve = traced.case, traced.solution, traced.example
         else:
-            case, solution = self._example(reference)
-            shape, is_complex = solution.shape, not is_real(solution)
-        layout = self._layout_of(case, shape)
-        if is_complex:
+            case, solution = self._checked_example(reference)
+            solve = partial(self._example, reference)
+        layout = self._layout_of(case, solution.shape)
+        if solution.dtype.kind == "c" and not all(
+            is_real(solve(seed).reshape(layout.shape)) for seed in range(_INSPECTED)
+        ):
             parts = [
                 f"{c}_{part}" for part in ("real", "imag") for c in layout.channels
             ]
             layout = replace(layout, channels=tuple(parts))
         return self._declared(layout)
 
-    def _example(self, rung: Rung) -> tuple[Any, np.ndarray]:
+    def _example(self, rung: Rung, seed: int) -> np.ndarray:
+        with blame(f"solver at fidelity {rung.name}"):
+            case = self.drawing(rung.fidelity)(seed)
+            return np.asarray(self.solving(rung.fidelity)(case))
+
+    def _checked_example(self, rung: Rung) -> tuple[Any, Any]:
         """A case of a plain solver's, and its solution."""
         draw, source = self.drawing(rung.fidelity), " or ".join(self.draws)
         with blame(f"{source} at fidelity {rung.name}"):
             self.check_case(draw(0))
             require_repeatable(lambda: self.inputs_of(draw(0)), source)
-        with blame(f"solver at fidelity {rung.name}"):
-            solution = np.asarray(self.solving(rung.fidelity)(draw(0)))
+        solution = self._example(rung, 0)
         if solution.dtype.kind not in "biufc":
             raise InputError("solver: should return one array of numbers")
         return draw(0), solution
@@ -222,12 +229,12 @@ class JaxSolver(Compiled):
         results = self.apply(cases)
         problem.check_start(self, jax.tree.map(lambda x: x[0], cases), results[0])
         fields = np.stack([problem.on_stored_grid(x, self.rung) for x in results])
-        return problem.with_mask({FIELDS: fields})
+        return problem.with_mask({FIELDS: fields}, inputs)
 
-    def example(self) -> np.ndarray:
+    def example(self, seed: int) -> np.ndarray:
         """The solution of one case, as the user's function returns it."""
         with blame(f"solver at fidelity {self.rung.name}"):
-            return np.asarray(eqx.filter_jit(lambda: self.solve(self.draw(KEY)))())
+            return np.asarray(_solved(self.solve, self.draw, KEY + seed))
 
     def upsampled_noise(self) -> np.ndarray | None:
         """What `upsample`, which cannot be traced, does at this rung, if anything."""
@@ -277,7 +284,7 @@ class _PlainSolver(PythonSolver):
         if ROW in inputs:  # it is being scored
             own = self._own.inputs(inputs[START])
             require_same(own, inputs, layout.inputs, len(layout.grid))
-        return self._problem.with_mask(outputs)
+        return self._problem.with_mask(outputs, inputs)
 
 
 @contextmanager
@@ -304,6 +311,11 @@ def traced_solution(solve: Any, case: PyTree, rung: Rung) -> jax.ShapeDtypeStruc
             "steady, (channel, *grid)"
         )
     return solution
+
+
+@eqx.filter_jit
+def _solved(solve: Any, draw: Any, words: Array) -> Array:
+    return solve(draw(words))
 
 
 def _from_key_data(draw: Any, words: Array) -> PyTree:

@@ -160,6 +160,9 @@ class _SmallSeeds(DrawnInputs):
     def __call__(self, seeds: np.ndarray) -> np.ndarray:
         return np.array([small_seed(seed) for seed in seeds.tolist()], seeds.dtype)
 
+    def of_format_1(self) -> Sampler:
+        return DrawnInputs(self._draw)
+
 
 class _Command(Program):
     def __init__(self, problem: CommandProblem, rung: Rung, recent: RecentRuns) -> None:
@@ -176,7 +179,7 @@ class _Command(Program):
             inputs[START]
         )
         require_same(own, inputs, layout.inputs, len(layout.grid))
-        return self._problem.with_mask(outputs)
+        return self._problem.with_mask(outputs, inputs)
 
     def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
         command = self._problem.command

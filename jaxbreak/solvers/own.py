@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from jaxbreak.core import plugins
-from jaxbreak.core.arrays import as_real
+from jaxbreak.core.arrays import as_real, is_real
 from jaxbreak.core.errors import InputError, blame
 from jaxbreak.core.layout import FIELDS, PRESENT, Arrays, Boundary, Layout, Symmetry
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.ranges import OwnLadder
+from jaxbreak.solvers.regridding import without_land
 
 
 class OwnProblem(Problem):
@@ -77,8 +78,11 @@ class OwnProblem(Problem):
             with blame(f"upsample at fidelity {rung.name}"):
                 solution = np.asanyarray(self.upsample(solution, layout.grid))
         stored = layout.stored(solution)
-        if stored is None and np.iscomplexobj(solution):
-            stored = _both_parts(solution, layout)
+        if np.iscomplexobj(solution):
+            if stored is None:
+                stored = _both_parts(solution, layout)
+            elif is_real(stored):
+                stored = stored.real
         if stored is None:
             what = "it" if layout.is_steady else "frame 0 and every later frame"
             raise InputError(
@@ -88,15 +92,22 @@ class OwnProblem(Problem):
             )
         return as_real(stored, f"the solution at fidelity {rung.name}")
 
-    def with_mask(self, outputs: Arrays) -> Arrays:
-        """A batch of solutions with 0 on land. One that is all NaN has diverged."""
+    def with_mask(self, outputs: Arrays, inputs: Arrays) -> Arrays:
+        """A batch of solutions with 0 on land, which is the reference's if it is known.
+
+        A wider coast is filled from the sea. On a steady problem that could not be told
+        from a divergence, and neither could a solution that is all NaN.
+        """
         if not self.masked:
             return outputs
         fields = outputs[FIELDS]
-        land = np.asarray(np.isnan(fields[:, 0]).any(axis=1))
-        land[land.reshape(len(land), -1).all(axis=1)] = False
-        zeroed = np.where(land[:, None, None], 0, fields)
-        return outputs | {FIELDS: zeroed, PRESENT: ~land}
+        if (present := inputs.get(PRESENT)) is None:
+            present = np.asarray(~np.isnan(fields[:, 0]).any(axis=1))
+            present[~present.reshape(len(present), -1).any(axis=1)] = True
+        elif not self.layout.is_steady:
+            fields = np.stack([*map(without_land, fields)])
+        zeroed = np.where(present[:, None, None], fields, 0)
+        return outputs | {FIELDS: zeroed, PRESENT: present}
 
     def _declared(self, layout: Layout) -> Layout:
         """With all that only the user can say of it."""

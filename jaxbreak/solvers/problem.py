@@ -54,6 +54,10 @@ class Sampler:
     def __call__(self, seeds: np.ndarray) -> np.ndarray:
         return seeds
 
+    def of_format_1(self) -> "Sampler":
+        """As it drew the trajectories that are stored in that format."""
+        return self
+
     def inputs(self, starts: np.ndarray) -> Arrays:
         """The layout's inputs, as the reference solver has them."""
         return {}

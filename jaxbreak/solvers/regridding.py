@@ -80,7 +80,7 @@ class BestInterpolation:
     ) -> np.ndarray:
         """One solution `(frame, channel, *grid)` on the stored grid."""
         if self._has_land:
-            coarse = _without_land(coarse)
+            coarse = without_land(coarse)
         if coarse.shape[2:] == self._grid or not np.isfinite(coarse).all():
             return regridded(coarse, self._grid, by_cell_means)
         self._rule = self._rule or self._closest(coarse, true())
@@ -89,7 +89,7 @@ class BestInterpolation:
     def choose(self, runs: np.ndarray, true: np.ndarray) -> None:
         """By several runs, where they are at hand."""
         if self._has_land:
-            runs = np.stack([*map(_without_land, runs)])
+            runs = np.stack([*map(without_land, runs)])
         if runs.shape[3:] != self._grid and np.isfinite(runs).all():
             self._rule = self._closest(runs, true)
 
@@ -107,7 +107,7 @@ class BestInterpolation:
         return min(rules, key=distance)
 
 
-def _without_land(solution: np.ndarray) -> np.ndarray:
+def without_land(solution: np.ndarray) -> np.ndarray:
     """Each point that has no value in frame 0 takes those of the nearest that has."""
     land = np.isnan(solution[0]).any(axis=0)
     if land.all() or not land.any():

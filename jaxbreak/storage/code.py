@@ -15,17 +15,34 @@ from typing import Any
 from jaxbreak.core import plugins
 from jaxbreak.storage.identity import digest, is_plain, with_contents
 
+_STORES = ("STORE_ATTR", "STORE_GLOBAL")
+_CHANGES = ("append", "extend", "add", "update", "setdefault", "pop", "clear")
+
 
 class _Seen(dict[int, Any]):
-    """The objects that one walk has met, by their ids."""
+    """The objects that one walk has met, by their ids.
+
+    Attributes:
+        written: The names of what the code itself changes, such as a counter or a log.
+    """
 
     def __init__(self, with_lists: bool) -> None:
         self.with_lists = with_lists
+        self.written: set[str] = set()
+
+    def settings(self, named: dict[str, Any]) -> dict[str, Any]:
+        """With None for the data that the code changes."""
+        return {
+            name: None if name in self.written and _is_data(value) else value
+            for name, value in named.items()
+        }
 
 
 def code_digest(*functions: Any, with_lists: bool = False) -> str:
     """`with_lists` is for functions that no probe looks at."""
     seen = _Seen(with_lists)
+    _described(functions, seen)  # to learn what is written
+    seen.clear()
     return digest([_described(function, seen) for function in functions])
 
 
@@ -60,7 +77,34 @@ def _described(thing: Any, seen: _Seen) -> Any:
         return _function(thing, seen)
     methods = tuple(filter(inspect.isfunction, vars(kind).values()))
     attributes = {} if thing is kind else getattr(thing, "__dict__", {})
-    return _described((methods, attributes), seen)
+    return _described((methods, seen.settings(attributes)), seen)
+
+
+def _is_data(value: Any) -> bool:
+    return isinstance(value, list | dict | set) or is_plain(value)
+
+
+def _written(code: CodeType) -> set[str]:
+    """What it assigns to, or changes in place, besides its local variables."""
+    steps = list(dis.get_instructions(code))
+    changed = {
+        _start(step)
+        for step in steps
+        if step.opname == "STORE_SUBSCR"
+        or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _CHANGES)
+    }
+    return {
+        step.argval
+        for step in steps
+        if (step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and _start(step) in changed)
+        or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
+        or (step.opname in _STORES and code.co_name != "__init__")
+    }
+
+
+def _start(step: dis.Instruction) -> tuple[int | None, ...]:
+    """Where its expression begins: `log` and `log.append` begin at one place."""
+    return step.positions[::2] if step.positions else ()
 
 
 def _is_setting(value: Any) -> bool:
@@ -76,7 +120,9 @@ def _is_users(kind: Any) -> bool:
 
 
 def _function(function: FunctionType, seen: _Seen) -> Any:
-    enclosed = tuple(inspect.getclosurevars(function).nonlocals.values())
+    enclosed = tuple(
+        seen.settings(dict(inspect.getclosurevars(function).nonlocals)).values()
+    )
     keywords = tuple((function.__kwdefaults__ or {}).values())
     bound = _described((enclosed, function.__defaults__, keywords), seen)
     return _instructions(function.__code__, function.__globals__, seen), bound
@@ -84,6 +130,7 @@ def _function(function: FunctionType, seen: _Seen) -> Any:
 
 def _instructions(code: CodeType, names: dict[str, Any], seen: _Seen) -> Any:
     steps, module = [], None
+    seen.written |= _written(code)
     for step in dis.get_instructions(code):
         value = step.arg
         if isinstance(step.argval, CodeType):
@@ -94,6 +141,8 @@ def _instructions(code: CodeType, names: dict[str, Any], seen: _Seen) -> Any:
             is_global = step.opname == "LOAD_GLOBAL"
             scope = names if is_global else vars(module) if module else {}
             found = scope.get(step.argval, step.argval)
+            if step.argval in scope and step.argval in seen.written and _is_data(found):
+                found = None
             is_own = isinstance(found, ModuleType) and plugins.is_users(found)
             value, module = _described(found, seen), found if is_own else None
         if step.opname not in ("NOP", "EXTENDED_ARG"):

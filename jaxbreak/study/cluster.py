@@ -36,6 +36,7 @@ class _Survey(Record):
     machines: tuple[Machine, ...]
     revisions: tuple[dict[str, str], ...]
     computations: tuple[dict[str, str], ...]
+    has_unused_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,10 @@ class Cluster:
         if failure := self.folder.failure(key):
             raise InputError(str(failure))
         survey = self.folder.read(key, _Survey)
+        if survey.has_unused_gpu:
+            self.folder.forget(key)  # the next run looks again
+            if any("gpu" in f"{name}={value}" for name, value in self.options.items()):
+                raise InputError(f"on the compute node, {devices.UNUSED_GPU}")
         self._surveyed[:] = survey.computations
         found = zip(planned, survey.machines, survey.revisions, strict=True)
         return [replace(s, node=node, revisions=probed) for s, node, probed in found]
@@ -179,6 +184,7 @@ class Cluster:
             machines=tuple(setup.machine for setup in setups),
             revisions=tuple(probe.revisions(setup, self.folder) for setup in setups),
             computations=tuple(setup.computations() for setup in setups),
+            has_unused_gpu=devices.has_unused_gpu(),
         )
         self.folder.write(key, survey)
 

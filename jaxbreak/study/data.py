@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbreak.core.dataset import COST
 from jaxbreak.core.errors import InputError, SolverFailed
-from jaxbreak.core.layout import FIELDS, START, Arrays, Split
+from jaxbreak.core.layout import FIELDS, PRESENT, START, Arrays, Split
 from jaxbreak.core.method import Method
 from jaxbreak.core.plugins import plain
 from jaxbreak.solvers.ladder import Rung
@@ -29,6 +29,7 @@ class Source:
     Attributes:
         key: Their identity, which a group is marked with.
         price_s: The cost of one, if it has been measured.
+        is_format_1: Whether they extend a set of that format.
     """
 
     problem: Problem
@@ -36,6 +37,7 @@ class Source:
     data_seed: int
     key: str
     price_s: float | None = None
+    is_format_1: bool = False
 
     @cached_property
     def method(self) -> Method:
@@ -43,7 +45,8 @@ class Source:
 
     @cached_property
     def sampler(self) -> Sampler:
-        return self.problem.sampler()
+        sampler = self.problem.sampler()
+        return sampler.of_format_1() if self.is_format_1 else sampler
 
     def fill(
         self, group: Path, split: Split, count: int, keep_starts: bool = False
@@ -66,7 +69,8 @@ class Source:
                 start = self._draw(split, rows)
             else:
                 start = starts.read(first, rows.stop)
-            outputs = self.method({START: start}) | self._inputs(start)
+            outputs = self.method({START: start})
+            outputs |= self._inputs(start, outputs.get(PRESENT))
             self._require_finite(outputs[FIELDS], split, rows)
             self._write(group, first, outputs)
             length = self._block_length((time.perf_counter() - began) / len(rows))
@@ -88,7 +92,8 @@ class Source:
             Store.create(path, axes, drawn.shape[1:], drawn.dtype).write(first, drawn)
         return starts
 
-    def _inputs(self, starts: np.ndarray) -> Arrays:
+    def _inputs(self, starts: np.ndarray, present: np.ndarray | None) -> Arrays:
+        """Over land, a field may be NaN. Models get 0 there."""
         inputs = self.sampler.inputs(starts)
         for name, values in inputs.items():
             if values.shape[1:] != (shape := self.problem.layout.known[name]):
@@ -96,6 +101,11 @@ class Source:
                     f"the input {name} has shape {shape} for one sample, and "
                     f"{values.shape[1:]} for another"
                 )
+            if present is not None and shape[1 - present.ndim :] == present.shape[1:]:
+                sea = np.expand_dims(
+                    present, tuple(range(1, values.ndim - present.ndim + 1))
+                )
+                values = inputs[name] = np.where(~sea & np.isnan(values), 0, values)
             if not np.isfinite(values).all():
                 raise InputError(f"the input {name} holds NaN or infinity")
         return inputs

@@ -46,6 +46,8 @@ def write(
     held_out = sizes if setup.problem.available else ()
     key = digest(setup.rung_key(rung), setup.study.data_seed, *held_out)
     source = Source(setup.problem, rung, setup.study.data_seed, key)
+    if found := store.attributes_of(group):
+        source = replace(source, is_format_1="keyed_by" not in found)
     if not _can_extend(group, source, split, setup.identity(rung).opaque):
         raise InputError(
             f"{group} holds other files, or another problem, rung or split; choose a "
@@ -128,5 +130,5 @@ def _can_extend(group: Path, source: Source, split: Split, opaque: bool) -> bool
         return False
     if (has_key and not opaque) or store.lacking(group, 1):
         return True
-    probe = Probe.of_rung(source.problem, source.rung, source.data_seed, split)
+    probe = Probe.of_source(source, split)
     return probe.reproduces(store.Stored(group, 1).read(FIELDS, 0), _TOLERANCE)

@@ -18,9 +18,10 @@ from jaxbreak.core.errors import InputError, blame, is_mistake, within
 from jaxbreak.core.layout import FIELDS, START, Arrays, Split
 from jaxbreak.core.method import Method
 from jaxbreak.solvers.ladder import Rung
-from jaxbreak.solvers.problem import Problem, seeds
+from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage.files import atomically, reading, writing
 from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study.data import Source
 from jaxbreak.study.setup import Setup
 
 _ROUNDING = 1e-6
@@ -34,10 +35,9 @@ class Probe:
         self.solution, self._again = solve(), cache(solve)
 
     @classmethod
-    def of_rung(
-        cls, problem: Problem, rung: Rung, data_seed: int, split: Split
-    ) -> "Probe":
-        inputs = {START: problem.sampler()(seeds(data_seed, split, range(1)))}
+    def of_source(cls, source: Source, split: Split) -> "Probe":
+        problem, rung = source.problem, source.rung
+        inputs = {START: source.sampler(seeds(source.data_seed, split, range(1)))}
         # A copy of the problem remembers no earlier run.
         copies = chain([problem], (problem.replace() for _ in count()))
         return cls(lambda: next(copies).method(rung)(inputs)[FIELDS][0])
@@ -83,7 +83,8 @@ def _of_models(setup: Setup, folder: RunFolder) -> dict[str, str]:
         return {}
     problem, sampler = setup.problem, setup.problem.sampler()
     start = {START: sampler(seeds(setup.study.data_seed, "test", range(1)))}
-    sample = start | sampler.inputs(start[START])
+    drawn = sampler.inputs(start[START])
+    sample = start | {name: np.nan_to_num(values) for name, values in drawn.items()}
     if not problem.layout.is_steady or problem.layout.known.keys() - sample.keys():
         with blame("the solver"):
             sample |= problem.method(setup.ladder.reference)(start)
@@ -120,7 +121,9 @@ def _of_rungs(setup: Setup, folder: RunFolder) -> dict[str, str]:
 
 
 def _revision(setup: Setup, rung: Rung, versions: Path) -> str:
-    probe = Probe.of_rung(setup.problem, rung, setup.study.data_seed, "test")
+    probe = Probe.of_source(
+        Source(setup.problem, rung, setup.study.data_seed, ""), "test"
+    )
     if known := _known(probe, versions):
         return known
     if rung is setup.ladder.reference:

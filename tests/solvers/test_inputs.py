@@ -222,13 +222,26 @@ def test_a_field_that_was_not_reshaped_is_not_taken_for_numbers():
 
 
 def test_settings_in_a_dict_or_an_object_count_and_a_log_does_not():
-    source = "class S:\n    def __call__(self): log.append(OPT['n'] * self.n)"
-    exec(source, names := {"__name__": "__main__", "OPT": {"n": 1}, "log": []})
-    (solver := names["S"]()).n = 1
-    keys = [code_digest(solver)]
-    listed = code_digest(solver, with_lists=True)
+    source = """
+class S:
+    def __init__(self):
+        self.n, self.calls = 1, 0
+
+    def __call__(self):
+        self.calls += 1
+        STATS["calls"] += 1
+        log.append(OPT["n"] * self.n * LIMITS[0])
+"""
+    names = {"OPT": {"n": 1}, "STATS": {"calls": 0}, "log": [], "LIMITS": [1]}
+    exec(source, names := names | {"__name__": "__main__"})
+    solver = names["S"]()
+    keys, listed = [code_digest(solver)], code_digest(solver, with_lists=True)
     solver()
-    assert code_digest(solver) == keys[0]
+    assert (code_digest(solver), code_digest(solver, with_lists=True)) == (
+        *keys,
+        listed,
+    )
+    names["LIMITS"][0] = 2
     assert code_digest(solver, with_lists=True) != listed
     for settings in (names["OPT"], vars(solver)):
         settings["n"] = 2

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak import CommandProblem, FunctionProblem, InputError
+from jaxbreak import CommandProblem, FunctionProblem, InputError, SteadyProblem
 from jaxbreak.core import metrics
 from jaxbreak.solvers.problem import seeds
+from jaxbreak.storage.store import Stored
 from jaxbreak.study.data import Source
 
 SEEDS = seeds(0, "test", range(3))
@@ -177,7 +178,9 @@ def error_of(problem, folder, rung):
         folder, "test", 2, keep_starts=True
     )
     method = problem.method(problem.ladder().rung(rung))
-    return metrics.per_trajectory(problem.task().score(method, data))
+    return metrics.per_trajectory(
+        problem.task().score(method, data), problem.task().given_frames
+    )
 
 
 def waves(xp, solver, **keys):
@@ -196,6 +199,35 @@ def test_both_parts_of_a_complex_field_are_scored(tmp_path, xp):
     assert error_of(problem, tmp_path, "-1") == pytest.approx(2 * np.sin(0.3))
     real = waves(xp, lambda u, _: xp.fft.ifft(xp.fft.fft(xp.stack([u, u / 3]))))
     assert real.layout.channels == ("u",)
+
+
+def test_a_small_complex_channel_is_not_taken_for_rounding():
+    def solver(u, sense):
+        return jnp.stack([jnp.concatenate([1e5 + u, jnp.exp(1j * sense * u)])] * 2)
+
+    assert len(waves(jnp, solver).layout.channels) == 4
+
+
+def test_a_rung_is_masked_by_the_references_land(tmp_path):
+    def solver(case, land):
+        return jnp.where(jnp.arange(32) < land, jnp.nan, 1.0)
+
+    def inputs(key, _):
+        return {"a": solver(None, 3)}
+
+    steady = SteadyProblem(inputs=inputs, solver=solver, fidelities=[3, 5], masked=True)
+    assert np.isinf(error_of(steady, tmp_path / "a", "5")).all()
+    assert Stored(tmp_path / "a", 2, 0).read("a", 0)[2:4].tolist() == [0, 1]
+    coast = waves(
+        jnp, lambda u, s: jnp.stack([solver(None, 4 - s)[None, :8]] * 2), masked=True
+    )
+    assert not error_of(coast, tmp_path / "b", "-1").any()
+
+
+def test_a_set_of_format_1_is_extended_with_its_own_wide_seeds(tmp_path):
+    problem = program(tmp_path, "np.save(out, np.full((2, 1, 3), int(seed) / 2**32))")
+    source = Source(problem, problem.ladder().reference, 5, "key", is_format_1=True)
+    assert (source.fill(tmp_path / "set", "train", 2).read("fields") == 5).all()
 
 
 def test_a_programs_complex_file_fills_two_channels(tmp_path):

@@ -104,8 +104,10 @@ def test_a_built_object_trains_and_is_left_as_it_was(make):
 class SowingNnx(nnx.Module):
     def __init__(self, rngs):
         self.conv = nnx.Conv(1, 1, 3, padding="CIRCULAR", rngs=rngs)
+        self.seen = nnx.Intermediate(jnp.zeros(()))
 
     def __call__(self, x):
+        self.seen.set_value(x)
         self.sow(nnx.Intermediate, "size", jnp.abs(x).mean())
         return self.conv(x)
 
@@ -114,13 +116,15 @@ class SowingLinen(linen.Module):
     @linen.compact
     def __call__(self, x):
         self.sow("diagnostics", "size", jnp.abs(x).mean())
-        return linen.Conv(1, (3,), padding="CIRCULAR")(x)
+        one = self.variable("diagnostics", "one", jnp.ones, ()).value
+        return self.perturb("y", linen.Conv(1, (3,), padding="CIRCULAR")(x * one))
 
 
 def narrow(kind):
     return linen.Conv(1, (3,), padding="CIRCULAR", dtype=kind, param_dtype=kind)
 
 
+@pytest.mark.filterwarnings("ignore:Using 'Module.sow")
 @pytest.mark.parametrize(
     "model", [SowingNnx, SowingLinen, narrow(jnp.bfloat16), narrow(jnp.float16)]
 )

@@ -95,7 +95,9 @@ class Reference:
             return not self._is_quantity
         rows = np.unique(np.linspace(0, len(samples) - 1, _INSPECTED).astype(int))
         first = samples.read(samples.outputs, rows, _FRAME_0).reshape(len(rows), -1)
-        return bool(np.isnan(first).any(axis=1).mean() > 0.5)  # or a few have diverged
+        has_nan = np.isnan(first).any(axis=1)
+        is_steady = samples.shape(samples.outputs)[0] == 1  # so a few may have diverged
+        return bool(has_nan.mean() > 0.5 if is_steady else has_nan.any())
 
     def _channels(self) -> tuple[str, ...]:
         names: list[str] = []
