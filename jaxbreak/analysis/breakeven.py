@@ -25,6 +25,8 @@ def breakeven(budget: float, inference_cost: float, classical_cost: float) -> fl
         "classical_cost": classical_cost,
     }
     for name, value in given.items():
+        if np.size(value) != 1:
+            raise InputError(f"{name} should be one number; call this once for each")
         if not 0 <= value < np.inf:
             raise InputError(f"{name} should be finite and not negative, not {value}")
     return float(n_star(budget, inference_cost, classical_cost))

@@ -68,8 +68,10 @@ class Sheet:
             hint = ", in seconds and without units or separators"
             if column.startswith("data_"):
                 hint = ", without units or separators"
+            if column.endswith("_percent"):
+                hint = ", such as 20 for 20%"
             if infinite and re.search(r"\d", text):
-                hint = ", as one number and as a fraction (0.03 for 3%)"
+                hint = " alone, as a fraction (0.03 for 3%)"
             elif infinite:
                 hint = "; write inf for a run that diverged"
             raise self.fault(row, column, f"should be a number{hint}, not {text!r}")
@@ -124,6 +126,8 @@ def read(
     if isinstance(source, str | os.PathLike):
         name = str(Path(source))
         delimiter, lines = _from_header(Path(source), required)
+    elif not hasattr(source, "to_csv"):
+        raise InputError(f"{role}: give a CSV file's path, or a pandas DataFrame")
     else:
         name, delimiter = role, ","
         lines = [(line - 2, cells) for line, cells in _lines(source.to_csv(), ",")]

@@ -83,7 +83,8 @@ def grid_of(inputs: Mapping[str, Shape]) -> Shape:
 def named(count: int, channels: Sequence[str] | None) -> tuple[str, ...]:
     if channels and len(channels) != count:
         raise InputError(
-            f"channels: give {count} names, one for each channel of the solver"
+            f"channels: give {count} names, one for each channel of the solver, "
+            "whether real or complex"
         )
     return tuple(channels or channel_names(count))
 

@@ -46,7 +46,7 @@ class CallableProblem(OwnProblem):
     """See `OwnProblem` for the other arguments.
 
     Args:
-        channels: The names of the solution's.
+        channels: The names of the solution's. A complex one's get `_real` and `_imag`.
         jit: False for plain Python, such as NumPy or SciPy. A key is then an integer.
         processes: How many copies of a plain solver run at once; by default one a
             core. With 1 it runs in this process, which suits one that uses all cores.
@@ -314,7 +314,7 @@ def traced_solution(solve: Any, case: PyTree, rung: Rung) -> jax.ShapeDtypeStruc
 
 
 @eqx.filter_jit
-def _solved(solve: Any, draw: Any, words: Array) -> Array:
+def _solved(solve: Any, draw: Any, words: np.ndarray) -> Array:
     return solve(draw(words))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Event, Lock
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import (
@@ -75,6 +75,8 @@ class CommandProblem(OwnProblem):
     channels: Annotated[tuple[str, ...], Field(min_length=1)] = ("u",)
     processes: PositiveInt = 1
     timeout_s: PositiveFloat | None = None
+
+    reads_files: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _runnable(self) -> Self:

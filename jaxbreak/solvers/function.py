@@ -93,8 +93,8 @@ class FunctionProblem(CallableProblem):
         is_spectrum = np.iscomplexobj(state) and not solver.is_complex
         if state.size != first.size or is_spectrum:
             return
-        tolerance = 0.1 * np.linalg.norm(second - first) + 1e-5 * np.linalg.norm(first)
-        if not np.linalg.norm(first - state.reshape(first.shape)) > tolerance:
+        tolerance = 0.1 * _norm(second - first) + 1e-5 * _norm(first)
+        if not _norm(first - state.reshape(first.shape)) > tolerance:
             return
         restart = first.reshape(state.shape).astype(state.dtype)
         case = (restart, case[1]) if self.parameters else restart
@@ -103,7 +103,7 @@ class FunctionProblem(CallableProblem):
             f"solver: at fidelity {solver.rung.name}, frame 0 is not the initial state"
         )
         remedy = "return that state as frame 0 (in Exponax, `include_init=True`)"
-        if np.linalg.norm(again - second) < tolerance < np.linalg.norm(again - first):
+        if _norm(again - second) < tolerance < _norm(again - first):
             raise InputError(f"{complaint} but the frame after it; {remedy}")
         warnings.warn(f"{complaint}; unless that is meant, {remedy}", stacklevel=1)
 
@@ -152,12 +152,19 @@ class FunctionProblem(CallableProblem):
 def _require_one_frame(step: Callable[[Array], Array], solver: JaxSolver) -> None:
     """Roughly, since a restarted multistep scheme differs a little."""
     first, second = eqx.filter_jit(lambda: solver.solve(solver.draw(KEY))[:2])()
-    miss = np.linalg.norm(eqx.filter_jit(step)(first) - second)
-    if miss > 0.25 * np.linalg.norm(second - first) + 1e-5 * np.linalg.norm(first):
+    miss = _norm(eqx.filter_jit(step)(first) - second)
+    if miss > 0.25 * _norm(second - first) + 1e-5 * _norm(first):
         raise InputError(
             f"step: at fidelity {solver.rung.name} it does not lead from the "
             "solver's frame 0 to its frame 1; it should advance by one frame"
         )
+
+
+def _norm(values: Any) -> float:
+    """In float64, where the squares of no unit leave the range. Land counts as 0."""
+    return float(
+        np.sqrt(np.nansum(np.square(np.abs(np.asarray(values)), dtype=np.float64)))
+    )
 
 
 def _another_key(key: Array) -> Array:

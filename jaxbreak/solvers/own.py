@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -49,6 +49,9 @@ class OwnProblem(Problem):
     symmetries: tuple[Symmetry, ...] = ()
     masked: bool = False
 
+    #: Whether the user names the stored channels, which no run has shown yet.
+    reads_files: ClassVar[bool] = False
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         ladder = self.ladder()
@@ -83,6 +86,11 @@ class OwnProblem(Problem):
                 stored = _both_parts(solution, layout)
             elif is_real(stored):
                 stored = stored.real
+            elif self.reads_files:
+                raise InputError(
+                    f"the solver gives a complex field at fidelity {rung.name}; name "
+                    "two channels for each, the real parts first"
+                )
         if stored is None:
             what = "it" if layout.is_steady else "frame 0 and every later frame"
             raise InputError(

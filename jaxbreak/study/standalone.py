@@ -73,8 +73,8 @@ def train(
     )
     if not np.isfinite(array).all():
         raise InputError(
-            "trajectories should be finite in float32, and not masked; a study of a "
-            "DataProblem takes NaN for land"
+            "trajectories should be finite in float32, and not masked; for NaN over "
+            "land, run a study of a DataProblem, or of a solver with masked=True"
         )
     if not 0 < seconds < np.inf:
         raise InputError(f"seconds should be positive, not {seconds}")

@@ -169,14 +169,16 @@ class TrainedModel:
                 shape := (len(array), len(layout.static), *layout.grid)
             ):
                 raise InputError(
-                    f"static: this problem's are {list(layout.static)}, so give an "
-                    f"array of shape {shape}"
+                    f"static: this problem has the fields {list(layout.static)}, so "
+                    f"pass them as `static`, of shape {shape}"
                 )
             known = {
                 **known,
                 **dict(zip(layout.static, fields.swapaxes(0, 1), strict=True)),
             }
         inputs = {FRAMES: array} | _known(layout, known, len(array), xp)
+        if layout.mask:  # land may be NaN
+            inputs[FRAMES] = xp.where(inputs[layout.mask][:, None, None] > 0, array, 0)
         if SOLVED not in self._surrogate.wrapper.input_names:
             if solved is not None:
                 raise InputError("solved: this model takes no solver's output")
@@ -246,6 +248,13 @@ def _known(
         arrays[name] = array
     for name in given.keys() - arrays.keys():
         raise InputError(unknown("input", name, arrays))
+    for one in layout.inputs:
+        if layout.mask and one.shape[-len(layout.grid) :] == layout.grid:
+            values, land = arrays[one.name], arrays[layout.mask] == 0
+            land = land.reshape(
+                len(land), *[1] * (values.ndim - land.ndim), *layout.grid
+            )
+            arrays[one.name] = xp.where(land & xp.isnan(values), 0, values)
     return arrays
 
 

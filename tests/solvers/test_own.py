@@ -254,10 +254,11 @@ def halving(u, include_init):
     return exponax.rollout(lambda u: u / 2, 3, include_init=include_init)(u)
 
 
-def test_a_solver_that_leaves_out_frame_0_is_refused():
+@pytest.mark.parametrize("unit", [1, 1e19, 1e-25])
+def test_a_solver_that_leaves_out_frame_0_is_refused(unit):
     def problem(solver):
         return FunctionProblem(
-            initial=lambda key, _: jax.random.normal(key, (1, 8)),
+            initial=lambda key, _: unit * jax.random.normal(key, (1, 8)),
             solver=solver,
             fidelities=[1],
         )
@@ -269,7 +270,7 @@ def test_a_solver_that_leaves_out_frame_0_is_refused():
         solve(problem(lambda u, _: halving(u, False)))
     # Frames in other variables than the state are no proof of that.
     with pytest.warns(UserWarning, match="frame 0 is not the initial state"):
-        solve(problem(lambda u, _: jnp.exp(halving(u, True))))
+        solve(problem(lambda u, _: unit * jnp.exp(halving(u, True) / unit)))
 
 
 def test_a_jax_solver_can_be_differentiated_in_reverse_mode():

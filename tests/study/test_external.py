@@ -223,6 +223,26 @@ def test_find_pays_for_existing_data_without_waiting_for_them(tmp_path, problem)
     assert found.report.results.budget_s.between(1600, 1630).all()
 
 
+@pytest.mark.slow
+def test_a_model_takes_nan_over_land_as_its_data_had_it(tmp_path):
+    u = U[:, :, 1:].copy()
+    u[..., :3] = np.nan
+    np.savez(tmp_path / "a.npz", u=u, depth=u[:, 0, 0])
+    keys = {"inputs": "depth", "axes": "sample frame channel x", "cost_s": 0.01}
+    problem = DataProblem(path=tmp_path / "a.npz", **keys)
+    model = {"name": "unet", "options": {"depth": 0}}
+    report = run(
+        tmp_path / "out", problems=problem, models=model, budgets=1, data_shares=0.2
+    )
+    trained, test = average(report).iloc[0], u[-4:]
+    loaded = jaxbreak.load_model(tmp_path / "out", trained.checkpoint)
+    sea = ~np.isnan(test[:, 0])
+    predicted = loaded.rollout(test[:, :1], sea, inputs={"depth": test[:, 0, 0]})
+    assert jaxbreak.nrmse(predicted, test).mean() == pytest.approx(
+        trained.nrmse, rel=1e-4
+    )
+
+
 def test_only_data_that_exist_may_take_the_whole_budget():
     study = Study(problems="ks_1d", models="fno", budgets=1, data_shares=0.95)
     with pytest.raises(InputError, match=r"less than or equal to 0\.9"):
