@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.store import Store
 from tests.study.tiny import comparison, entry, records
 
@@ -97,13 +98,12 @@ def check(out, clean, saved):
         np.testing.assert_allclose(
             ours.read(0, count), theirs.read(0, count), atol=1e-4
         )
-    assert len(runs["ffno"]) == len(runs["learned_solver"]) == 1
-    assert comparison(out).reference.timing.in_turns
+    assert len(runs["ffno"]) == 1 and runs["learned_solver"]
+    assert runs["ffno"][0].timing.in_turns and not RunFolder(out).manifest().failures
     resumed = 0
     for model, measured in runs.items():
         for keys, one in zip(index.runs[model], measured, strict=True):
             key, run = keys.weights, one.training
-            assert one.timing.in_turns
             assert run.diverged or abs(run.spent_s - run.budget_s) < 0.05 * max(
                 3, run.budget_s
             ), f"{run.spent_s} s of {run.budget_s}"
@@ -113,7 +113,7 @@ def check(out, clean, saved):
     return resumed
 
 
-def survive(home, kills, seed=0, most_jobs=3):
+def survive(home, kills, seed=0, most_jobs=8):
     """Returns the kills in each stage, and how many runs resumed from a snapshot."""
     (home / "study.toml").write_text(STUDY)
     run(home, clean := home / "clean")

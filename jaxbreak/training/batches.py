@@ -1,7 +1,9 @@
 """Training batches, drawn at random from a dataset that is in memory or on disk."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +15,8 @@ from jaxbreak.surrogates.surrogate import Batch, Wrapper
 
 _NORM_FRAMES = 6  # a trajectory's norm is estimated from this many
 _BLOCK_BYTES = 2**24
+_DECAYED, _LEAST_CHANCE = 0.1, 0.02  # of the largest frame's
+_PROPOSALS = 8
 
 
 @dataclass
@@ -23,6 +27,7 @@ class Batches:
 
     Attributes:
         norms: The RMS of each trajectory, for a loss that needs it.
+        chances: Of each frame, to be the first in a sample; by default equal.
         augment: Whether each batch is moved by a random symmetry of the problem.
     """
 
@@ -33,6 +38,7 @@ class Batches:
         default_factory=lambda: np.random.default_rng(0)
     )
     norms: np.ndarray | None = None
+    chances: np.ndarray | None = None
     augment: bool = False
 
     def request(self, steps: int, batch_size: int) -> Callable[[], Batch]:
@@ -43,7 +49,7 @@ class Batches:
         """
         shape, layout = (steps, batch_size), self.wrapper.layout
         rows = self.random.integers(len(self.data), size=shape)
-        frames = self.wrapper.training_frames(self.random, shape, self.given_frames)
+        frames = self._frames(shape)
         keys = self.random.integers(2**32, size=(*shape, 2), dtype=np.uint32)
         indices: dict[str, Any] = dict.fromkeys(layout.known, rows)
         indices[FIELDS] = rows[..., None], np.maximum(frames, 0)
@@ -63,6 +69,15 @@ class Batches:
 
         return wait
 
+    def _frames(self, shape: tuple[int, int]) -> np.ndarray:
+        """Drawn by their chances from many samples that the wrapper proposes."""
+        draw = partial(self.wrapper.training_frames, self.random)
+        if self.chances is None:
+            return draw(shape, self.given_frames)
+        proposed = draw((_PROPOSALS * math.prod(shape),), self.given_frames)
+        weights = self.chances[np.maximum(proposed[:, 0], 0)]
+        return self.random.choice(proposed, shape, p=weights / weights.sum())
+
     def sample(self, count: int) -> Batch:
         """One batch, in which each sample is moved by a symmetry of its own."""
         return jax.tree.map(lambda x: x[:, 0], self.request(count, 1)())
@@ -79,6 +94,22 @@ def trajectory_norms(data: Dataset, layout: Layout, given_frames: int) -> np.nda
         flat = fields.reshape(len(fields), -1)
         norms.append(np.einsum("tp,tp->t", flat, flat, dtype=float) / flat.shape[1])
     return np.sqrt(np.concatenate(norms)).astype(np.float32)
+
+
+def frame_chances(
+    data: Dataset, layout: Layout, given_frames: int
+) -> np.ndarray | None:
+    """For solutions that decay: the size of the largest frame from each one on.
+
+    Once little is left, a frame adds little to the error, and is seldom worth a step.
+    """
+    count = min(len(data), max(1, _BLOCK_BYTES // 4 // layout.nbytes))
+    fields = data.read(FIELDS, slice(0, count)).reshape(count, layout.frames + 1, -1)
+    sizes = np.sqrt(np.einsum("tfp,tfp->f", fields, fields, dtype=float))
+    left = np.maximum.accumulate(sizes[::-1])[::-1]
+    if not left[-1] < _DECAYED * left[given_frames]:
+        return None
+    return np.clip(left / left[given_frames], _LEAST_CHANCE, 1)
 
 
 def _move(arrays: Arrays, layout: Layout, random: np.random.Generator) -> None:

@@ -17,7 +17,7 @@ from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing import clock, devices
 from jaxbreak.timing.devices import SHARED
 from jaxbreak.training import budget
-from jaxbreak.training.batches import Batches, trajectory_norms
+from jaxbreak.training.batches import Batches, frame_chances, trajectory_norms
 from jaxbreak.training.budget import Spent
 from jaxbreak.training.checkpoint import Snapshots
 from jaxbreak.training.loop import Loop
@@ -127,6 +127,8 @@ def _prepared(
     batches = Batches(data, wrapper, given_frames, random, augment=recipe.augment)
     if recipe.loss == "nrmse":
         batches.norms = trajectory_norms(data, layout, given_frames)
+        if not layout.is_steady:
+            batches.chances = frame_chances(data, layout, given_frames)
     weights = wrapper.fitted(surrogate.weights, batches.sample)
     return surrogate.replace(**weights._asdict()), batches
 

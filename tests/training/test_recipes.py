@@ -16,7 +16,7 @@ from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.surrogates.registry import resolve
 from jaxbreak.training import trainer
-from jaxbreak.training.batches import Batches, trajectory_norms
+from jaxbreak.training.batches import Batches, frame_chances, trajectory_norms
 from tests.training.waves import LAYOUT, Sum, rollout, spec_of, train, waves
 
 
@@ -105,6 +105,18 @@ def test_a_frame_that_has_decayed_weighs_as_little_as_it_does_in_the_score():
     batch = Batches(data, surrogate.wrapper, 3, norms=norms).sample(1)
     assert batch.arrays[NORM] == pytest.approx(5 / 3**0.5)
     assert surrogate.loss(batch)[0] == pytest.approx(4 / (5 / 3**0.5))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "share"), [([4, 4, 1, 0, 0], 1 / 2.27), ([0, 1, 9, 5, 2], 1 / 4)]
+)
+def test_a_frame_is_drawn_less_often_once_little_is_left(sizes, share):
+    data = InMemory({FIELDS: np.float32(sizes).reshape(1, 5, 1, 1)})
+    layout = Layout(4, ("u",), (1,))
+    wrapper = spec_of(Sum(), layout).build(0).wrapper
+    batches = Batches(data, wrapper, chances=frame_chances(data, layout, 1))
+    starts = batches.sample(4000).frames[:, 0]
+    assert (starts == 0).mean() == pytest.approx(share, abs=0.03)
 
 
 def test_the_curve_follows_training_and_validation_is_off_the_clock():
