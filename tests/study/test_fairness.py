@@ -168,7 +168,7 @@ def test_one_seed_that_trains_to_nan_makes_the_error_infinite(tmp_path):
     ("value", "message"),
     [
         (0.0, "test trajectory 0 is zero"),
-        (jnp.nan, "NaN or infinity in its initial state"),
+        (jnp.nan, "set masked = true"),
     ],
 )
 def test_a_solution_without_a_relative_error_is_not_called_a_divergence(

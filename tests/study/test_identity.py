@@ -142,7 +142,8 @@ def test_a_lost_record_of_the_references_cost_retrains_nothing(home, kind):
 
 def test_a_lost_checkpoint_is_trained_and_scored_again(home):
     shutil.rmtree(home / "out" / checkpoint(home))
-    assert redone(home) == {"weights", "score"}
+    # Other weights may match another rung, which then takes its turns.
+    assert redone(home) - {"turns"} == {"weights", "score"}
     assert jaxbreak.load_model("out", checkpoint(home), "gain:Gain").steps > 0
 
 
