@@ -22,7 +22,7 @@ from tests.study.tiny import comparison, entry, records
 STUDY = """
 scale = "smoke"
 problems = { name = "ks_2d", options = { grid = 12, stored_grid = 12, dt = 0.001 } }
-models = ["ffno", "learned_solver", { name = "auto", options = { minutes = 0.3 } }]
+models = ["ffno"]
 target_error = 0.05
 budgets = 3
 data_shares = 0.3
@@ -30,6 +30,8 @@ test_trajectories = 4
 validation_trajectories = 2
 checkpoint_every_s = 0.4
 """
+
+SEARCHES = ', "learned_solver", { name = "auto", options = { minutes = 0.3 } }'
 
 # Blocks of generation normally last 20 s. Here they are short, so that kills land
 # between and within them.
@@ -39,10 +41,11 @@ COMMAND = (
 )
 
 
-def run(home, out, jobs=None, delay_s=0.0):
+def run(home, out, jobs=None, delay_s=0.0, at_snapshot=False):
     """Run to the end, or kill it `delay_s` after it has begun `jobs` jobs.
 
-    Returns the stage that was killed.
+    With `at_snapshot`, a new snapshot of training also kills it. Returns the stage that
+    was killed.
     """
     cache = {
         "JAX_COMPILATION_CACHE_DIR": str(home / "cache"),
@@ -53,7 +56,11 @@ def run(home, out, jobs=None, delay_s=0.0):
         process = subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=log, env=os.environ | cache
         )
+    saved = snapshots(out)
     while jobs and process.poll() is None and len(begun(home)) < jobs:
+        if at_snapshot and snapshots(out).items() - saved.items():
+            delay_s = 0
+            break
         time.sleep(0.02)
     try:
         assert process.wait(delay_s if jobs else None) == 0, (home / "log").read_text()
@@ -115,8 +122,10 @@ def check(out, clean, saved):
 
 def survive(home, kills, seed=0, most_jobs=8):
     """Returns the kills in each stage, and how many runs resumed from a snapshot."""
+    # The clean run is only there for its trajectories.
     (home / "study.toml").write_text(STUDY)
     run(home, clean := home / "clean")
+    (home / "study.toml").write_text(STUDY.replace('"ffno"', f'"ffno"{SEARCHES}'))
     moments, stages, resumed = random.Random(seed), Counter(), 0
     while stages.total() < kills:  # a study that ends too soon is followed by another
         out, saved, killed = Path(tempfile.mkdtemp(dir=home)), {}, True
@@ -125,7 +134,9 @@ def survive(home, kills, seed=0, most_jobs=8):
                 records(out),
                 moments.randint(1, most_jobs) if stages.total() < kills else None,
             )
-            if killed := run(home, out, jobs, moments.uniform(0, 2)):
+            if killed := run(
+                home, out, jobs, moments.uniform(0, 2), moments.random() < 0.7
+            ):
                 stages[killed] += 1
             assert records(out).items() >= before.items(), (
                 "a finished job was lost or run again"

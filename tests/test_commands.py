@@ -240,7 +240,8 @@ def test_the_worked_examples_in_python_learn(tmp_path, name, run):
         peer("neuralop")
     source = (ROOT / "experiments" / f"{name}.py").read_text()
     (tmp_path / "example.py").write_text(source.replace("SECONDS = 30", "SECONDS = 10"))
-    python("example.py", cwd=tmp_path)
+    # Beside other tests, PyTorch's threads would spend the time waiting for each other.
+    python("example.py", cwd=tmp_path, OMP_NUM_THREADS="1")
     results = pd.read_csv(tmp_path / "runs" / run / "results.csv")
     assert results.query("case == 'avg'").nrmse.max() < 0.3
 

@@ -104,7 +104,7 @@ class TrajectoryTask(Task):
         arrays = data.request(indices)()
         if self.given_frames:
             arrays[FRAMES] = arrays.pop(FIELDS)
-        return arrays | {ROW: np.arange(rows.start, min(rows.stop, len(data)))}
+        return arrays | {ROW: np.arange(*rows.indices(len(data)))}
 
     def shown(self, inputs: Arrays) -> Arrays:
         """Those inputs that a surrogate may see."""
