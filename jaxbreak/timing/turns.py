@@ -15,7 +15,7 @@ ROUNDS = 50
 LONGEST_CALL_S = 2.0
 #: The same for one that is in no close race.
 LONGEST_BRIEF_CALL_S = 0.1
-_TRIAL_ROUNDS, _TRIAL_S = 6, 1.0  # in which the forms of one method compete
+_TRIAL_ROUNDS = 20  # after which only the fastest form of each method goes on
 _SHARE_S = 2.5  # a slow method sits rounds out, to take about this long in all
 _FEWEST_ROUNDS = 5
 _UNSTEADY = 1.4
@@ -48,41 +48,40 @@ def in_turns(
 ) -> Turns:
     """Give every method a short sample in each of `ROUNDS` rounds, in shuffled order.
 
+    The forms of a method compete in the first rounds, among all the other methods. A
+    form may be the fastest when it runs by itself, and lose a fifth of that in company.
+
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
         brief: Those that are in no close race, and get only the fewest rounds.
     """
-    form, calls, rough_s = {}, {}, {}
-    for name, forms in methods.items():
-        form[name], rough_s[name] = _fastest(forms, now)
-        calls[name] = forms[form[name]]
-
-    names, random = list(methods), np.random.default_rng(0)
-    seconds = np.full((len(names), ROUNDS), np.nan)
+    owners = np.array([name for name, forms in methods.items() for _ in forms])
+    calls = [call for forms in methods.values() for call in forms]
+    rough_s = [clock.warm_up(call.run, now) for call in calls]
+    random = np.random.default_rng(0)
     takes_part = np.array(
-        [_rounds(rough_s[name], name in brief, random) for name in names]
+        [_rounds(rough_s[i], name in brief, random) for i, name in enumerate(owners)]
     )
-    for turn in range(ROUNDS):
-        for i in random.permutation(np.flatnonzero(takes_part[:, turn])):
-            call = calls[names[i]]
-            seconds[i, turn] = clock.once(call.run, rough_s[names[i]], now)
-            seconds[i, turn] /= call.samples
+    seconds = np.full((len(calls), ROUNDS), np.nan)
 
-    pace = _pace(seconds)
-    samples = {name: (seconds[i] / pace)[takes_part[i]] for i, name in enumerate(names)}
+    def play(rounds: range, players: np.ndarray) -> None:
+        for turn in rounds:
+            for i in random.permutation(players[takes_part[players, turn]]):
+                sample_s = clock.once(calls[i].run, rough_s[i], now)
+                seconds[i, turn] = sample_s / calls[i].samples
+
+    play(range(_TRIAL_ROUNDS), np.arange(len(calls)))
+    costs = np.nanmedian(seconds / _pace(seconds), axis=1)
+    form = {name: int(np.argmin(costs[owners == name])) for name in methods}
+    kept = np.array([np.flatnonzero(owners == name)[form[name]] for name in methods])
+    play(range(_TRIAL_ROUNDS, ROUNDS), kept)
+
+    pace = _pace(seconds[kept])
+    samples = {
+        name: (seconds[i] / pace)[takes_part[i]]
+        for name, i in zip(methods, kept, strict=True)
+    }
     return Turns(samples, form, pace)
-
-
-def _fastest(forms: Sequence[Call], now: clock.Now) -> tuple[int, float]:
-    """The index of the fastest form, and the rough seconds of one call of it."""
-    rough_s = np.array([clock.warm_up(call.run, now) for call in forms])
-    costs = rough_s / [call.samples for call in forms]
-    rounds = min(_TRIAL_ROUNDS, int(_TRIAL_S / rough_s.sum()))
-    for i in range(1, len(forms) if rounds else 0):
-        other, first = (forms[i], rough_s[i]), (forms[0], rough_s[0])
-        costs[i] = costs[0] * clock.ratio(other, first, rounds, now)
-    best = int(np.argmin(costs))
-    return best, float(rough_s[best])
 
 
 def _rounds(call_s: float, is_brief: bool, random: np.random.Generator) -> np.ndarray:

@@ -69,6 +69,23 @@ def test_the_form_that_is_faster_for_each_input_is_kept(best):
     assert machine.calls[0.02] < turns.ROUNDS < machine.calls[0.04]
 
 
+def test_a_form_that_is_fastest_only_without_the_other_methods_is_dropped():
+    machine, last = Machine(), [None]
+
+    def call(name, seconds, after_the_solver):
+        def run():
+            machine.now.time += after_the_solver if last[0] == "solver" else seconds
+            last[0] = name
+
+        return Call(run, 1)
+
+    forms = [call("fragile", 0.02, 0.04), call("steady", 0.022, 0.022)]
+    solvers = {f"rung {i}": [call("solver", 0.02, 0.02)] for i in range(8)}
+    timed = turns.in_turns({"network": forms, **solvers}, machine.now)
+    assert timed.form["network"] == 1
+    np.testing.assert_allclose(timed.samples["network"], 0.022)
+
+
 def test_a_form_is_not_dropped_for_a_slow_moment_in_its_warm_up():
     machine = Machine(lambda time: 1 + (time < 0.12))
     forms = [machine.call(0.02), machine.call(0.03)]
