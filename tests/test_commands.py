@@ -239,8 +239,9 @@ def test_the_worked_examples_in_python_learn(tmp_path, name, run):
     if "pytorch" in name:
         peer("neuralop")
     source = (ROOT / "experiments" / f"{name}.py").read_text()
-    (tmp_path / "example.py").write_text(source.replace("SECONDS = 30", "SECONDS = 10"))
-    # Beside other tests, PyTorch's threads would spend the time waiting for each other.
+    # Ten seconds of one core's work, however many other tests share that core.
+    source = source.replace("SECONDS = 30", "SECONDS = 10")
+    (tmp_path / "example.py").write_text(source.replace("perf_counter", "process_time"))
     python("example.py", cwd=tmp_path, OMP_NUM_THREADS="1")
     results = pd.read_csv(tmp_path / "runs" / run / "results.csv")
     assert results.query("case == 'avg'").nrmse.max() < 0.3
