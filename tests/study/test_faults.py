@@ -220,9 +220,9 @@ def test_a_truncated_record_is_named_and_the_remedy_reruns_only_its_job(home):
     record.unlink()
     before = tiny.records(home / "out")
     rerun(home)
-    assert {
-        name for name, _ in tiny.records(home / "out").items() - before.items()
-    } == {record.name}
+    written = {name for name, _ in tiny.records(home / "out").items() - before.items()}
+    # The new timing may change which rungs take their turns.
+    assert {name for name in written if not name.startswith("turns")} == {record.name}
 
 
 def test_a_folder_of_a_newer_format_is_refused_untouched(home):

@@ -137,7 +137,7 @@ def test_a_changed_solver_is_named_and_the_earlier_model_still_loads(home, capsy
 @pytest.mark.parametrize("kind", ["generation", "price"])
 def test_a_lost_record_of_the_references_cost_retrains_nothing(home, kind):
     next(home.glob(f"out/records/{kind}-*")).unlink()
-    assert redone(home) <= {"generation", "price"}
+    assert redone(home) <= {"generation", "price", "turns"}
 
 
 def test_a_lost_checkpoint_is_trained_and_scored_again(home):

@@ -171,7 +171,8 @@ def test_runs_are_reused_and_regrouped_when_a_sweep_becomes_one_value(home):
             "sweep = { learning_rate = [1e-9, 0.05] }", "recipe.learning_rate = 0.05"
         )
     )
-    assert rerun(home) == set()
+    # Without the other runs, other rungs may be close to a match and take their turns.
+    assert rerun(home) <= {"turns"}
     results = jaxbreak.write_report(home / "out").results
     assert (set(results.seeds), set(results.swept)) == ({2}, {""})
     assert len(list((home / "out" / "manifests").iterdir())) == 1
