@@ -1,7 +1,7 @@
 """N* from costs and errors that were measured with any tool."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from jaxbreak.analysis import sheets
@@ -93,12 +93,24 @@ def compute(
             complaint = f"{rungs.name} has no rung for {', '.join(problem)}"
             raise models.fault(row, ", ".join(keys), complaint)
         has_worst = "nrmse_worst" in shared and row.cells["nrmse_worst"]
-        answers += [
+        own = [
             _answer(models, row, one, case, prices)
             for one in ladders[problem].values()
             for case in (["avg", "worst"] if has_worst else ["avg"])
         ]
+        answers += _trivial_on_every_ladder(own)
     return answers
+
+
+def _trivial_on_every_ladder(answers: list[Answer]) -> list[Answer]:
+    """A free baseline voids a surrogate's N* also on the ladders that lack it."""
+    cases = {answer.case for answer in answers if "trivial" in answer.flags}
+    return [
+        replace(answer, flags=("trivial", *answer.flags))
+        if answer.case in cases and "trivial" not in answer.flags
+        else answer
+        for answer in answers
+    ]
 
 
 class _Ladder:

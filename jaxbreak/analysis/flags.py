@@ -11,8 +11,14 @@ from jaxbreak.storage.comparison import Comparison
 
 FLAGS = {
     "diverged": "the surrogate's error is infinite, for at least one seed",
-    "trivial": "the surrogate is no better than a free baseline",
-    "coarsest_rung": "no cheaper rung was measured, so N* is a lower bound",
+    "trivial": (
+        "the surrogate is no better than a free baseline, so neither its N* nor its "
+        "speed-up means anything"
+    ),
+    "coarsest_rung": (
+        "the matched rung is the cheapest that was measured, and a cheaper one would "
+        "make the surrogate look worse"
+    ),
     "below_reference_error": (
         "the error is smaller than the reference's distance from a finer run of itself"
     ),

@@ -121,7 +121,10 @@ def _flags(analysis: Analysis, choice: Choice, case: Case) -> dict[str, set[str]
         raised[surrogate.name] |= flags.of_seeds(analysis.comparison, seeds)
     switches = [switch.method for switch in (choice.fewer, choice.more) if switch]
     for method in filter(None, [choice.best, choice.runner_up, *switches]):
-        if method.budget_s is None and analysis.ladders["tuned"].is_noisy(method.name):
+        if method.budget_s is not None:
+            if performance.is_trivial(method, analysis.methods(case)):
+                raised[f"{method.name} at {duration(method.budget_s)}"].add("trivial")
+        elif analysis.ladders["tuned"].is_noisy(method.name):
             raised[f"the solver at {method.name}"].add("noisy")
     return raised
 

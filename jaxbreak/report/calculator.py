@@ -65,10 +65,10 @@ def _outcome(answer: Answer, price_ratio: float) -> str:
         assert answer.n_star_high is not None
         return _unmatched(rung, answer.n_star_high)
     if math.isinf(answer.n_star):
-        dearer = "no less than"
+        times = "no less than"
         if answer.rung_s:
-            dearer = numbers.ratio(answer.inference_s * price_ratio / answer.rung_s)
-        reason = f"inference costs {dearer} the matched rung, {rung}"
+            times = numbers.ratio(answer.inference_s * price_ratio / answer.rung_s)
+        reason = f"inference costs {times} the matched rung, {rung}"
         return f"never pays off, because {reason}"
     solves = numbers.solves(answer.n_star)
     if "coarsest_rung" in answer.flags:

@@ -26,9 +26,14 @@ _METRICS = [
     ),
 ]
 _ROOMY = 2  # up to this many models leave room for intervals
+#: The flags that a cell shows. The caption has the others.
+_IN_CELLS = {"trivial", "coarsest_rung", "below_reference_error"}
 _MARKS = {
     "∞": "∞: never breaks even.",
-    "≥": "≥: a cheaper solver may exist.",
+    "≥": "≥: a cheaper solver may exist, so N* may be larger.",
+    "≤": "≤: a cheaper solver may exist, so the speed-up may be smaller.",
+    "trivial": "Trivial: no better than a free baseline, so of no use at any speed.",
+    "‡": "‡: the error is below the reference's own.",
     "†": "†: allocation predicted by the power law.",
     " to ": "In brackets: the 90% interval.",
 }
@@ -43,6 +48,9 @@ def files(
     made = {}
 
     def add(name: str, frame: pd.DataFrame, table: Table, note: str, text: int) -> None:
+        cells = "".join(cell for row in table.rows for cell in row[text:])
+        marks = [meaning for mark, meaning in _MARKS.items() if mark in cells]
+        note = " ".join([note, *marks])
         made[f"tables/{name}.csv"] = tables.csv(frame)
         made[f"tables/{name}.tex"] = latex.render(table, name, note, text_columns=text)
 
@@ -50,18 +58,20 @@ def files(
     for analysis, stem, both in zip(
         analyses, _stems(analyses), beside_paper, strict=True
     ):
-        flags = notes.flags_by_model(analysis.results)
+        flags: dict[str, set[str]] = {model: set() for model in analysis.models}
+        for result in analysis.results:
+            flags[result.model] |= set(result.flags) - _IN_CELLS
         note = " ".join([conditions, *notes.cautions(analysis.comparison, flags)])
         ladders = tables.ladder_frame([analysis])
         add(f"{stem}-ladder", ladders, tables.rungs(analysis), note, 2)
         if analysis.results:
             frame, table = _by_budget(analysis)
-            cells = "".join(cell for row in table.rows for cell in row)
-            marks = [meaning for mark, meaning in _MARKS.items() if mark in cells]
-            add(stem, frame, table, " ".join([note, *marks]), 2)
+            add(stem, frame, table, note, 2)
         if both is not None:
             table = published.table(analysis.label, both)
-            credited = both.assign(source=published.CREDIT)
+            credited = both.drop(columns="flags").assign(
+                source=published.CREDIT, flags=both["flags"]
+            )
             add(f"{stem}-published", credited, table, f"{note} {published.CREDIT}", 3)
     return made
 
@@ -89,13 +99,15 @@ def _by_budget(analysis: Analysis) -> tuple[pd.DataFrame, Table]:
             row = [index.get((model, budget, ladder, case)) for model in models]
             exact = [getattr(result, field) if result else math.nan for result in row]
             cells = [_cell(result, field, roomy) if result else "–" for result in row]
-            values.append([budget, name, *exact])
+            raised = [" ".join(result.flags) if result else "" for result in row]
+            values.append([budget, name, *exact, *raised])
             texts.append([f"{budget:,g} s", name, *cells])
     title = (
         f"{analysis.label}: error, solves to break even (N*) and speed-up at equal "
         "accuracy, against the paper and tuned ladders"
     )
-    frame = pd.DataFrame(values, columns=["budget_s", "metric", *models])
+    of_flags = [f"flags of {model}" for model in models]
+    frame = pd.DataFrame(values, columns=["budget_s", "metric", *models, *of_flags])
     return frame, Table(title, ["Budget", "Metric", *models], texts)
 
 
@@ -105,12 +117,13 @@ def _cell(result: Result, field: str, interval: bool) -> str:
     if field == "data_percent":
         return f"{result.data_percent:.3g}%{'†' * (result.allocation == 'power_law')}"
     if field == "nrmse":
-        return numbers.error(result.nrmse)
+        return verdicts.marked(numbers.error(result.nrmse), result.flags, field)
     if field == "speed_up":
-        return verdicts.speed_up(result, interval)
-    is_bound = "coarsest_rung" in result.flags and math.isfinite(result.n_star)
-    text = "≥" * is_bound + numbers.solves(result.n_star)
-    if interval and math.isfinite(result.n_star_low):
-        low, high = map(numbers.solves, (result.n_star_low, result.n_star_high))
-        text += f" ({low} to {high})"
-    return text.replace("never", "∞")
+        text = verdicts.speed_up(result, interval)
+    elif math.isfinite(result.n_star_low) and interval:
+        ends = result.n_star_low, result.n_star_high
+        count, span = numbers.with_interval(numbers.solves, result.n_star, *ends)
+        text = f"{count} ({span})"
+    else:
+        text = numbers.solves(result.n_star)
+    return verdicts.marked(text, result.flags, field).replace("never", "∞")

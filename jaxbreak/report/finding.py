@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxbreak.analysis.breakeven import n_star
-from jaxbreak.analysis.performance import Performance
+from jaxbreak.analysis.flags import FLAGS
+from jaxbreak.analysis.performance import Performance, is_trivial
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core import task
 from jaxbreak.report import notes, numbers, terminal, verdicts
@@ -88,6 +89,8 @@ def finding(report: Report, error: float, solves: float | None) -> Finding:
             f"{ratio(solver.solve_s / nearest.solve_s)} as fast as the solver, but its "
             f"error reaches {numbers.error(reached(nearest))}."
         )
+        if is_trivial(nearest, rungs):
+            lines[-1] += " That is no better than a free baseline."
     lines += _untrained(analysis, solver)
     lines += notes.cautions(
         comparison, {"the surrogate": result.flags} if result else {}
@@ -125,6 +128,8 @@ def _breakeven(
         f"At equal accuracy the surrogate's speed-up is {verdicts.speed_up(result)}, "
         f"and N* is {verdicts.n_star(result)}."
     ]
+    if "coarsest_rung" in result.flags:
+        lines[0] += f" But {FLAGS['coarsest_rung']}."
     if math.isfinite(with_search := result.n_star_with_search or math.inf):
         lines[0] += f" With the whole search, N* is {numbers.solves(with_search)}."
     crossing = float(n_star(surrogate.upfront_s, surrogate.solve_s, solver.solve_s))

@@ -16,6 +16,7 @@ _SYMBOLS = {
     "×": r"$\times$",
     "µ": r"$\mu$",
     "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
     "≥": r"$\geq$",
     "≤": r"$\leq$",
     "∞": r"$\infty$",

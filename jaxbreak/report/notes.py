@@ -1,10 +1,12 @@
 """What a reader must be told beside the numbers."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 
 from jaxbreak.analysis.flags import FLAGS
 from jaxbreak.analysis.ladders import reference_error
-from jaxbreak.analysis.results import Analysis, Result
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.measurement import Pretraining
 from jaxbreak.report import numbers
 from jaxbreak.storage.comparison import Comparison
@@ -16,8 +18,11 @@ UNFINISHED = "This study is unfinished; run it again to continue."
 LEAST_TRAINING_S = 1
 MORE_TRAINING = "raise the budget above the cost of all samples, or lower data_shares"
 
-_NAMED_FAILURES = 3
+_NAMED_CAUSES = 3
+_NAMED_RUNGS = 6  # for each cause
 _CAUTIONS = {
+    "trivial": "No better than a free baseline, so of no use at any speed",
+    "below_reference_error": "With an error below the reference's own",
     "from_scratch": "Trained from random weights, not pretrained ones",
     "noisy": "With noisy timings",
     "missing_seeds": "With seeds whose runs failed",
@@ -30,7 +35,12 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
     """Whatever is missing from a study, or makes its numbers mean less."""
     notes = [] if manifest.finished else [UNFINISHED]
     if manifest.failures:
-        notes += manifest.failures
+        notes += _other_failures(manifest, comparisons)
+        notes += [
+            f"Failed on {one.label}: {_by_cause(one.failed_rungs)}."
+            for one in comparisons
+            if one.failed_rungs
+        ]
         notes.append(
             "These results lack those jobs and all that builds on them; run again to "
             "retry."
@@ -73,16 +83,10 @@ def on_training(comparison: Comparison) -> list[str]:
 def on_ladder(comparison: Comparison) -> list[str]:
     """Why a cheaper solver than the ladder's may exist."""
     sentences = []
-    if failed := list(comparison.failed_rungs.items()):
-        named = [
-            f"{name} ({_first_line(cause)})" for name, cause in failed[:_NAMED_FAILURES]
-        ]
-        if more := len(failed) - len(named):
-            named.append(f"and {more} more")
+    if failed := comparison.failed_rungs:
         rungs = "A rung" if len(failed) == 1 else "Rungs"
-        sentences.append(
-            f"{rungs} failed, so a cheaper solver may exist: {', '.join(named)}."
-        )
+        named = _by_cause(failed, _NAMED_CAUSES)
+        sentences.append(f"{rungs} failed, so a cheaper solver may exist: {named}.")
     if comparison.generation.solve.declared:
         sentences.append(
             "Only the rungs that came with the data were compared, so a cheaper solver "
@@ -128,13 +132,6 @@ def on_flags(flags: Mapping[str, Collection[str]]) -> list[str]:
         if methods := [method for method, raised in flags.items() if flag in raised]:
             sentences.append(f"{phrase}: {', '.join(methods)}.")
     return sentences
-
-
-def flags_by_model(results: Iterable[Result]) -> dict[str, set[str]]:
-    flags: dict[str, set[str]] = {}
-    for result in results:
-        flags.setdefault(result.model, set()).update(result.flags)
-    return flags
 
 
 def on_bare_ladder(comparison: Comparison) -> list[str]:
@@ -188,5 +185,34 @@ def pretraining(account: Pretraining) -> str:
     )
 
 
-def _first_line(cause: str) -> str:
-    return cause.strip().partition("\n")[0].rstrip(":")
+def _other_failures(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]:
+    """The jobs that failed, less those of the rungs that a ladder lacks."""
+    of_rungs = [
+        (f" {one.label}: ", f" rung {name}: {cause}")
+        for one in comparisons
+        for name, cause in one.failed_rungs.items()
+    ]
+    return [
+        failure
+        for failure in manifest.failures
+        if not any(label in failure and end in failure for label, end in of_rungs)
+    ]
+
+
+def _by_cause(failed: Mapping[str, str], most: int | None = None) -> str:
+    """Rungs that failed for the same reason, together. It names `most` reasons."""
+    groups = defaultdict(list)
+    for name, cause in failed.items():
+        first_line = cause.strip().partition("\n")[0].rstrip(":")
+        own_name = rf" at (fidelity|rung) {re.escape(name)}(?![\w.])"
+        groups[re.sub(own_name, "", first_line)].append(name)
+    named, unnamed = [], len(failed)
+    for cause, names in list(groups.items())[:most]:
+        listed = ", ".join(names[:_NAMED_RUNGS])
+        if names[_NAMED_RUNGS:]:
+            listed += f" and {len(names) - _NAMED_RUNGS} more"
+        named.append(f"{listed} ({cause})" if cause else listed)
+        unnamed -= len(names)
+    if unnamed:
+        named.append(f"and {unnamed} more, for other reasons")
+    return "; ".join(named)

@@ -1,6 +1,7 @@
 """Numbers, to the figures that they deserve."""
 
 import math
+from collections.abc import Callable
 
 #: Each unit's length in seconds, and the least duration that is given in it.
 _UNITS = {
@@ -11,6 +12,7 @@ _UNITS = {
     "ms": (1e-3, 1e-3),
     "µs": (1e-6, -math.inf),
 }
+_MOST_FIGURES = 4
 _BYTES = ("kB", "MB", "GB", "TB", "PB")
 
 
@@ -27,9 +29,9 @@ def error(value: float) -> str:
     return "diverged" if math.isinf(value) else f"{value:.2g}"
 
 
-def solves(count: float) -> str:
-    """N* to two figures, which is all that timings support."""
-    return "never" if math.isinf(count) else f"{max(1, _rounded(count, 2)):,.0f}"
+def solves(count: float, figures: int = 2) -> str:
+    """N*, by default to two figures, which is all that timings support."""
+    return "never" if math.isinf(count) else f"{max(1, _rounded(count, figures)):,.0f}"
 
 
 def trajectories(count: int, split: str = "") -> str:
@@ -37,9 +39,29 @@ def trajectories(count: int, split: str = "") -> str:
     return " ".join(filter(None, [f"{count:,}", split, noun]))
 
 
-def ratio(value: float) -> str:
+def ratio(value: float, figures: int = 2) -> str:
     """With a third figure near 1, where it decides who wins."""
-    return f"{_figures(value, 3 if 0.9 < value < 1.1 else 2)}×"
+    if 0.9 < value < 1.1:
+        figures = max(figures, 3)
+    return f"{_figures(value, figures)}×"
+
+
+def with_interval(
+    as_text: Callable[[float, int], str], value: float, low: float, high: float
+) -> tuple[str, str]:
+    """A value and its interval, with as many figures as tell the two ends apart.
+
+    Args:
+        as_text: `solves` or `ratio`.
+    """
+    distinct = (
+        figures
+        for figures in range(2, _MOST_FIGURES + 1)
+        if as_text(low, figures) != as_text(high, figures)
+    )
+    figures = next(distinct, 2)
+    ends = f"{as_text(low, figures)} to {as_text(high, figures)}"
+    return as_text(value, figures), ends.replace("×", "")
 
 
 def size(count: float) -> str:

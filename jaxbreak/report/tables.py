@@ -131,6 +131,8 @@ def _match(result: Result) -> str:
 
 def _n_star(result: Result) -> str:
     lines = [verdicts.n_star(result)]
+    if "trivial" in result.flags:
+        return "\n".join(["no better than a baseline", *result.flags])
     if result.speed_up:
         lines.append(f"speed-up {verdicts.speed_up(result)}")
     if result.n_star_end_to_end is not None:

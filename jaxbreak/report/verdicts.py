@@ -1,6 +1,7 @@
 """Results in words: a table's cell, a sentence on a model, and a problem's answer."""
 
 import math
+from collections.abc import Collection
 
 from jaxbreak.analysis import performance
 from jaxbreak.analysis.results import Analysis, Result
@@ -14,8 +15,8 @@ _TYPICAL_ERROR = 0.01
 def n_star(result: Result) -> str:
     """N* with its interval; or "never", and by how much."""
     if math.isfinite(result.n_star):
-        return f"{solves(result.n_star)} ({_interval(result)})"
-    details = [f"{_dearer(result)} dearer"] if result.rung_s else []
+        return "{} ({})".format(*_with_interval(result))
+    details = [f"{_slowdown(result)} slower"] if result.rung_s else []
     if math.isfinite(result.n_star_low):
         details.append(f"perhaps from {solves(result.n_star_low)}")
     return f"never ({'; '.join(details)})" if details else "never"
@@ -27,8 +28,21 @@ def speed_up(result: Result, interval: bool = True) -> str:
         return "–"
     if not interval or result.speed_up_low is None or not result.speed_up_high:
         return ratio(result.speed_up)
-    ends = map(ratio, (result.speed_up_low, result.speed_up_high))
-    return f"{ratio(result.speed_up)} ({' to '.join(ends).replace('×', '')})"
+    ends = result.speed_up_low, result.speed_up_high
+    return "{} ({})".format(*numbers.with_interval(ratio, result.speed_up, *ends))
+
+
+def marked(text: str, flags: Collection[str], field: str) -> str:
+    """A cell with the flags that void or bound it, for a table without their names.
+
+    Args:
+        field: What it shows: `nrmse`, `n_star` or `speed_up`.
+    """
+    if "trivial" in flags:
+        return f"{text} (trivial)" if field == "nrmse" else "trivial"
+    if "coarsest_rung" in flags and not text.startswith("never"):
+        text = {"n_star": "≥", "speed_up": "≤"}.get(field, "") + text
+    return text + "‡" * ("below_reference_error" in flags)
 
 
 def verdict(analysis: Analysis, model: str) -> str:
@@ -45,7 +59,7 @@ def verdict(analysis: Analysis, model: str) -> str:
         against_tuned = f"pays off against {_solver(tuned)} after {_after(tuned)}"
     else:
         against_tuned = (
-            f"never pays off, because inference costs {_dearer(tuned)} "
+            f"never pays off, because inference costs {_slowdown(tuned)} "
             f"{_solver(tuned)} that is as accurate"
         )
         if math.isfinite(low := tuned.n_star_low):
@@ -53,9 +67,10 @@ def verdict(analysis: Analysis, model: str) -> str:
     if math.isfinite(paper.n_star):
         against_paper = f"it breaks even after {_after(paper)}"
     else:
-        against_paper = f"it never does ({_dearer(paper)} the matched solver)"
+        against_paper = f"it never does ({_slowdown(paper)} the matched solver)"
     sentence = f"{opening} and {against_tuned}; on the paper's ladder {against_paper}."
-    cautions = notes.on_flags({model: tuned.flags}) if tuned.n_star < math.inf else []
+    pays = min(paper.n_star, tuned.n_star) < math.inf
+    cautions = notes.on_flags({model: {*paper.flags, *tuned.flags}}) if pays else []
     return " ".join([sentence, *cautions, *notes.on_ladder(analysis.comparison)])
 
 
@@ -79,13 +94,14 @@ def answer(analysis: Analysis) -> tuple[str, str]:
     configuration = _configuration(analysis, best)
     if paying:
         bound = "at least " if "coarsest_rung" in best.flags else ""
+        count, interval = _with_interval(best)
         short = (
-            f"{best.model} pays off after {bound}{solves(best.n_star)} solves, at an "
+            f"{best.model} pays off after {bound}{count} solves, at an "
             f"error of {reached}."
         )
         reason = (
             f"{_how_many_pay(analysis)}That is with {configuration}, against "
-            f"{_solver(best)} that is as accurate (90% interval: {_interval(best)})."
+            f"{_solver(best)} that is as accurate (90% interval: {interval})."
         )
         cautions = notes.cautions(comparison, {best.model: best.flags})
         return short, " ".join([reason, *cautions])
@@ -95,7 +111,7 @@ def answer(analysis: Analysis) -> tuple[str, str]:
         )
     else:
         outcome = (
-            f"costs {_dearer(best)} as much per solve as {_solver(best)} that is as "
+            f"costs {_slowdown(best)} as much per solve as {_solver(best)} that is as "
             "accurate"
         )
     might = any(math.isfinite(result.n_star_low) for result in front)
@@ -146,14 +162,16 @@ def _solver(result: Result) -> str:
 
 def _after(result: Result) -> str:
     bound = "at least " if "coarsest_rung" in result.flags else ""
-    return f"{bound}{solves(result.n_star)} solves (90%: {_interval(result)})"
+    count, interval = _with_interval(result)
+    return f"{bound}{count} solves (90%: {interval})"
 
 
-def _interval(result: Result) -> str:
-    return f"{solves(result.n_star_low)} to {solves(result.n_star_high)}"
+def _with_interval(result: Result) -> tuple[str, str]:
+    ends = result.n_star_low, result.n_star_high
+    return numbers.with_interval(solves, result.n_star, *ends)
 
 
-def _dearer(result: Result) -> str:
+def _slowdown(result: Result) -> str:
     """The cost of inference over that of the matched rung."""
     assert result.rung_s
     return ratio(result.inference_s / result.rung_s)

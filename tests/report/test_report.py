@@ -151,7 +151,7 @@ def test_users_text_stays_text(awkward):
     assert awkward.results.model.unique().tolist() == NAMES
     inert = [name.replace("=", "'=") for name in NAMES]
     assert pd.read_csv(folder / "results.csv").model.unique().tolist() == inert
-    assert pd.read_csv(folder / "tables/bad.csv").columns[2:].tolist() == inert
+    assert pd.read_csv(folder / "tables/bad.csv").columns[2:7].tolist() == inert
     header = r"$<$script$>$ & =1+1 & \$x\_1 & a\_b \& c & \_\$x\_\{1\$ {[}bold{]} \\"
     assert header in (folder / "tables/bad.tex").read_text(encoding="utf-8")
 

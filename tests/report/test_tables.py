@@ -122,7 +122,8 @@ def test_a_table_has_a_column_for_each_model():
     table = pd.read_csv(
         io.StringIO(files["tables/pde.csv"]), index_col=["budget_s", "metric"]
     )
-    assert table.loc[100, "N* avg, tuned"].tolist() == pytest.approx([2000, math.inf])
+    row = table.loc[100, "N* avg, tuned"].tolist()
+    assert row == [pytest.approx(2000), math.inf, "coarsest_rung", "diverged"]
     lines = files["tables/pde.tex"].splitlines()
     assert r"10 s & Data \% & 20\% & -- \\" in lines
     assert r"100 s & Data \% & 20\%$^\dagger$ & 20\% \\" in lines
@@ -131,6 +132,39 @@ def test_a_table_has_a_column_for_each_model():
         and line.endswith(r") & $\infty$ \\")
         for line in lines
     )
+
+
+def test_a_flag_goes_with_every_figure_that_it_voids():
+    runs = {"zeros": [run(1.0, 0.005, budget_s=1000)], "sharp": [run(1e-5, 0.1)]}
+    analysis = Analysis(comparison(runs, PAPER, TUNED, problem="ks_2d"))
+    study = manifest([{"name": "ks_2d"}], [{"name": "ffno", "label": "zeros"}])
+    files = exports.files(study, [analysis], [published.beside_ours(study, analysis)])
+
+    exact = pd.read_csv(io.StringIO(files["tables/ks_2d.csv"]), index_col=[0, 1])
+    row = exact.loc[1000, "Speed-up avg, paper"]
+    assert (row["zeros"], row["flags of zeros"]) == (1200, "trivial")
+    text = files["tables/ks_2d.tex"]
+    assert "1,200" not in text and "Speed-up avg, paper & trivial & --" in text
+    assert r"(100 to 100)$^\ddagger$" in text and "below the reference's own" in text
+
+    both = pd.read_csv(io.StringIO(files["tables/ks_2d-published.csv"]))
+    assert set(both.dropna(subset="n_star")["flags"]) == {"trivial"}
+    assert "& trivial & 533,930" in files["tables/ks_2d-published.tex"]
+    for table in tables.summary(analysis, detailed=True):
+        assert "1,200" not in str(table.rows)
+
+
+@pytest.mark.parametrize(
+    ("as_text", "values", "expected"),
+    [
+        (numbers.ratio, (0.1213, 0.1181, 0.1234), ("0.121×", "0.118 to 0.123")),
+        (numbers.ratio, (46.2, 44.1, 52.3), ("46×", "44 to 52")),
+        (numbers.solves, (5912, 5871, 5932), ("5,910", "5,870 to 5,930")),
+        (numbers.solves, (5912, 5871, math.inf), ("5,900", "5,900 to never")),
+    ],
+)
+def test_the_ends_of_an_interval_can_be_told_apart(as_text, values, expected):
+    assert numbers.with_interval(as_text, *values) == expected
 
 
 def test_cells_stay_under_their_headings_when_only_some_rows_chose_a_setting():

@@ -4,11 +4,12 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 
-from jaxbreak import advise, write_report
+from jaxbreak import advise, compute, write_report
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO
 from jaxbreak.report import figures, tables
 from jaxbreak.report.verdicts import answer, verdict
+from jaxbreak.storage.records import Failure
 from tests.helpers import comparison, run, write_folder
 from tests.report.studies import PAPER, TUNED, hidden_winner
 
@@ -74,6 +75,29 @@ def test_a_failed_rung_is_named_with_its_reason(tmp_path, inference_s, cause, na
     advice = str(*advise(write_folder(tmp_path, measured).path, 1000, 0.1))
     for text in (verdict(analysis, "net"), answer(analysis)[1], advice):
         assert f"A rung failed, so a cheaper solver may exist: {named}" in text
+
+
+def test_rungs_that_failed_alike_are_listed_together(tmp_path):
+    failed = {n: f"solver at fidelity {n} raised ValueError: odd" for n in ("3", "33")}
+    failed["1"] = "out of steps"
+    folder = write_folder(tmp_path, comparison([], PAPER, TUNED, failed_rungs=failed))
+    jobs = [Failure(job=f"pde: score rung {n}", cause=why, details="") for n, why in failed.items()]
+    jobs.append(Failure(job="pde: train net", cause="no room", details=""))
+    failures = {"failures": tuple(map(str, jobs))}
+    folder.write_manifest(folder.manifest().model_copy(update=failures))
+    report = " ".join(str(write_report(tmp_path)).split())
+    for text in (report, str(*advise(tmp_path, 1000, 0.1))):
+        assert "3, 33 (solver raised ValueError: odd); 1 (out of steps)" in text
+    assert "score rung" not in report and "train net: no room" in report
+
+
+def test_a_trivial_model_is_flagged_by_the_adviser_and_the_calculator(tmp_path):
+    write_folder(tmp_path, comparison([run(0.895, 0.001)], PAPER, TUNED))
+    assert "of no use at any speed: net" in str(*advise(tmp_path, 1e9, 0.897))
+    model = {"model": "net", "budget_s": 100, "inference_s": 0.001, "nrmse_avg": 0.895}
+    ladders = tables.ladder_frame([Analysis(comparison([], PAPER, TUNED))])
+    answers = compute(pd.DataFrame([model]), ladders)
+    assert {a.ladder for a in answers if "trivial" in a.flags} == {"paper", "tuned"}
 
 
 def test_missing_seeds_qualify_a_model_that_pays(tmp_path):

@@ -132,7 +132,7 @@ def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_pa
         "score rung 3: solver at fidelity 3 raised ValueError: needs an even count",
     ]
     (advice,) = jaxbreak.advise(tmp_path, 100, 0.1)
-    assert advice.method == "16" and "1 (ran out of max_steps)" in str(advice)
+    assert advice.method == "16" and "1, 2 (ran out of max_steps)" in str(advice)
     assert "the finer run failed" in str(advice)
 
 

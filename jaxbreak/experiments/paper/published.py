@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from jaxbreak.analysis.results import Analysis
-from jaxbreak.report import numbers
+from jaxbreak.report import numbers, verdicts
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
@@ -77,23 +77,28 @@ def beside_ours(manifest: Manifest, analysis: Analysis) -> pd.DataFrame | None:
     columns = [*_KEY, "nrmse", "n_star"]
     rows = [r for r in analysis.results if r.ladder == "paper" and r.model in theirs]
     ours = pd.DataFrame(map(vars, rows))[columns]
+    flags = ours[_KEY].assign(flags=[" ".join(row.flags) for row in rows])
     published = pd.concat(theirs.values())[columns]
-    return ours.merge(published, "outer", _KEY, suffixes=("", "_published"))
+    both = ours.merge(published, "outer", _KEY, suffixes=("", "_published"))
+    return both.merge(flags, "left", _KEY).fillna({"flags": ""})
 
 
 def table(label: str, frame: pd.DataFrame) -> Table:
     """The outcome of `beside_ours`, as text."""
     header = [heading for heading, _ in _COLUMNS.values()]
     rows = [
-        [_cell(column, row[column]) for column in _COLUMNS]
+        [_cell(column, row) for column in _COLUMNS]
         for row in frame.to_dict("records")
     ]
     return Table(f"{label}, beside the published values", header, rows)
 
 
-def _cell(column: str, value: Any) -> str:
+def _cell(column: str, row: Mapping[Any, Any]) -> str:
     _, as_text = _COLUMNS[column]
-    return "–" if pd.isna(value) else as_text(value)
+    if pd.isna(row[column]):
+        return "–"
+    flags = row["flags"].split() if column in ("nrmse", "n_star") else []
+    return verdicts.marked(as_text(row[column]), flags, column)
 
 
 def _published(problem: str, variant: str) -> pd.DataFrame:
