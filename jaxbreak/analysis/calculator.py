@@ -6,6 +6,7 @@ from functools import cached_property
 
 from jaxbreak.analysis import sheets
 from jaxbreak.analysis.performance import Performance, compare
+from jaxbreak.analysis.prices import Prices
 from jaxbreak.analysis.sheets import Row, Sheet
 from jaxbreak.core.errors import InputError
 
@@ -44,12 +45,6 @@ class Answer:
     flags: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _Prices:
-    surrogate: float
-    solver: float
-
-
 def compute(
     surrogates: sheets.Source,
     ladder: sheets.Source,
@@ -67,7 +62,7 @@ def compute(
         surrogate_price: Per second. With both prices, costs are compared in money.
         solver_price: Per second. It also pays for the share `data_percent` of a budget.
     """
-    prices = _prices(surrogate_price, solver_price)
+    prices = Prices.given(surrogate_price, solver_price)
     models = sheets.read(
         surrogates,
         "surrogates",
@@ -168,19 +163,6 @@ def _ladders(
     return ladders
 
 
-def _prices(surrogate: float | None, solver: float | None) -> _Prices:
-    if surrogate is None and solver is None:
-        return _Prices(1, 1)
-    if surrogate is None or solver is None:
-        raise InputError(
-            "give a price per second for both the surrogate and the solver, or for "
-            "neither"
-        )
-    if not (0 < surrogate < math.inf and 0 < solver < math.inf):
-        raise InputError(f"prices should be positive, not {surrogate} and {solver}")
-    return _Prices(surrogate, solver)
-
-
 def _check_join(models: Sheet, rungs: Sheet) -> None:
     """A column that only one file has must not be needed to pair their rows."""
     for key in _KEYS:
@@ -209,7 +191,7 @@ def _values(sheet: Sheet, key: str, models: Sheet, other: Sheet) -> list[str]:
 
 
 def _answer(
-    models: Sheet, row: Row, ladder: _Ladder, case: str, prices: _Prices
+    models: Sheet, row: Row, ladder: _Ladder, case: str, prices: Prices
 ) -> Answer:
     budget_s = models.number(row, "budget_s")
     inference_s = models.number(row, "inference_s")
@@ -243,14 +225,14 @@ def _answer(
     )
 
 
-def _budget_price(models: Sheet, row: Row, prices: _Prices) -> float:
+def _budget_price(models: Sheet, row: Row, prices: Prices) -> float:
     """Data are made on the solver's hardware."""
     if "data_percent" not in models.columns:
         return prices.surrogate
     on_data = models.number(row, "data_percent") / 100
     if on_data > 1:
         raise models.fault(row, "data_percent", "should be at most 100")
-    return prices.surrogate + on_data * (prices.solver - prices.surrogate)
+    return prices.cost(1, on_data)
 
 
 def _label(sheet: Sheet, row: Row, column: str) -> str:

@@ -1,13 +1,15 @@
 """N* for every model, budget, ladder and case, with its interval and flags."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 
 from jaxbreak.analysis import charges, flags, performance
 from jaxbreak.analysis.interval import Bootstrap
 from jaxbreak.analysis.ladders import ladders, persistence_error
 from jaxbreak.analysis.performance import Performance
+from jaxbreak.analysis.prices import Prices
 from jaxbreak.analysis.surrogates import Surrogates
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.measurement import Run, Training
@@ -104,6 +106,23 @@ class Analysis:
     def methods(self, case: Case) -> list[Performance]:
         """What a user can choose from: the tuned ladder, and every surrogate."""
         return [*self.ladders["tuned"].performances(case), *self.surrogates(case)]
+
+    def priced(self, method: Performance, prices: Prices) -> Performance:
+        """A method with its costs in money.
+
+        A surrogate pays the solver's price for its data, for the frames that it is
+        given, and for a solver that runs before it.
+        """
+        if method.budget_s is None:
+            return replace(method, solve_s=method.solve_s * prices.solver)
+        seeds = self.trained.seeds(method)
+        data_s = fmean(run.training.data_s for run in seeds)
+        solver_s = fmean(run.solver_s for run in seeds) + self.comparison.given_s
+        return replace(
+            method,
+            solve_s=prices.cost(method.solve_s, solver_s),
+            upfront_s=prices.cost(method.upfront_s, data_s),
+        )
 
     def headline(self, model: str) -> tuple[Result, Result]:
         """On both ladders, the configuration that a verdict on a model speaks of.

@@ -185,12 +185,30 @@ def advise(
     case: Annotated[
         Literal["avg", "worst"], typer.Option(help="Which error must stay within it.")
     ] = "avg",
+    up_to: Annotated[
+        float | None,
+        typer.Option(help="The most solves that you may need; --solves is the fewest."),
+    ] = None,
+    surrogate_price: Annotated[
+        float | None,
+        typer.Option(help="Per second of training or inference, to compare in money."),
+    ] = None,
+    solver_price: Annotated[
+        float | None,
+        typer.Option(help="Per second of solving or making data, in that currency."),
+    ] = None,
 ) -> None:
     """Name the cheapest measured way to get a number of solves at an accuracy."""
     with common.command():
-        typer.echo(
-            "\n\n".join(map(str, jaxbreak.advise(folder, solves, error, case=case)))
+        advice = jaxbreak.advise(
+            folder,
+            solves if up_to is None else (solves, up_to),
+            error,
+            case=case,
+            surrogate_price=surrogate_price,
+            solver_price=solver_price,
         )
+        typer.echo("\n\n".join(map(str, advice)))
 
 
 @app.command()

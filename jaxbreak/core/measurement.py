@@ -213,6 +213,7 @@ class Run(Measurement):
 
     Attributes:
         choice: What a search chose for it, in words.
+        solver_s: The part of its cost that is a solver's, which runs before it.
     """
 
     validation: Errors
@@ -220,6 +221,7 @@ class Run(Measurement):
     training: Training
     snapshot: Floats  # a few frames of the first test trajectory, for figures
     choice: str = ""
+    solver_s: float = 0.0
 
     @property
     def upfront_s(self) -> float:

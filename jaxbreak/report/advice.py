@@ -1,4 +1,4 @@
-"""Advice on a run folder, in words."""
+"""Advice on a run folder: what to use for a number of solves, and why."""
 
 import math
 import os
@@ -6,17 +6,23 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxbreak.analysis import flags, performance
+import numpy as np
+
+from jaxbreak.analysis import flags, performance, regret
 from jaxbreak.analysis.ladders import reference_error
-from jaxbreak.analysis.performance import Choice, Performance
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.analysis.prices import Prices
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics, task
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.metrics import Case
 from jaxbreak.report import notes, numbers, terminal
-from jaxbreak.report.numbers import duration
+from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.manifest import Manifest
+
+_MOST_IN_A_RANGE = 1e15  # beyond it, floats cannot count single solves
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,22 @@ class Advice(terminal.Printed):
     """The cheapest way to solve one problem. Printing it gives the reasoning.
 
     Attributes:
-        method: A rung or, if `budget_s` is not None, a model.
+        problem: The problem's label in its study.
+        variant: The problem's variant, or "main".
+        method: A rung or, if `budget_s` is not None, a model. For a range of solves it
+            is the single method of least regret.
+        budget_s: The model's budget for data and training.
+        nrmse: The method's error on the test set.
+        total_s: The seconds for its budget and all solves; in a range, the most solves.
         checkpoint: The model's weights, for `load_model`.
+        total_price: `total_s` in money, if prices were given.
+        regret: The most that the method costs within the range, as a multiple of the
+            cheapest method for the number of solves that is really needed.
+        switch_after: If it has less regret to start with the solver, the number of
+            solves after which to train. Otherwise None, as are the next three.
+        switch_method: The model to train then.
+        switch_checkpoint: Its weights in this run folder.
+        switch_regret: The regret of that plan.
     """
 
     problem: str
@@ -36,13 +56,25 @@ class Advice(terminal.Printed):
     total_s: float
     _text: str
     checkpoint: str | None = None
+    total_price: float | None = None
+    regret: float = 1.0
+    switch_after: int | None = None
+    switch_method: str | None = None
+    switch_checkpoint: str | None = None
+    switch_regret: float | None = None
 
     def __str__(self) -> str:
         return self._text
 
 
 def advise(
-    folder: str | os.PathLike[str], solves: float, error: float, *, case: Case = "avg"
+    folder: str | os.PathLike[str],
+    solves: float | tuple[float, float],
+    error: float,
+    *,
+    case: Case = "avg",
+    surrogate_price: float | None = None,
+    solver_price: float | None = None,
 ) -> list[Advice]:
     """The cheapest measured way to solve each problem of a run folder.
 
@@ -50,151 +82,260 @@ def advise(
 
     Args:
         folder: From a study, or from `measure_ladder`.
-        solves: How many are needed.
+        solves: How many are needed, or the fewest and the most that may be. For such a
+            range it gives the method of least regret, and when to stop solving and
+            train.
         error: The largest nRMSE that is acceptable.
         case: Whether that bounds the average or the worst test trajectory.
+        surrogate_price: Of a second of training or inference. With both prices, costs
+            are compared in money.
+        solver_price: Of a second of the solver, which also makes the training data.
+
+    Returns:
+        The advice on each problem.
     """
-    if not 1 <= solves < math.inf:
-        raise InputError(f"solves should be at least 1, not {solves:g}")
+    fewest, most = _range(solves)
     if not 0 <= error < math.inf:
         raise InputError(f"error should be an nRMSE, such as 0.01, not {error:g}")
     if case not in metrics.CASES:
         raise InputError(unknown("case", case, metrics.CASES))
+    prices = Prices.given(surrogate_price, solver_price)
+    question = _Question(fewest, most, error, case, prices, solver_price is not None)
     run = RunFolder(Path(folder))
     if not (comparisons := formats.comparisons(run)):
         raise InputError(
             f"{folder} has no finished ladder to advise on yet; run its study again "
             "to continue"
         )
-    finished = run.manifest().finished
-    return [
-        _advice(Analysis(one), solves, error, case, finished) for one in comparisons
-    ]
+    manifest = run.manifest()
+    return [_Adviser(Analysis(one), question).advice(manifest) for one in comparisons]
 
 
-def _advice(
-    analysis: Analysis, solves: float, error: float, case: Case, finished: bool
-) -> Advice:
-    comparison = analysis.comparison
-    choice = performance.choose(analysis.methods(case), solves, error)
-    best = choice.best
-    kind = "an average" if case == "avg" else "a worst-case"
-    lines = [
-        f"{analysis.label}: {solves:,.0f} solves at {kind} error of at most {error:g}",
-        *_choice(analysis, choice, solves, case),
-    ]
-    if best.checkpoint:
-        lines.append(f"Its weights are in {best.checkpoint}.")
-    elif best.budget_s is None:
-        lines += _to_win(analysis, best, solves, error, case)
-    if error < (floor := reference_error(comparison, case) or 0):
-        lines.append(
-            f"Errors are against the reference, which is itself {numbers.error(floor)} "
-            "from a finer run."
+def _range(solves: float | tuple[float, float]) -> tuple[float, float]:
+    """The fewest and the most solves. A true range has whole numbers at its ends."""
+    try:
+        ends = np.broadcast_to(np.asarray(solves, dtype=float), 2)
+        fewest, most = ends.tolist()
+    except (TypeError, ValueError):
+        raise InputError(
+            "solves should be a number, or the fewest and the most as a pair such as "
+            f"(1e3, 1e6), not {solves!r}"
+        ) from None
+    for count in (fewest, most):
+        if not 1 <= count < math.inf:
+            raise InputError(f"solves should be at least 1 and finite, not {count:g}")
+    if fewest == most:
+        return fewest, most
+    if not fewest < most <= _MOST_IN_A_RANGE:
+        raise InputError(
+            "a range of solves should be the fewest and then the most, up to "
+            f"{_MOST_IN_A_RANGE:g}, not {fewest:g} and {most:g}"
         )
-    if (reference := comparison.generation.solve).end_to_end_s > reference.seconds:
-        extra = duration(reference.end_to_end_s - reference.seconds)
-        lines.append(
-            "A solver's cost is its stepping alone; at the reference, all else adds "
-            f"{extra} a solve."
+    return math.floor(fewest), math.ceil(most)
+
+
+@dataclass(frozen=True)
+class _Question:
+    fewest: float
+    most: float
+    error: float
+    case: Case
+    prices: Prices
+    in_money: bool
+
+    def __str__(self) -> str:
+        counts = dict.fromkeys(f"{n:,.0f}" for n in (self.fewest, self.most))
+        kind = "an average" if self.case == "avg" else "a worst-case"
+        return f"{' to '.join(counts)} solves at {kind} error of at most {self.error:g}"
+
+
+class _Adviser:
+    """One question about one problem. Its methods' costs are at the given prices."""
+
+    def __init__(self, analysis: Analysis, question: _Question) -> None:
+        self._analysis = analysis
+        self._question = question
+        self._amount = numbers.money if question.in_money else duration
+        self._in_seconds = {
+            analysis.priced(method, question.prices): method
+            for method in analysis.methods(question.case)
+        }
+        self._accurate = [m for m in self._in_seconds if m.nrmse <= question.error]
+        self._named: list[Performance] = []
+
+    def advice(self, manifest: Manifest) -> Advice:
+        question, comparison = self._question, self._analysis.comparison
+        fewest, most = question.fewest, question.most
+        chosen, *others = regret.commitments(self._accurate, fewest, most)
+        best, deferral = chosen.method, None
+        if fewest == most:
+            choice = performance.choose(self._accurate, most, question.error)
+            best, lines = choice.best, self._for_a_number(choice)
+        else:
+            deferral = regret.deferral(self._accurate, int(fewest), int(most))
+            lines = self._for_a_range(chosen, others, deferral)
+        if best.checkpoint:
+            lines.append(f"The weights of {self._name(best)} are in {best.checkpoint}.")
+        elif best.budget_s is None and chosen.regret == 1:
+            lines += self._to_win(best)
+        lines += self._caveats(manifest)
+        return Advice(
+            problem=comparison.problem,
+            variant=comparison.variant,
+            method=best.name,
+            budget_s=best.budget_s,
+            nrmse=best.nrmse,
+            total_s=self._in_seconds[best].total_s(most),
+            checkpoint=best.checkpoint,
+            total_price=best.total_s(most) if question.in_money else None,
+            regret=chosen.regret,
+            switch_after=deferral.after if deferral else None,
+            switch_method=deferral.surrogate.name if deferral else None,
+            switch_checkpoint=deferral.surrogate.checkpoint if deferral else None,
+            switch_regret=deferral.regret if deferral else None,
+            _text="\n  ".join([f"{comparison.label}: {question}", *lines]),
         )
-    lines += notes.cautions(comparison, _flags(analysis, choice, case))
-    if not finished:
-        lines.append(notes.UNFINISHED)
-    return Advice(
-        problem=comparison.problem,
-        variant=comparison.variant,
-        method=best.name,
-        budget_s=best.budget_s,
-        nrmse=best.nrmse,
-        total_s=best.total_s(solves),
-        checkpoint=best.checkpoint,
-        _text="\n  ".join(lines),
-    )
 
+    def _for_a_number(self, choice: performance.Choice) -> list[str]:
+        lines = [f"Cheapest: {self._costs(choice.best)}"]
+        if choice.runner_up:
+            lines.append(f"Runner-up: {self._costs(choice.runner_up)}")
+        else:
+            lines.append("Nothing else is this accurate.")
+        switches = [
+            f"{side} {numbers.solves(at.solves)} solves, {self._name(at.method)} is "
+            "cheaper."
+            for side, at in (("Below", choice.fewer), ("Above", choice.more))
+            if at and at.solves > 1
+        ]
+        return lines + (
+            switches or ["The answer is the same for any number of solves."]
+        )
 
-def _flags(analysis: Analysis, choice: Choice, case: Case) -> dict[str, set[str]]:
-    """Those of every model, and of the rungs that the advice names."""
-    raised: dict[str, set[str]] = defaultdict(set)
-    for surrogate in analysis.surrogates(case):
-        seeds = analysis.trained.seeds(surrogate)
-        raised[surrogate.name] |= flags.of_seeds(analysis.comparison, seeds)
-    switches = [switch.method for switch in (choice.fewer, choice.more) if switch]
-    for method in filter(None, [choice.best, choice.runner_up, *switches]):
-        if method.budget_s is not None:
-            if performance.is_trivial(method, analysis.methods(case)):
-                raised[f"{method.name} at {duration(method.budget_s)}"].add("trivial")
-        elif analysis.ladders["tuned"].is_noisy(method.name):
-            raised[f"the solver at {method.name}"].add("noisy")
-    return raised
+    def _for_a_range(
+        self,
+        chosen: regret.Commitment,
+        others: list[regret.Commitment],
+        deferral: regret.Deferral | None,
+    ) -> list[str]:
+        if chosen.regret == 1:
+            return [f"Cheapest throughout: {self._costs(chosen.method)}"]
+        lines = []
+        for heading, one in (("Least regret", chosen), ("Runner-up", others[0])):
+            cheapest = min(self._accurate, key=lambda m: m.total_s(one.worst_at))
+            lines.append(
+                f"{heading}: {self._costs(one.method)} At worst, for "
+                f"{one.worst_at:,.0f} solves, that is {ratio(one.regret)} the cost of "
+                f"{self._name(cheapest)}."
+            )
+        if not deferral:
+            return [*lines, "Solving first and training later has no less regret."]
+        return [
+            *lines,
+            f"If you can decide as you go, use {self._name(deferral.solver)} for the "
+            f"first {deferral.after:,} solves, and only if more are needed train "
+            f"{self._name(deferral.surrogate)}. That costs at most "
+            f"{ratio(deferral.regret)} as much as the best choice in hindsight.",
+        ]
 
+    def _costs(self, method: Performance) -> str:
+        amount, question = self._amount, self._question
+        ends = (amount(method.total_s(n)) for n in (question.fewest, question.most))
+        total = " to ".join(dict.fromkeys(ends))
+        upfront = f"{amount(method.upfront_s)} up front, " if method.budget_s else ""
+        each = f"{amount(method.solve_s)} a solve, error {numbers.error(method.nrmse)}"
+        return f"{self._name(method)}, {total} in all ({upfront}{each})."
 
-def _choice(analysis: Analysis, choice: Choice, solves: float, case: Case) -> list[str]:
-    alike = Counter((m.name, m.budget_s, m.swept) for m in analysis.surrogates(case))
-
-    def name(method: Performance) -> str:
-        if method.budget_s:
-            settings = f" ({method.swept})" if method.swept else ""
-            budget = duration(method.budget_s)
-            if alike[method.name, method.budget_s, method.swept] > 1:
-                budget += f" and {numbers.trajectories(method.n_train)}"
-            return f"{method.name}{settings} with a budget of {budget}"
+    def _name(self, method: Performance) -> str:
+        """It also notes the method, so that its flags follow."""
+        self._named.append(method)
         if method.is_baseline:
-            return task.describe(method.name, analysis.comparison.given_frames)
-        return f"the solver at {method.name}"
+            return task.describe(method.name, self._analysis.comparison.given_frames)
+        if method.budget_s is None:
+            return f"the solver at {method.name}"
+        alike = Counter((m.name, m.budget_s, m.swept) for m in self._in_seconds)
+        settings = f" ({method.swept})" if method.swept else ""
+        budget = duration(method.budget_s)
+        if alike[method.name, method.budget_s, method.swept] > 1:
+            budget += f" and {numbers.trajectories(method.n_train)}"
+        return f"{method.name}{settings} with a budget of {budget}"
 
-    def costs(method: Performance) -> str:
-        upfront = f"{duration(method.upfront_s)} up front, " if method.budget_s else ""
-        each = (
-            f"{duration(method.solve_s)} a solve, error {numbers.error(method.nrmse)}"
-        )
-        total = duration(method.total_s(solves))
-        return f"{name(method)}, {total} in all ({upfront}{each})."
+    def _to_win(self, rung: Performance) -> list[str]:
+        """What a surrogate must achieve: B + N · C_inference < N · C_rung."""
+        if rung.is_baseline:
+            return ["No surrogate can be cheaper than that."]
+        amount, question = self._amount, self._question
+        total = rung.total_s(question.most)
+        generation_s = self._analysis.comparison.generation.seconds
+        trajectory = generation_s * question.prices.solver
+        when = f" at {question.most:,.0f} solves" * (question.fewest < question.most)
+        lines = [
+            f"To win{when}, a surrogate must reach that error, "
+            f"{'cost' if question.in_money else 'take'} under {amount(rung.solve_s)} a "
+            f"solve, and cost under {amount(total)} for data, training and all solves "
+            "together."
+        ]
+        if bought := math.floor(0.9 * total / trajectory):
+            lines.append(
+                f"Even at {amount(rung.solve_s / 10)} a solve, a tenth of the "
+                f"solver's, that leaves a budget of {amount(0.9 * total)}, the price "
+                f"of {numbers.trajectories(bought, 'training')}."
+            )
+        else:
+            lines.append(
+                f"One training trajectory costs {amount(trajectory)}, which leaves "
+                "next to nothing for that."
+            )
+        errors = [method.nrmse for method in self._analysis.surrogates(question.case)]
+        if errors and min(errors) > question.error:
+            lines.append(
+                "No trained model is this accurate; the best error is "
+                f"{numbers.error(min(errors))}."
+            )
+        return lines
 
-    lines = [f"Cheapest: {costs(choice.best)}"]
-    if choice.runner_up:
-        lines.append(f"Runner-up: {costs(choice.runner_up)}")
-    else:
-        lines.append("Nothing else is this accurate.")
-    switches = [
-        f"{side} {numbers.solves(at.solves)} solves, {name(at.method)} is cheaper."
-        for side, at in (("Below", choice.fewer), ("Above", choice.more))
-        if at and at.solves > 1
-    ]
-    return lines + (switches or ["The answer is the same for any number of solves."])
+    def _caveats(self, manifest: Manifest) -> list[str]:
+        comparison, question = self._analysis.comparison, self._question
+        raised = self._flags()
+        lines = []
+        if question.in_money:
+            lines.append(
+                "Costs are in money. The prices apply to the seconds that were "
+                f"measured on {manifest.hardware}; other hardware would take other "
+                "times."
+            )
+            is_declared = comparison.generation.solve.declared
+            if is_declared or any("declared" in own for own in raised.values()):
+                lines.append(
+                    "If the study gave `price` and `local_price`, its declared costs "
+                    "are in this machine's seconds already, so give that side this "
+                    "machine's price."
+                )
+        if question.error < (floor := reference_error(comparison, question.case) or 0):
+            lines.append(
+                "Errors are against the reference, which is itself "
+                f"{numbers.error(floor)} from a finer run."
+            )
+        if (reference := comparison.generation.solve).end_to_end_s > reference.seconds:
+            extra = duration(reference.end_to_end_s - reference.seconds)
+            lines.append(
+                "A solver's cost is its stepping alone; at the reference, all else "
+                f"adds {extra} a solve."
+            )
+        lines += notes.cautions(comparison, raised)
+        return lines if manifest.finished else [*lines, notes.UNFINISHED]
 
-
-def _to_win(
-    analysis: Analysis, rung: Performance, solves: float, error: float, case: Case
-) -> list[str]:
-    """What a surrogate must achieve: B + N · C_inference < N · C_rung."""
-    if rung.is_baseline:
-        return ["No surrogate can be cheaper than that."]
-    total_s = rung.total_s(solves)
-    generation_s = analysis.comparison.generation.seconds
-    lines = [
-        "To win, a surrogate must reach that error, take under "
-        f"{duration(rung.solve_s)} a solve, and cost under {duration(total_s)} for "
-        "data, training and all solves together."
-    ]
-    if bought := math.floor(0.9 * total_s / generation_s):
-        room = (
-            f"leaves a budget of {duration(0.9 * total_s)}, the price of "
-            f"{numbers.trajectories(bought, 'training')}"
-        )
-        lines.append(
-            f"Even at {duration(rung.solve_s / 10)} a solve, a tenth of the solver's, "
-            f"that {room}."
-        )
-    else:
-        lines.append(
-            f"One training trajectory costs {duration(generation_s)}, which leaves "
-            "next to nothing for that."
-        )
-    errors = [method.nrmse for method in analysis.surrogates(case)]
-    if errors and min(errors) > error:
-        lines.append(
-            "No trained model is this accurate; the best error is "
-            f"{numbers.error(min(errors))}."
-        )
-    return lines
+    def _flags(self) -> dict[str, set[str]]:
+        """Those of every model, and of the methods that the advice names."""
+        analysis, case = self._analysis, self._question.case
+        raised: dict[str, set[str]] = defaultdict(set)
+        for surrogate in analysis.surrogates(case):
+            seeds = analysis.trained.seeds(surrogate)
+            raised[surrogate.name] |= flags.of_seeds(analysis.comparison, seeds)
+        for method in dict.fromkeys(self._named):
+            if method.budget_s is None:
+                if analysis.ladders["tuned"].is_noisy(method.name):
+                    raised[self._name(method)].add("noisy")
+            elif performance.is_trivial(method, analysis.methods(case)):
+                raised[self._name(method)].add("trivial")
+        return raised

@@ -25,6 +25,11 @@ def duration(seconds: float) -> str:
     return f"{_figures(seconds / length, 3)} {unit}"
 
 
+def money(amount: float) -> str:
+    """In whatever currency the prices were given."""
+    return _figures(amount, 3)
+
+
 def error(value: float) -> str:
     return "diverged" if math.isinf(value) else f"{value:.2g}"
 

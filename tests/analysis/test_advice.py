@@ -1,8 +1,10 @@
+import math
 import types
 
+import pandas as pd
 import pytest
 
-from jaxbreak import InputError, advise, write_report
+from jaxbreak import InputError, advise, compute, write_report
 from jaxbreak.core.measurement import Pretraining
 from jaxbreak.storage import records
 from tests.helpers import comparison, python, run, timing, write_folder
@@ -113,10 +115,85 @@ def test_nothing_changes_below_one_solve(tmp_path):
     assert "same for any number" in str(*advise(tmp_path, 500, 0.1))
 
 
-@pytest.mark.parametrize(("solves", "error"), [(0, 0.1), (10, -1), (float("nan"), 0.1)])
-def test_a_senseless_question_is_refused(folder, solves, error):
-    with pytest.raises(InputError, match="should be"):
-        advise(folder, solves, error)
+@pytest.mark.parametrize(
+    ("question", "cause"),
+    [
+        ({"solves": 0}, "at least 1"),
+        ({"solves": math.nan}, "at least 1"),
+        ({"solves": (10, math.inf)}, "finite"),
+        ({"solves": (100, 10)}, "the fewest and then the most"),
+        ({"solves": (10, 1e16)}, "up to 1e.15"),
+        ({"solves": (1, 2, 3)}, "as a pair"),
+        ({"solves": "10:100"}, "as a pair"),
+        ({"error": -1}, "should be an nRMSE"),
+        ({"solver_price": 1}, "for both"),
+        ({"solver_price": 1, "surrogate_price": 0}, "positive"),
+    ],
+)
+def test_a_senseless_question_is_refused(folder, question, cause):
+    with pytest.raises(InputError, match=cause):
+        advise(folder, **{"solves": 10, "error": 0.1} | question)
+
+
+def test_a_range_of_solves_worked_by_hand(tmp_path):
+    """The example of docs/deciding.md."""
+    write_folder(tmp_path, comparison([run(0.06, 0.1)], PAPER, TUNED))
+    (advice,) = advise(tmp_path, (10, 10_000), 0.1)
+    assert (advice.method, advice.total_s) == ("net", 1100)
+    assert advice.regret == pytest.approx(101 / 20)
+    assert (advice.switch_after, advice.switch_method) == (52, "net")
+    assert advice.switch_regret == pytest.approx(204.1 / 105.3)
+    arguments = "--solves", 10, "--up-to", "1e4", "--error", 0.1
+    out, _ = python("-m", "jaxbreak", "advise", tmp_path, *arguments)
+    assert out == f"{advice}\n"
+    assert "for 10,000 solves, that is 18× the cost of net" in out
+    assert "the solver at clever for the first 52 solves" in out
+
+    (narrow,) = advise(tmp_path, (40, 60), 0.1)
+    assert (narrow.method, narrow.regret) == ("clever", pytest.approx(120 / 106))
+    assert narrow.switch_after is None and "no less regret" in str(narrow)
+
+
+@pytest.mark.parametrize(
+    ("solves", "error", "method"),
+    [
+        ((2, 90), 0.1, "clever"),
+        ((200, 1000), 0.1, "net"),
+        ((1, 1e9), 0.95, "repeat_frame_0"),
+    ],
+)
+def test_a_method_that_wins_throughout_has_no_regret(folder, solves, error, method):
+    (advice,) = advise(folder, solves, error)
+    assert (advice.method, advice.regret, advice.switch_after) == (method, 1, None)
+    assert "Cheapest throughout" in str(advice)
+
+
+def test_prices_worked_by_hand_and_by_the_calculator(tmp_path):
+    """Data cost 20 × 2, training 80 × 3 and inference 1 × 3, against 2 × 2 a solve."""
+    write_folder(tmp_path, comparison([run(0.06, 1.0)], PAPER, TUNED))
+    prices = {"surrogate_price": 3, "solver_price": 2}
+    (few,), (many,) = (advise(tmp_path, n, 0.1, **prices) for n in (200, 1000))
+    assert (few.method, few.total_s, few.total_price) == ("clever", 400, 800)
+    assert (many.method, many.total_s, many.total_price) == ("net", 1100, 3280)
+    assert "Above 280 solves, net" in str(few) and "Costs are in money" in str(few)
+    assert advise(tmp_path, 200, 0.1)[0].method == "net"
+
+    model = {"model": "net", "budget_s": 100, "inference_s": 1, "data_percent": 20}
+    rung = {"rung": "clever", "cost_s": 2}
+    tables = (pd.DataFrame([row | {"nrmse_avg": 0.06}]) for row in (model, rung))
+    assert compute(*tables, **prices)[0].n_star == pytest.approx(280)
+
+
+def test_a_solver_within_a_surrogate_is_at_the_solvers_price(tmp_path):
+    """A solve is 1 s of the network, 2 s of its rung and 2.5 s for a given frame."""
+    stored = write_folder(
+        tmp_path, comparison([run(0.001)], PAPER, TUNED, given_frames=2)
+    )
+    manifest = stored.manifest()
+    manifest.entries[0]["runs"]["net"][0]["solver"] = "clever"
+    stored.write_manifest(manifest)
+    (advice,) = advise(tmp_path, 1000, 0.005, surrogate_price=3, solver_price=2)
+    assert advice.total_price == pytest.approx(280 + 1000 * (3 + 2 * 4.5))
 
 
 def test_a_notebook_displays_advice_as_it_prints(tmp_path):

@@ -81,7 +81,10 @@ def test_rungs_that_failed_alike_are_listed_together(tmp_path):
     failed = {n: f"solver at fidelity {n} raised ValueError: odd" for n in ("3", "33")}
     failed["1"] = "out of steps"
     folder = write_folder(tmp_path, comparison([], PAPER, TUNED, failed_rungs=failed))
-    jobs = [Failure(job=f"pde: score rung {n}", cause=why, details="") for n, why in failed.items()]
+    jobs = [
+        Failure(job=f"pde: score rung {n}", cause=why, details="")
+        for n, why in failed.items()
+    ]
     jobs.append(Failure(job="pde: train net", cause="no room", details=""))
     failures = {"failures": tuple(map(str, jobs))}
     folder.write_manifest(folder.manifest().model_copy(update=failures))

@@ -87,8 +87,7 @@ def table(label: str, frame: pd.DataFrame) -> Table:
     """The outcome of `beside_ours`, as text."""
     header = [heading for heading, _ in _COLUMNS.values()]
     rows = [
-        [_cell(column, row) for column in _COLUMNS]
-        for row in frame.to_dict("records")
+        [_cell(column, row) for column in _COLUMNS] for row in frame.to_dict("records")
     ]
     return Table(f"{label}, beside the published values", header, rows)
 
