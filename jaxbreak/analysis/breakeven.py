@@ -9,15 +9,14 @@ from jaxbreak.core.errors import InputError
 def breakeven(budget: float, inference_cost: float, classical_cost: float) -> float:
     """Eq. 1: N* = B / max(C_classical − C_inference, 0), the solves that repay B.
 
-    The arguments are in one unit, such as seconds.
+    The arguments are in one unit, such as seconds. N* is infinite unless inference is
+    the cheaper.
 
     Args:
         budget: What data and training cost.
-        inference_cost: Of one solve by the surrogate.
-        classical_cost: Of one solve by the cheapest solver that is as accurate.
-
-    Returns:
-        Infinity if inference is not the cheaper.
+        inference_cost: The cost of one solve by the surrogate.
+        classical_cost: The cost of one solve by the cheapest solver that is as
+            accurate.
     """
     given = {
         "budget": budget,

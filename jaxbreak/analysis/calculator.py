@@ -52,15 +52,16 @@ def compute(
     surrogate_price: float | None = None,
     solver_price: float | None = None,
 ) -> list[Answer]:
-    """N* for every row of one table against the rungs in another.
-
-    Each is a CSV file or a pandas data frame, with the columns in docs/deciding.md.
+    """Compute N* from costs and errors that were measured with any tool.
 
     Args:
-        surrogates: The models, with their budgets, errors and costs.
-        ladder: The rungs.
-        surrogate_price: Per second. With both prices, costs are compared in money.
-        solver_price: Per second. It also pays for the share `data_percent` of a budget.
+        surrogates: A CSV file or a data frame with the columns `model`, `budget_s`,
+            `inference_s` and `nrmse_avg`.
+        ladder: Another with the columns `rung`, `cost_s` and `nrmse_avg`.
+        surrogate_price: The price of a second of the surrogate's hardware. With both
+            prices, costs are compared in money.
+        solver_price: The price of a second of the solver's hardware. It also applies to
+            the share `data_percent` of a budget.
     """
     prices = Prices.given(surrogate_price, solver_price)
     models = sheets.read(

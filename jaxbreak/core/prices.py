@@ -9,11 +9,13 @@ from jaxbreak.core.settings import Settings
 
 
 class Priced(Settings):
-    """Without prices, declared seconds count as seconds of this machine.
+    """Prices that convert seconds from another machine into seconds of this one.
+
+    Without them, declared seconds count as they are.
 
     Args:
-        price: Of a second, or an hour, where the declared costs were measured.
-        local_price: Of the same time on this machine.
+        price: The price of an hour where the declared costs were measured.
+        local_price: The price of an hour on this machine.
     """
 
     price: PositiveFloat | None = None

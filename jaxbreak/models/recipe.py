@@ -48,7 +48,46 @@ Share: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Recipe(Settings):
-    """The defaults suit a small network on a short budget."""
+    """How a network is trained. The defaults suit a small one on a short budget.
+
+    Args:
+        history: The number of frames that the network sees.
+        predicts: Whether its output is the `"increment"` to the last frame, or the next
+            `"frame"`.
+        normalise: Whether to standardise each channel by the training data.
+        loss: `"nrmse"` divides a sample's error by the norm of its whole trajectory, as
+            scoring does, and draws frames less often where a solution decays tenfold.
+            `"relative_l2"`, `"channel_l2"` and `"relative_l1"` divide by the sample's
+            own frame, and `"mse"` acts on standardised channels. Or give a JAX function
+            of one predicted and one true sample `[frame, channel, *grid]`, in physical
+            units.
+        unroll: The number of steps that training differentiates through.
+        augment: Whether to move each batch by a random symmetry of the problem.
+        frozen: The paths of arrays that never change, such as `"layers[1].bias"`.
+        optimizer: In place of Adam and the keys from `beta_1` to `clip_norm`, an Optax
+            transformation, or a function from the learning rate to one, such as
+            `"optax:lion"`. The schedule scales its updates.
+        batch_size: The samples in a step, on all devices together. Most models replace
+            the default by 2 to 32 samples that hold about 4,096 points.
+        micro_batch: The most samples that a device differentiates at once. Lower it to
+            save memory. It does not apply to a model with batch norm.
+        learning_rate: The peak rate. Below `paper` scale, most built-in models use
+            0.01.
+        schedule: `"cosine"` falls to 0, `"halving"` halves after each tenth of the
+            budget, and `"constant"` stays.
+        warm_up: The share of the budget before the cosine, in which the rate rises from
+            a tenth.
+        beta_1: Adam's decay of the first moment.
+        beta_2: Adam's decay of the second moment.
+        epsilon: The constant in Adam's denominator.
+        weight_decay: Decoupled weight decay, as in AdamW.
+        no_decay: Parameters whose path holds one of these words do not decay.
+        l2_penalty: The multiple of the weights that is added to the gradient.
+        clip_norm: The largest norm of the gradient.
+        noise: The standard deviation of noise on the network's input, in training.
+        precision: `"float32"`, `"bfloat16"` or `"tf32"`, for matrix products and
+            convolutions in training and at inference.
+    """
 
     history: PositiveInt = 1
     predicts: Literal["increment", "frame"] = "increment"

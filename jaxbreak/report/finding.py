@@ -22,11 +22,12 @@ class Finding(terminal.Printed):
 
     Attributes:
         method: The winner: a surrogate in words, a rung, or a free baseline.
-        solve_s: Its cost for one solve.
+        nrmse: Its average test error.
+        solve_s: The seconds that it takes for one solve.
         checkpoint: Its weights, for `load_model`. None unless it is a surrogate.
-        n_star: Its N* at equal accuracy, as in `front.csv`. Infinite for a solver.
-        speed_up: Likewise, or None.
-        report: On the whole run folder.
+        n_star: Its N* at equal accuracy. Infinite unless it is a surrogate.
+        speed_up: Its speed-up at equal accuracy. None unless it is a surrogate.
+        report: The report on the whole run folder.
     """
 
     method: str

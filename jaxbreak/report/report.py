@@ -35,8 +35,11 @@ class Report(terminal.Printed):
     """What a study found. Printing it gives the commands' output.
 
     Attributes:
-        results: `results.csv`. `ladder`, `scaling` and `front` are named likewise.
-        verdicts: One for each problem and model.
+        results: The rows of `results.csv`.
+        front: The rows of `front.csv`.
+        ladder: The rows of `ladder.csv`.
+        scaling: The rows of `scaling.csv`.
+        verdicts: The conclusion for each problem and model, in words.
         page: The path of `report.html`.
         failures: Each job that failed, with its cause.
     """
@@ -58,7 +61,11 @@ class Report(terminal.Printed):
 
 
 def write_report(folder: str | os.PathLike[str]) -> Report:
-    """Write a run folder's tables, figures and page afresh from its records."""
+    """Write a run folder's tables, figures and page afresh from its records.
+
+    Args:
+        folder: A run folder.
+    """
     run = RunFolder(Path(folder))
     manifest, comparisons = run.manifest(), formats.comparisons(run)
     if not comparisons:

@@ -43,13 +43,18 @@ _INSPECTED = 4  # cases, to tell a complex solution from a real one in a complex
 
 
 class CallableProblem(OwnProblem):
-    """See `OwnProblem` for the other arguments.
+    """A solver that is a JAX or Python function.
+
+    It also takes the arguments of `OwnProblem`.
 
     Args:
-        channels: The names of the solution's. A complex one's get `_real` and `_imag`.
-        jit: False for plain Python, such as NumPy or SciPy. A key is then an integer.
-        processes: How many copies of a plain solver run at once; by default one a
-            core. With 1 it runs in this process, which suits one that uses all cores.
+        solver: The function that solves one case.
+        channels: The names of the solution's channels.
+        jit: False for plain Python, such as NumPy or SciPy. A key is then an integer
+            seed of 32 bits.
+        processes: How many copies of a plain Python solver run at once; by default one
+            per core. With 1 it runs in this process, which suits a solver that uses all
+            cores itself or cannot be pickled.
     """
 
     solver: plugins.Plugin

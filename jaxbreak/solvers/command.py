@@ -46,23 +46,24 @@ _CLOCK_TICK_S = 0.01  # a program's own clock may be this coarse
 class CommandProblem(OwnProblem):
     """A problem solved by running a program once for each trajectory, with no shell.
 
-    See `OwnProblem` for the other arguments.
+    It also takes the arguments of `OwnProblem` and `Problem`.
 
     Args:
-        command: The program and its arguments. In each, `{seed}` becomes the
-            trajectory's seed, `{out}` the path of the `.npy` file to write, and
-            `{fidelity}` the fidelity, or `{name}` its entry if it is a dict. The cost
-            is the whole run, unless it writes its stepping time to `{seconds}`.
-        inputs: `inputs(seed, fidelity)` returns a dict of numbers and fields, which
-            surrogates see too. `{inputs}` becomes the path of an `.npz` file that
-            holds them, and `{name}` the number of that name.
-        frames: The file holds `[frame, channel, *grid]`: frame 0 and this many more.
-            Without them the problem is steady, and it holds `[channel, *grid]`.
-        grid: The stored grid. Without it, the file holds a number for each channel.
-        channels: Their names. A complex file has its real parts, and then its
-            imaginary ones, so name twice as many.
-        processes: How many copies run at once, so that a serial program can have the
-            whole machine, as a model does.
+        command: The program and its arguments, as a list. `{seed}` becomes a seed of 31
+            bits, `{out}` the path of the `.npy` file to write, and `{fidelity}` the
+            fidelity, or `{name}` its entry if it is a dict. `{seconds}` becomes the
+            path of a file for the stepping time.
+        inputs: `inputs(seed, fidelity)` returns a dict of numbers and fields.
+            `{inputs}` becomes the path of an `.npz` file that holds them, and `{name}`
+            the number of that name.
+        frames: The number of frames after frame 0, in an output of shape
+            `[frame, channel, *grid]`. With 0 the problem is steady, and the shape is
+            `[channel, *grid]`.
+        grid: The stored grid. Without it, the output is one number for each channel.
+        channels: The channels' names. For a complex output, name the real parts and
+            then the imaginary ones.
+        processes: How many copies run at once. Give a serial program every core, as the
+            model has them.
         timeout_s: A run that takes longer is killed, and has failed.
     """
 

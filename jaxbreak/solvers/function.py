@@ -25,10 +25,9 @@ _PARAMETERS = 2**31 - 1  # folded into a key; small numbers give the keys of `sp
 
 
 class FunctionProblem(CallableProblem):
-    """A problem solved by functions of one trajectory.
+    """A time-dependent problem, given by functions that solve one trajectory.
 
-    jaxbreak batches, shards and times them. See `CallableProblem` for the other
-    arguments.
+    It also takes the arguments of `CallableProblem`, `OwnProblem` and `Problem`.
 
     Args:
         initial: `initial(key, fidelity)` returns the initial state as one array. It
@@ -36,7 +35,8 @@ class FunctionProblem(CallableProblem):
         solver: `solver(state, fidelity)` returns `[frame, channel, *grid]`, frame 0
             included. The reference's output sets the stored grid.
         parameters: `parameters(key, fidelity)` returns a dict of numbers and fields,
-            which is the solver's third argument. Surrogates see them too.
+            which is the solver's third argument. Its key differs from that of
+            `initial`.
         step: `step(frame, fidelity)` returns the next frame on that fidelity's grid.
             With it a hybrid corrects the solver in the loop, and without it afterwards.
     """

@@ -18,25 +18,28 @@ from jaxbreak.solvers.regridding import without_land
 
 
 class OwnProblem(Problem):
-    """A solver whose fidelity is a plain value, such as a number or a dict.
+    """A solver whose accuracy is set by a fidelity, such as a number or a dict.
 
-    See `Problem` for `error` and `deliver`.
+    It also takes the arguments of `Problem`.
 
     Args:
-        fidelities: The `paper` ladder, the reference first.
+        fidelities: The reference's fidelity, followed by those of the `paper` ladder.
         tuned: Further fidelities for the `tuned` ladder.
-        ranges: Settings for the `tuned` ladder to search, by name; the name is
-            `"fidelity"` if that is not a dict. Each is a list of values, a `range`, or
-            `{"from": low, "to": high}` with an optional `"step"`.
-        finer: A fidelity finer than the reference, which gives the reference's error.
-        upsample: If coarse rungs return coarser grids, a function of a solution and
-            the stored grid that brings it there, off the clock.
-        equation: For the report.
-        boundary: Tells the models that pad what to pad with.
-        symmetries: For a recipe's `augment`. Each is a table of `kind` (`"shift"` or
-            `"mirror"`), `axis` and, for a mirror, the channels that it `negates`.
-        masked: Whether NaN in frame 0 marks land or obstacles. Those points are not
-            scored, and models see where they are.
+        ranges: The settings that the `tuned` ladder searches, each with a list of
+            values, a `range`, or `{"from": low, "to": high}` with an optional `"step"`.
+            If a fidelity is not a dict, its one setting is called `"fidelity"`.
+        finer: A fidelity finer than the reference, to estimate the reference's error.
+        upsample: `upsample(solution, grid)` interpolates a coarse solution to the
+            stored grid. It is not timed.
+        equation: The PDE as text, for the report.
+        boundary: `"open"`, `"wall"` or `"periodic"`. It tells the built-in models how
+            to pad.
+        symmetries: What training may augment the data by. Each is a dict of `kind`
+            (`"shift"` or `"mirror"`), `axis` and, for a mirror, the channels that it
+            `negates`.
+        masked: Whether NaN in frame 0 marks land or obstacles; otherwise it is refused.
+            Such points are not scored, and models get them as 0, with the input
+            `is_present`.
     """
 
     fidelities: Annotated[tuple[Any, ...], Field(min_length=1)]

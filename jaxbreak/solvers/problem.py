@@ -81,13 +81,13 @@ class Stepper(eqx.Module):
 
 
 class Problem(Settings, ABC):
-    """A PDE as a study names it. Its parts each have a class of their own.
+    """A PDE as a study names it, with its task, its inputs and its solvers.
 
     Args:
-        error: `"nrmse"`, `"channel_nrmse"`, `"vrmse"`, or a function of one predicted
-            and one true sample.
-        deliver: `"frames"`, `"last"`, or a function from a solution to a quantity of
-            interest.
+        error: How both sides are scored: `"nrmse"`, `"channel_nrmse"`, `"vrmse"`, or a
+            function of one predicted and one true sample.
+        deliver: What both sides must produce: `"frames"`, `"last"`, or a function from
+            a solution to a quantity of interest.
     """
 
     error: ChosenError = "nrmse"

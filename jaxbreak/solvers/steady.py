@@ -14,7 +14,7 @@ from jaxbreak.solvers.inputs import shapes_of
 class SteadyProblem(CallableProblem):
     """A map from inputs, such as a permeability, to a field or to a few numbers.
 
-    See `CallableProblem` for the other arguments.
+    It also takes the arguments of `CallableProblem`, `OwnProblem` and `Problem`.
 
     Args:
         inputs: `inputs(key, fidelity)` returns a dict of numbers and fields. It must

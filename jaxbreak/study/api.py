@@ -38,8 +38,8 @@ def run_study(
     Args:
         study: A `Study`, or the path of a study file.
         out: The run folder. Jobs that are finished there are not run again.
-        progress: Whether to show it on stderr.
-        executor: Where the jobs run.
+        progress: Whether to show progress on stderr.
+        executor: `"local"` or `"slurm"`.
         slurm: Options of sbatch, for `executor="slurm"`.
     """
     return _run(study, out, progress, slurm=sbatch_options(executor, slurm))
@@ -60,14 +60,14 @@ def find(
     """Search solvers and surrogates for the cheapest way to solve a problem.
 
     Args:
-        problem: As in a study, or the path of a study file with one problem.
+        problem: A name, an object, or the path of a study file with one problem.
         error: The largest average nRMSE that is acceptable.
         out: The run folder. An interrupted search continues there.
         solves: How many are needed. By default only the cost of each counts.
-        minutes: About how long to search. It ends sooner once nothing left can win.
+        minutes: About how long to search.
         scale: By default `small`, or the study file's.
-        progress: Whether to show it on stderr.
-        executor: Where the jobs run. On Slurm, the minutes are those of all jobs.
+        progress: Whether to show progress on stderr.
+        executor: `"local"` or `"slurm"`. On Slurm, the minutes are those of all jobs.
         slurm: Options of sbatch, for `executor="slurm"`.
     """
     if not 0 < error < 1:
@@ -103,7 +103,11 @@ def find(
 
 
 def dry_run(study: Study | PathLike) -> str:
-    """Check a study, or a study file, and describe its plan without computing."""
+    """Check a study, and describe its plan and its needs without running it.
+
+    Args:
+        study: A `Study`, or the path of a study file.
+    """
     with _resolved(study) as (_, setups):
         return preview(setups)
 
@@ -119,11 +123,11 @@ def measure_ladder(
     """Measure the cost and error of a solver's rungs, with no training.
 
     Args:
-        problem: As in a study, or the path of a study file whose problems to take.
+        problem: A name, an object, or the path of a study file.
         out: The run folder.
         scale: By default `small`, or the study file's.
         test_trajectories: By default 16, or the study file's.
-        progress: Whether to show it on stderr.
+        progress: Whether to show progress on stderr.
     """
     return _run(
         _as_study(problem),
@@ -146,14 +150,14 @@ def generate(
     """Write trajectories. An index has the same initial state at every rung.
 
     Args:
-        problem: As in a study, or the path of a study file with one problem.
-        n: How many the group should hold.
+        problem: A name, an object, or the path of a study file with one problem.
+        n: How many trajectories the set should hold.
         out: The Zarr group to write or to extend; or a new `.npz` file, which holds
             what an `ExternalModel` is given, each `solution` and its `cost_s`.
         scale: By default `small`, or the study file's.
-        rung: A rung's name; by default the reference.
-        split: The splits have disjoint seeds.
-        progress: Whether to show it on stderr.
+        rung: The name of the rung that solves them; by default the reference.
+        split: `"train"`, `"validation"` or `"test"`, which have disjoint seeds.
+        progress: Whether to show progress on stderr.
     """
     if n < 1:
         raise InputError(f"n should be at least 1, not {n}")

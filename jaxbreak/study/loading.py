@@ -31,16 +31,17 @@ def load_model(
     options: Mapping[str, Any] | None = None,
     problem: Any = None,
 ) -> TrainedModel:
-    """A model that was saved, or that any study in a run folder has trained.
+    """Load a model that was saved, or that any study in a run folder has trained.
 
     Args:
         folder: What `save` wrote, or a run folder.
-        checkpoint: In a run folder, a value of that column of `results.csv` or
-            `front.csv`.
-        model: An own model, as in the study. It is never imported by its stored name,
-            since a folder must not decide what code runs.
-        options: For the same reason, any that were objects, such as an activation.
-        problem: Likewise, for a hybrid whose solver is your own code.
+        checkpoint: In a run folder, a value from the column `checkpoint` of
+            `results.csv` or `front.csv`.
+        model: Your own network, as the study named it. It is never imported by its
+            stored name, since a folder must not decide what code runs.
+        options: For the same reason, any options that were objects, such as an
+            activation function.
+        problem: Likewise, the problem of a hybrid whose solver is your own code.
     """
     if checkpoint is None:
         weights, path = saved.read(Path(folder))

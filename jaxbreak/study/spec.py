@@ -51,7 +51,15 @@ Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True
 
 
 class _Entry(Settings):
-    """`name` is a built-in name, `module:object` or, in Python, the object itself."""
+    """What problems and models have in common.
+
+    Args:
+        name: A built-in name (see `jaxbreak list`); or `module:object`, which is looked
+            up beside the study file and then in the working directory; or, in Python,
+            the object itself.
+        label: Its name in the results.
+        options: The problem's settings, or the model's arguments.
+    """
 
     name: Annotated[Any, PlainSerializer(name_of)]
     label: Label | None = None
@@ -78,6 +86,21 @@ class _Entry(Settings):
 
 
 class ProblemEntry(_Entry):
+    """A problem in a study. Each key after `variant` overrides the study's.
+
+    Args:
+        variant: A name that tells two settings of one problem apart.
+        budgets: This problem's budgets.
+        larger_budgets: Its larger budgets.
+        data_shares: Its data shares.
+        test_trajectories: Its number of test trajectories.
+        validation_trajectories: Its number of validation trajectories.
+        target_error: Its target error.
+        solves: Its number of solves.
+        error: How it is scored.
+        deliver: What is scored.
+    """
+
     variant: Label = "main"
 
     # These override the study's.
@@ -107,6 +130,14 @@ class _Search(Settings):
 
 
 class ModelEntry(Form, _Entry):
+    """A model in a study.
+
+    Args:
+        recipe: Changes to how it is trained, with the keys of `Recipe`.
+        sweep: Lists of values for options, recipe keys or the keys of `Form`. Every
+            combination is tried.
+    """
+
     recipe: dict[str, Any] = Field(default_factory=dict)
     sweep: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field(
         default_factory=dict
@@ -152,9 +183,39 @@ def _entries(value: Any) -> list[Any]:
 
 
 class Study(Settings):
-    """Problems × models × budgets.
+    """Every model, trained at every budget on every problem.
 
-    The keys are those of a study file, and are described in docs/studies.md.
+    The arguments are also the keys of a study file. A list of one may be written as its
+    value.
+
+    Args:
+        problems: Names or tables (`ProblemEntry`). In Python, objects work too.
+        models: Likewise (`ModelEntry`). Without models, only the ladders are measured.
+        budgets: The seconds for data and training together. Every data share and swept
+            setting is tried at each. External models and `auto` need none.
+        larger_budgets: Budgets at which only one model is trained, with an amount of
+            data extrapolated from at least two `budgets`.
+        data_shares: The fractions of a budget to spend on data, up to 0.9, or up to 1
+            for data that exist. Shares that buy the same data run once.
+        scale: The size of built-in problems and models: `smoke` to check that a study
+            runs, `small` for a CPU, or `paper`.
+        seeds: Every training run is repeated for each of these, on the same data.
+        target_error: The error that `auto` and `learned_solver` aim at.
+        solves: The number of solves whose total cost `auto` minimises.
+        error: How both sides are scored, if not by `"nrmse"`. A problem's own choice
+            comes first.
+        deliver: What both sides must produce, if not all `"frames"`.
+        data_seed: Selects other training, validation and test trajectories.
+        given_frames: How many true frames a surrogate starts from. Those after frame 0
+            are charged to its inference.
+        test_trajectories: How many are scored. The worst case grows with this number.
+        validation_trajectories: How many are used to choose data shares and
+            hyperparameters.
+        max_trajectories: The most training trajectories.
+        data_memory_gb: Training data beyond this size are streamed from disk.
+        checkpoint_every_s: The most training that an interruption can lose.
+        title: The report's title.
+        axis: The report's name for what differs from problem to problem.
     """
 
     title: str = "Breakeven complexity"

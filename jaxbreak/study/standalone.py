@@ -45,21 +45,22 @@ def train(
     symmetries: Sequence[Mapping[str, Any]] = (),
     validation: ArrayLike | None = None,
 ) -> TrainedModel:
-    """Train a model on trajectories in hand.
+    """Train a model on arrays, outside a study.
 
     Args:
-        model: As in a study: a name, a module, or what makes one.
-        trajectories: `(trajectory, frame, channel, *space)`, frame 0 included.
-        seconds: The real time to train for.
+        model: A built-in name, a module, or a class or function that makes one.
+        trajectories: A real array `[trajectory, frame, channel, *grid]`, frame 0
+            included. Give a complex field as two channels.
+        seconds: How long to train.
         scale: Chooses a built-in model's size and recipe.
-        options: Of the model.
-        recipe: Changes to the recipe.
-        seed: Of the initial weights and the batches.
-        boundary: Tells the models that pad what to pad with.
-        mode: Autoregressive or direct. A hybrid is trained in a study.
-        grid: A coarser one for the network to work on.
-        stride: The frames from one of its outputs to the next.
-        symmetries: For the recipe's `augment`, as for an own solver.
+        options: The model's arguments.
+        recipe: Changes to its `Recipe`.
+        seed: Draws the initial weights and the batches.
+        boundary: `"open"`, `"wall"` or `"periodic"`, for the models that pad.
+        mode: `"autoregressive"` or `"direct"`. A hybrid is trained in a study.
+        grid: A coarser grid for the network to work on.
+        stride: The number of frames from one output to the next.
+        symmetries: For the recipe's `augment`, as in `OwnProblem`.
         validation: Further trajectories, whose error goes into the `curve`.
     """
     array = as_real(trajectories, "trajectories")

@@ -23,9 +23,12 @@ class JobState(NamedTuple):
 
 @dataclass(frozen=True)
 class Status(terminal.Printed):
-    """`jobs` are those planned so far.
+    """The state of a run folder. Printing it gives the output of `jaxbreak status`.
 
-    Printing it gives the output of `jaxbreak status`.
+    Attributes:
+        jobs: Those planned so far, each with its `stage`, `job`, `state` and any
+            `cause` of failure.
+        summary: Whether the study is under way, stopped or finished, as a sentence.
     """
 
     jobs: list[JobState]
@@ -53,7 +56,11 @@ class Status(terminal.Printed):
 
 
 def status(folder: str | os.PathLike[str]) -> Status:
-    """The state of each job of the study that was last run in `folder`."""
+    """Tell which jobs are done, running and failed in a folder's latest study.
+
+    Args:
+        folder: A run folder.
+    """
     run = RunFolder(Path(folder))
     agenda, driven = run.agenda(), run.is_locked()
     queued = Queue(run.slurm, {}).queued()

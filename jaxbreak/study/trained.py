@@ -34,7 +34,12 @@ from jaxbreak.training import checkpoint as checkpoints
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TrainedModel:
-    """`train_s` is the time really spent on training, in `steps` steps."""
+    """A trained surrogate, as `train` and `load_model` return it.
+
+    Attributes:
+        train_s: The seconds that were really spent on training.
+        steps: The number of training steps.
+    """
 
     train_s: float
     steps: int
@@ -85,17 +90,16 @@ class TrainedModel:
         frames: int | None = None,
         solved: ArrayLike | None = None,
     ) -> Any:
-        """Whole trajectories `(trajectory, frame, channel, *space)`.
+        """Predict whole trajectories `[trajectory, frame, channel, *grid]`.
 
         It works under `jax.jit`, `jax.vmap` and `jax.grad`, and otherwise gives NumPy.
 
         Args:
             given: Their first frames, with the same axes.
-            static: `(trajectory, field, *space)`, for a problem that has static fields,
-                such as BreakFlow's mask.
-            inputs: For each trajectory, the problem's parameters and other inputs.
-            frames: How many follow frame 0; by default as many as in training. A model
-                that gives a whole trajectory at once starts again from its last frame.
+            static: The mask `[trajectory, 1, *grid]`, on a problem with land or
+                obstacles.
+            inputs: The problem's inputs by name, with trajectories on the first axis.
+            frames: How many follow frame 0; by default as many as in training.
             solved: For a hybrid that corrects a solver afterwards, that solver's whole
                 trajectories on the stored grid.
         """
@@ -115,10 +119,13 @@ class TrainedModel:
         inputs: Mapping[str, ArrayLike] | None = None,
         solved: ArrayLike | None = None,
     ) -> Timing:
-        """The time of a solve, by the protocol. Its `seconds` is C_inference.
+        """Time a solve by the protocol. The result's `seconds` is C_inference.
 
-        The arguments are those of `rollout`, and a steady problem has no `given`. The
-        solver behind `solved` comes on top.
+        Args:
+            given: As in `rollout`. A steady problem has none.
+            static: As in `rollout`.
+            inputs: As in `rollout`.
+            solved: As in `rollout`. That solver's cost is not included.
         """
         layout, known = self._surrogate.layout, dict(inputs or {})
         if layout.is_steady:
@@ -129,7 +136,11 @@ class TrainedModel:
         return SurrogateMethod(self._surrogate).time(arrays)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write all that `load_model(folder)` needs to a new or empty folder."""
+        """Write all that `load_model` needs, so that it opens without the run.
+
+        Args:
+            folder: A new or empty folder.
+        """
         tensors = checkpoints.save(saved.begin(Path(folder)), self._surrogate)
         saved.write(Path(folder), self._record.model_copy(update={"tensors": tensors}))
 

@@ -11,20 +11,20 @@ from jaxbreak.core.prices import Priced
 
 
 class ExternalModel(Priced):
-    """A surrogate that jaxbreak races without training it. It goes in `models`.
+    """A surrogate that was trained elsewhere. It goes in a study's `models`.
 
-    See `Priced` for costs from another machine.
+    It also takes the arguments of `Priced`.
 
     Args:
-        budget_s: What its data and its training cost together.
-        predict: Takes a dict of NumPy batches: `"frames"`, which are those given, and
-            each input by name. It returns `[sample, frame, channel, *grid]` with frame
-            0, or `[sample, channel, *grid]` on a steady problem. A model that jaxbreak
-            trained may stand for it.
-        predictions: In its place, a file with that array for the test samples, which
-            `generate` exports.
-        inference_s: With `predictions`, the cost of each.
-        name: For the report; by default that of the function or the file.
+        budget_s: The seconds that its data and its training cost together.
+        predict: A `TrainedModel`, or a function of a dict of float32 NumPy batches:
+            `"frames"`, the given frames, and each input by name. It returns
+            `[sample, frame, channel, *grid]` with frame 0, or
+            `[sample, channel, *grid]` on a steady problem. A single channel needs no
+            axis.
+        predictions: In place of `predict`, a file with that array for the test samples.
+        inference_s: With `predictions`, the seconds that each one took.
+        name: Its name in the report; by default that of the function or the file.
     """
 
     budget_s: PositiveFloat

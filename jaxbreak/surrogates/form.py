@@ -18,14 +18,20 @@ RungName: TypeAlias = Annotated[
 
 
 class Form(Settings):
-    """The keys of a model that apply to any network.
+    """The keys of a model that say how any network is applied to the problem.
 
-    Attributes:
-        mode: By default autoregressive, or hybrid if there is a `rung`.
-        rung: The solver that a hybrid corrects.
-        grid: The points that the network works on, for every axis or for each.
-        stride: The frames from one of its outputs to the next.
-        train_on: The rung that makes its training data; by default the reference.
+    Args:
+        mode: `"autoregressive"`, the default, predicts one frame from the last.
+            `"direct"` predicts all frames in one call. `"hybrid"` corrects a solver.
+        rung: The solver that a hybrid corrects, as a name from `jaxbreak ladder` or a
+            fidelity. It implies the mode.
+        grid: The points that the network works on, for all axes or for each. Changes of
+            grid are not timed. They are spectral on a periodic problem, and otherwise
+            linear.
+        stride: The number of frames from one output to the next. A spline gives those
+            in between, and is timed.
+        train_on: The rung that makes the training data, at its own cost; by default the
+            reference.
     """
 
     mode: Mode | None = None

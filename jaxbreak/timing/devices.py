@@ -40,9 +40,9 @@ jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0}
 
 
 def use_all_cores() -> None:
-    """Make one CPU device per core.
+    """Make one JAX device per CPU core, as the commands do.
 
-    Call this before JAX computes anything, as the commands do.
+    Call this before JAX computes anything; later it only warns.
     """
     if jax.config.values["jax_num_cpu_devices"] < 0:
         try:

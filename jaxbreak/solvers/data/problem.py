@@ -53,30 +53,40 @@ _COMPARED = 4  # test samples, on which an interpolation is chosen
 
 
 class DataProblem(Problem, Priced):
-    """Samples in files. The last are the test set, and those before them validate.
+    """Simulations that already exist in files, with a cost that you declare.
 
-    See `Priced` for costs from another machine, and `Problem` for `error` and
-    `deliver`.
+    It also takes the arguments of `Priced` and `Problem`.
 
     Args:
-        path: A file, a Zarr store, a folder, or a pattern such as `runs/*.h5`.
-        cost_s: The seconds that one sample took to make.
-        outputs: The names of the arrays that are predicted.
-        inputs: Those of the arrays that models only see.
+        path: A file, a Zarr store, a folder, or a pattern such as `runs/*.h5`, whose
+            files are joined in numerical order. It is relative to the study file.
+        cost_s: The seconds per sample on a fully used machine. A run of 8 s, of which
+            four fit at once, costs 2.
+        outputs: The names of the arrays to predict, which become channels in this
+            order. It is optional if only one array is left.
+        inputs: The names of the arrays that models see but do not predict.
         axes: The arrays' axes, from `sample frame channel x y z`, or a dict of them by
             array. Without `frame` the problem is steady.
-        mask: The name of an array that is true where the outputs are scored.
-        rungs: Files of coarse runs, each with a `name`, a `path` and a `cost_s`.
-        solver: A solver to race, called as a `FunctionProblem`'s or `SteadyProblem`'s
-            is, with samples on the stored grid.
-        fidelities: The solver's; `tuned`, `ranges`, `jit` and `processes` likewise.
-        upsample: Brings a coarse solution to the stored grid. By default the most
-            accurate of the usual interpolations does.
-        channels: Their names, in place of the arrays'.
-        boundary: By default the format's, or `"open"`.
-        symmetries: For a recipe's `augment`.
-        equation: For the report.
-        held_out: The numbers of test and validation samples. A study sets them.
+        mask: The name of an array that is true where the outputs are scored, and is the
+            same in every frame.
+        rungs: Files of coarse runs, each a dict of `name`, `path`, `cost_s` and, if
+            they differ, `outputs` and `axes`.
+        solver: A solver to compare with. It is called like that of a `FunctionProblem`
+            or `SteadyProblem`, on samples on the stored grid.
+        fidelities: The solver's fidelities for the `paper` ladder.
+        tuned: Further fidelities for the `tuned` ladder.
+        ranges: The solver's settings to search, as in `OwnProblem`.
+        jit: False if the solver is plain Python.
+        processes: How many copies of a plain Python solver run at once.
+        upsample: `upsample(solution, grid)` interpolates a coarse solution to the
+            stored grid. By default jaxbreak takes the most accurate of spline, Fourier
+            and piecewise constant interpolation, on a file's first four test runs or a
+            solver's first.
+        channels: Names for the channels, in place of the arrays' names.
+        boundary: As in `OwnProblem`; by default what the file states, or `"open"`.
+        symmetries: As in `OwnProblem`.
+        equation: The PDE as text, for the report.
+        held_out: The numbers of test and validation samples. A study sets them itself.
     """
 
     path: plugins.Located
