@@ -1,24 +1,31 @@
-"""The docs' examples work as they are written."""
+"""The docs' examples work as they are written, and the reference is complete."""
 
+import dataclasses
 import importlib
+import inspect
+import pkgutil
 import re
 import shlex
 import sys
 import types
 from pathlib import Path
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
 import typer
 
 import jaxbreak
+from docs import hooks
 from docs.measured.tables import tables
 from jaxbreak import cli
+from jaxbreak.analysis.calculator import Answer
+from jaxbreak.analysis.results import Result
 from jaxbreak.models import Poseidon, Walrus
 from jaxbreak.models.poseidon.config import Config
 from jaxbreak.surrogates import registry
-from tests.helpers import python
+from tests.helpers import peer, python
 from tests.study import tiny
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +45,13 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", read(page), re.DOTALL)
 
 
+def write_files(page, folder):
+    """Each block that follows its file's name and a colon."""
+    pattern = r"`(\S+\.\w+)`:\n\n```\w+\n(.*?)```"
+    for name, text in re.findall(pattern, read(page), re.DOTALL):
+        (folder / name).write_text(text, encoding="utf-8")
+
+
 def test_no_example_goes_untested():
     """A new block of Python or TOML needs a test below."""
     counts = {
@@ -48,17 +62,19 @@ def test_no_example_goes_untested():
         "README.md": 1,
         "development.md": 1,
         "external.md": 1,
-        "own.md": 2,
+        "networks.md": 1,
         "pretrained.md": 1,
         "python.md": 1,
+        "tutorial.md": 2,
     }
     assert counts["toml"] == {
         "data.md": 1,
-        "finding.md": 2,
-        "own.md": 1,
+        "finding.md": 1,
+        "networks.md": 2,
         "pretrained.md": 1,
         "problems.md": 1,
         "studies.md": 1,
+        "tutorial.md": 1,
     }
 
 
@@ -67,14 +83,14 @@ def test_no_example_goes_untested():
     [
         ("studies.md", "ks_2d (biharmonic)"),
         ("problems.md", "allen_cahn"),
-        ("finding.md", "model "),
+        ("finding.md", "model auto"),
+        ("networks.md", "model hybrid"),
         pytest.param("pretrained.md", "halfwalrus", marks=pytest.mark.slow),
     ],
 )
 def test_the_study_files_plan(tmp_path, page, label):
-    for text in blocks(f"docs/{page}", "toml"):
-        (tmp_path / "study.toml").write_text(text)
-        assert label in jaxbreak.dry_run(tmp_path / "study.toml")
+    (tmp_path / "study.toml").write_text(blocks(f"docs/{page}", "toml")[-1])
+    assert label in jaxbreak.dry_run(tmp_path / "study.toml")
 
 
 def test_the_study_of_a_data_file_plans_as_it_says(tmp_path):
@@ -92,22 +108,35 @@ def test_a_model_that_is_trained_already(tmp_path):
 
 
 @pytest.mark.slow
-def test_an_own_flax_model_on_an_own_pde(tmp_path):
-    for name, text in re.findall(
-        r"`(\S+)`:\n\n```\w+\n(.*?)```", read("docs/own.md"), re.DOTALL
-    ):
-        (tmp_path / name).write_text(text)
-    assert (
-        "On fisher, Net with a budget of 2 s"
-        in python("-m", "jaxbreak", "run", "study.toml", cwd=tmp_path)[0]
-    )
+def test_the_tutorial_ends_with_a_surrogate_that_is_accurate(tmp_path):
+    """Its speed-up is left to the reader, since no test asserts a speed."""
+    page = "docs/tutorial.md"
+    write_files(page, tmp_path)
+    for block in blocks(page, "console"):
+        command = block.partition("\n")[0].removeprefix("$ ")
+        out, _ = python("-m", *shlex.split(command), cwd=tmp_path)
+    assert "Cheapest: " in out
+    out, _ = python("-c", blocks(page, "python")[-1], cwd=tmp_path)
+    assert float(out) < 0.15  # repeating frame 0 is off by 0.3
 
 
 @pytest.mark.slow
-def test_the_readmes_study(tmp_path):
-    (tmp_path / "example.py").write_text(*blocks("README.md", "python"))
-    out, _ = python("example.py", cwd=tmp_path)
-    assert re.search(r"Net +tuned +worst", out) and "Cheapest: " in out
+def test_an_own_flax_network(tmp_path):
+    write_files("docs/networks.md", tmp_path)
+    out, _ = python("-m", "jaxbreak", "run", "study.toml", cwd=tmp_path)
+    assert "On ks_1d, Net with a budget of 2 s" in out
+
+
+@pytest.mark.slow
+def test_the_readmes_data_and_pytorch_model(tmp_path):
+    peer("torch")
+    starts = np.random.default_rng(0).uniform(1, 2, (40, 1, 1)) * np.ones(16)
+    fine = starts * 0.5 ** np.arange(3)[:, None]
+    np.save(tmp_path / "fine.npy", fine)
+    np.save(tmp_path / "coarse.npy", fine[..., ::2] * [[1], [1.1], [1.1]])
+    net = "def net(u): return 1.01 * torch.cat([u / 2, u / 4], dim=1)\n"
+    out, _ = python("-c", net + blocks("README.md", "python")[0], cwd=tmp_path)
+    assert re.search(r"avg .* 0\.01 ", out)
 
 
 @pytest.mark.slow
@@ -181,6 +210,14 @@ def test_the_findings_are_those_of_the_kept_runs():
     )
 
 
+@pytest.mark.parametrize("model", ["ffno", "learned_solver"])
+def test_the_readmes_result_is_one_of_the_findings(model):
+    (shown,) = re.findall(rf"^\| `{model}`.*", read("README.md"), re.MULTILINE)
+    rows = re.findall(rf"\| `ks_2d` \| [\d.]+ \| `{model}` .*", "\n".join(tables()))
+    number = r"\d(?:[\d,.]*\d)?"
+    assert set() < set(re.findall(number, shown)) <= set(re.findall(number, *rows))
+
+
 def test_the_commands_in_the_docs_parse():
     lines = [
         line
@@ -207,27 +244,59 @@ def test_the_commands_in_the_docs_parse():
             }
 
 
-def test_the_reference_has_every_command_option_and_key():
-    synopsis = {
-        line.split()[1]: line
-        for line in blocks("docs/commands.md", "text")[0].splitlines()
-    }
+def in_the_reference():
+    """The paths of the objects whose docstrings the site shows."""
+    pattern = r"^::: (\S+)(?:\n +options:\n +members: \[(.*)\])?"
+    for page in PAGES:
+        for path, members in re.findall(pattern, read(page), re.MULTILINE):
+            yield path
+            yield from (f"{path}.{name}" for name in re.findall(r"\w+", members))
+
+
+def described(thing):
+    return set(re.findall(r"^    (\w+): \S", inspect.getdoc(thing), re.MULTILINE))
+
+
+def arguments(thing):
+    if hasattr(thing, "model_fields"):
+        return set(thing.model_fields)
+    if isinstance(thing, property):
+        return set()
+    if dataclasses.is_dataclass(thing) and not issubclass(thing, eqx.Module):
+        names = [field.name for field in dataclasses.fields(thing)]
+    else:
+        function = thing.__init__ if inspect.isclass(thing) else thing
+        names = inspect.signature(inspect.unwrap(function)).parameters
+    return {name for name in names if name != "self" and not name.startswith("_")}
+
+
+def test_the_reference_has_the_whole_public_api():
+    paths = list(in_the_reference())
+    for line in read("tests/data/api.txt").splitlines():
+        name = re.match(r"[\w.]+", line)[0].removesuffix(".__init__")
+        if name not in ("jaxbreak", "Result"):  # commands, and a row of results.csv
+            assert any(path.endswith(f".{name}") for path in paths), name
+
+
+def test_the_reference_describes_every_argument_and_no_other():
+    shown = [pkgutil.resolve_name(path) for path in in_the_reference()]
+    for thing in shown:
+        if thing is not Answer:  # its fields are columns of results.csv
+            bases = [one for one in getattr(thing, "__mro__", [thing]) if one in shown]
+            assert set().union(*map(described, bases)) == arguments(thing), thing
+
+
+def test_the_columns_of_the_results_are_described():
+    words = set(re.findall(r"`(\w+)`", read("docs/results.md")))
+    assert arguments(Answer) <= arguments(Result) <= words
+
+
+def test_the_reference_describes_every_command_and_option():
+    page = hooks.on_page_markdown(read("docs/commands.md"))
     for name, command in COMMANDS.items():
-        options = {
-            parameter.opts[0]
-            for parameter in command.params
-            if parameter.opts[0].startswith("-")
-        }
-        assert set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", synopsis[name])) == options
-    for page, names in {
-        "studies.md": jaxbreak.Study.model_fields,
-        "python.md": jaxbreak.__all__,
-    }.items():
-        assert [
-            name
-            for name in names
-            if not re.search(rf"[`.]{name}[`(]", read(f"docs/{page}"))
-        ] == []
+        assert command.help and f"`jaxbreak {name}" in page
+        for parameter in command.params:
+            assert parameter.help and f"`: {parameter.help}" in page
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -236,6 +305,8 @@ def test_links_lead_somewhere(page):
         path = page.parent / target if target else page
         assert path.exists(), target
         headings = re.findall(r"^#+ (.*)", read(path), re.MULTILINE) if anchor else []
-        assert not anchor or anchor in [
+        anchors = [
             re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
-        ], anchor
+        ]
+        anchors += re.findall(r"^::: (\S+)", read(path), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in anchors, anchor

@@ -1,0 +1,82 @@
+site_name: jaxbreak
+site_description: Is a neural PDE surrogate worth training?
+use_directory_urls: false # so that the built site opens from a folder
+
+theme:
+  name: material
+  font: false # the reader's own, so that nothing is loaded from another host
+  features: [content.code.copy, navigation.footer, navigation.sections]
+extra:
+  generator: false
+extra_css: [style.css]
+
+nav:
+  - Overview: index.md
+  - Tutorial: tutorial.md
+  - How to:
+      - Find a surrogate that pays off: finding.md
+      - Bring your own solver: own.md
+      - Bring your own network: networks.md
+      - Bring your own data: data.md
+      - Bring a trained model: external.md
+      - Fine-tune a pretrained model: pretrained.md
+      - Decide from measured costs: deciding.md
+      - Read a result: results.md
+      - Run on a cluster: clusters.md
+      - Change a study and rerun it: reuse.md
+  - The protocol: protocol.md
+  - Reference:
+      - Study files: studies.md
+      - Commands: commands.md
+      - Python: python.md
+      - Classes for your own work: classes.md
+      - Models: models.md
+      - Periodic problems: problems.md
+      - Darcy flow: darcy.md
+      - BreakFlow: breakflow.md
+  - Reproducing the paper:
+      - Experiments: experiments.md
+      - Findings: findings.md
+      - Departures: departures.md
+  - Development:
+      - Architecture and contributing: development.md
+      - Performance: performance.md
+
+exclude_docs: |
+  *.py
+  __pycache__/
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+hooks: [docs/hooks.py]
+watch: [jaxbreak]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      custom_templates: docs/templates
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_options:
+              # The arguments of a class of settings are its fields.
+              warn_unknown_params: false
+              warn_missing_types: false
+            docstring_section_style: list
+            heading_level: 3
+            members: false
+            separate_signature: true
+            show_bases: false
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
