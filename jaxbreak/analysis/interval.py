@@ -39,7 +39,10 @@ class Bootstrap:
         self._rounds = random.integers(len(pace), size=(_DRAWS, len(pace)))
         self._pace = np.median(pace[self._rounds], axis=1)
         self._drift = _drift(comparison.repeats)
-        self._costs: dict[tuple[tuple[float, ...], str, bool], np.ndarray] = {}
+        self._drift_of_turns = random.choice(
+            self._drift if comparison.pace else [1.0], _DRAWS
+        )
+        self._costs: dict[tuple[object, ...], np.ndarray] = {}
 
     def intervals(self, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Intervals:
         """Resample training seeds too, and match afresh in every draw."""
@@ -55,45 +58,31 @@ class Bootstrap:
 
         error = over_seeds(self._errors(errors, case))
         spent_s = np.array([run.upfront_s for run in seeds])[picks].mean(axis=1)
-        network_s = over_seeds(np.stack([self._cost(r.timing) for r in seeds], 1))
-        rung_s, rung_alone = self._match(error, ladder, case)
-        given_s, given_alone = self._given()
-
-        # A cost that was timed alone has drifted. Against one that was timed in turns,
-        # it bears the drift of both jobs.
-        solver_drift, network_drift = random.choice(self._drift, (2, _DRAWS))
-        if all(run.timing.in_turns for run in seeds):
-            solver_drift = solver_drift**2
-        elif any(_drifts(run.timing) for run in seeds):
-            network_s = network_s * network_drift ** np.where(rung_alone, 1, 2)
-        rung_s = rung_s * np.where(rung_alone, solver_drift, 1)
-        inference_s = network_s + given_s * (solver_drift if given_alone else 1)
+        solve_s = [sum(map(self._cost, run.parts or [run.timing])) for run in seeds]
+        inference_s = over_seeds(np.stack(solve_s, axis=1)) + self._given()
+        rung_s = self._match(error, ladder, case)
         return Intervals(
             _interval(n_star(spent_s, inference_s, rung_s)),
             _interval(rung_s / inference_s),
         )
 
-    def _match(
-        self, error: np.ndarray, ladder: Ladder, case: Case
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """In each draw, the matched rung's cost, and whether it was timed alone."""
+    def _match(self, error: np.ndarray, ladder: Ladder, case: Case) -> np.ndarray:
+        """The matched rung's cost in each draw."""
         costs = np.zeros((_DRAWS, len(ladder.rungs)))
-        alone = np.zeros(len(ladder.rungs), dtype=bool)
         for i, timing in enumerate(ladder.timings):
             if timing:
-                costs[:, i], alone[i] = self._cost(timing), _drifts(timing)
+                costs[:, i] = self._cost(timing)
             elif ladder.costs[i]:  # the baseline that repeats a given frame
-                costs[:, i], alone[i] = self._given()
+                costs[:, i] = self._given()
         margins = [1 if timing else BASELINE_MARGIN for timing in ladder.timings]
         matched = match(error, self._errors(ladder.errors, case) * margins, costs)
-        return costs[np.arange(_DRAWS), matched], alone[matched]
+        return costs[np.arange(_DRAWS), matched]
 
-    def _given(self) -> tuple[np.ndarray, bool]:
-        """The cost of the given frames, and whether it was timed alone."""
+    def _given(self) -> np.ndarray:
+        """The cost of the given frames in each draw."""
         reference = self._comparison.reference.timing
         assert reference
-        share = self._comparison.given_s / reference.seconds
-        return share * self._cost(reference), _drifts(reference)
+        return self._comparison.given_s / reference.seconds * self._cost(reference)
 
     def _errors(self, errors: np.ndarray, case: Case) -> np.ndarray:
         """`(draw, method)` from `(method, trajectory)`.
@@ -108,33 +97,39 @@ class Bootstrap:
         return np.where(finite.all(axis=1), means, np.inf)
 
     def _cost(self, timing: Timing) -> np.ndarray:
-        """A method that took part in every round is resampled by whole rounds."""
-        key = timing.samples, timing.statistic, timing.in_turns
+        """A method that took part in every round is resampled by whole rounds.
+
+        One that was timed alone has the drift of its own job against that of the
+        turns. A declared cost adds nothing to an interval.
+        """
+        key = timing.samples, timing.statistic, timing.in_turns, timing.declared
         if key not in self._costs:
             samples = np.array(timing.samples)
-            if timing.in_turns and len(samples) == self._rounds.shape[1]:
-                picks = self._rounds
+            random = np.random.default_rng(samples.view(np.uint64))
+            picks = random.integers(len(samples), size=(_DRAWS, len(samples)))
+            if timing.in_turns:
+                factor = self._pace
+                if len(samples) == self._rounds.shape[1]:
+                    picks = self._rounds
+            elif timing.declared:
+                factor = np.ones(_DRAWS)
             else:
-                random = np.random.default_rng(samples.view(np.uint64))
-                picks = random.integers(len(samples), size=(_DRAWS, len(samples)))
-            pace = self._pace if timing.in_turns else 1
-            self._costs[key] = pace * timing.summarise(samples[picks])
+                factor = random.choice(self._drift, _DRAWS) / self._drift_of_turns
+            self._costs[key] = factor * timing.summarise(samples[picks])
         return self._costs[key]
-
-
-def _drifts(timing: Timing) -> bool:
-    """Whether it was timed alone. A declared cost adds nothing to an interval."""
-    return not (timing.in_turns or timing.declared)
 
 
 def _drift(repeats: Sequence[Sequence[float]]) -> np.ndarray:
     """Factors by which one computation's cost differed from one job to another.
 
-    The samples of one timing are taken within seconds, and miss slower changes.
+    The samples of one timing are taken within seconds, and miss slower changes. A few
+    timings lie nearer their own mean than the true one, which Bessel's factor undoes.
     """
-    logs = [np.log(seconds) for seconds in repeats]
-    deviations = np.concatenate([one - one.mean() for one in logs] or [np.zeros(1)])
-    return np.exp([*deviations, *-deviations])
+    deviations = [0.0] * (not repeats)
+    for logs in map(np.log, repeats):
+        bessel = math.sqrt(len(logs) / max(1, len(logs) - 1))
+        deviations += list(bessel * (logs - logs.mean()))
+    return np.exp([*deviations, *-np.array(deviations)])
 
 
 def _interval(draws: np.ndarray) -> tuple[float, float]:

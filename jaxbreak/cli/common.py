@@ -42,7 +42,10 @@ OutOption: TypeAlias = Annotated[
     ),
 ]
 DryRunOption: TypeAlias = Annotated[
-    bool, typer.Option("--dry-run", help="Print the plan and compute nothing.")
+    bool,
+    typer.Option(
+        "--dry-run", help="Check the study and print its plan, but run no job."
+    ),
 ]
 ExecutorOption: TypeAlias = Annotated[
     ExecutorName, typer.Option(help="Run the jobs here, or submit them to Slurm.")

@@ -213,7 +213,7 @@ class Run(Measurement):
 
     Attributes:
         choice: What a search chose for it, in words.
-        solver_s: The part of its cost that is a solver's, which runs before it.
+        parts: Where a solver runs before it, the network's timing and the solver's.
     """
 
     validation: Errors
@@ -221,7 +221,12 @@ class Run(Measurement):
     training: Training
     snapshot: Floats  # a few frames of the first test trajectory, for figures
     choice: str = ""
-    solver_s: float = 0.0
+    parts: tuple[Timing, ...] = ()
+
+    @property
+    def solver_s(self) -> float:
+        """The part of its cost that is a solver's."""
+        return self.parts[-1].seconds if self.parts else 0.0
 
     @property
     def upfront_s(self) -> float:

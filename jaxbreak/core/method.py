@@ -59,6 +59,6 @@ class Method(ABC):
         """The cost of the runs behind these outputs, if each run timed itself."""
         return None
 
-    def repeatable(self, inputs: Arrays, batch_size: int) -> Call | None:
-        """The work that `time` measures, if it can take turns with other methods'."""
-        return None
+    def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
+        """The work that `time` measures, of a method whose timing has a `call_s`."""
+        raise NotImplementedError

@@ -12,6 +12,7 @@ from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import SolverFailed
 from jaxbreak.core.layout import FIELDS, FRAMES, ROW, START, Arrays, Layout
 from jaxbreak.core.measurement import Errors
+from jaxbreak.core.start import is_same_start
 
 Solve: TypeAlias = Callable[[Arrays], Arrays]
 
@@ -19,10 +20,6 @@ Solve: TypeAlias = Callable[[Arrays], Arrays]
 PERSISTENCE, ZERO, MEAN = BASELINES = ("repeat_frame_0", "zero", "validation_mean")
 
 _BLOCK_BYTES = 2**26
-# Of the true initial states on a solver's. A projection onto a coarse grid gives 1,
-# unrelated fields 0, and twice or half the amplitude 0.5 or 2.
-_SLOPES = (0.55, 1.8)
-_ROUNDING = 1e-12  # of float32, squared
 
 
 def describe(baseline: str | None, given_frames: int = 1) -> str:
@@ -170,25 +167,3 @@ class TrajectoryTask(Task):
         remaining = self.layout.frames + 1 - given.shape[1]
         shape = (len(given), remaining, *self.layout.frame_shape)
         return {FIELDS: np.concatenate([given, np.broadcast_to(later, shape)], axis=1)}
-
-
-def is_same_start(first: np.ndarray, true: np.ndarray) -> bool:
-    """Whether initial states may be the true ones, as a coarse grid sees them.
-
-    What differs between samples is checked on its own, so a large offset hides nothing.
-    """
-    if not np.isfinite(first).all():
-        return True
-    first, true = first.astype(np.float64), true.astype(np.float64)
-    for ours, theirs in (first, true), (first - first.mean(0), true - true.mean(0)):
-        size, true_size = _dot(ours, ours), _dot(theirs, theirs)
-        if true_size <= _ROUNDING * _dot(true, true) or size < 1e-2 * true_size:
-            continue  # nothing varies, or the grid holds none of it
-        if not _SLOPES[0] < _dot(ours, theirs) / size < _SLOPES[1]:
-            return False
-    return True
-
-
-def _dot(one: np.ndarray, other: np.ndarray) -> float:
-    """Without BLAS, whose threads would go on spinning into the next timing."""
-    return float((one * other).sum())

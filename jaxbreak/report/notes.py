@@ -60,7 +60,20 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
         if caveat := comparison.facts.get("caveat"):
             notes.append(f"{comparison.problem}: {caveat}.")
         notes += on_error(comparison) + on_training(comparison)
+        notes += on_drift(comparison) if manifest.finished else []
     return list(dict.fromkeys(notes))
+
+
+def on_drift(comparison: Comparison) -> list[str]:
+    """Only a second timing of one computation shows how the machine's speed drifts."""
+    timings = [run.timing for runs in comparison.runs.values() for run in runs]
+    timings += [comparison.generation.solve] if timings else []
+    if comparison.repeats or all(timing.declared for timing in timings):
+        return []
+    return [
+        f"No method of {comparison.label} was timed twice, so its intervals leave out "
+        "any drift in the machine's speed."
+    ]
 
 
 def on_training(comparison: Comparison) -> list[str]:

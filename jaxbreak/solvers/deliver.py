@@ -55,6 +55,9 @@ class Delivering(Problem):
         what = plugins.name_of(self.deliver) if self._is_function else "the last frame"
         return self.whole.facts() | {"delivered": what}
 
+    def try_out(self) -> None:
+        self.whole.try_out()
+
     def task(self, given_frames: int = 1) -> TrajectoryTask:
         align = None if self._is_function else self.whole.task().align
         return replace(super().task(given_frames), align=align)
@@ -171,7 +174,7 @@ class _Delivered(Method):
     def time(self, inputs: Arrays) -> Timing:
         return self._timed.time(inputs)
 
-    def repeatable(self, inputs: Arrays, batch_size: int) -> Call | None:
+    def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         return self._timed.repeatable(inputs, batch_size)
 
     def recorded_timing(self, outputs: Dataset) -> Timing | None:

@@ -1,7 +1,9 @@
 """A user's own solver that steps in time, as functions."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import equinox as eqx
@@ -22,6 +24,7 @@ from jaxbreak.storage.tracing import trace
 from jaxbreak.timing.throughput import Vmapped
 
 _PARAMETERS = 2**31 - 1  # folded into a key; small numbers give the keys of `split`
+_QUICK_VALUES = 2**16  # a larger state may take too long for a dry run
 
 
 class FunctionProblem(CallableProblem):
@@ -83,6 +86,22 @@ class FunctionProblem(CallableProblem):
                 "initial: should return one array; stack the fields of a state"
             )
 
+    def try_out(self) -> None:
+        """Check frame 0 at the coarsest fidelity whose state is the size of a frame."""
+        if not self.jit:
+            return
+        ladder = self.ladder()
+        rungs = [*ladder.paper, *ladder.listed, ladder.reference]
+        solvers = [JaxSolver(self, rung) for rung in rungs]
+        for solver in sorted(solvers, key=lambda solver: solver.values):
+            state = solver.case[0] if self.parameters else solver.case
+            if state.size == math.prod(solver.solution.shape[1:]) <= _QUICK_VALUES:
+                case = jax.device_get(solver.draw(KEY))
+                with suppress(jax.errors.JaxRuntimeError):  # its own job will say why
+                    solution = solver.apply(jax.tree.map(lambda x: x[None], case))[0]
+                    self.check_start(solver, case, solution)
+                return
+
     def check_start(self, solver: JaxSolver, case: Any, solution: np.ndarray) -> None:
         """Exponax's `rollout` and `lax.scan` leave the initial state out by default.
 
@@ -99,9 +118,8 @@ class FunctionProblem(CallableProblem):
         restart = first.reshape(state.shape).astype(state.dtype)
         case = (restart, case[1]) if self.parameters else restart
         again = solver.apply(jax.tree.map(lambda x: np.asarray(x)[None], case))[0, 0]
-        complaint = (
-            f"solver: at fidelity {solver.rung.name}, frame 0 is not the initial state"
-        )
+        seen_at = f"seen at fidelity {solver.rung.name}"
+        complaint = f"solver ({seen_at}): frame 0 is not the initial state"
         remedy = "return that state as frame 0 (in Exponax, `include_init=True`)"
         if _norm(again - second) < tolerance < _norm(again - first):
             raise InputError(f"{complaint} but the frame after it; {remedy}")

@@ -112,6 +112,10 @@ class Problem(Settings, ABC):
     def identity(self, rung: Rung) -> Identity:
         """Of what the sampler and the solver at this rung compute."""
 
+    def try_out(self) -> None:
+        """Refuse a solver whose fault one quick solve shows, before any job begins."""
+        return
+
     def task(self, given_frames: int = 1) -> TrajectoryTask:
         given = 0 if self.layout.is_steady else given_frames
         return TrajectoryTask(self.layout, given, error=self.error)

@@ -107,10 +107,8 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
             fields |= {name: fields[name].infinite() for name in ("test", "validation")}
         snapshot = folder.read(keys.score, records.Score).snapshot
         if keys.solver:
-            solver = timings[keys.solver]
-            assert solver
-            fields["timing"] = fields["timing"].plus(solver)
-            fields["solver_s"] = solver.seconds
+            network, solver = fields["parts"] = fields["timing"], timings[keys.solver]
+            fields["timing"] = network.plus(solver)
         return Run(**fields, training=training, snapshot=snapshot, choice=keys.choice)
 
     rungs = tuple(measured(name, keys) for name, keys in entry.rungs.items())

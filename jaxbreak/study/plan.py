@@ -215,11 +215,15 @@ class Plan:
     def _in_turns(self, analysis: Analysis) -> list[TimeInTurns]:
         """The surrogates and the rungs near a front, unless their calls are long."""
         near, close = refinement.contenders(analysis, self.setup.study.target_error)
-        near |= {
-            r.configuration.corrected.name
-            for r in self._runs()
-            if r.configuration.corrected
+        # A surrogate pays for these solvers, so they are in every race that it is in.
+        paid_for = {
+            run.configuration.corrected.name
+            for run in self._runs()
+            if run.configuration.corrected
         }
+        if self.setup.task.given_frames > 1:
+            paid_for.add(self.setup.ladder.reference.name)
+        near, close = near | paid_for, close | paid_for
         reference = self._subject(self.setup.ladder.reference)
         timing = self._generation.result().solve
         timed: list[tuple[str, Subject, Timing]] = [
@@ -243,7 +247,7 @@ class Plan:
                 members[key] = subject, timing
         brief = frozenset(members.keys() - close_keys)
         job = TimeInTurns(self.setup, self.folder, members, brief)
-        return [job] if len(members) > 1 else []
+        return [job] if members else []
 
     def _subject(self, rung: Rung) -> RungSubject:
         return RungSubject(self.setup, rung, self._generation.price_s() or 0)

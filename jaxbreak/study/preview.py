@@ -1,9 +1,9 @@
-"""A dry run: what a study would do, without computing anything."""
+"""A dry run: what a study would do, without running any of its jobs."""
 
 from collections.abc import Sequence
 from statistics import fmean
 
-from jaxbreak.core.errors import InputError
+from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.plugins import name_of
 from jaxbreak.report.notes import LEAST_TRAINING_S, MORE_TRAINING
 from jaxbreak.report.numbers import duration, size
@@ -23,6 +23,8 @@ def preview(setups: Sequence[Setup]) -> str:
     study = setups[0].study
     lines = [f"{study.title} ({study.scale} scale)"]
     for setup in setups:
+        with within(setup.label):
+            setup.problem.try_out()
         rows = _description(setup).items()
         lines += ["", setup.label, *(f"  {name:<16} {value}" for name, value in rows)]
     if budgets := [budget for setup in setups for budget in _budgets(setup)]:

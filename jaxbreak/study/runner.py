@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from jaxbreak.core.errors import InputError
+from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.plugins import plain
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import FORMAT, Entry, Manifest, Planned
@@ -45,6 +45,8 @@ class Here:
             progress.say(f"Note: {devices.UNUSED_GPU}")
         placed = []
         for setup in planned:
+            with within(setup.label):
+                setup.problem.try_out()
             if probe.is_needed(setup):
                 progress.say(
                     f"{setup.label}: solving a sample, to identify the solver."

@@ -8,7 +8,8 @@ import numpy as np
 from jaxbreak.core.arrays import as_real
 from jaxbreak.core.errors import InputError, blame
 from jaxbreak.core.layout import FIELDS, FRAMES, ROW, Arrays, Layout
-from jaxbreak.core.task import TrajectoryTask, is_same_start
+from jaxbreak.core.start import is_same_start
+from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.storage.outside import containers
 from jaxbreak.surrogates.external import ExternalModel
 from jaxbreak.timing.called import Called

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import gmean, trim_mean
 
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
@@ -15,10 +16,10 @@ ROUNDS = 50
 LONGEST_CALL_S = 2.0
 #: The same for one that is in no close race.
 LONGEST_BRIEF_CALL_S = 0.1
-_TRIAL_ROUNDS = 20  # after which only the fastest form of each method goes on
+_TRIAL = 0.4  # of the rounds, after which only each method's fastest form goes on
 _SHARE_S = 2.5  # a slow method sits rounds out, to take about this long in all
 _FEWEST_ROUNDS = 5
-_UNSTEADY = 1.4
+_UNSTEADY, _STILL_BUSY = 1.4, 1.2
 
 
 class Turns(NamedTuple):
@@ -40,29 +41,57 @@ class Turns(NamedTuple):
         slow, fast = np.percentile(self.pace, [85, 15])
         return bool(slow > _UNSTEADY * fast)
 
+    @property
+    def quick_s(self) -> float:
+        """The geometric mean of the methods' costs, at the pace of the fast rounds."""
+        costs = [np.median(samples) for samples in self.samples.values()]
+        return float(gmean(costs) * np.percentile(self.pace, 15))
+
 
 def in_turns(
     methods: Mapping[str, Sequence[Call]],
     now: clock.Now = time.perf_counter,
     brief: Collection[str] = (),
 ) -> Turns:
-    """Give every method a short sample in each of `ROUNDS` rounds, in shuffled order.
+    """Give every method a short sample in up to `ROUNDS` rounds, in shuffled order.
 
     The forms of a method compete in the first rounds, among all the other methods. A
     form may be the fastest when it runs by itself, and lose a fifth of that in company.
+    If the machine is unsteady, all rounds are played once more.
 
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
         brief: Those that are in no close race, and get only the fewest rounds.
     """
+    first = _all_rounds(methods, now, brief)
+    if not first.unsteady:
+        return first
+    again = _all_rounds(methods, now, brief)
+    # A machine that is busy throughout seems steady, and would go unflagged.
+    return first if again.quick_s > _STILL_BUSY * first.quick_s else again
+
+
+def duration_s(call_s: float, is_brief: bool) -> float:
+    """About how long one method's turns take in all."""
+    sample_s = max(call_s, clock.SAMPLE_S)
+    fewest_s = (1 + _FEWEST_ROUNDS) * sample_s
+    return fewest_s if is_brief else max(fewest_s, min(ROUNDS * sample_s, _SHARE_S))
+
+
+def _all_rounds(
+    methods: Mapping[str, Sequence[Call]], now: clock.Now, brief: Collection[str]
+) -> Turns:
     owners = np.array([name for name, forms in methods.items() for _ in forms])
     calls = [call for forms in methods.values() for call in forms]
-    rough_s = [clock.warm_up(call.run, now) for call in calls]
+    rough_s = np.array([clock.warm_up(call.run, now) for call in calls])
     random = np.random.default_rng(0)
-    takes_part = np.array(
-        [_rounds(rough_s[i], name in brief, random) for i, name in enumerate(owners)]
-    )
-    seconds = np.full((len(calls), ROUNDS), np.nan)
+    affordable = {
+        name: 0 if name in brief else _SHARE_S / rough_s[owners == name].mean()
+        for name in methods
+    }
+    schedule = _schedule(affordable, random)
+    takes_part = np.array([schedule[name] for name in owners])
+    seconds = np.full(takes_part.shape, np.nan)
 
     def play(rounds: range, players: np.ndarray) -> None:
         for turn in rounds:
@@ -70,11 +99,14 @@ def in_turns(
                 sample_s = clock.once(calls[i].run, rough_s[i], now)
                 seconds[i, turn] = sample_s / calls[i].samples
 
-    play(range(_TRIAL_ROUNDS), np.arange(len(calls)))
-    costs = np.nanmedian(seconds / _pace(seconds), axis=1)
+    rounds = len(takes_part[0])
+    trial_rounds = math.ceil(_TRIAL * rounds)
+    play(range(trial_rounds), np.arange(len(calls)))
+    trial = seconds[:, :trial_rounds]
+    costs = np.nanmedian(trial / _pace(trial), axis=1)
     form = {name: int(np.argmin(costs[owners == name])) for name in methods}
     kept = np.array([np.flatnonzero(owners == name)[form[name]] for name in methods])
-    play(range(_TRIAL_ROUNDS, ROUNDS), kept)
+    play(range(trial_rounds, rounds), kept)
 
     pace = _pace(seconds[kept])
     samples = {
@@ -84,24 +116,40 @@ def in_turns(
     return Turns(samples, form, pace)
 
 
-def _rounds(call_s: float, is_brief: bool, random: np.random.Generator) -> np.ndarray:
-    """Which rounds a method takes part in: all, or a few that are evenly spread."""
-    affordable = 0 if is_brief else math.ceil(_SHARE_S / call_s)
-    count = min(max(affordable, _FEWEST_ROUNDS), ROUNDS)
-    chosen = (np.arange(count) * ROUNDS // count + random.integers(ROUNDS)) % ROUNDS
-    return np.isin(np.arange(ROUNDS), chosen)
+def _schedule(
+    affordable: Mapping[str, float], random: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Which rounds each method takes part in: all, or a few that are evenly spread.
+
+    A round with one player compares nothing, so there are only as many as two afford.
+    """
+    counts = {
+        name: min(max(math.ceil(count), _FEWEST_ROUNDS), ROUNDS)
+        for name, count in affordable.items()
+    }
+    rounds = min(sorted(counts.values())[-2:])
+    schedule = {}
+    for name, count in counts.items():
+        spread = np.arange(count) * rounds // count
+        chosen = (spread + random.integers(rounds)) % rounds
+        schedule[name] = np.isin(np.arange(rounds), chosen)
+    return schedule
 
 
 def _pace(seconds: np.ndarray) -> np.ndarray:
-    """The factor that each round's samples share, by a median polish of their logs.
+    """The factor that each round's samples share.
+
+    Only the methods that play every round set it, so no other can hide its noise in
+    it. It is the mean of their middle half: a median would be one method's own sample,
+    which would then seem to have no scatter.
 
     Args:
         seconds: `(method, round)`, NaN where a method sat a round out.
     """
-    logs = np.ma.masked_invalid(np.log(seconds))
-    pace = np.zeros(ROUNDS)
+    logs = np.log(seconds[np.isfinite(seconds).all(axis=1)])
+    pace = np.zeros(seconds.shape[1])
     for _ in range(3):
-        costs = np.ma.median(logs - pace, axis=1, keepdims=True)
-        shared = np.ma.median(logs - costs, axis=0)
-        pace = (shared - np.ma.median(shared)).filled(0)
+        costs = np.median(logs - pace, axis=1, keepdims=True)
+        shared = trim_mean(logs - costs, 0.25, axis=0)
+        pace = shared - np.median(shared)
     return np.exp(pace)

@@ -48,24 +48,39 @@ def test_the_cost_of_given_frames_shares_the_pace_of_its_round():
     assert speed_up(row) == pytest.approx((6 / (0.5 + 10 / 4),) * 2)
 
 
+DRIFT = 2 ** np.sqrt(2)  # between the extremes, by a standard deviation from two values
+
+
 @pytest.mark.parametrize(
-    ("model_in_turns", "rung_in_turns", "speed_ups", "least_n_star"),
+    ("model_in_turns", "rung_in_turns", "factor"),
     [
-        (True, True, (4, 4), 100 / (4 - 1)),
-        (True, False, (2, 8), 100 / (8 - 1)),
-        (False, True, (2, 8), 100 / (4 - 0.5)),
-        (False, False, (2, 8), 100 / (4 * 2**0.5 - 0.5**0.5)),
+        (True, True, 1),
+        (True, False, DRIFT),
+        (False, True, DRIFT),
+        (False, False, DRIFT),
     ],
 )
 def test_drift_widens_only_what_was_not_timed_in_turns(
-    model_in_turns, rung_in_turns, speed_ups, least_n_star
+    model_in_turns, rung_in_turns, factor
 ):
     """One computation took twice as long in one job as in another."""
     row = result(
         timing(1.0, in_turns=model_in_turns),
         timing(4.0, in_turns=rung_in_turns),
+        reference=in_turns([100.0]),
         pace=(1.0,),
         repeats=((2.0, 1.0),),
     )
-    assert speed_up(row) == pytest.approx(speed_ups)
-    assert row.n_star_low == pytest.approx(least_n_star)
+    assert speed_up(row) == pytest.approx((4 / factor, 4 * factor))
+
+
+def test_the_faster_part_of_a_hybrid_gives_the_interval_its_scatter_too():
+    solver, network = in_turns([3.0] * len(ROUNDS)), in_turns(ROUNDS)
+    hybrid = run(0.1, network.plus(solver))
+    hybrid = hybrid.model_copy(update={"parts": (network, solver)})
+    rungs = {"a": (0.01, in_turns([8.0] * len(ROUNDS)))}
+    row = Analysis(comparison([hybrid], rungs, pace=STEADY)).results[0]
+    alone = result(network, rungs["a"][1], pace=STEADY)
+    assert row.speed_up == pytest.approx(2)
+    assert speed_up(row) == pytest.approx([8 / (3 + 8 / s) for s in speed_up(alone)])
+    assert row.speed_up_low < 1.95

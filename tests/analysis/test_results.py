@@ -181,12 +181,13 @@ def test_scattered_timings_can_make_one_end_infinite_and_are_flagged():
 
 def test_timings_that_differ_between_jobs_widen_the_interval_of_both_sides():
     def result(**options):
-        runs = [run(0.1, 1.0), run(0.2, 4.0, data_share=0.5, options=options)]
+        runs = [run(0.1, 1.0), run(0.2, 1.2, data_share=0.5, options=options)]
         return row(comparison(runs, PAPER, repeats=format_1._repeats(runs)))
 
-    same = result()  # each timing may be off by a factor of 2
+    same, off = result(), np.exp(np.log([1.0, 1.2]).std(ddof=1))
     assert same.n_star == 20
-    assert (same.n_star_low, same.n_star_high) == pytest.approx((100 / 11.5, 100))
+    assert same.n_star_low == pytest.approx(100 / (6 * off - 1 / off))
+    assert same.n_star_high == pytest.approx(100 / (6 / off - off))
     other_size = result(width=64)
     assert other_size.n_star_low == other_size.n_star_high == 20
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from jaxbreak.core.dataset import COST, InMemory
 from jaxbreak.core.errors import SolverFailed
 from jaxbreak.core.layout import FIELDS, FRAMES, MASK, ROW, START, Layout
 from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO, TrajectoryTask
+from jaxbreak.solvers import regridding
 
 POINT, LINE = Layout(3, ("u",), (1,)), Layout(1, ("u",), (64,))
 
@@ -91,12 +94,49 @@ def test_a_coarse_projection_of_the_start_is_the_same_start(modes, offset):
 @pytest.mark.parametrize("offset", [0, 1000])
 @pytest.mark.parametrize(
     "start",
-    [noise(seed=1), 2 * noise(), noise() / 2, noise()[::-1]],
-    ids=["unrelated", "doubled", "halved", "of other seeds"],
+    [noise(seed=1), 2 * noise(), noise() / 2, noise()[::-1], 1.05 * noise()],
+    ids=["unrelated", "doubled", "halved", "of other seeds", "a little larger"],
 )
 def test_another_start_is_refused_whatever_offset_it_shares(start, offset):
     with pytest.raises(SolverFailed, match="frame 0 is not the reference's"):
         compare(offset + start, offset + noise())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda u: 1.5 * u,
+        lambda u: 0.8 * u,
+        lambda u: np.roll(u, 1, axis=-1),
+        lambda u: np.roll(projected(u, 5), -4, axis=-1),
+        lambda u: 1.3 * projected(u, 5),
+    ],
+    ids=["larger", "smaller", "shifted", "coarse and shifted", "coarse and larger"],
+)
+def test_a_smooth_start_that_is_scaled_or_shifted_is_refused(change):
+    true = projected(noise(), 5) + 0.02 * noise(seed=1)
+    with pytest.raises(SolverFailed, match="frame 0 is not the reference's"):
+        compare(change(true), true)
+
+
+@pytest.mark.parametrize("modes", [2, 4])
+@pytest.mark.parametrize("points", [8, 16, 32])
+@pytest.mark.parametrize(
+    "upsampled",
+    [
+        regridding.by_fourier,
+        regridding.by_cell_means,
+        partial(regridding.by_periodic_spline, 0, 1),
+        partial(regridding.by_periodic_spline, 0, 3),
+    ],
+    ids=["Fourier", "constant", "linear", "cubic"],
+)
+def test_a_start_that_is_sampled_and_interpolated_is_the_same(upsampled, points, modes):
+    true = projected(noise(), modes)
+    coarse = true[..., :: 64 // points]
+    if upsampled is regridding.by_cell_means:
+        coarse = regridding.regridded(true, (points,), upsampled)
+    compare(regridding.regridded(coarse, (64,), upsampled), true)
 
 
 def test_samples_that_all_start_alike_are_accepted():

@@ -273,7 +273,8 @@ def test_the_users_solver_makes_the_rungs(tmp_path, keys):
     u = U[:, :1] * NU[:, None, None, None, None] ** np.arange(4)[:, None, None, None]
 
     def solver(state, bias, parameters):
-        return bias * state * parameters["nu"] ** np.arange(4)[:, None, None, None]
+        frames = np.arange(4)[:, None, None, None]
+        return bias ** (frames > 0) * state * parameters["nu"] ** frames
 
     path = save(tmp_path / "a.npz", u=u, nu=NU)
     problem = opened(

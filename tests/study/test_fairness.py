@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxbreak
+from jaxbreak.study import plan
 from jaxbreak.study.jobs.measure import Time
 from tests.study import tiny
 
@@ -180,3 +181,27 @@ def test_a_solution_without_a_relative_error_is_not_called_a_divergence(
     problem = jaxbreak.FunctionProblem(initial=partly, solver=euler, fidelities=[2])
     with pytest.raises(jaxbreak.InputError, match=message):
         run(tmp_path, problem)
+
+
+def test_a_dry_run_refuses_a_solver_that_leaves_out_frame_0():
+    """Only the coarser fidelity's state is the size of a frame, and can show it."""
+
+    def solver(u, points):
+        return jnp.stack([u / 2, u / 4, u / 8])[:, :, :: points // 8]
+
+    problem = jaxbreak.FunctionProblem(
+        initial=lambda key, points: jnp.ones((1, points)) * jax.random.normal(key),
+        solver=solver,
+        fidelities=[8, 16],
+    )
+    with pytest.raises(jaxbreak.InputError, match="frame 0 is not the initial state"):
+        jaxbreak.dry_run(jaxbreak.Study(problems=[problem]))
+
+
+def test_a_race_in_which_nothing_is_timed_twice_says_so(tmp_path, monkeypatch):
+    problem = jaxbreak.FunctionProblem(initial=initial, solver=euler, fidelities=[4])
+    monkeypatch.setattr(plan, "LONGEST_BRIEF_CALL_S", 0)
+    assert "timed twice" not in str(run(tmp_path, problem, Fixed))
+    assert len(tiny.comparison(tmp_path).repeats) >= 1
+    monkeypatch.setattr(plan, "LONGEST_CALL_S", 0)
+    assert "leave out any drift" in " ".join(str(run(tmp_path, problem, Fixed)).split())

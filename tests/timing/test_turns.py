@@ -3,9 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.method import Call
 from jaxbreak.timing import turns
-from tests.helpers import FakeClock
+from tests.helpers import FakeClock, comparison, run, timing
 
 
 class Machine:
@@ -15,11 +16,11 @@ class Machine:
         self.now, self.slowness, self.calls = FakeClock(), slowness, Counter()
 
     def call(self, seconds, samples=1):
-        def run():
+        def solve():
             self.calls[seconds] += 1
             self.now.time += seconds * self.slowness(self.now.time)
 
-        return Call(run, samples)
+        return Call(solve, samples)
 
     def in_turns(self, **seconds):
         methods = {name: [self.call(s)] for name, s in seconds.items()}
@@ -51,9 +52,9 @@ def test_a_machine_that_slows_to_half_its_speed_leaves_the_ratios_alone(slowness
 
 def test_a_slow_method_sits_rounds_out():
     machine = Machine()
-    timed = machine.in_turns(quick=0.02, slow=0.125, slowest=turns.LONGEST_CALL_S)
+    timed = machine.in_turns(a=0.02, b=0.03, slow=0.125, slowest=turns.LONGEST_CALL_S)
     counts = {name: len(samples) for name, samples in timed.samples.items()}
-    assert counts == {"quick": turns.ROUNDS, "slow": 20, "slowest": 5}
+    assert counts == {"a": turns.ROUNDS, "b": turns.ROUNDS, "slow": 20, "slowest": 5}
     assert machine.calls[turns.LONGEST_CALL_S] == 1 + 5  # one warms it up
     np.testing.assert_allclose(timed.samples["slow"], 0.125)
 
@@ -73,11 +74,11 @@ def test_a_form_that_is_fastest_only_without_the_other_methods_is_dropped():
     machine, last = Machine(), [None]
 
     def call(name, seconds, after_the_solver):
-        def run():
+        def solve():
             machine.now.time += after_the_solver if last[0] == "solver" else seconds
             last[0] = name
 
-        return Call(run, 1)
+        return Call(solve, 1)
 
     forms = [call("fragile", 0.02, 0.04), call("steady", 0.022, 0.022)]
     solvers = {f"rung {i}": [call("solver", 0.02, 0.02)] for i in range(8)}
@@ -98,9 +99,54 @@ def test_a_form_is_not_dropped_for_a_slow_moment_in_its_warm_up():
         (lambda time: 1, False),
         (lambda time: 1 + 0.2 * (time > 0.8), False),
         (lambda time: 1 + 2 * (0.8 < time < 1), False),
-        (lambda time: 1 + (time > 0.8), True),
+        (lambda time: 1 + (1 < time < 3), False),
+        (lambda time: 1 + (time % 3 > 1), True),
     ],
-    ids=["steady", "a small drift", "one hiccup", "another job"],
+    ids=["steady", "a small drift", "one hiccup", "a job that ends", "another job"],
 )
 def test_only_a_wide_and_lasting_swing_is_unsteady(slowness, unsteady):
     assert Machine(slowness).in_turns(a=0.02, b=0.02, c=0.02).unsteady == unsteady
+
+
+def test_two_slow_methods_share_their_rounds():
+    timed = Machine(lambda time: 1 + time / 50).in_turns(a=1.0, b=1.5)
+    assert len(timed.pace) == len(timed.samples["a"]) == len(timed.samples["b"]) == 5
+    assert timed.pace.max() / timed.pace.min() > 1.15
+    np.testing.assert_allclose(timed.samples["b"] / timed.samples["a"], 1.5, rtol=0.04)
+
+
+@pytest.mark.parametrize(
+    "seconds",
+    [(0.02, 0.04), (0.02, 0.04, 0.03), (1.0, 1.5), (0.02, 0.4), (0.02, 0.4, 0.03)],
+    ids=str,
+)
+def test_the_interval_of_a_speed_up_holds_the_truth_however_few_take_turns(seconds):
+    """Each call has 5% of noise, and the interval should hold in nine races of ten."""
+    random, held = np.random.default_rng(0), []
+    for _ in range(40):
+        machine = Machine(lambda time: random.lognormal(sigma=0.05))
+        timed = machine.in_turns(**dict(zip("abc", seconds, strict=False)))
+        network, rung = (timing(*timed.samples[n], in_turns=True) for n in "ab")
+        measured = comparison(
+            [run(0.1, network)], {"b": (0.01, rung)}, pace=tuple(timed.pace)
+        )
+        row = Analysis(measured).results[0]
+        held.append(row.speed_up_low <= seconds[1] / seconds[0] <= row.speed_up_high)
+    assert np.mean(held) >= 0.8
+
+
+def test_the_forms_of_a_slow_method_meet_in_the_same_rounds():
+    machine, played = Machine(), []
+
+    def call(name, seconds):
+        def solve():
+            machine.now.time += seconds
+            played.append(name)
+
+        return Call(solve, 1)
+
+    methods = {"slow": [call("one", 0.4), call("other", 0.5)]}
+    turns.in_turns(methods | {n: [call(n, 0.02)] for n in "ab"}, machine.now)
+    rounds = np.cumsum([name == "a" for name in played])
+    one, other = (rounds[np.array(played) == name] for name in ("one", "other"))
+    assert np.abs(one[: len(other)] - other).max() <= 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxbreak.core.errors import InputError, SolverFailed
 from jaxbreak.core.layout import FIELDS, Arrays, Split
-from jaxbreak.core.task import is_same_start
+from jaxbreak.core.start import is_same_start
 from jaxbreak.solvers.data.reference import Reference
 from jaxbreak.solvers.data.rungs import FileRung
 from jaxbreak.solvers.inputs import require_same

@@ -18,6 +18,8 @@ from jaxbreak.study.jobs.job import Job, snapshot
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import clock, turns
 
+_TURNS_VERSION = 1  # raise it when earlier rounds would give unfit intervals
+
 
 class Subject(Protocol):
     """A method that a job can make when it needs it: a rung, or a model."""
@@ -161,11 +163,13 @@ class TimeInTurns(Job[records.Turns]):
         return f"time {len(self.members)} methods in turns"
 
     def estimate_s(self) -> float:
-        calls_s = [timing.call_s or 0 for _, timing in self.members.values()]
-        return sum(max(0.5, 6 * call_s) for call_s in calls_s)
+        return sum(
+            turns.duration_s(timing.call_s or 0, key in self.brief)
+            for key, (_, timing) in self.members.items()
+        )
 
     def settings(self) -> Any:
-        return sorted(self.members), self.brief
+        return _TURNS_VERSION, sorted(self.members), self.brief
 
     def run(self) -> records.Turns:
         test, forms, sizes = self.data("test"), {}, {}
@@ -175,8 +179,7 @@ class TimeInTurns(Job[records.Turns]):
             sizes[key] = [timing.batch_size]
             if timing.runner_up_size and key not in self.brief:
                 sizes[key].append(timing.runner_up_size)
-            calls = [method.repeatable(inputs, size) for size in sizes[key]]
-            forms[key] = [call for call in calls if call]
+            forms[key] = [method.repeatable(inputs, size) for size in sizes[key]]
         timed = turns.in_turns(forms, brief=self.brief)
         timings = {}
         for key, (_, alone) in self.members.items():
