@@ -34,13 +34,11 @@ nav:
       - Periodic problems: problems.md
       - Darcy flow: darcy.md
       - BreakFlow: breakflow.md
+      - Performance: performance.md
   - Reproducing the paper:
       - Experiments: experiments.md
       - Findings: findings.md
       - Departures: departures.md
-  - Development:
-      - Architecture and contributing: development.md
-      - Performance: performance.md
 
 exclude_docs: |
   *.py
@@ -71,8 +69,10 @@ plugins:
               # The arguments of a class of settings are its fields.
               warn_unknown_params: false
               warn_missing_types: false
+              returns_multiple_items: false
             docstring_section_style: list
             heading_level: 3
+            line_length: 80
             members: false
             separate_signature: true
             show_bases: false

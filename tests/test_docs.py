@@ -30,7 +30,8 @@ from tests.study import tiny
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    *ROOT.glob("README.md"),
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
     *sorted(ROOT.glob("[a-z]*/README.md")),
     *sorted(ROOT.glob("docs/**/*.md")),
 ]
@@ -59,8 +60,8 @@ def test_no_example_goes_untested():
         for kind in ("python", "toml")
     }
     assert counts["python"] == {
+        "CONTRIBUTING.md": 1,
         "README.md": 1,
-        "development.md": 1,
         "external.md": 1,
         "networks.md": 1,
         "pretrained.md": 1,
@@ -182,7 +183,7 @@ def test_the_pretrained_networks_alone(tmp_path, monkeypatch):
 def test_a_new_kind_of_method_is_one_file_and_one_line(tmp_path, monkeypatch):
     module = types.ModuleType("jaxbreak.surrogates.decay")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    exec(*blocks("docs/development.md", "python"), vars(module))
+    exec(*blocks("CONTRIBUTING.md", "python"), vars(module))
     monkeypatch.setitem(registry.MODELS, "decay", ("surrogates.decay", ""))
     study = tiny.STUDY.replace('"gain:Gain"', '"decay"').replace("0.1", "0.5")
     results = jaxbreak.run_study(

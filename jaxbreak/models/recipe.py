@@ -93,26 +93,24 @@ class Recipe(Settings):
     predicts: Literal["increment", "frame"] = "increment"
     normalise: bool = True
     loss: Loss = "nrmse"
-    unroll: PositiveInt = 1  # the steps that a training sample is rolled out for
-    augment: bool = False  # by the problem's symmetries
-    frozen: Several[str] = ()  # the paths of arrays that never change
-    optimizer: plugins.Plugin = None  # in place of Adam
+    unroll: PositiveInt = 1
+    augment: bool = False
+    frozen: Several[str] = ()
+    optimizer: plugins.Plugin = None
     batch_size: PositiveInt = 16
-    # The most samples that a device differentiates at once.
     micro_batch: PositiveInt | None = None
     learning_rate: PositiveFloat = 3e-3
     schedule: Literal["cosine", "halving", "constant"] = "cosine"
-    warm_up: Share = 0.033  # of the budget, before the cosine
+    warm_up: Share = 0.033
     beta_1: Share = 0.9
     beta_2: Share = 0.999
     epsilon: PositiveFloat = 1e-8
-    weight_decay: NonNegativeFloat = 0.0  # as in AdamW
-    # Spares the parameters whose path holds one of these words.
+    weight_decay: NonNegativeFloat = 0.0
     no_decay: tuple[str, ...] = ()
-    l2_penalty: NonNegativeFloat = 0.0  # added to the gradient, before Adam
-    noise: NonNegativeFloat = 0.0  # on the network's input, in training
+    l2_penalty: NonNegativeFloat = 0.0
+    noise: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = 1.0
-    precision: Precision = "float32"  # of products, in training and at inference
+    precision: Precision = "float32"
 
     @field_validator("optimizer")
     @classmethod
