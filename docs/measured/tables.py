@@ -11,7 +11,7 @@ import pandas as pd
 
 from jaxbreak.analysis.breakeven import match
 from jaxbreak.analysis.results import Result
-from jaxbreak.report import numbers, verdicts
+from jaxbreak.report import cells, numbers
 
 HERE = Path(__file__).parent
 N_STAR = ["N*, paper ladder", "N*, tuned ladder"]
@@ -48,8 +48,8 @@ def n_star(result: Result) -> str:
     """With its flags, less the one that the page states for a whole model."""
     flags = [f"`{flag}`" for flag in result.flags if flag != "from_scratch"]
     pays = result.speed_up and math.isfinite(result.n_star)
-    speed_up = [f"speed-up {verdicts.speed_up(result)}"] if pays else []
-    return ", ".join([verdicts.n_star(result), *speed_up, *flags])
+    speed_up = [f"speed-up {cells.speed_up(result)}"] if pays else []
+    return ", ".join([cells.n_star(result), *speed_up, *flags])
 
 
 def measures(paper: Result, tuned: Result) -> list[str]:

@@ -96,6 +96,15 @@ def is_trivial(surrogate: Performance, among: Sequence[Performance]) -> bool:
     return min(baselines, default=math.inf) <= surrogate.nrmse < math.inf
 
 
+def error_to_win(inference_s: float, rungs: Sequence[Performance]) -> float:
+    """The error below which every rung that is as accurate is slower than this.
+
+    It is zero if an exact one is as fast, and infinite if no rung is.
+    """
+    as_fast = [rung.matches_from for rung in rungs if rung.solve_s <= inference_s]
+    return min(as_fast, default=math.inf)
+
+
 def front(methods: Sequence[Performance]) -> list[Performance]:
     """Those that no other beats in error, cost per solve and up-front cost together.
 

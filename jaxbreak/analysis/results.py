@@ -1,9 +1,12 @@
 """N* for every model, budget, ladder and case, with its interval and flags."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
+
+import numpy as np
 
 from jaxbreak.analysis import charges, flags, performance
 from jaxbreak.analysis.interval import Bootstrap
@@ -15,6 +18,8 @@ from jaxbreak.core.errors import InputError
 from jaxbreak.core.measurement import Run, Training
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.storage.comparison import Comparison
+
+_ALIKE = 1.1  # a verdict counts errors, and values of N*, within this factor as equal
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,23 @@ class Result:
     speed_up_low: float | None = None
     speed_up_high: float | None = None
     n_star_with_search: float | None = None
+
+    @property
+    def is_void(self) -> bool:
+        """Whether its N* and its speed-up mean nothing."""
+        return "trivial" in self.flags or "diverged" in self.flags
+
+
+def foremost(paying: Sequence[tuple[float, float]]) -> int:
+    """Among pairs of error and N*, the index of the one that a verdict speaks of.
+
+    A far larger budget often gains next to nothing. So among those about as accurate as
+    the best, it is the most accurate of those that pay off about as soon as the first.
+    """
+    errors, counts = np.array(paying).T
+    accurate = errors <= _ALIKE * errors.min()
+    soon = accurate & (counts <= _ALIKE * counts[accurate].min())
+    return int(np.lexsort((counts, errors, ~soon))[0])
 
 
 class Analysis:
@@ -127,11 +149,15 @@ class Analysis:
     def headline(self, model: str) -> tuple[Result, Result]:
         """On both ladders, the configuration that a verdict on a model speaks of.
 
-        That is the most accurate one that pays off against the tuned ladder in the
+        That is the `foremost` of those that pay off against the tuned ladder in the
         average case, or else the largest budget's.
         """
         chosen = self._headline(model)
         return self.result(chosen, "paper", "avg"), self.result(chosen, "tuned", "avg")
+
+    def headline_runs(self, model: str) -> list[Run]:
+        """The seeds behind `headline`."""
+        return self.trained.seeds(self._headline(model))
 
     def curve(self, model: str, ladder: str, case: Case) -> list[Result]:
         """A result for each budget, smallest first."""
@@ -169,7 +195,7 @@ class Analysis:
         paying = [surrogate for surrogate in n_star if math.isfinite(n_star[surrogate])]
         if not paying:
             return self.trained.optima(model, "avg")[-1]
-        return min(paying, key=lambda surrogate: (surrogate.nrmse, n_star[surrogate]))
+        return paying[foremost([(one.nrmse, n_star[one]) for one in paying])]
 
     def _result(self, method: Performance, name: str, case: Case) -> Result:
         comparison = self.comparison

@@ -1,3 +1,7 @@
-"""From records to what people read: terminal tables, CSV files, figures and one HTML
-page.
+"""From records to what people read. Nothing here imports JAX.
+
+- What a user asks for: `report`, `advice`, `finding` and `calculator`.
+- What they say: `verdicts`, `surrogates`, `caveats`, `legend`, `channels` and `laws`.
+- How one thing is written: `numbers`, `rungs` and `cells`.
+- Where it goes: `terminal`, `page`, `tables`, `figures`, `exports` and `latex`.
 """

@@ -16,7 +16,7 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics, task
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.metrics import Case
-from jaxbreak.report import notes, numbers, terminal
+from jaxbreak.report import caveats, numbers, rungs, terminal
 from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
@@ -174,6 +174,9 @@ class _Adviser:
         else:
             deferral = regret.deferral(self._accurate, int(fewest), int(most))
             lines = self._for_a_range(chosen, others, deferral)
+        solvers = [m for m in self._named if m.budget_s is None and not m.is_baseline]
+        if solvers:
+            lines += rungs.key(comparison, solvers[0].name)
         if best.checkpoint:
             lines.append(f"The weights of {self._name(best)} are in {best.checkpoint}.")
         elif best.budget_s is None and chosen.regret == 1:
@@ -221,7 +224,10 @@ class _Adviser:
         if chosen.regret == 1:
             return [f"Cheapest throughout: {self._costs(chosen.method)}"]
         lines = []
-        for heading, one in (("Least regret", chosen), ("Runner-up", others[0])):
+        is_solver = chosen.method.budget_s is None
+        rival = next(o for o in others if (o.method.budget_s is None) != is_solver)
+        other_side = "Best surrogate" if is_solver else "Best solver"
+        for heading, one in (("Least regret", chosen), (other_side, rival)):
             cheapest = min(self._accurate, key=lambda m: m.total_s(one.worst_at))
             lines.append(
                 f"{heading}: {self._costs(one.method)} At worst, for "
@@ -233,8 +239,8 @@ class _Adviser:
         return [
             *lines,
             f"If you can decide as you go, use {self._name(deferral.solver)} for the "
-            f"first {deferral.after:,} solves, and only if more are needed train "
-            f"{self._name(deferral.surrogate)}. That costs at most "
+            f"first {numbers.solves(deferral.after, 3)} solves, and only if more are "
+            f"needed train {self._name(deferral.surrogate)}. That costs at most "
             f"{ratio(deferral.regret)} as much as the best choice in hindsight.",
         ]
 
@@ -322,8 +328,8 @@ class _Adviser:
                 "A solver's cost is its stepping alone; at the reference, all else "
                 f"adds {extra} a solve."
             )
-        lines += notes.cautions(comparison, raised)
-        return lines if manifest.finished else [*lines, notes.UNFINISHED]
+        lines += caveats.cautions(comparison, raised)
+        return lines if manifest.finished else [*lines, caveats.UNFINISHED]
 
     def _flags(self) -> dict[str, set[str]]:
         """Those of every model, and of the methods that the advice names."""

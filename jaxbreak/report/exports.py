@@ -10,7 +10,7 @@ import pandas as pd
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core.metrics import CASES
 from jaxbreak.experiments.paper import published
-from jaxbreak.report import latex, notes, numbers, tables, verdicts
+from jaxbreak.report import caveats, cells, latex, numbers, rungs, tables
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.manifest import Manifest
 
@@ -48,8 +48,8 @@ def files(
     made = {}
 
     def add(name: str, frame: pd.DataFrame, table: Table, note: str, text: int) -> None:
-        cells = "".join(cell for row in table.rows for cell in row[text:])
-        marks = [meaning for mark, meaning in _MARKS.items() if mark in cells]
+        shown = "".join(cell for row in table.rows for cell in row[text:])
+        marks = [meaning for mark, meaning in _MARKS.items() if mark in shown]
         note = " ".join([note, *marks])
         made[f"tables/{name}.csv"] = tables.csv(frame)
         made[f"tables/{name}.tex"] = latex.render(table, name, note, text_columns=text)
@@ -61,9 +61,11 @@ def files(
         flags: dict[str, set[str]] = {model: set() for model in analysis.models}
         for result in analysis.results:
             flags[result.model] |= set(result.flags) - _IN_CELLS
-        note = " ".join([conditions, *notes.cautions(analysis.comparison, flags)])
+        note = " ".join([conditions, *caveats.cautions(analysis.comparison, flags)])
         ladders = tables.ladder_frame([analysis])
-        add(f"{stem}-ladder", ladders, tables.rungs(analysis), note, 2)
+        key = rungs.key(analysis.comparison, analysis.comparison.reference.name)
+        keyed = " ".join([note, *key])
+        add(f"{stem}-ladder", ladders, tables.rungs(analysis), keyed, 2)
         if analysis.results:
             frame, table = _by_budget(analysis)
             add(stem, frame, table, note, 2)
@@ -98,17 +100,23 @@ def _by_budget(analysis: Analysis) -> tuple[pd.DataFrame, Table]:
         for name, field, ladder, case in _METRICS:
             row = [index.get((model, budget, ladder, case)) for model in models]
             exact = [getattr(result, field) if result else math.nan for result in row]
-            cells = [_cell(result, field, roomy) if result else "–" for result in row]
             raised = [" ".join(result.flags) if result else "" for result in row]
             values.append([budget, name, *exact, *raised])
-            texts.append([f"{budget:,g} s", name, *cells])
+            shown = [_cell(result, field, roomy) if result else "–" for result in row]
+            if field != "n_star" or any(map(_might_pay, filter(None, row))):
+                texts.append([f"{budget:,g} s", name, *shown])
     title = (
         f"{analysis.label}: error, solves to break even (N*) and speed-up at equal "
-        "accuracy, against the paper and tuned ladders"
+        "accuracy, against the paper and tuned ladders. Below a speed-up of 1 a model "
+        "never breaks even, and N* is left out where none does"
     )
     of_flags = [f"flags of {model}" for model in models]
     frame = pd.DataFrame(values, columns=["budget_s", "metric", *models, *of_flags])
     return frame, Table(title, ["Budget", "Metric", *models], texts)
+
+
+def _might_pay(result: Result) -> bool:
+    return not result.is_void and min(result.n_star, result.n_star_low) < math.inf
 
 
 def _cell(result: Result, field: str, interval: bool) -> str:
@@ -117,13 +125,11 @@ def _cell(result: Result, field: str, interval: bool) -> str:
     if field == "data_percent":
         return f"{result.data_percent:.3g}%{'†' * (result.allocation == 'power_law')}"
     if field == "nrmse":
-        return verdicts.marked(numbers.error(result.nrmse), result.flags, field)
+        return cells.marked(numbers.error(result.nrmse), result.flags, field)
     if field == "speed_up":
-        text = verdicts.speed_up(result, interval)
+        text = cells.speed_up(result, interval)
     elif math.isfinite(result.n_star_low) and interval:
-        ends = result.n_star_low, result.n_star_high
-        count, span = numbers.with_interval(numbers.solves, result.n_star, *ends)
-        text = f"{count} ({span})"
+        text = "{} ({})".format(*cells.n_star_and_interval(result))
     else:
         text = numbers.solves(result.n_star)
-    return verdicts.marked(text, result.flags, field).replace("never", "∞")
+    return cells.marked(text, result.flags, field).replace("never", "∞")

@@ -9,7 +9,7 @@ from jaxbreak.analysis.flags import FLAGS
 from jaxbreak.analysis.performance import Performance, is_trivial
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core import task
-from jaxbreak.report import notes, numbers, terminal, verdicts
+from jaxbreak.report import caveats, cells, numbers, rungs, terminal
 from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.report.report import Report
 from jaxbreak.storage import formats
@@ -63,8 +63,8 @@ def finding(report: Report, error: float, solves: float | None) -> Finding:
     def reached(method: Performance) -> float:
         return max(method.nrmse, analysis.trained.validation_error(method, "avg"))
 
-    rungs = analysis.ladders["tuned"].performances("avg")
-    solver = min((rung for rung in rungs if rung.nrmse <= error), key=cost)
+    ladder = analysis.ladders["tuned"].performances("avg")
+    solver = min((rung for rung in ladder if rung.nrmse <= error), key=cost)
     trained = analysis.surrogates("avg")
     accurate = min((s for s in trained if reached(s) <= error), key=cost, default=None)
     best = min(solver, accurate or solver, key=cost)
@@ -90,10 +90,12 @@ def finding(report: Report, error: float, solves: float | None) -> Finding:
             f"{ratio(solver.solve_s / nearest.solve_s)} as fast as the solver, but its "
             f"error reaches {numbers.error(reached(nearest))}."
         )
-        if is_trivial(nearest, rungs):
+        if is_trivial(nearest, ladder):
             lines[-1] += " That is no better than a free baseline."
+    if not solver.is_baseline:
+        lines += rungs.key(comparison, solver.name)
     lines += _untrained(analysis, solver)
-    lines += notes.cautions(
+    lines += caveats.cautions(
         comparison, {"the surrogate": result.flags} if result else {}
     )
     if best.checkpoint:
@@ -126,8 +128,8 @@ def _breakeven(
     surrogate: Performance, solver: Performance, result: Result
 ) -> list[str]:
     lines = [
-        f"At equal accuracy the surrogate's speed-up is {verdicts.speed_up(result)}, "
-        f"and N* is {verdicts.n_star(result)}."
+        f"At equal accuracy the surrogate's speed-up is {cells.speed_up(result)}, "
+        f"and N* is {cells.n_star(result)}."
     ]
     if "coarsest_rung" in result.flags:
         lines[0] += f" But {FLAGS['coarsest_rung']}."

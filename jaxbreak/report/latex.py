@@ -7,6 +7,11 @@ from collections.abc import Sequence
 from jaxbreak.report.tables import Table
 
 _PAGE = 60  # rows and rules
+_FONTS = (
+    r"\small",
+    r"\scriptsize\setlength{\tabcolsep}{2.5pt}",
+    r"\tiny\setlength{\tabcolsep}{1.5pt}",
+)
 _SYMBOLS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -49,7 +54,6 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
     Args:
         text_columns: How many, from the left, are not aligned as numbers.
     """
-    small = len(table.header) > 7 or len(table.rows) > _PAGE / 2
     alignment = "l" * text_columns + "r" * (len(table.header) - text_columns)
     lines = [r"% Needs \usepackage{booktabs}"]
     for i, body in enumerate(_pages(table.rows)):
@@ -61,16 +65,25 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
             r"\centering",
             rf"\caption{{{caption}}}{anchor}",
             r"\smallskip",
-            r"\scriptsize\setlength{\tabcolsep}{2.5pt}" if small else r"\small",
-            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\def\tablebody{%",
+            rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
             r"\toprule",
             _row(table.header),
             *body,
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
+            *_fitted(is_long=len(table.rows) > _PAGE / 2),
             r"\end{table}",
         ]
     return "\n".join(lines) + "\n"
+
+
+def _fitted(is_long: bool) -> list[str]:
+    """Set the table in the largest font in which it fits the line."""
+    fonts = _FONTS[1:] if is_long else _FONTS
+    first, *smaller = (rf"\sbox0{{{font}\tablebody}}" for font in fonts)
+    retries = [rf"\ifdim\wd0>\linewidth{box}\fi" for box in smaller]
+    return [first, *retries, r"\usebox0"]
 
 
 def _pages(rows: Sequence[Sequence[str]]) -> list[list[str]]:

@@ -39,6 +39,10 @@ def solves(count: float, figures: int = 2) -> str:
     return "never" if math.isinf(count) else f"{max(1, _rounded(count, figures)):,.0f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def trajectories(count: int, split: str = "") -> str:
     noun = "trajectory" if count == 1 else "trajectories"
     return " ".join(filter(None, [f"{count:,}", split, noun]))

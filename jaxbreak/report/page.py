@@ -14,10 +14,12 @@ import pandas as pd
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
-from jaxbreak.report import channels, numbers, tables
+from jaxbreak.report import channels, legend, numbers, rungs, surrogates, tables
 from jaxbreak.report.figures import Picture
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
+
+_OPEN = 6  # with more pairs of problem and model than this, their details are folded
 
 
 class Remarks(NamedTuple):
@@ -47,26 +49,46 @@ def render(
     environment = jinja2.Environment(loader=loader, autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     rows = [row for one in analyses for row in [*one.results, *one.front]]
+    names = {label: entry["name"] for label, entry in manifest.declared("models")}
+    trained = [one for one in analyses if one.models]
     return environment.get_template("page.html").render(
         manifest=manifest,
         pictures=pictures,
-        several=any(len(one.models) > 1 for one in analyses),
+        is_short=sum(len(one.models) for one in analyses) <= _OPEN,
+        errors=list(dict.fromkeys(one.comparison.error for one in analyses)),
+        example=_example(analyses),
         reduced=any(
             r.precision != "float32" and "external" not in r.flags for r in rows
         ),
         unsearched=[one.label for one in analyses if not one.comparison.searched],
         searched=any(one.comparison.searched for one in analyses),
-        summaries=[(one.label, _summaries(one)) for one in analyses if one.models],
+        descriptions=[
+            (one.label, [surrogates.describe(one, m, names) for m in one.models])
+            for one in trained
+        ],
+        summaries=[(a.label, _summaries(a), legend.legend([a])) for a in trained],
         published=[
             published.table(one.label, frame)
             for one, frame in zip(analyses, beside_paper, strict=True)
             if frame is not None
         ],
         credit=published.CREDIT,
-        problems=[(a.label, _facts(a.comparison), tables.rungs(a)) for a in analyses],
+        problems=[
+            (one.label, _facts(one.comparison), tables.rungs(one, detailed=True))
+            for one in analyses
+        ],
         uncharged=_uncharged(analyses),
         **remarks._asdict(),
     )
+
+
+def _example(analyses: Sequence[Analysis]) -> tuple[str, str] | None:
+    """A rung's name and what it stands for, if any solver is a built-in one."""
+    for analysis in analyses:
+        name = analysis.comparison.reference.name
+        if words := rungs.settings(analysis.comparison, name):
+            return name, words
+    return None
 
 
 def _summaries(analysis: Analysis) -> list[tables.Table]:

@@ -12,12 +12,14 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.errors import InputError
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import (
+    caveats,
     channels,
     exports,
     figures,
     laws,
-    notes,
+    legend,
     page,
+    rungs,
     tables,
     terminal,
     verdicts,
@@ -81,10 +83,10 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
         answers=[(one.label, *verdicts.answer(one)) for one in analyses],
         verdicts=[verdicts.verdict(one, m) for one in analyses for m in one.models],
         warnings=[
-            *notes.warnings(manifest, comparisons),
+            *caveats.warnings(manifest, comparisons),
             *(warning for one in analyses for warning in channels.warnings(one)),
         ],
-        legend=notes.legend(analyses),
+        legend=legend.legend(analyses),
         laws=[str(law) for law in fitted],
         unfitted=unfitted,
     )
@@ -127,7 +129,9 @@ def _text(
             shown += tables.summary(analysis, detailed=False)
         else:
             shown.append(tables.rungs(analysis))
-            footnotes += notes.on_bare_ladder(analysis.comparison)
+            reference = analysis.comparison.reference.name
+            footnotes += rungs.key(analysis.comparison, reference)
+            footnotes += caveats.on_bare_ladder(analysis.comparison)
     footnotes += [*remarks.legend, *remarks.laws, *remarks.warnings]
     conclusions = list(remarks.verdicts)
     if any(len(analysis.models) > 1 for analysis in analyses):

@@ -11,7 +11,8 @@ from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.analysis.sheets import guarded
 from jaxbreak.core import metrics
 from jaxbreak.core.measurement import CurvePoint
-from jaxbreak.report import numbers, verdicts
+from jaxbreak.report import cells, numbers
+from jaxbreak.report.rungs import settings
 from jaxbreak.storage.comparison import Comparison
 
 
@@ -67,18 +68,27 @@ def front(analysis: Analysis) -> list[Table]:
     reported = set(analysis.results)
     others = [r for r in analysis.front if r.case == "avg" and r not in reported]
     return [
-        _side_by_side(f"{analysis.label}, {model}: also on the front", own, True)
+        _side_by_side(f"{analysis.label}, {model}: other configurations", own, True)
         for model in analysis.models
         if (own := [result for result in others if result.model == model])
     ]
 
 
-def rungs(analysis: Analysis) -> Table:
-    """The `paper` rungs, the free baselines, and the `tuned` ladder's average front."""
+def rungs(analysis: Analysis, *, detailed: bool = False) -> Table:
+    """The `paper` rungs, the free baselines, and the `tuned` ladder's average front.
+
+    Args:
+        detailed: Whether to add every rung that a result matched, and spell out names.
+    """
     paper, tuned = analysis.ladders.values()
     reference_s = analysis.comparison.reference.solve_s
     baselines = [i for i, timing in enumerate(tuned.timings) if timing is None]
-    solvers = [i for i in tuned.front("avg") if i not in baselines]
+    listed = set(tuned.front("avg"))
+    if detailed:
+        results = [*analysis.results, *analysis.front]
+        matched = {result.rung for result in results if result.ladder == "tuned"}
+        listed |= {i for i, name in enumerate(tuned.rungs) if name in matched}
+    solvers = sorted(listed - set(baselines), key=lambda i: tuned.costs[i])
     shown = (paper, np.argsort(paper.costs).tolist()), (tuned, baselines + solvers)
     rows = []
     for ladder, indices in shown:
@@ -89,6 +99,10 @@ def rungs(analysis: Analysis) -> Table:
             rung = ladder.name, ladder.rungs[i], numbers.duration(cost), saving
             rows.append([*rung, *map(numbers.error, errors)])
     header = ["Ladder", "Rung", "Cost", "Cheaper by", "nRMSE avg", "nRMSE worst"]
+    if detailed:
+        header.append("What it is")
+        for row in rows:
+            row.append(settings(analysis.comparison, row[1]))
     return Table(f"{analysis.label}, ladders", header, rows)
 
 
@@ -115,28 +129,23 @@ def _row(paper: Result, tuned: Result, detailed: bool) -> dict[str, str]:
         row["Data"] += f" ({paper.data_percent:.2g}%)"
     if detailed:
         row["Inference"] = numbers.duration(paper.inference_s)
-        row["Chosen"] = paper.swept
     for result in (paper, tuned):
-        if detailed:
-            row[f"Match, {result.ladder}"] = _match(result)
-        row[f"N*, {result.ladder} ladder"] = _n_star(result)
+        row[f"N*, {result.ladder} ladder"] = _n_star(result, detailed)
+    if detailed:
+        row["Chosen"] = paper.swept.replace(", ", "\n")
     return row
 
 
-def _match(result: Result) -> str:
-    if result.rung_s is None:
-        return "none"
-    return f"{result.rung}\n{numbers.duration(result.rung_s)}"
-
-
-def _n_star(result: Result) -> str:
-    lines = [verdicts.n_star(result)]
+def _n_star(result: Result, with_match: bool) -> str:
+    lines = [cells.n_star(result)]
     if "trivial" in result.flags:
         return "\n".join(["no better than a baseline", *result.flags])
     if result.speed_up:
-        lines.append(f"speed-up {verdicts.speed_up(result)}")
+        lines.append(f"speed-up {cells.speed_up(result)}")
     if result.n_star_end_to_end is not None:
         lines.append(f"end to end: {numbers.solves(result.n_star_end_to_end)}")
+    if with_match and result.rung and result.rung_s is not None:
+        lines += [f"match: {numbers.duration(result.rung_s)}, at rung", result.rung]
     return "\n".join([*lines, *result.flags])
 
 

@@ -1,48 +1,15 @@
-"""Results in words: a table's cell, a sentence on a model, and a problem's answer."""
+"""Whether learning pays off: a sentence on each model, and an answer for a problem."""
 
 import math
-from collections.abc import Collection
 
 from jaxbreak.analysis import performance
-from jaxbreak.analysis.results import Analysis, Result
+from jaxbreak.analysis.results import Analysis, Result, foremost
 from jaxbreak.core import task
-from jaxbreak.report import notes, numbers
-from jaxbreak.report.numbers import duration, error, ratio, solves
+from jaxbreak.core.measurement import Run
+from jaxbreak.report import caveats, cells, numbers, rungs
+from jaxbreak.report.numbers import duration, error, solves
 
 _TYPICAL_ERROR = 0.01
-
-
-def n_star(result: Result) -> str:
-    """N* with its interval; or "never", and by how much."""
-    if math.isfinite(result.n_star):
-        return "{} ({})".format(*_with_interval(result))
-    details = [f"{_slowdown(result)} slower"] if result.rung_s else []
-    if math.isfinite(result.n_star_low):
-        details.append(f"perhaps from {solves(result.n_star_low)}")
-    return f"never ({'; '.join(details)})" if details else "never"
-
-
-def speed_up(result: Result, interval: bool = True) -> str:
-    """The matched solver's cost over that of inference, with its interval."""
-    if result.speed_up is None:
-        return "–"
-    if not interval or result.speed_up_low is None or not result.speed_up_high:
-        return ratio(result.speed_up)
-    ends = result.speed_up_low, result.speed_up_high
-    return "{} ({})".format(*numbers.with_interval(ratio, result.speed_up, *ends))
-
-
-def marked(text: str, flags: Collection[str], field: str) -> str:
-    """A cell with the flags that void or bound it, for a table without their names.
-
-    Args:
-        field: What it shows: `nrmse`, `n_star` or `speed_up`.
-    """
-    if "trivial" in flags:
-        return f"{text} (trivial)" if field == "nrmse" else "trivial"
-    if "coarsest_rung" in flags and not text.startswith("never"):
-        text = {"n_star": "≥", "speed_up": "≤"}.get(field, "") + text
-    return text + "‡" * ("below_reference_error" in flags)
 
 
 def verdict(analysis: Analysis, model: str) -> str:
@@ -58,20 +25,30 @@ def verdict(analysis: Analysis, model: str) -> str:
     if math.isfinite(tuned.n_star):
         against_tuned = f"pays off against {_solver(tuned)} after {_after(tuned)}"
     else:
-        against_tuned = (
-            f"never pays off, because inference costs {_slowdown(tuned)} "
-            f"{_solver(tuned)} that is as accurate"
-        )
+        against_tuned = f"never pays off, because it is {_slower(tuned)}"
         if math.isfinite(low := tuned.n_star_low):
             against_tuned += f" (within the noise, it might after {solves(low)} solves)"
     if math.isfinite(paper.n_star):
         against_paper = f"it breaks even after {_after(paper)}"
     else:
-        against_paper = f"it never does ({_slowdown(paper)} the matched solver)"
+        against_paper = f"it never does ({cells.slowdown(paper)} slower)"
     sentence = f"{opening} and {against_tuned}; on the paper's ladder {against_paper}."
-    pays = min(paper.n_star, tuned.n_star) < math.inf
-    cautions = notes.on_flags({model: {*paper.flags, *tuned.flags}}) if pays else []
-    return " ".join([sentence, *cautions, *notes.on_ladder(analysis.comparison)])
+    cautions = caveats.on_flags({model: {*paper.flags, *tuned.flags}})
+    return " ".join([sentence, *cautions, *caveats.on_ladder(analysis.comparison)])
+
+
+def brief(result: Result) -> str:
+    """A verdict in a few words, to follow a model's name."""
+    if "diverged" in result.flags:
+        return "diverges"
+    reached = f"at an error of {error(result.nrmse)}"
+    if "trivial" in result.flags:
+        return f"is no better than a free baseline, {reached}"
+    if math.isinf(result.n_star):
+        return f"is {cells.slowdown(result)} slower than the solver, {reached}"
+    bound = "at least " if "coarsest_rung" in result.flags else ""
+    count, _ = cells.n_star_and_interval(result)
+    return f"pays off after {bound}{count} solves, {reached}"
 
 
 def answer(analysis: Analysis) -> tuple[str, str]:
@@ -79,48 +56,78 @@ def answer(analysis: Analysis) -> tuple[str, str]:
 
     It rests on the tuned ladder and the average case, and weighs every configuration.
     """
-    comparison = analysis.comparison
-    if not analysis.models and any(comparison.untrained.values()):
+    if not analysis.models and any(analysis.comparison.untrained.values()):
         why = "The search has trained no surrogate that could be faster."
         return "use the classical solver.", f"{why} {_cost_to_beat(analysis)}"
     if not analysis.models:
         return "no model has been trained.", _cost_to_beat(analysis)
-    front = [r for r in analysis.front if (r.ladder, r.case) == ("tuned", "avg")]
-    if not front:
-        return "use the classical solver.", "Every surrogate diverges."
-    paying = [result for result in front if math.isfinite(result.n_star)]
-    best = min(paying or front, key=lambda result: (result.nrmse, result.n_star))
-    reached = error(best.nrmse)
-    configuration = _configuration(analysis, best)
-    if paying:
-        bound = "at least " if "coarsest_rung" in best.flags else ""
-        count, interval = _with_interval(best)
-        short = (
-            f"{best.model} pays off after {bound}{count} solves, at an "
-            f"error of {reached}."
-        )
-        reason = (
-            f"{_how_many_pay(analysis)}That is with {configuration}, against "
-            f"{_solver(best)} that is as accurate (90% interval: {interval})."
-        )
-        cautions = notes.cautions(comparison, {best.model: best.flags})
-        return short, " ".join([reason, *cautions])
+    headlines = [analysis.headline(model)[1] for model in analysis.models]
+    paying = [result for result in headlines if math.isfinite(result.n_star)]
+    if not paying:
+        return "use the classical solver.", _why_none_pays(analysis)
+    best = paying[foremost([(result.nrmse, result.n_star) for result in paying])]
+    _, interval = cells.n_star_and_interval(best)
+    sentences = [
+        f"With a budget of {duration(best.budget_s)} for data and training, it is "
+        f"{cells.speed_up(best, interval=False)} faster than {_solver(best)} that is "
+        f"as accurate. The 90% interval of the number of solves is {interval}."
+    ]
+    flags = {best.model: set(best.flags)}
+    if sooner := _far_sooner(analysis, best):
+        budget = duration(sooner.budget_s)
+        sentences.append(f"With {budget}, {_name(analysis, sooner)} {brief(sooner)}.")
+        flags.setdefault(sooner.model, set()).update(sooner.flags)
+    if len(headlines) > 1:
+        sentences.append(f"{len(paying)} of {len(headlines)} models can pay off.")
+    sentences += caveats.cautions(analysis.comparison, flags)
+    return f"{_name(analysis, best)} {brief(best)}.", " ".join(sentences)
+
+
+def chosen_kind(run: Run) -> str:
+    """The model that a search chose, if it had several to choose from."""
+    first = run.choice.partition(",")[0]
+    return "" if "=" in first else first
+
+
+def _far_sooner(analysis: Analysis, best: Result) -> Result | None:
+    """A configuration with at most twice the error and a third of the N*."""
+    rivals = [
+        result
+        for result in _front(analysis)
+        if result.nrmse <= 2 * best.nrmse and result.n_star <= best.n_star / 3
+    ]
+    return min(rivals, key=lambda result: result.n_star, default=None)
+
+
+def _front(analysis: Analysis) -> list[Result]:
+    return [r for r in analysis.front if (r.ladder, r.case) == ("tuned", "avg")]
+
+
+def _why_none_pays(analysis: Analysis) -> str:
+    comparison = analysis.comparison
+    if not (front := _front(analysis)):
+        return "Every surrogate diverges."
+    best = min(front, key=lambda result: result.nrmse)
     if "trivial" in best.flags or not best.rung_s:
-        outcome = (
-            f"is no better than {task.describe(best.rung, comparison.given_frames)}"
-        )
+        outcome = f"no better than {task.describe(best.rung, comparison.given_frames)}"
     else:
-        outcome = (
-            f"costs {_slowdown(best)} as much per solve as {_solver(best)} that is as "
-            "accurate"
-        )
-    might = any(math.isfinite(result.n_star_low) for result in front)
-    reason = (
-        f"No surrogate pays off.{' Within the noise, one might.' * might} The most "
-        f"accurate, {best.model} with {configuration}, reaches an error of {reached} "
-        f"and {outcome}."
+        outcome = _slower(best)
+    sentences = ["No surrogate pays off."]
+    if any(math.isfinite(result.n_star_low) for result in front):
+        sentences.append("Within the noise, one might.")
+    sentences.append(
+        f"The most accurate, {_name(analysis, best)} with a budget of "
+        f"{duration(best.budget_s)}, reaches an error of {error(best.nrmse)} and is "
+        f"{outcome}."
     )
-    return "use the classical solver.", " ".join([reason, *notes.on_ladder(comparison)])
+    useful = [result for result in front if "trivial" not in result.flags]
+    nearest = max(useful, key=lambda result: result.speed_up or 0, default=best)
+    if nearest.model != best.model:
+        sentences.append(
+            f"The nearest to paying off, {nearest.model}, {brief(nearest)}."
+        )
+    sentences += caveats.on_flags({best.model: set(best.flags) - {"trivial"}})
+    return " ".join([*sentences, *caveats.on_ladder(comparison)])
 
 
 def _cost_to_beat(analysis: Analysis) -> str:
@@ -131,18 +138,16 @@ def _cost_to_beat(analysis: Analysis) -> str:
         f"{duration(best.solve_s)} per solve ({best.name}); the reference takes "
         f"{duration(reference_s)}."
     )
-    return " ".join([sentence, *notes.on_ladder(analysis.comparison)])
+    key = rungs.key(analysis.comparison, best.name)
+    return " ".join([sentence, *key, *caveats.on_ladder(analysis.comparison)])
 
 
-def _how_many_pay(analysis: Analysis) -> str:
-    if len(analysis.models) == 1:
-        return ""
-    headlines = [analysis.headline(model)[1] for model in analysis.models]
-    count = sum(math.isfinite(result.n_star) for result in headlines)
-    return (
-        f"{count} of {len(headlines)} models can pay off; of those, it is the most "
-        "accurate. "
-    )
+def _name(analysis: Analysis, result: Result) -> str:
+    """A model's label and, if that stands for a search, the kind that it chose."""
+    runs = analysis.comparison.runs[result.model]
+    run = next(run for run in runs if run.training.checkpoint == result.checkpoint)
+    kind = chosen_kind(run)
+    return f"{result.model} ({kind})" if kind else result.model
 
 
 def _configuration(analysis: Analysis, result: Result) -> str:
@@ -160,18 +165,11 @@ def _solver(result: Result) -> str:
     return "a listed rung" if "no_search" in result.flags else "a tuned solver"
 
 
+def _slower(result: Result) -> str:
+    return f"{cells.slowdown(result)} slower than {_solver(result)} that is as accurate"
+
+
 def _after(result: Result) -> str:
     bound = "at least " if "coarsest_rung" in result.flags else ""
-    count, interval = _with_interval(result)
+    count, interval = cells.n_star_and_interval(result)
     return f"{bound}{count} solves (90%: {interval})"
-
-
-def _with_interval(result: Result) -> tuple[str, str]:
-    ends = result.n_star_low, result.n_star_high
-    return numbers.with_interval(solves, result.n_star, *ends)
-
-
-def _slowdown(result: Result) -> str:
-    """The cost of inference over that of the matched rung."""
-    assert result.rung_s
-    return ratio(result.inference_s / result.rung_s)

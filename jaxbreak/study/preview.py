@@ -5,7 +5,7 @@ from statistics import fmean
 
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.plugins import name_of
-from jaxbreak.report.notes import LEAST_TRAINING_S, MORE_TRAINING
+from jaxbreak.report.caveats import LEAST_TRAINING_S, MORE_TRAINING
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
 from jaxbreak.study.setup import Configuration, Setup

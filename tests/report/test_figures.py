@@ -5,17 +5,27 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from jaxbreak.analysis.performance import choose, front
+from jaxbreak.analysis.performance import Performance, choose, compare, front
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
-from jaxbreak.core.measurement import Errors
+from jaxbreak.core.measurement import CurvePoint, Errors
 from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO
-from jaxbreak.report.figures import costs, fields, ladders, landscape, style, trends
+from jaxbreak.report import figures
+from jaxbreak.report.figures import (
+    costs,
+    fields,
+    ladders,
+    landscape,
+    speed_up,
+    style,
+    training,
+    trends,
+)
 from jaxbreak.report.figures import errors as error_figures
 from jaxbreak.report.figures.axis import LogAxis
 from jaxbreak.report.laws import landscapes
 from jaxbreak.surrogates import registry
-from tests.helpers import comparison, run
+from tests.helpers import comparison, run, write_folder
 from tests.report.studies import PAPER, TUNED, crowded, hidden_winner
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -44,7 +54,7 @@ def test_the_map_is_painted_as_the_advice_chooses():
 def test_a_surrogate_that_is_only_on_the_front_is_drawn():
     analyses = [Analysis(comparison(hidden_winner(), PAPER, TUNED))]
     looks = style.looks(["net"], {})
-    hollow, filled = ladders.work_precision(analyses, looks).axes[0].collections
+    _, hollow, filled = ladders.work_precision(analyses, looks).axes[0].collections
     np.testing.assert_allclose(hollow.get_offsets(), [[0.07, 0.1]])
     np.testing.assert_allclose(filled.get_offsets(), [[0.06, 1.0]])
     _, tuned = costs.crossing(analyses, looks).axes
@@ -81,22 +91,70 @@ def test_vorticity_is_drawn_only_where_it_was_stored():
     assert fields.vorticity([comparison([], PAPER)]) is None
 
 
-def test_an_infinite_n_star_is_drawn_at_never():
-    s = Analysis(comparison([run(math.inf, budget_s=10), run(0.1, 1.0)], PAPER, TUNED))
-    errors, paper, tuned = trends.budget([s], style.looks(["net"], {}), ["avg"]).axes
+def test_the_green_area_is_where_a_surrogate_pays_off():
+    analysis = Analysis(comparison([run(0.1)], PAPER, TUNED))
+    (ax,) = ladders.work_precision([analysis], style.looks(["net"], {})).axes
+    (area,) = ax.collections[0].get_paths()
+    rungs = analysis.ladders["tuned"].performances("avg")
+    for point in itertools.product(
+        [0.009, 0.03, 0.2, 0.7, 0.95], [0.09, 0.3, 3, 8, 11]
+    ):
+        pays = compare(Performance("net", *point, 1), rungs).n_star < math.inf
+        assert area.contains_point(point) == pays, point
 
-    def at(ax, label):
-        (height,) = (
-            tick.get_position()[1]
-            for tick in ax.get_yticklabels()
-            if tick.get_text() == label
-        )
-        assert height < ax.get_ylim()[1]
-        return height
 
-    assert errors.lines[0].get_ydata() == pytest.approx([at(errors, "diverged"), 0.1])
-    assert paper.lines[0].get_ydata() == pytest.approx([at(paper, "never"), 20])
-    assert tuned.lines[0].get_ydata() == pytest.approx([at(tuned, "never")] * 2)
+def test_the_speed_up_is_drawn_where_n_star_is_infinite():
+    runs = [run(math.inf, budget_s=1), run(0.95, 0.01, budget_s=10), run(0.1, 1.0)]
+    analyses = [Analysis(comparison(runs, PAPER, TUNED))]
+    trend = trends.budget(analyses, style.looks(["net"], {}), ["avg"])
+    errors, paper, tuned = trend.of_speed_up().axes
+    heights = {t.get_text(): t.get_position()[1] for t in errors.get_yticklabels()}
+    assert errors.lines[0].get_ydata() == pytest.approx(
+        [heights["diverged"], 0.95, 0.1]
+    )
+    np.testing.assert_allclose(paper.lines[0].get_ydata(), [np.nan, np.nan, 6])
+    np.testing.assert_allclose(tuned.lines[0].get_ydata(), [np.nan, np.nan, 0.5])
+
+    (finite,) = trend.of_n_star().axes
+    assert finite.get_title() == "pde: N*, paper ladder"
+    np.testing.assert_allclose(finite.lines[0].get_ydata(), [np.nan, np.nan, 20])
+    (summary,) = speed_up.figure(analyses).axes
+    assert [text.get_text() for text in summary.texts] == ["6×", "0.5×"]
+
+
+@pytest.mark.parametrize(
+    ("error", "of_speed"), [(0.1, {"speed_up"}), (0.95, set()), (math.inf, set())]
+)
+def test_figures_that_have_nothing_to_show_are_left_out(tmp_path, error, of_speed):
+    """One budget, one test trajectory, no curve, and nothing that pays off."""
+    measured = comparison([run(error, 0.01 if error > 0.9 else 20)], PAPER, TUNED)
+    manifest = write_folder(tmp_path, measured).manifest()
+    drawn = dict(figures.draw(manifest, [Analysis(measured)], []))
+    assert set(drawn) == {"work_precision", "rollout", "savings", "fields"} | of_speed
+
+
+def test_many_models_have_figures_of_their_own_for_the_worst_case(tmp_path):
+    measured = crowded(models="abc", budgets=(1000, 4000))
+    manifest = write_folder(tmp_path, measured).manifest()
+    drawn = dict(figures.draw(manifest, [Analysis(measured)], []))
+    assert {"budget_worst", "robustness"} < set(drawn)
+
+
+def test_the_training_curve_is_that_of_the_configuration_in_the_verdict():
+    def curve(*losses):
+        return [
+            CurvePoint(train_s=1 + i, steps=i, loss=x) for i, x in enumerate(losses)
+        ]
+
+    runs = [
+        run(0.06, 1.0, configuration="wide", curve=curve(9, 8)),
+        run(0.07, 0.1, configuration="narrow", curve=curve(0.5, math.nan, 0.2)),
+    ]
+    analyses = [Analysis(comparison(runs, PAPER, TUNED))]
+    (ax,) = training.figure(analyses, style.looks(["net"], {})).axes
+    heights = {t.get_text(): t.get_position()[1] for t in ax.get_yticklabels()}
+    expected = [[1, 0.5], [2, heights["diverged"]], [3, 0.2]]
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), expected)
 
 
 @pytest.mark.parametrize(

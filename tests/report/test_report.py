@@ -10,6 +10,7 @@ from jaxbreak.core.task import PERSISTENCE
 from jaxbreak.report.report import _publish, write_report
 from jaxbreak.report.verdicts import answer, verdict
 from tests.helpers import comparison, run, write_folder
+from tests.report.programs import in_browser
 from tests.report.studies import PAPER, TUNED
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -25,13 +26,13 @@ NAMES = ["<script>", "=1+1", "$x_1", "a_b & c", "_$x_{1$ [bold]"]
             1.55,
             [
                 "error of 0.1 and never pays off",
-                "costs 3.1×",
+                "it is 3.1× slower",
                 "breaks even after 22 solves",
             ],
         ),
         (0.1, 0.4, ["pays off against a tuned solver after 1,000 solves"]),
         (0.6, 0.05, ["after at least 2,000 solves"]),
-        (0.1, 12.0, ["costs 24×", "it never does (2× the matched solver)"]),
+        (0.1, 12.0, ["24× slower", "it never does (2× slower)"]),
         (0.95, 0.1, ["no better than repeating frame 0"]),
         (math.inf, 0.1, ["diverges"]),
     ],
@@ -74,11 +75,13 @@ def test_the_files_of_a_report(tmp_path):
     ]
 
     page = report.page.read_text(encoding="utf-8")
-    figures = ["cheapest", "work_precision", "budget", "rollout", "robustness"]
-    figures += ["crossing", "problems", "difficulty", "savings", "fields"]
+    figures = ["work_precision", "speed_up", "cheapest", "fields"]
+    for trend in ("budget", "problems", "difficulty"):
+        figures += [trend, f"{trend}_n_star"]
+    figures += ["crossing", "rollout", "savings"]
     assert re.findall(r"figures/(\w+)\.pdf", page) == figures
     assert (
-        page.count("data:image/png")
+        page.count('src="data:image/png')
         == len(list(tmp_path.glob("figures/*.png")))
         == len(figures)
     )
@@ -159,7 +162,38 @@ def test_users_text_stays_text(awkward):
 def test_extreme_errors_and_a_model_without_runs(awkward):
     assert {0.0, math.inf} < set(awkward.results.nrmse)
     assert "waiting has no finished run" in str(awkward)
-    assert (awkward.page.parent / "figures/budget_worst.pdf").exists()
+
+
+_LAYOUT = """page => {
+  const box = selector => page.querySelector(selector).getBoundingClientRect();
+  const diagram = page.querySelector("img");
+  const top = box("img").top;
+  page.querySelectorAll("details").forEach(details => details.open = true);
+  return {
+    first: [...page.body.children].slice(0, 2).map(e => e.className || e.tagName),
+    diagram: diagram.alt,
+    top,
+    right: box("img").right,
+    shrunk: diagram.width / diagram.naturalWidth,
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    broken: [...page.images].filter(image => !image.naturalWidth).length,
+    scripts: page.scripts.length,
+    text: page.body.innerText,
+  };
+}"""
+
+
+def test_the_page_in_a_browser_on_a_desktop_and_a_phone(awkward, tmp_path):
+    widths = 1200, 360
+    for width, seen in zip(
+        widths, in_browser(awkward.page, _LAYOUT, widths, tmp_path), strict=True
+    ):
+        assert seen["first"] == ["H1", "verdict"]
+        assert seen["diagram"] == "Work-precision diagram"
+        assert seen["top"] < 800 and seen["right"] <= width
+        assert seen["shrunk"] > 0.5  # so that its text can be read
+        assert (seen["overflow"], seen["broken"], seen["scripts"]) == (0, 0, 0)
+        assert all(name in seen["text"] for name in NAMES)
 
 
 def test_a_ladder_alone_has_a_page(tmp_path):
@@ -171,10 +205,9 @@ def test_a_ladder_alone_has_a_page(tmp_path):
     )
     page = write_report(tmp_path).page.read_text(encoding="utf-8")
     assert re.findall(r"figures/(\w+)\.pdf", page) == [
-        "cheapest",
         "work_precision",
-        "savings",
         "fields",
+        "savings",
     ]
     assert "no model has been trained" in page
 

@@ -1,7 +1,6 @@
 import importlib
 import io
 import math
-import shutil
 import subprocess
 
 import pandas as pd
@@ -10,10 +9,12 @@ import pytest
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import exports, latex, numbers, tables
+from jaxbreak.report.figures.style import BUILT_IN
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.manifest import Manifest
 from tests.helpers import HARDWARE, comparison, run
-from tests.report.studies import PAPER, TUNED
+from tests.report.programs import program
+from tests.report.studies import PAPER, TUNED, crowded
 
 
 def manifest(problems=(), models=(), scale="paper"):
@@ -192,10 +193,36 @@ def test_a_long_table_continues_between_groups():
     assert text.count(r"\label") == 1
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs")
-def test_the_latex_compiles(tmp_path):
+def test_a_table_has_the_speed_up_where_n_star_is_infinite():
+    analysis = Analysis(comparison([run(0.1, 1.0)], PAPER, TUNED))
+    text = exports.files(manifest(), [analysis], [None])["tables/pde.tex"]
+    assert r"Speed-up avg, tuned & 0.5$\times$" in text and "N{*} avg, paper" in text
+    assert "N{*} avg, tuned" not in text and "infty" not in text
+
+
+def compiled(files, folder):
+    """What pdfLaTeX says of an article that holds these tables."""
+    pdflatex = program("pdflatex", remedy="apt-get install texlive-latex-recommended")
+    body = "".join(text for name, text in files.items() if name.endswith(".tex"))
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (folder / "paper.tex").write_text(preamble + body + r"\end{document}", "utf-8")
+    command = [pdflatex, "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, input=b"")
+    assert done.returncode == 0, done.stdout
+    return done.stdout.decode(errors="replace")
+
+
+@pytest.mark.parametrize("models", [2, 8])
+def test_the_tables_fit_the_page(tmp_path, models):
+    analysis = Analysis(crowded(models=BUILT_IN[:models], budgets=[1000, 8000]))
+    log = compiled(exports.files(manifest(), [analysis], [None]), tmp_path)
+    assert "Overfull" not in log and "too large" not in log
+
+
+def test_the_latex_compiles_whatever_the_names_and_flags(tmp_path):
     names = ["<script>", "$x_1", "a_b & c", "[50%] #1 ~^\\", "* ν–é"]
     runs = dict.fromkeys(names, (run(0.1, 1e-5, data_share=None),))
+    runs |= {"exact": (run(1e-5),), "zeros": (run(1.0),), "crude": (run(0.6, 0.05),)}
     s = Analysis(comparison(runs, PAPER, TUNED, problem="ks_2d"))
     study = manifest(
         [{"name": "ks_2d"}], [{"name": "ffno", "label": name} for name in names]
@@ -205,17 +232,4 @@ def test_the_latex_compiles(tmp_path):
         "arXiv:2605.15399" in files[f"tables/ks_2d-published.{suffix}"]
         for suffix in ("csv", "tex")
     )
-    body = "".join(text for name, text in files.items() if name.endswith(".tex"))
-    document = (
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-        + body
-        + r"\end{document}"
-    )
-    (tmp_path / "paper.tex").write_text(document, encoding="utf-8")
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "paper.tex"],
-        cwd=tmp_path,
-        capture_output=True,
-        input=b"",
-    )
-    assert done.returncode == 0, done.stdout
+    assert "Output written" in compiled(files, tmp_path)

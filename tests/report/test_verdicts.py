@@ -34,7 +34,7 @@ def test_a_slightly_worse_and_much_faster_configuration_is_not_hidden(tmp_path):
     assert "pays off against a tuned solver after 250 solves" in sentence
     page = report.page.read_text(encoding="utf-8")
     assert "net pays off after 250 solves, at an error of 0.07." in page
-    assert "pde, net: also on the front" in page
+    assert "pde, net: other configurations" in page
 
     (advice,) = advise(tmp_path, 1000, 0.1)
     assert (advice.method, advice.checkpoint, advice.total_s) == ("net", narrow, 200)

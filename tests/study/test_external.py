@@ -126,7 +126,7 @@ def test_each_choice_of_error_is_scored_in_one_folder(tmp_path, problem):
         )
         assert average(report).nrmse.item() == pytest.approx(expected, abs=1e-4)
     assert "coarsest_rung" in average(report)["flags"].item()
-    assert "N* is a lower bound" in str(report)
+    assert "N* is a lower bound" in " ".join(str(report).split())
 
 
 @pytest.mark.parametrize(

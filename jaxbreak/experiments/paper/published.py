@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from jaxbreak.analysis.results import Analysis
-from jaxbreak.report import numbers, verdicts
+from jaxbreak.report import cells, numbers
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
@@ -97,7 +97,7 @@ def _cell(column: str, row: Mapping[Any, Any]) -> str:
     if pd.isna(row[column]):
         return "–"
     flags = row["flags"].split() if column in ("nrmse", "n_star") else []
-    return verdicts.marked(as_text(row[column]), flags, column)
+    return cells.marked(as_text(row[column]), flags, column)
 
 
 def _published(problem: str, variant: str) -> pd.DataFrame:

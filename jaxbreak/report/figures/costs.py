@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from jaxbreak.analysis import performance
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis, Result
-from jaxbreak.core import task
 from jaxbreak.report import numbers
 from jaxbreak.report.figures import style
 from jaxbreak.report.figures.axis import LogAxis
@@ -53,9 +52,19 @@ def regions(methods: Sequence[Performance]) -> dict[Performance, list[Cell]]:
     return dict(cells)
 
 
-def cheapest(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
-    """A map of the cheapest method over the solves needed and the error accepted."""
-    maps = [regions(performance.front(one.methods("avg"))) for one in analyses]
+def cheapest(analyses: Sequence[Analysis], looks: style.Looks) -> Figure | None:
+    """A map of the cheapest method over the solves needed and the error accepted.
+
+    It is drawn for the problems on which a surrogate is ever the cheapest.
+    """
+    labels, maps = [], []
+    for analysis in analyses:
+        won = regions(performance.front(analysis.methods("avg")))
+        if any(method.budget_s is not None for method in won):
+            labels.append(analysis.label)
+            maps.append(won)
+    if not maps:
+        return None
     winners = {m.name for won in maps for m in won if m.budget_s is not None}
     shown = {model: look for model, look in looks.items() if model in winners}
     key = [
@@ -63,8 +72,8 @@ def cheapest(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
         style.entry("free baseline", color=_FREE, lw=8),
         *style.model_key(shown, lw=8, mec="white"),
     ]
-    figure, axes = style.panels([one.label for one in analyses], key, height=3.1)
-    for ax, analysis, won in zip(axes, analyses, maps, strict=True):
+    figure, axes = style.panels(labels, key, height=3.1)
+    for ax, won in zip(axes, maps, strict=True):
         last_switch = max(cell.fewest for cells in won.values() for cell in cells)
         most = max(1e6, 100 * last_switch)
         accuracies = [method.nrmse for method in won if method.nrmse > 0] or [1.0]
@@ -78,24 +87,31 @@ def cheapest(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
         for method, cells in won.items():
             visible = np.clip(cells, lower, upper)
             colour = _colour(method, looks)
-            _fill(ax, visible, colour)
-            _label(ax, visible, _names(method, analysis), colour)
+            _fill(ax, visible, colour, is_outlined=method.budget_s is not None)
+            if method.budget_s is not None:
+                budget = numbers.duration(method.budget_s)
+                names = f"{method.name}, {budget}", f"budget {budget}", budget
+                _label(ax, visible, names, colour)
     return figure
 
 
-def crossing(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
-    """The paper's Fig. 1, for the configuration that each model's verdict is about."""
+def crossing(analyses: Sequence[Analysis], looks: style.Looks) -> Figure | None:
+    """The paper's Fig. 1, for each verdict's configuration where its costs do cross."""
     titles, panels = [], []
     for analysis in analyses:
         headlines = [analysis.headline(model) for model in analysis.models]
         for results in zip(*headlines, strict=True):
-            ladder = style.ladder_name(results[0].ladder, [analysis])
-            titles.append(f"{analysis.label}: {ladder}")
-            panels.append(results)
+            if paying := [r for r in results if r.n_star < math.inf and not r.is_void]:
+                ladder = style.ladder_name(results[0].ladder, [analysis])
+                titles.append(f"{analysis.label}: {ladder}")
+                panels.append(paying)
+    if not panels:
+        return None
+    shown = {r.model: looks[r.model] for results in panels for r in results}
     matched = style.entry("its matched solver", color=style.GREY, **_MATCHED)
-    figure, axes = style.panels(titles, [*style.model_key(looks), matched], columns=2)
-    for ax, results in zip(axes, panels, strict=True):
-        _totals(ax, results, looks)
+    figure, axes = style.panels(titles, [*style.model_key(shown), matched])
+    for ax, paying in zip(axes, panels, strict=True):
+        _totals(ax, paying, looks)
     return figure
 
 
@@ -105,23 +121,14 @@ def _colour(method: Performance, looks: style.Looks) -> str:
     return _FREE if method.is_baseline else _RUNG
 
 
-def _names(method: Performance, analysis: Analysis) -> list[str]:
-    """Ways to write a method's name, widest first."""
-    if method.is_baseline:
-        return [task.describe(method.name, analysis.comparison.given_frames)]
-    if method.budget_s is None:
-        return [method.name]
-    budget = numbers.duration(method.budget_s)
-    return [f"{method.name}, {budget}", f"{method.name}\n{budget}", budget]
-
-
-def _fill(ax: Axes, cells: np.ndarray, colour: str) -> None:
+def _fill(ax: Axes, cells: np.ndarray, colour: str, is_outlined: bool) -> None:
     """One outline, up the cells' left edges and down their right ones."""
     left, right = cells[:, :2].repeat(2, axis=0).T
     heights = cells[:, 2:].ravel()
     x = [*left, *right[::-1]]
     y = [*heights, *heights[::-1]]
-    ax.fill(x, y, facecolor=colour, edgecolor="white", lw=0.9)
+    edge = "white" if is_outlined else colour
+    ax.fill(x, y, facecolor=colour, edgecolor=edge, lw=0.7, zorder=1 + is_outlined)
 
 
 def _label(ax: Axes, cells: np.ndarray, names: Sequence[str], colour: str) -> None:
@@ -133,8 +140,7 @@ def _label(ax: Axes, cells: np.ndarray, names: Sequence[str], colour: str) -> No
     sizes = pixels * 72 / ax.figure.dpi
     ink = "black" if np.dot(to_rgb(colour), _LUMINANCE) > 0.47 else "white"
     for name in names:
-        lines = name.split("\n")
-        needed = 0.62 * _POINTS * max(map(len, lines)), 1.1 * _POINTS * len(lines)
+        needed = 0.62 * _POINTS * len(name), 1.1 * _POINTS
         fits = (sizes >= needed).all(axis=1)
         if fits.any():
             largest = np.argmax(fits * sizes.prod(axis=1))
@@ -146,18 +152,16 @@ def _label(ax: Axes, cells: np.ndarray, names: Sequence[str], colour: str) -> No
 
 def _totals(ax: Axes, results: Sequence[Result], looks: style.Looks) -> None:
     n_stars = [result.n_star for result in results]
-    bends = [result.spent_s / result.inference_s for result in results]
-    finite = list(filter(math.isfinite, n_stars + bends))
-    across = LogAxis([min(finite) / 10, max(finite) * 5, *n_stars])
+    across = LogAxis([min(n_stars) / 10, max(n_stars) * 10])
     solves = np.geomspace(across.low, across.high, 80)
     totals = np.array([r.spent_s + r.inference_s * solves for r in results])
     across.dress(ax, "x", "number of solves N")
-    LogAxis([totals.min() / 5, totals.max()]).dress(ax, "y", "total seconds")
+    LogAxis([totals.min() / 5, 3 * totals.max()]).dress(ax, "y", "total seconds")
     for result, total in zip(results, totals, strict=True):
         look = looks[result.model]
         ax.plot(solves, total, color=look.colour, lw=1.6)
-        if result.rung_s:
-            ax.plot(solves, result.rung_s * solves, color=look.colour, **_MATCHED)
-        height = result.spent_s + result.inference_s * min(result.n_star, across.high)
+        assert result.rung_s
+        ax.plot(solves, result.rung_s * solves, color=look.colour, **_MATCHED)
+        height = result.spent_s + result.inference_s * result.n_star
         marker: dict[str, Any] = look.line() | {"ms": 8, "mec": "white", "mew": 0.6}
         ax.plot(across(result.n_star), height, **marker, zorder=3)

@@ -45,9 +45,16 @@ def ratio(worst: float, average: float) -> float:
 
 
 def has_rollout(analysis: Analysis) -> bool:
-    """Whether the records hold its error frame by frame."""
+    """Whether the records hold its error at several frames."""
     comparison = analysis.comparison
-    return comparison.error == "nrmse" and not comparison.layout.is_steady
+    scored = comparison.reference.test.squared_error.shape[1] - comparison.given_frames
+    is_rolled_out = scored > 1 and not comparison.layout.is_steady
+    return comparison.error == "nrmse" and is_rolled_out
+
+
+def has_spread(analysis: Analysis) -> bool:
+    """Whether a worst case can differ from the average."""
+    return len(analysis.comparison.reference.test.squared_error) > 1
 
 
 def rollout(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
@@ -136,12 +143,14 @@ def _ratios(ax: Axes, analysis: Analysis, looks: style.Looks) -> None:
         for ladder, look in style.LADDERS.items():
             worst = analysis.final(model, ladder, "worst")
             average = analysis.final(model, ladder, "avg")
-            of_n_star = ratio(worst.n_star, average.n_star)
-            points.append((of_n_star, row + _OFFSETS[ladder], look))
+            if not (worst.is_void or average.is_void):
+                assert worst.speed_up is not None and average.speed_up is not None
+                of_speed_up = ratio(worst.speed_up, average.speed_up)
+                points.append((of_speed_up, row + _OFFSETS[ladder], look))
         of_error = ratio(worst.nrmse, average.nrmse)  # the same on both ladders
         points.append((of_error, row + _OFFSETS["model"], looks[model].line()))
     across = LogAxis([1, *(value for value, _, _ in points)], "∞", 1e6)
-    across.dress(ax, "x", "ratio of nRMSE (model), of N* (ladders)")
+    across.dress(ax, "x", "of nRMSE (model), of speed-up (ladders)")
     ax.axvline(1, color="#777777", lw=0.8)
     for value, y, look in points:
         ax.plot(across(value), y, **look)

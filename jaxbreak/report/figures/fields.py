@@ -108,7 +108,7 @@ def _curves(
         ax.plot(true[i], color="black", lw=2.5, label="true")
         for k, (model, snapshot) in enumerate(predicted.items()):
             thin = {"lw": 1, "ms": 4, "markevery": (k % stride, stride)}
-            ax.plot(snapshot[i], **looks[model].line() | thin, label=literal(model, 12))
+            ax.plot(snapshot[i], **looks[model].line() | thin, label=literal(model, 14))
         ax.set_title(moments[i], size=9.5, y=1)
         ax.set(xticks=[], ylim=(true.min() - margin, true.max() + margin))
     axes[-1].legend(

@@ -17,19 +17,27 @@ from jaxbreak.report.figures.axis import LogAxis
 _BELOW_REFERENCE = "#f6f1e4"
 
 
-def work_precision(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
-    """Cost against error. A surrogate below a ladder's staircase breaks even."""
+def work_precision(
+    analyses: Sequence[Analysis], looks: style.Looks, narrow: bool = False
+) -> Figure:
+    """Cost against error. A surrogate below a ladder's staircase breaks even.
+
+    Args:
+        narrow: One panel above another, for a phone.
+    """
     key = [
         *style.model_key(looks, ls=""),
         *style.ladder_key(analyses),
         style.baseline_key(),
+        style.entry("a surrogate pays off", color=style.FASTER, lw=8),
     ]
     if any(_only_on_front(analysis) for analysis in analyses):
         hollow = {"color": style.GREY, "marker": "o", "mfc": "none", "ms": 5, "ls": ""}
-        key.append(style.entry("also on the front", **hollow))
+        key.append(style.entry("other configurations", **hollow))
     if any(analysis.comparison.refined for analysis in analyses):
         key.append(style.entry("below reference's error", color=_BELOW_REFERENCE, lw=8))
-    figure, axes = style.panels([one.label for one in analyses], key, height=2.9)
+    titles = [analysis.label for analysis in analyses]
+    figure, axes = style.panels(titles, key, narrow=narrow, height=2.9)
     for ax, analysis in zip(axes, analyses, strict=True):
         paper, tuned = analysis.ladders.values()
         free = baseline_error(analysis.comparison, "avg")
@@ -37,12 +45,16 @@ def work_precision(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
         surrogates = analysis.reported("avg")
         useful = [rung for rung in rungs if rung.nrmse <= free]
         across = LogAxis.of_errors([free, *(m.nrmse for m in useful + surrogates)])
-        across.dress(ax, "x", "average nRMSE")
+        across.dress(ax, "x", "error (average nRMSE)")
         up = LogAxis([method.solve_s for method in rungs + surrogates])
-        up.dress(ax, "y", "seconds per trajectory")
+        up.dress(ax, "y", "seconds per solve")
 
-        _staircase(ax, across, paper, end=across.high)
-        _staircase(ax, across, tuned, end=float(across(free)))
+        for ladder, end in ((paper, across.high), (tuned, float(across(free)))):
+            x, y = _staircase(across, ladder, end)
+            look: dict[str, Any] = style.LADDERS[ladder.name] | {"marker": ""}
+            ax.step(x, y, where="post", **look)
+        x = np.maximum(x, across.low)
+        ax.fill_between(x, y, up.low, step="post", color=style.FASTER, lw=0, zorder=0)
         for name, look in style.LADDERS.items():
             own = [r for r in rungs if (r.name in paper.rungs) == (name == "paper")]
             ax.plot(*_places(across, own), ls="", **look)
@@ -85,14 +97,14 @@ def _places(
     return across(errors), np.array([method.solve_s for method in methods])
 
 
-def _staircase(ax: Axes, across: LogAxis, ladder: Ladder, end: float) -> None:
+def _staircase(
+    across: LogAxis, ladder: Ladder, end: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The cost of the matched solver, for every error up to `end`."""
     solvers = [rung for rung in _front(ladder) if not rung.is_baseline]
     steps = [rung for rung in solvers if across(rung.nrmse) <= end]
-    if steps:
-        x, y = _places(across, steps)
-        look: dict[str, Any] = style.LADDERS[ladder.name] | {"marker": ""}
-        ax.step([*x, end], [*y, y[-1]], where="post", **look)
+    x, y = _places(across, steps)
+    return (np.append(x, end), np.append(y, y[-1])) if steps else (x, y)
 
 
 def _only_on_front(analysis: Analysis) -> list[Performance]:

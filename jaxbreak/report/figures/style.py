@@ -57,6 +57,7 @@ BASELINE: dict[str, Any] = {"color": "black", "lw": 0.9, "ls": ":"}
 CASE_NAMES = {"avg": "average", "worst": "worst"}
 GREY = "#555555"
 SHADE = "#eeeeee"
+FASTER = "#e2f2e2"
 RC: dict[Any, Any] = {
     "font.size": 9.5,
     "axes.titlesize": 10.5,
@@ -152,11 +153,16 @@ def baseline_key() -> Line2D:
     return entry("best free baseline", **BASELINE)
 
 
+def faster_key() -> Line2D:
+    return entry("faster than the solver", color=FASTER, lw=8)
+
+
 def panels(
     titles: Sequence[str],
     key: Sequence[Artist],
     *,
     columns: int | None = None,
+    narrow: bool = False,
     height: float = 2.5,
     left: float = _LEFT,
     right: float = _RIGHT,
@@ -165,9 +171,14 @@ def panels(
     """A panel for each title, row by row, below one key.
 
     Sizes are in inches, and margins are those of each panel.
+
+    Args:
+        narrow: One panel above another, at a width that a phone can show.
     """
     columns = columns or (2 if len(titles) == 4 else min(len(titles), 3))
     width = _WIDTH * (1.5 if columns == 1 else 1)
+    if narrow:
+        columns, width = 1, _WIDTH + _LEFT - left
     cell_width = left + width + right
     cell_height = _ABOVE + height + below
     grid_width = columns * cell_width

@@ -1,13 +1,10 @@
-"""What a reader must be told beside the numbers."""
+"""What is missing from a study, or makes its numbers mean less than they seem to."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from jaxbreak.analysis.flags import FLAGS
 from jaxbreak.analysis.ladders import reference_error
-from jaxbreak.analysis.results import Analysis
-from jaxbreak.core.measurement import Pretraining
 from jaxbreak.report import numbers
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
@@ -105,8 +102,8 @@ def on_ladder(comparison: Comparison) -> list[str]:
             "Only the rungs that came with the data were compared, so a cheaper solver "
             "may exist."
             if comparison.rungs or comparison.failed_rungs
-            else "The data came without `rungs`, so N* is a lower bound: any cheaper "
-            "solver that is accurate enough would raise it."
+            else "The data came without `rungs`, so a finite N* is a lower bound: any "
+            "cheaper solver that is accurate enough would raise it."
         )
     elif not comparison.searched:
         sentences.append(
@@ -156,46 +153,6 @@ def on_bare_ladder(comparison: Comparison) -> list[str]:
             "from a finer run."
         )
     return [f"{comparison.label}: {sentence}" for sentence in sentences]
-
-
-def legend(analyses: Sequence[Analysis]) -> list[str]:
-    """The flags and marks that these results carry, and how their models began."""
-    rows = [(a.label, row) for a in analyses for row in [*a.results, *a.front]]
-    lines = []
-    if any(row.allocation == "power_law" for _, row in rows):
-        lines.append(
-            "†: the amount of data was predicted by the power law; the model was "
-            "really trained."
-        )
-    raised = {flag for _, row in rows for flag in row.flags}
-    lines += [
-        f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in raised
-    ]
-    if any(row.n_star_end_to_end is not None for _, row in rows):
-        lines.append(
-            "end to end: N* if the solver also pays for start-up, meshing and "
-            "sampling in every run."
-        )
-    lines += [
-        f"{row.model} on {label} at {row.budget_s:g} s: products in {row.precision}."
-        for label, row in rows
-        if row.precision != "float32" and "external" not in row.flags
-    ]
-    for analysis in analyses:
-        for model in analysis.models:
-            start = analysis.comparison.runs[model][0].training.pretraining
-            if start and start.checkpoint:
-                lines.append(f"{model} on {analysis.label}: {pretraining(start)}.")
-    return list(dict.fromkeys(lines))
-
-
-def pretraining(account: Pretraining) -> str:
-    """Which of a checkpoint's tensors a foundation model took."""
-    replaced = ", ".join(account.replaced) or "none"
-    return (
-        f"fine-tuned from {account.checkpoint}; loaded {len(account.loaded):,} tensors "
-        f"and replaced {replaced}"
-    )
 
 
 def _other_failures(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]:

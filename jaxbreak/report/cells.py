@@ -1,0 +1,52 @@
+"""N* and the speed-up as they stand in a table, with their intervals and marks."""
+
+import math
+from collections.abc import Collection
+
+from jaxbreak.analysis.results import Result
+from jaxbreak.report import numbers
+from jaxbreak.report.numbers import ratio, solves
+
+
+def n_star(result: Result) -> str:
+    """N* with its interval; or "never", and by how much."""
+    if math.isfinite(result.n_star):
+        return "{} ({})".format(*n_star_and_interval(result))
+    details = [f"{slowdown(result)} slower"] if result.rung_s else []
+    if math.isfinite(result.n_star_low):
+        details.append(f"perhaps from {solves(result.n_star_low)}")
+    return f"never ({'; '.join(details)})" if details else "never"
+
+
+def n_star_and_interval(result: Result) -> tuple[str, str]:
+    ends = result.n_star_low, result.n_star_high
+    return numbers.with_interval(solves, result.n_star, *ends)
+
+
+def speed_up(result: Result, interval: bool = True) -> str:
+    """The matched solver's cost over that of inference, with its interval."""
+    if result.speed_up is None:
+        return "–"
+    if not interval or result.speed_up_low is None or not result.speed_up_high:
+        return ratio(result.speed_up)
+    ends = result.speed_up_low, result.speed_up_high
+    return "{} ({})".format(*numbers.with_interval(ratio, result.speed_up, *ends))
+
+
+def slowdown(result: Result) -> str:
+    """The cost of inference over that of the matched rung."""
+    assert result.rung_s
+    return ratio(result.inference_s / result.rung_s)
+
+
+def marked(text: str, flags: Collection[str], field: str) -> str:
+    """A cell with the flags that void or bound it, for a table without their names.
+
+    Args:
+        field: What it shows: `nrmse`, `n_star` or `speed_up`.
+    """
+    if "trivial" in flags:
+        return f"{text} (trivial)" if field == "nrmse" else "trivial"
+    if "coarsest_rung" in flags and not text.startswith("never"):
+        text = {"n_star": "≥", "speed_up": "≤"}.get(field, "") + text
+    return text + "‡" * ("below_reference_error" in flags)
