@@ -17,7 +17,8 @@ from jaxbreak.core.start import is_same_start
 Solve: TypeAlias = Callable[[Arrays], Arrays]
 
 #: The free baselines, by their names in a ladder.
-PERSISTENCE, ZERO, MEAN = BASELINES = ("repeat_frame_0", "zero", "validation_mean")
+BASELINES = ("repeat_frame_0", "zero", "validation_mean", "prior_mean")
+PERSISTENCE, ZERO, MEAN, PRIOR_MEAN = BASELINES
 
 _BLOCK_BYTES = 2**26
 
@@ -28,6 +29,7 @@ def describe(baseline: str | None, given_frames: int = 1) -> str:
         PERSISTENCE: f"repeating frame {given_frames - 1}",
         ZERO: "answering zero",
         MEAN: "the mean of the validation set",
+        PRIOR_MEAN: "the mean of the prior",
     }
     return phrases.get(baseline or "", "a free baseline")
 

@@ -83,7 +83,7 @@ class BestInterpolation:
             coarse = without_land(coarse)
         if coarse.shape[2:] == self._grid or not np.isfinite(coarse).all():
             return regridded(coarse, self._grid, by_cell_means)
-        self._rule = self._rule or self._closest(coarse, true())
+        self._rule = self._rule or self.closest(coarse, true())
         return regridded(coarse, self._grid, self._rule)
 
     def choose(self, runs: np.ndarray, true: np.ndarray) -> None:
@@ -91,9 +91,11 @@ class BestInterpolation:
         if self._has_land:
             runs = np.stack([*map(without_land, runs)])
         if runs.shape[3:] != self._grid and np.isfinite(runs).all():
-            self._rule = self._closest(runs, true)
+            self._rule = self.closest(runs, true)
 
-    def _closest(self, coarse: np.ndarray, true: np.ndarray) -> Rule:
+    def closest(self, coarse: np.ndarray, true: np.ndarray) -> Rule:
+        """The rule that brings the first fields nearest to the second."""
+
         def distance(rule: Rule) -> float:
             difference = regridded(coarse, self._grid, rule) - true
             scored = difference[true != 0] if self._has_land else difference

@@ -218,6 +218,10 @@ class SurrogateMethod(Compiled):
         self.function = self._wrapper.merged(surrogate.weights) or surrogate
         self.values = self._wrapper.values
 
+    @property
+    def wrapper(self) -> Wrapper:
+        return self._wrapper
+
     @cached_property
     def adaptive(self) -> bool:
         wrapper = self._wrapper

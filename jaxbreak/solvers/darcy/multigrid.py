@@ -62,6 +62,8 @@ def solve(
 ) -> Field:
     """The pressure at the cells' centres.
 
+    Its gradient is implicit: one more solve, of the adjoint, to the same tolerance.
+
     Args:
         tolerance: Iteration ends with the first update whose energy norm is at most
             this share of the solution's. So 1 allows a single iteration.
@@ -69,13 +71,23 @@ def solve(
     levels, cells = [Faces.of(permeability)], len(permeability)
     while multigrid and can_coarsen(cells >> (len(levels) - 1)):
         levels.append(levels[-1].coarser())
+    return jax.lax.custom_linear_solve(
+        levels[0].outflow,
+        jnp.zeros_like(permeability) + source / cells**2,
+        lambda _, inflow: _conjugate_gradients(levels, inflow, tolerance),
+        symmetric=True,
+    )
 
+
+def _conjugate_gradients(
+    levels: list[Faces], inflow: Field, tolerance: float | Array
+) -> Field:
     def iterate(state: _State) -> _State:
         smoothed = _v_cycle(levels, state.residual)
         product = jnp.sum(state.residual * smoothed)
         direction = smoothed + product / state.product * state.direction
         outflow = levels[0].outflow(direction)
-        step = product / jnp.sum(direction * outflow)
+        step = jnp.where(product == 0, 0, product / jnp.sum(direction * outflow))
         return _State(
             pressure=state.pressure + step * direction,
             residual=state.residual - step * outflow,
@@ -90,8 +102,8 @@ def solve(
         is_changing = state.gain > tolerance**2 * state.energy
         return jnp.logical_and(is_changing, state.iterations < _MOST_ITERATIONS)
 
-    zero = jnp.zeros_like(permeability)
-    start = _State(zero, zero + source / cells**2, zero, 1.0, 1.0, 0.0, 0)
+    zero = jnp.zeros_like(inflow)
+    start = _State(zero, inflow, zero, 1.0, 1.0, 0.0, 0)
     return jax.lax.while_loop(goes_on, iterate, start).pressure
 
 

@@ -132,8 +132,13 @@ class _Solver(Compiled):
 
     def __call__(self, inputs: Arrays) -> Arrays:
         pressure = self.apply(self.arguments(inputs))
-        rule = _by_spline if self._fidelity.cells < self._stored else by_cell_means
-        return {FIELDS: regridded(pressure, (self._stored,) * 2, rule)[:, None, None]}
+        return {FIELDS: interpolated(pressure, self._stored)[:, None, None]}
+
+
+def interpolated(pressure: np.ndarray, cells: int) -> np.ndarray:
+    """On a grid with this many cells along an edge."""
+    rule = _by_spline if pressure.shape[-1] < cells else by_cell_means
+    return regridded(pressure, (cells, cells), rule)
 
 
 def _pressure(tolerance: Array, is_multigrid: bool, permeability: Array) -> Array:

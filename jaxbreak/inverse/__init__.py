@@ -1,0 +1,1 @@
+"""Inversions: recover an input from observations, by gradients through any method."""

@@ -1,0 +1,136 @@
+"""An inversion as a method: the most probable unknown, by a rung or a surrogate."""
+
+import copy
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxbreak.core.layout import ROW, Arrays
+from jaxbreak.inverse import lbfgs
+from jaxbreak.inverse.differentiable import Differentiable
+from jaxbreak.inverse.prior import Prior
+from jaxbreak.inverse.sensors import Reading
+from jaxbreak.inverse.task import OBSERVED, RECOVERED, SPREAD, InverseTask
+from jaxbreak.solvers.ladder import FINE_STEP
+from jaxbreak.timing import throughput
+from jaxbreak.timing.compiled import Compiled
+from jaxbreak.timing.throughput import Batched
+
+_GUESS = "first guess"
+_TIMED_SAMPLES = 8
+
+
+def iteration_counts(most: int) -> tuple[int, ...]:
+    """Those that are searched. From one to the next, cost grows by `FINE_STEP`."""
+    counts = [2]
+    while counts[-1] < most:
+        counts.append(max(counts[-1] + 1, math.floor(FINE_STEP * counts[-1])))
+    return (*counts[:-1], most)
+
+
+class Posterior(eqx.Module):
+    """Minimises ½‖(predicted − observed) / spread‖² + ½‖coefficients‖²."""
+
+    solver: Batched
+    prior: Prior
+    reading: Reading
+    iterations: Int[np.ndarray, ""]
+    unknown: str = eqx.field(static=True)
+    counts: tuple[int, ...] = eqx.field(static=True)
+
+    def __call__(self, batch: dict[str, Array]) -> lbfgs.Minimum:
+        def objective(coefficients: Array) -> tuple[Array, Array]:
+            misfit, pull_back = jax.vjp(lambda z: self.misfit(z, batch), coefficients)
+            (gradient,) = pull_back(jnp.ones_like(misfit))
+            penalty = jnp.square(coefficients).sum(axis=1) / 2
+            return misfit + penalty, gradient + coefficients
+
+        iterations = jnp.asarray(self.iterations)
+        return lbfgs.minimise(objective, batch[_GUESS], iterations, self.counts)
+
+    def misfit(
+        self, coefficients: Float[Array, "batch mode"], batch: dict[str, Array]
+    ) -> Float[Array, " batch"]:
+        known = {n: x for n, x in batch.items() if n not in (OBSERVED, SPREAD, _GUESS)}
+        solved = self.solver(known | {self.unknown: self.prior(coefficients)})
+        residuals = (self.reading(solved) - batch[OBSERVED]) / batch[SPREAD]
+        return jnp.square(residuals).reshape(len(residuals), -1).sum(axis=1) / 2
+
+
+class Inversion(Compiled):
+    """All its iterations are on the clock, from the observations to the coefficients.
+
+    Args:
+        method: The rung or the surrogate that stands for the PDE.
+        example: Some inputs of the task.
+        counts: The numbers of iterations that it can stop at. It takes the last.
+    """
+
+    function: Posterior
+
+    def __init__(
+        self,
+        method: Differentiable,
+        task: InverseTask,
+        prior: Prior,
+        example: Arrays,
+        counts: Sequence[int],
+    ) -> None:
+        self._method, self._prior = method, prior
+        own = prior.restricted(method.restrict)
+        inputs = {name: x[:1] for name, x in method.known(example).items()}
+        self._example = inputs | {task.unknown: own.basis[:1]}
+        shape = eqx.filter_eval_shape(method.function, self._example).shape[1:]
+        reading = task.sensors.reading(method.prolong, shape)
+        iterations = np.array(counts[-1], np.int32)
+        self.function = Posterior(
+            method.function, own, reading, iterations, task.unknown, tuple(counts)
+        )
+        self.values = method.values + prior.modes
+
+    @cached_property
+    def adaptive(self) -> bool:
+        return throughput.is_adaptive(self._method.function, self._example)
+
+    def stopping_at(self, count: int) -> Self:
+        """The same compiled inversion, with another number of iterations."""
+        other, iterations = copy.copy(self), np.array(count, np.int32)
+        other.function = eqx.tree_at(lambda f: f.iterations, self.function, iterations)
+        return other
+
+    def arguments(self, inputs: Arrays) -> Arrays:
+        guess = np.zeros((len(inputs[ROW]), self._prior.modes), np.float32)
+        data = {name: inputs[name] for name in (OBSERVED, SPREAD)}
+        return self._method.known(inputs) | data | {_GUESS: guess}
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        count = self.function.counts.index(int(self.function.iterations))
+        return self.recovered(self.coefficients(inputs)[:, count])
+
+    def coefficients(self, inputs: Arrays) -> Float[np.ndarray, "sample count mode"]:
+        """The answer after each number of iterations, from a single run."""
+        return self.apply(self.arguments(inputs)).points
+
+    def recovered(self, coefficients: Float[np.ndarray, "sample mode"]) -> Arrays:
+        with jax.default_matmul_precision("highest"):
+            return {RECOVERED: np.asarray(self._prior(jnp.asarray(coefficients)))}
+
+    def misfit(
+        self, inputs: Arrays, coefficients: Float[np.ndarray, "sample mode"]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The misfit to the observations and its gradient, as the optimiser has them."""
+        arguments = self.arguments(inputs) | {_GUESS: coefficients}
+        found = self.stopping_at(1).apply(arguments)
+        penalty = np.square(coefficients, dtype=np.float64).sum(axis=1) / 2
+        return found.value - penalty, found.gradient - coefficients
+
+    def samples_to_time(self, available: int) -> int:
+        """An inversion is many solves, so a few samples even out an adaptive solver."""
+        return min(super().samples_to_time(available), _TIMED_SAMPLES)
