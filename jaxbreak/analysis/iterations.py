@@ -1,0 +1,76 @@
+"""How many iterations an inversion takes. Validation data choose, on both sides."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from jaxbreak.analysis import performance
+from jaxbreak.analysis.performance import Outcome, Performance
+from jaxbreak.core.task import PRIOR_MEAN
+
+_GAIN = 0.99  # more iterations must leave less than this share of the error
+_DOUBT = 1.25  # the factor by which a cost that is scaled from a few may be off
+
+
+@dataclass(frozen=True)
+class Stop:
+    """An inversion through one method, that ends after a number of iterations.
+
+    Attributes:
+        nrmse: On validation data.
+        solve_s: An estimate, which only decides what is timed.
+    """
+
+    method: str
+    iterations: int
+    nrmse: float
+    solve_s: float
+
+    @property
+    def performance(self) -> Performance:
+        return Performance(self.method, self.nrmse, self.solve_s)
+
+
+def worthwhile(errors: Mapping[int, float]) -> list[int]:
+    """The numbers of iterations that are clearly more accurate than any fewer."""
+    first, *others = sorted(errors)
+    kept = [first]
+    for count in others:
+        if errors[count] < _GAIN * errors[kept[-1]]:
+            kept.append(count)
+    return kept
+
+
+def stops(method: str, errors: Mapping[int, float], each_s: float) -> list[Stop]:
+    """The worthwhile ones, of which the last is the most accurate."""
+    return [Stop(method, n, errors[n], n * each_s) for n in worthwhile(errors)]
+
+
+def near_front(ladder: Sequence[Stop]) -> list[Stop]:
+    """Those whose accuracy does not come clearly cheaper from another."""
+    return [
+        one
+        for one in ladder
+        if not any(
+            other.nrmse <= one.nrmse and _DOUBT * other.solve_s < one.solve_s
+            for other in ladder
+        )
+    ]
+
+
+def race(surrogate: Stop, ladder: Sequence[Stop], prior_error: float) -> Outcome:
+    """Against the rungs and the prior's mean."""
+    rungs = [Performance(PRIOR_MEAN, prior_error, 0), *(s.performance for s in ladder)]
+    return performance.compare(surrogate.performance, rungs)
+
+
+def of_surrogate(
+    own: Sequence[Stop], ladder: Sequence[Stop], prior_error: float
+) -> list[Stop]:
+    """Its most accurate stop, and the most accurate that pays off.
+
+    If none pays off, the second is the one that comes nearest.
+    """
+    speed_ups = {s: race(s, ladder, prior_error).speed_up or 0 for s in reversed(own)}
+    paying = [stop for stop, speed_up in speed_ups.items() if speed_up > 1]
+    second = paying[0] if paying else max(speed_ups, key=speed_ups.__getitem__)
+    return list(dict.fromkeys([second, own[-1]]))

@@ -1,0 +1,136 @@
+"""The records of a problem's inversions, gathered for analysis.
+
+These values are stored in run folders, so a field that is added needs a default.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from jaxbreak.core.layout import Layout
+from jaxbreak.core.measurement import Errors, Floats, Measurement, Run
+from jaxbreak.core.task import PRIOR_MEAN
+from jaxbreak.storage.comparison import Comparison
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.manifest import InverseEntry, InverseKeys
+from jaxbreak.storage.records import Record, Turns
+
+
+class Posed(Record):
+    """What is known of an inverse problem before any method is tried.
+
+    Attributes:
+        modes: How many the prior has.
+        test: The errors of the prior's mean; `validation` likewise.
+        true: A picture of the first test sample's unknown; `mean`, of the prior's mean.
+    """
+
+    modes: int
+    test: Errors
+    validation: Errors
+    true: Floats
+    mean: Floats
+
+
+class Recovered(Record):
+    """The inversions through one method.
+
+    Attributes:
+        test: The errors after each number of iterations; `validation` likewise.
+        gradients: Of each test sample's misfit, at a draw from the prior.
+        slope_error: The median relative distance of those from finite differences.
+        picture: Of the first test sample's answer, after `pictured` iterations.
+        adaptive: Whether its work depends on its inputs and weights.
+    """
+
+    test: dict[int, Errors]
+    validation: dict[int, Errors]
+    gradients: Floats
+    slope_error: float
+    picture: Floats
+    pictured: int
+    adaptive: bool
+
+
+class Inversions(NamedTuple):
+    """All that was measured of one inverse problem.
+
+    Attributes:
+        comparison: Each method that it holds is a whole inversion.
+        rungs: By name; and `runs` by checkpoint.
+        stops: The rung and the iterations behind each name that `stopped` gave.
+    """
+
+    entry: InverseEntry
+    posed: Posed
+    comparison: Comparison
+    rungs: dict[str, Recovered]
+    runs: dict[str, Recovered]
+    stops: dict[str, tuple[str, int]]
+
+
+def stopped(name: str, iterations: int) -> str:
+    """The name of the inversion through a method, or the key of its timing."""
+    return f"{name}, {iterations} iterations"
+
+
+def read(folder: RunFolder, entry: InverseEntry, forward: Comparison) -> Inversions:
+    """A method appears once for each number of iterations that was chosen for it."""
+    posed, turns = folder.read(entry.posed, Posed), folder.read(entry.turns, Turns)
+    rungs, runs = (
+        {name: folder.read(keys.score, Recovered) for name, keys in listed.items()}
+        for listed in (entry.rungs, entry.runs)
+    )
+
+    def fields(keys: InverseKeys, scored: Recovered, count: int) -> dict[str, Any]:
+        return {
+            "test": scored.test[count],
+            "validation": scored.validation[count],
+            "timing": turns.timings[stopped(keys.cost, count)],
+        }
+
+    def inversions(run: Run) -> Iterator[Run]:
+        training, checkpoint = run.training, run.training.checkpoint
+        for count in entry.runs[checkpoint].iterations if checkpoint in runs else ():
+            own = fields(entry.runs[checkpoint], runs[checkpoint], count)
+            if training.diverged:
+                own |= {name: own[name].infinite() for name in ("test", "validation")}
+            form = training.form | {"iterations": count}
+            configuration = stopped(training.configuration, count)
+            changes = {"configuration": configuration, "form": form}
+            own["training"] = training.model_copy(update=changes)
+            yield run.model_copy(update=own)
+
+    stops = {
+        stopped(name, count): (name, count)
+        for name, keys in entry.rungs.items()
+        for count in keys.iterations
+    }
+    measured = {
+        label: Measurement(name=label, **fields(entry.rungs[name], rungs[name], count))
+        for label, (name, count) in stops.items()
+    }
+    reference = forward.reference.name
+    in_paper = {reference, *forward.paper}
+    changes: dict[str, Any] = {
+        "facts": entry.facts,
+        "layout": Layout(0, ("unknown",), posed.true.shape),
+        "given_frames": 0,
+        "error": "nrmse",
+        "baselines": (Measurement(name=PRIOR_MEAN, test=posed.test),),
+        "reference": measured.pop(
+            stopped(reference, max(entry.rungs[reference].iterations))
+        ),
+        "rungs": tuple(measured.values()),
+        "paper": tuple(label for label in measured if stops[label][0] in in_paper),
+        "failed_rungs": forward.failed_rungs | entry.failed_rungs,
+        "refined": None,
+        "runs": {
+            model: tuple(one for run in own for one in inversions(run))
+            for model, own in forward.runs.items()
+        },
+        "pace": turns.pace,
+        "repeats": (),
+    }
+    changes["paper"] += tuple(in_paper & changes["failed_rungs"].keys())
+    comparison = forward.model_copy(update=changes)
+    return Inversions(entry, posed, comparison, rungs, runs, stops)

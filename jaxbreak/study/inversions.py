@@ -1,0 +1,201 @@
+"""The jobs of a problem's inversions, which follow once its forward race is settled."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from jaxbreak.analysis import allocation, iterations
+from jaxbreak.analysis.iterations import Stop
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core import metrics
+from jaxbreak.core.measurement import Timing
+from jaxbreak.inverse import differentiable
+from jaxbreak.storage.inversions import stopped
+from jaxbreak.storage.manifest import InverseEntry, InverseKeys
+from jaxbreak.study.jobs.inversion import Invert, Pose, Stopped, Through
+from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.ladder import RungSubject
+from jaxbreak.study.jobs.measure import Subject, Time, TimeInTurns
+from jaxbreak.study.jobs.training import ModelSubject, Train
+
+_FIRST_STEP = 2  # in forward cost, between the rungs that are tried first
+_ENOUGH = 0.3  # of the noise: a forward error that observations cannot tell from none
+_CLOSE = 1.5  # a race within this factor gets more rungs, and more rounds of timing
+_FEW_ITERATIONS = 6  # which suffice to find a batch size, and to estimate costs
+
+
+class InversePlan:
+    """First every method's inversions are scored, and a few iterations are timed.
+
+    Validation errors then choose the numbers of iterations, and the inversions that
+    stop there are timed whole, in turns. Only those timings are reported.
+
+    Args:
+        forward: The finished forward race.
+        runs: Its training runs.
+    """
+
+    def __init__(self, pose: Pose, forward: Analysis, runs: Sequence[Train]) -> None:
+        self._pose, self._forward = pose, forward
+        self._setup, self._folder = pose.setup, pose.folder
+        self._through: dict[str, Through] = {}
+        self._seeds = [
+            [run.training.checkpoint for run in forward.trained.seeds(surrogate)]
+            for surrogate in forward.reported("avg")
+        ]
+        trained = {run.result().training.checkpoint: run for run in runs if run.done}
+        for checkpoint in (one for seeds in self._seeds for one in seeds):
+            self._through[checkpoint] = Through(pose, ModelSubject(trained[checkpoint]))
+        self._models = list(self._through)
+        tuned = forward.ladders["tuned"]
+        rungs = [tuned.performances("avg")[i] for i in tuned.front("avg")]
+        self._front = [rung for rung in rungs if not rung.is_baseline]
+        self._reference = self._setup.ladder.reference.name
+        self._paper = [self._reference, *forward.comparison.paper]
+        self._forward_s: dict[str, float] = {}
+        self._add_rungs(self._first_rungs())
+        self._is_refined = False
+        self._chosen: dict[str, list[int]] = {}
+        self._turns: TimeInTurns | None = None
+
+    def jobs(self) -> list[Job[Any]]:
+        while not self._turns and all(job.ended for job in self._measuring()):
+            if not self._stops([self._reference]):
+                break
+            if self._is_refined:
+                self._turns = self._in_turns()
+            else:
+                self._is_refined = True
+                self._add_rungs(self._further_rungs())
+        return [*self._measuring(), *filter(None, [self._turns])]
+
+    def entry(self) -> InverseEntry | None:
+        """None until all is measured."""
+        jobs = self.jobs()
+        if not (self._turns and self._turns.done):
+            return None
+        keys, failed = {}, {}
+        for name in self._through:
+            score, *timing = own = self._jobs(name)
+            if failure := self._folder.failure(own[-1].key):
+                failed[name] = failure.cause
+            elif timing:
+                counts = tuple(sorted(self._chosen.get(name, ())))
+                keys[name] = InverseKeys(
+                    score=score.key, cost=timing[0].key, iterations=counts
+                )
+        return InverseEntry(
+            facts=self._pose.problem.facts(),
+            noise=self._pose.problem.settings.noise,
+            posed=self._pose.key,
+            rungs={n: one for n, one in keys.items() if n not in self._models},
+            runs={n: one for n, one in keys.items() if n in self._models},
+            failed_rungs={n: why for n, why in failed.items() if n not in self._models},
+            turns=self._turns.key,
+            jobs=tuple(job.key for job in (self._pose, *jobs) if job.done),
+        )
+
+    def _first_rungs(self) -> list[str]:
+        """Steps along the forward front, up to a rung whose error the noise hides."""
+        noise = self._pose.problem.settings.noise
+        names, least_s = [], 0.0
+        for rung in self._front:
+            is_enough = rung.nrmse < _ENOUGH * noise
+            if is_enough or rung.solve_s >= least_s:
+                names.append(rung.name)
+                least_s = _FIRST_STEP * rung.solve_s
+            if is_enough:
+                break
+        return [*self._paper, *names]
+
+    def _further_rungs(self) -> list[str]:
+        """The whole forward front around the match of each surrogate that may win."""
+        ladder, names = self._ladder(self._forward_s), []
+        for stop in self._surrogates(ladder):
+            outcome = iterations.race(stop, ladder, self._prior_error)
+            if outcome.rung and _CLOSE * (outcome.speed_up or 0) > 1:
+                match_s = self._forward_s[outcome.rung.name]
+                names += [
+                    rung.name
+                    for rung in self._front
+                    if 1 / _FIRST_STEP**2 < rung.solve_s / match_s < _FIRST_STEP
+                ]
+        return names
+
+    def _add_rungs(self, names: Iterable[str]) -> None:
+        setup, rungs = self._setup, self._forward.ladders["tuned"].performances("avg")
+        costs = {rung.name: rung.solve_s for rung in rungs}
+        for name in filter(costs.__contains__, names):
+            rung = setup.ladder.rung(name)
+            is_paper = name in self._paper
+            for one in [rung] if is_paper else differentiable.kin(setup.problem, rung):
+                subject = RungSubject(setup, one, costs[self._reference])
+                self._through.setdefault(one.name, Through(self._pose, subject))
+                self._forward_s.setdefault(one.name, costs[name])
+
+    def _measuring(self) -> list[Job[Any]]:
+        return [job for name in self._through for job in self._jobs(name)]
+
+    def _jobs(self, name: str) -> list[Any]:
+        """A method's score, and after that the timing of a few iterations."""
+        score = Invert(self._setup, self._folder, self._through[name])
+        if not score.done:
+            return [score]
+        few = min(_FEW_ITERATIONS, self._pose.problem.counts[-1])
+        subject, adaptive = Stopped(score.through, few), score.result().adaptive
+        return [score, Time(self._setup, self._folder, subject, adaptive)]
+
+    def _stops(self, seeds: Sequence[str]) -> list[Stop]:
+        """Of one rung, or of one surrogate's seeds. They bear the first one's name."""
+        measured = [jobs for jobs in map(self._jobs, seeds) if jobs[-1].done]
+        if not measured:
+            return []
+        scored = [score.result().validation for score, _ in measured]
+        errors = {
+            count: allocation.mean_error([one[count] for one in scored], "avg", 0)
+            for count in scored[0]
+        }
+        timing = measured[0][1]
+        each_s = timing.result().timing.seconds / timing.subject.iterations
+        return iterations.stops(seeds[0], errors, each_s)
+
+    def _ladder(self, rungs: Iterable[str]) -> list[Stop]:
+        stops = [s for n in rungs if n in self._through for s in self._stops([n])]
+        return iterations.near_front(stops)
+
+    def _surrogates(self, ladder: Sequence[Stop]) -> list[Stop]:
+        return [
+            stop
+            for own in filter(None, map(self._stops, self._seeds))
+            for stop in iterations.of_surrogate(own, ladder, self._prior_error)
+        ]
+
+    @property
+    def _prior_error(self) -> float:
+        return metrics.overall(self._pose.result().validation, "avg", 0)
+
+    def _in_turns(self) -> TimeInTurns:
+        tuned, paper = self._ladder(self._forward_s), self._ladder(self._paper)
+        surrogates, close = self._surrogates(tuned), set()
+        for stop in surrogates:
+            outcome = iterations.race(stop, tuned, self._prior_error)
+            if outcome.rung and _CLOSE * (outcome.speed_up or 0) > 1:
+                match_s = outcome.rung.solve_s
+                close |= {s for s in tuned if 1 / _CLOSE < s.solve_s / match_s < _CLOSE}
+                close.add(stop)
+        seeds = {own[0]: own for own in self._seeds}
+        members: dict[str, tuple[Subject, Timing]] = {}
+        thorough = set()
+        for stop in (*tuned, *paper, self._stops([self._reference])[-1], *surrogates):
+            for name in seeds.get(stop.method, [stop.method]):
+                if not (few := self._jobs(name)[-1]).done:
+                    continue
+                key = stopped(few.key, stop.iterations)
+                timing = few.result().timing
+                call_s = timing.call_s * stop.iterations / few.subject.iterations
+                subject = Stopped(self._through[name], stop.iterations)
+                members[key] = subject, timing.model_copy(update={"call_s": call_s})
+                thorough |= {key} if stop in close else set()
+                if stop.iterations not in self._chosen.setdefault(name, []):
+                    self._chosen[name].append(stop.iterations)
+        brief = frozenset(members.keys() - thorough)
+        return TimeInTurns(self._setup, self._folder, members, brief)

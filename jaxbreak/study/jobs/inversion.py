@@ -1,0 +1,167 @@
+"""The jobs of an inverse problem: its prior, and the inversions through a method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxbreak.analysis import iterations
+from jaxbreak.core import metrics
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.layout import Split
+from jaxbreak.core.measurement import Errors
+from jaxbreak.core.task import PRIOR_MEAN
+from jaxbreak.inverse import differentiable, gradients
+from jaxbreak.inverse.inversion import Inversion
+from jaxbreak.inverse.problem import InverseProblem
+from jaxbreak.storage.inversions import Posed, Recovered
+from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.ladder import RungSubject
+from jaxbreak.study.jobs.training import ModelSubject
+
+_VERSION = 1  # raise it when a change makes earlier inversions unfit for reuse
+_GRADIENT_SAMPLES = 16
+
+
+@dataclass(frozen=True)
+class Pose(Job[Posed]):
+    """Fit the prior and score its mean. A mistake shows here, before any training."""
+
+    problem: InverseProblem
+
+    kind, record = "prior", Posed
+
+    def describe(self) -> str:
+        return "fit the prior"
+
+    def estimate_s(self) -> float:
+        return 3
+
+    def settings(self) -> Any:
+        study = self.setup.study
+        samples = study.test_trajectories, study.validation_trajectories
+        return _VERSION, self.problem.identity, samples
+
+    def run(self) -> Posed:
+        test, task = self.data("test"), self.problem.task("test")
+        self.problem.require_same_unknown(test)
+        return Posed(
+            modes=self.problem.prior.modes,
+            test=self._errors("test"),
+            validation=self._errors("validation"),
+            true=self.problem.picture(task.truth(test, slice(0, 1))[0]),
+            mean=self.problem.picture(task.mean),
+        )
+
+    def _errors(self, split: Split) -> Errors:
+        task, data = self.problem.task(split), self.data(split)
+        errors = task.score(task.baselines(data)[PRIOR_MEAN], data)
+        metrics.require_defined(errors, 0, f"the unknown of {split}")
+        return errors
+
+
+@dataclass(frozen=True)
+class Through:
+    """The inversion through a rung or a trained model. It is built only once."""
+
+    pose: Pose
+    subject: RungSubject | ModelSubject
+
+    @cached_property
+    def inversion(self) -> Inversion:
+        problem, subject = self.pose.problem, self.subject
+        if isinstance(subject, RungSubject):
+            method = differentiable.of_rung(
+                problem.forward, subject.rung, problem.unknown
+            )
+        else:
+            method = differentiable.of_surrogate(subject.method(), problem.unknown)
+        return problem.method(method, self.pose.data("test"))
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """That inversion with a number of iterations, as a `measure.Subject` to time."""
+
+    through: Through
+    iterations: int
+
+    is_model = is_trained = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.iterations} iterations through {self.through.subject.title}"
+
+    def method(self) -> Inversion:
+        return self.through.inversion.stopping_at(self.iterations)
+
+    def outputs_key(self) -> Any:
+        through = self.through
+        return through.pose.key, through.subject.outputs_key(), self.iterations
+
+    def work_key(self) -> Any:
+        return self.through.pose.key, self.through.subject.work_key(), self.iterations
+
+    def guess_s(self) -> float:
+        return 3 * self.iterations * self.through.subject.guess_s()
+
+
+@dataclass(frozen=True)
+class Invert(Job[Recovered]):
+    """Score the inversions through one method, after each number of iterations."""
+
+    through: Through
+
+    kind, record = "inversions", Recovered
+
+    def describe(self) -> str:
+        return f"invert through {self.through.subject.title}"
+
+    def estimate_s(self) -> float:
+        study, most = self.setup.study, self.through.pose.problem.counts[-1]
+        samples = study.test_trajectories + study.validation_trajectories
+        return 3 + samples * Stopped(self.through, most).guess_s()
+
+    def settings(self) -> Any:
+        return self.through.pose.key, self.through.subject.outputs_key()
+
+    def run(self) -> Recovered:
+        problem, inversion = self.through.pose.problem, self.through.inversion
+        validation, _ = self._errors("validation")
+        test, answer = self._errors("test")
+        errors = {n: metrics.overall(one, "avg", 0) for n, one in validation.items()}
+        best = iterations.worthwhile(errors)[-1]
+        data = self.data("test").first(_GRADIENT_SAMPLES)
+        inputs = problem.task("test").inputs(data, slice(0, len(data)))
+        checked = gradients.checked(inversion, inputs, problem.prior.modes)
+        return Recovered(
+            test=test,
+            validation=validation,
+            gradients=checked.gradients,
+            slope_error=checked.slope_error,
+            picture=problem.picture(answer(best)),
+            pictured=best,
+            adaptive=inversion.adaptive,
+        )
+
+    def _errors(
+        self, split: Split
+    ) -> tuple[dict[int, Errors], Callable[[int], np.ndarray]]:
+        """By the number of iterations; and likewise the first sample's answer."""
+        problem, inversion = self.through.pose.problem, self.through.inversion
+        task, counts = problem.task(split), problem.counts
+        data: Dataset = self.data(split)
+        blocks = list(task.blocks(len(data)))
+        found = [inversion.coefficients(task.inputs(data, rows)) for rows in blocks]
+        errors = {
+            count: metrics.joined(
+                [
+                    task.compare(inversion.recovered(own[:, i]), data, rows)
+                    for rows, own in zip(blocks, found, strict=True)
+                ]
+            )
+            for i, count in enumerate(counts)
+        }
+        return errors, lambda n: problem.prior.on_host(found[0][0, counts.index(n)])
