@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
+from jaxbreak.core.task import Task
 
 
 class Call(NamedTuple):
@@ -25,9 +26,11 @@ class Method(ABC):
 
     Attributes:
         axes: For each output besides the fields, the names of one sample's axes.
+        task: The one that it answers, if not its problem's own.
     """
 
     axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    task: Task | None = None
 
     @abstractmethod
     def __call__(self, inputs: Arrays) -> Arrays:

@@ -10,16 +10,17 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxbreak.core.errors import InputError, cause
-from jaxbreak.core.layout import FRAMES, SOLVED, START, Arrays
+from jaxbreak.core.layout import FRAMES, START, Arrays
 from jaxbreak.inverse import own
 from jaxbreak.solvers import regridding
 from jaxbreak.solvers.callables import CallableProblem, JaxSolver
 from jaxbreak.solvers.darcy.problem import PERMEABILITY, Darcy, interpolated
+from jaxbreak.solvers.darcy.rungs import for_inversion
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.problem import SpectralProblem
-from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
+from jaxbreak.surrogates.surrogate import SurrogateMethod
 from jaxbreak.timing.throughput import Batched
 
 
@@ -65,13 +66,13 @@ def of_rung(problem: Problem, rung: Rung, unknown: str) -> Differentiable:
     return Differentiable(function, lambda _: {}, restrict, prolong, solver.values)
 
 
+def kin(problem: Problem, rung: Rung) -> list[Rung]:
+    """The rungs to invert through, given one that is good at the forward task."""
+    return for_inversion(rung) if isinstance(problem, Darcy) else [rung]
+
+
 def of_surrogate(method: SurrogateMethod, unknown: str) -> Differentiable:
     wrapper = method.wrapper
-    if SOLVED in wrapper.input_names:
-        raise InputError(
-            "a hybrid that corrects a finished solution gets it off the clock, without "
-            "gradients; leave out its `rung`, or race it in a study without `inverse`"
-        )
     names = [name for name in wrapper.input_names if name != unknown]
 
     def known(inputs: Arrays) -> Arrays:
@@ -115,14 +116,6 @@ def require_solver(problem: Problem, unknown: str) -> None:
         case = jax.tree.map(lambda x: np.zeros((1, *x.shape), x.dtype), solver.case)
         culprit = f"the solver at fidelity {rung.name}"
         _require_gradient(own.function(solver), own.named(solver, case), unknown, culprit)
-
-
-def require_surrogate(surrogate: Surrogate, unknown: str) -> None:
-    """The same for a model, with any weights."""
-    method = SurrogateMethod(surrogate)
-    function, wrapper = of_surrogate(method, unknown).function, method.wrapper
-    inputs = jax.eval_shape(lambda: wrapper.restricted(wrapper.example_inputs(1)))
-    _require_gradient(function, inputs, unknown, "the model")
 
 
 def _require_gradient(

@@ -83,7 +83,7 @@ class Inversion(Compiled):
         example: Arrays,
         counts: Sequence[int],
     ) -> None:
-        self._method, self._prior = method, prior
+        self._method, self._prior, self.task = method, prior, task
         own = prior.restricted(method.restrict)
         inputs = {name: x[:1] for name, x in method.known(example).items()}
         self._example = inputs | {task.unknown: own.basis[:1]}
@@ -119,8 +119,7 @@ class Inversion(Compiled):
         return self.apply(self.arguments(inputs)).points
 
     def recovered(self, coefficients: Float[np.ndarray, "sample mode"]) -> Arrays:
-        with jax.default_matmul_precision("highest"):
-            return {RECOVERED: np.asarray(self._prior(jnp.asarray(coefficients)))}
+        return {RECOVERED: self._prior.on_host(coefficients)}
 
     def misfit(
         self, inputs: Arrays, coefficients: Float[np.ndarray, "sample mode"]

@@ -1,6 +1,7 @@
 """The prior: a Gaussian in the principal components of draws of the unknown."""
 
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -62,12 +63,21 @@ class Prior(eqx.Module):
         return Prior(both[0], both[1:], self.lower, self.upper)
 
     def __call__(self, coefficients: Float[Array, "... mode"]) -> Array:
-        gaussian = self.centre + jnp.tensordot(coefficients, self.basis, 1)
+        return self._unknown(coefficients, jnp, jax.nn.sigmoid)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def on_host(self, coefficients: Float[np.ndarray, "... mode"]) -> np.ndarray:
+        """The same, compiling nothing."""
+        return self._unknown(coefficients, np, special.expit)
+
+    def _unknown(self, coefficients: Any, library: Any, sigmoid: Any) -> Any:
+        sums = library.einsum("...m,mv->...v", coefficients, self.basis.reshape(self.modes, -1))
+        gaussian = self.centre + sums.reshape(*sums.shape[:-1], *self.centre.shape)
         if self.lower is None:
             return gaussian
         if self.upper is None:
-            return self.lower + jnp.exp(gaussian)
-        return self.lower + (self.upper - self.lower) * jax.nn.sigmoid(gaussian)
+            return self.lower + library.exp(gaussian)
+        return self.lower + (self.upper - self.lower) * sigmoid(gaussian)
 
 
 def _unbounded(

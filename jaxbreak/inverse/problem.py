@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,13 @@ class InverseProblem:
         return layout.known.get(self.unknown, (1, *layout.frame_shape))
 
     @property
+    def identity(self) -> Any:
+        """What determines the inversions, besides the forward problem."""
+        settings = self.settings
+        prior = settings.modes, settings.lower, settings.upper
+        return self.unknown, self.sensors, settings.noise, prior, self.counts
+
+    @property
     def counts(self) -> tuple[int, ...]:
         return iteration_counts(self.settings.iterations)
 
@@ -99,6 +107,14 @@ class InverseProblem:
                 "unknown: the state that `initial` returns is not the solver's frame "
                 "0; to recover it, let the solver start from its frame 0"
             )
+
+    def picture(self, unknown: np.ndarray) -> np.ndarray:
+        """Its numbers in a row; or a field's first channel, and in 3D a slice."""
+        layout = self.forward.layout
+        if not layout.has_grid(self.unknown):
+            return unknown.ravel()
+        field = unknown.reshape(-1, *unknown.shape[-len(layout.grid) :])[0]
+        return field[..., field.shape[-1] // 2] if field.ndim == 3 else field
 
     def facts(self) -> dict[str, str]:
         settings, layout = self.settings, self.forward.layout

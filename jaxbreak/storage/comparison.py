@@ -16,6 +16,7 @@ LADDERS = "ladder search and timing"
 TRAINING = (
     "runs that lost the sweep, validation, scoring, checkpoints and interruptions"
 )
+INVERSIONS = "scoring and timing inversions"
 COMPILATION = "compilation"
 
 
@@ -190,4 +191,6 @@ def _wall_s(folder: RunFolder, entry: Entry) -> dict[str, float]:
         LADDERS: [entry.search, entry.turns, *of_rungs],
         TRAINING: [*entry.preparation, *of_runs],
     }
+    if entry.inverse:
+        groups[INVERSIONS] = entry.inverse.jobs
     return by_purpose(folder, groups)

@@ -1,9 +1,10 @@
 """Read a run folder's measurements and weights, whichever format it has."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.storage import comparison, format_1, records
+from jaxbreak.storage import comparison, format_1, inversions, records
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import Entry
@@ -17,6 +18,20 @@ def comparisons(folder: RunFolder) -> list[Comparison]:
         return [format_1.read(folder, entry) for entry in old_entries]
     entries = map(Entry.model_validate, manifest.entries)
     return [comparison.read(folder, entry) for entry in entries]
+
+
+def inverted(
+    folder: RunFolder, forward: Sequence[Comparison]
+) -> list[inversions.Inversions | None]:
+    """For each of `comparisons`, its inversions if they were asked for and finished."""
+    manifest = folder.manifest()
+    if manifest.format == 1:
+        return [None] * len(forward)
+    entries = [Entry.model_validate(entry).inverse for entry in manifest.entries]
+    return [
+        inversions.read(folder, entry, one) if entry else None
+        for entry, one in zip(entries, forward, strict=True)
+    ]
 
 
 def weights(folder: RunFolder, checkpoint: str) -> records.Weights:

@@ -69,6 +69,37 @@ class Searched(Value):
     is_cut_short: bool
 
 
+class InverseKeys(Value):
+    """The records of the inversions through one method.
+
+    Attributes:
+        cost: That of a few iterations, which names the timings of whole inversions.
+        iterations: The numbers that were chosen on validation data, and timed.
+    """
+
+    score: str
+    cost: str
+    iterations: tuple[int, ...]
+
+
+class InverseEntry(Value):
+    """The keys of the records of one problem's inversions.
+
+    Attributes:
+        rungs: By name; and `runs` by checkpoint.
+        jobs: All of them.
+    """
+
+    facts: dict[str, str]
+    noise: float
+    posed: str
+    rungs: dict[str, InverseKeys]
+    runs: dict[str, InverseKeys]
+    failed_rungs: dict[str, str]
+    turns: str
+    jobs: tuple[str, ...]
+
+
 class Entry(ProblemSummary):
     """The keys of the records of one problem.
 
@@ -96,6 +127,7 @@ class Entry(ProblemSummary):
     turns: str | None = None
     preparation: tuple[str, ...] = ()
     identities: dict[str, str] = Field(default_factory=dict)
+    inverse: InverseEntry | None = None
 
 
 class Manifest(Value):

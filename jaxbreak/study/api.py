@@ -85,13 +85,14 @@ def find(
             )
         nothing = dict.fromkeys(["budgets", "larger_budgets", "target_error", "solves"])
         return study.replace(
-            problems=study.problems[0].replace(**nothing),
+            problems=study.problems[0].replace(**nothing, inverse=None),
             scale=scale or study.scale,
             models={"name": AUTO, "options": {"minutes": minutes}},
             budgets=(),
             larger_budgets=(),
             target_error=error,
             solves=solves,
+            inverse=None,
         )
 
     # A close race needs more trajectories than a study's default, where they are cheap.
@@ -240,9 +241,10 @@ def _solvers_only(
 
 
 def _without_models(study: Study, scale: Scale | None) -> Study:
-    problems = [p.replace(budgets=None, larger_budgets=None) for p in study.problems]
+    nothing = dict.fromkeys(["budgets", "larger_budgets", "inverse"])
     return study.replace(
-        problems=problems,
+        problems=[problem.replace(**nothing) for problem in study.problems],
+        inverse=None,
         scale=scale or study.scale,
         models=(),
         budgets=(),

@@ -13,6 +13,7 @@ from typing import Any
 
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
+from jaxbreak.inverse.settings import Inverse
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.storage.records import Failure, Machine, Record
@@ -213,7 +214,7 @@ def _require_plain(value: Any, path: str) -> None:
     if isinstance(value, list | tuple):
         for i, item in enumerate(value):
             _require_plain(item, f"{path}[{i}]")
-    elif isinstance(value, dict | Study | ProblemEntry | ModelEntry):
+    elif isinstance(value, dict | Study | ProblemEntry | ModelEntry | Inverse):
         for name, item in dict(value).items():
             _require_plain(item, f"{path}.{name}".lstrip("."))
     elif not isinstance(value, str | int | float | range | Path | None):

@@ -16,7 +16,9 @@ from jaxbreak.study import refinement
 from jaxbreak.study.candidates import Candidates
 from jaxbreak.study.external import External
 from jaxbreak.study.halving import Search
+from jaxbreak.study.inversions import InversePlan
 from jaxbreak.study.jobs.data import Calibrate, Generate, TimeGeneration
+from jaxbreak.study.jobs.inversion import Pose
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject, SearchLadder
 from jaxbreak.study.jobs.measure import Subject, Time, TimeInTurns, measuring
@@ -48,6 +50,8 @@ class Plan:
         self._turns: list[TimeInTurns] = []
         self._timed_rounds: int | None = None  # how many the latest turns include
         self._settled = False
+        self._poses = [Pose(setup, folder, setup.inverse)] if setup.inverse else []
+        self._inverse: InversePlan | None = None
 
     @property
     def sweep(self) -> Sweep:
@@ -61,7 +65,8 @@ class Plan:
         return [self._calibrate] if self._generation.done else []
 
     def search(self) -> list[Job[Any]]:
-        return [self._search] if self._generation.done and self._calibrate.done else []
+        has_data = self._generation.done and self._calibrate.done
+        return [*self._poses, self._search] if has_data else []
 
     def rungs(self) -> list[Job[Any]]:
         jobs = self._measuring(map(self._subject, self._first_rungs()))
@@ -97,6 +102,14 @@ class Plan:
         """With further rungs, if the turns show a gap that lone timings had hidden."""
         return [*self.refinement(), *self._turns]
 
+    def inversions(self) -> list[Job[Any]]:
+        self._advance()
+        for pose in self._poses if self._settled and not self._inverse else ():
+            if pose.done:
+                forward = comparison.read(self.folder, self._entry(self._runs()))
+                self._inverse = InversePlan(pose, Analysis(forward), self._runs())
+        return self._inverse.jobs() if self._inverse else []
+
     @property
     def has_ladders(self) -> bool:
         return self._generation.done and self._calibrate.done and self._search.done
@@ -118,8 +131,9 @@ class Plan:
 
     def entry(self) -> Entry:
         """The manifest's index of this problem's finished jobs, once it has ladders."""
-        self._advance()
-        return self._entry(self._runs())
+        self.inversions()
+        inverse = self._inverse.entry() if self._inverse else None
+        return self._entry(self._runs()).model_copy(update={"inverse": inverse})
 
     def _runs(self) -> list[Train]:
         swept = self.swept() + self.extrapolated()

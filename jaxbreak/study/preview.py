@@ -71,6 +71,8 @@ def _description(setup: Setup) -> dict[str, str]:
         rows["trajectories"] += f", {available:,} train"
     if setup.problem.error != "nrmse":
         rows["error"] = name_of(setup.problem.error)
+    if setup.inverse:
+        rows |= setup.inverse.facts()
     if study.budgets:
         shares = ", ".join(f"{100 * share:g}%" for share in study.data_shares)
         rows["swept budgets"] = f"{_seconds(study.budgets)}, each with {shares} on data"

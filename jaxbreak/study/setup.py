@@ -14,6 +14,7 @@ from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.task import TrajectoryTask
+from jaxbreak.inverse.problem import InverseProblem
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.deliver import as_delivered
@@ -67,6 +68,7 @@ class Setup:
     Attributes:
         study: With this problem's overrides in force.
         external_models: Those that were trained elsewhere.
+        inverse: The inverse problem, if the study poses one.
         node: Where the jobs run, if not on this machine.
         revisions: By a rung's name, what a probe made of a solver that is opaque; and
             likewise of an external model, by `revision_name`.
@@ -80,6 +82,7 @@ class Setup:
     ladder: Ladder
     configurations: tuple[Configuration, ...]
     external_models: tuple[External, ...] = ()
+    inverse: InverseProblem | None = None
     node: Machine | None = None
     revisions: Mapping[str, str] = field(default_factory=dict)
     identities: dict[str, Identity] = field(default_factory=dict)
@@ -216,7 +219,9 @@ def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
         )
     if problem.available is None:
         own.require_time_to_train()
-    setup = Setup(own, entry, problem, problem.ladder(), ())
+    with within(f"inverse on {entry.shown}"):
+        inverse = _inverse(own, problem)
+    setup = Setup(own, entry, problem, problem.ladder(), (), inverse=inverse)
     fixed, externals = [], []
     for i, model in enumerate(study.models):
         place = f"models[{i}] on {entry.shown}"
@@ -225,6 +230,8 @@ def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
         if not (declared or model.name == AUTO):
             own.require_budgets()
         with within(place):
+            if inverse:
+                _require_invertible(model, is_external=bool(declared))
             if declared:
                 tests = own.test_trajectories
                 externals.append(External.of(model.shown, declared, setup.task, tests))
@@ -238,6 +245,29 @@ def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
             setup.identity(rung)
         _ = setup.scoring
     return replace(setup, configurations=tuple(fixed), external_models=tuple(externals))
+
+
+def _inverse(study: Study, problem: Problem) -> InverseProblem | None:
+    if study.inverse is None:
+        return None
+    if study.given_frames > 1:
+        raise InputError(
+            "given_frames: an inversion has no true frames to hand a surrogate; leave "
+            "this at 1"
+        )
+    return InverseProblem.of(problem, study.inverse, study.data_seed)
+
+
+def _require_invertible(model: ModelEntry, is_external: bool) -> None:
+    if is_external:
+        raise InputError(
+            "an inversion needs the model's gradients, which an external model does "
+            "not give; race it in a study without `inverse`"
+        )
+    if model.name == AUTO:
+        raise InputError(
+            "auto searches by the forward error alone; with `inverse`, name the models"
+        )
 
 
 def _problem(study: Study, entry: ProblemEntry) -> Problem:
@@ -323,6 +353,11 @@ def _configuration(
     )
     parameters = spec.check()
     corrected = ladder.rung(form.rung) if form.rung and not spec.solver_key else None
+    if corrected and setup.inverse:
+        raise InputError(
+            "rung: a hybrid that corrects a finished solution has no gradient through "
+            "its solver; leave this out, or race it in a study without `inverse`"
+        )
     return Configuration(
         entry.shown,
         name_of(entry.name),

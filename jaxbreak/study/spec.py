@@ -22,6 +22,7 @@ from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.layout import Scale
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.settings import Settings, Several
+from jaxbreak.inverse.settings import Inverse
 from jaxbreak.surrogates.external import ExternalModel, label_of
 from jaxbreak.surrogates.form import Form
 
@@ -47,6 +48,8 @@ Shares: TypeAlias = Annotated[
 ]
 #: Or `module:object`, which is looked up beside the study file once it runs.
 Choice: TypeAlias = Annotated[Any, PlainSerializer(lambda x: x and name_of(x))]
+#: It is left out of a manifest unless it is set, so that older ones still compare equal.
+Inverted: TypeAlias = Annotated[Inverse | None, Field(exclude_if=lambda x: x is None)]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 
@@ -113,6 +116,7 @@ class ProblemEntry(_Entry):
     solves: Annotated[float, Field(ge=1)] | None = None
     error: Choice = None
     deliver: Choice = None
+    inverse: Inverted = None
 
     @property
     def overrides(self) -> dict[str, Any]:
@@ -233,6 +237,7 @@ class Study(Settings):
     solves: Annotated[float, Field(ge=1)] | None = None
     error: Choice = None
     deliver: Choice = None
+    inverse: Inverted = None
     data_seed: Seed = 0
     given_frames: PositiveInt = 1
     test_trajectories: PositiveInt = 16

@@ -56,6 +56,13 @@ def search_s(setup: Setup) -> float:
     return sum(50 * m.search.minutes if m.name == AUTO else 25 for m in searched)
 
 
+def inversions_s(setup: Setup) -> float:
+    if not setup.inverse:
+        return 0
+    samples = setup.study.test_trajectories + setup.study.validation_trajectories
+    return 100 + 10 * samples * setup.inverse.counts[-1] * setup.problem.guess_s()
+
+
 def _solving(
     seconds: float, solves: float, test_sets: float
 ) -> Callable[[Setup], float]:
@@ -90,4 +97,5 @@ STAGES = (
     ),
     Stage("Refinement", Plan.refinement, _solving(12, solves=0, test_sets=1)),
     Stage("Timing in turns", Plan.turns, lambda setup: 15, reportable=True),
+    Stage("Inversions", Plan.inversions, inversions_s, reportable=True),
 )

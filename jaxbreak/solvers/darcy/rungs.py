@@ -14,6 +14,7 @@ AVERAGES = ("geometric", "harmonic", "arithmetic")
 
 _CELLS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 256)
 _TOLERANCES = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4)
+_ADJOINT_TOLERANCES = (0.3, 0.1)
 _CONVERGED = 1e-5
 _RATE = 0.3  # roughly, what an iteration leaves of the error
 _MOST_BY_SINES = 64  # on more cells, the transforms cost more than a V-cycle
@@ -35,6 +36,16 @@ class Fidelity(NamedTuple):
         iterations = 1 + math.log(own.tolerance, _RATE)
         each = 2 if own.multigrid else 1 + own.cells / _MOST_BY_SINES
         return Rung(name, own, own.cells**2 * iterations * each)
+
+
+def for_inversion(rung: Rung) -> list[Rung]:
+    """Its grid at several tolerances, since gradients may need another than pressures.
+
+    The prior gives the permeability on that grid, so no mean is taken.
+    """
+    tolerances = sorted({rung.fidelity.tolerance, *_ADJOINT_TOLERANCES})
+    plain = rung.fidelity._replace(average=AVERAGES[0])
+    return [plain._replace(tolerance=tolerance).rung() for tolerance in tolerances]
 
 
 class DarcyLadder(Ladder):

@@ -208,4 +208,5 @@ def measuring(
 
 
 def _inputs_to_time(setup: Setup, method: Method, test: Dataset) -> Arrays:
-    return setup.task.inputs(test, slice(0, method.samples_to_time(len(test))))
+    task = method.task or setup.task
+    return task.inputs(test, slice(0, method.samples_to_time(len(test))))
