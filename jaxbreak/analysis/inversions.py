@@ -51,6 +51,8 @@ class InverseResult:
     @property
     def n_star_predicted(self) -> float:
         """If each iteration saved as much as two forward solves do."""
+        if "trivial" in self.forward.flags:
+            return math.inf
         return self.forward.n_star / (_SOLVES_PER_ITERATION * self.iterations)
 
 
@@ -97,6 +99,17 @@ class InverseAnalysis:
     @property
     def has_sound_reference(self) -> bool:
         return self.reference.slope_error <= _WRONG_SLOPE
+
+    @property
+    def methods(self) -> dict[str, Recovered]:
+        """Every rung that was tried, and the first seed of every surrogate."""
+        named = dict(self.measured.rungs)
+        for one in self.forward.reported("avg"):
+            if one.checkpoint in self.measured.runs:
+                details = [f"{one.budget_s:g} s", f"{one.n_train:,} samples", one.swept]
+                name = ", ".join([one.name, *filter(None, details)])
+                named[name] = self.measured.runs[one.checkpoint]
+        return named
 
     def gradient_error(self, method: Recovered) -> float:
         """The mean relative distance of the misfit's gradient from the reference's."""

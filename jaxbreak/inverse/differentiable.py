@@ -115,7 +115,9 @@ def require_solver(problem: Problem, unknown: str) -> None:
         own.require_plain(solver, unknown)
         case = jax.tree.map(lambda x: np.zeros((1, *x.shape), x.dtype), solver.case)
         culprit = f"the solver at fidelity {rung.name}"
-        _require_gradient(own.function(solver), own.named(solver, case), unknown, culprit)
+        _require_gradient(
+            own.function(solver), own.named(solver, case), unknown, culprit
+        )
 
 
 def _require_gradient(

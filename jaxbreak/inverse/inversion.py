@@ -124,7 +124,7 @@ class Inversion(Compiled):
     def misfit(
         self, inputs: Arrays, coefficients: Float[np.ndarray, "sample mode"]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The misfit to the observations and its gradient, as the optimiser has them."""
+        """The misfit and its gradient, as the optimiser has them."""
         arguments = self.arguments(inputs) | {_GUESS: coefficients}
         found = self.stopping_at(1).apply(arguments)
         penalty = np.square(coefficients, dtype=np.float64).sum(axis=1) / 2

@@ -55,7 +55,10 @@ def restriction(solver: JaxSolver, unknown: str) -> Callable[[np.ndarray], np.nd
     if fine.shape == coarse.shape:
         return np.asarray
     ndim = len(problem.layout.grid)
-    if not problem.layout.has_grid(unknown) or fine.shape[:-ndim] != coarse.shape[:-ndim]:
+    if (
+        not problem.layout.has_grid(unknown)
+        or fine.shape[:-ndim] != coarse.shape[:-ndim]
+    ):
         raise InputError(
             f"unknown: at fidelity {solver.rung.name} it has shape {coarse.shape[1:]}, "
             f"which is not the reference's {fine.shape[1:]} on another grid"

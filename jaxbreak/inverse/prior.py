@@ -71,7 +71,9 @@ class Prior(eqx.Module):
         return self._unknown(coefficients, np, special.expit)
 
     def _unknown(self, coefficients: Any, library: Any, sigmoid: Any) -> Any:
-        sums = library.einsum("...m,mv->...v", coefficients, self.basis.reshape(self.modes, -1))
+        sums = library.einsum(
+            "...m,mv->...v", coefficients, self.basis.reshape(self.modes, -1)
+        )
         gaussian = self.centre + sums.reshape(*sums.shape[:-1], *self.centre.shape)
         if self.lower is None:
             return gaussian

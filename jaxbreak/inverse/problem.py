@@ -40,7 +40,9 @@ class InverseProblem:
     data_seed: int
 
     @classmethod
-    def of(cls, forward: Problem, settings: Inverse, data_seed: int) -> "InverseProblem":
+    def of(
+        cls, forward: Problem, settings: Inverse, data_seed: int
+    ) -> "InverseProblem":
         """Refuse what cannot be inverted, without computing anything."""
         layout = forward.layout
         if layout.mask:

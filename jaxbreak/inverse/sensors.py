@@ -62,7 +62,9 @@ class Sensors:
         for size in grid:
             usual = min(max(size // 2, 1), _MOST_BY_DEFAULT)
             count = min(settings.sensors or usual, size)
-            points.append(tuple((2 * i + 1) * size // (2 * count) for i in range(count)))
+            points.append(
+                tuple((2 * i + 1) * size // (2 * count) for i in range(count))
+            )
         solved = [frame - 1 for frame in frames] or range(max(layout.frames, 1))
         return cls(tuple(solved), tuple(points))
 
@@ -95,7 +97,9 @@ class Sensors:
         peak = np.unravel_index(np.abs(response).argmax(), response.shape)
         matrices = []
         for axis, size in enumerate(shape[2:]):
-            ridges = np.eye(size).reshape(size, *[1] * axis, size, *[1] * (ndim - 1 - axis))
+            ridges = np.eye(size).reshape(
+                size, *[1] * axis, size, *[1] * (ndim - 1 - axis)
+            )
             line = (*peak[:axis], slice(None), *peak[axis + 1 :])
             matrix = at_sensors(ridges)[:, *line].T
             matrices.append(np.float32(matrix / (response[peak] if axis else 1)))

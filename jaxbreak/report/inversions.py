@@ -9,9 +9,10 @@ import pandas as pd
 from jaxbreak.analysis import flags, inversions
 from jaxbreak.analysis.inversions import InverseAnalysis, InverseResult
 from jaxbreak.analysis.ladders import reference_error
+from jaxbreak.core import metrics
 from jaxbreak.report import verdicts
 from jaxbreak.report.numbers import duration, error, ratio, solves
-from jaxbreak.report.tables import Table
+from jaxbreak.report.tables import Table, csv
 
 _OF_INVERSE = (
     *("problem", "variant", "model", "budget_s", "spent_s", "n_train", "swept"),
@@ -55,6 +56,15 @@ def section(analysis: InverseAnalysis) -> Section:
         _methods(analysis),
         list(_notes(analysis)),
     )
+
+
+def files(analyses: Sequence[InverseAnalysis]) -> dict[str, str]:
+    if not analyses:
+        return {}
+    return {
+        "inversions.csv": csv(results_frame(analyses)),
+        "inversion_ladder.csv": csv(ladder_frame(analyses)),
+    }
 
 
 def results_frame(analyses: Sequence[InverseAnalysis]) -> pd.DataFrame:
@@ -144,14 +154,16 @@ def _methods(analysis: InverseAnalysis) -> Table:
         [
             name,
             str(one.pictured),
-            error(analysis.best_error(one)),
+            error(metrics.overall(one.test[one.pictured], "avg", 0)),
             error(analysis.gradient_error(one)),
             error(one.slope_error),
         ]
         for name, one in analysis.methods.items()
     ]
     header = ["Through", "Iterations", "Error", "Gradient error", "Finite differences"]
-    return Table(f"{analysis.label}, each method's most accurate inversion", header, rows)
+    return Table(
+        f"{analysis.label}, each method's most accurate inversion", header, rows
+    )
 
 
 def _notes(analysis: InverseAnalysis) -> Iterator[str]:

@@ -16,6 +16,7 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import channels, legend, numbers, rungs, surrogates, tables
 from jaxbreak.report.figures import Picture
+from jaxbreak.report.inversions import Section
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
 
@@ -36,6 +37,7 @@ class Remarks(NamedTuple):
     legend: list[str]
     laws: list[str]
     unfitted: list[str]
+    inversions: Sequence[Section] = ()
 
 
 def render(

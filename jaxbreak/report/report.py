@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from jaxbreak.analysis.inversions import InverseAnalysis
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.errors import InputError
 from jaxbreak.experiments.paper import published
@@ -16,6 +17,7 @@ from jaxbreak.report import (
     channels,
     exports,
     figures,
+    inversions,
     laws,
     legend,
     page,
@@ -29,7 +31,7 @@ from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.folder import RunFolder
 
 _INDEX = ".report-files"
-_REMOVABLE = re.compile(r"(figures|tables)/[\w-]+\.\w+")
+_REMOVABLE = re.compile(r"(figures|tables)/[\w-]+\.\w+|inversion\w+\.csv")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Report(terminal.Printed):
         front: The rows of `front.csv`.
         ladder: The rows of `ladder.csv`.
         scaling: The rows of `scaling.csv`.
+        inversions: The rows of `inversions.csv`, if the study sets `inverse`.
         verdicts: The conclusion for each problem and model, in words.
         page: The path of `report.html`.
         failures: Each job that failed, with its cause.
@@ -54,6 +57,7 @@ class Report(terminal.Printed):
     failures: list[str]
     _text: terminal.Text
     front: pd.DataFrame
+    inversions: pd.DataFrame
 
     def __str__(self) -> str:
         return self._text.plain()
@@ -78,7 +82,9 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     analyses = [Analysis(comparison) for comparison in comparisons]
     fitted, unfitted = laws.landscapes(comparisons)
     beside_paper = [published.beside_ours(manifest, one) for one in analyses]
-    pictures = figures.pictures(manifest, analyses, fitted)
+    inverted = zip(formats.inverted(run, comparisons), analyses, strict=True)
+    inverse = [InverseAnalysis(one, forward) for one, forward in inverted if one]
+    pictures = figures.pictures(manifest, analyses, fitted, inverse)
     remarks = page.Remarks(
         answers=[(one.label, *verdicts.answer(one)) for one in analyses],
         verdicts=[verdicts.verdict(one, m) for one in analyses for m in one.models],
@@ -89,6 +95,7 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
         legend=legend.legend(analyses),
         laws=[str(law) for law in fitted],
         unfitted=unfitted,
+        inversions=[inversions.section(one) for one in inverse],
     )
     frames = {
         "results": tables.results_frame([r for one in analyses for r in one.results]),
@@ -101,6 +108,7 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     for name, frame in frames.items():
         files[f"{name}.csv"] = tables.csv(frame)
     files["curves.csv"] = tables.csv(tables.curves_frame(comparisons))
+    files |= inversions.files(inverse)
     for name, picture in pictures.items():
         files[f"figures/{name}.png"] = picture.png
         files[f"figures/{name}.pdf"] = picture.pdf
@@ -116,6 +124,7 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
         page=path,
         failures=list(manifest.failures),
         _text=_text(analyses, remarks, path),
+        inversions=inversions.results_frame(inverse),
         **frames,
     )
 
@@ -138,6 +147,10 @@ def _text(
         conclusions += [
             f"{label}: {short} {why}" for label, short, why in remarks.answers
         ]
+    for section in remarks.inversions:
+        shown += section.races or [section.methods]
+        footnotes += [note for note in section.notes if note not in footnotes]
+        conclusions.append(" ".join(section.verdicts))
     return terminal.Text(shown, footnotes, [*conclusions, f"Report: {path}"])
 
 

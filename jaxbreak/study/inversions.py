@@ -1,14 +1,16 @@
 """The jobs of a problem's inversions, which follow once its forward race is settled."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jaxbreak.analysis import allocation, iterations
 from jaxbreak.analysis.iterations import Stop
+from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
 from jaxbreak.core.measurement import Timing
-from jaxbreak.inverse import differentiable
+from jaxbreak.inverse.differentiable import kin
 from jaxbreak.storage.inversions import stopped
 from jaxbreak.storage.manifest import InverseEntry, InverseKeys
 from jaxbreak.study.jobs.inversion import Invert, Pose, Stopped, Through
@@ -18,7 +20,7 @@ from jaxbreak.study.jobs.measure import Subject, Time, TimeInTurns
 from jaxbreak.study.jobs.training import ModelSubject, Train
 
 _FIRST_STEP = 2  # in forward cost, between the rungs that are tried first
-_ENOUGH = 0.3  # of the noise: a forward error that observations cannot tell from none
+_AS_GOOD = 1.02  # times the error of the reference's inversion
 _CLOSE = 1.5  # a race within this factor gets more rungs, and more rounds of timing
 _FEW_ITERATIONS = 6  # which suffice to find a batch size, and to estimate costs
 
@@ -52,7 +54,8 @@ class InversePlan:
         self._reference = self._setup.ladder.reference.name
         self._paper = [self._reference, *forward.comparison.paper]
         self._forward_s: dict[str, float] = {}
-        self._add_rungs(self._first_rungs())
+        self._add_rungs(self._paper)
+        self._climbed: list[Performance] = []
         self._is_refined = False
         self._chosen: dict[str, list[int]] = {}
         self._turns: TimeInTurns | None = None
@@ -63,6 +66,8 @@ class InversePlan:
                 break
             if self._is_refined:
                 self._turns = self._in_turns()
+            elif name := self._next_rung():
+                self._add_rungs([name])
             else:
                 self._is_refined = True
                 self._add_rungs(self._further_rungs())
@@ -94,18 +99,25 @@ class InversePlan:
             jobs=tuple(job.key for job in (self._pose, *jobs) if job.done),
         )
 
-    def _first_rungs(self) -> list[str]:
-        """Steps along the forward front, up to a rung whose error the noise hides."""
-        noise = self._pose.problem.settings.noise
-        names, least_s = [], 0.0
+    def _next_rung(self) -> str | None:
+        """A step up the forward front, unless the last was as good as the reference.
+
+        The noise and the prior limit an inversion long before the solver does.
+        """
+        least_s = 0.0
+        if self._climbed:
+            last = self._setup.ladder.rung(self._climbed[-1].name)
+            names = [last.name, *(r.name for r in kin(self._setup.problem, last))]
+            errors = [stop.nrmse for stop in self._ladder(names)]
+            limit = self._stops([self._reference])[-1].nrmse
+            if min(errors, default=math.inf) <= _AS_GOOD * limit:
+                return None
+            least_s = _FIRST_STEP * self._climbed[-1].solve_s
         for rung in self._front:
-            is_enough = rung.nrmse < _ENOUGH * noise
-            if is_enough or rung.solve_s >= least_s:
-                names.append(rung.name)
-                least_s = _FIRST_STEP * rung.solve_s
-            if is_enough:
-                break
-        return [*self._paper, *names]
+            if rung.solve_s >= least_s:
+                self._climbed.append(rung)
+                return rung.name
+        return None
 
     def _further_rungs(self) -> list[str]:
         """The whole forward front around the match of each surrogate that may win."""
@@ -127,7 +139,7 @@ class InversePlan:
         for name in filter(costs.__contains__, names):
             rung = setup.ladder.rung(name)
             is_paper = name in self._paper
-            for one in [rung] if is_paper else differentiable.kin(setup.problem, rung):
+            for one in [rung] if is_paper else kin(setup.problem, rung):
                 subject = RungSubject(setup, one, costs[self._reference])
                 self._through.setdefault(one.name, Through(self._pose, subject))
                 self._forward_s.setdefault(one.name, costs[name])

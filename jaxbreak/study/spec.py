@@ -48,7 +48,7 @@ Shares: TypeAlias = Annotated[
 ]
 #: Or `module:object`, which is looked up beside the study file once it runs.
 Choice: TypeAlias = Annotated[Any, PlainSerializer(lambda x: x and name_of(x))]
-#: It is left out of a manifest unless it is set, so that older ones still compare equal.
+#: Left out of a manifest unless it is set, so that older ones still compare equal.
 Inverted: TypeAlias = Annotated[Inverse | None, Field(exclude_if=lambda x: x is None)]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 

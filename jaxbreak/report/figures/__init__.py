@@ -9,11 +9,13 @@ from typing import TypeAlias
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from jaxbreak.analysis.inversions import InverseAnalysis
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import (
     costs,
     errors,
     fields,
+    inversions,
     ladders,
     landscape,
     speed_up,
@@ -43,11 +45,14 @@ class Picture:
 
 
 def pictures(
-    manifest: Manifest, analyses: Sequence[Analysis], laws: Sequence[Landscape]
+    manifest: Manifest,
+    analyses: Sequence[Analysis],
+    laws: Sequence[Landscape],
+    inverse: Sequence[InverseAnalysis] = (),
 ) -> dict[str, Picture]:
     """The margins are fixed, so a user's own Matplotlib settings are set aside."""
     with matplotlib.style.context(["default", style.RC]):
-        drawn = draw(manifest, analyses, laws)
+        drawn = draw(manifest, analyses, laws, inverse)
         made = {name: _picture(figure) for name, figure in drawn}
         for name, figure in _leading(analyses, _looks(manifest, analyses), narrow=True):
             if figure:
@@ -56,7 +61,10 @@ def pictures(
 
 
 def draw(
-    manifest: Manifest, analyses: Sequence[Analysis], laws: Sequence[Landscape]
+    manifest: Manifest,
+    analyses: Sequence[Analysis],
+    laws: Sequence[Landscape],
+    inverse: Sequence[InverseAnalysis] = (),
 ) -> Iterator[tuple[str, Figure]]:
     """The figures that the study has something to show in, by name."""
     looks = _looks(manifest, analyses)
@@ -64,6 +72,7 @@ def draw(
         _leading(analyses, looks, narrow=False),
         _of_models([one for one in analyses if one.models], looks, manifest.axis),
         _others(analyses, looks, laws),
+        inversions.figures(inverse, looks),
     )
     return ((name, figure) for name, figure in candidates if figure)
 

@@ -1,7 +1,7 @@
 """The figures of inversions: cost against error, and what was recovered."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,6 +12,14 @@ from jaxbreak.report.figures.axis import LogAxis
 
 _COLUMNS = 4
 _PANEL = 2.3  # inches
+
+
+def figures(
+    analyses: Sequence[InverseAnalysis], looks: style.Looks
+) -> Iterator[tuple[str, Figure]]:
+    if analyses:
+        yield "inversions", work_precision(analyses, looks)
+        yield "recovered", recovered(analyses)
 
 
 def work_precision(analyses: Sequence[InverseAnalysis], looks: style.Looks) -> Figure:
@@ -35,8 +43,7 @@ def work_precision(analyses: Sequence[InverseAnalysis], looks: style.Looks) -> F
             errors, costs = across([r.nrmse for r in front]), [r.solve_s for r in front]
             ax.step(errors, costs, where="post", **style.LADDERS[name])
         for one in surrogates:
-            look = looks[one.name].line() | {"ms": 7, "mec": "white"}
-            ax.plot(across(one.nrmse), one.solve_s, **look)
+            ax.plot(across(one.nrmse), one.solve_s, **looks[one.name].line())
         ax.axvline(float(across(analysis.prior_error)), **style.BASELINE)
     return figure
 
@@ -50,7 +57,9 @@ def recovered(analyses: Sequence[InverseAnalysis]) -> Figure:
     for i, own in enumerate(pictures):
         true = analyses[i].measured.posed.true
         for j, (title, picture) in enumerate(own.items()):
-            ax = figure.add_subplot(sum(rows), _COLUMNS, _COLUMNS * sum(rows[:i]) + j + 1)
+            ax = figure.add_subplot(
+                sum(rows), _COLUMNS, _COLUMNS * sum(rows[:i]) + j + 1
+            )
             ax.set_title(style.literal(title, 30), fontsize=9)
             if true.ndim == 2:
                 ax.imshow(picture.T, origin="lower", vmin=true.min(), vmax=true.max())
@@ -69,10 +78,12 @@ def _pictures(analysis: InverseAnalysis) -> dict[str, np.ndarray]:
     for model in analysis.inverse.models:
         result = analysis.headline(model)
         shown[model] = measured.runs[result.inverse.checkpoint]
-        if result.rung in measured.rungs:
-            if (rung := measured.rungs[result.rung]) is not analysis.reference:
-                shown[result.rung] = rung
+        name = result.rung or ""
+        if measured.rungs.get(name, analysis.reference) is not analysis.reference:
+            shown[name] = measured.rungs[name]
     return {
         f"{analysis.label}: true": measured.posed.true,
         "prior's mean": measured.posed.mean,
-    } | {f"{name}, {one.pictured} iterations": one.picture for name, one in shown.items()}
+    } | {
+        f"{name}, {one.pictured} iterations": one.picture for name, one in shown.items()
+    }
