@@ -29,30 +29,53 @@ def study(scale: Scale) -> Study:
             "validation_trajectories": 32,
         },
     }
-    darcy: dict[Scale, dict[str, Any]] = {
-        "smoke": {"options": {"grid": 8}, "inverse": {"modes": 8, "iterations": 6}},
-        "small": {"inverse": {"modes": 64, "iterations": 100}},
-        "paper": {"inverse": {"modes": 256, "sensors": 32, "iterations": 300}},
-    }
-    # The later frames, up to the last. The grids are those of `ks_dimension`.
-    ks: dict[Scale, dict[str, Any]] = {
-        "smoke": {
-            "options": {"grid": 10, "stored_grid": 8},
-            "inverse": {"frames": [2, 4], "iterations": 6},
-        },
-        "small": {
-            "options": {"stored_grid": 16},
-            "inverse": {"frames": [4, 7, 10], "iterations": 50},
-        },
-        "paper": {"inverse": {"frames": [20, 35, 50], "modes": 128, "iterations": 300}},
-    }
     return Study(
         title="Inverse problems",
         scale=scale,
-        problems=[{"name": "darcy"} | darcy[scale], {"name": "ks_2d"} | ks[scale]],
-        models=["pod_mlp"] if scale == "smoke" else ["pod_mlp", "fno"],
+        problems=[_darcy(scale), _kuramoto_sivashinsky(scale)],
         **sizes[scale],
     )
+
+
+def _darcy(scale: Scale) -> dict[str, Any]:
+    """Permeability from pressures. Like a rung, a surrogate may take a coarser grid."""
+    inverse: dict[Scale, dict[str, Any]] = {
+        "smoke": {"modes": 8, "iterations": 6, "noise": 0.1},
+        "small": {"modes": 64, "iterations": 100},
+        "paper": {"modes": 256, "iterations": 300, "sensors": 32},
+    }
+    grid = {"smoke": 8, "small": 16, "paper": 64}[scale]
+    components = {"components": inverse[scale]["modes"]}
+    models = [
+        {"name": "pod_mlp", "grid": grid, "options": components},
+        {"name": "fno", "grid": grid},
+    ]
+    return {
+        "name": "darcy",
+        "options": {"grid": grid} if scale == "smoke" else {},
+        "models": models[:1] if scale == "smoke" else models,
+        "inverse": inverse[scale],
+    }
+
+
+def _kuramoto_sivashinsky(scale: Scale) -> dict[str, Any]:
+    """The initial state from later frames, on the grids of `ks_dimension`."""
+    grids = {
+        "smoke": {"grid": 10, "stored_grid": 8},
+        "small": {"stored_grid": 16},
+        "paper": {},
+    }
+    inverse: dict[Scale, dict[str, Any]] = {
+        "smoke": {"frames": [2, 4], "iterations": 6},
+        "small": {"frames": [4, 7, 10], "iterations": 50},
+        "paper": {"frames": [20, 35, 50], "iterations": 300, "modes": 128},
+    }
+    return {
+        "name": "ks_2d",
+        "options": grids[scale],
+        "models": ["fno"] if scale == "smoke" else ["fno", "learned_solver"],
+        "inverse": inverse[scale],
+    }
 
 
 if __name__ == "__main__":

@@ -148,7 +148,8 @@ class Manifest(Value):
         self, kind: Literal["problems", "models"]
     ) -> list[tuple[str, Mapping[str, Any]]]:
         """The study's entries, each with its label, or else its name in full."""
-        entries = self.study.get(kind, ())
+        tables = [self.study, *self.study.get("problems", ())]
+        entries = [entry for table in tables for entry in table.get(kind, ())]
         return [(entry.get("label") or entry["name"], entry) for entry in entries]
 
 

@@ -85,7 +85,7 @@ def find(
             )
         nothing = dict.fromkeys(["budgets", "larger_budgets", "target_error", "solves"])
         return study.replace(
-            problems=study.problems[0].replace(**nothing, inverse=None),
+            problems=study.problems[0].replace(**nothing, models=None, inverse=None),
             scale=scale or study.scale,
             models={"name": AUTO, "options": {"minutes": minutes}},
             budgets=(),
@@ -241,7 +241,7 @@ def _solvers_only(
 
 
 def _without_models(study: Study, scale: Scale | None) -> Study:
-    nothing = dict.fromkeys(["budgets", "larger_budgets", "inverse"])
+    nothing = dict.fromkeys(["budgets", "larger_budgets", "models", "inverse"])
     return study.replace(
         problems=[problem.replace(**nothing) for problem in study.problems],
         inverse=None,

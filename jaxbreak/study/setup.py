@@ -223,7 +223,7 @@ def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
         inverse = _inverse(own, problem)
     setup = Setup(own, entry, problem, problem.ladder(), (), inverse=inverse)
     fixed, externals = [], []
-    for i, model in enumerate(study.models):
+    for i, model in enumerate(own.models):
         place = f"models[{i}] on {entry.shown}"
         with within(place):
             declared = declared_by(model)

@@ -36,6 +36,10 @@ _SHARE_LIMIT = (
 )
 
 
+# Such a key is in a manifest only if it is set, so that older ones compare equal.
+_IF_SET = Field(exclude_if=lambda value: value is None)
+
+
 def _share(value: float) -> float:
     if value > 1:
         raise InputError(f"{_SHARE_LIMIT}, not {value:g}")
@@ -48,8 +52,6 @@ Shares: TypeAlias = Annotated[
 ]
 #: Or `module:object`, which is looked up beside the study file once it runs.
 Choice: TypeAlias = Annotated[Any, PlainSerializer(lambda x: x and name_of(x))]
-#: Left out of a manifest unless it is set, so that older ones still compare equal.
-Inverted: TypeAlias = Annotated[Inverse | None, Field(exclude_if=lambda x: x is None)]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 
@@ -86,45 +88,6 @@ class _Entry(Settings):
         if self.name == EXTERNAL and not self.label:
             return label_of(*map(self.options.get, ("name", "predict", "predictions")))
         return self.label or name_of(self.name).rpartition(":")[2].rpartition(".")[2]
-
-
-class ProblemEntry(_Entry):
-    """A problem in a study. Each key after `variant` overrides the study's.
-
-    Args:
-        variant: A name that tells two settings of one problem apart.
-        budgets: This problem's budgets.
-        larger_budgets: Its larger budgets.
-        data_shares: Its data shares.
-        test_trajectories: Its number of test trajectories.
-        validation_trajectories: Its number of validation trajectories.
-        target_error: Its target error.
-        solves: Its number of solves.
-        error: How it is scored.
-        deliver: What is scored.
-    """
-
-    variant: Label = "main"
-
-    # These override the study's.
-    budgets: Several[PositiveFloat] | None = None
-    larger_budgets: Several[PositiveFloat] | None = None
-    data_shares: Shares | None = None
-    test_trajectories: PositiveInt | None = None
-    validation_trajectories: PositiveInt | None = None
-    target_error: PositiveFloat | None = None
-    solves: Annotated[float, Field(ge=1)] | None = None
-    error: Choice = None
-    deliver: Choice = None
-    inverse: Inverted = None
-
-    @property
-    def overrides(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in self
-            if name in Study.model_fields and value is not None
-        }
 
 
 class _Search(Settings):
@@ -186,6 +149,50 @@ def _entries(value: Any) -> list[Any]:
     ]
 
 
+class ProblemEntry(_Entry):
+    """A problem in a study. Each key after `variant` overrides the study's.
+
+    Args:
+        variant: A name that tells two settings of one problem apart.
+        models: This problem's models.
+        budgets: Its budgets.
+        larger_budgets: Its larger budgets.
+        data_shares: Its data shares.
+        test_trajectories: Its number of test trajectories.
+        validation_trajectories: Its number of validation trajectories.
+        target_error: Its target error.
+        solves: Its number of solves.
+        error: How it is scored.
+        deliver: What is scored.
+        inverse: Its inverse problem.
+    """
+
+    variant: Label = "main"
+
+    # These override the study's.
+    models: Annotated[
+        Annotated[tuple[ModelEntry, ...], BeforeValidator(_entries)] | None, _IF_SET
+    ] = None
+    budgets: Several[PositiveFloat] | None = None
+    larger_budgets: Several[PositiveFloat] | None = None
+    data_shares: Shares | None = None
+    test_trajectories: PositiveInt | None = None
+    validation_trajectories: PositiveInt | None = None
+    target_error: PositiveFloat | None = None
+    solves: Annotated[float, Field(ge=1)] | None = None
+    error: Choice = None
+    deliver: Choice = None
+    inverse: Annotated[Inverse | None, _IF_SET] = None
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self
+            if name in Study.model_fields and value is not None
+        }
+
+
 class Study(Settings):
     """Every model, trained at every budget on every problem.
 
@@ -209,6 +216,7 @@ class Study(Settings):
         error: How both sides are scored, if not by `"nrmse"`. A problem's own choice
             comes first.
         deliver: What both sides must produce, if not all `"frames"`.
+        inverse: A table (`Inverse`) that asks for a race of whole inversions too.
         data_seed: Selects other training, validation and test trajectories.
         given_frames: How many true frames a surrogate starts from. Those after frame 0
             are charged to its inference.
@@ -237,7 +245,7 @@ class Study(Settings):
     solves: Annotated[float, Field(ge=1)] | None = None
     error: Choice = None
     deliver: Choice = None
-    inverse: Inverted = None
+    inverse: Annotated[Inverse | None, _IF_SET] = None
     data_seed: Seed = 0
     given_frames: PositiveInt = 1
     test_trajectories: PositiveInt = 16
@@ -266,14 +274,14 @@ class Study(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for i, entry in enumerate(self.problems):
-            has_own = entry.budgets is not None or entry.larger_budgets
+            has_own = entry.overrides.keys() & {"budgets", "larger_budgets", "models"}
             with within(f"problems[{i}]") if has_own else nullcontext():
                 self.of(entry)._check_budgets()
+                _distinct("models", [m.shown for m in self.of(entry).models], "label")
         self._check_limits()
         _distinct(
             "problems", [f"{p.shown} ({p.variant})" for p in self.problems], "variant"
         )
-        _distinct("models", [model.shown for model in self.models], "label")
         return self
 
     def _check_limits(self) -> None:
@@ -283,13 +291,13 @@ class Study(Settings):
             "trajectories",
             "max_trajectories",
         )
-        sweeps = [math.prod(map(len, model.sweep.values())) for model in self.models]
         runs = 0
-        for i, points in enumerate(sweeps):
-            limits.at_most(
-                limits.CANDIDATES, points, "combinations", f"models[{i}].sweep"
-            )
         for study in map(self.of, self.problems):
+            sweeps = [math.prod(map(len, one.sweep.values())) for one in study.models]
+            for i, points in enumerate(sweeps):
+                limits.at_most(
+                    limits.CANDIDATES, points, "combinations", f"models[{i}].sweep"
+                )
             for key in ("test_trajectories", "validation_trajectories"):
                 limits.at_most(
                     limits.SCORED_TRAJECTORIES, getattr(study, key), "trajectories", key

@@ -1,0 +1,86 @@
+"""Whole studies with inversions."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxbreak
+from jaxbreak.core import metrics
+from jaxbreak.experiments import inverse_problem
+from jaxbreak.storage import formats
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study.setup import resolve
+from tests.study import tiny
+
+PAGE = Path(__file__).parents[2] / "docs/inverse.md"
+
+
+def test_a_problem_may_have_its_own_models_and_inverse():
+    own = {"name": "darcy", "models": "pod_mlp", "inverse": {"modes": 3}}
+    study = jaxbreak.Study(
+        problems=[own, "ks_1d"], models="fno", budgets=1, scale="smoke"
+    )
+    darcy, ks = resolve(study)
+    assert [one.model for s in (darcy, ks) for one in s.configurations] == [
+        "pod_mlp",
+        "fno",
+    ]
+    assert (darcy.inverse.settings.modes, ks.inverse) == (3, None)
+    assert not {"models", "inverse"} & study.model_dump()["problems"][1].keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scale", ["smoke", "small", "paper"])
+def test_the_experiment_plans(scale):
+    assert jaxbreak.dry_run(inverse_problem.study(scale)).count("L-BFGS") == 2
+
+
+@pytest.mark.slow
+def test_the_manuals_own_problem(tmp_path):
+    files = re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", PAGE.read_text("utf-8"), re.S)
+    for name, text in files:
+        (tmp_path / name).write_text(text, "utf-8")
+    study, out = tmp_path / "study.toml", tmp_path / "out"
+    report = jaxbreak.run_study(study, out, progress=False)
+    assert not report.failures and "Inverting rod" in str(report)
+    assert "True and recovered inputs" in report.page.read_text("utf-8")
+
+    # The match and N* follow from the two tables.
+    rungs = pd.read_csv(out / "inversion_ladder.csv")
+    assert set(report.inversions.ladder) == {"paper", "tuned"}
+    for row in report.inversions.itertuples():
+        own = rungs[rungs.ladder == row.ladder]
+        enough = own[own.nrmse <= max(row.nrmse, own.nrmse.min() * (1 + 1e-9))]
+        assert row.rung_s == pytest.approx(enough.cost_s.min())
+        saving = row.rung_s - row.inference_s
+        assert row.n_star == (
+            pytest.approx(row.spent_s / saving) if saving > 0 else np.inf
+        )
+        assert row.n_star_predicted == row.forward_n_star / (2 * row.iterations)
+        assert 0 < row.gradient_error < 1 and "wrong_gradient" not in row.flags
+    prior = rungs[rungs.rung == "prior_mean"].nrmse.item()
+    assert rungs.nrmse.min() < prior / 5
+
+    # Each number of iterations improves on fewer in validation, and was timed whole.
+    folder = RunFolder(out)
+    (measured,) = formats.inverted(folder, formats.comparisons(folder))
+    for name, keys in measured.entry.rungs.items():
+        validation = measured.rungs[name].validation
+        errors = [metrics.overall(validation[n], "avg", 0) for n in keys.iterations]
+        assert (np.diff(errors) < 0).all()
+    assert all(rung.timing.in_turns for rung in measured.comparison.rungs)
+
+    # Another noise trains nothing again, and the same study redoes nothing.
+    before = tiny.records(out)
+    jaxbreak.run_study(study, out, progress=False)
+    assert tiny.records(out) == before
+    study.write_text(study.read_text().replace("noise = 0.01", "noise = 0.1"))
+    noisier = jaxbreak.run_study(study, out, progress=False).inversions
+    added = {
+        name.partition("-")[0] for name in tiny.records(out).keys() - before.keys()
+    }
+    assert added == {"prior", "inversions", "cost", "turns"}
+    assert noisier.nrmse.min() > report.inversions.nrmse.min()
