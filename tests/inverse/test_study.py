@@ -78,9 +78,9 @@ def test_the_manuals_own_problem(tmp_path):
     jaxbreak.run_study(study, out, progress=False)
     assert tiny.records(out) == before
     study.write_text(study.read_text().replace("noise = 0.01", "noise = 0.1"))
-    noisier = jaxbreak.run_study(study, out, progress=False).inversions
+    jaxbreak.run_study(study, out, progress=False)
     added = {
         name.partition("-")[0] for name in tiny.records(out).keys() - before.keys()
     }
     assert added == {"prior", "inversions", "cost", "turns"}
-    assert noisier.nrmse.min() > report.inversions.nrmse.min()
+    assert pd.read_csv(out / "inversion_ladder.csv").nrmse.min() > 2 * rungs.nrmse.min()
