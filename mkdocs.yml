@@ -20,6 +20,7 @@ nav:
       - Bring your own data: data.md
       - Bring a trained model: external.md
       - Fine-tune a pretrained model: pretrained.md
+      - Race an inverse problem: inverse.md
       - Decide from measured costs: deciding.md
       - Read a result: results.md
       - Run on a cluster: clusters.md

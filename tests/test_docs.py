@@ -63,6 +63,7 @@ def test_no_example_goes_untested():
         "CONTRIBUTING.md": 1,
         "README.md": 1,
         "external.md": 1,
+        "inverse.md": 1,  # in tests/inverse, with its study file
         "networks.md": 1,
         "pretrained.md": 1,
         "python.md": 1,
@@ -71,6 +72,7 @@ def test_no_example_goes_untested():
     assert counts["toml"] == {
         "data.md": 1,
         "finding.md": 1,
+        "inverse.md": 1,
         "networks.md": 2,
         "pretrained.md": 1,
         "problems.md": 1,

@@ -10,6 +10,7 @@ import jaxbreak
 from jaxbreak import cli
 from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
+from jaxbreak.inverse.settings import Inverse
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.report.advice import Advice
 from jaxbreak.report.finding import Finding
@@ -42,7 +43,7 @@ def surface():
         for module in (jaxbreak, jaxbreak.models)
         for name in module.__all__
     ]
-    for thing in [*named, ProblemEntry, ModelEntry, Recipe]:
+    for thing in [*named, ProblemEntry, ModelEntry, Recipe, Inverse]:
         if hasattr(thing, "model_fields"):
             yield f"{thing.__name__}: {' '.join(sorted(thing.model_fields))}"
         elif inspect.isfunction(thing):

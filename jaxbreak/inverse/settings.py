@@ -16,14 +16,16 @@ class Inverse(Settings):
 
     Args:
         unknown: The name of an input, or `"initial"` for frame 0. By default it is
-            frame 0, or the only input of a steady problem.
+            frame 0, or the only input of a steady problem. All others are known.
         sensors: The observed points along each axis, evenly spread over the stored
-            grid. By default every second point is observed, and at most 16.
+            grid. By default every second point is observed, and at most 16. Each
+            observes every channel.
         frames: The observed frames, which end with the last; by default all after 0.
         noise: The standard deviation of the Gaussian noise on each observation, as a
             share of the RMS of that channel's observations.
         modes: The most principal components that the prior has.
         lower: A bound that the unknown stays above, such as 0 for a diffusivity.
+            On Darcy flow the bounds are by default its two permeabilities.
         upper: One that it stays below. It needs `lower` too.
         iterations: The most that an inversion may take. Each is one gradient.
     """
