@@ -10,7 +10,7 @@ from jaxbreak.analysis import flags, inversions
 from jaxbreak.analysis.inversions import InverseAnalysis, InverseResult
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.core import metrics
-from jaxbreak.report import verdicts
+from jaxbreak.report import cells
 from jaxbreak.report.numbers import duration, error, ratio, solves
 from jaxbreak.report.tables import Table, csv
 
@@ -108,7 +108,8 @@ def _verdict(analysis: InverseAnalysis, model: str) -> str:
     if "trivial" in result.flags or not own.speed_up:
         outcome = "That is no better than the prior's mean, so it never pays off"
     elif math.isfinite(own.n_star):
-        outcome = f"It pays off after {verdicts.n_star(own)} inversions"
+        count, interval = cells.n_star_and_interval(own)
+        outcome = f"It pays off after {count} inversions (90%: {interval})"
     else:
         outcome = (
             f"It never pays off, because it costs {ratio(1 / own.speed_up)} as much as "
@@ -144,7 +145,7 @@ def _n_star(result: InverseResult) -> str:
     if "trivial" in result.flags:
         lines = ["no better than the prior"]
     else:
-        lines = [verdicts.n_star(own), f"speed-up {verdicts.speed_up(own)}"]
+        lines = [cells.n_star(own), f"speed-up {cells.speed_up(own)}"]
     predicted = f"predicted: {solves(result.n_star_predicted)}"
     return "\n".join([*lines, predicted, *result.flags])
 
