@@ -57,6 +57,24 @@ def near_front(ladder: Sequence[Stop]) -> list[Stop]:
     ]
 
 
+def may_match(
+    ladder: Sequence[Stop], errors: Mapping[Stop, float], error: float
+) -> set[Stop]:
+    """The cheapest, and those that other timings or samples could make a match.
+
+    Args:
+        errors: The ladder's on the test samples, which decide a match.
+        error: A surrogate's there.
+    """
+    error = max(error, min(errors[stop] for stop in ladder))
+    match_s = min(stop.solve_s for stop in ladder if errors[stop] <= error)
+    return {min(ladder, key=lambda stop: stop.solve_s)} | {
+        stop
+        for stop in ladder
+        if errors[stop] <= _DOUBT * error and stop.solve_s <= _DOUBT**2 * match_s
+    }
+
+
 def race(surrogate: Stop, ladder: Sequence[Stop], prior_error: float) -> Outcome:
     """Against the rungs and the prior's mean."""
     rungs = [Performance(PRIOR_MEAN, prior_error, 0), *(s.performance for s in ladder)]

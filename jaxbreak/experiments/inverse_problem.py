@@ -40,7 +40,7 @@ def study(scale: Scale) -> Study:
 def _darcy(scale: Scale) -> dict[str, Any]:
     """Permeability from pressures. Like a rung, a surrogate may take a coarser grid."""
     inverse: dict[Scale, dict[str, Any]] = {
-        "smoke": {"modes": 8, "iterations": 6, "noise": 0.1},
+        "smoke": {"modes": 8, "iterations": 6, "noise": 0.3},
         "small": {"modes": 64, "iterations": 100},
         "paper": {"modes": 256, "iterations": 300, "sensors": 32},
     }
@@ -66,7 +66,7 @@ def _kuramoto_sivashinsky(scale: Scale) -> dict[str, Any]:
         "paper": {},
     }
     inverse: dict[Scale, dict[str, Any]] = {
-        "smoke": {"frames": [2, 4], "iterations": 6},
+        "smoke": {"frames": [2, 4], "iterations": 6, "noise": 0.3},
         "small": {"frames": [4, 7, 10], "iterations": 50},
         "paper": {"frames": [20, 35, 50], "iterations": 300, "modes": 128},
     }

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -112,11 +112,19 @@ class Inversion(Compiled):
 
     def __call__(self, inputs: Arrays) -> Arrays:
         count = self.function.counts.index(int(self.function.iterations))
-        return self.recovered(self.coefficients(inputs)[:, count])
+        return self.recovered(self.coefficients([inputs])[0][:, count])
 
-    def coefficients(self, inputs: Arrays) -> Float[np.ndarray, "sample count mode"]:
-        """The answer after each number of iterations, from a single run."""
-        return self.apply(self.arguments(inputs)).points
+    def coefficients(
+        self, blocks: Iterable[Arrays]
+    ) -> list[Float[np.ndarray, "sample count mode"]]:
+        """For each block of inputs, the answers after each number of iterations.
+
+        All share one run, since a batch that is mostly padding takes just as long.
+        """
+        parts = [self.arguments(inputs) for inputs in blocks]
+        joined = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+        ends = np.cumsum([len(part[_GUESS]) for part in parts])
+        return np.split(self.apply(joined).points, ends[:-1])
 
     def recovered(self, coefficients: Float[np.ndarray, "sample mode"]) -> Arrays:
         return {RECOVERED: self._prior.on_host(coefficients)}

@@ -56,7 +56,9 @@ class InverseTask(Task):
         return self.forward.sample_bytes
 
     def truth(self, data: Dataset, rows: slice) -> np.ndarray:
-        return self.forward.inputs(data, rows)[self.unknown]
+        if self.unknown == FRAMES:
+            return data.read(FIELDS, (rows, slice(0, 1)))
+        return data.read(self.unknown, rows)
 
     def inputs(self, data: Dataset, rows: slice) -> Arrays:
         """The forward task's without the unknown, and `OBSERVED` and `SPREAD`."""

@@ -14,6 +14,7 @@ from jaxbreak.report import cells
 from jaxbreak.report.numbers import duration, error, ratio, solves
 from jaxbreak.report.tables import Table, csv
 
+_LEAST_GAIN = 0.9
 _OF_INVERSE = (
     *("problem", "variant", "model", "budget_s", "spent_s", "n_train", "swept"),
     *("ladder", "nrmse", "inference_s", "rung_s", "n_star", "n_star_low"),
@@ -174,6 +175,12 @@ def _notes(analysis: InverseAnalysis) -> Iterator[str]:
             f"On {label}, the reference's gradient is far from its finite differences, "
             "so no result on inversions can be trusted. Look for stop_gradient, "
             "rounding or a branch in the solver, or shorten a chaotic horizon."
+        )
+    if not analysis.reference_inversion.nrmse < _LEAST_GAIN * analysis.prior_error:
+        yield (
+            f"On {label}, even the reference's inversion gains little on the prior's "
+            "mean, so the race means little. Try more sensors, modes or iterations, "
+            "less noise, or bounds that keep the solver finite."
         )
     if (floor := reference_error(analysis.forward.comparison, "avg") or 0) > noise:
         yield (

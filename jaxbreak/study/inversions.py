@@ -22,6 +22,7 @@ from jaxbreak.study.jobs.training import ModelSubject, Train
 _FIRST_STEP = 2  # in forward cost, between the rungs that are tried first
 _AS_GOOD = 1.02  # times the error of the reference's inversion
 _CLOSE = 1.5  # a race within this factor gets more rungs, and more rounds of timing
+_QUICK_S = 0.1  # a call this short is timed even if only a figure needs it
 _FEW_ITERATIONS = 6  # which suffice to find a batch size, and to estimate costs
 
 
@@ -57,7 +58,7 @@ class InversePlan:
         self._add_rungs(self._paper)
         self._climbed: list[Performance] = []
         self._is_refined = False
-        self._chosen: dict[str, list[int]] = {}
+        self._chosen: dict[str, set[int]] = {}
         self._turns: TimeInTurns | None = None
 
     def jobs(self) -> list[Job[Any]]:
@@ -186,7 +187,7 @@ class InversePlan:
         return metrics.overall(self._pose.result().validation, "avg", 0)
 
     def _in_turns(self) -> TimeInTurns:
-        tuned, paper = self._ladder(self._forward_s), self._ladder(self._paper)
+        tuned = self._ladder(self._forward_s)
         surrogates, close = self._surrogates(tuned), set()
         for stop in surrogates:
             outcome = iterations.race(stop, tuned, self._prior_error)
@@ -194,20 +195,47 @@ class InversePlan:
                 match_s = outcome.rung.solve_s
                 close |= {s for s in tuned if 1 / _CLOSE < s.solve_s / match_s < _CLOSE}
                 close.add(stop)
-        seeds = {own[0]: own for own in self._seeds}
+        reference = self._stops([self._reference])[-1]
         members: dict[str, tuple[Subject, Timing]] = {}
         thorough = set()
-        for stop in (*tuned, *paper, self._stops([self._reference])[-1], *surrogates):
-            for name in seeds.get(stop.method, [stop.method]):
-                if not (few := self._jobs(name)[-1]).done:
-                    continue
-                key = stopped(few.key, stop.iterations)
-                timing = few.result().timing
-                call_s = timing.call_s * stop.iterations / few.subject.iterations
+        for stop in (*tuned, *self._paper_stops(surrogates), reference, *surrogates):
+            for name in self._measured(stop):
+                key = stopped(self._jobs(name)[-1].key, stop.iterations)
                 subject = Stopped(self._through[name], stop.iterations)
-                members[key] = subject, timing.model_copy(update={"call_s": call_s})
-                thorough |= {key} if stop in close else set()
-                if stop.iterations not in self._chosen.setdefault(name, []):
-                    self._chosen[name].append(stop.iterations)
+                members[key] = subject, self._timing(name, stop.iterations)
+                self._chosen.setdefault(name, set()).add(stop.iterations)
+                if stop in close:
+                    thorough.add(key)
         brief = frozenset(members.keys() - thorough)
         return TimeInTurns(self._setup, self._folder, members, brief)
+
+    def _paper_stops(self, surrogates: Sequence[Stop]) -> list[Stop]:
+        """Of those that take long to time, only the ones that an N* may rest on."""
+        paper = self._ladder(self._paper)
+        errors = {stop: self._test_error(stop) for stop in (*paper, *surrogates)}
+        needed = [iterations.may_match(paper, errors, errors[s]) for s in surrogates]
+        return [
+            stop
+            for stop in paper
+            if not surrogates
+            or any(stop in rivals for rivals in needed)
+            or (self._timing(stop.method, stop.iterations).call_s or 0) <= _QUICK_S
+        ]
+
+    def _measured(self, stop: Stop) -> list[str]:
+        """The rung, or those of the surrogate's seeds whose jobs did not fail."""
+        seeds = next((s for s in self._seeds if s[0] == stop.method), [stop.method])
+        return [name for name in seeds if self._jobs(name)[-1].done]
+
+    def _test_error(self, stop: Stop) -> float:
+        scored = [self._jobs(name)[0].result() for name in self._measured(stop)]
+        return allocation.mean_error(
+            [s.test[stop.iterations] for s in scored], "avg", 0
+        )
+
+    def _timing(self, name: str, count: int) -> Timing:
+        """That of a few iterations, for its batch size, with this many's `call_s`."""
+        few = self._jobs(name)[-1]
+        timing = few.result().timing
+        call_s = timing.call_s * count / few.subject.iterations
+        return timing.model_copy(update={"call_s": call_s})

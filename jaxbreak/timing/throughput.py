@@ -80,6 +80,13 @@ def second_size(values: int) -> int:
     return _STRIDE * start if has_room else math.ceil(start / _STRIDE)
 
 
+def sizes_to_come(count: int, values: int, adaptive: bool) -> list[int]:
+    """The batch sizes that `cost` is sure to compile, and that `apply` does not."""
+    if adaptive:
+        return _sizes_of_a_pass(count, micro_batch(values))
+    return [second_size(values)]
+
+
 def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTree:
     """Apply a function to any number of samples, off the clock.
 

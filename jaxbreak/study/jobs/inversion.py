@@ -1,6 +1,6 @@
 """The jobs of an inverse problem: its prior, and the inversions through a method."""
 
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxbreak.analysis import iterations
 from jaxbreak.core import metrics
-from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Split
 from jaxbreak.core.measurement import Errors
 from jaxbreak.core.task import PRIOR_MEAN
@@ -20,6 +19,7 @@ from jaxbreak.storage.inversions import Posed, Recovered
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject
 from jaxbreak.study.jobs.training import ModelSubject
+from jaxbreak.timing import throughput
 
 _VERSION = 1  # raise it when a change makes earlier inversions unfit for reuse
 _GRADIENT_SAMPLES = 16
@@ -129,39 +129,52 @@ class Invert(Job[Recovered]):
 
     def run(self) -> Recovered:
         problem, inversion = self.through.pose.problem, self.through.inversion
-        validation, _ = self._errors("validation")
-        test, answer = self._errors("test")
-        errors = {n: metrics.overall(one, "avg", 0) for n, one in validation.items()}
-        best = iterations.worthwhile(errors)[-1]
-        data = self.data("test").first(_GRADIENT_SAMPLES)
-        inputs = problem.task("test").inputs(data, slice(0, len(data)))
-        checked = gradients.checked(inversion, inputs, problem.prior.modes)
+        task, test = problem.task("test"), self.data("test")
+        count = inversion.samples_to_time(len(test))
+        timed = task.inputs(test, slice(0, count))
+        sizes = throughput.sizes_to_come(count, inversion.values, inversion.adaptive)
+        with ThreadPoolExecutor() as idle_cores:  # any error will recur in `Time`
+            for size in sizes:
+                idle_cores.submit(inversion.repeatable, timed, size)
+            errors, first = self._scored()
+            rows = slice(0, min(_GRADIENT_SAMPLES, len(test)))
+            inputs = task.inputs(test, rows)
+            checked = gradients.checked(inversion, inputs, problem.prior.modes)
+        validation = errors["validation"]
+        means = {n: metrics.overall(one, "avg", 0) for n, one in validation.items()}
+        best = iterations.worthwhile(means)[-1]
+        answer = problem.prior.on_host(first[problem.counts.index(best)])
         return Recovered(
-            test=test,
+            test=errors["test"],
             validation=validation,
             gradients=checked.gradients,
             slope_error=checked.slope_error,
-            picture=problem.picture(answer(best)),
+            picture=problem.picture(answer),
             pictured=best,
             adaptive=inversion.adaptive,
         )
 
-    def _errors(
-        self, split: Split
-    ) -> tuple[dict[int, Errors], Callable[[int], np.ndarray]]:
-        """By the number of iterations; and likewise the first sample's answer."""
+    def _scored(self) -> tuple[dict[Split, dict[int, Errors]], np.ndarray]:
+        """The errors by number of iterations, and the first test sample's answers."""
         problem, inversion = self.through.pose.problem, self.through.inversion
-        task, counts = problem.task(split), problem.counts
-        data: Dataset = self.data(split)
-        blocks = list(task.blocks(len(data)))
-        found = [inversion.coefficients(task.inputs(data, rows)) for rows in blocks]
-        errors = {
-            count: metrics.joined(
-                [
-                    task.compare(inversion.recovered(own[:, i]), data, rows)
-                    for rows, own in zip(blocks, found, strict=True)
-                ]
-            )
-            for i, count in enumerate(counts)
-        }
-        return errors, lambda n: problem.prior.on_host(found[0][0, counts.index(n)])
+        splits: list[Split] = ["test", "validation"]
+        data = {split: self.data(split) for split in splits}
+        blocks = [
+            (task, rows)
+            for task in map(problem.task, splits)
+            for rows in task.blocks(len(data[task.split]))
+        ]
+        found = inversion.coefficients(
+            task.inputs(data[task.split], rows) for task, rows in blocks
+        )
+
+        def errors(split: Split, i: int) -> Errors:
+            parts = [
+                task.compare(inversion.recovered(own[:, i]), data[split], rows)
+                for (task, rows), own in zip(blocks, found, strict=True)
+                if task.split == split
+            ]
+            return metrics.joined(parts)
+
+        counts = list(enumerate(problem.counts))
+        return {s: {n: errors(s, i) for i, n in counts} for s in splits}, found[0][0]
