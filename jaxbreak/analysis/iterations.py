@@ -7,7 +7,7 @@ from jaxbreak.analysis import performance
 from jaxbreak.analysis.performance import Outcome, Performance
 from jaxbreak.core.task import PRIOR_MEAN
 
-_GAIN = 0.99  # more iterations must leave less than this share of the error
+_GAIN = 0.998  # more iterations must leave less than this share of the error
 _DOUBT = 1.25  # the factor by which a cost that is scaled from a few may be off
 
 
@@ -31,7 +31,7 @@ class Stop:
 
 
 def worthwhile(errors: Mapping[int, float]) -> list[int]:
-    """The numbers of iterations that are clearly more accurate than any fewer."""
+    """The numbers of iterations that are more accurate than any fewer."""
     first, *others = sorted(errors)
     kept = [first]
     for count in others:

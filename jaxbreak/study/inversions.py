@@ -53,9 +53,13 @@ class InversePlan:
         rungs = [tuned.performances("avg")[i] for i in tuned.front("avg")]
         self._front = [rung for rung in rungs if not rung.is_baseline]
         self._reference = self._setup.ladder.reference.name
-        self._paper = [self._reference, *forward.comparison.paper]
-        self._forward_s: dict[str, float] = {}
+        self._paper = forward.ladders["paper"].rungs[::-1]
+        self._origins: dict[str, str] = {}  # of each rung, in the forward race
         self._add_rungs(self._paper)
+        # A hybrid's own rung may invert as well without its network.
+        for name in self._models:
+            if rung := trained[name].configuration.spec.form.rung:
+                self._add_rungs([rung])
         self._climbed: list[Performance] = []
         self._is_refined = False
         self._chosen: dict[str, set[int]] = {}
@@ -122,11 +126,14 @@ class InversePlan:
 
     def _further_rungs(self) -> list[str]:
         """The whole forward front around the match of each surrogate that may win."""
-        ladder, names = self._ladder(self._forward_s), []
+        ladder, names = self._ladder(self._origins), []
+        rungs = self._forward.ladders["tuned"].performances("avg")
+        forward_s = {rung.name: rung.solve_s for rung in rungs}
         for stop in self._surrogates(ladder):
             outcome = iterations.race(stop, ladder, self._prior_error)
             if outcome.rung and _CLOSE * (outcome.speed_up or 0) > 1:
-                match_s = self._forward_s[outcome.rung.name]
+                # Only a hybrid's own rung may have no forward cost.
+                match_s = forward_s.get(self._origins[outcome.rung.name], math.inf)
                 names += [
                     rung.name
                     for rung in self._front
@@ -135,15 +142,12 @@ class InversePlan:
         return names
 
     def _add_rungs(self, names: Iterable[str]) -> None:
-        setup, rungs = self._setup, self._forward.ladders["tuned"].performances("avg")
-        costs = {rung.name: rung.solve_s for rung in rungs}
-        for name in filter(costs.__contains__, names):
-            rung = setup.ladder.rung(name)
-            is_paper = name in self._paper
-            for one in [rung] if is_paper else kin(setup.problem, rung):
-                subject = RungSubject(setup, one, costs[self._reference])
+        setup, reference_s = self._setup, self._forward.comparison.reference.solve_s
+        for rung in map(setup.ladder.rung, names):
+            for one in [rung] if rung.name in self._paper else kin(setup.problem, rung):
+                subject = RungSubject(setup, one, reference_s)
                 self._through.setdefault(one.name, Through(self._pose, subject))
-                self._forward_s.setdefault(one.name, costs[name])
+                self._origins.setdefault(one.name, rung.name)
 
     def _measuring(self) -> list[Job[Any]]:
         return [job for name in self._through for job in self._jobs(name)]
@@ -187,7 +191,7 @@ class InversePlan:
         return metrics.overall(self._pose.result().validation, "avg", 0)
 
     def _in_turns(self) -> TimeInTurns:
-        tuned = self._ladder(self._forward_s)
+        tuned = self._ladder(self._origins)
         surrogates, close = self._surrogates(tuned), set()
         for stop in surrogates:
             outcome = iterations.race(stop, tuned, self._prior_error)

@@ -13,7 +13,7 @@ def chosen(errors, each_s):
 
 
 def test_iterations_that_gain_nothing_or_overfit_are_not_paid_for():
-    errors = {2: math.inf, 3: 0.3, 4: 0.299, 6: 0.2, 8: 0.25, 12: 0.1999}
+    errors = {2: math.inf, 3: 0.3, 4: 0.2999, 6: 0.2, 8: 0.25, 12: 0.1999}
     assert iterations.worthwhile(errors) == [2, 3, 6]
 
 
