@@ -44,10 +44,13 @@ class Section(NamedTuple):
 def section(analysis: InverseAnalysis) -> Section:
     measured, models = analysis.measured, analysis.inverse.models
     reference = analysis.reference_inversion
+    outcome = "is not finite"
+    if math.isfinite(reference.nrmse):
+        cost = duration(reference.solve_s)
+        outcome = f"leaves an error of {error(reference.nrmse)} and takes {cost}"
     opening = (
-        f"Inverting {analysis.label} through the reference leaves an error of "
-        f"{error(reference.nrmse)} and takes {duration(reference.solve_s)}; the "
-        f"prior's mean has {error(analysis.prior_error)}."
+        f"Inverting {analysis.label} through the reference {outcome}; the prior's mean "
+        f"has an error of {error(analysis.prior_error)}."
     )
     return Section(
         analysis.label,
@@ -106,8 +109,10 @@ def _verdict(analysis: InverseAnalysis, model: str) -> str:
     if "diverged" in result.flags:
         return f"{opening}, an inversion is not finite, so it never pays off."
     opening += f", {result.iterations} iterations leave an error of {error(own.nrmse)}"
-    if "trivial" in result.flags or not own.speed_up:
+    if "trivial" in result.flags:
         outcome = "That is no better than the prior's mean, so it never pays off"
+    elif not own.speed_up:
+        return f"{opening}. No rung beats the prior's mean, so there is no race."
     elif math.isfinite(own.n_star):
         count, interval = cells.n_star_and_interval(own)
         outcome = f"It pays off after {count} inversions (90%: {interval})"
@@ -145,6 +150,8 @@ def _n_star(result: InverseResult) -> str:
     own = result.inverse
     if "trivial" in result.flags:
         lines = ["no better than the prior"]
+    elif own.rung_s == 0:
+        lines = ["no rung beats the prior"]
     else:
         lines = [cells.n_star(own), f"speed-up {cells.speed_up(own)}"]
     predicted = f"predicted: {solves(result.n_star_predicted)}"
