@@ -33,9 +33,22 @@ def test_a_problem_may_have_its_own_models_and_inverse():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scale", ["smoke", "small", "paper"])
+@pytest.mark.parametrize("scale", ["small", "paper"])
 def test_the_experiment_plans(scale):
     assert jaxbreak.dry_run(inverse_problem.study(scale)).count("L-BFGS") == 2
+
+
+@pytest.mark.slow
+def test_the_experiment_beats_the_prior_on_both_problems(tmp_path):
+    report = jaxbreak.run_study(
+        inverse_problem.study("smoke"), tmp_path, progress=False
+    )
+    assert not report.failures
+    assert set(report.inversions.problem) == {"darcy", "ks_2d"}
+    for _, rungs in pd.read_csv(tmp_path / "inversion_ladder.csv").groupby("problem"):
+        (reference,) = set(rungs[rungs.gradient_error == 0].rung)
+        best = rungs.groupby("rung").nrmse.min()
+        assert best[reference] < 0.9 * best["prior_mean"]
 
 
 @pytest.mark.slow
