@@ -1,8 +1,11 @@
 """The solvers against `jit(vmap(rollout))` of stock Exponax, over two frames.
 
-Our time also includes moving the states to the devices and the frames back.
+Both sides start and end on the devices, and ours takes its fastest batch size, as for
+any cost. "From the host" also charges ours alone for moving, padding and joining the
+batches, at the batch size that scoring uses.
 """
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from statistics import geometric_mean
@@ -12,8 +15,9 @@ import exponax
 import jax
 import numpy as np
 
-from benchmarks.side_by_side import header, row, speed_up
+from benchmarks.side_by_side import Ratio, header, row, speed_up
 from jaxbreak import nrmse
+from jaxbreak.core.layout import START
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import dense
@@ -55,7 +59,7 @@ def stock(
     return jax.vmap(one)(states)
 
 
-def compare(name: str, points: int, batch: int, steps: int) -> tuple[float, str]:
+def compare(name: str, points: int, batch: int, steps: int) -> tuple[Ratio, Ratio, str]:
     problem = resolve(name, "paper", {})
     assert isinstance(problem, SpectralProblem)
     problem = problem.replace(frames=FRAMES, horizon=FRAMES * steps * problem.dt)
@@ -80,11 +84,20 @@ def compare(name: str, points: int, batch: int, steps: int) -> tuple[float, str]
 
     distance = nrmse(ours(), np.asarray(peer())).max()
     assert distance < 1e-4, f"{name} at {points}: the outputs differ by {distance}"
-    ratio = speed_up(peer, ours, rounds=3)
+    inputs = {START: starts}
+    call = solver.repeatable(inputs, solver.time(inputs).batch_size)
+    calls = math.ceil(batch / call.samples)
+
+    def on_devices() -> None:
+        for _ in range(calls):
+            jax.block_until_ready(call.run())
+
+    surplus = calls * call.samples / batch
+    ratio = Ratio(surplus * speed_up(peer, on_devices, rounds=3).rounds)
+    from_host = speed_up(peer, ours, rounds=3)
     path = "matrices" if isinstance(solver.function.basis, dense.Dense) else "FFT"
-    return ratio.median, row(
-        f"`{name}`", points, batch, steps, path, ratio, f"{distance:.0e}"
-    )
+    cells = points, batch, steps, path, ratio, from_host, f"{distance:.0e}"
+    return ratio, from_host, row(f"`{name}`", *cells)
 
 
 def table() -> Iterator[str]:
@@ -95,13 +108,14 @@ def table() -> Iterator[str]:
         "Steps a frame",
         "Path",
         "Speed-up (range)",
+        "From the host",
         "Outputs differ by",
     )
     for group, cases in GROUPS.items():
         ratios = []
         for case in cases:
-            ratio, line = compare(*case)
-            ratios.append(ratio)
+            ratio, from_host, line = compare(*case)
+            ratios.append((ratio.median, from_host.median))
             yield line
-        mean = f"{geometric_mean(ratios):.1f}×"
-        yield row(f"{group}, geometric mean", *[""] * 4, mean, "")
+        means = [f"{geometric_mean(one):.1f}×" for one in zip(*ratios, strict=True)]
+        yield row(f"{group}, geometric mean", *[""] * 4, *means, "")

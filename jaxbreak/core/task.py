@@ -84,12 +84,14 @@ class TrajectoryTask(Task):
         align: Where symmetries make several answers equally right, a function from
             predicted and true trajectories to the prediction that is scored.
         error: A name from `scoring`, or a user's function.
+        is_itemised: Whether errors are also given for each channel.
     """
 
     layout: Layout
     given_frames: int = 1
     align: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     error: str | scoring.ErrorFunction = "nrmse"
+    is_itemised: bool = True
 
     @property
     def sample_bytes(self) -> int:
@@ -125,7 +127,7 @@ class TrajectoryTask(Task):
             predicted = self.align(predicted, true)
         scored = [fields[:, self.given_frames :] for fields in (predicted, true)]
         more = {}
-        if len(self.layout.channels) > 1:
+        if self.is_itemised and len(self.layout.channels) > 1:
             more["by_channel"] = metrics.per_channel(*scored)
         if self.error != "nrmse":
             masks = [None] * len(true) if fluid is None else fluid

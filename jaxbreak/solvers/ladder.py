@@ -49,6 +49,9 @@ class Trials(Protocol):
     def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
         """Likewise, for whole solutions that the search computed itself."""
 
+    def glance(self, outputs: Arrays) -> float:
+        """The error of a whole solution of the first trajectory. It is not noted."""
+
 
 class Ladder(ABC):
     """The rungs of one problem.

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
-from jaxbreak.core import metrics
+from jaxbreak.core import activity, metrics
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import InputError, SolverFailed
 from jaxbreak.core.layout import FIELDS, Arrays
@@ -19,8 +19,9 @@ from jaxbreak.solvers.ladder import FINE_STEP, Rung, Trials
 from jaxbreak.storage.records import Screened
 
 _ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this much
-_GAIN = 0.9  # a dearer rung must cut the error to this fraction to count
+_GAIN = 0.9  # a slower rung must cut the error to this fraction to count
 _SMALL_GAIN = 0.95  # and to this fraction for its neighbours to be tried
+_AT_ONCE = 4  # candidates, where they can be looked at side by side
 _MOST_RUNGS = 30  # near the front
 _SPARSE_STEP = 2.0  # in work, between the rungs of a ladder that will be refined
 
@@ -66,6 +67,12 @@ class Screening:
     def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
         return self._noted(rung, self._delivered(outputs))
 
+    def glance(self, outputs: Arrays) -> float:
+        errors = self._task.compare(
+            self._delivered(outputs), self._samples, slice(0, 1)
+        )
+        return metrics.overall(errors, "avg", self.given_frames)
+
     def _off_by(self, share: float) -> np.ndarray:
         """The error of true solutions whose size is wrong by this share."""
         if self._task.error == "nrmse":
@@ -83,6 +90,10 @@ class Screening:
             Screened(
                 rung=rung.name, work=rung.work, nrmse_avg=average, nrmse_worst=worst
             )
+        )
+        count, least = len(self.screened), self.least[0]
+        activity.note(
+            f"{count:,} tried, down to an error of {least:.2g}; at {rung.name}"
         )
         return outputs, errors
 
@@ -144,6 +155,7 @@ def by_neighbours(
     neighbours: Callable[[Rung], Iterable[Rung]],
     trials: Trials,
     share: Callable[[Rung], float] = lambda rung: 0,
+    promising: Callable[[list[Rung], Collection[Rung]], list[Rung]] | None = None,
 ) -> None:
     """Try the neighbours of each rung on the front, until the front no longer moves.
 
@@ -151,8 +163,9 @@ def by_neighbours(
         tried: The average and worst error of the rungs to start from.
         neighbours: The settings that differ little from a rung's.
         share: What trying a rung takes of the effort that is allowed for all within a
-            factor of two in work. So a ladder's dear end gets tens of trials, and not
+            factor of two in work. So a ladder's costly end gets tens of trials, and not
             thousands.
+        promising: Of a few candidates, those that may improve on a front.
     """
     seen, front = set(tried), _front(tried, trials)
     untried: dict[Rung, list[Rung]] = {}
@@ -163,11 +176,16 @@ def by_neighbours(
             limit = _work(rung) if is_enough else math.inf
             nearby = [other for other in neighbours(rung) if _work(other) < limit]
             untried[rung] = sorted(nearby, key=_work, reverse=True)
-        elif (other := untried[rung].pop()) not in seen:
-            seen.add(other)
-            octave = math.frexp(_work(other))[1]
-            spent[octave] += share(other)
-            if spent[octave] <= 1 and (solved := trials.solve(other)):
+        batch: list[Rung] = []
+        while untried[rung] and len(batch) < (_AT_ONCE if promising else 1):
+            if (other := untried[rung].pop()) not in seen:
+                seen.add(other)
+                octave = math.frexp(_work(other))[1]
+                spent[octave] += share(other)
+                if spent[octave] <= 1:
+                    batch.append(other)
+        for other in promising(batch, front) if promising else batch:
+            if solved := trials.solve(other):
                 errors = by_case(solved[1], trials.given_frames)
                 front = _front(front | {other: errors}, trials)
 

@@ -104,10 +104,14 @@ def compile_on(
         lowered = _JITTED[consumes_first].lower(
             (structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args
         )
-    return partial(
-        lowered.compile(None if has_accelerator() else _CPU_OPTIONS),
-        jax.block_until_ready(arrays),
-    )
+    return partial(lowered.compile(_options(devices)), jax.block_until_ready(arrays))
+
+
+def _options(devices: Mesh) -> dict[str, Any] | None:
+    """Where every core is a device, an FFT's own threads only get in their way."""
+    if has_accelerator():
+        return None
+    return _CPU_OPTIONS | {"xla_cpu_multi_thread_eigen": devices.size < cores()}
 
 
 def bytes_needed(compiled: partial[Any]) -> int:

@@ -12,7 +12,7 @@ import pytest
 from jaxbreak.core.layout import FIELDS, START
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import dense, fourier, paths
-from jaxbreak.timing import throughput, turns
+from jaxbreak.timing import throughput
 from jaxbreak.timing.devices import jit_once
 
 STEPS, FRAMES = 3, 2
@@ -142,14 +142,29 @@ def test_carried_modes_decay_by_the_linear_term_alone():
     np.testing.assert_allclose(frames[0], np.multiply.outer(decay, wave[0]), atol=2e-6)
 
 
-def test_basdevants_form_equals_the_usual_one_where_nothing_aliases():
-    problem = built("kolmogorov", 18, 18, parameters={"convection_scale": 2})
-    inputs, name = {START: 4 * noise(problem, 18)}, "n18_dt0.05_rk2_f0.667"
-    usual, shorter = (
-        problem.method(problem.ladder().rung(name + suffix))(inputs)[FIELDS]
-        for suffix in ("", "_b")
+@pytest.mark.parametrize("matrices_over_fft", [0.5, 2])
+@pytest.mark.parametrize(
+    ("name", "parameters", "rung", "is_basdevant"),
+    [
+        ("kolmogorov", {"convection_scale": 2}, "n18_dt0.05_rk2_f0.667", True),
+        ("navier_stokes", {}, "n18_dt0.05_rk2_f0.667", True),
+        ("navier_stokes", {}, "n12_dt0.05_ab2_f0.667_c18", True),
+        ("navier_stokes", {}, "n18_dt0.05_rk2_f0.778", False),  # 6 + 6 aliases to −6
+    ],
+)
+def test_a_flow_takes_basdevants_form_unasked_only_where_it_changes_nothing(
+    monkeypatch, name, parameters, rung, is_basdevant, matrices_over_fft
+):
+    monkeypatch.setattr(paths, "_UNRACED_POINTS", 0)
+    monkeypatch.setattr(paths.Paths, "_race", lambda self, _: matrices_over_fft)
+    problem = built(name, 18, 18, parameters=parameters)
+    fidelity, states = problem.ladder().rung(rung).fidelity, 4 * noise(problem, 18)
+    assert problem.paths.is_basdevant(fidelity) == is_basdevant
+    fastest, by_exponax = problem.paths.fastest(fidelity), problem.rollouts(fidelity)[0]
+    assert isinstance(fastest.basis, dense.Dense) == (matrices_over_fft < 1)
+    np.testing.assert_allclose(
+        fastest.on_host(states), by_exponax.on_host(states), atol=1e-5
     )
-    np.testing.assert_allclose(shorter, usual, atol=1e-5)
 
 
 def test_a_forcing_that_is_masked_has_only_the_fft_path():
@@ -162,10 +177,8 @@ def test_a_forcing_that_is_masked_has_only_the_fft_path():
 def test_one_race_decides_the_path_for_every_time_step_on_a_grid(
     monkeypatch, fft_s, winner
 ):
-    samples = {"by_matrices": [2, 2, 0.1], "by_fft": [fft_s] * 3}
-    races = iter([turns.Turns(samples, {}, np.ones(3))])
-    monkeypatch.setattr(turns, "in_turns", lambda calls: next(races))
-    monkeypatch.setattr(throughput, "call", lambda *arguments: None)
+    races = iter([2 / fft_s])
+    monkeypatch.setattr(paths.Paths, "_race", lambda self, fidelity: next(races))
     monkeypatch.setattr(paths, "_UNRACED_POINTS", 0)
     problem = built("ks_1d", 8, 8)
     for name in ("n8_dt0.15_rk1_f1", "n8_dt0.05_ab2_f1"):

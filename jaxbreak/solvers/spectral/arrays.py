@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 #: The coefficients of a batch of fields in some basis, as a NumPy or a JAX array.
@@ -37,6 +39,24 @@ def scan_on_host(
                 outputs += [output] * (length - done)
                 break
     return state, np.stack(outputs) if outputs else None
+
+
+def scan_while_finite(
+    body: Callable[[State, None], tuple[State, Any]], state: State, length: int
+) -> tuple[State, Any]:
+    """Do as `jax.lax.scan`, but give NaN once nothing in a state is finite."""
+    output = jax.eval_shape(body, state, None)[1]
+    if output is None:  # single steps are too short to be worth a check
+        return jax.lax.scan(body, state, length=length)
+
+    def skip(state: State, _: None) -> tuple[State, Any]:
+        return state, jnp.full(output.shape, jnp.nan, output.dtype)
+
+    def unless_diverged(state: State, _: None) -> tuple[State, Any]:
+        finite = [jnp.isfinite(leaf).any() for leaf in jax.tree.leaves(state[0])]
+        return jax.lax.cond(jnp.stack(finite).any(), body, skip, state, None)
+
+    return jax.lax.scan(unless_diverged, state, length=length)
 
 
 def single(values: np.ndarray) -> np.ndarray:

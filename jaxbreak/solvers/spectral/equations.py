@@ -101,7 +101,7 @@ class Vorticity(Equation):
 
     def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None:
         self.waves, laplace = waves, -k2.sum(axis=0)
-        scale = _convection_scale(given)
+        scale = convection_scale(given)
         inverse = 1 / np.where(laplace == 0, 1, laplace)
         self.stream_function = (scale * inverse).astype(np.float32)
         self.forcing = np.zeros_like(self.stream_function)
@@ -144,7 +144,7 @@ class Basdevant(Vorticity):
 
     def __init__(self, given: Parameters, waves: Waves, k2: np.ndarray) -> None:
         super().__init__({**given, "convection_scale": 1}, waves, k2)
-        self.scale = _convection_scale(given)
+        self.scale = convection_scale(given)
         self.shear = (k2[1] - k2[0]).astype(np.float32)
         self.slope_weights = waves.weights @ waves.slopes @ waves.weights
 
@@ -184,7 +184,7 @@ class GrayScott(Equation):
         return -rates * k2.sum(axis=0)
 
 
-def _convection_scale(given: Parameters) -> float:
+def convection_scale(given: Parameters) -> float:
     """Exponax's two vorticity steppers name it differently."""
     is_short = "convection_scale" in given
     return given["convection_scale" if is_short else "vorticity_convection_scale"]

@@ -1,6 +1,7 @@
 """Periodic fields by their FFTs: the basis that serves any Exponax stepper."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -14,6 +15,9 @@ from jaxbreak.solvers.spectral.arrays import (
     Modes,
 )
 from jaxbreak.solvers.spectral.rollout import Basis
+from jaxbreak.solvers.spectral.waves import along
+
+_MATRIX_POINTS = 64  # up to here, products change a grid faster than FFTs do
 
 
 def resize(spectrum: Modes, ndim: int, old: int, new: int) -> Modes:
@@ -39,6 +43,21 @@ def resample(fields: np.ndarray, ndim: int, points: int) -> np.ndarray:
     """Move fields to a grid of `points` per axis, on the host, compiling nothing."""
     if fields.shape[-1] == points:
         return fields
+    if max(fields.shape[-1], points) > _MATRIX_POINTS or ndim == 1:
+        return _resampled_by_fft(fields, ndim, points)
+    matrix = _resampling(fields.shape[-1], points)
+    fields = fields @ matrix
+    for axis in range(-2, -ndim - 1, -1):
+        fields = along(axis - 1, matrix.T, fields[..., None])[..., 0]
+    return fields
+
+
+@cache
+def _resampling(old: int, new: int) -> np.ndarray:
+    return _resampled_by_fft(np.eye(old), 1, new).astype(np.float32)
+
+
+def _resampled_by_fft(fields: np.ndarray, ndim: int, points: int) -> np.ndarray:
     axes = range(-ndim, 0)
     spectrum = scipy.fft.rfftn(fields, axes=axes)
     resized = resize(spectrum, ndim, fields.shape[-1], points)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from exponax import BaseStepper
 
+from jaxbreak.core.method import Call
 from jaxbreak.solvers.spectral import schemes, steppers
 from jaxbreak.solvers.spectral.arrays import (
     single,
@@ -27,14 +28,15 @@ from jaxbreak.solvers.spectral.fidelity import SPLITTING, Delivery, Fidelity
 from jaxbreak.solvers.spectral.fourier import Fourier, Term, resize
 from jaxbreak.solvers.spectral.rollout import Basis, Rollout, linear_growth
 from jaxbreak.solvers.spectral.splitting import OnGrid, Strang
+from jaxbreak.solvers.spectral.vorticity import Convection
 from jaxbreak.solvers.spectral.waves import Waves
-from jaxbreak.timing import throughput, turns
+from jaxbreak.timing import clock, throughput
 
 _MOST_POINTS = 512  # the work of a matrix product grows with the square of this
 _UNRACED_POINTS = 64  # up to here, FFTs at best draw level on a CPU
 _SHORT_ROW = 18
 _LANE_POINTS, _LANE_VALUES = 32, 2**10
-_PROBE_STEPS = 4
+_PROBE_STEPS, _RACE_ROUNDS = 4, 7
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,10 @@ class Paths:
         if fidelity == self.reference or not self.separable:
             basis = Fourier(ndim, fidelity.points, delivered)
             return self._rollout(fidelity, basis, linear=None)
-        linear, term = self._terms(fidelity)
+        return self._with_term(fidelity, *self._terms(fidelity))
+
+    def _with_term(self, fidelity: Fidelity, linear: np.ndarray, term: Any) -> Rollout:
+        ndim, delivered = self.delivery.ndim, self.delivery.points(fidelity)
         growth = None
         if fidelity.carried:
             finer = self._terms(replace(fidelity, points=delivered))[0]
@@ -138,10 +143,30 @@ class Paths:
 
     def fastest(self, fidelity: Fidelity) -> Rollout:
         """The path that is faster on this device."""
-        matrices = self.by_matrices(fidelity)
-        if matrices is not None and self._matrices_win(fidelity):
+        if self.has_matrices(fidelity) and self._matrices_win(fidelity):
+            return self.shortest(fidelity, by_matrices=True)
+        return self.shortest(fidelity, by_matrices=False)
+
+    def is_basdevant(self, fidelity: Fidelity) -> bool:
+        """Whether it asks for that form, or nothing aliases and so the form is free."""
+        is_exact = (
+            self.equation is Vorticity and 0 < 3 * fidelity.modes < fidelity.points
+        )
+        return fidelity.basdevant or (is_exact and self.has_matrices(fidelity))
+
+    def shortest(self, fidelity: Fidelity, by_matrices: bool) -> Rollout:
+        """One path, with the fewest transforms that give this fidelity's result."""
+        is_basdevant = self.is_basdevant(fidelity)
+        if by_matrices:
+            matrices = self.by_matrices(replace(fidelity, basdevant=is_basdevant))
+            assert matrices is not None
             return matrices
-        return self.by_fft(fidelity)
+        if not is_basdevant:
+            return self.by_fft(fidelity)
+        linear, usual = self._terms(fidelity)
+        forcing = np.broadcast_to(getattr(usual, "injection", 0), linear.shape)
+        term = Convection(self.parameters, self.extent, fidelity.modes, single(forcing))
+        return self._with_term(fidelity, linear, term)
 
     def usual(self, fidelity: Fidelity) -> Rollout:
         """The path that is usually faster, and is the same one on every machine."""
@@ -167,17 +192,24 @@ class Paths:
             return True
         key = fidelity.points, fidelity.modes
         if key not in self._matrices_won:
-            probe = replace(fidelity, order=2, scheme="rk", grading=1, carried=None)
-            shape = (1, self.delivery.channels, *[probe.points] * self.delivery.ndim)
-            values, calls = self.values(probe), {}
-            for path in (self.by_matrices, self.by_fft):
-                short = _shortened(path(self.delivery.scheduled(probe, 1, 1)))
-                states = np.zeros(shape, np.float32)
-                batch = throughput.micro_batch(values)
-                calls[path.__name__] = [throughput.call(short, states, batch, values)]
-            matrices, fft = map(np.median, turns.in_turns(calls).samples.values())
-            self._matrices_won[key] = bool(matrices < fft)
+            self._matrices_won[key] = self._race(fidelity) < 1
         return self._matrices_won[key]
+
+    def _race(self, fidelity: Fidelity) -> float:
+        """The cost of a few steps by matrices, over that by FFTs."""
+        probe = replace(fidelity, order=2, scheme="rk", grading=1, carried=None)
+        probe = self.delivery.scheduled(probe, 1, 1)
+        shape = (1, self.delivery.channels, *[probe.points] * self.delivery.ndim)
+        states, values = np.zeros(shape, np.float32), self.values(probe)
+
+        def warm(by_matrices: bool) -> tuple[Call, float]:
+            short = _shortened(self.shortest(probe, by_matrices))
+            call = throughput.call(
+                short, states, throughput.micro_batch(values), values
+            )
+            return call, clock.warm_up(call.run)
+
+        return clock.ratio(warm(True), warm(False), _RACE_ROUNDS)
 
     @cached_property
     def parameters(self) -> dict[str, Any]:

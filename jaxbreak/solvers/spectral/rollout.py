@@ -16,6 +16,7 @@ from jaxbreak.solvers.spectral.arrays import (
     Module,
     State,
     scan_on_host,
+    scan_while_finite,
 )
 from jaxbreak.solvers.spectral.schemes import Scheme
 
@@ -88,6 +89,10 @@ class Rollout(Module):
     def on_host(self, states: np.ndarray) -> np.ndarray:
         """The same frames by loops in Python, which stop once a trajectory diverges."""
         return self._solve(states, scan_on_host)
+
+    def until_diverged(self, states: Array) -> Array:
+        """The same frames, compiled, with no more steps once all have diverged."""
+        return self._solve(jnp.asarray(states), scan_while_finite)
 
     def _solve(self, states: Fields, scan: Scan) -> Fields:
         basis = self.basis

@@ -3,19 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
+from threadpoolctl import threadpool_limits
 
 from jaxbreak.core.errors import InputError, within
-from jaxbreak.core.layout import START, Arrays
-from jaxbreak.core.measurement import Errors
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Ladder, Rung, Trials
 from jaxbreak.solvers.spectral import moves, work
 from jaxbreak.solvers.spectral.fidelity import Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
-from jaxbreak.solvers.spectral.solver import SpectralSolver
+from jaxbreak.solvers.spectral.screening import QuickTrials
 
-_HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
 # For each octave of work: this many solves by the reference, or at least a few seconds.
 _REFERENCES, _LEAST_ALLOWANCE = 10, 1.5e9
 _HOST_OVERHEAD = 2e4  # the work that Python adds to each evaluation of N
@@ -67,9 +64,12 @@ class SpectralLadder(Ladder):
         return self._affordable([smaller] * (points < carried and self.paths.separable))
 
     def search(self, trials: Trials) -> None:
-        on_host = _OnHost(self.paths, trials)
-        search.by_families(self.families(), on_host)
-        search.by_neighbours(on_host.tried, self.neighbours, on_host, self._share)
+        quick = QuickTrials(self.paths, trials)
+        with threadpool_limits(1, "blas"):  # its threads would wait for one another
+            search.by_families(self.families(), quick)
+            search.by_neighbours(
+                quick.tried, self.neighbours, quick, self._share, quick.promising
+            )
 
     def rung(self, name: str) -> Rung:
         """Any setting by its name, whether or not the search would try it."""
@@ -101,43 +101,3 @@ class SpectralLadder(Ladder):
         possible = filter(self.paths.supports, fidelities)
         rungs = [self._rung(f) for f in possible if f.modes > 0]
         return [r for r in rungs if (r.work or 0) < (self.reference.work or 0)]
-
-
-class _OnHost:
-    """`Trials` that run in NumPy, unless a candidate is dear enough to compile.
-
-    Attributes:
-        tried: Each rung so far, with its average and worst error.
-    """
-
-    def __init__(self, paths: Paths, trials: Trials) -> None:
-        self._paths, self._trials = paths, trials
-        self.inputs, self.given_frames = trials.inputs, trials.given_frames
-        self.enough, self.useless = trials.enough, trials.useless
-        self.least = trials.least
-        self.tried: dict[Rung, np.ndarray] = {}
-
-    def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
-        if outputs := self._outputs(rung):
-            solved = self.note(rung, outputs)
-        elif compiled := self._trials.solve(rung):
-            solved = compiled
-        else:
-            self.tried[rung] = np.full_like(self.least, np.inf)
-            return None
-        self.tried[rung] = search.by_case(solved[1], self.given_frames)
-        self.least = self._trials.least
-        return solved
-
-    def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
-        return self._trials.note(rung, outputs)
-
-    def _outputs(self, rung: Rung) -> Arrays | None:
-        paths, fidelity = self._paths, rung.fidelity
-        if (rung.work or 0) * len(self.inputs[START]) > _HOST_WORK:
-            return None
-        try:
-            rollout = paths.by_matrices(fidelity) or paths.by_fft(fidelity)
-        except Exception:  # a user's stepper refuses this setting; `solve` records that
-            return None
-        return SpectralSolver(paths, fidelity, rollout).on_host(self.inputs)

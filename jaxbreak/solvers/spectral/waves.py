@@ -1,6 +1,7 @@
 """Periodic fields as sums of real waves, transformed by matrix products."""
 
 import math
+from functools import cache
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ from jaxbreak.solvers.spectral.arrays import (
     Modes,
     Module,
 )
+
+_ONE_THREAD = 2**18  # multiplications in a product
 
 
 def wavenumbers(size: int) -> np.ndarray:
@@ -90,12 +93,25 @@ def along(axis: int, matrix: Any, array: Any) -> Any:
 
 
 def _along_on_host(axis: int, matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
-    """Multiply plane by plane.
+    """Multiply in blocks that are small enough for one thread.
 
     BLAS spreads a larger product over threads, which stall when the cores are busy.
     """
-    beside = -3 if axis == -2 else -2
-    plane = axis, -1 if array.shape[-1] > 1 else beside
-    shape = (*array.shape[:axis], len(matrix), *array.shape[axis + 1 :])
-    product = np.empty(shape, array.dtype)
-    return np.matmul(matrix, array, product, axes=[(0, 1), plane, plane])
+    before, after = array.shape[:axis], array.shape[axis + 1 :]
+    most = _ONE_THREAD // matrix.size
+    if math.prod(after) == 1:
+        rows = _largest_divisor(math.prod(before), most)
+        product = array.reshape(-1, rows, array.shape[axis]) @ matrix.T
+    elif math.prod(after) <= most:
+        product = matrix @ array.reshape(-1, array.shape[axis], math.prod(after))
+    else:
+        beside = -3 if axis == -2 else -2
+        plane = axis, -1 if array.shape[-1] > 1 else beside
+        product = np.empty((*before, len(matrix), *after), array.dtype)
+        np.matmul(matrix, array, product, axes=[(0, 1), plane, plane])
+    return product.reshape(*before, len(matrix), *after)
+
+
+@cache
+def _largest_divisor(number: int, most: int) -> int:
+    return next(n for n in range(max(1, min(number, most)), 0, -1) if number % n == 0)

@@ -14,12 +14,22 @@ _FFT_NS = np.array([0.096, 6.1, 0.13, 0.58])
 
 def work(paths: Paths, fidelity: Fidelity) -> float:
     """Roughly the nanoseconds that one core takes for a trajectory."""
-    by_fft = float(_FFT_NS @ fft_counts(paths, fidelity))
-    if not fidelity.has_fft_form:
-        by_fft = np.inf
-    if not paths.has_matrices(fidelity):
-        return by_fft
-    return min(by_fft, float(_MATRIX_NS @ matrix_counts(paths, fidelity)))
+    return min(_by_path(paths, fidelity))
+
+
+def favours_matrices(paths: Paths, fidelity: Fidelity) -> bool:
+    by_matrices, by_fft = _by_path(paths, fidelity)
+    return by_matrices < by_fft
+
+
+def _by_path(paths: Paths, fidelity: Fidelity) -> tuple[float, float]:
+    """By matrices and by FFTs, and infinite where a form does not exist."""
+    by_matrices = by_fft = np.inf
+    if paths.has_matrices(fidelity):
+        by_matrices = float(_MATRIX_NS @ matrix_counts(paths, fidelity))
+    if fidelity.has_fft_form:
+        by_fft = float(_FFT_NS @ fft_counts(paths, fidelity))
+    return by_matrices, by_fft
 
 
 def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
@@ -29,7 +39,7 @@ def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     points, active = fidelity.points, 2 * fidelity.modes + 1
     count = evaluations(paths, fidelity)
 
-    equation = Basdevant if fidelity.basdevant else paths.equation
+    equation = Basdevant if paths.is_basdevant(fidelity) else paths.equation
     products = 0
     for axis in range(1, ndim + 1):
         derivatives = equation.gradients * min(axis + 1, ndim)
@@ -57,7 +67,8 @@ def fft_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     delivery, ndim = paths.delivery, paths.delivery.ndim
     per_evaluation: float
     if paths.equation:
-        per_evaluation = paths.equation.transforms + paths.equation.gradients * ndim
+        equation = Basdevant if paths.is_basdevant(fidelity) else paths.equation
+        per_evaluation = equation.transforms + equation.gradients * ndim
     else:  # a guess; a linear stepper only multiplies
         per_evaluation = delivery.channels * (ndim + 1) if fidelity.order else 0.2
     transforms = [

@@ -1,11 +1,13 @@
 """The classical side: the search for cheap rungs, and a rung to be measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from jaxbreak.core import metrics
+from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.layout import FIELDS, START
 from jaxbreak.core.method import Method
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Rung
@@ -41,9 +43,11 @@ class SearchLadder(Job[records.Search]):
         setup, given = self.setup, self.setup.task.given_frames
         calibration = Calibrate(setup, self.folder).result()
         refined = calibration.refined
+        samples = self.data("test").first(self._count)
+        needed = {FIELDS, START, *setup.task.layout.known} & set(samples.names)
         screening = search.Screening(
-            setup.task,
-            self.data("test").first(self._count),
+            replace(setup.task, is_itemised=False),
+            InMemory({name: samples.read(name) for name in needed}),
             setup.problem.method,
             reference_error=metrics.overall(refined, "avg", given) if refined else 0.0,
             delivered=setup.problem.delivered,

@@ -1,0 +1,31 @@
+"""What a long job is doing, for the progress display to pick up."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+
+@dataclass
+class Activity:
+    """The latest note, with the share of the job that is done if it can tell."""
+
+    words: str = ""
+    share: float | None = None
+
+
+_watched: ContextVar[Activity | None] = ContextVar("activity", default=None)
+
+
+def note(words: str, share: float | None = None) -> None:
+    if activity := _watched.get():
+        activity.words, activity.share = words, share
+
+
+@contextmanager
+def watched() -> Iterator[Activity]:
+    token = _watched.set(activity := Activity())
+    try:
+        yield activity
+    finally:
+        _watched.reset(token)

@@ -1,0 +1,121 @@
+"""Screen a periodic problem's candidates with as little computing as will tell.
+
+Screening needs errors and no costs. So a cheap candidate runs in NumPy, a costly one is
+first tried on one trajectory, and any that diverges is given up at once.
+"""
+
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxbreak.core import metrics
+from jaxbreak.core.layout import START, Arrays
+from jaxbreak.core.measurement import Errors
+from jaxbreak.solvers import search
+from jaxbreak.solvers.ladder import Rung, Trials
+from jaxbreak.solvers.spectral import work
+from jaxbreak.solvers.spectral.paths import Paths
+from jaxbreak.solvers.spectral.rollout import Rollout
+from jaxbreak.solvers.spectral.solver import SpectralSolver
+from jaxbreak.timing import devices, throughput
+
+_HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
+_GLANCE_WORK = 3e6  # below this, all the trajectories take hardly longer than one
+
+
+class QuickTrials:
+    """`Trials` that never ask for a rung's timed form.
+
+    Attributes:
+        tried: Each rung so far, with its average and worst error.
+    """
+
+    def __init__(self, paths: Paths, trials: Trials) -> None:
+        self._paths, self._trials = paths, trials
+        self.inputs, self.given_frames = trials.inputs, trials.given_frames
+        self.enough, self.useless = trials.enough, trials.useless
+        self.least = trials.least
+        self.tried: dict[Rung, np.ndarray] = {}
+        self._on_first: dict[Rung, float] = {}
+
+    def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
+        self.tried[rung] = np.full_like(self.least, np.inf)
+        if solver := self._solver(rung):
+            states = solver.arguments(self.inputs)
+            if (rung.work or 0) * len(states) <= _HOST_WORK:
+                frames = solver.function.on_host(states)
+            else:
+                frames = throughput.apply(_giving_up(solver), states, solver.values)
+            solved = self.note(rung, solver.outputs(states, frames))
+        elif recorded := self._trials.solve(rung):
+            solved = recorded
+        else:
+            return None
+        self.tried[rung] = search.by_case(solved[1], self.given_frames)
+        self._on_first[rung] = metrics.per_trajectory(solved[1], self.given_frames)[0]
+        self.least = self._trials.least
+        return solved
+
+    def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
+        return self._trials.note(rung, outputs)
+
+    def glance(self, outputs: Arrays) -> float:
+        return self._trials.glance(outputs)
+
+    def promising(self, rungs: Sequence[Rung], front: Collection[Rung]) -> list[Rung]:
+        """Those that beat every cheaper rung of the front on the first trajectory.
+
+        Each candidate has a device to itself.
+        """
+        costly = [rung for rung in rungs if (rung.work or 0) > _GLANCE_WORK]
+        local = jax.local_devices()
+        places = [local[i % len(local)] for i in range(len(costly))]
+        with ThreadPoolExecutor(len(local)) as pool:
+            errors = dict(
+                zip(costly, pool.map(self._first, costly, places), strict=True)
+            )
+
+        def to_beat(rung: Rung) -> float:
+            cheaper = [one for one in front if (one.work or 0) <= (rung.work or 0)]
+            return min((self._on_first[one] for one in cheaper), default=np.inf)
+
+        return [rung for rung in rungs if errors.get(rung, -1) < to_beat(rung)]
+
+    def _first(self, rung: Rung, device: jax.Device) -> float:
+        """The error on the first trajectory; zero if the rung cannot be built."""
+        if not (solver := self._solver(rung)):
+            return 0.0
+        state = solver.arguments({START: self.inputs[START][:1]})
+        if (rung.work or 0) <= _HOST_WORK:
+            frames = solver.function.on_host(state)
+        else:
+            mesh, whole = Mesh(np.array([device]), (devices.AXIS,)), devices.SHARED
+            placed = devices.place(state, whole, mesh)
+            run = devices.compile_on(
+                mesh, _giving_up(solver), placed, in_specs=(whole,), out_specs=whole
+            )
+            frames = np.asarray(run(placed))
+        if not np.isfinite(frames).all():
+            return np.inf
+        return self.glance(solver.outputs(state, frames))
+
+    def _solver(self, rung: Rung) -> SpectralSolver | None:
+        """None if a user's stepper refuses the setting, which `Trials` will record."""
+        paths, fidelity = self._paths, rung.fidelity
+        by_matrices = paths.has_matrices(fidelity) and (
+            (rung.work or 0) <= _HOST_WORK or work.favours_matrices(paths, fidelity)
+        )
+        with suppress(Exception):
+            return SpectralSolver(
+                paths, fidelity, paths.shortest(fidelity, by_matrices)
+            )
+        return None
+
+
+def _giving_up(solver: SpectralSolver) -> eqx.Partial:
+    return eqx.Partial(Rollout.until_diverged, solver.function)

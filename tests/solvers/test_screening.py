@@ -1,0 +1,76 @@
+"""The shortcuts of the search save computing, and change no error."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.layout import START
+from jaxbreak.solvers import search
+from jaxbreak.solvers.problem import seeds
+from jaxbreak.solvers.registry import resolve
+from jaxbreak.solvers.spectral import screening
+from jaxbreak.solvers.spectral.arrays import scan_while_finite
+
+
+@pytest.fixture(scope="module")
+def problem():
+    return resolve("ks_1d", "small", {})
+
+
+def trials(problem):
+    starts = {START: problem.sampler()(seeds(0, "test", range(4)))}
+    data = InMemory(starts | problem.method(problem.ladder().reference)(starts))
+    return search.Screening(problem.task(), data, problem.method)
+
+
+def test_a_compiled_candidate_has_the_error_of_its_timed_form(problem, monkeypatch):
+    monkeypatch.setattr(screening, "_HOST_WORK", 0)
+    whole = trials(problem)
+    rung = problem.ladder().rung("n16_dt0.25_ab2_f1_g2")
+    quick = screening.QuickTrials(problem.paths, whole).solve(rung)[1]
+    timed = whole.solve(rung)[1]
+    np.testing.assert_allclose(quick.squared_error, timed.squared_error, 1e-2, 1e-8)
+
+
+def test_no_step_is_taken_once_every_value_has_diverged():
+    def step(state, _):
+        values, steps = state
+        return (values * 1e20, steps + 1), values
+
+    start = (np.float32([1, 1e-30]), 0)
+    (_, steps), outputs = jax.jit(lambda: scan_while_finite(step, start, 9))()
+    assert steps == 4
+    assert outputs[3, 1] == pytest.approx(1e30) and np.isnan(outputs[4:]).all()
+
+
+@pytest.mark.parametrize("host_work", [0, np.inf], ids=["compiled", "in NumPy"])
+def test_a_glance_drops_only_what_a_cheaper_rung_beats(problem, monkeypatch, host_work):
+    monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
+    quick = screening.QuickTrials(problem.paths, trials(problem))
+    on_front, worse, better, cheaper = map(
+        problem.ladder().rung,
+        [
+            "n16_dt0.25_rk4_f1",
+            "n8_dt0.01_rk4_f1",
+            "n24_dt0.1_rk4_f1",
+            "n8_dt0.5_rk1_f1",
+        ],
+    )
+    quick.solve(on_front)
+    monkeypatch.setattr(screening, "_HOST_WORK", host_work)
+    assert quick.promising([worse, better, cheaper], [on_front]) == [better, cheaper]
+
+
+def test_glances_leave_the_front_nearly_as_it_is(problem, monkeypatch):
+    def least_work(glance_work):
+        monkeypatch.setattr(screening, "_GLANCE_WORK", glance_work)
+        problem.ladder().search(found := trials(problem))
+        return np.array(
+            [
+                min(one.work for one in found.screened if one.nrmse_avg < error)
+                for error in np.geomspace(3e-4, 0.1, 12)
+            ]
+        )
+
+    assert np.exp(np.log(least_work(0) / least_work(np.inf)).mean()) < 1.05
