@@ -22,6 +22,7 @@ NAMES = (
     "streaming",
     "files",
     "repeats",
+    "study",
 )
 
 if __name__ == "__main__":

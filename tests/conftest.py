@@ -1,4 +1,17 @@
-"""Every test runs on two CPU devices, so that sharding is always exercised."""
+"""Every test runs on two CPU devices, so that sharding is always exercised.
+
+Tests and their commands share what they compile, in a folder that is theirs alone.
+"""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder = tempfile.mkdtemp()
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 import jax
 

@@ -83,6 +83,7 @@ def start_jax() -> None:
         typer.echo("Starting JAX.", err=True)
         import_module("jaxbreak.study.api")
         import_module("jaxbreak.timing.devices").use_all_cores()
+        import_module("jaxbreak.timing.executables").keep_on_disk()
 
 
 def sbatch_options(

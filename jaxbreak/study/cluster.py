@@ -84,6 +84,9 @@ class Cluster:
         _require_plain(self.study, "")
         self._queue.check()
 
+    def groups(self, plans: Sequence[Plan]) -> list[Sequence[Plan]]:
+        return [plans]
+
     def place(self, planned: Sequence[Setup], progress: Progress) -> list[Setup]:
         """The setups on a compute node, which a first task describes.
 

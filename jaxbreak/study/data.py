@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxbreak.core import activity
 from jaxbreak.core.dataset import COST
 from jaxbreak.core.errors import InputError, SolverFailed
 from jaxbreak.core.layout import FIELDS, PRESENT, START, Arrays, Split
@@ -64,6 +65,7 @@ class Source:
         length = None
         while (first := len(fields)) < count:
             rows = range(first, min(first + (length or self.method.at_once), count))
+            activity.note(f"{first:,} of {count:,} {split} trajectories", first / count)
             began = time.perf_counter()
             if starts is None:
                 start = self._draw(split, rows)
@@ -74,6 +76,8 @@ class Source:
             self._require_finite(outputs[FIELDS], split, rows)
             self._write(group, first, outputs)
             length = self._block_length((time.perf_counter() - began) / len(rows))
+        if length:
+            activity.note("")
         data = Stored(group, count, self.price_s or 0.0)
         timed_on = store.attributes_of(group).get("hardware")
         if COST in data.names and timed_on != str(devices.hardware()):

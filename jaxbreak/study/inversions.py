@@ -18,6 +18,7 @@ from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject
 from jaxbreak.study.jobs.measure import Subject, Time, TimeInTurns
 from jaxbreak.study.jobs.training import ModelSubject, Train
+from jaxbreak.timing.turns import FEWEST_ROUNDS
 
 _FIRST_STEP = 2  # in forward cost, between the rungs that are tried first
 _AS_GOOD = 1.02  # times the error of the reference's inversion
@@ -210,7 +211,7 @@ class InversePlan:
                 self._chosen.setdefault(name, set()).add(stop.iterations)
                 if stop in close:
                     thorough.add(key)
-        brief = frozenset(members.keys() - thorough)
+        brief = dict.fromkeys(members.keys() - thorough, FEWEST_ROUNDS)
         return TimeInTurns(self._setup, self._folder, members, brief)
 
     def _paper_stops(self, surrogates: Sequence[Stop]) -> list[Stop]:

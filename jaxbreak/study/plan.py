@@ -25,7 +25,12 @@ from jaxbreak.study.jobs.measure import Subject, Time, TimeInTurns, measuring
 from jaxbreak.study.jobs.training import ModelSubject, Train, prices
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.sweep import Sweep
-from jaxbreak.timing.turns import LONGEST_BRIEF_CALL_S, LONGEST_CALL_S
+from jaxbreak.timing.turns import (
+    FEWEST_ROUNDS,
+    LONGEST_BRIEF_CALL_S,
+    LONGEST_CALL_S,
+    ROUNDS,
+)
 
 _MOST_ROUNDS = 30  # of refinement
 _MOST_TURNS = 2
@@ -117,6 +122,10 @@ class Plan:
     @property
     def _externals(self) -> list[External]:
         return self.setup.externals if self.has_ladders else []
+
+    def solve_s(self) -> float:
+        """The reference's cost as it was measured, and until then a guess."""
+        return self._generation.price_s() or self.setup.problem.guess_s()
 
     def foreseen(self) -> list[Train]:
         """The runs that the records so far determine, also before there are ladders."""
@@ -228,16 +237,13 @@ class Plan:
 
     def _in_turns(self, analysis: Analysis) -> list[TimeInTurns]:
         """The surrogates and the rungs near a front, unless their calls are long."""
-        near, close = refinement.contenders(analysis, self.setup.study.target_error)
+        rounds = refinement.contenders(analysis, self.setup.study.target_error)
         # A surrogate pays for these solvers, so they are in every race that it is in.
-        paid_for = {
-            run.configuration.corrected.name
-            for run in self._runs()
-            if run.configuration.corrected
-        }
+        for run in self._runs():
+            if run.configuration.corrected:
+                rounds[run.configuration.corrected.name] = ROUNDS
         if self.setup.task.given_frames > 1:
-            paid_for.add(self.setup.ladder.reference.name)
-        near, close = near | paid_for, close | paid_for
+            rounds[self.setup.ladder.reference.name] = ROUNDS
         reference = self._subject(self.setup.ladder.reference)
         timing = self._generation.result().solve
         timed: list[tuple[str, Subject, Timing]] = [
@@ -245,22 +251,19 @@ class Plan:
         ]
         subjects: list[Subject] = [ModelSubject(r) for r in self._runs() if r.done]
         subjects += self._externals
-        subjects += [self._subject(r) for r in self._all_rungs() if r.name in near]
+        subjects += [self._subject(r) for r in self._all_rungs() if r.name in rounds]
         for job in self._measuring(subjects):
             if isinstance(job, Time) and job.done:
                 timed.append((job.key, job.subject, job.result().timing))
-        close_keys = {
-            key
-            for key, subject, _ in timed
-            if not isinstance(subject, RungSubject) or subject.rung.name in close
-        }
-        members = {}
+        members, most_rounds = {}, {}
         for key, subject, timing in timed:
-            longest_s = LONGEST_CALL_S if key in close_keys else LONGEST_BRIEF_CALL_S
+            most = ROUNDS
+            if isinstance(subject, RungSubject):
+                most = rounds.get(subject.rung.name, FEWEST_ROUNDS)
+            longest_s = LONGEST_CALL_S if most > FEWEST_ROUNDS else LONGEST_BRIEF_CALL_S
             if timing.call_s and timing.call_s <= longest_s:
-                members[key] = subject, timing
-        brief = frozenset(members.keys() - close_keys)
-        job = TimeInTurns(self.setup, self.folder, members, brief)
+                members[key], most_rounds[key] = (subject, timing), most
+        job = TimeInTurns(self.setup, self.folder, members, most_rounds)
         return [job] if members else []
 
     def _subject(self, rung: Rung) -> RungSubject:

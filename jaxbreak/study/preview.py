@@ -88,7 +88,11 @@ def _description(setup: Setup) -> dict[str, str]:
 def _resources(setups: Sequence[Setup]) -> list[str]:
     hardware, memory = devices.hardware(), devices.memory()
     jobs = sum(map(_jobs, setups))
-    seconds = sum(stage.guess_s(setup) for setup in setups for stage in STAGES)
+    seconds = sum(
+        stage.guess_s(setup, setup.problem.guess_s())
+        for setup in setups
+        for stage in STAGES
+    )
     by_solver = {s.rung_key(s.ladder.reference): _data_bytes(s) for s in setups}
     data, checkpoints = sum(by_solver.values()), sum(map(_checkpoint_bytes, setups))
     models = [one for setup in setups for one in setup.configurations]

@@ -4,12 +4,17 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from threading import Event, Thread
 
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
+
+from jaxbreak.core import activity
+
+_SILENCE_S = 30  # the longest that a log goes without a line
 
 
 @dataclass
@@ -25,6 +30,7 @@ class _Bar:
     started: float = field(default_factory=time.monotonic)
     marked: float = field(default_factory=time.monotonic)  # when the latest job ended
     finished: int = 0
+    running: activity.Activity = field(default_factory=activity.Activity)
 
     def left_s(self) -> float:
         prior = self.estimates[0]
@@ -32,7 +38,11 @@ class _Bar:
         pace = (self.marked - self.started + prior) / (foreseen_s + prior)
         running, *waiting = self.estimates[self.finished :] or [0]
         running_s, since_s = pace * running, time.monotonic() - self.marked
-        return pace * sum(waiting) + max(0.05 * running_s, running_s - since_s)
+        if share := self.running.share:
+            running_s = since_s / share
+        elif since_s > 0.8 * running_s:  # what is overdue is seldom nearly done
+            running_s = since_s / 0.8
+        return pace * sum(waiting) + running_s - since_s
 
     def share(self) -> float:
         if self.finished == len(self.estimates):
@@ -63,15 +73,46 @@ class Progress:
     @contextmanager
     def job(self, description: str) -> Iterator[None]:
         bar, self._doing = self._bars[-1], description
-        if not self._console.is_terminal:
-            filled = round(20 * bar.share())
-            count = f"{bar.finished + 1}/{len(bar.estimates)}"
-            self.say(
-                f"[{'#' * filled:-<20}] {bar.name} {count}, {self._time_left()}: "
-                f"{description}"
-            )
-        yield
+        with activity.watched() as bar.running, self._logged():
+            yield
         bar.finished, bar.marked, self._doing = bar.finished + 1, time.monotonic(), ""
+        bar.running = activity.Activity()
+
+    def conclude(self, lines: Sequence[str]) -> None:
+        """Say what one problem came to, and clear its bars for the next."""
+        self._bars = []
+        for line in lines:
+            self.say(line)
+
+    @contextmanager
+    def _logged(self) -> Iterator[None]:
+        """In a log, write a line as a job begins, and more if it lasts."""
+        if self._console.is_terminal:
+            yield
+            return
+        over = Event()
+
+        def log() -> None:
+            bar = self._bars[-1]
+            filled = "#" * round(20 * bar.share())
+            count = f"{bar.name} {bar.finished + 1}/{len(bar.estimates)}"
+            self.say(f"[{filled:-<20}] {count}, {self._time_left()}: {self._status()}")
+
+        def keep_logging() -> None:
+            while not over.wait(_SILENCE_S):
+                log()
+
+        log()
+        (thread := Thread(target=keep_logging, daemon=True)).start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+
+    def _status(self) -> str:
+        words = self._bars[-1].running.words if self._bars else ""
+        return f"{self._doing} ({words})" if words else self._doing
 
     def ended(self, description: str) -> None:
         """For a job that ran elsewhere."""
@@ -98,7 +139,9 @@ class Progress:
             )
         outer = Table.grid()
         outer.add_row(table)
-        outer.add_row(Text(self._doing, style="dim", no_wrap=True, overflow="ellipsis"))
+        outer.add_row(
+            Text(self._status(), style="dim", no_wrap=True, overflow="ellipsis")
+        )
         return outer
 
     def _time_left(self) -> str:

@@ -10,9 +10,10 @@ from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung
+from jaxbreak.timing import turns
 
 _TYPICAL_ERRORS = (0.1, 0.01, 0.001)  # where a ladder without models is refined
-_DRIFT = 2  # the factor by which a timing on its own may be off
+_USUAL_DRIFT, _DRIFT = 1.2, 2  # factors by which a timing on its own may be off
 _OTHER_TESTS = 1.25  # and an error on other test trajectories
 _ERROR_SLACK = 1.02  # a few trajectories may misjudge an error by this much
 _WORTHWHILE = 1.1  # the least ratio of work that is worth measuring another rung for
@@ -58,27 +59,34 @@ def next_rungs(
     return _without_near_twins(chosen.values())
 
 
-def contenders(
-    analysis: Analysis, target: float | None = None
-) -> tuple[set[str], set[str]]:
-    """The rungs near a ladder's front, and those of them that are close to a match.
+def contenders(analysis: Analysis, target: float | None = None) -> dict[str, int]:
+    """The rungs near a ladder's front, and how many rounds of timing each needs.
 
-    Without surrogates any rung may be a match, so all are close.
+    Without surrogates any rung may be a match, so each needs all.
     """
-    near, close = set(), set()
+    least = turns.FEWEST_ROUNDS if analysis.models else turns.ROUNDS
+    rounds: dict[str, int] = {}
     for ladder in analysis.ladders.values():
-        near |= (own := set(ladder.rungs) - ladder.far_behind(_DRIFT))
+        near = set(ladder.rungs) - ladder.far_behind(_DRIFT)
+        rounds = dict.fromkeys(near, least) | rounds
         for case, surrogate in _targets(analysis, target):
             rungs = ladder.performances(case)
-            if match := performance.compare(surrogate, rungs).rung:
-                close |= own & {r.name for r in rungs if _rivals(r, match, surrogate)}
-    return near, close if analysis.models else near
+            match = performance.compare(surrogate, rungs).rung
+            for rung in rungs:
+                if match and rung.name in near:
+                    needed = _rounds(rung, match, surrogate)
+                    rounds[rung.name] = max(rounds[rung.name], needed)
+    return rounds
 
 
-def _rivals(rung: Performance, match: Performance, surrogate: Performance) -> bool:
-    """Whether other timings or test trajectories could make a rung the match."""
-    may_suffice = rung.nrmse <= _OTHER_TESTS * surrogate.nrmse
-    return may_suffice and rung.solve_s <= _DRIFT * match.solve_s
+def _rounds(rung: Performance, match: Performance, surrogate: Performance) -> int:
+    """By how easily other timings or test trajectories could make it the match."""
+    error, cost = rung.nrmse, rung.solve_s / match.solve_s
+    if error <= surrogate.nrmse and cost <= _USUAL_DRIFT:
+        return turns.ROUNDS
+    if error <= _OTHER_TESTS * surrogate.nrmse and cost <= _DRIFT:
+        return turns.RIVAL_ROUNDS
+    return turns.FEWEST_ROUNDS
 
 
 def _without_near_twins(rungs: Collection[Rung]) -> list[Rung]:

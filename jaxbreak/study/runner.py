@@ -1,11 +1,14 @@
 """Run a study's stages in order, and keep its folder's account of them up to date."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.plugins import plain
+from jaxbreak.report import early
+from jaxbreak.storage import comparison
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import FORMAT, Entry, Manifest, Planned
 from jaxbreak.storage.records import Failure
@@ -17,11 +20,14 @@ from jaxbreak.study.progress import Progress
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.slurm import Queue
 from jaxbreak.study.spec import Study
-from jaxbreak.study.stages import STAGES
+from jaxbreak.study.stages import STAGES, SWEEP
 from jaxbreak.timing import devices
 
 
 class Executor(Protocol):
+    def groups(self, plans: Sequence[Plan]) -> list[Sequence[Plan]]:
+        """The problems that go through the stages together, one group after another."""
+
     def place(self, planned: Sequence[Setup], progress: Progress) -> list[Setup]:
         """The setups on the machine where their jobs will run, with solvers probed."""
 
@@ -34,6 +40,9 @@ class Here:
     """This machine, one job at a time, so that no two timings share a device."""
 
     folder: RunFolder
+
+    def groups(self, plans: Sequence[Plan]) -> list[Sequence[Plan]]:
+        return [[plan] for plan in plans]
 
     def place(self, planned: Sequence[Setup], progress: Progress) -> list[Setup]:
         if queued := Queue(self.folder.slurm, {}).queued():
@@ -80,10 +89,7 @@ def run(
             progress.say(f"Kept the weights of {kept} training runs from format 1.")
         recorded = folder.recorded()
         driver = _Driver(plans, folder, executor, progress)
-        for index, stage in enumerate(STAGES):
-            driver.run_stage(index)
-            if stage.reportable:
-                folder.write_manifest(driver.account(manifest, stage is STAGES[-1]))
+        driver.run_all(manifest)
     if reused := len((driver.agenda.keys() - driver.attempted) & recorded):
         progress.say(f"Reused {reused} finished jobs from {folder.path}.")
 
@@ -101,22 +107,65 @@ class _Driver:
         self._plans, self._folder = plans, folder
         self._executor, self._progress = executor, progress
         self._failures: list[Failure] = []
+        self._steps: list[tuple[int, Sequence[Plan]]] = []  # stages yet to begin
         self.agenda: dict[str, Planned] = {}
         self.attempted: set[str] = set()
 
-    def run_stage(self, index: int) -> None:
-        stage, later = STAGES[index], STAGES[index + 1 :]
-        later_s = sum(one.guess_s(plan.setup) for one in later for plan in self._plans)
-        while pending := self._pending(index):
-            needs.check(self._plans, self._folder.path)
+    def run_all(self, manifest: Manifest) -> None:
+        """All problems are costed first, so that too small a budget is refused soon."""
+        groups = self._executor.groups(self._plans)
+        self._steps = [(0, self._plans)]
+        self._steps += [(i, group) for group in groups for i in range(1, len(STAGES))]
+        while self._steps:
+            index, group = self._steps.pop(0)
+            stage = STAGES[index]
+            ran = self._run_stage(index, group)
+            has_results = any(plan.has_ladders for plan in self._plans)
+            if not self._steps or (stage.reportable and has_results):
+                self._folder.write_manifest(self.account(manifest, not self._steps))
+            if stage.name == SWEEP and ran:
+                for line in self._told(group, early.outlook):
+                    self._progress.say(line)
+            elif stage is STAGES[-1] and self._steps:
+                self._progress.conclude(self._told(group, early.conclusion))
+
+    def _told(
+        self, group: Sequence[Plan], tell: Callable[[Analysis], list[str]]
+    ) -> list[str]:
+        entries = [plan.entry() for plan in group if plan.has_ladders]
+        analyses = [Analysis(comparison.read(self._folder, one)) for one in entries]
+        return [line for analysis in analyses for line in tell(analysis)]
+
+    def _run_stage(self, index: int, group: Sequence[Plan]) -> bool:
+        """Whether it had any job to run."""
+        stage, attempted = STAGES[index], len(self.attempted)
+        later_s = sum(
+            STAGES[later].guess_s(plan.setup, plan.solve_s())
+            for later, plans in self._steps
+            for plan in plans
+        )
+        while pending := self._pending(index, group):
+            if len(self.attempted) == attempted:
+                needs.check(self._plans, self._folder.path)
             estimates = [job.estimate_s() for job in pending]
             self._progress.stage(stage.name, estimates, later_s)
             self._executor.run(index, pending, self._progress)
-            for job in pending:
-                self.attempted.add(job.key)
-                if failure := self._folder.failure(job.key):
-                    self._progress.say(str(failure))
-                    self._failures.append(failure)
+            self.attempted |= {job.key for job in pending}
+            self._note_failures(pending)
+        return len(self.attempted) > attempted
+
+    def _note_failures(self, jobs: Sequence[Job[Any]]) -> None:
+        """A cause that several share is said once."""
+        failures = [f for job in jobs if (f := self._folder.failure(job.key))]
+        self._failures += failures
+        by_cause: dict[str, list[Failure]] = {}
+        for failure in failures:
+            by_cause.setdefault(failure.cause, []).append(failure)
+        for first, *others in by_cause.values():
+            self._progress.say(str(first))
+            if others:
+                jobs_too = "; ".join(failure.job for failure in others)
+                self._progress.say(f"For the same reason these failed: {jobs_too}")
 
     def account(self, manifest: Manifest, finished: bool) -> Manifest:
         entries = [plan.entry() for plan in self._plans if plan.has_ladders]
@@ -131,15 +180,15 @@ class _Driver:
         }
         return manifest.model_copy(update=state)
 
-    def _pending(self, index: int) -> list[Job[Any]]:
+    def _pending(self, index: int, group: Sequence[Plan]) -> list[Job[Any]]:
         """The stage's next round. All that it has planned goes into the agenda."""
         stage = STAGES[index]
         jobs: dict[str, Job[Any]] = {}
-        for job in (job for plan in self._plans for job in stage.jobs(plan)):
+        for job in (job for plan in group for job in stage.jobs(plan)):
             jobs.setdefault(job.key, job)
             planned = Planned(key=job.key, stage=stage.name, job=job.title)
             self.agenda.setdefault(job.key, planned)
-        later = [one.name for one in STAGES[index + 1 :]]
+        later = [STAGES[i].name for i in sorted({i for i, _ in self._steps})]
         self._folder.write_agenda(list(self.agenda.values()), later)
         return [
             j for key, j in jobs.items() if key not in self.attempted and not j.done

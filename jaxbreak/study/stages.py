@@ -10,19 +10,21 @@ from jaxbreak.study.plan import Plan
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.spec import AUTO
 
+SWEEP = "Allocation sweep"
+
 
 @dataclass(frozen=True)
 class Stage:
     """Jobs that can run side by side, in one round or several.
 
     Attributes:
-        guess_s: How long it takes, before it can be planned.
+        guess_s: How long it takes, from the cost of a solve by the reference.
         reportable: Whether there is something to report once it is done.
     """
 
     name: str
     jobs: Callable[[Plan], Sequence[Job[Any]]]
-    guess_s: Callable[[Setup], float] = lambda setup: 0
+    guess_s: Callable[[Setup, float], float] = lambda setup, solve_s: 0
     reportable: bool = False
 
 
@@ -56,21 +58,21 @@ def search_s(setup: Setup) -> float:
     return sum(50 * m.search.minutes if m.name == AUTO else 25 for m in searched)
 
 
-def inversions_s(setup: Setup) -> float:
+def inversions_s(setup: Setup, solve_s: float) -> float:
     if not setup.inverse:
         return 0
     samples = setup.study.test_trajectories + setup.study.validation_trajectories
-    return 100 + 10 * samples * setup.inverse.counts[-1] * setup.problem.guess_s()
+    return 100 + 10 * samples * setup.inverse.counts[-1] * solve_s
 
 
 def _solving(
     seconds: float, solves: float, test_sets: float
-) -> Callable[[Setup], float]:
+) -> Callable[[Setup, float], float]:
     """A guess from a fixed time, and a number of the reference's solves."""
 
-    def guess_s(setup: Setup) -> float:
+    def guess_s(setup: Setup, solve_s: float) -> float:
         count = solves + test_sets * setup.study.test_trajectories
-        return seconds + count * setup.problem.guess_s()
+        return seconds + count * solve_s
 
     return guess_s
 
@@ -80,22 +82,27 @@ STAGES = (
     Stage("Test data", Plan.calibration, _solving(3, solves=20, test_sets=1)),
     Stage("Ladder search", Plan.search, _solving(12, solves=10, test_sets=0)),
     Stage("Rungs", Plan.rungs, _solving(25, solves=0, test_sets=4), reportable=True),
-    Stage("Surrogate search", Plan.searches, search_s, reportable=True),
+    Stage(
+        "Surrogate search",
+        Plan.searches,
+        lambda setup, _: search_s(setup),
+        reportable=True,
+    ),
     Stage("Training data", lambda plan: plan.data(plan.swept())),
     Stage(
-        "Allocation sweep",
+        SWEEP,
         lambda plan: plan.training(plan.swept()),
-        lambda setup: training_s(setup, swept_budgets(setup)),
+        lambda setup, _: training_s(setup, swept_budgets(setup)),
         reportable=True,
     ),
     Stage("More training data", lambda plan: plan.data(plan.extrapolated())),
     Stage(
         "Larger budgets",
         lambda plan: plan.training(plan.extrapolated()),
-        lambda setup: training_s(setup, larger_budgets(setup)),
+        lambda setup, _: training_s(setup, larger_budgets(setup)),
         reportable=True,
     ),
     Stage("Refinement", Plan.refinement, _solving(12, solves=0, test_sets=1)),
-    Stage("Timing in turns", Plan.turns, lambda setup: 15, reportable=True),
+    Stage("Timing in turns", Plan.turns, lambda setup, _: 15, reportable=True),
     Stage("Inversions", Plan.inversions, inversions_s, reportable=True),
 )

@@ -16,7 +16,7 @@ from jaxbreak.timing import devices
 Now: TypeAlias = Callable[[], float]
 
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
-SAMPLE_S = 0.015  # a sample repeats the call until it lasts this long
+SAMPLE_S = 0.01  # a sample repeats the call until it lasts this long
 _LONG_S = 0.1  # a call this long dwarfs its own warm-up effects
 _SAMPLING_S = 0.3  # slow calls get fewer samples, within the bounds below
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 9

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,14 @@ from scipy.stats import gmean, trim_mean
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
 
-ROUNDS = 50
+#: For the methods that decide a race, for their rivals, and for those in no close race.
+ROUNDS, RIVAL_ROUNDS, FEWEST_ROUNDS = 40, 12, 5
 #: A method whose call takes longer gains nothing from turns.
 LONGEST_CALL_S = 2.0
 #: The same for one that is in no close race.
 LONGEST_BRIEF_CALL_S = 0.1
 _TRIAL = 0.4  # of the rounds, after which only each method's fastest form goes on
-_SHARE_S = 2.5  # a slow method sits rounds out, to take about this long in all
-_FEWEST_ROUNDS = 5
+_SHARE_S = 1.5  # a slow method sits rounds out, to take about this long in all
 _UNSTEADY, _STILL_BUSY = 1.4, 1.2
 
 
@@ -51,7 +51,7 @@ class Turns(NamedTuple):
 def in_turns(
     methods: Mapping[str, Sequence[Call]],
     now: clock.Now = time.perf_counter,
-    brief: Collection[str] = (),
+    most_rounds: Mapping[str, int] | None = None,
 ) -> Turns:
     """Give every method a short sample in up to `ROUNDS` rounds, in shuffled order.
 
@@ -61,35 +61,35 @@ def in_turns(
 
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
-        brief: Those that are in no close race, and get only the fewest rounds.
+        most_rounds: For those that need fewer than `ROUNDS`.
     """
-    first = _all_rounds(methods, now, brief)
+    most = dict.fromkeys(methods, ROUNDS) | dict(most_rounds or {})
+    first = _all_rounds(methods, now, most)
     if not first.unsteady:
         return first
-    again = _all_rounds(methods, now, brief)
+    again = _all_rounds(methods, now, most)
     # A machine that is busy throughout seems steady, and would go unflagged.
     return first if again.quick_s > _STILL_BUSY * first.quick_s else again
 
 
-def duration_s(call_s: float, is_brief: bool) -> float:
-    """About how long one method's turns take in all."""
-    sample_s = max(call_s, clock.SAMPLE_S)
-    fewest_s = (1 + _FEWEST_ROUNDS) * sample_s
-    return fewest_s if is_brief else max(fewest_s, min(ROUNDS * sample_s, _SHARE_S))
+def duration_s(call_s: float, most_rounds: int) -> float:
+    """About how long one method's turns take in all, with its warm-up."""
+    return (2 + _rounds(call_s, most_rounds)) * max(call_s, clock.SAMPLE_S)
+
+
+def _rounds(call_s: float, most: int) -> int:
+    return min(max(math.ceil(_SHARE_S / call_s), FEWEST_ROUNDS), most)
 
 
 def _all_rounds(
-    methods: Mapping[str, Sequence[Call]], now: clock.Now, brief: Collection[str]
+    methods: Mapping[str, Sequence[Call]], now: clock.Now, most: Mapping[str, int]
 ) -> Turns:
     owners = np.array([name for name, forms in methods.items() for _ in forms])
     calls = [call for forms in methods.values() for call in forms]
     rough_s = np.array([clock.warm_up(call.run, now) for call in calls])
     random = np.random.default_rng(0)
-    affordable = {
-        name: 0 if name in brief else _SHARE_S / rough_s[owners == name].mean()
-        for name in methods
-    }
-    schedule = _schedule(affordable, random)
+    counts = {n: _rounds(rough_s[owners == n].mean(), most[n]) for n in methods}
+    schedule = _schedule(counts, random)
     takes_part = np.array([schedule[name] for name in owners])
     seconds = np.full(takes_part.shape, np.nan)
 
@@ -117,16 +117,12 @@ def _all_rounds(
 
 
 def _schedule(
-    affordable: Mapping[str, float], random: np.random.Generator
+    counts: Mapping[str, int], random: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Which rounds each method takes part in: all, or a few that are evenly spread.
 
     A round with one player compares nothing, so there are only as many as two afford.
     """
-    counts = {
-        name: min(max(math.ceil(count), _FEWEST_ROUNDS), ROUNDS)
-        for name, count in affordable.items()
-    }
     rounds = min(sorted(counts.values())[-2:])
     schedule = {}
     for name, count in counts.items():

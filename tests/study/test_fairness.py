@@ -192,7 +192,7 @@ def test_a_dry_run_refuses_a_solver_that_leaves_out_frame_0():
     problem = jaxbreak.FunctionProblem(
         initial=lambda key, points: jnp.ones((1, points)) * jax.random.normal(key),
         solver=solver,
-        fidelities=[8, 16],
+        fidelities=[16, 8],
     )
     with pytest.raises(jaxbreak.InputError, match="frame 0 is not the initial state"):
         jaxbreak.dry_run(jaxbreak.Study(problems=[problem]))

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
-from jaxbreak.core import metrics
+from jaxbreak.core import activity, metrics
 from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS, Arrays, Split
 from jaxbreak.core.measurement import Errors, Floats, Timing, Value
 from jaxbreak.core.method import Method
+from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.job import Job, snapshot
@@ -87,7 +88,7 @@ class Score(Job[records.Score]):
         if self.subject.is_trained:
             blocks = self._blocks(method, "validation")
             validation = metrics.joined([block.errors for block in blocks])
-        numbers = {
+        scalars = {
             name: np.concatenate([block.numbers[name] for block in test])
             for name in test[0].numbers
         }
@@ -96,7 +97,7 @@ class Score(Job[records.Score]):
             validation=validation,
             snapshot=test[0].picture if self.subject.is_model else None,
             adaptive=method.adaptive,
-            timing=method.recorded_timing(InMemory(numbers)),
+            timing=method.recorded_timing(InMemory(scalars)),
         )
 
     def _blocks(self, method: Method, split: Split) -> list[_Block]:
@@ -107,6 +108,7 @@ class Score(Job[records.Score]):
             if kept.has(name := f"{split}-{rows.start}-{rows.stop}"):
                 blocks.append(kept.read(name, _Block))
                 continue
+            activity.note(f"{rows.start:,} of {len(data):,} {split} samples")
             outputs = method(task.inputs(data, rows))
             block = _Block(
                 errors=task.compare(outputs, data, rows),
@@ -151,25 +153,26 @@ class TimeInTurns(Job[records.Turns]):
 
     Attributes:
         members: Each with its own timing, by the key of the record that holds that.
-        brief: The keys of those that are in no close race.
+        most_rounds: By the same keys, for those that decide no race. At the smoke
+            scale all get the fewest.
     """
 
     members: Mapping[str, tuple[Subject, Timing]]
-    brief: frozenset[str]
+    most_rounds: Mapping[str, int] = field(default_factory=dict)
 
     kind, record = "turns", records.Turns
 
     def describe(self) -> str:
-        return f"time {len(self.members)} methods in turns"
+        return f"time {numbers.counted(len(self.members), 'method')} in turns"
 
     def estimate_s(self) -> float:
         return sum(
-            turns.duration_s(timing.call_s or 0, key in self.brief)
+            turns.duration_s(timing.call_s or 1, self._rounds(key))
             for key, (_, timing) in self.members.items()
         )
 
     def settings(self) -> Any:
-        return _TURNS_VERSION, sorted(self.members), self.brief
+        return _TURNS_VERSION, {key: self._rounds(key) for key in sorted(self.members)}
 
     def run(self) -> records.Turns:
         test, forms, sizes = self.data("test"), {}, {}
@@ -177,10 +180,10 @@ class TimeInTurns(Job[records.Turns]):
             method = subject.method()
             inputs = _inputs_to_time(self.setup, method, test)
             sizes[key] = [timing.batch_size]
-            if timing.runner_up_size and key not in self.brief:
+            if timing.runner_up_size and self._rounds(key) > turns.FEWEST_ROUNDS:
                 sizes[key].append(timing.runner_up_size)
             forms[key] = [method.repeatable(inputs, size) for size in sizes[key]]
-        timed = turns.in_turns(forms, brief=self.brief)
+        timed = turns.in_turns(forms, most_rounds={k: self._rounds(k) for k in forms})
         timings = {}
         for key, (_, alone) in self.members.items():
             samples = timed.samples[key]
@@ -193,6 +196,12 @@ class TimeInTurns(Job[records.Turns]):
             }
             timings[key] = alone.model_copy(update=changes)
         return records.Turns(timings=timings, pace=tuple(timed.pace))
+
+    def _rounds(self, key: str) -> int:
+        is_smoke = self.setup.study.scale == "smoke"
+        return (
+            turns.FEWEST_ROUNDS if is_smoke else self.most_rounds.get(key, turns.ROUNDS)
+        )
 
 
 def measuring(

@@ -1,0 +1,35 @@
+"""Keep compiled programs from one command to the next.
+
+Compilation is never on the clock, so this changes no cost.
+"""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import jax
+
+from jaxbreak.timing import devices
+
+_MOST_BYTES = 2**30
+
+
+def keep_on_disk() -> None:
+    """Turn JAX's persistent cache on, unless the user has placed it.
+
+    Each kind of processor has a folder of its own, since a cluster's nodes share a home
+    and may lack each other's instructions.
+    """
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    with suppress(OSError, RuntimeError):  # no home, or none to write in
+        caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        folder = Path(caches, "jaxbreak", devices.hardware().device.replace("/", " "))
+        # JAX's own limit reads the whole folder at each write, and a kill can break it.
+        if sum(entry.stat().st_size for entry in folder.glob("*-cache")) > _MOST_BYTES:
+            shutil.rmtree(folder)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

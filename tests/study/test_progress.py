@@ -1,0 +1,63 @@
+"""What a user is told while a study runs."""
+
+import io
+import time
+
+from rich.console import Console
+
+import jaxbreak
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core import activity
+from jaxbreak.report import early
+from jaxbreak.study import progress
+from tests import helpers
+from tests.study.test_fairness import FEW, euler, initial
+
+
+def test_a_long_job_speaks_up_and_its_share_corrects_the_estimate(monkeypatch):
+    now, log = [time.monotonic()], io.StringIO()
+    monkeypatch.setattr(progress, "_SILENCE_S", 0.01)
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
+    tracker = progress.Progress(Console(file=log))
+    tracker.stage("Data", [10.0])
+    with tracker.job("generate"):
+        now[0] += 60
+        activity.note("1 of 4 trajectories", 0.25)
+        for _ in range(1000):
+            if "1 of 4" in log.getvalue():
+                break
+            time.sleep(0.01)
+    first, *_, last = log.getvalue().splitlines()
+    assert first.endswith("about 0:10 left: generate")
+    assert last.endswith("about 3:00 left: generate (1 of 4 trajectories)")
+
+
+def test_an_early_verdict_is_given_only_where_refinement_cannot_overturn_it():
+    runs = {
+        "slow": [helpers.run(0.1, 5.0)],
+        "close": [helpers.run(0.1, 1.5)],
+        "useless": [helpers.run(0.95, 0.001)],
+    }
+    said = early.outlook(Analysis(helpers.comparison(runs, {"a": (0.01, 1.0)})))
+    assert "slow never pays off: it is about 5× slower" in said[0]
+    assert "close may pay off" in said[1]
+    assert "useless is no better than a free baseline" in said[2]
+
+
+def test_one_problem_is_finished_before_the_next_is_searched(tmp_path, capsys):
+    def entry(steps):
+        problem = jaxbreak.FunctionProblem(
+            initial=initial, solver=euler, fidelities=[steps, 2]
+        )
+        return {"name": problem, "label": f"steps_{steps}"}
+
+    jaxbreak.run_study(jaxbreak.Study(problems=[entry(4), entry(8)], **FEW), tmp_path)
+    log = capsys.readouterr().err
+    order = [
+        "steps_8: time the reference",
+        "steps_4: search",
+        "in turns",
+        "steps_8: search",
+    ]
+    assert sorted(order, key=log.index) == order
+    assert jaxbreak.status(tmp_path).summary == "The study has ended."
