@@ -3,6 +3,8 @@
 Features are the last axis, and any leading axes are a batch.
 """
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,7 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxbreak.models.layers import Linear, Norm
+from jaxbreak.models.layers import Linear, Norm, per_sample
 
 
 def attention(
@@ -26,10 +28,34 @@ def attention(
     """
     if scale is None:
         scale = q.shape[-1] ** -0.5
-    logits = jnp.einsum("...qhd,...khd->...hqk", q * scale, k)
-    weights = jax.nn.softmax(logits + bias)
-    mixed = jnp.einsum("...hqk,...khe->...qhe", weights, v)
+    # With the keys held on the last axis, XLA transposes them and not the gradient of
+    # the logits, which is far larger.
+    k = jax.lax.optimization_barrier(jnp.moveaxis(k, -3, -1))
+    logits = _biased((q * scale).swapaxes(-2, -3) @ k, jnp.asarray(bias))
+
+    # The softmax divides last, when there are the fewest numbers.
+    largest = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
+    weights = jnp.exp(logits - largest)
+    mixed = weights @ v.swapaxes(-2, -3) / weights.sum(-1, keepdims=True)
+    mixed = mixed.swapaxes(-2, -3)
     return mixed.reshape(*mixed.shape[:-2], -1)
+
+
+@jax.custom_jvp
+def _biased(logits: Array, bias: Array) -> Array:
+    return logits + bias
+
+
+@_biased.defjvp
+def _biased_slope(point: tuple[Array, ...], direction: tuple[Array, ...]) -> Any:
+    """The bias's gradient is summed over the samples by a product with ones.
+
+    On a CPU, XLA's own sum can take forty times as long.
+    """
+    logits, bias = point
+    of_logits, of_bias = direction
+    ones = per_sample(1.0, logits)
+    return _biased(logits, bias), of_logits + jnp.tensordot(ones, of_bias, 0)
 
 
 class RelativeAttention(eqx.Module):

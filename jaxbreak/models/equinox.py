@@ -3,6 +3,7 @@
 It acts on one sample, from `history[frame, channel, *grid]` to `[channel, *grid]`.
 """
 
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -45,7 +46,12 @@ class _PerSample(Network):
             return module(history, state=jax.tree.map(lambda x: x, state), **keywords)
 
         # Batch norm finds the other samples under the axis name "batch".
-        return jax.vmap(one, out_axes=(0, None), axis_name="batch")(history, keys)
+        mapped = partial(jax.vmap, out_axes=(0, None), axis_name="batch")
+        if len(history) > 1:
+            return mapped(one)(history, keys)
+        # A batch axis of length one would only make XLA transpose more.
+        alone = partial(one, history[0], None if keys is None else keys[0])
+        return mapped(alone, in_axes=None, axis_size=1)()
 
     def module(self, params: PyTree, state: PyTree) -> Any:
         module = eqx.nn.inference_mode(eqx.combine(params, self.rest))

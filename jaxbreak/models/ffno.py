@@ -15,12 +15,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.models.architecture import Architecture, require_positive
-from jaxbreak.models.layers import MLP, Linear, irfft
+from jaxbreak.models.layers import MLP, Linear, irfft, transform
 from jaxbreak.models.recipe import Recipe, by_benchmark
 
 _HEAD_WIDTH = 128
 # Up to here a dense, truncated transform beats the FFT: see benchmarks/transforms.py.
 _MATRIX_MODES = 64
+_WIDE = 64
 
 
 class FFNO(eqx.Module):
@@ -139,7 +140,7 @@ def by_fft(
 def by_matrices(
     h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]
 ) -> Float[Array, "n ... out"]:
-    """Do as `by_fft` in three real products, which never compute the dropped modes."""
+    """Do as `by_fft` in real matrix products, which never compute the dropped modes."""
     n = len(h)
     k = np.arange(len(weights))
     angle = 2 * np.pi * np.outer(k, np.arange(n)) / n
@@ -148,14 +149,29 @@ def by_matrices(
     scaling = np.where(2 * k % n == 0, 1 / n, 2 / n).astype(np.float32)
     inverse = forward * scaling[:, None, None]
 
-    real = weights[:, 0]
-    imaginary = weights[:, 1]
-    times_i = jnp.stack([-imaginary, real], axis=1)
-    matrices = jnp.stack([weights, times_i], axis=1)
+    modes, _, width, _ = weights.shape
+    spectrum = transform(forward.reshape(-1, n), h.reshape(n, -1))
+    mixed = _mix_modes(spectrum.reshape(modes, 2, -1, width), weights)
+    points = transform(inverse.reshape(-1, n).T, mixed.reshape(2 * modes, -1))
+    return points.reshape(*h.shape[:-1], -1)
 
-    spectrum = jnp.einsum("kcn,n...i->kc...i", forward, h)
-    mixed = jnp.einsum("kc...i,kcdio->kd...o", spectrum, matrices)
-    return jnp.einsum("kdn,kd...o->n...o", inverse, mixed)
+
+def _mix_modes(
+    spectrum: Float[Array, "mode 2 line in"], weights: Float[Array, "mode 2 in out"]
+) -> Float[Array, "mode 2 line out"]:
+    """Multiply each mode by its complex matrix, in real arithmetic."""
+    modes, _, lines, width = spectrum.shape
+    real, imaginary = weights[:, 0], weights[:, 1]
+    if width < _WIDE:  # one product of twice the width fills the vector registers
+        matrices = jnp.block([[real, imaginary], [-imaginary, real]])
+        mixed = spectrum.swapaxes(1, 2).reshape(modes, lines, -1) @ matrices
+        return mixed.reshape(modes, lines, 2, -1).swapaxes(1, 2)
+
+    rows = spectrum.reshape(modes, -1, width)
+    by_real = (rows @ real).reshape(modes, 2, lines, -1)
+    by_imaginary = (rows @ imaginary).reshape(by_real.shape)
+    times_i = by_imaginary[:, ::-1] * np.array([-1, 1], np.float32)[:, None, None]
+    return by_real + times_i
 
 
 def build(

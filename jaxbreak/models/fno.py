@@ -15,7 +15,15 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Boundary, Layout, Scale
 from jaxbreak.models.architecture import Architecture, at_scale, require_positive
-from jaxbreak.models.layers import Linear, gelu, point_features, small, uniform, zeros
+from jaxbreak.models.layers import (
+    Linear,
+    gelu,
+    point_features,
+    small,
+    transform,
+    uniform,
+    zeros,
+)
 from jaxbreak.models.recipe import Recipe
 
 
@@ -125,7 +133,7 @@ class Layer(eqx.Module):
         for forward, _ in transforms:
             rows, columns = forward.shape
             lines = spectrum.reshape(len(spectrum), columns, -1)
-            transformed = jnp.einsum("kn,mnf->mkf", forward, lines)
+            transformed = transform(forward, lines)
             spectrum = transformed.reshape(len(lines) * rows // 2, 2, -1)
 
         weights = self.spectral.reshape(-1, *self.spectral.shape[-3:])
@@ -137,7 +145,7 @@ class Layer(eqx.Module):
         for _, inverse in reversed(transforms):
             columns = inverse.shape[1]
             lines = mixed.reshape(2 * len(mixed) // columns, columns, -1)
-            mixed = jnp.einsum("nk,mkf->mnf", inverse, lines)
+            mixed = transform(inverse, lines)
         return mixed.reshape(h.shape)
 
 

@@ -17,6 +17,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 Block = TypeVar("Block", bound=eqx.Module)
 Carry = TypeVar("Carry")
 
+_LONG_PRODUCT = 32  # terms in each sum
+
 #: Makes a tensor from a key, its shape and the layer's fan-in.
 Initialiser: TypeAlias = Callable[[PRNGKeyArray, tuple[int, ...], int], Array]
 
@@ -71,6 +73,36 @@ def irfft(spectrum: Array, points: int, axis: int, norm: str | None = None) -> A
     has_sine = has_sine.reshape(-1, *[1] * later_axes)
     spectrum = jnp.where(has_sine, spectrum, spectrum.real)
     return jnp.fft.irfft(spectrum, points, axis, norm)
+
+
+def per_sample(shared: ArrayLike, sample: Array) -> Array:
+    """Copy an array to each sample, if `jax.vmap` is mapping over `sample`.
+
+    A product with the copies keeps the batch in front, and so transposes nothing.
+    """
+    return 0 * jax.lax.stop_gradient(sample[(0,) * sample.ndim]) + shared
+
+
+def transform(
+    matrix: Float[np.ndarray, "k n"], x: Float[Array, "*batch n m"]
+) -> Float[Array, "*batch k m"]:
+    """Compute `matrix @ x`, so that neither it nor its gradient transposes x."""
+    batch = tuple(range(x.ndim - 2))
+
+    def copies(matrix: np.ndarray, x: Array) -> Array:
+        return jnp.broadcast_to(per_sample(matrix, x), x.shape[:-2] + matrix.shape)
+
+    @jax.custom_jvp
+    def product(x: Array) -> Array:
+        return copies(matrix, x) @ x
+
+    def slope(direction: Array, _: Array, x: Array) -> Array:
+        """From the transposed matrix, which is how the gradient will need it."""
+        axes = ((len(batch),), (len(batch),)), (batch, batch)
+        return jax.lax.dot_general(copies(matrix.T, x), direction, axes)
+
+    product.defjvps(slope)
+    return product(x)
 
 
 class Linear(eqx.Module):
@@ -218,6 +250,7 @@ def scan(
     blocks: Block,
     *each: Any,
     rematerialise: bool = False,
+    keep_products: bool = False,
 ) -> Carry:
     """Run the blocks of a `stack` in turn, compiling the block only once.
 
@@ -227,6 +260,8 @@ def scan(
         blocks: The stack.
         each: Further arguments with a leading axis of blocks; `own` is their slice.
         rematerialise: Whether the backward pass keeps only the carry between blocks.
+        keep_products: Whether it then keeps the long products too. On a CPU the rest
+            is quicker to repeat than to copy into a stack and out again.
     """
     arrays, rest = eqx.partition(blocks, eqx.is_array)
 
@@ -235,6 +270,15 @@ def scan(
         block = eqx.combine(block_arrays, rest)
         return apply(block, carry, *own), None
 
-    body = jax.checkpoint(step, prevent_cse=False) if rematerialise else step
-    carry, _ = jax.lax.scan(body, carry, (arrays, *each))
+    if rematerialise:
+        policy = _is_long_product if keep_products else None
+        step = jax.checkpoint(step, prevent_cse=False, policy=policy)
+    carry, _ = jax.lax.scan(step, carry, (arrays, *each))
     return carry
+
+
+def _is_long_product(primitive: Any, *operands: Any, **params: Any) -> bool:
+    if primitive is not jax.lax.dot_general_p:
+        return False
+    (summed, _), _ = params["dimension_numbers"]
+    return math.prod(operands[0].shape[axis] for axis in summed) >= _LONG_PRODUCT

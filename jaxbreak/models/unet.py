@@ -5,11 +5,12 @@ It is by Ronneberger, Fischer and Brox, arXiv:1505.04597.
 
 import itertools
 import math
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from einops import rearrange
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbreak.core.errors import InputError
@@ -103,7 +104,7 @@ class UNet(eqx.Module):
 class Block(eqx.Module):
     """Two 3-wide convolutions, each followed by ReLU."""
 
-    convolutions: tuple[Linear, Linear]  # on a point's `neighbours`
+    convolutions: tuple[Linear, Linear]  # as `convolve` reads them
     periodic: bool = eqx.field(static=True)
 
     def __init__(
@@ -125,7 +126,7 @@ class Block(eqx.Module):
 
     def __call__(self, h: Float[Array, "*grid in"]) -> Float[Array, "*grid out"]:
         for convolution in self.convolutions:
-            h = jax.nn.relu(convolution(neighbours(h, self.periodic)))
+            h = jax.nn.relu(convolve(convolution, h, self.periodic))
         return h
 
 
@@ -134,17 +135,28 @@ def _he(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
     return jax.random.normal(key, shape) * math.sqrt(2 / fan_in)
 
 
-def neighbours(h: Float[Array, "*grid in"], periodic: bool) -> Float[Array, "*grid _"]:
-    """Give each point the features of the `3**ndim` points around it, in C order.
+def convolve(
+    kernel: Linear, h: Float[Array, "*grid in"], periodic: bool
+) -> Float[Array, "*grid out"]:
+    """Apply `kernel` to the features of the `3**ndim` points around each, in C order.
 
-    A `Linear` on them is a convolution, and one whose gradient stays fast inside a
-    compiled loop on a CPU.
+    Along the first axis it is the three products that are shifted, which copies less.
+    Unlike XLA's convolution, the gradient stays fast inside a compiled loop on a CPU.
     """
-    grid = h.shape[:-1]
-    margins = [(1, 1)] * len(grid) + [(0, 0)]
-    padded = jnp.pad(h, margins, mode="wrap" if periodic else "constant")
-    shifts = [[slice(start, start + points) for start in range(3)] for points in grid]
-    return jnp.concatenate([padded[at] for at in itertools.product(*shifts)], axis=-1)
+    for axis in reversed(range(1, h.ndim - 1)):
+        h = jnp.concatenate([_shifted(h, by, axis, periodic) for by in (1, 0, -1)], -1)
+    taps = rearrange(kernel.weight, "out (tap rest) -> rest (tap out)", tap=3)
+    before, here, after = jnp.split(h @ taps, 3, axis=-1)
+    around = _shifted(before, 1, 0, periodic) + _shifted(after, -1, 0, periodic)
+    return here + around + cast(Array, kernel.bias)
+
+
+def _shifted(h: Array, by: int, axis: int, periodic: bool) -> Array:
+    """Roll the points along an axis. Unless it is periodic, zeros come in."""
+    if periodic:
+        return jnp.roll(h, by, axis)
+    margins = [(by, -by, 0) if i == axis else (0, 0, 0) for i in range(h.ndim)]
+    return jax.lax.pad(h, jnp.zeros((), h.dtype), margins)
 
 
 def coarsen(h: Float[Array, "*fine features"]) -> Float[Array, "*coarse features"]:

@@ -73,3 +73,20 @@ def test_parameter_counts_at_the_papers_settings(ndim, channels, count):
 def test_spectral_weights_start_at_the_references_scale():
     layer = ffno.Layer(1, 64, 16, key=jax.random.key(0))
     assert np.std(layer.spectral[0]) == pytest.approx(0.0221, rel=0.02)
+
+
+@pytest.mark.parametrize("width", [3, 64])
+def test_matrices_and_ffts_have_the_same_derivatives(width):
+    random = np.random.default_rng(0)
+    h = random.standard_normal((2, 6, 5, width), np.float32)
+    weights = random.standard_normal((4, 2, width, width), np.float32) / width
+
+    def derivatives(convolve):
+        batched = jax.vmap(convolve, (0, None))
+        backward = jax.vjp(batched, h, weights)[1](h)
+        return *jax.jvp(batched, (h, weights), (h[::-1], weights[::-1])), *backward
+
+    ours, theirs = map(
+        jax.jit(derivatives, static_argnums=0), (ffno.by_matrices, ffno.by_fft)
+    )
+    assert max(map(parity.distance, ours, theirs)) < 1e-5

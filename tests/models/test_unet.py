@@ -6,6 +6,7 @@ import pytest
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
 from jaxbreak.models import unet
+from jaxbreak.models.layers import Linear
 
 KEY = jax.random.key(0, impl="rbg")
 
@@ -35,6 +36,18 @@ def test_any_grid_comes_back_at_its_size(grid, boundary):
     x = noise(2, 3, *grid)
     output = jax.eval_shape(lambda x: make(len(grid), boundary)(x), x)
     assert output.shape == (7, *grid)
+
+
+@pytest.mark.parametrize("mode", ["wrap", "constant"])
+@pytest.mark.parametrize("grid", [(5,), (4, 1), (3, 4, 2)])
+def test_a_kernel_holds_its_taps_in_c_order(grid, mode):
+    """Checkpoints depend on this."""
+    shapes = eqx.filter_eval_shape(Linear, 3 ** len(grid) * 2, 3, key=KEY)
+    kernel, h = jax.tree.map(lambda x: noise(*x.shape), shapes), noise(*grid, 2)
+    padded = np.pad(h, [(1, 1)] * len(grid) + [(0, 0)], mode)
+    around = np.lib.stride_tricks.sliding_window_view(padded, (*[3] * len(grid), 2))
+    convolved = eqx.filter_jit(unet.convolve)(kernel, h, mode == "wrap")
+    np.testing.assert_allclose(convolved, kernel(around.reshape(*grid, -1)), atol=1e-5)
 
 
 def test_an_odd_last_point_is_coarsened_alone_and_returns_to_its_place():

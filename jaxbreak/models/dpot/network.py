@@ -106,7 +106,9 @@ class DPOT(eqx.Module):
     ) -> Float[Array, "channel x y"]:
         """Predict one frame from a history whose oldest frame comes first."""
         tokens = self.embed(history)
-        tokens = layers.scan(Block.__call__, tokens, self.blocks)
+        tokens = layers.scan(
+            Block.__call__, tokens, self.blocks, rematerialise=True, keep_products=True
+        )
         return self.head(tokens)
 
 

@@ -65,7 +65,7 @@ class Embedding(eqx.Module):
         folded = (widen.weight.T * waves[:, None]) @ self.weight
         aggregation = sum(
             wave[:, None] * weight
-            for wave, weight in zip(waves, self.weight, strict=True)
+            for wave, weight in zip(waves, jnp.unstack(self.weight), strict=True)
         )
         offset = (self.position + cast(Array, widen.bias)) @ aggregation
         return jnp.einsum("trch,tho->rco", hidden, folded) + offset

@@ -17,7 +17,7 @@ from jaxbreak.models.poseidon.config import Config
 from jaxbreak.models.poseidon.parts import ConvNeXt, Embedding, Merge, Recovery, Unmerge
 from jaxbreak.models.poseidon.swin import Block
 
-_REMATERIALISED_WIDTH = 96  # Poseidon-B's
+_LARGE_WIDTH = 96  # Poseidon-B's, whose training is short of memory
 
 
 class Poseidon(eqx.Module):
@@ -166,8 +166,10 @@ class Poseidon(eqx.Module):
         def apply(block: Callable[..., Array], *inputs: Array) -> Array:
             return block(*inputs, time)
 
-        is_large = self.config.width >= _REMATERIALISED_WIDTH
-        return scan(apply, x, blocks, *each, rematerialise=is_large)
+        is_large = self.config.width >= _LARGE_WIDTH
+        return scan(
+            apply, x, blocks, *each, rematerialise=True, keep_products=not is_large
+        )
 
 
 def resample(
