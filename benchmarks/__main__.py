@@ -16,6 +16,7 @@ NAMES = (
     "challenge",
     "ffno",
     "loop",
+    "micro_batch",
     "models",
     "transforms",
     "growth",

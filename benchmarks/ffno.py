@@ -11,50 +11,64 @@ from importlib.util import find_spec
 import numpy as np
 
 from benchmarks.side_by_side import header, row, speed_up
-from benchmarks.workloads import BareSteps, first_frames, layout_of, noise, rollout
+from benchmarks.workloads import (
+    BareSteps,
+    fastest_rollout,
+    first_frames,
+    layout_of,
+    noise,
+    rollout,
+)
 from jaxbreak import nrmse
 from jaxbreak.core.layout import FIELDS
 from jaxbreak.surrogates.registry import resolve
+from jaxbreak.surrogates.spec import ModelSpec
 
 # PyTorch keeps every activation of a training batch, about 0.2 GB a sample, so the
 # paper's 100 does not fit.
 ROLLOUTS, BATCHES, FRAMES = (4, 100), (4, 32), 1
+_STEPS = 4
+
+
+def rollouts(spec: ModelSpec, batch: int) -> str:
+    from benchmarks.torch_ffno import TorchFFNO
+
+    surrogate, given = spec.build(0), first_frames(noise(spec.layout, batch))
+    peer = partial(TorchFFNO(surrogate.module()).rollout, given, FRAMES)
+    ours = fastest_rollout(surrogate, given)
+    whole = [np.concatenate([given, later()], axis=1) for later in (ours, peer)]
+    distance = nrmse(*whole).max()
+    assert distance < 1e-4, f"the rollouts differ by {distance}"
+    return row("Rollout", batch, speed_up(peer, ours, rounds=3), f"{distance:.0e}")
+
+
+def training_steps(spec: ModelSpec, batch: int) -> str:
+    from benchmarks.torch_ffno import TorchFFNO
+
+    surrogate, recipe = spec.build(0), spec.recipe.replace(batch_size=batch)
+    steps = BareSteps(surrogate, recipe, noise(spec.layout, 8), _STEPS)
+    windows = np.asarray(steps.loop.fed.arrays[FIELDS][0])
+    network = TorchFFNO(surrogate.module())
+    step = partial(network.step, network.optimiser(recipe), windows)
+
+    # What one step from the same weights, on the same batch, does to a rollout.
+    step()
+    given = first_frames(noise(spec.layout, 2))
+    trained = surrogate.replace(params=steps.weights())
+    before, after = (rollout(model, given)[:, 1:] for model in (surrogate, trained))
+    difference = after - network.rollout(given, FRAMES)
+    distance = np.linalg.norm(difference) / np.linalg.norm(after - before)
+    assert distance < 1e-2, f"the steps differ by {distance}"
+    ratio = speed_up(lambda: [step() for _ in range(steps.count)], steps, rounds=3)
+    return row("Training step", batch, ratio, f"{distance:.0e}")
 
 
 def table() -> Iterator[str]:
     if not find_spec("torch"):
         yield "Not run: this needs PyTorch (`pip install torch`)."
         return
-    from benchmarks.torch_ffno import TorchFFNO
-
     yield header("Work", "Batch", "Speed-up (range)", "Outputs differ by")
     layout = dataclasses.replace(layout_of("paper"), frames=FRAMES)
     spec = resolve("ffno", "paper", layout, {}, {"noise": 0})
-    surrogate = spec.build(0)
-    for batch in ROLLOUTS:
-        given = first_frames(noise(layout, batch))
-        peer = partial(TorchFFNO(surrogate.module()).rollout, given, FRAMES)
-        ours = partial(rollout, surrogate, given)
-        distance = nrmse(ours(), np.concatenate([given, peer()], axis=1)).max()
-        assert distance < 1e-4, f"the rollouts differ by {distance}"
-        yield row("Rollout", batch, speed_up(peer, ours, rounds=3), f"{distance:.0e}")
-
-    given = first_frames(noise(layout, 2))
-    for batch in BATCHES:
-        recipe = spec.recipe.replace(batch_size=batch)
-        steps = BareSteps(surrogate, recipe, noise(layout, 8), count=1)
-        windows = np.asarray(steps.loop.fed.arrays[FIELDS][0])
-        network = TorchFFNO(surrogate.module())
-        step = partial(network.step, network.optimiser(recipe), windows)
-
-        # What one step from the same weights, on the same batch, does to a rollout.
-        step()
-        steps()
-        trained = surrogate.replace(params=steps.weights())
-        before, after = (rollout(model, given)[:, 1:] for model in (surrogate, trained))
-        difference = after - network.rollout(given, FRAMES)
-        distance = np.linalg.norm(difference) / np.linalg.norm(after - before)
-        assert distance < 1e-2, f"the steps differ by {distance}"
-        yield row(
-            "Training step", batch, speed_up(step, steps, rounds=3), f"{distance:.0e}"
-        )
+    yield from (rollouts(spec, batch) for batch in ROLLOUTS)
+    yield from (training_steps(spec, batch) for batch in BATCHES)

@@ -1,7 +1,7 @@
 """Each model's share of the peak for matrix products, and its time to compile, on 64².
 
 Only the products and convolutions of the forward pass are counted, and a training step
-as three forward passes.
+as three forward passes. A compile time is that of one executable.
 """
 
 import dataclasses
@@ -29,8 +29,11 @@ CASES: list[tuple[str, Scale, int, dict[str, Any]]] = [
     ("disco", "paper", 4, {}),
     ("poseidon_t", "paper", 16, {"pretrained": False}),
     ("halfwalrus", "small", 16, {}),
+    ("ffno", "small", 4, {}),
+    ("fno", "small", 4, {}),
+    ("unet", "small", 4, {}),
 ]
-_SIDE, _PRODUCTS = 1024, 16
+_SIDE, _PRODUCTS, _STEPS = 1024, 16, 4
 
 
 def operations(jaxpr: Jaxpr) -> float:
@@ -80,16 +83,16 @@ def measure(name: str, scale: Scale, batch: int, options: dict[str, Any]) -> str
     with clock.compilations() as for_inference:
         inference()
     with clock.compilations() as for_training:
-        steps = BareSteps(surrogate, spec.recipe, data, count=1)
+        steps = BareSteps(surrogate, spec.recipe, data, _STEPS)
     jax.block_until_ready(steps())
     compile_s = ", ".join(
-        f"{sum(s for _, s in compiled):.0f} s"
+        f"{max(s for _, s in compiled):.1f} s"
         for compiled in (for_inference, for_training)
     )
     work = batch * forward / peak_operations
     shares = [
         f"{speed_up(peak, call, rounds=3).median * passes * work:.0%}"
-        for call, passes in ((inference, 1), (steps, 3))
+        for call, passes in ((inference, 1), (steps, 3 * steps.count))
     ]
     size = f"{scale}, depth {options['depth']}" if "depth" in options else scale
     return row(f"`{name}`", size, batch, f"{forward / 1e9:.3g}", *shares, compile_s)

@@ -55,7 +55,10 @@ class TorchFFNO(torch.nn.Module):
 
     def optimiser(self, recipe: Recipe) -> torch.optim.Optimizer:
         return torch.optim.Adam(
-            self.parameters(), recipe.learning_rate, weight_decay=recipe.l2_penalty
+            self.parameters(),
+            recipe.learning_rate,
+            weight_decay=recipe.l2_penalty,
+            fused=True,
         )
 
     def step(self, optimiser: torch.optim.Optimizer, windows: np.ndarray) -> None:

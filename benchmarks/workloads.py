@@ -3,18 +3,23 @@
 Their speed does not depend on the data, so that is noise.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+import optax
 
 from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS, FRAMES, Layout, Scale
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
+from jaxbreak.timing import throughput
 from jaxbreak.training.batches import Batches
 from jaxbreak.training.loop import Loop
+from jaxbreak.training.step import TrainingProgress
 
 
 def layout_of(scale: Scale, problem: str = "navier_stokes") -> Layout:
@@ -35,11 +40,19 @@ def rollout(surrogate: Surrogate, given: np.ndarray) -> np.ndarray:
     return SurrogateMethod(surrogate)({FRAMES: given})[FIELDS]
 
 
+def fastest_rollout(surrogate: Surrogate, given: np.ndarray) -> Callable[[], Any]:
+    """The later frames, at the micro-batch that a study's timing would find."""
+    method, inputs = SurrogateMethod(surrogate), {FRAMES: given}
+    size = min(method.time(inputs).batch_size, len(given) // jax.local_device_count())
+    values = throughput.micro_batch(1) // max(1, size)
+    return partial(throughput.apply, method.function, method.arguments(inputs), values)
+
+
 class BareSteps:
     """Compiled steps on batches that are on the devices already.
 
     Attributes:
-        count: How many a call takes; by default all that it can.
+        count: How many a call takes: as many as in training, or fewer if asked.
     """
 
     def __init__(
@@ -48,15 +61,26 @@ class BareSteps:
         recipe: Recipe,
         data: Dataset,
         count: int | None = None,
+        micro_batch: int | None = None,
     ) -> None:
-        self.loop = Loop(surrogate, recipe, Batches(data, surrogate.wrapper))
-        self.count = count or self.loop.most
+        batches = Batches(data, surrogate.wrapper)
+        self.loop = Loop(surrogate, recipe, batches, micro_batch)
+        self.count = min(count or self.loop.most, self.loop.most)
         self._progress = self.loop.start()
-        self._fed = self.loop.fed, *self.loop.schedule(np.zeros(self.count))
 
     def __call__(self) -> Any:
-        self._progress = self.loop.run(self._progress, *self._fed)
+        self._progress = self._run(self._progress, self.count)
         return self._progress
 
     def weights(self) -> Any:
-        return jax.device_get(self._progress.params)
+        """After the first step."""
+        return jax.device_get(self._run(self.loop.start(), 1).params)
+
+    def gradient(self) -> Any:
+        """Adam's first moment after the first step, which is a multiple of it."""
+        moments = self._run(self.loop.start(), 1).moments
+        return jax.device_get(optax.tree.get(moments, "mu"))
+
+    def _run(self, progress: TrainingProgress, count: int) -> TrainingProgress:
+        schedule = self.loop.schedule(np.zeros(count))
+        return self.loop.run(progress, self.loop.fed, *schedule)

@@ -55,12 +55,21 @@ class Snapshots:
             default=None,
         )
 
+    def micro_batch(self, steps: int) -> int | None:
+        """The one that training had chosen, if it was noted."""
+        return self._notes(steps).micro_batch
+
     def save(
-        self, progress: TrainingProgress, spent: Spent, curve: Sequence[CurvePoint]
+        self,
+        progress: TrainingProgress,
+        spent: Spent,
+        curve: Sequence[CurvePoint],
+        micro_batch: int,
     ) -> None:
         path = self.folder / str(spent.steps)
         notes = path.with_suffix(".json")
-        write_atomically(notes, _Curve(points=tuple(curve)).model_dump_json())
+        text = _Notes(points=tuple(curve), micro_batch=micro_batch).model_dump_json()
+        write_atomically(notes, text)
         _save(path, _by_position(progress, spent.seconds))
         for older in set(self.folder.iterdir()) - {path, notes}:
             shutil.rmtree(older) if older.is_dir() else older.unlink()
@@ -71,13 +80,18 @@ class Snapshots:
         path = self.folder / str(steps)
         saved = _load(path, _by_position(like, 0))
         progress = jax.tree.unflatten(jax.tree.structure(like), saved["progress"])
+        curve = list(self._notes(steps).points)
+        return progress, Spent(steps, float(saved["seconds"])), curve
+
+    def _notes(self, steps: int) -> "_Notes":
+        path = self.folder / str(steps)
         with reading(path, "move it away and run again"):
-            curve = _Curve.model_validate_json(path.with_suffix(".json").read_bytes())
-        return progress, Spent(steps, float(saved["seconds"])), list(curve.points)
+            return _Notes.model_validate_json(path.with_suffix(".json").read_bytes())
 
 
-class _Curve(Value):
+class _Notes(Value):
     points: tuple[CurvePoint, ...]
+    micro_batch: int | None = None
 
 
 def _by_position(progress: TrainingProgress, seconds: float) -> dict[str, Any]:

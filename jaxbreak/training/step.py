@@ -5,15 +5,22 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, PyTree
 
 from jaxbreak.models.precision import lowered
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.surrogates.surrogate import Batch, Surrogate
-from jaxbreak.timing.devices import AXIS
+from jaxbreak.timing import devices
+from jaxbreak.timing.devices import AXIS, SHARED
 from jaxbreak.training import optimiser
+
+#: Of a stack of batches, each of which is split over the devices.
+BATCHES = PartitionSpec(None, AXIS)
+_FLAT_VALUES = 2**20
 
 
 class TrainingProgress(NamedTuple):
@@ -85,37 +92,94 @@ class Steps(eqx.Module):
     ) -> tuple[Array, PyTree, PyTree]:
         """The mean loss, its gradient and the new state, a micro-batch at a time."""
         count = len(batch.frames) // self.micro_batch
+        device_share = 1 / jax.lax.axis_size(AXIS)
 
         def loss_of(params: PyTree, state: PyTree, part: Batch) -> Any:
-            return self.assembled(params, state).loss(part)
+            loss, state = self.assembled(params, state).loss(part)
+            return loss * (device_share / count), state
 
-        def accumulate(carry: tuple[PyTree, PyTree], part: Batch) -> tuple[Any, None]:
-            totals, state = carry
+        def of_part(state: PyTree, part: Batch) -> tuple[Any, PyTree]:
             both = jax.value_and_grad(loss_of, has_aux=True)
             precision = self.surrogate.precision
             (loss, state), gradient = lowered(precision, both, params, state, part)
-            totals = optax.tree.add_scale(totals, 1 / count, (loss, gradient))
-            return (totals, state), None
+            return (loss, gradient), state
+
+        def accumulate(carry: tuple[PyTree, PyTree], part: Batch) -> tuple[Any, None]:
+            totals, state = carry
+            terms, state = of_part(state, part)
+            return (optax.tree.add(totals, terms), state), None
 
         def split(x: Array) -> Array:
             return x.reshape(count, self.micro_batch, *x.shape[1:])
 
-        start = (jnp.zeros(()), optax.tree.zeros_like(params)), state
-        sums, _ = jax.lax.scan(accumulate, start, jax.tree.map(split, batch))
-        (loss, gradient), state = _mean_over_devices(sums)
+        if count == 1:
+            totals, state = of_part(state, batch)
+        else:
+            start = (jnp.zeros(()), optax.tree.zeros_like(params)), state
+            parts = jax.tree.map(split, batch)
+            (totals, state), _ = jax.lax.scan(accumulate, start, parts)
+
+        # Counters and flags are the same on every device, and stay as they are.
+        floats, rest = eqx.partition(state, eqx.is_inexact_array)
+        shares = optax.tree.scale(device_share, floats)
+        (loss, gradient), floats = _sum_over_devices((totals, shares))
         # JAX's gradient in a complex parameter is the conjugate of the way uphill.
-        return loss, jax.tree.map(jnp.conj, gradient), state
+        return loss, jax.tree.map(jnp.conj, gradient), eqx.combine(floats, rest)
 
 
-def _mean_over_devices(tree: PyTree) -> PyTree:
-    """One exchange for the whole tree.
+class CompiledSteps:
+    """`Steps` for a mesh, and for arguments like these.
 
-    Counters and flags are the same on every device, and stay as they are.
+    Attributes:
+        bytes_needed: On each device.
     """
-    floats, rest = eqx.partition(tree, eqx.is_inexact_array)
-    flat, unravel = ravel_pytree(jax.tree.map(_as_real, floats))
-    mean = jax.tree.map(_like, unravel(jax.lax.pmean(flat, AXIS)), floats)
-    return eqx.combine(mean, rest)
+
+    def __init__(
+        self, steps: Steps, mesh: Mesh, progress: TrainingProgress, batches: Batch
+    ) -> None:
+        self._mesh, self._is_single = mesh, steps.is_single
+        self._compiled = devices.compile_on(
+            mesh,
+            steps,
+            progress,
+            batches,
+            np.zeros(len(batches.frames), np.float32),
+            np.zeros(2, np.int32),
+            in_specs=(SHARED, BATCHES, SHARED, SHARED),
+            out_specs=SHARED,
+            consumes_first=True,
+        )
+        self.bytes_needed = devices.bytes_needed(self._compiled)
+
+    def __call__(
+        self, progress: TrainingProgress, batches: Batch, rates: Any, bounds: np.ndarray
+    ) -> TrainingProgress:
+        """Take the steps between the bounds, and overwrite `progress`.
+
+        On an accelerator, a loop whose length is an argument would wait for the host
+        after every step. So there the steps are queued one by one.
+        """
+        if not self._is_single:
+            return self._compiled(progress, batches, rates, bounds)
+        rates = devices.place(rates, SHARED, self._mesh)
+        for i in range(*bounds):
+            one = np.array([i, i + 1], np.int32)
+            progress = self._compiled(progress, batches, rates, one)
+        return progress
+
+
+def _sum_over_devices(tree: PyTree) -> PyTree:
+    """Each exchange costs microseconds, so a small model has one, of a flat array.
+
+    A large one saves that copy, and the optimiser's code for each slice of it.
+    """
+    reals = jax.tree.map(_as_real, tree)
+    if optax.tree.size(reals) > _FLAT_VALUES:
+        sums = jax.lax.psum(reals, AXIS)
+    else:
+        flat, unravel = ravel_pytree(reals)
+        sums = unravel(jax.lax.psum(flat, AXIS))
+    return jax.tree.map(_like, sums, tree)
 
 
 def _as_real(x: Array) -> Array:

@@ -50,7 +50,8 @@ def train(
 ) -> Trained:
     """Train for `seconds` of real time, or until the weights are no longer finite.
 
-    The time includes normalisation and feeding, but not compilation or warm-up.
+    The time includes normalisation and feeding, but not compilation, warm-up or the
+    choice of a micro-batch.
 
     Args:
         given_frames: How many frames are given at inference, and so never predicted.
@@ -68,7 +69,8 @@ def train(
     # does not see its batches again.
     saved = snapshots.latest() if snapshots else None
     batches.random = np.random.default_rng([seed, saved or 0])
-    loop = Loop(surrogate, recipe, batches)
+    micro_batch = snapshots.micro_batch(saved) if snapshots and saved else None
+    loop = Loop(surrogate, recipe, batches, micro_batch)
     step_s = budget.step_time(loop, loop.start(), loop.most, now)
 
     progress, spent = loop.start(), Spent(0, setup_s)
@@ -99,7 +101,7 @@ def train(
         progress = progress._replace(losses=zero)
         is_due = spent.seconds >= saved_s + every_s or seconds - spent.seconds < step_s
         if snapshots and seconds > every_s and is_due and not diverged:
-            snapshots.save(progress, spent, curve)
+            snapshots.save(progress, spent, curve, loop.micro_batch)
             saved_s = spent.seconds
     return Trained(trained, *spent, loop.mesh.size, resumed_s, diverged, tuple(curve))
 

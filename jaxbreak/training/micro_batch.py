@@ -1,0 +1,119 @@
+"""How many samples a device differentiates at once, chosen by timing.
+
+Few samples keep the activations in the cache, and many share each pass over the
+weights. The gradient is the same, up to rounding.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxbreak.core.errors import InputError
+from jaxbreak.surrogates.surrogate import Batch
+from jaxbreak.timing import clock, devices
+from jaxbreak.training.step import CompiledSteps, Steps, TrainingProgress
+
+_STRIDE = 4
+_WORTHWHILE = 0.97
+_SLOW_S = 0.1  # a quicker step is not worth compiling again
+_TURNS, _TURN_S = 2, 1.0
+_ROOM = 0.5  # the share of a device's memory that may be taken for the sake of speed
+
+
+def fastest(
+    take: Callable[[int, int], Any],
+    has_room: Callable[[int], bool],
+    sizes: Sequence[int],
+    start: int,
+    now: clock.Now = time.perf_counter,
+) -> tuple[int, float]:
+    """Climb to the size of the quickest step: upwards while that pays, or else down.
+
+    Args:
+        take: Takes steps, given a size and their number.
+        has_room: Compiles the steps for a size, and says whether they fit in memory.
+            For `start` both are settled.
+        sizes: Those that are allowed.
+
+    Returns:
+        The size, and a rough time for its step.
+    """
+
+    def step_s(size: int, steps: int) -> float:
+        with clock.stopwatch(now=now) as watch:
+            return watch.read(take(size, steps)) / steps
+
+    best, best_s = start, step_s(start, 1)
+    if best_s > _SLOW_S and len(sizes) > 1:  # a first call may be slow for being first
+        best_s = step_s(start, 1)
+    if best_s <= _SLOW_S:
+        return best, best_s
+
+    steps = math.ceil(_TURN_S / best_s)
+    for factor in (_STRIDE, 1 / _STRIDE):
+        while (rival := _next(sizes, best, factor)) and has_room(rival):
+            # The machine may have drifted during compilation, so the best runs again.
+            turns = [(step_s(rival, steps), step_s(best, steps)) for _ in range(_TURNS)]
+            rival_s, best_s = np.min(turns, axis=0)
+            if rival_s > _WORTHWHILE * best_s:
+                break
+            best, best_s = rival, rival_s
+        if best != start:
+            break
+    return best, best_s
+
+
+def _next(sizes: Sequence[int], size: int, factor: float) -> int | None:
+    """Of the sizes in that direction, the nearest to `factor` times this one."""
+    beyond = [other for other in sizes if (other - size) * (factor - 1) > 0]
+    return min(beyond, key=lambda n: abs(math.log(n / size / factor)), default=None)
+
+
+@dataclass
+class Trials:
+    """The same steps at any micro-batch, on a `progress` that is thrown away."""
+
+    steps: Steps
+    mesh: Mesh
+    progress: TrainingProgress
+    batches: Batch
+    _compiled: dict[int, CompiledSteps] = field(default_factory=dict)
+
+    def compiled(self, size: int) -> CompiledSteps:
+        if size not in self._compiled:
+            steps = replace(self.steps, micro_batch=size)
+            like = jax.block_until_ready((self.progress, self.batches))
+            self._compiled[size] = CompiledSteps(steps, self.mesh, *like)
+        return self._compiled[size]
+
+    def take(self, size: int, count: int) -> TrainingProgress:
+        """Steps at a learning rate of zero."""
+        run, rates = self.compiled(size), np.zeros(len(self.batches.frames), np.float32)
+        for done in range(0, count, len(rates)):
+            bounds = np.array([0, min(count - done, len(rates))], np.int32)
+            self.progress = run(self.progress, self.batches, rates, bounds)
+        return self.progress
+
+    def has_room(self, size: int) -> bool:
+        """With some to spare, which the data and other processes may need."""
+        return self.compiled(size).bytes_needed <= _ROOM * self._memory
+
+    def require_memory(self, size: int) -> None:
+        """On a CPU, the alternative is for the kernel to kill the whole study."""
+        needed = self.compiled(size).bytes_needed
+        if needed > self._memory:
+            raise InputError(
+                f"a training step needs {needed / 1e9:,.1f} GB on each device, and a "
+                f"device has {self._memory / 1e9:,.1f} GB; lower the recipe's "
+                f"micro_batch (now {size}) or batch_size, or the model's size"
+            )
+
+    @property
+    def _memory(self) -> int:
+        return devices.memory(self.mesh.size).device
