@@ -8,7 +8,7 @@ import numpy as np
 # Of the true initial states on a solver's. A projection onto a coarse grid gives 1,
 # unrelated fields 0, and twice or half the amplitude 0.5 or 2.
 _SLOPES = (0.55, 1.8)
-# A coarse grid's cell means damp a wave by up to a tenth, and nothing amplifies one.
+# A coarse grid's cell means damp a wave by a tenth an axis, and nothing amplifies one.
 _DAMPED, _AMPLIFIED = 1.12, 0.99
 _NEGLIGIBLE = 1e-4  # a squared mismatch, relative to the state
 _ROUNDING = 1e-12  # of float32, squared
@@ -42,9 +42,10 @@ def _is_scaled(ours: np.ndarray, theirs: np.ndarray) -> bool:
     if not _SLOPES[0] < slope < _SLOPES[1]:
         return True
     left = _squared(slope * ours - theirs) / _squared(ours - theirs)
-    # Aliasing looks like amplification, but a factor undoes at most half of that. It
-    # undoes up to five sixths of the damping by a linear interpolation.
-    return (slope < _AMPLIFIED and left < 1 / 4) or (slope > _DAMPED and left < 1 / 20)
+    # Aliasing looks like amplification, but a factor undoes at most half of that.
+    # Interpolation damps further, and leaves ripples that no factor undoes.
+    is_damped = slope > _DAMPED ** (ours.ndim - 2) and left < 1e-3
+    return is_damped or (slope < _AMPLIFIED and left < 1 / 4)
 
 
 def _is_shifted(ours: np.ndarray, theirs: np.ndarray) -> bool:

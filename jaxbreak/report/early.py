@@ -4,7 +4,7 @@ from jaxbreak.analysis import performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report import numbers, verdicts
 
-_DRIFT = 2  # the factor by which a timing on its own may be off
+_DRIFT = 4  # of a ratio, since each timing on its own may be off by a factor of two
 
 
 def outlook(analysis: Analysis) -> list[str]:
@@ -22,9 +22,10 @@ def outlook(analysis: Analysis) -> list[str]:
             for one, rung in matches
             if rung and not rung.is_baseline
         ]
+        is_noisy = any(run.timing.noisy for run in analysis.comparison.runs[model])
         if not slower:
             said = "is no better than a free baseline"
-        elif min(slower) > _DRIFT:
+        elif min(slower) > _DRIFT and not is_noisy:
             said = (
                 f"never pays off: it is about {numbers.ratio(min(slower))} slower than "
                 "a solver that is as accurate"

@@ -81,10 +81,10 @@ def contenders(analysis: Analysis, target: float | None = None) -> dict[str, int
 
 def _rounds(rung: Performance, match: Performance, surrogate: Performance) -> int:
     """By how easily other timings or test trajectories could make it the match."""
-    error, cost = rung.nrmse, rung.solve_s / match.solve_s
-    if error <= surrogate.nrmse and cost <= _USUAL_DRIFT:
+    error, cost_s = rung.nrmse, rung.solve_s
+    if error <= surrogate.nrmse and cost_s <= _USUAL_DRIFT * match.solve_s:
         return turns.ROUNDS
-    if error <= _OTHER_TESTS * surrogate.nrmse and cost <= _DRIFT:
+    if error <= _OTHER_TESTS * surrogate.nrmse and cost_s <= _DRIFT * match.solve_s:
         return turns.RIVAL_ROUNDS
     return turns.FEWEST_ROUNDS
 

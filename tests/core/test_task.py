@@ -1,4 +1,4 @@
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from jaxbreak.core import metrics, task
 from jaxbreak.core.dataset import COST, InMemory
 from jaxbreak.core.errors import SolverFailed
 from jaxbreak.core.layout import FIELDS, FRAMES, MASK, ROW, START, Layout
+from jaxbreak.core.start import is_same_start
 from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO, TrajectoryTask
 from jaxbreak.solvers import regridding
 
@@ -137,6 +138,20 @@ def test_a_start_that_is_sampled_and_interpolated_is_the_same(upsampled, points,
     if upsampled is regridding.by_cell_means:
         coarse = regridding.regridded(true, (points,), upsampled)
     compare(regridding.regridded(coarse, (64,), upsampled), true)
+
+
+@pytest.mark.parametrize(
+    ("ndim", "points", "stored", "k", "degree"),
+    [(2, 16, 64, 2, 1), (3, 8, 32, 1, 1), (1, 8, 64, 2, 3)],
+)
+def test_one_wave_that_cell_means_damp_is_the_same_start(
+    ndim, points, stored, k, degree
+):
+    wave = np.sin(2 * np.pi * k * (np.arange(stored) + 0.5) / stored)
+    true = reduce(np.multiply.outer, [np.float32([[1], [2]]), *[wave] * ndim])
+    coarse = regridding.regridded(true, (points,) * ndim, regridding.by_cell_means)
+    spline = partial(regridding.by_periodic_spline, 0.5, degree)
+    assert is_same_start(regridding.regridded(coarse, (stored,) * ndim, spline), true)
 
 
 def test_samples_that_all_start_alike_are_accepted():

@@ -7,10 +7,12 @@ import pytest
 from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.layout import START
 from jaxbreak.solvers import search
+from jaxbreak.solvers.ladder import FINE_STEP
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import screening
 from jaxbreak.solvers.spectral.arrays import scan_while_finite
+from jaxbreak.solvers.spectral.rollout import Rollout
 
 
 @pytest.fixture(scope="module")
@@ -73,4 +75,14 @@ def test_glances_leave_the_front_nearly_as_it_is(problem, monkeypatch):
             ]
         )
 
-    assert np.exp(np.log(least_work(0) / least_work(np.inf)).mean()) < 1.05
+    assert (least_work(0) / least_work(np.inf)).max() < FINE_STEP
+
+
+def test_a_candidate_that_raises_is_a_failed_rung(problem, monkeypatch):
+    whole = trials(problem)
+    monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
+    monkeypatch.setattr(Rollout, "_solve", lambda *_: 1 / 0)
+    quick = screening.QuickTrials(problem.paths, whole)
+    rung = problem.ladder().rung("n10_dt0.5_rk3_f1")
+    assert quick.promising([rung], []) == [rung]
+    assert quick.solve(rung) is None and whole.failed == [rung.name]

@@ -205,3 +205,10 @@ def test_a_race_in_which_nothing_is_timed_twice_says_so(tmp_path, monkeypatch):
     assert len(tiny.comparison(tmp_path).repeats) >= 1
     monkeypatch.setattr(plan, "LONGEST_CALL_S", 0)
     assert "leave out any drift" in " ".join(str(run(tmp_path, problem, Fixed)).split())
+
+
+def test_a_model_that_answers_zero_is_trivial_and_ends_no_study(tmp_path):
+    problem = jaxbreak.FunctionProblem(initial=initial, solver=euler, fidelities=[4, 2])
+    results = run(tmp_path, problem, lambda key: Fixed(key, factor=0.0)).results
+    assert all("trivial" in flags for flags in results["flags"])
+    assert np.isinf(results.query("ladder == 'tuned'").n_star).all()

@@ -35,13 +35,15 @@ def test_a_long_job_speaks_up_and_its_share_corrects_the_estimate(monkeypatch):
 def test_an_early_verdict_is_given_only_where_refinement_cannot_overturn_it():
     runs = {
         "slow": [helpers.run(0.1, 5.0)],
-        "close": [helpers.run(0.1, 1.5)],
+        "close": [helpers.run(0.1, 3.0)],
         "useless": [helpers.run(0.95, 0.001)],
+        "disturbed": [helpers.run(0.1, helpers.timing(5.0, noisy=True))],
     }
     said = early.outlook(Analysis(helpers.comparison(runs, {"a": (0.01, 1.0)})))
     assert "slow never pays off: it is about 5× slower" in said[0]
     assert "close may pay off" in said[1]
     assert "useless is no better than a free baseline" in said[2]
+    assert "disturbed may pay off" in said[3]
 
 
 def test_one_problem_is_finished_before_the_next_is_searched(tmp_path, capsys):

@@ -26,6 +26,7 @@ from jaxbreak.timing import devices, throughput
 
 _HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
 _GLANCE_WORK = 3e6  # below this, all the trajectories take hardly longer than one
+_SLACK = 1.1  # one trajectory may flatter a rival by this much
 
 
 class QuickTrials:
@@ -45,16 +46,11 @@ class QuickTrials:
 
     def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
         self.tried[rung] = np.full_like(self.least, np.inf)
-        if solver := self._solver(rung):
-            states = solver.arguments(self.inputs)
-            if (rung.work or 0) * len(states) <= _HOST_WORK:
-                frames = solver.function.on_host(states)
-            else:
-                frames = throughput.apply(_giving_up(solver), states, solver.values)
-            solved = self.note(rung, solver.outputs(states, frames))
-        elif recorded := self._trials.solve(rung):
-            solved = recorded
-        else:
+        try:
+            solved: tuple[Arrays, Errors] | None = self.note(rung, self._outputs(rung))
+        except Exception:  # a user's stepper may refuse it; the usual way records that
+            solved = self._trials.solve(rung)
+        if solved is None:
             return None
         self.tried[rung] = search.by_case(solved[1], self.given_frames)
         self._on_first[rung] = metrics.per_trajectory(solved[1], self.given_frames)[0]
@@ -68,7 +64,7 @@ class QuickTrials:
         return self._trials.glance(outputs)
 
     def promising(self, rungs: Sequence[Rung], front: Collection[Rung]) -> list[Rung]:
-        """Those that beat every cheaper rung of the front on the first trajectory.
+        """Those that no cheaper rung of the front beats on the first trajectory.
 
         Each candidate has a device to itself.
         """
@@ -84,37 +80,43 @@ class QuickTrials:
             cheaper = [one for one in front if (one.work or 0) <= (rung.work or 0)]
             return min((self._on_first[one] for one in cheaper), default=np.inf)
 
-        return [rung for rung in rungs if errors.get(rung, -1) < to_beat(rung)]
+        return [rung for rung in rungs if errors.get(rung, -1) < _SLACK * to_beat(rung)]
+
+    def _outputs(self, rung: Rung) -> Arrays:
+        solver = self._solver(rung)
+        states = solver.arguments(self.inputs)
+        if (rung.work or 0) * len(states) <= _HOST_WORK:
+            return solver.outputs(states, solver.function.on_host(states))
+        frames = throughput.apply(_giving_up(solver), states, solver.values)
+        return solver.outputs(states, frames)
 
     def _first(self, rung: Rung, device: jax.Device) -> float:
-        """The error on the first trajectory; zero if the rung cannot be built."""
-        if not (solver := self._solver(rung)):
-            return 0.0
-        state = solver.arguments({START: self.inputs[START][:1]})
-        if (rung.work or 0) <= _HOST_WORK:
-            frames = solver.function.on_host(state)
-        else:
-            mesh, whole = Mesh(np.array([device]), (devices.AXIS,)), devices.SHARED
-            placed = devices.place(state, whole, mesh)
-            run = devices.compile_on(
-                mesh, _giving_up(solver), placed, in_specs=(whole,), out_specs=whole
-            )
-            frames = np.asarray(run(placed))
-        if not np.isfinite(frames).all():
-            return np.inf
-        return self.glance(solver.outputs(state, frames))
+        """The error on the first trajectory; or zero, to leave a failure to `solve`."""
+        with suppress(Exception):
+            solver = self._solver(rung)
+            state = solver.arguments({START: self.inputs[START][:1]})
+            if (rung.work or 0) <= _HOST_WORK:
+                frames = solver.function.on_host(state)
+            else:
+                frames = _on_one(device, _giving_up(solver), state)
+            if not np.isfinite(frames).all():
+                return np.inf
+            return self.glance(solver.outputs(state, frames))
+        return 0.0
 
-    def _solver(self, rung: Rung) -> SpectralSolver | None:
-        """None if a user's stepper refuses the setting, which `Trials` will record."""
+    def _solver(self, rung: Rung) -> SpectralSolver:
         paths, fidelity = self._paths, rung.fidelity
         by_matrices = paths.has_matrices(fidelity) and (
             (rung.work or 0) <= _HOST_WORK or work.favours_matrices(paths, fidelity)
         )
-        with suppress(Exception):
-            return SpectralSolver(
-                paths, fidelity, paths.shortest(fidelity, by_matrices)
-            )
-        return None
+        return SpectralSolver(paths, fidelity, paths.shortest(fidelity, by_matrices))
+
+
+def _on_one(device: jax.Device, function: eqx.Partial, state: np.ndarray) -> np.ndarray:
+    mesh, whole = Mesh(np.array([device]), (devices.AXIS,)), devices.SHARED
+    placed = devices.place(state, whole, mesh)
+    run = devices.compile_on(mesh, function, placed, in_specs=(whole,), out_specs=whole)
+    return np.asarray(run(placed))
 
 
 def _giving_up(solver: SpectralSolver) -> eqx.Partial:

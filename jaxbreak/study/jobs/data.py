@@ -14,7 +14,7 @@ from jaxbreak.report import numbers
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage import records
-from jaxbreak.study.jobs.job import Job, snapshot
+from jaxbreak.study.jobs.job import TIMING_VERSION, Job, snapshot
 
 _REFINED_TRAJECTORIES = 2
 
@@ -30,7 +30,7 @@ class TimeGeneration(Job[records.Generation]):
         return 8 + self.setup.study.test_trajectories * self.setup.problem.guess_s()
 
     def settings(self) -> Any:
-        return self.setup.study.test_trajectories
+        return TIMING_VERSION, self.setup.study.test_trajectories
 
     @property
     def done(self) -> bool:

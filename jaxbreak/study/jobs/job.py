@@ -20,6 +20,8 @@ from jaxbreak.study.setup import Setup
 R = TypeVar("R", bound=records.Record)
 
 _VERSION = 2  # raise it when a change makes all earlier records unfit for reuse
+#: Raise it when methods or their timing change, so that old costs never meet new ones.
+TIMING_VERSION = 1
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,9 @@ from jaxbreak.core.method import Method
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.jobs.job import Job, snapshot
+from jaxbreak.study.jobs.job import TIMING_VERSION, Job, snapshot
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import clock, turns
-
-_TURNS_VERSION = 1  # raise it when earlier rounds would give unfit intervals
 
 
 class Subject(Protocol):
@@ -137,9 +135,9 @@ class Time(Job[records.Cost]):
         return 1 + 20 * self.subject.guess_s()
 
     def settings(self) -> Any:
-        if self.adaptive:
-            return self.subject.outputs_key(), self.setup.study.test_trajectories
-        return self.subject.work_key()
+        subject, tests = self.subject, self.setup.study.test_trajectories
+        work = (subject.outputs_key(), tests) if self.adaptive else subject.work_key()
+        return TIMING_VERSION, work
 
     def run(self) -> records.Cost:
         method = self.subject.method()
@@ -172,7 +170,7 @@ class TimeInTurns(Job[records.Turns]):
         )
 
     def settings(self) -> Any:
-        return _TURNS_VERSION, {key: self._rounds(key) for key in sorted(self.members)}
+        return TIMING_VERSION, {key: self._rounds(key) for key in sorted(self.members)}
 
     def run(self) -> records.Turns:
         test, forms, sizes = self.data("test"), {}, {}
