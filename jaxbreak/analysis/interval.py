@@ -18,7 +18,7 @@ _DRAWS = 2000
 
 
 class Intervals(NamedTuple):
-    """Either end of N*'s may be infinite. A diverged surrogate has no speed-up."""
+    """Either end of N*'s may be infinite. There is no speed-up if a side diverged."""
 
     n_star: tuple[float, float]
     speed_up: tuple[float, float] | tuple[None, None]
@@ -48,7 +48,8 @@ class Bootstrap:
         """Resample training seeds too, and match afresh in every draw."""
         given = self._comparison.given_frames
         errors = np.stack([metrics.per_trajectory(run.test, given) for run in seeds])
-        if not np.isfinite(errors).all():
+        has_rival = np.isfinite(ladder.errors).all(axis=1).any()
+        if not (np.isfinite(errors).all() and has_rival):
             return Intervals((math.inf, math.inf), (None, None))
         random = np.random.default_rng(1)
         picks = random.integers(len(seeds), size=(_DRAWS, len(seeds)))
@@ -75,7 +76,11 @@ class Bootstrap:
             elif ladder.costs[i]:  # the baseline that repeats a given frame
                 costs[:, i] = self._given()
         margins = [1 if timing else BASELINE_MARGIN for timing in ladder.timings]
-        matched = match(error, self._errors(ladder.errors, case) * margins, costs)
+        errors = self._errors(ladder.errors, case) * margins
+        matches_from = errors / ladder.tolerances
+        has_match = matches_from.min(axis=1) <= error
+        target = np.where(has_match, error, errors.min(axis=1))
+        matched = match(target, matches_from, costs)
         return costs[np.arange(_DRAWS), matched]
 
     def _given(self) -> np.ndarray:

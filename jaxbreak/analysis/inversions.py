@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxbreak.analysis import performance
+from jaxbreak.analysis.iterations import AS_GOOD
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.storage.inversions import Inversions, Recovered
@@ -14,11 +15,13 @@ from jaxbreak.storage.inversions import Inversions, Recovered
 #: The flags that only an inversion's result can have.
 FLAGS = {
     "no_match": (
-        "no rung's inversion is as accurate, so N* is against the most accurate one"
+        "no rung's inversion is within 2% of its error, so N* is against the cheapest "
+        "that is within 2% of the most accurate one"
     ),
+    "no_race": "no inversion through a rung of this ladder is finite",
     "iteration_limit": (
-        "the surrogate or its match took the most iterations allowed, and more may "
-        "change N*"
+        "the surrogate, its match or a cheaper inversion took the most iterations "
+        "allowed, and more may change N*"
     ),
     "wrong_gradient": (
         "the gradient of the surrogate or of the reference is far from its own finite "
@@ -65,7 +68,7 @@ class InverseAnalysis:
 
     def __init__(self, measured: Inversions, forward: Analysis) -> None:
         self.measured, self.forward = measured, forward
-        self.inverse = Analysis(measured.comparison)
+        self.inverse = Analysis(measured.comparison, AS_GOOD)
         self.label = forward.label
         self.reference = measured.rungs[forward.comparison.reference.name]
 
@@ -77,15 +80,18 @@ class InverseAnalysis:
             for ladder in self.inverse.ladders
         ]
 
-    def headline(self, model: str) -> InverseResult:
-        """On the tuned ladder, the most accurate that pays off, or else of all."""
+    def tuned(self, model: str) -> list[InverseResult]:
+        """A model's results on the tuned ladder, the most accurate first."""
         own = [
             result
             for result in self.results
             if (result.inverse.model, result.inverse.ladder) == (model, "tuned")
         ]
-        paying = [result for result in own if math.isfinite(result.inverse.n_star)]
-        return min(paying or own, key=lambda r: (r.inverse.nrmse, r.inverse.n_star))
+        return sorted(own, key=lambda r: (r.inverse.nrmse, r.inverse.n_star))
+
+    def headline(self, model: str) -> InverseResult:
+        """Its most accurate inversion, whether or not that pays off."""
+        return self.tuned(model)[0]
 
     @property
     def prior_error(self) -> float:
@@ -133,9 +139,18 @@ class InverseAnalysis:
         rung, count = self.measured.stops.get(result.rung or "", (result.rung, None))
         rungs = self.inverse.ladders[ladder].performances("avg")
         is_wrong = any(_WRONG_SLOPE < one.slope_error < math.inf for one in scored)
+        has_race = any(math.isfinite(r.nrmse) for r in rungs if not r.is_baseline)
+        is_unmatched = "no_match" in performance.compare(surrogate, rungs).flags
+        # With more iterations, a stop that is cheaper than the match might replace it.
+        counts = [
+            self.measured.stops[one.name][1]
+            for one in rungs
+            if not one.is_baseline and one.solve_s <= (result.rung_s or 0)
+        ]
         raised = {
-            "no_match": "no_match" in performance.compare(surrogate, rungs).flags,
-            "iteration_limit": max(self.reference.test) in (iterations, count),
+            "no_match": has_race and is_unmatched,
+            "no_race": not has_race,
+            "iteration_limit": max(self.reference.test) in (iterations, *counts),
             "wrong_gradient": is_wrong or not self.has_sound_reference,
         }
         return InverseResult(

@@ -1,11 +1,15 @@
 """How many iterations an inversion takes. Validation data choose, on both sides."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxbreak.analysis import performance
 from jaxbreak.analysis.performance import Outcome, Performance
 from jaxbreak.core.task import PRIOR_MEAN
+
+#: An inversion with up to this many times another's error is as accurate. Errors level
+#: off at the noise, where smaller differences are chance.
+AS_GOOD = 1.02
 
 _GAIN = 0.998  # more iterations must leave less than this share of the error
 _DOUBT = 1.25  # the factor by which a cost that is scaled from a few may be off
@@ -77,8 +81,9 @@ def may_match(
 
 def race(surrogate: Stop, ladder: Sequence[Stop], prior_error: float) -> Outcome:
     """Against the rungs and the prior's mean."""
-    rungs = [Performance(PRIOR_MEAN, prior_error, 0), *(s.performance for s in ladder)]
-    return performance.compare(surrogate.performance, rungs)
+    rungs = [replace(stop.performance, tolerance=AS_GOOD) for stop in ladder]
+    prior = Performance(PRIOR_MEAN, prior_error, 0)
+    return performance.compare(surrogate.performance, [prior, *rungs])
 
 
 def of_surrogate(

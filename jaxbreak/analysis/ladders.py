@@ -21,6 +21,7 @@ class Ladder:
     Attributes:
         timings: None for a baseline.
         searched_below: Whether a cheaper solver than all of these was tried.
+        tolerance: The factor by which a solver's error may exceed one that it matches.
     """
 
     name: str
@@ -29,6 +30,12 @@ class Ladder:
     costs: np.ndarray
     timings: list[Timing | None]
     searched_below: bool
+    tolerance: float = 1.0
+
+    @property
+    def tolerances(self) -> list[float]:
+        """Of each rung. A baseline has its own margin instead."""
+        return [self.tolerance if timing else 1.0 for timing in self.timings]
 
     def performances(self, case: Case) -> list[Performance]:
         return self._performances[case]
@@ -54,8 +61,14 @@ class Ladder:
     @cached_property
     def _performances(self) -> dict[Case, list[Performance]]:
         errors = {c: metrics.summarise(self.errors, c).tolist() for c in metrics.CASES}
-        costs = self.costs.tolist()
-        return {c: list(map(Performance, self.rungs, errors[c], costs)) for c in errors}
+        rungs = list(zip(self.rungs, self.costs.tolist(), self.tolerances, strict=True))
+        return {
+            case: [
+                Performance(name, error, cost, tolerance=tolerance)
+                for (name, cost, tolerance), error in zip(rungs, own, strict=True)
+            ]
+            for case, own in errors.items()
+        }
 
 
 def ladders(comparison: Comparison) -> list[Ladder]:

@@ -25,6 +25,7 @@ class Performance:
         checkpoint: Of its first seed.
         swept: The hyperparameters in which it differs from the model's other runs.
         n_train: Its training trajectories.
+        tolerance: The factor by which a rung's error may exceed one that it matches.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Performance:
     checkpoint: str | None = None
     swept: str = ""
     n_train: int = 0
+    tolerance: float = 1.0
 
     @property
     def is_baseline(self) -> bool:
@@ -46,7 +48,8 @@ class Performance:
     @property
     def matches_from(self) -> float:
         """The least error of a surrogate that this method counts as equalling."""
-        return self.nrmse * (BASELINE_MARGIN if self.is_baseline else 1)
+        margin = BASELINE_MARGIN if self.is_baseline else 1
+        return self.nrmse * margin / self.tolerance
 
     def total_s(self, solves: float) -> float:
         return self.upfront_s + self.solve_s * solves
@@ -57,8 +60,8 @@ class Outcome:
     """A surrogate against a ladder.
 
     Attributes:
-        rung: Its match; or the most accurate rung, if none is accurate enough. None if
-            the surrogate diverged.
+        rung: Its match; or, if none is accurate enough, that of the most accurate rung.
+            None if the surrogate diverged, or if every rung did.
         speed_up: The rung's cost over that of inference.
         flags: Of `diverged`, `trivial`, `coarsest_rung` and `no_match`.
     """
@@ -70,13 +73,16 @@ class Outcome:
 
 
 def compare(surrogate: Performance, rungs: Sequence[Performance]) -> Outcome:
-    """Eq. 2 and then Eq. 1. At least one rung must have a finite error."""
+    """Eq. 2 and then Eq. 1."""
     if math.isinf(surrogate.nrmse):
         return Outcome(None, math.inf, None, ("diverged",))
     errors = np.array([rung.matches_from for rung in rungs])
+    if not np.isfinite(errors).any():
+        return Outcome(None, math.inf, None, ("no_match",))
     costs = np.array([rung.solve_s for rung in rungs])
     matched = errors.min() <= surrogate.nrmse
-    rung = rungs[int(match(max(surrogate.nrmse, errors.min()), errors, costs))]
+    best = min(rung.matches_from * rung.tolerance for rung in rungs)
+    rung = rungs[int(match(surrogate.nrmse if matched else best, errors, costs))]
     solvers = [r.solve_s for r in rungs if r.solve_s and not r.is_baseline]
     raised = {
         "trivial": is_trivial(surrogate, rungs),

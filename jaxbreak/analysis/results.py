@@ -76,16 +76,21 @@ def foremost(paying: Sequence[tuple[float, float]]) -> int:
 class Analysis:
     """All that follows from one problem's measurements.
 
+    Args:
+        tolerance: The factor by which a solver's error may exceed one that it matches.
+
     Attributes:
         trained: The configurations, with their seeds.
         models: The labels of those that have a finished run.
     """
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: Comparison, tolerance: float = 1.0) -> None:
         _require_one_machine(comparison)
         self.comparison = comparison
         self.label = comparison.label
-        self.ladders = {ladder.name: ladder for ladder in ladders(comparison)}
+        self.ladders = {
+            one.name: replace(one, tolerance=tolerance) for one in ladders(comparison)
+        }
         self.trained = Surrogates(comparison)
         self.models = self.trained.models
         self._results: dict[tuple[Performance, str, Case], Result] = {}

@@ -120,6 +120,14 @@ def require_solver(problem: Problem, unknown: str) -> None:
         )
 
 
+def require_restrictions(problem: Problem, unknown: str) -> None:
+    """Refuse a user's rung whose unknown is not the reference's on its own grid."""
+    if isinstance(problem, CallableProblem):
+        ladder = problem.ladder()
+        for rung in (*ladder.paper, *ladder.listed):
+            own.restriction(JaxSolver(problem, rung), unknown)
+
+
 def _require_gradient(
     function: Batched, inputs: dict[str, Any], unknown: str, culprit: str
 ) -> None:

@@ -20,6 +20,8 @@ from jaxbreak.solvers.problem import key_data, seeds
 from jaxbreak.timing.throughput import Batched, Vmapped, apply
 
 _DRAWS = 8  # by which a rule is chosen
+_MISFIT = 0.1  # of the draws' spread, by which a rule may always miss a rung's own
+_ALIASING = 1.5  # it may also miss by this many times what the grid cannot resolve
 
 
 def named(solver: JaxSolver, cases: PyTree) -> dict[str, Any]:
@@ -46,13 +48,17 @@ def known(solver: JaxSolver, unknown: str, inputs: Arrays) -> Arrays:
 
 
 def restriction(solver: JaxSolver, unknown: str) -> Callable[[np.ndarray], np.ndarray]:
-    """Of the usual rules, the one that best turns the reference's draws into these."""
+    """Of the usual rules, the one that best turns the reference's draws into these.
+
+    A rung whose draws no rule gives is refused.
+    """
     problem, keys = solver.problem, key_data(seeds(0, "train", range(_DRAWS)))
     fine, coarse = (
         named(one, apply(Vmapped(one.draw), keys, one.values))[unknown]
         for one in (JaxSolver(problem, problem.ladder().reference), solver)
     )
     if fine.shape == coarse.shape:
+        _require_fit(solver, fine, fine - coarse, unresolved=0)
         return np.asarray
     ndim = len(problem.layout.grid)
     if (
@@ -65,6 +71,12 @@ def restriction(solver: JaxSolver, unknown: str) -> Callable[[np.ndarray], np.nd
         )
     grid = coarse.shape[-ndim:]
     rule = regridding.BestInterpolation(grid, has_land=False).closest(fine, coarse)
+    restricted, stored = regridding.regridded(fine, grid, rule), fine.shape[-ndim:]
+    back = regridding.BestInterpolation(stored, has_land=False).closest(
+        restricted, fine
+    )
+    unresolved = _rms(regridding.regridded(restricted, stored, back) - fine)
+    _require_fit(solver, fine, restricted - coarse, unresolved)
     return partial(regridding.regridded, grid=grid, rule=rule)
 
 
@@ -93,6 +105,22 @@ def require_plain(solver: JaxSolver, unknown: str) -> None:
             f"of shape {state.shape}, which is not a frame; to recover the initial "
             "state, let the solver start from its frame 0"
         )
+
+
+def _require_fit(
+    solver: JaxSolver, fine: np.ndarray, misfit: np.ndarray, unresolved: float
+) -> None:
+    if _rms(misfit) > _MISFIT * _rms(fine - fine.mean(axis=0)) + _ALIASING * unresolved:
+        raise InputError(
+            f"unknown: at fidelity {solver.rung.name}, the same key gives other values "
+            "than the reference's on that grid, so this rung would invert for another "
+            "quantity; draw the same one at every fidelity, and scale it by a cell's "
+            "size or a time step inside the solver"
+        )
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.square(values, dtype=np.float64).mean()))
 
 
 def _frame_shape(solver: JaxSolver) -> tuple[int, ...]:

@@ -100,7 +100,7 @@ class InverseProblem:
         return Inversion(through, task, self.prior, example, self.counts)
 
     def require_same_unknown(self, test: Dataset) -> None:
-        """A user's solver may start from other variables than it returns."""
+        """A user's solver may start from other variables, or rescale them by rung."""
         rows = next(self.forward.task().blocks(len(test)))
         true = self.task("test").truth(test, rows)
         drawn = differentiable.draws(self.forward, test.read(START, rows), self.unknown)
@@ -109,6 +109,7 @@ class InverseProblem:
                 "unknown: the state that `initial` returns is not the solver's frame "
                 "0; to recover it, let the solver start from its frame 0"
             )
+        differentiable.require_restrictions(self.forward, self.unknown)
 
     def picture(self, unknown: np.ndarray) -> np.ndarray:
         """Its numbers in a row; or a field's first channel, and in 3D a slice."""

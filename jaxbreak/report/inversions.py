@@ -103,9 +103,18 @@ def ladder_frame(analyses: Sequence[InverseAnalysis]) -> pd.DataFrame:
 
 
 def _verdict(analysis: InverseAnalysis, model: str) -> str:
-    result = analysis.headline(model)
+    """On its most accurate inversion, and then on the most accurate that pays off."""
+    results = analysis.tuned(model)
+    verdict = _outcome(results[0])
+    paying = [result for result in results if math.isfinite(result.inverse.n_star)]
+    if paying and paying[0] is not results[0]:
+        verdict += f" A less accurate inversion does pay off. {_outcome(paying[0])}"
+    return verdict
+
+
+def _outcome(result: InverseResult) -> str:
     own = result.inverse
-    opening = f"Through {model} with a budget of {duration(own.budget_s)}"
+    opening = f"Through {own.model} with a budget of {duration(own.budget_s)}"
     if "diverged" in result.flags:
         return f"{opening}, an inversion is not finite, so it never pays off."
     opening += f", {result.iterations} iterations leave an error of {error(own.nrmse)}"
@@ -150,6 +159,8 @@ def _n_star(result: InverseResult) -> str:
     own = result.inverse
     if "trivial" in result.flags:
         lines = ["no better than the prior"]
+    elif "no_race" in result.flags:
+        lines = ["no race"]
     elif own.rung_s == 0:
         lines = ["no rung beats the prior"]
     else:

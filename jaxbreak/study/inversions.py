@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jaxbreak.analysis import allocation, iterations
-from jaxbreak.analysis.iterations import Stop
+from jaxbreak.analysis.iterations import AS_GOOD, Stop
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
@@ -21,7 +21,7 @@ from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.timing.turns import FEWEST_ROUNDS
 
 _FIRST_STEP = 2  # in forward cost, between the rungs that are tried first
-_AS_GOOD = 1.02  # times the error of the reference's inversion
+_LEVEL_STEPS = 2  # errors have levelled off once this many steps gain nothing
 _CLOSE = 1.5  # a race within this factor gets more rungs, and more rounds of timing
 _QUICK_S = 0.1  # a call this short is timed even if only a figure needs it
 _FEW_ITERATIONS = 6  # which suffice to find a batch size, and to estimate costs
@@ -62,7 +62,6 @@ class InversePlan:
             if rung := trained[name].configuration.spec.form.rung:
                 self._add_rungs([rung])
         self._climbed: list[Performance] = []
-        self._is_refined = False
         self._chosen: dict[str, set[int]] = {}
         self._turns: TimeInTurns | None = None
 
@@ -70,13 +69,13 @@ class InversePlan:
         while not self._turns and all(job.ended for job in self._measuring()):
             if not self._stops([self._reference]):
                 break
-            if self._is_refined:
-                self._turns = self._in_turns()
-            elif name := self._next_rung():
+            if name := self._next_rung():
                 self._add_rungs([name])
-            else:
-                self._is_refined = True
-                self._add_rungs(self._further_rungs())
+                continue
+            tried = len(self._through)
+            self._add_rungs(self._further_rungs())
+            if len(self._through) == tried:
+                self._turns = self._in_turns()
         return [*self._measuring(), *filter(None, [self._turns])]
 
     def entry(self) -> InverseEntry | None:
@@ -106,17 +105,10 @@ class InversePlan:
         )
 
     def _next_rung(self) -> str | None:
-        """A step up the forward front, unless the last was as good as the reference.
-
-        The noise and the prior limit an inversion long before the solver does.
-        """
+        """A step up the forward front, unless those so far are high enough."""
         least_s = 0.0
         if self._climbed:
-            last = self._setup.ladder.rung(self._climbed[-1].name)
-            names = [last.name, *(r.name for r in kin(self._setup.problem, last))]
-            errors = [stop.nrmse for stop in self._ladder(names)]
-            limit = self._stops([self._reference])[-1].nrmse
-            if min(errors, default=math.inf) <= _AS_GOOD * limit:
+            if self._is_high_enough():
                 return None
             least_s = _FIRST_STEP * self._climbed[-1].solve_s
         for rung in self._front:
@@ -125,16 +117,40 @@ class InversePlan:
                 return rung.name
         return None
 
+    def _is_high_enough(self) -> bool:
+        """Whether a step equals the reference and every surrogate, or errors are level.
+
+        The noise and the prior limit an inversion long before the solver does. Errors
+        are not level while another rung does better, or the prior's mean as well.
+        """
+        errors = []
+        for step in self._climbed:
+            rung = self._setup.ladder.rung(step.name)
+            names = [one.name for one in (rung, *kin(self._setup.problem, rung))]
+            errors.append(_least_error(self._ladder(names)))
+        surrogates = [stop for seeds in self._seeds for stop in self._stops(seeds)]
+        reference = _least_error(self._stops([self._reference]))
+        if min(errors) <= min(AS_GOOD * reference, _least_error(surrogates)):
+            return True
+        earlier = min(errors[:-_LEVEL_STEPS], default=math.inf)
+        best = _least_error(self._ladder(self._origins))
+        return earlier <= AS_GOOD * best and AS_GOOD * earlier < self._prior_error
+
     def _further_rungs(self) -> list[str]:
-        """The whole forward front around the match of each surrogate that may win."""
+        """The whole forward front around the match of each surrogate that may win.
+
+        That includes the next cheaper rung, however far below the match it lies.
+        """
         ladder, names = self._ladder(self._origins), []
         rungs = self._forward.ladders["tuned"].performances("avg")
         forward_s = {rung.name: rung.solve_s for rung in rungs}
         for stop in self._surrogates(ladder):
             outcome = iterations.race(stop, ladder, self._prior_error)
-            if outcome.rung and _CLOSE * (outcome.speed_up or 0) > 1:
-                # Only a hybrid's own rung may have no forward cost.
-                match_s = forward_s.get(self._origins[outcome.rung.name], math.inf)
+            if not (outcome.rung and _CLOSE * (outcome.speed_up or 0) > 1):
+                continue
+            # Only a hybrid's own rung may have no forward cost.
+            if match_s := forward_s.get(self._origins[outcome.rung.name]):
+                names += [r.name for r in self._front if r.solve_s < match_s][-1:]
                 names += [
                     rung.name
                     for rung in self._front
@@ -244,3 +260,7 @@ class InversePlan:
         timing = few.result().timing
         call_s = timing.call_s * count / few.subject.iterations
         return timing.model_copy(update={"call_s": call_s})
+
+
+def _least_error(stops: Iterable[Stop]) -> float:
+    return min((stop.nrmse for stop in stops), default=math.inf)

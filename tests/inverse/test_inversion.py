@@ -73,7 +73,16 @@ def example(name):
         return posed(own(), {"frames": [1, 3]})
     if name == "rate":
         return posed(own(), {"unknown": "rate", "lower": 0})
-    model = {"name": "fno", "grid": 8 if name == "darcy" else 4}
+    name, _, kind = name.partition(" ")
+    model = {
+        "": {"name": "fno", "grid": 8 if name == "darcy" else 4},
+        "pod_mlp": {"name": "pod_mlp"},
+        "learned_solver": {
+            "name": "learned_solver",
+            "rung": "n8_dt0.25_rk2_f1",
+            "options": {"closure": True},
+        },
+    }[kind]
     return posed(name, {"modes": 6}, models=model, budgets=1)
 
 
@@ -100,6 +109,9 @@ METHODS = [
     ("darcy", "model"),
     ("ks_1d", None),
     ("ks_1d", "model"),
+    ("darcy pod_mlp", "model"),
+    ("ks_1d pod_mlp", "model"),
+    ("ks_1d learned_solver", "model"),
     ("own", None),
     ("rate", None),
 ]
@@ -234,6 +246,60 @@ def test_a_state_that_is_not_frame_0_is_refused():
         setup, data = posed(problem, {})
     with pytest.raises(InputError, match="not the solver's frame 0"):
         setup.inverse.require_same_unknown(data)
+
+
+def loaded(load):
+    """A rod whose load is a function of four normal numbers and of its points."""
+
+    def inputs(key, cells):
+        return {
+            "load": load(jax.random.normal(key, (4,)), (np.arange(cells) + 0.5) / cells)
+        }
+
+    return jaxbreak.SteadyProblem(
+        inputs=inputs,
+        solver=lambda case, _: jnp.cumsum(case["load"]) / len(case["load"]),
+        upsample=lambda u, grid: u.repeat(grid[0] // len(u)),
+        fidelities=[128, 8],
+    )
+
+
+def cosines(a, x, waves=(0, 1, 2, 3)):
+    return a @ np.cos(np.pi * np.outer(waves, x))
+
+
+@pytest.mark.parametrize(
+    ("problem", "inverse"),
+    [
+        (lambda: loaded(lambda a, x: cosines(a, x) / len(x)), {}),
+        (lambda: loaded(lambda a, x: 300 + cosines(a, x) * len(x) / 128), {}),
+        (
+            lambda: own(
+                parameters=lambda key, n: (
+                    rates(key, n) | {"gain": n * rates(key, n)["rate"]}
+                )
+            ),
+            {"unknown": "gain"},
+        ),
+    ],
+)
+def test_a_rung_that_draws_another_unknown_is_refused(problem, inverse):
+    setup, data = posed(problem(), inverse)
+    with pytest.raises(InputError, match="at fidelity 8, the same key gives other"):
+        setup.inverse.require_same_unknown(data)
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda a, x: jnp.exp(cosines(a, x)),
+        lambda a, x: jnp.sign(cosines(a, x, (1, 3, 7, 20))),
+        lambda a, x: cosines(a, x, (1, 2, 9, 30) * (np.array([1, 2, 9, 30]) < len(x))),
+    ],
+)
+def test_a_rung_that_only_cannot_resolve_the_unknown_is_kept(load):
+    setup, data = posed(loaded(load), {})
+    assert through(setup, None)[1].restrict(data.read("load")).shape == (3, 8)
 
 
 def until_small(case, _):

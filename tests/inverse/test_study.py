@@ -66,7 +66,10 @@ def test_the_manuals_own_problem(tmp_path):
     assert set(report.inversions.ladder) == {"paper", "tuned"}
     for row in report.inversions.itertuples():
         own = rungs[rungs.ladder == row.ladder]
-        enough = own[own.nrmse <= max(row.nrmse, own.nrmse.min() * (1 + 1e-9))]
+        reach = own.nrmse * np.where(own.rung == "prior_mean", 0.99, 1 / 1.02)
+        enough = own[
+            reach <= (row.nrmse if reach.min() <= row.nrmse else own.nrmse.min())
+        ]
         assert row.rung_s == pytest.approx(enough.cost_s.min())
         saving = row.rung_s - row.inference_s
         assert row.n_star == (
