@@ -50,7 +50,7 @@ def fastest(
             return watch.read(take(size, steps)) / steps
 
     best, best_s = start, step_s(start, 1)
-    if best_s > _SLOW_S and len(sizes) > 1:  # a first call may be slow for being first
+    if best_s > _SLOW_S:  # a first call may be slow for being first
         best_s = step_s(start, 1)
     if best_s <= _SLOW_S:
         return best, best_s
