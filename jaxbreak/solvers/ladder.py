@@ -62,6 +62,7 @@ class Ladder(ABC):
         paper: The rungs of the paper's Section 4.3, the reference aside.
         listed: Those candidates that a user wrote out one by one.
         version: It rises when the search changes in a way that `candidates` hides.
+        effort: About how many solves by the reference the search takes for each sample.
     """
 
     reference: Rung
@@ -69,6 +70,7 @@ class Ladder(ABC):
     paper: list[Rung]
     listed: Sequence[Rung] = ()
     version: int = 0
+    effort: float = 10
 
     @abstractmethod
     def candidates(self) -> list[Rung]:

@@ -154,7 +154,7 @@ class OwnLadder(Ladder):
             names = ((v, self._rung(here | {name: v}).name) for v in side)
             tried = next(((v, costs[n]) for v, n in names if n in costs), None)
             if tried is None:
-                # The side on which the reference lies is taken to be dearer.
+                # The side on which the reference lies is taken to be slower.
                 base = self._base[name]
                 if not _is_number(base) or (side[0] - value) * (base - value) <= 0:
                     yield axis.halfway(value, side[-1]) or side[-1]

@@ -125,7 +125,9 @@ class Plan:
 
     def solve_s(self) -> float:
         """The reference's cost as it was measured, and until then a guess."""
-        return self._generation.price_s() or self.setup.problem.guess_s()
+        is_declared = self.setup.problem.available is not None
+        measured_s = None if is_declared else self._generation.price_s()
+        return measured_s or self.setup.problem.guess_s()
 
     def foreseen(self) -> list[Train]:
         """The runs that the records so far determine, also before there are ladders."""

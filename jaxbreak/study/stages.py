@@ -53,6 +53,10 @@ def training_s(setup: Setup, budgets: list[float]) -> float:
     return sum(b - fmean(min(share * b, whole_s) for share in shares) for b in budgets)
 
 
+def ladder_search_s(setup: Setup, solve_s: float) -> float:
+    return 12 + 4 * setup.ladder.effort * solve_s
+
+
 def search_s(setup: Setup) -> float:
     searched = [model for model in setup.study.models if model.is_searched]
     return sum(50 * m.search.minutes if m.name == AUTO else 25 for m in searched)
@@ -80,7 +84,7 @@ def _solving(
 STAGES = (
     Stage("Costing", Plan.costing),
     Stage("Test data", Plan.calibration, _solving(3, solves=20, test_sets=1)),
-    Stage("Ladder search", Plan.search, _solving(12, solves=10, test_sets=0)),
+    Stage("Ladder search", Plan.search, ladder_search_s),
     Stage("Rungs", Plan.rungs, _solving(25, solves=0, test_sets=4), reportable=True),
     Stage(
         "Surrogate search",

@@ -78,6 +78,8 @@ def duration_s(call_s: float, most_rounds: int) -> float:
 
 
 def _rounds(call_s: float, most: int) -> int:
+    if call_s > LONGEST_CALL_S and most <= FEWEST_ROUNDS:
+        return 2  # each call evens out seconds of noise by itself
     return min(max(math.ceil(_SHARE_S / call_s), FEWEST_ROUNDS), most)
 
 
@@ -102,9 +104,8 @@ def _all_rounds(
     rounds = len(takes_part[0])
     trial_rounds = math.ceil(_TRIAL * rounds)
     play(range(trial_rounds), np.arange(len(calls)))
-    trial = seconds[:, :trial_rounds]
-    costs = np.nanmedian(trial / _pace(trial), axis=1)
-    form = {name: int(np.argmin(costs[owners == name])) for name in methods}
+    trial = seconds[:, :trial_rounds] / _pace(seconds[:, :trial_rounds])
+    form = {name: _fastest(trial[owners == name]) for name in methods}
     kept = np.array([np.flatnonzero(owners == name)[form[name]] for name in methods])
     play(range(trial_rounds, rounds), kept)
 
@@ -114,6 +115,11 @@ def _all_rounds(
         for name, i in zip(methods, kept, strict=True)
     }
     return Turns(samples, form, pace)
+
+
+def _fastest(forms: np.ndarray) -> int:
+    """From their samples `(form, round)`. A lone form may have none yet."""
+    return int(np.nanmedian(forms, axis=1).argmin()) if len(forms) > 1 else 0
 
 
 def _schedule(

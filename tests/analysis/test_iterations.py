@@ -27,9 +27,9 @@ def test_one_that_never_pays_off_is_shown_where_it_comes_nearest():
     assert chosen({2: math.inf, 4: math.inf}, each_s=9) == [2]
 
 
-def test_a_rung_leaves_the_ladder_only_if_it_is_clearly_dearer():
-    close, dear = (iterations.stops("other", {4: 0.2}, each_s) for each_s in (1.1, 2))
-    assert iterations.near_front([*LADDER, *close, *dear]) == [*LADDER, *close]
+def test_a_rung_leaves_the_ladder_only_if_it_is_clearly_slower():
+    close, slow = (iterations.stops("other", {4: 0.2}, each_s) for each_s in (1.1, 2))
+    assert iterations.near_front([*LADDER, *close, *slow]) == [*LADDER, *close]
 
 
 def test_a_slow_ladder_is_timed_where_test_samples_put_the_match():

@@ -150,3 +150,12 @@ def test_the_forms_of_a_slow_method_meet_in_the_same_rounds():
     rounds = np.cumsum([name == "a" for name in played])
     one, other = (rounds[np.array(played) == name] for name in ("one", "other"))
     assert np.abs(one[: len(other)] - other).max() <= 1
+
+
+def test_a_call_of_many_seconds_gets_two_rounds_unless_its_race_is_close():
+    machine = Machine()
+    seconds = {"a": 0.02, "b": 0.02, "far": 15.0, "close": 3.0}
+    methods = {name: [machine.call(s)] for name, s in seconds.items()}
+    timed = turns.in_turns(methods, machine.now, {"far": turns.FEWEST_ROUNDS})
+    np.testing.assert_allclose(timed.samples["far"], [15.0] * 2)
+    np.testing.assert_allclose(timed.samples["close"], [3.0] * 5)

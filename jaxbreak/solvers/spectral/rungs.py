@@ -25,7 +25,7 @@ class SpectralLadder(Ladder):
         version: It rises when the search changes in a way that `candidates` hides.
     """
 
-    version = 2
+    version, effort = 2, 50
 
     def __init__(self, paths: Paths) -> None:
         self.paths = paths

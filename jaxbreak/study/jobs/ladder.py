@@ -25,8 +25,9 @@ class SearchLadder(Job[records.Search]):
         return "search for cheap rungs"
 
     def estimate_s(self) -> float:
-        is_declared = self.setup.problem.available is not None
-        return 10 + (0 if is_declared else 10 * self._count * (self.price_s() or 0))
+        if self.setup.problem.available is not None:  # its price is only declared
+            return 10
+        return 10 + self.setup.ladder.effort * self._count * (self.price_s() or 0)
 
     def settings(self) -> Any:
         setup, ladder = self.setup, self.setup.ladder

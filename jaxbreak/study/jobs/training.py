@@ -87,7 +87,7 @@ class Train(Job[records.Weights]):
         self.folder.forget(self.key)
         surrogate, pretraining = spec.begin(self.seed)
 
-        # Trajectories that differ in cost may be dearer than planned, and fewer fit.
+        # Trajectories that differ in cost may be slower than planned, and fewer fit.
         costs = self._training_data(self.n_train).costs()
         data = self._training_data(
             max(1, int((costs <= self.setup.most_on_data * self.budget).sum()))
