@@ -52,6 +52,7 @@ class Timing(Value):
         noisy: Whether the samples scattered widely, or had to share their cores.
         batch_size: The fastest number of trajectories for one device at a time.
         runner_up_size: Another batch size that was nearly as fast.
+        third_size: Yet another.
         call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.
         declared: Whether the one sample is the user's word, and no measurement.
@@ -63,6 +64,7 @@ class Timing(Value):
     noisy: bool = False
     batch_size: int = 1
     runner_up_size: int | None = None
+    third_size: int | None = None
     call_s: float | None = None
     in_turns: bool = False
     declared: bool = False

@@ -159,15 +159,16 @@ def at_best_size(
         return seconds
 
     size = choose(rough_cost)
-    best, others = calls[size], rough.keys() - {size}
-    runner_up = min(others, key=rough.__getitem__, default=size)
-    is_close = runner_up != size and rough[runner_up] < _CLOSE * rough[size]
+    best, others = calls[size], sorted(rough.keys() - {size}, key=rough.__getitem__)
+    close = [other for other in others if rough[other] < _CLOSE * rough[size]]
+    runner_up, third, *_ = *close, None, None
     samples, noisy = clock.sample(best.run, rough[size] * best.samples)
     return Timing(
         samples=tuple(samples / best.samples),
         noisy=noisy,
         batch_size=size,
-        runner_up_size=runner_up if is_close else None,
+        runner_up_size=runner_up,
+        third_size=third,
         call_s=float(np.median(samples)),
         precision=jax.dtypes.canonicalize_dtype(float).name,
         hardware=devices.hardware(),

@@ -187,3 +187,16 @@ def test_batch_size_device_count_and_number_change_results_only_by_rounding(tmp_
     np.testing.assert_allclose(one["rung"], other["rung"], rtol=1e-3)
     np.testing.assert_allclose(one["surrogate"], other["surrogate"], rtol=1e-3)
     assert len(set(one["surrogate"])) == 5
+
+
+def test_both_neighbours_of_the_best_batch_size_go_on_if_they_are_close(monkeypatch):
+    """Among other methods either may be the fastest, whichever is second alone."""
+    costs = {8: 1.1, 32: 1.0, 128: 1.2, 512: 1.5}
+    monkeypatch.setattr(clock, "warm_up", lambda run: run())
+    monkeypatch.setattr(clock, "sample", lambda run, _: (np.array([run()]), False))
+
+    def choose(cost_at):
+        return min(costs, key=cost_at)
+
+    timed = throughput.at_best_size(lambda n: Call(lambda: n * costs[n], n), choose)
+    assert (timed.batch_size, timed.runner_up_size, timed.third_size) == (32, 8, 128)

@@ -178,8 +178,8 @@ class TimeInTurns(Job[records.Turns]):
             method = subject.method()
             inputs = _inputs_to_time(self.setup, method, test)
             sizes[key] = [timing.batch_size]
-            if timing.runner_up_size and self._rounds(key) > turns.FEWEST_ROUNDS:
-                sizes[key].append(timing.runner_up_size)
+            if self._rounds(key) > turns.FEWEST_ROUNDS:
+                sizes[key] += filter(None, [timing.runner_up_size, timing.third_size])
             forms[key] = [method.repeatable(inputs, size) for size in sizes[key]]
         timed = turns.in_turns(forms, most_rounds={k: self._rounds(k) for k in forms})
         timings = {}
@@ -190,6 +190,7 @@ class TimeInTurns(Job[records.Turns]):
                 "noisy": timed.unsteady or clock.scatter_widely(samples),
                 "batch_size": sizes[key][timed.form[key]],
                 "runner_up_size": None,
+                "third_size": None,
                 "in_turns": True,
             }
             timings[key] = alone.model_copy(update=changes)
