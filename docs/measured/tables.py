@@ -123,11 +123,39 @@ def ladders() -> str:
     return markdown(["Problem", "Error", "Paper ladder", "Tuned ladder", "Gap"], rows)
 
 
+def inversions() -> str:
+    """Each model's most accurate inversion, against the tuned ladder."""
+    frame = pd.read_csv(HERE / "inverse_problem" / "inversions.csv")
+    tuned = frame[frame.ladder == "tuned"]
+    best = tuned.loc[tuned.groupby(["problem", "model"]).nrmse.idxmin()]
+
+    def count(n_star: float) -> str:
+        return numbers.solves(n_star) if math.isfinite(n_star) else "never"
+
+    rows = [
+        [
+            f"`{row['problem']}`",
+            f"`{row['model']}`",
+            *map(numbers.error, [row["nrmse"], row["gradient_error"]]),
+            numbers.ratio(row["forward_speed_up"]),
+            numbers.ratio(row["speed_up"]),
+            count(row["n_star_predicted"]),
+            "{} ({} to {})".format(
+                *(count(row[name]) for name in ("n_star", "n_star_low", "n_star_high"))
+            ).removesuffix(" (never to never)"),
+        ]
+        for _, row in best.iterrows()
+    ]
+    header = ["Problem", "Model", "Error of the input", "Error of the gradient"]
+    header += ["Speed-up of a solve", "Of an inversion", "N* predicted", "N* measured"]
+    return markdown(header, rows)
+
+
 def tables() -> list[str]:
     harder = [
         difficulty(run) for run in ("ks_dimension", "gs_rollout", "breakflow_reynolds")
     ]
-    return [ranking(), robustness(), *harder, ladders()]
+    return [ranking(), robustness(), *harder, ladders(), inversions()]
 
 
 if __name__ == "__main__":
