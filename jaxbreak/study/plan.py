@@ -1,6 +1,7 @@
 """The jobs of one problem, as far as its finished records determine them."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from jaxbreak.analysis.ladders import ladders
@@ -124,10 +125,7 @@ class Plan:
         return self.setup.externals if self.has_ladders else []
 
     def solve_s(self) -> float:
-        """The reference's cost as it was measured, and until then a guess."""
-        is_declared = self.setup.problem.available is not None
-        measured_s = None if is_declared else self._generation.price_s()
-        return measured_s or self.setup.problem.guess_s()
+        return self._generation.solve_s()
 
     def foreseen(self) -> list[Train]:
         """The runs that the records so far determine, also before there are ladders."""
@@ -228,7 +226,7 @@ class Plan:
                 )
             if new:
                 self._rounds.append(new)
-            elif self._timed_rounds != len(self._rounds):
+            elif self._needs_turns(analysis):
                 self._timed_rounds = len(self._rounds)
                 self._turns += self._in_turns(analysis)
             else:
@@ -236,6 +234,14 @@ class Plan:
 
     def _all_rungs(self) -> list[Rung]:
         return [*self._first_rungs(), *self._refined_rungs()]
+
+    def _needs_turns(self, analysis: Analysis) -> bool:
+        """At first, and again if a rung that was added since may be a match."""
+        if self._timed_rounds is None:
+            return True
+        rounds = refinement.contenders(analysis, self.setup.study.target_error)
+        added = chain.from_iterable(self._rounds[self._timed_rounds :])
+        return any(rounds.get(rung.name, 0) > FEWEST_ROUNDS for rung in added)
 
     def _in_turns(self, analysis: Analysis) -> list[TimeInTurns]:
         """The surrogates and the rungs near a front, unless their calls are long."""

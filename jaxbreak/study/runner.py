@@ -1,6 +1,6 @@
 """Run a study's stages in order, and keep its folder's account of them up to date."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -20,7 +20,7 @@ from jaxbreak.study.progress import Progress
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.slurm import Queue
 from jaxbreak.study.spec import Study
-from jaxbreak.study.stages import STAGES, SWEEP
+from jaxbreak.study.stages import STAGES
 from jaxbreak.timing import devices
 
 
@@ -120,39 +120,45 @@ class _Driver:
             index, group = self._steps.pop(0)
             stage = STAGES[index]
             ran = self._run_stage(index, group)
+            is_last, ends_group = not self._steps, stage is STAGES[-1]
             has_results = any(plan.has_ladders for plan in self._plans)
-            if not self._steps or (stage.reportable and has_results):
-                self._folder.write_manifest(self.account(manifest, not self._steps))
-            if stage.name == SWEEP and ran:
-                for line in self._told(group, early.outlook):
+            if not (is_last or (stage.reportable and has_results)):
+                continue
+            entries = {plan: plan.entry() for plan in self._plans if plan.has_ladders}
+            self._folder.write_manifest(
+                self._account(manifest, entries.values(), finished=is_last)
+            )
+            own = [entries[plan] for plan in group if plan in entries]
+            if stage.has_outlook and ran:
+                for line in self._told(own, early.outlook):
                     self._progress.say(line)
-            elif stage is STAGES[-1] and self._steps:
-                self._progress.conclude(self._told(group, early.conclusion))
+            elif ends_group and not is_last:
+                self._progress.conclude(self._told(own, early.conclusion))
 
     def _told(
-        self, group: Sequence[Plan], tell: Callable[[Analysis], list[str]]
+        self, entries: Sequence[Entry], tell: Callable[[Analysis], list[str]]
     ) -> list[str]:
-        entries = [plan.entry() for plan in group if plan.has_ladders]
         analyses = [Analysis(comparison.read(self._folder, one)) for one in entries]
         return [line for analysis in analyses for line in tell(analysis)]
 
     def _run_stage(self, index: int, group: Sequence[Plan]) -> bool:
         """Whether it had any job to run."""
-        stage, attempted = STAGES[index], len(self.attempted)
+        stage, has_begun = STAGES[index], False
         later_s = sum(
             STAGES[later].guess_s(plan.setup, plan.solve_s())
             for later, plans in self._steps
             for plan in plans
         )
         while pending := self._pending(index, group):
-            if len(self.attempted) == attempted:
+            if not has_begun:
                 needs.check(self._plans, self._folder.path)
+                has_begun = True
             estimates = [job.estimate_s() for job in pending]
             self._progress.stage(stage.name, estimates, later_s)
             self._executor.run(index, pending, self._progress)
             self.attempted |= {job.key for job in pending}
             self._note_failures(pending)
-        return len(self.attempted) > attempted
+        return has_begun
 
     def _note_failures(self, jobs: Sequence[Job[Any]]) -> None:
         """A cause that several share is said once."""
@@ -167,8 +173,9 @@ class _Driver:
                 jobs_too = "; ".join(failure.job for failure in others)
                 self._progress.say(f"For the same reason these failed: {jobs_too}")
 
-    def account(self, manifest: Manifest, finished: bool) -> Manifest:
-        entries = [plan.entry() for plan in self._plans if plan.has_ladders]
+    def _account(
+        self, manifest: Manifest, entries: Collection[Entry], finished: bool
+    ) -> Manifest:
         if not entries:
             raise InputError(
                 f"no problem got as far as its ladders. {self._failures[0]}"

@@ -6,11 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.ladder import search_duration_s
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.spec import AUTO
-
-SWEEP = "Allocation sweep"
 
 
 @dataclass(frozen=True)
@@ -20,12 +19,14 @@ class Stage:
     Attributes:
         guess_s: How long it takes, from the cost of a solve by the reference.
         reportable: Whether there is something to report once it is done.
+        has_outlook: Whether an early verdict follows it.
     """
 
     name: str
     jobs: Callable[[Plan], Sequence[Job[Any]]]
     guess_s: Callable[[Setup, float], float] = lambda setup, solve_s: 0
     reportable: bool = False
+    has_outlook: bool = False
 
 
 def swept_budgets(setup: Setup) -> list[float]:
@@ -51,10 +52,6 @@ def training_s(setup: Setup, budgets: list[float]) -> float:
         return sum(budgets)
     whole_s, shares = len(existing) * existing.price_s, setup.study.data_shares
     return sum(b - fmean(min(share * b, whole_s) for share in shares) for b in budgets)
-
-
-def ladder_search_s(setup: Setup, solve_s: float) -> float:
-    return 12 + 4 * setup.ladder.effort * solve_s
 
 
 def search_s(setup: Setup) -> float:
@@ -84,7 +81,7 @@ def _solving(
 STAGES = (
     Stage("Costing", Plan.costing),
     Stage("Test data", Plan.calibration, _solving(3, solves=20, test_sets=1)),
-    Stage("Ladder search", Plan.search, ladder_search_s),
+    Stage("Ladder search", Plan.search, search_duration_s),
     Stage("Rungs", Plan.rungs, _solving(25, solves=0, test_sets=4), reportable=True),
     Stage(
         "Surrogate search",
@@ -94,10 +91,11 @@ STAGES = (
     ),
     Stage("Training data", lambda plan: plan.data(plan.swept())),
     Stage(
-        SWEEP,
+        "Allocation sweep",
         lambda plan: plan.training(plan.swept()),
         lambda setup, _: training_s(setup, swept_budgets(setup)),
         reportable=True,
+        has_outlook=True,
     ),
     Stage("More training data", lambda plan: plan.data(plan.extrapolated())),
     Stage(

@@ -18,7 +18,7 @@ LONGEST_CALL_S = 2.0
 #: The same for one that is in no close race.
 LONGEST_BRIEF_CALL_S = 0.1
 _TRIAL = 0.4  # of the rounds, after which only each method's fastest form goes on
-_SHARE_S = 1.5  # a slow method sits rounds out, to take about this long in all
+_SHARE_S = 0.1  # of a round: a slower method sits some out, to take this on average
 _UNSTEADY, _STILL_BUSY = 1.4, 1.2
 
 
@@ -80,7 +80,7 @@ def duration_s(call_s: float, most_rounds: int) -> float:
 def _rounds(call_s: float, most: int) -> int:
     if call_s > LONGEST_CALL_S and most <= FEWEST_ROUNDS:
         return 2  # each call evens out seconds of noise by itself
-    return min(max(math.ceil(_SHARE_S / call_s), FEWEST_ROUNDS), most)
+    return min(max(math.ceil(most * _SHARE_S / call_s), FEWEST_ROUNDS), most)
 
 
 def _all_rounds(

@@ -54,7 +54,7 @@ def test_a_slow_method_sits_rounds_out():
     machine = Machine()
     timed = machine.in_turns(a=0.02, b=0.03, slow=0.125, slowest=turns.LONGEST_CALL_S)
     counts = {name: len(samples) for name, samples in timed.samples.items()}
-    assert counts == {"a": turns.ROUNDS, "b": turns.ROUNDS, "slow": 12, "slowest": 5}
+    assert counts == {"a": turns.ROUNDS, "b": turns.ROUNDS, "slow": 32, "slowest": 5}
     assert machine.calls[turns.LONGEST_CALL_S] == 1 + 5  # one warms it up
     np.testing.assert_allclose(timed.samples["slow"], 0.125)
 

@@ -85,6 +85,12 @@ class Job(ABC, Generic[R]):
             return None
         return self.folder.read(self.price_key, records.Seconds).seconds
 
+    def solve_s(self) -> float:
+        """How long the reference takes here: as measured, and until then a guess."""
+        is_declared = self.setup.problem.available is not None
+        measured_s = None if is_declared else self.price_s()
+        return measured_s or self.setup.problem.guess_s()
+
     def group(self, split: Split, rung: Rung | None = None) -> Path:
         key = self.setup.data_key_of(rung) if rung else self.setup.data_key
         return self.folder.path / self.folder.trajectories(key) / split

@@ -25,9 +25,7 @@ class SearchLadder(Job[records.Search]):
         return "search for cheap rungs"
 
     def estimate_s(self) -> float:
-        if self.setup.problem.available is not None:  # its price is only declared
-            return 10
-        return 10 + self.setup.ladder.effort * self._count * (self.price_s() or 0)
+        return search_duration_s(self.setup, self.solve_s())
 
     def settings(self) -> Any:
         setup, ladder = self.setup, self.setup.ladder
@@ -66,8 +64,17 @@ class SearchLadder(Job[records.Search]):
 
     @property
     def _count(self) -> int:
-        tests = self.setup.study.test_trajectories
-        return min(tests, 2 if tests <= 8 else 4)
+        return _screened_samples(self.setup)
+
+
+def search_duration_s(setup: Setup, solve_s: float) -> float:
+    """A guess, from how long the reference takes for a solve."""
+    return 10 + setup.ladder.effort * _screened_samples(setup) * solve_s
+
+
+def _screened_samples(setup: Setup) -> int:
+    tests = setup.study.test_trajectories
+    return min(tests, 2 if tests <= 8 else 4)
 
 
 @dataclass(frozen=True)
