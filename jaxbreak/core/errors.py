@@ -34,12 +34,16 @@ def is_mistake(error: Exception) -> bool:
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, and offer the nearest name or else all."""
+    return f"unknown {kind} {name!r}; {suggestion(name, known)}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Offer the known name that is nearest to a mistyped one, or else list them all."""
     names = sorted(known)
     folded = {candidate.lower(): candidate for candidate in names}
     if nearest := get_close_matches(name.lower(), folded, n=1):
-        return f"unknown {kind} {name!r}; did you mean {folded[nearest[0]]!r}?"
-    remedy = f"choose from {', '.join(names)}" if names else "none is accepted here"
-    return f"unknown {kind} {name!r}; {remedy}"
+        return f"did you mean {folded[nearest[0]]!r}?"
+    return f"choose from {', '.join(names)}" if names else "none is accepted here"
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset
-from jaxbreak.core.errors import InputError, unknown
+from jaxbreak.core.errors import InputError, suggestion
 from jaxbreak.core.layout import FIELDS, FRAMES, ROW, SPLITS, Arrays, Layout, Split
 from jaxbreak.core.measurement import Errors
 from jaxbreak.core.task import PRIOR_MEAN, Solve, Task, TrajectoryTask
@@ -28,7 +28,9 @@ def name_of_unknown(layout: Layout, asked: str | None) -> str:
         raise InputError(f"unknown: say which to recover, of {', '.join(names)}")
     asked = asked or list(names)[-1]
     if asked not in names:
-        raise InputError(f"unknown: {unknown('input', asked, names)}")
+        raise InputError(
+            f"unknown: the problem has no input {asked!r}; {suggestion(asked, names)}"
+        )
     return names[asked]
 
 

@@ -330,7 +330,10 @@ HYBRID = {"name": "fno", "rung": "n4_tol0.1_geometric_sine"}
         ({"models": "auto", "target_error": 0.1}, "name the models"),
         ({"problems": "darcy", "models": HYBRID, "budgets": 1}, "rung: a hybrid"),
         ({"given_frames": 2}, "given_frames: an inversion"),
-        ({"inverse": {"unknown": "intial"}}, "did you mean 'initial'"),
+        (
+            {"inverse": {"unknown": "intial"}},
+            "unknown: the problem has no input 'intial'; did you mean 'initial'",
+        ),
         ({"inverse": {"frames": [1, 2]}}, "frames: .* end with the last, 4"),
         ({"inverse": {"frames": [5]}}, "frames: .* end with the last, 4"),
         ({"problems": "darcy", "inverse": {"frames": 1}}, "a steady problem has none"),
