@@ -17,6 +17,7 @@ from jaxbreak.core import metrics, task
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.metrics import Case
 from jaxbreak.report import caveats, numbers, rungs, terminal
+from jaxbreak.report.loading import load_line
 from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
@@ -108,7 +109,8 @@ def advise(
             "to continue"
         )
     manifest = run.manifest()
-    return [_Adviser(Analysis(one), question).advice(manifest) for one in comparisons]
+    advisers = [_Adviser(Analysis(one), question) for one in comparisons]
+    return [adviser.advice(run.path, manifest) for adviser in advisers]
 
 
 def _range(solves: float | tuple[float, float]) -> tuple[float, float]:
@@ -163,7 +165,7 @@ class _Adviser:
         self._accurate = [m for m in self._in_seconds if m.nrmse <= question.error]
         self._named: list[Performance] = []
 
-    def advice(self, manifest: Manifest) -> Advice:
+    def advice(self, folder: Path, manifest: Manifest) -> Advice:
         question, comparison = self._question, self._analysis.comparison
         fewest, most = question.fewest, question.most
         chosen, *others = regret.commitments(self._accurate, fewest, most)
@@ -178,7 +180,8 @@ class _Adviser:
         if solvers:
             lines += rungs.key(comparison, solvers[0].name)
         if best.checkpoint:
-            lines.append(f"The weights of {self._name(best)} are in {best.checkpoint}.")
+            loading = load_line(folder, best.checkpoint)
+            lines.append(f"To load {self._name(best)}: {loading}")
         elif best.budget_s is None and chosen.regret == 1:
             lines += self._to_win(best)
         lines += self._caveats(manifest)
@@ -258,7 +261,7 @@ class _Adviser:
         if method.is_baseline:
             return task.describe(method.name, self._analysis.comparison.given_frames)
         if method.budget_s is None:
-            return f"the solver at {method.name}"
+            return f"the solver at rung {method.name}"
         alike = Counter((m.name, m.budget_s, m.swept) for m in self._in_seconds)
         settings = f" ({method.swept})" if method.swept else ""
         budget = duration(method.budget_s)
@@ -317,7 +320,13 @@ class _Adviser:
                     "are in this machine's seconds already, so give that side this "
                     "machine's price."
                 )
-        if question.error < (floor := reference_error(comparison, question.case) or 0):
+        floor = reference_error(comparison, question.case)
+        if floor is None:
+            lines.append(
+                "Errors are measured against the reference, whose own error is "
+                "unknown, since there is no finer run to compare it with."
+            )
+        elif question.error < floor:
             lines.append(
                 "Errors are against the reference, which is itself "
                 f"{numbers.error(floor)} from a finer run."

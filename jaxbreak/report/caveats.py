@@ -17,14 +17,15 @@ MORE_TRAINING = "raise the budget above the cost of all samples, or lower data_s
 
 _NAMED_CAUSES = 3
 _NAMED_RUNGS = 6  # for each cause
+#: For each flag, a sentence with a place for the methods that have it.
 _CAUTIONS = {
-    "trivial": "No better than a free baseline, so of no use at any speed",
-    "below_reference_error": "With an error below the reference's own",
-    "from_scratch": "Trained from random weights, not pretrained ones",
-    "noisy": "With noisy timings",
-    "missing_seeds": "With seeds whose runs failed",
-    "declared": "Resting on some costs that were declared, not measured",
-    "external": "Run outside jaxbreak, without sharing XLA's compilation",
+    "trivial": "No better than a free baseline, so of no use at any speed: {}.",
+    "below_reference_error": "With an error below the reference's own: {}.",
+    "from_scratch": "Trained from random weights, not pretrained ones: {}.",
+    "noisy": "Timings were noisy for {}, so the costs are uncertain.",
+    "missing_seeds": "With seeds whose runs failed: {}.",
+    "declared": "Resting on some costs that were declared, not measured: {}.",
+    "external": "Run outside jaxbreak, without sharing XLA's compilation: {}.",
 }
 
 
@@ -138,9 +139,9 @@ def on_error(comparison: Comparison) -> list[str]:
 def on_flags(flags: Mapping[str, Collection[str]]) -> list[str]:
     """The flags that a table's cell would show, where there is none."""
     sentences = []
-    for flag, phrase in _CAUTIONS.items():
+    for flag, sentence in _CAUTIONS.items():
         if methods := [method for method, raised in flags.items() if flag in raised]:
-            sentences.append(f"{phrase}: {', '.join(methods)}.")
+            sentences.append(sentence.format(", ".join(methods)))
     return sentences
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 from jaxbreak.analysis.breakeven import n_star
 from jaxbreak.analysis.flags import FLAGS
@@ -10,6 +9,7 @@ from jaxbreak.analysis.performance import Performance, is_trivial
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core import task
 from jaxbreak.report import caveats, cells, numbers, rungs, terminal
+from jaxbreak.report.loading import load_line
 from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.report.report import Report
 from jaxbreak.storage import formats
@@ -99,7 +99,7 @@ def finding(report: Report, error: float, solves: float | None) -> Finding:
         comparison, {"the surrogate": result.flags} if result else {}
     )
     if best.checkpoint:
-        lines.append(f"Load it with: {_loading(folder, best.checkpoint)}")
+        lines.append(f"Load it with: {load_line(folder, best.checkpoint)}")
     won = result if best is accurate else None
     return Finding(
         method=best.swept or best.name,
@@ -159,9 +159,3 @@ def _untrained(analysis: Analysis, solver: Performance) -> list[str]:
             "as much as the solver."
         )
     return lines
-
-
-def _loading(folder: Path, checkpoint: str) -> str:
-    problem = formats.weights(RunFolder(folder), checkpoint).problem
-    own = f", problem={problem.declared!r}" if problem and problem.is_own_code else ""
-    return f"jaxbreak.load_model({str(folder)!r}, {checkpoint!r}{own})"

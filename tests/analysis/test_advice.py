@@ -38,9 +38,9 @@ def folder(tmp_path):
             0.1,
             ("net", 100),
             600,
-            ["Below 100 solves, the solver at clever", "Above 1,800 solves"],
+            ["Below 100 solves, the solver at rung clever", "Above 1,800 solves"],
         ),
-        (500, 0.03, ("net", 1000), 1250, ["Below 180 solves, the solver at fine"]),
+        (500, 0.03, ("net", 1000), 1250, ["Below 180 solves, the solver at rung fine"]),
         (
             500,
             0.01,
@@ -91,7 +91,7 @@ def test_what_qualifies_a_result_goes_with_the_advice_and_the_tables(tmp_path):
         (tmp_path / "tables/pde.tex").read_text(encoding="utf-8"),
     ):
         assert "not pretrained ones: net." in text
-        assert "noisy timings: net." in text
+        assert "Timings were noisy for net, so the costs are uncertain." in text
         assert "it is coarse" in text
 
 
@@ -106,8 +106,31 @@ def test_configurations_that_differ_only_in_their_data_are_told_apart(tmp_path):
 def test_a_noisy_rung_is_named_where_the_advice_rests_on_it(tmp_path):
     tuned = {"clever": (0.05, timing(2.0, noisy=True))}
     write_folder(tmp_path, comparison([], PAPER, tuned))
-    assert "noisy timings: the solver at clever" in str(*advise(tmp_path, 500, 0.1))
+    advice = str(*advise(tmp_path, 500, 0.1))
+    assert "Timings were noisy for the solver at rung clever, so the costs" in advice
     assert "noisy" not in str(*advise(tmp_path, 500, 0.01))
+
+
+def test_without_a_finer_run_the_references_error_is_said_to_be_unknown(tmp_path):
+    caveat = "measured against the reference, whose own error is unknown"
+    measured = comparison([], PAPER, TUNED)
+    write_folder(tmp_path / "finer", measured)
+    write_folder(tmp_path / "none", measured.model_copy(update={"refined": None}))
+    assert caveat not in str(*advise(tmp_path / "finer", 500, 1e-3))
+    advice = str(*advise(tmp_path / "none", 500, 1e-3))
+    assert "error 0)" in advice and caveat in advice
+
+
+@pytest.mark.parametrize(
+    ("model", "keywords"), [("fno", {}), ("mine:Net", {"model": "mine:Net"})]
+)
+def test_advice_gives_the_line_that_loads_its_model(tmp_path, model, keywords):
+    write_folder(tmp_path, comparison([run(0.06)], PAPER, TUNED, model=model))
+    (advice,) = advise(tmp_path, 500, 0.1)
+    line = str(advice).split(f"To load {model} with a budget of 100 s: ")[1]
+    library = types.SimpleNamespace(load_model=lambda *given, **named: (given, named))
+    called = eval(line.splitlines()[0], {"jaxbreak": library})
+    assert called == ((str(tmp_path), advice.checkpoint), keywords)
 
 
 def test_nothing_changes_below_one_solve(tmp_path):
@@ -147,7 +170,7 @@ def test_a_range_of_solves_worked_by_hand(tmp_path):
     out, _ = python("-m", "jaxbreak", "advise", tmp_path, *arguments)
     assert out == f"{advice}\n"
     assert "for 10,000 solves, that is 18× the cost of net" in out
-    assert "the solver at clever for the first 52 solves" in out
+    assert "the solver at rung clever for the first 52 solves" in out
 
     (narrow,) = advise(tmp_path, (40, 60), 0.1)
     assert (narrow.method, narrow.regret) == ("clever", pytest.approx(120 / 106))
