@@ -289,6 +289,24 @@ def test_the_reference_describes_every_argument_and_no_other():
             assert set().union(*map(described, bases)) == arguments(thing), thing
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "FunctionProblem",
+        "SteadyProblem",
+        "CommandProblem",
+        "DataProblem",
+        "ExternalModel",
+    ],
+)
+def test_help_lists_each_argument_once_and_names_no_base_class(name):
+    kind = getattr(jaxbreak, name)
+    text = inspect.getdoc(kind)
+    listed = re.findall(r"^    (\w+): \S", text, re.MULTILINE)
+    assert sorted(listed) == sorted(kind.model_fields)
+    assert not any(f"`{base.__name__}`" in text for base in kind.__mro__[1:])
+
+
 def test_the_columns_of_the_results_are_described():
     words = set(re.findall(r"`(\w+)`", read("docs/results.md")))
     assert arguments(Answer) <= arguments(Result) <= words

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from jaxbreak.core import plugins, shapes
+from jaxbreak.core.docstrings import with_inherited_arguments
 from jaxbreak.core.errors import InputError, SolverFailed, blame, within
 from jaxbreak.core.layout import FIELDS, START, Arrays, Layout
 from jaxbreak.solvers.inputs import (
@@ -43,6 +44,7 @@ _DRAWING = Lock()
 _CLOCK_TICK_S = 0.01  # a program's own clock may be this coarse
 
 
+@with_inherited_arguments
 class CommandProblem(OwnProblem):
     """A problem solved by running a program once for each trajectory, with no shell.
 

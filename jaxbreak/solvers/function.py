@@ -13,6 +13,7 @@ from jaxtyping import Array
 from pydantic import model_validator
 
 from jaxbreak.core import plugins, shapes
+from jaxbreak.core.docstrings import with_inherited_arguments
 from jaxbreak.core.errors import InputError, blame
 from jaxbreak.core.layout import Layout
 from jaxbreak.solvers import calls
@@ -27,6 +28,7 @@ _PARAMETERS = 2**31 - 1  # folded into a key; small numbers give the keys of `sp
 _QUICK_VALUES = 2**16  # a larger state may take too long for a dry run
 
 
+@with_inherited_arguments
 class FunctionProblem(CallableProblem):
     """A time-dependent problem, given by functions that solve one trajectory.
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from jaxbreak.core import plugins, shapes
+from jaxbreak.core.docstrings import with_inherited_arguments
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
 from jaxbreak.solvers import calls
@@ -11,6 +12,7 @@ from jaxbreak.solvers.callables import CallableProblem
 from jaxbreak.solvers.inputs import shapes_of
 
 
+@with_inherited_arguments
 class SteadyProblem(CallableProblem):
     """A map from inputs, such as a permeability, to a field or to a few numbers.
 

@@ -6,10 +6,12 @@ from typing import Any, Self
 from pydantic import PositiveFloat, model_validator
 
 from jaxbreak.core import plugins
+from jaxbreak.core.docstrings import with_inherited_arguments
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.prices import Priced
 
 
+@with_inherited_arguments
 class ExternalModel(Priced):
     """A surrogate that was trained elsewhere. It goes in a study's `models`.
 

@@ -12,6 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from jaxbreak.core import plugins, shapes
 from jaxbreak.core.arrays import as_real
 from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.docstrings import with_inherited_arguments
 from jaxbreak.core.errors import InputError, blame, within
 from jaxbreak.core.layout import (
     FIELDS,
@@ -52,6 +53,7 @@ from jaxbreak.timing.workers import PythonSolver, Workers
 _COMPARED = 4  # test samples, on which an interpolation is chosen
 
 
+@with_inherited_arguments
 class DataProblem(Problem, Priced):
     """Simulations that already exist in files, with a cost that you declare.
 
@@ -75,7 +77,7 @@ class DataProblem(Problem, Priced):
             or `SteadyProblem`, on samples on the stored grid.
         fidelities: The solver's fidelities for the `paper` ladder.
         tuned: Further fidelities for the `tuned` ladder.
-        ranges: The solver's settings to search, as in `OwnProblem`.
+        ranges: The solver's settings to search, as for a `FunctionProblem`.
         jit: False if the solver is plain Python.
         processes: How many copies of a plain Python solver run at once.
         upsample: `upsample(solution, grid)` interpolates a coarse solution to the
@@ -83,8 +85,9 @@ class DataProblem(Problem, Priced):
             and piecewise constant interpolation, on a file's first four test runs or a
             solver's first.
         channels: Names for the channels, in place of the arrays' names.
-        boundary: As in `OwnProblem`; by default what the file states, or `"open"`.
-        symmetries: As in `OwnProblem`.
+        boundary: `"open"`, `"wall"` or `"periodic"`; by default what the file states,
+            or else `"open"`.
+        symmetries: What training may augment the data by, as for a `FunctionProblem`.
         equation: The PDE as text, for the report.
         held_out: The numbers of test and validation samples. A study sets them itself.
     """
