@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from jaxbreak.core.dataset import InMemory
-from jaxbreak.core.layout import START
+from jaxbreak.core.layout import FIELDS, START
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import FINE_STEP
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import screening
-from jaxbreak.solvers.spectral.arrays import scan_while_finite
+from jaxbreak.solvers.spectral.arrays import scan_on_host, scan_while_finite
 from jaxbreak.solvers.spectral.rollout import Rollout
 
 
@@ -44,6 +44,28 @@ def test_no_step_is_taken_once_every_value_has_diverged():
     (_, steps), outputs = jax.jit(lambda: scan_while_finite(step, start, 9))()
     assert steps == 4
     assert outputs[3, 1] == pytest.approx(1e30) and np.isnan(outputs[4:]).all()
+
+
+def test_one_trajectory_that_diverges_leaves_no_other_with_made_up_frames():
+    def step(state, _):
+        return (state[0] * np.float32([np.inf, 2]),), state[0]
+
+    _, outputs = scan_on_host(step, (np.float32([1, 1]),), 4)
+    np.testing.assert_array_equal(outputs[:, 1], [1, 2, np.nan, np.nan])
+
+
+def test_a_rung_that_is_lucky_on_one_trajectory_hides_no_better_one(
+    problem, monkeypatch
+):
+    monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
+    quick = screening.QuickTrials(problem.paths, whole := trials(problem))
+    lucky, steady = map(problem.ladder().rung, ["n8_dt0.5_rk1_f1", "n16_dt0.1_rk4_f1"])
+    outputs, _ = quick.solve(lucky)
+    exact = problem.method(problem.ladder().reference)(whole.inputs)[FIELDS]
+    frames = np.concatenate([exact[:1], 1.2 * exact[1:]])
+    monkeypatch.setattr(quick, "_outputs", lambda rung: outputs | {FIELDS: frames})
+    quick.solve(lucky)
+    assert quick.promising([steady], [lucky]) == [steady]
 
 
 @pytest.mark.parametrize("host_work", [0, np.inf], ids=["compiled", "in NumPy"])

@@ -28,7 +28,7 @@ class Module(eqx.Module):
 def scan_on_host(
     body: Callable[[State, None], tuple[State, Any]], state: State, length: int
 ) -> tuple[State, np.ndarray | None]:
-    """Do as `jax.lax.scan`, but once an output is not finite, repeat it to the end."""
+    """Do as `jax.lax.scan`, but give NaN after an output that is not all finite."""
     outputs = []
     for done in range(1, length + 1):
         state, output = body(state, None)
@@ -36,7 +36,7 @@ def scan_on_host(
         if output is not None:
             outputs.append(output)
             if not np.isfinite(output).all():
-                outputs += [output] * (length - done)
+                outputs += [np.full_like(output, np.nan)] * (length - done)
                 break
     return state, np.stack(outputs) if outputs else None
 

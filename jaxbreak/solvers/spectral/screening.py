@@ -42,7 +42,7 @@ class QuickTrials:
         self.enough, self.useless = trials.enough, trials.useless
         self.least = trials.least
         self.tried: dict[Rung, np.ndarray] = {}
-        self._on_first: dict[Rung, float] = {}
+        self._to_beat: dict[Rung, float] = {}
 
     def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
         self.tried[rung] = np.full_like(self.least, np.inf)
@@ -53,7 +53,9 @@ class QuickTrials:
         if solved is None:
             return None
         self.tried[rung] = search.by_case(solved[1], self.given_frames)
-        self._on_first[rung] = metrics.per_trajectory(solved[1], self.given_frames)[0]
+        # A rung that is lucky on the first trajectory must not shut out steadier ones.
+        each = metrics.per_trajectory(solved[1], self.given_frames)
+        self._to_beat[rung] = max(each[0], each.mean())
         self.least = self._trials.least
         return solved
 
@@ -64,7 +66,7 @@ class QuickTrials:
         return self._trials.glance(outputs)
 
     def promising(self, rungs: Sequence[Rung], front: Collection[Rung]) -> list[Rung]:
-        """Those that no cheaper rung of the front beats on the first trajectory.
+        """Those whose first trajectory shows them no worse than the cheaper front.
 
         Each candidate has a device to itself.
         """
@@ -76,11 +78,13 @@ class QuickTrials:
                 zip(costly, pool.map(self._first, costly, places), strict=True)
             )
 
-        def to_beat(rung: Rung) -> float:
+        def may_gain(rung: Rung) -> bool:
+            error = errors.get(rung)
             cheaper = [one for one in front if (one.work or 0) <= (rung.work or 0)]
-            return min((self._on_first[one] for one in cheaper), default=np.inf)
+            least = min((self._to_beat[one] for one in cheaper), default=np.inf)
+            return error is None or error < _SLACK * least
 
-        return [rung for rung in rungs if errors.get(rung, -1) < _SLACK * to_beat(rung)]
+        return list(filter(may_gain, rungs))
 
     def _outputs(self, rung: Rung) -> Arrays:
         solver = self._solver(rung)
@@ -90,8 +94,8 @@ class QuickTrials:
         frames = throughput.apply(_giving_up(solver), states, solver.values)
         return solver.outputs(states, frames)
 
-    def _first(self, rung: Rung, device: jax.Device) -> float:
-        """The error on the first trajectory; or zero, to leave a failure to `solve`."""
+    def _first(self, rung: Rung, device: jax.Device) -> float | None:
+        """The error on the first trajectory, or None to leave a failure to `solve`."""
         with suppress(Exception):
             solver = self._solver(rung)
             state = solver.arguments({START: self.inputs[START][:1]})
@@ -102,7 +106,7 @@ class QuickTrials:
             if not np.isfinite(frames).all():
                 return np.inf
             return self.glance(solver.outputs(state, frames))
-        return 0.0
+        return None
 
     def _solver(self, rung: Rung) -> SpectralSolver:
         paths, fidelity = self._paths, rung.fidelity
