@@ -1,5 +1,7 @@
 """What can be said of a problem while its study is still under way."""
 
+import math
+
 from jaxbreak.analysis import performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report import numbers, verdicts
@@ -23,9 +25,12 @@ def outlook(analysis: Analysis) -> list[str]:
             if rung and not rung.is_baseline
         ]
         is_noisy = any(run.timing.noisy for run in analysis.comparison.runs[model])
-        if not slower:
+        doubt = _DRIFT**2 if is_noisy else _DRIFT
+        if all(math.isinf(one.nrmse) for one in trained):
+            said = "diverges"
+        elif not slower:
             said = "is no better than a free baseline"
-        elif min(slower) > _DRIFT and not is_noisy:
+        elif min(slower) > doubt:
             said = (
                 f"never pays off: it is about {numbers.ratio(min(slower))} slower than "
                 "a solver that is as accurate"

@@ -272,7 +272,7 @@ class Plan:
             if timing.call_s and timing.call_s <= longest_s:
                 members[key], most_rounds[key] = (subject, timing), most
         job = TimeInTurns(self.setup, self.folder, members, most_rounds)
-        return [job] if members else []
+        return [job] if len(members) > 1 else []  # alone, its scatter would be the pace
 
     def _subject(self, rung: Rung) -> RungSubject:
         return RungSubject(self.setup, rung, self._generation.price_s() or 0)

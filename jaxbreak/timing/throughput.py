@@ -124,7 +124,7 @@ def cost(
             return fastest(cost_at, micro_batch(values), _limits()[1] // values)
         costs = {}
         for size in _sizes_of_a_pass(_count(inputs), micro_batch(values)):
-            if (seconds := _unless_out_of_memory(cost_at, size)) is None:
+            if (seconds := unless_out_of_memory(cost_at, size)) is None:
                 break
             costs[size] = seconds
         return min(costs, key=costs.__getitem__)
@@ -193,7 +193,7 @@ def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
     start = best
     for factor in (_STRIDE, 1 / _STRIDE):
         while (size := math.ceil(best * factor)) != best and size <= largest:
-            seconds = _unless_out_of_memory(cost_at, size)
+            seconds = unless_out_of_memory(cost_at, size)
             if seconds is None or seconds > _WORTHWHILE * least:
                 break
             best, least = size, seconds
@@ -250,12 +250,13 @@ def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Ca
 
 def _fitting(attempt: Callable[[int], T], size: int) -> tuple[int, T]:
     """The first batch size, from `size` down, that fits in memory, and its result."""
-    while (result := _unless_out_of_memory(attempt, size)) is None:
+    while (result := unless_out_of_memory(attempt, size)) is None:
         size = math.ceil(size / _STRIDE)
     return size, result
 
 
-def _unless_out_of_memory(attempt: Callable[[int], T], size: int) -> T | None:
+def unless_out_of_memory(attempt: Callable[[int], T], size: int) -> T | None:
+    """None if a batch of this size does not fit, and a smaller one might."""
     try:
         return attempt(size)
     except MemoryError:

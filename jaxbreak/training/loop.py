@@ -94,8 +94,12 @@ class Loop:
         example = jax.eval_shape(lambda: surrogate.wrapper.example_batch(1))
         batch_bytes = 4 * recipe.batch_size * example.arrays[FIELDS].size
         weight_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(params))
-        feeds = np.clip([0, weight_bytes], *_FEED_BYTES) // batch_bytes
-        fewest, self._feed = np.clip(feeds, 1, _FEED_STEPS).tolist()
+
+        def steps_in(fed_bytes: int) -> int:
+            batches_fed = np.clip(fed_bytes, *_FEED_BYTES) // batch_bytes
+            return int(np.clip(batches_fed, 1, _FEED_STEPS))
+
+        fewest, self._feed = steps_in(0), steps_in(weight_bytes)
         self._next = batches.request(self._feed, recipe.batch_size)
         self._draw()
 

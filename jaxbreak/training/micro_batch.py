@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.surrogates.surrogate import Batch
-from jaxbreak.timing import clock, devices
+from jaxbreak.timing import clock, devices, throughput
 from jaxbreak.training.step import CompiledSteps, Steps, TrainingProgress
 
 _STRIDE = 4
@@ -102,7 +102,9 @@ class Trials:
 
     def has_room(self, size: int) -> bool:
         """With some to spare, which the data and other processes may need."""
-        return self.compiled(size).bytes_needed <= _ROOM * self._memory
+        # A GPU allocates while it compiles, to try its kernels out.
+        steps = throughput.unless_out_of_memory(self.compiled, size)
+        return steps is not None and steps.bytes_needed <= _ROOM * self._memory
 
     def require_memory(self, size: int) -> None:
         """On a CPU, the alternative is for the kernel to kill the whole study."""

@@ -38,12 +38,16 @@ def test_an_early_verdict_is_given_only_where_refinement_cannot_overturn_it():
         "close": [helpers.run(0.1, 3.0)],
         "useless": [helpers.run(0.95, 0.001)],
         "disturbed": [helpers.run(0.1, helpers.timing(5.0, noisy=True))],
+        "hopeless": [helpers.run(0.1, helpers.timing(50.0, noisy=True))],
+        "unstable": [helpers.run(float("inf"), 0.001)],
     }
     said = early.outlook(Analysis(helpers.comparison(runs, {"a": (0.01, 1.0)})))
     assert "slow never pays off: it is about 5× slower" in said[0]
     assert "close may pay off" in said[1]
     assert "useless is no better than a free baseline" in said[2]
     assert "disturbed may pay off" in said[3]
+    assert "hopeless never pays off" in said[4]
+    assert "unstable diverges" in said[5]
 
 
 def test_one_problem_is_finished_before_the_next_is_searched(tmp_path, capsys):

@@ -86,6 +86,17 @@ def test_an_earlier_choice_that_does_not_suit_the_machine_is_dropped(monkeypatch
     assert loop_at(1).micro_batch == 4
 
 
+def test_a_size_that_runs_out_of_memory_while_it_compiles_is_passed_over(monkeypatch):
+    def compiled(steps, *arguments):
+        if steps.micro_batch == 2:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return step.CompiledSteps(steps, *arguments)
+
+    monkeypatch.setattr(micro_batch, "CompiledSteps", compiled)
+    monkeypatch.setattr(micro_batch, "_SLOW_S", np.inf)
+    assert loop_at(2).micro_batch == 4
+
+
 def test_training_that_resumes_keeps_its_choice(tmp_path, monkeypatch):
     offered = []
 
