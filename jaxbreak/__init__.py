@@ -2,8 +2,8 @@
 
 jaxbreak measures its breakeven complexity (arXiv:2605.15399). The names in
 `__init__.pyi` and those in `jaxbreak.models` are the whole public API. Each is imported
-on first use, so that `--help` and Eq. 1 do not wait for JAX, and importing them changes
-no JAX setting.
+on first use, so that `--help` and `breakeven` do not wait for JAX, and importing them
+changes no JAX setting.
 """
 
 import lazy_loader

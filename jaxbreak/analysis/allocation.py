@@ -10,7 +10,8 @@ from jaxbreak.core import metrics
 from jaxbreak.core.measurement import Errors, Run
 from jaxbreak.core.metrics import Case
 
-#: The largest share of a budget, for data that are to be made and that exist already.
+#: The largest fraction of a budget that may go to data: if they must be generated, and
+#: if they exist already.
 MOST_ON_DATA, MOST_ON_EXISTING_DATA = 0.9, 0.99999
 
 
@@ -36,7 +37,10 @@ def swept(runs: Sequence[Run]) -> list[str]:
 
 
 def really_spent_s(runs: Iterable[Run]) -> float:
-    """Runs share their trajectories, so only each rung's largest set was made."""
+    """The seconds that these runs took together, counting shared data once.
+
+    Runs share their trajectories, so only each rung's largest set was generated.
+    """
     trainings = {run.training.checkpoint: run.training for run in runs}.values()
     data_s: dict[str | None, float] = defaultdict(float)
     for training in trainings:
@@ -46,7 +50,7 @@ def really_spent_s(runs: Iterable[Run]) -> float:
 
 
 def mean_error(seeds: Sequence[Errors], case: Case, given_frames: int) -> float:
-    """Infinite if any seed's error is."""
+    """The error averaged over training seeds. It is infinite if any seed's is."""
     return float(np.mean([metrics.overall(one, case, given_frames) for one in seeds]))
 
 
@@ -54,7 +58,7 @@ def optima(budgets: Sequence[float], errors: Sequence[float]) -> dict[float, int
     """For each budget, smallest first, the index of the configuration of least error.
 
     Args:
-        errors: On validation data, since the test set has no say.
+        errors: The validation errors, since the test set must not affect the choice.
     """
     best: dict[float, int] = {}
     for i in np.lexsort((errors, budgets)).tolist():
@@ -84,6 +88,10 @@ def affordable(
     limit: int,
     most_share: float = MOST_ON_DATA,
 ) -> int:
-    """The nearest count from 1 up that stays within that share, and leaves a step."""
+    """The number of trajectories nearest to `wanted` that the budget can pay for.
+
+    It is at least 1. Otherwise it is at most `limit`, takes at most `most_share` of the
+    budget, and leaves time for one training step.
+    """
     most = min(most_share * budget, budget - step_s) / generation_s
     return max(1, min(round(wanted), math.floor(most), limit))

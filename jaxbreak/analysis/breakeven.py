@@ -1,4 +1,4 @@
-"""Eq. 1 and Eq. 2 of the paper."""
+"""The breakeven complexity N* (the paper's Eq. 1) and the matched solver (Eq. 2)."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,7 @@ def breakeven(budget: float, inference_cost: float, classical_cost: float) -> fl
 def n_star(
     budget: ArrayLike, inference_cost: ArrayLike, classical_cost: ArrayLike
 ) -> np.ndarray:
-    """Eq. 1 on arrays."""
+    """N* for arrays of budgets and costs, without checks of the arguments."""
     saving = np.subtract(classical_cost, inference_cost)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(saving > 0, np.divide(budget, saving), np.inf)

@@ -23,7 +23,7 @@ _NUMERIC = (
 
 @dataclass(frozen=True)
 class Answer:
-    """The columns of `results.csv` that apply.
+    """One result of `compute`. Its fields are the columns of `results.csv` that apply.
 
     With the flag `no_match` no rung is accurate enough, so `n_star` is None. If more
     accuracy costs more, the most accurate rung, which `rung` then names, bounds it by
@@ -125,7 +125,7 @@ class _Ladder:
         return self._sheet.number(self._by_name[rung], "cost_s")
 
     def performances(self, case: str) -> list[Performance]:
-        """With costs at the solver's price."""
+        """The error and cost of each rung, with costs at the solver's price."""
         if case not in self._performances:
             self._performances[case] = self._read(f"nrmse_{case}")
         return self._performances[case]
@@ -154,7 +154,7 @@ class _Ladder:
 def _ladders(
     sheet: Sheet, keys: list[str], price: float
 ) -> dict[tuple[str, ...], dict[str, _Ladder]]:
-    """By problem, and then by name."""
+    """Group a sheet's rows into ladders, by problem and then by the ladder's name."""
     ladders: dict[tuple[str, ...], dict[str, _Ladder]] = {}
     for row in sheet.rows:
         problem = tuple(sheet.text(row, key) for key in keys)
@@ -178,7 +178,10 @@ def _check_join(models: Sheet, rungs: Sheet) -> None:
 
 
 def _values(sheet: Sheet, key: str, models: Sheet, other: Sheet) -> list[str]:
-    """A variant is only ambiguous among the rows of a problem that both files name."""
+    """The distinct values of a key column that a join would have to tell apart.
+
+    Variants need telling apart only within a problem that both files name.
+    """
     if key != "variant" or "problem" not in sheet.columns & other.columns:
         return sorted({row.cells.get(key, "") for row in sheet.rows})
     problems = [models.text(row, "problem") for row in models.rows]
@@ -227,7 +230,7 @@ def _answer(
 
 
 def _budget_price(models: Sheet, row: Row, prices: Prices) -> float:
-    """Data are made on the solver's hardware."""
+    """The mean price of a second of the budget, with data at the solver's price."""
     if "data_percent" not in models.columns:
         return prices.surrogate
     on_data = models.number(row, "data_percent") / 100

@@ -1,4 +1,4 @@
-"""What N* leaves out: a model's search, a program's start-up, and all other work."""
+"""Costs that N* leaves out: model search, a program's start-up, and other overhead."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -29,7 +29,9 @@ def n_star_end_to_end(
     tuned: Ladder,
     case: Case,
 ) -> float | None:
-    """N* if a program also pays for its start-up, wherever it runs.
+    """N* if every run of an external solver also pays for its start-up.
+
+    That includes the runs that make training data, and those inside a surrogate.
 
     Args:
         run: One of the surrogate's seeds.

@@ -33,7 +33,7 @@ FLAGS = {
 
 
 def of_seeds(comparison: Comparison, seeds: Sequence[Run]) -> set[str]:
-    """Those that hold of a configuration, whatever it is compared with."""
+    """The flags of a trained configuration that do not depend on the ladder."""
     timings = [comparison.generation.solve, *(run.timing for run in seeds)]
     noisy_data = any(run.training.noisy_data for run in seeds)
     external = seeds[0].training.external
@@ -54,7 +54,7 @@ def of_match(
     name: str,
     case: Case,
 ) -> set[str]:
-    """Those that follow from comparing a configuration with the named ladder."""
+    """The flags that follow from comparing a configuration with the named ladder."""
     ladder = ladders[name]
     outcome = performance.compare(surrogate, ladder.performances(case))
     failed = comparison.failed_rungs.keys()

@@ -18,7 +18,11 @@ _DRAWS = 2000
 
 
 class Intervals(NamedTuple):
-    """Either end of N*'s may be infinite. There is no speed-up if a side diverged."""
+    """The 90% intervals of one result.
+
+    Either end of the interval of N* may be infinite. The speed-up has no interval if
+    the surrogate or every rung diverged.
+    """
 
     n_star: tuple[float, float]
     speed_up: tuple[float, float] | tuple[None, None]
@@ -27,7 +31,8 @@ class Intervals(NamedTuple):
 class Bootstrap:
     """Resamples of one problem's test trajectories and rounds of timing.
 
-    Every method sees the same ones, so what the two sides share cancels.
+    All methods use the same resamples, so noise that solver and surrogate share
+    cancels.
     """
 
     def __init__(self, comparison: Comparison) -> None:
@@ -45,7 +50,7 @@ class Bootstrap:
         self._costs: dict[tuple[object, ...], np.ndarray] = {}
 
     def intervals(self, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Intervals:
-        """Resample training seeds too, and match afresh in every draw."""
+        """Compute the intervals, resampling seeds and matching a rung in each draw."""
         given = self._comparison.given_frames
         errors = np.stack([metrics.per_trajectory(run.test, given) for run in seeds])
         has_rival = np.isfinite(ladder.errors).all(axis=1).any()
@@ -90,7 +95,7 @@ class Bootstrap:
         return self._comparison.given_s / reference.seconds * self._cost(reference)
 
     def _errors(self, errors: np.ndarray, case: Case) -> np.ndarray:
-        """`(draw, method)` from `(method, trajectory)`.
+        """Reduce errors `(method, trajectory)` to one for each `(draw, method)`.
 
         The worst case is that of these very trajectories, so they are not resampled.
         What diverged stays diverged, also in draws that miss where it did.
@@ -102,10 +107,11 @@ class Bootstrap:
         return np.where(finite.all(axis=1), means, np.inf)
 
     def _cost(self, timing: Timing) -> np.ndarray:
-        """A method that took part in every round is resampled by whole rounds.
+        """The cost of a method in each draw.
 
-        One that was timed alone has the drift of its own job against that of the
-        turns. A declared cost adds nothing to an interval.
+        A method that was timed in every round, in turn with the others, is resampled by
+        whole rounds. One that was timed alone also gets a random factor, for the drift
+        in the machine's speed between jobs. A declared cost is the same in all draws.
         """
         key = timing.samples, timing.statistic, timing.in_turns, timing.declared
         if key not in self._costs:

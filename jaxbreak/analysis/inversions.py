@@ -1,4 +1,4 @@
-"""N* in inversions, beside what the forward N* predicts."""
+"""N* counted in whole inversions, beside the value that the forward N* predicts."""
 
 import math
 from dataclasses import dataclass
@@ -40,7 +40,8 @@ class InverseResult:
     Attributes:
         inverse: Its errors are the unknown's, and its costs and N* are of inversions.
         forward: The same weights against the same ladder, on the forward task.
-        rung: The matched inversion's; or the prior's mean, with no iterations.
+        rung: The rung of the matched inversion, or the prior's mean, which takes no
+            iterations.
     """
 
     inverse: Result
@@ -53,7 +54,7 @@ class InverseResult:
 
     @property
     def n_star_predicted(self) -> float:
-        """If each iteration saved as much as two forward solves do."""
+        """N* if each iteration saved as much time as two forward solves do."""
         if "trivial" in self.forward.flags:
             return math.inf
         return self.forward.n_star / (_SOLVES_PER_ITERATION * self.iterations)
@@ -99,7 +100,7 @@ class InverseAnalysis:
 
     @property
     def reference_inversion(self) -> Performance:
-        """At the number of iterations that is most accurate on validation data."""
+        """The reference's inversion, at the iterations that validate best."""
         return self.inverse.ladders["tuned"].performances("avg")[-1]
 
     @property

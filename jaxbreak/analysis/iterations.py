@@ -1,4 +1,4 @@
-"""How many iterations an inversion takes. Validation data choose, on both sides."""
+"""Choose how many iterations an inversion takes, on validation data for both sides."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from jaxbreak.core.task import PRIOR_MEAN
 AS_GOOD = 1.02
 
 _GAIN = 0.998  # more iterations must leave less than this share of the error
-_DOUBT = 1.25  # the factor by which a cost that is scaled from a few may be off
+_DOUBT = 1.25  # the factor by which an estimated cost or error may be off
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Stop:
     """An inversion through one method, that ends after a number of iterations.
 
     Attributes:
-        nrmse: On validation data.
+        nrmse: Its error on validation data.
         solve_s: An estimate, which only decides what is timed.
     """
 
@@ -45,12 +45,12 @@ def worthwhile(errors: Mapping[int, float]) -> list[int]:
 
 
 def stops(method: str, errors: Mapping[int, float], each_s: float) -> list[Stop]:
-    """The worthwhile ones, of which the last is the most accurate."""
+    """A method's worthwhile stopping points, of which the last is the most accurate."""
     return [Stop(method, n, errors[n], n * each_s) for n in worthwhile(errors)]
 
 
 def near_front(ladder: Sequence[Stop]) -> list[Stop]:
-    """Those whose accuracy does not come clearly cheaper from another."""
+    """The stops for which no other is as accurate and clearly faster."""
     return [
         one
         for one in ladder
@@ -64,11 +64,11 @@ def near_front(ladder: Sequence[Stop]) -> list[Stop]:
 def may_match(
     ladder: Sequence[Stop], errors: Mapping[Stop, float], error: float
 ) -> set[Stop]:
-    """The cheapest, and those that other timings or samples could make a match.
+    """The fastest stop, and those that could match a surrogate within the noise.
 
     Args:
-        errors: The ladder's on the test samples, which decide a match.
-        error: A surrogate's there.
+        errors: Each stop's test error, which decides a match.
+        error: The surrogate's test error.
     """
     error = max(error, min(errors[stop] for stop in ladder))
     match_s = min(stop.solve_s for stop in ladder if errors[stop] <= error)
@@ -80,7 +80,7 @@ def may_match(
 
 
 def race(surrogate: Stop, ladder: Sequence[Stop], prior_error: float) -> Outcome:
-    """Against the rungs and the prior's mean."""
+    """Compare a surrogate's inversion with the rungs' and with the prior's mean."""
     rungs = [replace(stop.performance, tolerance=AS_GOOD) for stop in ladder]
     prior = Performance(PRIOR_MEAN, prior_error, 0)
     return performance.compare(surrogate.performance, [prior, *rungs])
@@ -89,7 +89,7 @@ def race(surrogate: Stop, ladder: Sequence[Stop], prior_error: float) -> Outcome
 def of_surrogate(
     own: Sequence[Stop], ladder: Sequence[Stop], prior_error: float
 ) -> list[Stop]:
-    """Its most accurate stop, and the most accurate that pays off.
+    """A surrogate's most accurate stop, and its most accurate one that pays off.
 
     If none pays off, the second is the one that comes nearest.
     """

@@ -34,7 +34,7 @@ class Ladder:
 
     @property
     def tolerances(self) -> list[float]:
-        """Of each rung. A baseline has its own margin instead."""
+        """The tolerance of each rung. A baseline has `BASELINE_MARGIN` instead."""
         return [self.tolerance if timing else 1.0 for timing in self.timings]
 
     def performances(self, case: Case) -> list[Performance]:
@@ -52,7 +52,10 @@ class Ladder:
         return order[errors[order] < best_before].tolist()
 
     def far_behind(self, factor: float) -> set[str]:
-        """The rungs whose accuracy, in each case, comes `factor` times cheaper."""
+        """The rungs that an equally accurate one beats by over `factor` in speed.
+
+        That must hold for both the average and the worst-case error.
+        """
         cheaper = factor * self.costs < self.costs[:, None]
         errors = [metrics.summarise(self.errors, case) for case in metrics.CASES]
         beaten = [(cheaper & (own <= own[:, None])).any(axis=1) for own in errors]
@@ -72,7 +75,7 @@ class Ladder:
 
 
 def ladders(comparison: Comparison) -> list[Ladder]:
-    """`paper`, and `tuned`, which has every rung and the free baselines."""
+    """The `paper` ladder, and the `tuned` one with every rung and free baseline."""
     reference = comparison.reference
     rungs = comparison.rungs
     in_paper = set(comparison.paper)
@@ -95,7 +98,7 @@ def reference_error(comparison: Comparison, case: Case) -> float | None:
 
 
 def persistence_error(comparison: Comparison, case: Case) -> float:
-    """Of repeating the last given frame. NaN for a steady problem, which has none."""
+    """The error of repeating the last given frame, or NaN for a steady problem."""
     for baseline in comparison.baselines:
         if baseline.name == PERSISTENCE:
             return metrics.overall(baseline.test, case, comparison.given_frames)
@@ -103,7 +106,7 @@ def persistence_error(comparison: Comparison, case: Case) -> float:
 
 
 def baseline_error(comparison: Comparison, case: Case) -> float:
-    """That of the most accurate free baseline."""
+    """The error of the most accurate free baseline."""
     return min(
         metrics.overall(baseline.test, case, comparison.given_frames)
         for baseline in comparison.baselines

@@ -22,9 +22,9 @@ class Performance:
 
     Attributes:
         budget_s: None unless it was trained.
-        checkpoint: Of its first seed.
+        checkpoint: The path of its first seed's weights.
         swept: The hyperparameters in which it differs from the model's other runs.
-        n_train: Its training trajectories.
+        n_train: The number of its training trajectories.
         tolerance: The factor by which a rung's error may exceed one that it matches.
     """
 
@@ -40,7 +40,11 @@ class Performance:
 
     @property
     def is_baseline(self) -> bool:
-        """Repeating a frame is one even where that frame costs something to get."""
+        """Whether it is a free baseline.
+
+        Repeating a given frame counts as one, even if a solver had to compute that
+        frame.
+        """
         if self.budget_s is not None or self.name not in BASELINES:
             return False
         return self.solve_s == 0 or self.name == PERSISTENCE
@@ -60,10 +64,11 @@ class Outcome:
     """A surrogate against a ladder.
 
     Attributes:
-        rung: Its match; or, if none is accurate enough, that of the most accurate rung.
+        rung: The matched rung. If none is accurate enough, it is the cheapest that
+            matches the most accurate rung.
             None if the surrogate diverged, or if every rung did.
         speed_up: The rung's cost over that of inference.
-        flags: Of `diverged`, `trivial`, `coarsest_rung` and `no_match`.
+        flags: Any of `diverged`, `trivial`, `coarsest_rung` and `no_match`.
     """
 
     rung: Performance | None
@@ -73,7 +78,7 @@ class Outcome:
 
 
 def compare(surrogate: Performance, rungs: Sequence[Performance]) -> Outcome:
-    """Eq. 2 and then Eq. 1."""
+    """Find the cheapest rung that is as accurate (Eq. 2), and N* against it (Eq. 1)."""
     if math.isinf(surrogate.nrmse):
         return Outcome(None, math.inf, None, ("diverged",))
     errors = np.array([rung.matches_from for rung in rungs])
@@ -103,16 +108,16 @@ def is_trivial(surrogate: Performance, among: Sequence[Performance]) -> bool:
 
 
 def error_to_win(inference_s: float, rungs: Sequence[Performance]) -> float:
-    """The error below which every rung that is as accurate is slower than this.
+    """The error that a surrogate with this cost per solve must get below to pay off.
 
-    It is zero if an exact one is as fast, and infinite if no rung is.
+    It is zero if an exact rung is as fast, and infinite if no rung is as fast.
     """
     as_fast = [rung.matches_from for rung in rungs if rung.solve_s <= inference_s]
     return min(as_fast, default=math.inf)
 
 
 def front(methods: Sequence[Performance]) -> list[Performance]:
-    """Those that no other beats in error, cost per solve and up-front cost together.
+    """The Pareto front of these methods in error, cost per solve and up-front cost.
 
     They are in order of cost per solve. One that diverged is on no front.
     """

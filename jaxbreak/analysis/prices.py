@@ -15,7 +15,7 @@ class Prices:
 
     @classmethod
     def given(cls, surrogate: float | None, solver: float | None) -> "Prices":
-        """From a user's arguments, which must be both or neither."""
+        """Check a user's two prices, of which both or neither must be given."""
         if surrogate is None and solver is None:
             return cls()
         if surrogate is None or solver is None:
@@ -28,5 +28,5 @@ class Prices:
         return cls(surrogate, solver)
 
     def cost(self, seconds: float, of_solver_s: float) -> float:
-        """Of a surrogate's seconds, of which some are the solver's, as data are."""
+        """The price of a surrogate's `seconds`, of which `of_solver_s` run a solver."""
         return seconds * self.surrogate + of_solver_s * (self.solver - self.surrogate)

@@ -43,7 +43,7 @@ class Deferral:
 def commitments(
     methods: Sequence[Performance], fewest: float, most: float
 ) -> list[Commitment]:
-    """Each method with its regret, least first. Of equals the more accurate leads."""
+    """Each method with its regret, least first. A tie goes to the more accurate."""
     ends = np.array([fewest, most], dtype=float)
     ranked = []
     for method in methods:
@@ -57,7 +57,8 @@ def deferral(methods: Sequence[Performance], fewest: int, most: int) -> Deferral
     """The best time to stop solving and train, if that beats every commitment.
 
     Args:
-        methods: Those that are accurate enough. One must need no training.
+        methods: The methods that are accurate enough, of which at least one must need
+            no training.
     """
     untrained = [method for method in methods if method.budget_s is None]
     solver = min(untrained, key=lambda method: (method.solve_s, method.nrmse))
@@ -76,7 +77,10 @@ def _best_moment(
     fewest: int,
     most: int,
 ) -> Deferral:
-    """The regret falls and then rises with the moment, so it has one minimum."""
+    """Find the number of solves after which switching has the least regret.
+
+    The regret first falls and then rises with that number, so it has one minimum.
+    """
 
     def regrets(after: np.ndarray) -> np.ndarray:
         solved = solver.solve_s * after
@@ -101,7 +105,7 @@ def _best_moment(
 def _ratio(
     cost: np.ndarray, solves: ArrayLike, methods: Sequence[Performance]
 ) -> np.ndarray:
-    """A cost over the least for so many solves. It is 1 where both are free."""
+    """Divide a cost by the least total cost of so many solves. 0 / 0 counts as 1."""
     counts = np.asarray(solves, dtype=float)
     least = np.min([m.upfront_s + m.solve_s * counts for m in methods], axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -64,8 +64,9 @@ class Result:
 def foremost(paying: Sequence[tuple[float, float]]) -> int:
     """Among pairs of error and N*, the index of the one that a verdict speaks of.
 
-    A far larger budget often gains next to nothing. So among those about as accurate as
-    the best, it is the most accurate of those that pay off about as soon as the first.
+    A far larger budget often gains next to nothing. So the candidates are those within
+    10% of the least error. Of these, the ones within 10% of their least N* are kept,
+    and the most accurate is chosen.
     """
     errors, counts = np.array(paying).T
     accurate = errors <= _ALIKE * errors.min()
@@ -81,7 +82,7 @@ class Analysis:
 
     Attributes:
         trained: The configurations, with their seeds.
-        models: The labels of those that have a finished run.
+        models: The labels of the models that have a finished run.
     """
 
     def __init__(self, comparison: Comparison, tolerance: float = 1.0) -> None:
@@ -155,7 +156,7 @@ class Analysis:
         """On both ladders, the configuration that a verdict on a model speaks of.
 
         That is the `foremost` of those that pay off against the tuned ladder in the
-        average case, or else the largest budget's.
+        average case. If none does, it is the best configuration at the largest budget.
         """
         chosen = self._headline(model)
         return self.result(chosen, "paper", "avg"), self.result(chosen, "tuned", "avg")

@@ -59,7 +59,7 @@ class ScalingLaw:
 
 
 def sweep_points(runs: Sequence[Run], given_frames: int) -> np.ndarray:
-    """Rows of (N, C, validation error): each swept allocation at its best."""
+    """Rows of (N, C, validation error), for each budget and N at its least error."""
     best: dict[tuple[float, int], tuple[float, float, float]] = {}
     swept = [run for run in runs if run.training.data_share is not None]
     for seeds in configurations(swept):

@@ -30,7 +30,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 class DataFrame(Protocol):
-    """Pandas's, which is too slow to import here."""
+    """Stands in for `pandas.DataFrame`, since pandas is slow to import."""
 
     def to_csv(self) -> str: ...
 
@@ -61,7 +61,7 @@ class Sheet:
         """A cell's value, which may not be negative.
 
         Args:
-            infinite: Whether to allow it, as the error of a run that diverged.
+            infinite: Whether to allow infinity, the error of a run that diverged.
         """
         text = self.text(row, column)
         if not _NUMBER.fullmatch(text):

@@ -15,7 +15,7 @@ class Surrogates:
     """Every configuration that was trained, and the best of each budget.
 
     Attributes:
-        models: The labels of those that have a finished run.
+        models: The labels of the models that have a finished run.
     """
 
     def __init__(self, comparison: Comparison) -> None:

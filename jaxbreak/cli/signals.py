@@ -15,10 +15,10 @@ _MESSAGE = "Interrupted. Finished work is kept; the same command continues from 
 
 @contextmanager
 def unwinding() -> Iterator[None]:
-    """A signal raises an exception, so that no solver is left running.
+    """Turn a signal into an exception, whose clean-up leaves no solver running.
 
-    Python drops one that is raised during garbage collection, where JAX has a callback.
-    It is then raised again.
+    Python drops an exception that is raised during garbage collection, where JAX has a
+    callback. The signal is then delivered again a moment later.
     """
     received: list[int] = []
     usual_hook = sys.unraisablehook
@@ -48,7 +48,10 @@ def unwinding() -> Iterator[None]:
 
 @contextmanager
 def exiting_at_once() -> Iterator[None]:
-    """For imports, which may swallow an exception and leave nothing to clean up."""
+    """Exit on a signal at once, without raising an exception.
+
+    This is for imports, which may swallow an exception and leave nothing to clean up.
+    """
 
     def end(number: int, _: Any) -> None:
         os.write(2, f"{_MESSAGE}\n".encode())
@@ -60,7 +63,7 @@ def exiting_at_once() -> Iterator[None]:
 
 @contextmanager
 def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
-    """A signal that is ignored, as under `nohup`, stays so."""
+    """Install a handler for a while. An ignored signal, as under `nohup`, stays so."""
     numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
     earlier = {
         number: signal.signal(number, handler)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Activity:
-    """The latest note, with the share of the job that is done if it can tell."""
+    """A job's latest status message and, if known, the fraction of it that is done."""
 
     words: str = ""
     share: float | None = None

@@ -1,4 +1,4 @@
-"""The door that users' arrays come in by, so that none loses a part on the way.
+"""Convert users' arrays to floating point without silently losing information.
 
 NumPy's own conversion drops a mask, and the imaginary part of a complex number.
 """
@@ -9,15 +9,16 @@ import numpy as np
 
 from jaxbreak.core.errors import InputError
 
-# The imaginary part that a real field may keep from complex FFTs: of its range, and of
-# its size.
+# Complex FFTs leave a small imaginary part in a real field. It counts as rounding error
+# up to these fractions of the field's range or of its largest magnitude.
 _OF_RANGE, _OF_SIZE = 1e-3, 1e-5
 
 
 def as_floats(values: Any, what: str) -> np.ndarray:
-    """Real or complex, in single precision or more, and NaN where they were masked.
+    """Convert to real or complex floats of at least single precision.
 
-    Integers would wrap around, and half floats overflow.
+    Masked values become NaN. Integers and half floats are widened, since arithmetic on
+    them would overflow. `what` names the values in an error message.
     """
     try:
         array: np.ndarray = np.ma.asarray(values)
@@ -30,7 +31,7 @@ def as_floats(values: Any, what: str) -> np.ndarray:
 
 
 def as_real(values: Any, what: str) -> np.ndarray:
-    """As `as_floats` gives them, but real and in float32."""
+    """Convert to float32 as `as_floats` does, and refuse complex values."""
     array = as_floats(values, what)
     if np.iscomplexobj(array):
         raise InputError(

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxbreak.core.layout import FIELDS, SOLVED, Arrays
 
-#: The seconds that a sample took, where every run is timed and they differ.
+#: The array of each sample's run time in seconds, for solvers that time every run.
 COST = "cost_s"
-#: Whether that run had to share its core.
+#: The array that says whether each of those runs shared its core with other work.
 CROWDED = "crowded"
 
 
@@ -74,7 +74,7 @@ class _First(Dataset):
 
 
 class InMemory(Dataset):
-    """Arrays in hand."""
+    """A dataset whose arrays are all held in memory."""
 
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
@@ -91,7 +91,10 @@ class InMemory(Dataset):
 
 
 class WithSolved(Dataset):
-    """True samples, with a cheap solver's answer to each as `SOLVED`. Both are paid."""
+    """Reference samples, each with a cheap solver's solution as the array `SOLVED`.
+
+    A sample costs as much as both solves together.
+    """
 
     def __init__(self, true: Dataset, cheap: Dataset) -> None:
         self._true, self._cheap = true, cheap

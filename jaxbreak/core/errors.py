@@ -33,7 +33,7 @@ def is_mistake(error: Exception) -> bool:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """Say that `name` is no known `kind`, and offer the nearest name or else all."""
+    """Word the message for a `name` that is not among the `known` names of a `kind`."""
     return f"unknown {kind} {name!r}; {suggestion(name, known)}"
 
 

@@ -19,7 +19,8 @@ Benchmark: TypeAlias = Literal[
 #: Arrays by name. The first axis of each runs over samples.
 Arrays: TypeAlias = dict[str, np.ndarray]
 
-#: A solution, `(sample, frame, channel, *grid)`, with frame 0; if steady, that alone.
+#: A solution, `(sample, frame, channel, *grid)`, including frame 0. A steady problem
+#: has only that frame.
 FIELDS = "fields"
 #: The first frames of a solution, which a surrogate is given.
 FRAMES = "frames"
@@ -29,13 +30,13 @@ START = "start"
 ROW = "sample_row"
 #: The static field that is 1 in the fluid and 0 in obstacles, where every channel is 0.
 MASK = "mask"
-#: The same for data files, where it marks the points that have values.
+#: The mask of a data file or of a user's solver. It marks the points that have values.
 PRESENT = "is_present"
 #: A cheap solver's `FIELDS`, which a hybrid corrects.
 SOLVED = "solved"
 #: The RMS of the trajectory that a training sample is a part of.
 NORM = "norm"
-#: The names that no input of a user's may have.
+#: The names that jaxbreak uses itself, which a user's inputs may not have.
 RESERVED = (
     *(FIELDS, FRAMES, START, ROW, PRESENT, SOLVED, NORM, "solution"),
     *("cost_s", "crowded", "stepping_s", "drawing_s", "total_s"),
@@ -64,7 +65,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Symmetry:
-    """A shift along an axis, or a mirror across it, that keeps a solution one.
+    """A translation or reflection that maps every solution to another solution.
 
     Attributes:
         negates: The channels whose sign the mirror changes, such as a velocity.
@@ -80,11 +81,11 @@ class Layout:
     """The shape of a stored trajectory.
 
     Attributes:
-        frames: How many follow the initial state. Each is `(channel, *grid)`. With
-            none the problem is steady, and frame 0 is its solution.
+        frames: The number of frames after the initial state. Each is `(channel,
+            *grid)`. If it is 0, the problem is steady and frame 0 is its solution.
         static: The name of the field that says where the fluid is, if there is one.
         benchmark: Which of the paper's problems this is; models have a recipe for each.
-        symmetries: Those that training data may be augmented by.
+        symmetries: The symmetries that may be used to augment training data.
         inputs: Parameters, coefficients and forcing.
         is_quantity: Whether a steady solution is one number for each channel. The grid
             is then that of the inputs.
@@ -130,7 +131,7 @@ class Layout:
 
     @property
     def solution_shape(self) -> tuple[int, ...]:
-        """`shape` as users give and get it, without axes that a problem lacks."""
+        """The shape of a solution as users see it, without axes that it lacks."""
         if self.is_quantity:
             return (len(self.channels),)
         return self.frame_shape if self.is_steady else self.shape
@@ -150,7 +151,7 @@ class Layout:
 
     @property
     def nbytes(self) -> int:
-        """Of a solution and all that is known with it, in float32."""
+        """The bytes of one sample's solution, mask and inputs, in float32."""
         return 4 * sum(map(math.prod, [self.shape, *self.known.values()]))
 
     def has_grid(self, name: str) -> bool:
@@ -161,7 +162,7 @@ class Layout:
         )
 
     def stored(self, solution: np.ndarray) -> np.ndarray | None:
-        """One solution in `shape`, or None if it does not fit.
+        """Reshape one solution to `shape`, or return None if it does not fit.
 
         A single channel needs no axis.
         """

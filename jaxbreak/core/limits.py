@@ -1,6 +1,6 @@
 """The largest study that is accepted.
 
-Each limit is far above the paper's, and catches a slip before it is costly.
+Each limit is far above the paper's, and catches a typing mistake before it costs time.
 """
 
 import math

@@ -37,7 +37,7 @@ class Hardware(Value):
 
 
 class Memory(Value):
-    """In bytes."""
+    """The memory of the host and of one device, in bytes."""
 
     host: int
     device: int
@@ -47,15 +47,18 @@ class Timing(Value):
     """Seconds per trajectory, with every sample and the conditions of the timing.
 
     Attributes:
-        end_to_end: A program's samples with its start-up, meshing and sampling.
-        statistic: The mean, where each sample is a different trajectory.
+        samples: The seconds per trajectory in each repetition of the timing. XXNL
+            end_to_end: For an external program, the same with start-up, meshing and
+            sampling.
+        statistic: How the samples are summarised: by their mean if each is a different
+            trajectory, and otherwise by their median.
         noisy: Whether the samples scattered widely, or had to share their cores.
         batch_size: The fastest number of trajectories for one device at a time.
         runner_up_size: Another batch size that was nearly as fast.
-        third_size: Yet another.
+        third_size: A third batch size that competes with those two.
         call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.
-        declared: Whether the one sample is the user's word, and no measurement.
+        declared: Whether the only sample was declared by the user, not measured.
     """
 
     samples: tuple[float, ...]
@@ -77,7 +80,10 @@ class Timing(Value):
         return float(self.summarise(np.asarray(self.samples)))
 
     def plus(self, other: "Timing") -> "Timing":
-        """The cost of both, one after the other. The slower one's samples stand."""
+        """The timing of two methods that run one after the other.
+
+        The faster one's time is added to each sample of the slower one.
+        """
         fast, slow = sorted((self, other), key=lambda timing: timing.seconds)
         changes = {
             "samples": tuple(s + fast.seconds for s in slow.samples),
@@ -101,11 +107,14 @@ class Timing(Value):
 
 
 class Errors(Value):
-    """Sums over channels and points, of shape `(trajectory, frame)`, with frame 0.
+    """Squared errors and squared norms, summed over channels and grid points.
+
+    Both have the shape `(trajectory, frame)`, and include frame 0.
 
     Attributes:
-        by_channel: Where there are several, the nRMSE of each `(trajectory, channel)`.
-        chosen: Where a study chose another error than nRMSE, that of each trajectory.
+        by_channel: The nRMSE of each `(trajectory, channel)`, if there are several
+            channels.
+        chosen: Each trajectory's error in the study's own metric, if that is not nRMSE.
     """
 
     squared_error: Floats
@@ -114,7 +123,7 @@ class Errors(Value):
     chosen: Floats | None = None
 
     def infinite(self) -> "Errors":
-        """Of a method that diverged on the same trajectories."""
+        """The errors of a method that diverged on all of these trajectories."""
         unbounded = np.full_like(self.squared_norm, np.inf)
         return Errors(squared_error=unbounded, squared_norm=self.squared_norm)
 
@@ -128,10 +137,10 @@ class Pretraining(Value):
 
 
 class CurvePoint(Value):
-    """A moment of training.
+    """One point of a training curve.
 
     Attributes:
-        loss: The mean of the steps since the point before.
+        loss: The mean training loss over the steps since the previous point.
         validation: The average error of whole rollouts, if there are such data.
     """
 
@@ -145,14 +154,15 @@ class Training(Value):
     """How a surrogate got its weights, and what that cost.
 
     Attributes:
-        data_share: Of the budget, as declared. None where a power law chose `n_train`.
+        data_share: The fraction of the budget that the study allotted to data. It is
+            None if a power law chose `n_train`.
         configuration: A digest of the model, its options and its recipe.
         form: Its `mode`, `rung`, `grid`, `stride` and `train_on`, where they were set.
         noisy_data: Whether the runs behind `data_s` had to share their cores.
         diverged: Whether the weights ended as NaN or infinite.
         checkpoint: The path of the weights within the run folder.
-        train_devices: As many as divide the batch.
-        streamed: Whether the training data were read from disk, on the clock.
+        train_devices: The number of devices that each batch was split over.
+        streamed: Whether the training data were read from disk during timed training.
         resumed_s: The part of `train_s` before the last interruption.
         external: For a model that was trained elsewhere, how it is run: compiled by
             jaxbreak, as a Python call, or not at all. Only its budget is known.
@@ -190,7 +200,7 @@ class Training(Value):
 
 
 class Measurement(Value):
-    """One method on one task. A rung of a ladder is one with no up-front cost.
+    """The errors and cost of one method on one task. A rung has no up-front cost.
 
     Attributes:
         timing: None for a free baseline.

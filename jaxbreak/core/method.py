@@ -12,7 +12,7 @@ from jaxbreak.core.task import Task
 
 
 class Call(NamedTuple):
-    """A piece of work that is ready to be repeated, and the samples that it solves."""
+    """A computation that can be timed repeatedly, and how many samples it solves."""
 
     run: Callable[[], Any]
     samples: int
@@ -26,7 +26,7 @@ class Method(ABC):
 
     Attributes:
         axes: For each output besides the fields, the names of one sample's axes.
-        task: The one that it answers, if not its problem's own.
+        task: The task that it answers, if that differs from its problem's.
     """
 
     axes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
@@ -38,7 +38,7 @@ class Method(ABC):
 
     @abstractmethod
     def time(self, inputs: Arrays) -> Timing:
-        """The cost of one sample at throughput."""
+        """Measure the cost per sample when the whole machine is kept busy."""
 
     @property
     @abstractmethod
@@ -55,7 +55,7 @@ class Method(ABC):
         """How many of the test samples a timing needs."""
 
     def compile_ahead(self, inputs: Arrays) -> None:
-        """Prepare for `time`. This may run in another thread, but never on a clock."""
+        """Prepare for `time`. This may run in another thread, but is never timed."""
         return
 
     def recorded_timing(self, outputs: Dataset) -> Timing | None:
@@ -63,5 +63,5 @@ class Method(ABC):
         return None
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
-        """The work that `time` measures, of a method whose timing has a `call_s`."""
+        """The call that `time` measures. Only a timing with a `call_s` has one."""
         raise NotImplementedError

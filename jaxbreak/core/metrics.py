@@ -39,7 +39,7 @@ def require_defined(errors: Errors, given_frames: int, kind: str) -> None:
     """Refuse true trajectories that no error can be relative to.
 
     Args:
-        errors: Of a finite prediction.
+        errors: The errors of any finite prediction of those trajectories.
     """
     if errors.chosen is not None:
         if not (is_defined := np.isfinite(errors.chosen)).all():
@@ -76,7 +76,7 @@ def compare(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Errors:
 
 
 def joined(parts: Sequence[Errors]) -> Errors:
-    """The errors of consecutive blocks of samples."""
+    """Concatenate the errors of consecutive blocks of samples."""
     names = [name for name, array in parts[0] if array is not None]
     return Errors(
         **{n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
@@ -96,7 +96,7 @@ def per_trajectory(errors: Errors, given_frames: int = 1) -> np.ndarray:
 
 
 def per_channel(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """nRMSE `(trajectory, channel)` over all these frames; NaN for a true zero."""
+    """The nRMSE of each `(trajectory, channel)`, or NaN where the truth is zero."""
     sums = compare([(predicted.swapaxes(1, 2), true.swapaxes(1, 2))])
     norms = np.where(sums.squared_norm > 0, sums.squared_norm, np.nan)
     return np.sqrt(sums.squared_error / norms)

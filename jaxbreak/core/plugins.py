@@ -43,14 +43,14 @@ def beside(folder: Path) -> Iterator[None]:
 
 
 def located(path: str | os.PathLike[str]) -> Path:
-    """A relative path leads from the study file, or else from the working directory."""
+    """Resolve a path beside the study file, or else in the working directory."""
     path = Path(path).expanduser()
     beside_study = _homes[-1] / path if _homes else path
     is_there = glob.glob(str(beside_study)) or beside_study.exists()  # noqa: PTH207
     return (beside_study if is_there else path).absolute()
 
 
-#: A setting that holds a path, which leads from the study file if it is relative.
+#: A setting that holds a path, which `located` makes absolute.
 Located: TypeAlias = Annotated[Path, AfterValidator(located)]
 
 
@@ -104,7 +104,10 @@ def is_users(module: ModuleType) -> bool:
 
 
 def name_of(thing: Any) -> str:
-    """A string as it is; else the name of a function, a class or an object's class."""
+    """The `module:name` of a function, a class or an object's class.
+
+    A string is taken to be such a name already.
+    """
     if isinstance(thing, str):
         return thing
     named = thing if hasattr(thing, "__qualname__") else type(thing)

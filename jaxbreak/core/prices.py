@@ -30,5 +30,5 @@ class Priced(Settings):
         return self
 
     def local_s(self, declared_s: float) -> float:
-        """The time on this machine that costs as much."""
+        """Convert declared seconds to the seconds of this machine that cost as much."""
         return declared_s * (self.price or 1) / (self.local_price or 1)

@@ -10,10 +10,10 @@ from pydantic import BeforeValidator, PlainSerializer
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError, blame, unknown
 
-#: From the scored part of one predicted and one true sample to a number.
+#: An error metric. It takes the scored frames of one predicted and one true sample.
 ErrorFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], Any]
 
-_VARIANCE_FLOOR = 1e-7  # The Well's
+_VARIANCE_FLOOR = 1e-7  # as in The Well
 
 
 def channel_nrmse(predicted: np.ndarray, true: np.ndarray) -> float:
@@ -23,7 +23,7 @@ def channel_nrmse(predicted: np.ndarray, true: np.ndarray) -> float:
 
 
 def vrmse(predicted: np.ndarray, true: np.ndarray) -> float:
-    """The Well's: the RMS error over the true field's spread, by frame and channel."""
+    """The variance-scaled RMS error of The Well, averaged over frames and channels."""
     variance = true.var(axis=2, ddof=1) + _VARIANCE_FLOOR
     return float(np.sqrt(np.square(predicted - true).mean(axis=2) / variance).mean())
 
@@ -52,7 +52,7 @@ Delivered: TypeAlias = Annotated[
 
 
 def evaluated(error: ErrorFunction, predicted: np.ndarray, true: np.ndarray) -> float:
-    """Infinite for a prediction that is not finite, and where the error is NaN."""
+    """Apply an error metric. A NaN, or a prediction that is not finite, gives inf."""
     if not np.isfinite(predicted).all():
         return math.inf
     with blame("error"), np.errstate(all="ignore"):

@@ -30,7 +30,7 @@ def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
 
 
 def _listed(value: Any) -> Any:
-    """An array stands for a list, and a scalar of NumPy's or JAX's for a number."""
+    """Convert a NumPy or JAX array to a list, or a scalar one to a number."""
     is_array = hasattr(value, "__array__") and not isinstance(value, type)
     if isinstance(value, range) or is_array:
         count = len(value) if isinstance(value, range) else np.size(value)
@@ -107,7 +107,10 @@ def explain(error: ValidationError) -> str:
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """A class's are those of its `__init__`, which Flax's metaclass would hide."""
+    """The parameters of a function, or of a class's `__init__`.
+
+    Asking for the class's own signature would give that of Flax's metaclass.
+    """
     if isinstance(function, type):
         return dict(list(inspect.signature(function.__init__).parameters.items())[1:])  # type: ignore[misc]
     return dict(inspect.signature(function).parameters)

@@ -1,4 +1,4 @@
-"""The layout that the shapes of a user's arrays imply, or why they imply none."""
+"""Infer a problem's layout from the shapes of a user's arrays."""
 
 import math
 import re
@@ -12,7 +12,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 FEW = 4  # an axis this short is likelier to hold channels than points
 SHORT = 16  # a row of this many values is a vector, and a longer one a field
-_MOST_COMPONENTS = 256  # of an input that is no field, since each becomes a channel
+_MOST_COMPONENTS = 256  # in an input that is not a field; each becomes a channel
 
 
 def require_channels_first(shape: Shape, place: str, remedy: str) -> None:
@@ -25,14 +25,14 @@ def require_channels_first(shape: Shape, place: str, remedy: str) -> None:
 
 
 def inputs_on(grid: Shape, shapes: Mapping[str, Shape]) -> tuple[Input, ...]:
-    """Tell the fields among one sample's inputs from the numbers, in order of name."""
+    """Classify each input of a sample as a field or a few numbers, sorted by name."""
     return tuple(_input(name, shapes[name], grid) for name in sorted(shapes))
 
 
 def steady_layout(
     solution: Shape, inputs: Mapping[str, Shape], channels: Sequence[str] | None
 ) -> Layout:
-    """From the shape of what a solver returns: a number, a vector or a field.
+    """The layout of a steady solver that returns a number, a vector or a field.
 
     A field may leave out its channel axis.
     """
@@ -62,14 +62,14 @@ def steady_layout(
 def quantity_layout(
     count: int, inputs: Mapping[str, Shape], channels: Sequence[str] | None
 ) -> Layout:
-    """For a solution of `count` numbers. Networks work on the grid of the inputs."""
+    """The layout of a solution of `count` numbers, on the grid of the inputs."""
     grid = grid_of(inputs) or (1,)
     seen = inputs_on(grid, inputs)
     return Layout(0, named(count, channels), grid, inputs=seen, is_quantity=True)
 
 
 def grid_of(inputs: Mapping[str, Shape]) -> Shape:
-    """That of the largest input, or `()` if all are a few numbers."""
+    """The grid of the largest input, or `()` if no input is a field."""
     shape = max(inputs.values(), key=math.prod, default=())
     if math.prod(shape) <= SHORT:
         return ()

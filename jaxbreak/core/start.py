@@ -5,13 +5,15 @@ One that began elsewhere seems less accurate than it is, which favours the surro
 
 import numpy as np
 
-# Of the true initial states on a solver's. A projection onto a coarse grid gives 1,
-# unrelated fields 0, and twice or half the amplitude 0.5 or 2.
+# The accepted least-squares slopes of the true initial states against a solver's. A
+# projection onto a coarse grid gives 1, unrelated fields 0, and twice or half the
+# amplitude 0.5 or 2.
 _SLOPES = (0.55, 1.8)
-# A coarse grid's cell means damp a wave by a tenth an axis, and nothing amplifies one.
+# Averaging over coarse cells damps a wave by about 10% per axis, and no change of grid
+# amplifies it. A slope beyond these values suggests a wrong amplitude.
 _DAMPED, _AMPLIFIED = 1.12, 0.99
 _NEGLIGIBLE = 1e-4  # a squared mismatch, relative to the state
-_ROUNDING = 1e-12  # of float32, squared
+_ROUNDING = 1e-12  # the relative rounding error of float32, squared
 
 
 def is_same_start(first: np.ndarray, true: np.ndarray) -> bool:
@@ -51,7 +53,8 @@ def _is_scaled(ours: np.ndarray, theirs: np.ndarray) -> bool:
 def _is_shifted(ours: np.ndarray, theirs: np.ndarray) -> bool:
     """Whether moving by whole cells of the stored grid would undo the mismatch.
 
-    It undoes up to three quarters of that of a piecewise constant interpolation.
+    A shift must remove 90% of it, since one also removes up to 75% of the error of a
+    correct, piecewise constant interpolation.
     """
     axes = tuple(range(2, ours.ndim))
     if not axes:
@@ -64,5 +67,5 @@ def _is_shifted(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 
 def _squared(fields: np.ndarray) -> float:
-    """Without BLAS, whose threads would go on spinning into the next timing."""
+    """The sum of squares. BLAS is avoided, as its threads would disturb a timing."""
     return float(np.square(fields).sum())

@@ -74,9 +74,9 @@ class Task(ABC):
 
 @dataclass(frozen=True)
 class TrajectoryTask(Task):
-    """All the frames of a solution, from its first ones and its inputs.
+    """Predict all frames of a solution from its first frames and its inputs.
 
-    The inputs are `FRAMES`, all that the layout knows by name, `ROW` and, for solvers,
+    The inputs are `FRAMES`, the layout's mask and named inputs, `ROW` and, for solvers,
     `START`. The output is `FIELDS`. A steady problem has one frame, and none is given.
 
     Attributes:
@@ -137,7 +137,7 @@ class TrajectoryTask(Task):
     def chosen_error(
         self, predicted: np.ndarray, true: np.ndarray, fluid: np.ndarray | None = None
     ) -> float:
-        """Of one sample's scored frames, if the error is not nRMSE."""
+        """The error of one sample's scored frames, in a metric other than nRMSE."""
         if isinstance(self.error, str):
             points = slice(None) if fluid is None else fluid.ravel()
             pair = [x.reshape(*x.shape[:2], -1)[..., points] for x in (predicted, true)]

@@ -114,7 +114,7 @@ def advise(
 
 
 def _range(solves: float | tuple[float, float]) -> tuple[float, float]:
-    """The fewest and the most solves. A true range has whole numbers at its ends."""
+    """Check `solves`, and return its two ends. A range is widened to whole numbers."""
     try:
         ends = np.broadcast_to(np.asarray(solves, dtype=float), 2)
         fewest, most = ends.tolist()
@@ -152,7 +152,7 @@ class _Question:
 
 
 class _Adviser:
-    """One question about one problem. Its methods' costs are at the given prices."""
+    """Answers one question about one problem, with costs at the given prices."""
 
     def __init__(self, analysis: Analysis, question: _Question) -> None:
         self._analysis = analysis
@@ -256,7 +256,7 @@ class _Adviser:
         return f"{self._name(method)}, {total} in all ({upfront}{each})."
 
     def _name(self, method: Performance) -> str:
-        """It also notes the method, so that its flags follow."""
+        """Name a method in words, and note it so that the caveats cover its flags."""
         self._named.append(method)
         if method.is_baseline:
             return task.describe(method.name, self._analysis.comparison.given_frames)
@@ -341,7 +341,7 @@ class _Adviser:
         return lines if manifest.finished else [*lines, caveats.UNFINISHED]
 
     def _flags(self) -> dict[str, set[str]]:
-        """Those of every model, and of the methods that the advice names."""
+        """The flags of every model, and of the methods that the advice names."""
         analysis, case = self._analysis, self._question.case
         raised: dict[str, set[str]] = defaultdict(set)
         for surrogate in analysis.surrogates(case):

@@ -90,7 +90,7 @@ def chosen_kind(run: Run) -> str:
 
 
 def _far_sooner(analysis: Analysis, best: Result) -> Result | None:
-    """A configuration with at most twice the error and a third of the N*."""
+    """Find a configuration with at most twice the error and a third of the N*."""
     rivals = [
         result
         for result in _front(analysis)
@@ -151,7 +151,7 @@ def _name(analysis: Analysis, result: Result) -> str:
 
 
 def _configuration(analysis: Analysis, result: Result) -> str:
-    """Its budget and, if `results.csv` has no row for it, what else sets it apart."""
+    """Describe a configuration by its budget, and by more if that is ambiguous."""
     budget = f"a budget of {duration(result.budget_s)}"
     if result in analysis.results:
         is_choice = result.model in analysis.comparison.untrained

@@ -39,7 +39,7 @@ from jaxbreak.timing.throughput import Vmapped
 from jaxbreak.timing.workers import PythonSolver, Workers
 
 KEY = np.zeros(2, np.uint32)
-_INSPECTED = 4  # cases, to tell a complex solution from a real one in a complex type
+_INSPECTED = 4  # cases that are solved to see whether a solution is really complex
 
 
 class CallableProblem(OwnProblem):
@@ -64,11 +64,11 @@ class CallableProblem(OwnProblem):
 
     @abstractmethod
     def drawing(self, fidelity: Any) -> Callable[[Any], Any]:
-        """From a key to a case, which is all that the solver starts from."""
+        """The function from a random key to a case: all that the solver starts from."""
 
     @abstractmethod
     def solving(self, fidelity: Any) -> Callable[[Any], Any]:
-        """From a case to its solution."""
+        """The function from a case to its solution, at this fidelity."""
 
     @abstractmethod
     def inputs_of(self, case: Any) -> Mapping[str, Any]:
@@ -80,17 +80,21 @@ class CallableProblem(OwnProblem):
     @property
     @abstractmethod
     def draws(self) -> dict[str, Any]:
-        """The functions that draw a case, by their keys."""
+        """The user's functions that draw a case, by the names of their arguments."""
 
     def check_case(self, case: Any) -> None:
-        """Refuse one that has the wrong form. It may stand for arrays in a trace."""
+        """Refuse a case of the wrong form. Under JAX, its arrays are only shapes."""
 
     def check_start(self, solver: "JaxSolver", case: Any, solution: np.ndarray) -> None:
         """Refuse a solution that does not begin with its case."""
 
     @model_validator(mode="after")
     def _every_listed_rung_fits(self) -> Self:
-        """Plain Python would have to run, so it waits until its layout is needed."""
+        """Check the functions, and trace a JAX solver at every listed fidelity.
+
+        A plain Python solver would have to run, so it is checked only when its layout
+        is needed.
+        """
         for key, function in (self.draws | {"solver": self.solver}).items():
             if not callable(function):
                 raise InputError(f"{key}: should be a function, not {function!r}")
@@ -143,7 +147,7 @@ class CallableProblem(OwnProblem):
         return Identity(key, opaque)
 
     def _bound(self, function: Callable[..., Any], *first: Any) -> Callable[..., Any]:
-        """For JAX as a pytree, so that its arrays stay arguments."""
+        """Bind the first arguments, for JAX as a pytree so that arrays stay traced."""
         return (eqx.Partial if self.jit else partial)(function, *first)
 
     @property
@@ -161,7 +165,11 @@ class CallableProblem(OwnProblem):
 
     @cached_property
     def _layout(self) -> Layout:
-        """A complex type may hold real values, so such a solver runs on a few cases."""
+        """Infer the layout from the reference's output.
+
+        A complex array may hold only real values, so a solver that returns one is run
+        on a few cases to find out.
+        """
         reference = self.ladder().reference
         solve: Callable[[int], np.ndarray]
         if self.jit:
@@ -186,7 +194,7 @@ class CallableProblem(OwnProblem):
             return np.asarray(self.solving(rung.fidelity)(case))
 
     def _checked_example(self, rung: Rung) -> tuple[Any, Any]:
-        """A case of a plain solver's, and its solution."""
+        """Draw and solve one case with a plain Python solver, and check both."""
         draw, source = self.drawing(rung.fidelity), " or ".join(self.draws)
         with blame(f"{source} at fidelity {rung.name}"):
             self.check_case(draw(0))
@@ -242,7 +250,11 @@ class JaxSolver(Compiled):
             return np.asarray(_solved(self.solve, self.draw, KEY + seed))
 
     def upsampled_noise(self) -> np.ndarray | None:
-        """What `upsample`, which cannot be traced, does at this rung, if anything."""
+        """Upsample fixed random values, to check `upsample` and to fingerprint it.
+
+        That function cannot be traced. The result is None if this rung needs no
+        upsampling.
+        """
         noise = np.random.default_rng(0).random(self.solution.shape, np.float32)
         if self.problem.layout.stored(noise) is not None:
             return None
@@ -294,7 +306,7 @@ class _PlainSolver(PythonSolver):
 
 @contextmanager
 def tracing(culprit: str) -> Iterator[None]:
-    """As `blame`, with the remedy for code that is not JAX."""
+    """Like `blame`, but suggest `jit=False` if the code could not be traced."""
     try:
         yield
     except InputError:

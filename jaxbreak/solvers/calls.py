@@ -19,12 +19,12 @@ def state_and_parameters(
     another: Callable[[Any], Any],
     key: Any,
 ) -> tuple[Any, Any]:
-    """From two keys, or the parameters could be read off the initial state."""
+    """Draw both from separate keys, so that the state does not reveal parameters."""
     return initial(key), parameters(another(key))
 
 
 def another_seed(seed: int) -> int:
-    """One that no sample has."""
+    """Derive a second seed, which cannot be the 31-bit seed of any sample."""
     return seed + 2**31
 
 

@@ -111,7 +111,7 @@ class CommandProblem(OwnProblem):
         return _SmallSeeds(partial(self.drawn, self.ladder().reference))
 
     def drawn(self, rung: Rung, seed: int) -> Mapping[str, Any]:
-        """One at a time, since the function may seed a generator that is shared."""
+        """Draw one sample's inputs, under a lock as `inputs` may seed a global RNG."""
         if self.inputs is None:
             return {}
         with _DRAWING, blame(f"inputs at fidelity {rung.name}"):
@@ -121,7 +121,7 @@ class CommandProblem(OwnProblem):
         return _Command(self, rung, self._recent)
 
     def identity(self, rung: Rung) -> Identity:
-        """A file that the command names counts by its content, wherever it lies."""
+        """Identify a rung by its command, and any file in that by content, not path."""
         program, *arguments = _filled(self.command, settings(rung.fidelity))
         command = with_contents([shutil.which(program), *arguments])
         parts = [command, self.layout.shape, self.processes, *self.layout.static]
@@ -130,7 +130,7 @@ class CommandProblem(OwnProblem):
         return Identity(digest(*parts), opaque=True)
 
     def _needed_placeholders(self) -> list[str]:
-        """With `inputs`, those may tell the program all that it needs."""
+        """The placeholders that the command must have. `{inputs}` replaces most."""
         given = settings(self.fidelities[0])
         if self.inputs is None:
             return ["seed", "out", *given]
@@ -160,7 +160,10 @@ class CommandProblem(OwnProblem):
 
 
 class _SmallSeeds(DrawnInputs):
-    """Most generators take 32 bits. A stored test set keeps the seeds that it has."""
+    """Cuts seeds to 31 bits, since most random generators take no more than 32.
+
+    A test set that is stored in format 1 keeps the seeds that it has.
+    """
 
     def __call__(self, seeds: np.ndarray) -> np.ndarray:
         return np.array([small_seed(seed) for seed in seeds.tolist()], seeds.dtype)
@@ -239,7 +242,7 @@ class _Command(Program):
 
 
 def _filled(command: tuple[str, ...], values: dict[str, object]) -> list[str]:
-    """Braces that name none of the values stay as they are."""
+    """Fill in a command's placeholders. Braces that name no value are left alone."""
 
     def value(placeholder: re.Match[str]) -> str:
         return str(values.get(placeholder[1], placeholder[0]))

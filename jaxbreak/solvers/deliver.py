@@ -39,10 +39,11 @@ def as_delivered(problem: Problem) -> Problem:
 
 
 class Delivering(Problem):
-    """Surrogates learn what is delivered directly. Solvers reach it by their solution.
+    """A problem that is scored on its last frame, or on a function of its solution.
 
-    A function makes the problem steady, with frame 0 among its inputs. Like
-    upsampling, it is applied off the clock.
+    Surrogates predict that directly, while solvers compute the whole solution first. A
+    function makes the problem steady, with frame 0 among its inputs. Like upsampling,
+    applying it is not timed.
     """
 
     whole: Annotated[Problem, AfterValidator(lambda problem: problem.replace())]
@@ -72,7 +73,11 @@ class Delivering(Problem):
         return _Delivered(self, self.whole.method(rung))
 
     def identity(self, rung: Rung) -> Identity:
-        """Samples that exist are copied in part, so their split counts too."""
+        """Identify a rung by the whole problem's rung and by what is delivered.
+
+        The delivered part of existing samples is copied, so the sizes of their splits
+        count too.
+        """
         whole, asked = self.whole.identity(rung), self.deliver
         if self._is_function:
             asked = code_digest(self.deliver, with_lists=True), self._of_noise
@@ -137,7 +142,7 @@ class Delivering(Problem):
         return self._applied(np.random.default_rng(0).random(shape, np.float32) + 0.5)
 
     def _quantity(self, solution: np.ndarray) -> np.ndarray:
-        """That of a solution that has diverged is NaN, whatever the function says."""
+        """The quantity of interest of one solution, or NaN if that has diverged."""
         if not np.isfinite(solution).all():
             return np.full(self.layout.shape, np.nan, np.float32)
         if (value := self._applied(solution)).shape != self._of_noise.shape:

@@ -105,10 +105,11 @@ class FunctionProblem(CallableProblem):
                 return
 
     def check_start(self, solver: JaxSolver, case: Any, solution: np.ndarray) -> None:
-        """Exponax's `rollout` and `lax.scan` leave the initial state out by default.
+        """Refuse a solver whose output leaves out the initial state.
 
-        A state may be in other variables than a frame. So the solver is refused only
-        if, started from its own first frame, it returns its second.
+        Exponax's `rollout` and `lax.scan` do so by default. But a state may be in other
+        variables than a frame, so the solver is refused only if, started from its own
+        first frame, it returns its second.
         """
         state, (first, second) = case[0] if self.parameters else case, solution[:2]
         is_spectrum = np.iscomplexobj(state) and not solver.is_complex
@@ -170,7 +171,10 @@ class FunctionProblem(CallableProblem):
 
 
 def _require_one_frame(step: Callable[[Array], Array], solver: JaxSolver) -> None:
-    """Roughly, since a restarted multistep scheme differs a little."""
+    """Refuse a `step` that does not lead from the solver's frame 0 to its frame 1.
+
+    The tolerance is wide, since a restarted multistep scheme differs a little.
+    """
     first, second = eqx.filter_jit(lambda: solver.solve(solver.draw(KEY))[:2])()
     miss = _norm(eqx.filter_jit(step)(first) - second)
     if miss > 0.25 * _norm(second - first) + 1e-5 * _norm(first):
@@ -181,7 +185,7 @@ def _require_one_frame(step: Callable[[Array], Array], solver: JaxSolver) -> Non
 
 
 def _norm(values: Any) -> float:
-    """In float64, where the squares of no unit leave the range. Land counts as 0."""
+    """The L² norm, in float64 so that squares cannot overflow. NaN counts as 0."""
     return float(
         np.sqrt(np.nansum(np.square(np.abs(np.asarray(values)), dtype=np.float64)))
     )

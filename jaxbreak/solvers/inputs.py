@@ -1,4 +1,4 @@
-"""The inputs that a user's function draws: their form, and that rungs share them."""
+"""Check the inputs that a user's function draws, and that all rungs draw the same."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,13 +11,13 @@ from jaxbreak.core.layout import Arrays, Input
 from jaxbreak.solvers import regridding
 from jaxbreak.solvers.problem import Sampler
 
-# Between an input at two fidelities: on the same grid, and on another. Among this many
-# values, a correlation that is any lower is no accident.
+# An input must correlate with the reference's. Each pair is the least correlation that
+# is accepted, and the number of values from which a lower one cannot be chance.
 _SAME_GRID, _OTHER_GRID = (0.9, 4), (0.3, 64)
 
 
 def shapes_of(drawn: Any, source: str) -> dict[str, tuple[int, ...]]:
-    """Of one sample's inputs, or of what stands for them in a trace."""
+    """Check one sample's inputs, which may be traced, and return their shapes."""
     if not isinstance(drawn, Mapping):
         raise InputError(
             f'{source}: should return a dict of arrays, such as {{"a": ...}}, not '
@@ -83,7 +83,7 @@ class DrawnInputs(Sampler):
 
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float:
-    """Of what differs between samples; NaN where nothing does."""
+    """The correlation of the deviations from the sample mean; NaN if there are none."""
     one, other = (x - x.mean(axis=0, dtype=np.float64) for x in (one, other))
     with np.errstate(invalid="ignore"):
         return float((one * other).sum() / np.sqrt((one**2).sum() * (other**2).sum()))

@@ -1,4 +1,4 @@
-"""Frames between a few evenly spaced snapshots, for solvers and surrogates alike."""
+"""Interpolate frames in time from a few evenly spaced snapshots."""
 
 from functools import cache
 from typing import Any

@@ -11,7 +11,8 @@ from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Errors
 
-#: Around a match, a ladder is refined until its steps in cost are at most this.
+#: Around a match, a ladder is refined until neighbouring rungs differ in cost by at
+#: most this factor.
 FINE_STEP = 1.2
 
 
@@ -47,7 +48,7 @@ class Trials(Protocol):
         """Run a rung and note its errors. None if it fails."""
 
     def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
-        """Likewise, for whole solutions that the search computed itself."""
+        """Note the errors of whole solutions that the search computed itself."""
 
     def glance(self, outputs: Arrays) -> float:
         """The error of a whole solution of the first trajectory. It is not noted."""
@@ -61,7 +62,8 @@ class Ladder(ABC):
         finer: A finer run, which says how far the reference can be trusted.
         paper: The rungs of the paper's Section 4.3, the reference aside.
         listed: Those candidates that a user wrote out one by one.
-        version: It rises when the search changes in a way that `candidates` hides.
+        version: Raise it when the search changes but `candidates` does not, so that
+            stored searches are repeated.
         effort: About how many solves by the reference the search takes for each sample.
     """
 

@@ -52,7 +52,8 @@ class OwnProblem(Problem):
     symmetries: tuple[Symmetry, ...] = ()
     masked: bool = False
 
-    #: Whether the user names the stored channels, which no run has shown yet.
+    #: Whether the solver's output is read from files. The user then declares the
+    #: channels, since no run has shown them yet.
     reads_files: ClassVar[bool] = False
 
     @model_validator(mode="after")
@@ -104,10 +105,11 @@ class OwnProblem(Problem):
         return as_real(stored, f"the solution at fidelity {rung.name}")
 
     def with_mask(self, outputs: Arrays, inputs: Arrays) -> Arrays:
-        """A batch of solutions with 0 on land, which is the reference's if it is known.
+        """Set masked points to 0 in a batch, by the reference's mask if it is known.
 
-        A wider coast is filled from the sea. On a steady problem that could not be told
-        from a divergence, and neither could a solution that is all NaN.
+        Points that only this rung masks are filled from the nearest unmasked point.
+        That is not done on a steady problem or for a solution that is all NaN, where
+        masking cannot be told from divergence.
         """
         if not self.masked:
             return outputs
@@ -121,7 +123,7 @@ class OwnProblem(Problem):
         return outputs | {FIELDS: zeroed, PRESENT: present}
 
     def _declared(self, layout: Layout) -> Layout:
-        """With all that only the user can say of it."""
+        """Add the boundary, symmetries and mask that the user declared to a layout."""
         if self.masked and layout.is_quantity:
             raise InputError("masked: that is for a solution that is a field")
         return replace(

@@ -16,7 +16,7 @@ from jaxbreak.solvers.ladder import Ladder, Rung
 from jaxbreak.storage.identity import Identity
 from jaxbreak.timing.throughput import Batched
 
-_GOLDEN = 0x9E3779B1  # its multiples lie far apart
+_GOLDEN = 0x9E3779B1  # 2³² over the golden ratio, whose multiples lie far apart
 
 
 def seeds(data_seed: int, split: Split, indices: range) -> np.ndarray:
@@ -35,7 +35,10 @@ def place_of(seed: int) -> tuple[Split, int]:
 
 
 def small_seed(seed: int) -> int:
-    """One of 31 bits, which any generator takes. A data seed's are all distinct."""
+    """Reduce a seed to 31 bits, which any random generator accepts.
+
+    The seeds that come from one `data_seed` stay distinct.
+    """
     data_seed, within = divmod(seed, 2**32)
     return (within + _GOLDEN * data_seed) % 2**31
 
@@ -55,7 +58,7 @@ class Sampler:
         return seeds
 
     def of_format_1(self) -> "Sampler":
-        """As it drew the trajectories that are stored in that format."""
+        """The sampler that drew the trajectories in run folders of format 1."""
         return self
 
     def inputs(self, starts: np.ndarray) -> Arrays:
@@ -71,8 +74,8 @@ class Stepper(eqx.Module):
     """A rung as a pure function from a batch of frames to later ones, for a hybrid.
 
     Attributes:
-        grid: Of the frames that it takes.
-        key: Of what it computes.
+        grid: The grid of the frames that it takes.
+        key: A digest of what it computes.
     """
 
     advance: Batched
@@ -110,7 +113,7 @@ class Problem(Settings, ABC):
 
     @abstractmethod
     def identity(self, rung: Rung) -> Identity:
-        """Of what the sampler and the solver at this rung compute."""
+        """A digest of what the sampler and this rung compute, for reusing results."""
 
     def try_out(self) -> None:
         """Refuse a solver whose fault one quick solve shows, before any job begins."""
@@ -132,11 +135,11 @@ class Problem(Settings, ABC):
         return None
 
     def delivered(self, outputs: Arrays) -> Arrays:
-        """From whole solutions, which a search may compute, to what is scored."""
+        """Reduce whole solutions, which a search may compute, to what is scored."""
         return outputs
 
     def holding_out(self, test: int, validation: int) -> "Problem":
-        """With this many samples set aside, if there are only so many."""
+        """The problem with these samples set aside, if its data set is finite."""
         return self
 
     def existing(self, split: Split) -> Dataset | None:

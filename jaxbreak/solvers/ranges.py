@@ -143,7 +143,11 @@ class OwnLadder(Ladder):
     def _steps_along(
         self, name: str, here: dict[str, Any], cost: float, costs: Mapping[str, float]
     ) -> Iterator[Any]:
-        """Each other choice; or halfway to the nearest tried number that costs less."""
+        """The values of one setting to try next.
+
+        For a choice, those are all its other values. For a number, they lie halfway to
+        the nearest tried value on each side, if that is clearly faster or has failed.
+        """
         axis, value = self._axes[name], here[name]
         if not (axis.ordered and _is_number(value)):
             yield from (other for other in axis.values if other != value)
@@ -206,7 +210,11 @@ class OwnLadder(Ladder):
 
 
 def _interval(table: Mapping[str, Any]) -> Sequence[Any]:
-    """Whole numbers and steps are evenly spaced, and others in the logarithm."""
+    """Expand a table of `from`, `to` and perhaps `step` into values.
+
+    They are evenly spaced for whole numbers or with a `step`, and otherwise
+    logarithmically.
+    """
     for key in table.keys() - {"from", "to", "step"}:
         raise InputError(unknown("key", key, ("from", "to", "step")))
     values: list[Any] = [table.get("from"), table.get("to"), table.get("step", 1)]

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import interpolate, ndimage, signal
 
-#: From the old and the new number of points to a matrix `(new, old)`.
+#: An interpolation rule: it takes the old and the new number of points on an axis, and
+#: returns a matrix `(new, old)`.
 Rule: TypeAlias = Callable[[int, int], np.ndarray]
 
 _POSITIONS: dict[str, Callable[[int], np.ndarray]] = {
@@ -20,7 +21,7 @@ _POSITIONS: dict[str, Callable[[int], np.ndarray]] = {
 
 
 def regridded(fields: Any, grid: Sequence[int], rule: Rule) -> Any:
-    """NumPy's or JAX's fields `[..., *old]` as `[..., *grid]`."""
+    """Interpolate NumPy or JAX fields from `[..., *old]` to `[..., *grid]`."""
     for axis, new in zip(range(-len(grid), 0), grid, strict=True):
         if (old := fields.shape[axis]) != new:
             matrix = rule(old, new).astype(np.float32)
@@ -56,19 +57,19 @@ def by_spline(positions: str, degree: int, old: int, new: int) -> np.ndarray:
 
 
 def views(fields: np.ndarray, grid: Sequence[int]) -> list[np.ndarray]:
-    """All that these fields may look like on another grid."""
+    """These fields on another grid, once for each way of placing its points."""
     rules: list[Rule] = [partial(by_spline, name, 1) for name in _POSITIONS]
     rules.append(by_cell_means)
     return [regridded(fields, grid, rule) for rule in rules]
 
 
 class BestInterpolation:
-    """For coarse runs whose files do not say where their points lie.
+    """Interpolates coarse runs whose files do not say where their points lie.
 
     Of the usual rules, it keeps the one that brings the first runs nearest the truth.
 
     Args:
-        has_land: Whether NaN marks points without values, and no divergence.
+        has_land: Whether NaN marks masked points, such as land, rather than divergence.
     """
 
     def __init__(self, grid: tuple[int, ...], has_land: bool) -> None:
@@ -87,7 +88,7 @@ class BestInterpolation:
         return regridded(coarse, self._grid, self._rule)
 
     def choose(self, runs: np.ndarray, true: np.ndarray) -> None:
-        """By several runs, where they are at hand."""
+        """Choose the rule on several runs, rather than on the first alone."""
         if self._has_land:
             runs = np.stack([*map(without_land, runs)])
         if runs.shape[3:] != self._grid and np.isfinite(runs).all():
@@ -110,7 +111,7 @@ class BestInterpolation:
 
 
 def without_land(solution: np.ndarray) -> np.ndarray:
-    """Each point that has no value in frame 0 takes those of the nearest that has."""
+    """Fill each point that is NaN in frame 0 from the nearest point that is not."""
     land = np.isnan(solution[0]).any(axis=0)
     if land.all() or not land.any():
         return solution

@@ -21,9 +21,9 @@ from jaxbreak.storage.records import Screened
 _ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this much
 _GAIN = 0.9  # a slower rung must cut the error to this fraction to count
 _SMALL_GAIN = 0.95  # and to this fraction for its neighbours to be tried
-_AT_ONCE = 4  # candidates, where they can be looked at side by side
-_MOST_RUNGS = 30  # near the front
-_SPARSE_STEP = 2.0  # in work, between the rungs of a ladder that will be refined
+_AT_ONCE = 4  # candidates that `promising` screens together
+_MOST_RUNGS = 30  # that are kept near the front
+_SPARSE_STEP = 2.0  # the ratio of work between the rungs that `thinned` keeps
 
 
 class Screening:
@@ -33,7 +33,7 @@ class Screening:
         samples: The first few test trajectories.
         method: The solver at a rung.
         reference_error: The reference's distance from a finer run of itself.
-        delivered: From whole solutions to the part that is scored.
+        delivered: Reduces whole solutions to the part that is scored.
     """
 
     def __init__(
@@ -162,10 +162,10 @@ def by_neighbours(
     Args:
         tried: The average and worst error of the rungs to start from.
         neighbours: The settings that differ little from a rung's.
-        share: What trying a rung takes of the effort that is allowed for all within a
-            factor of two in work. So a ladder's costly end gets tens of trials, and not
-            thousands.
-        promising: Of a few candidates, those that may improve on a front.
+        share: The fraction of an allowance that trying a rung uses up. Each factor of
+            two in work has one allowance, so the slow end of a ladder gets tens of
+            trials, not thousands.
+        promising: Picks from a few candidates those that may improve on a front.
     """
     seen, front = set(tried), _front(tried, trials)
     untried: dict[Rung, list[Rung]] = {}
@@ -191,7 +191,7 @@ def by_neighbours(
 
 
 def _front(errors: Mapping[Rung, np.ndarray], trials: Trials) -> dict[Rung, np.ndarray]:
-    """From the least work upwards, the rungs that gain on every cheaper one."""
+    """The rungs that are clearly more accurate than every one with less work."""
     front, least = {}, trials.useless
     for rung in sorted(errors, key=lambda rung: (_work(rung), errors[rung][0])):
         error = np.maximum(errors[rung], trials.enough)
@@ -220,7 +220,8 @@ def near_front(screened: Sequence[Screened], trivial: np.ndarray) -> list[str]:
 def _best_of_each_step(ordered: Sequence[Screened], step: float) -> list[Screened]:
     """The most accurate candidate in each span of `step` times the work, if it gains.
 
-    The best in the worst case joins it where that is clearly another.
+    The one with the least worst-case error is kept too, if it clearly lowers that
+    error.
     """
     kept: list[Screened] = []
     spans = groupby(
@@ -237,7 +238,7 @@ def _best_of_each_step(ordered: Sequence[Screened], step: float) -> list[Screene
 
 
 def thinned(names: Sequence[str], screened: Sequence[Screened]) -> list[str]:
-    """Fewer of these rungs, for a ladder that will be refined where it matters."""
+    """Thin the rungs out to factors of two in work. Refinement fills the gaps."""
     known = {s.rung: s for s in screened if s.work}
     ordered = sorted((known[n] for n in names if n in known), key=lambda s: s.work or 0)
     kept: list[Screened] = []

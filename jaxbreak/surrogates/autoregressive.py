@@ -23,7 +23,7 @@ class Autoregressive(Wrapper):
 
     Attributes:
         history: How many frames a step sees. Copies of frame 0 fill a short window.
-        unroll: How many steps a training sample takes, if there are so many frames.
+        unroll: How many steps are unrolled in training, up to the number of frames.
     """
 
     history: int
@@ -140,5 +140,5 @@ class Forecasting(Autoregressive):
 
 
 def slid(window: Array, frame: Array) -> Array:
-    """A window of frames without its oldest, and with a new one."""
+    """Slide a window of frames on: drop its oldest frame, and append a new one."""
     return jnp.concatenate([window[:, 1:], frame[:, None].astype(window.dtype)], axis=1)

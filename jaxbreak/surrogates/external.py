@@ -53,7 +53,7 @@ class ExternalModel(Priced):
 
 
 def label_of(name: Any, predict: Any, predictions: Any) -> str:
-    """From an external model's settings, which need not have been checked."""
+    """An external model's label, from settings that need not have been checked."""
     if name or predictions:
         return str(name or Path(str(predictions)).stem)
     own = (

@@ -16,7 +16,7 @@ _MOST_SAMPLES = 1024  # for inputs, which may be one number a sample
 
 
 def context(layout: Layout, scales: Scales, arrays: dict[str, Array]) -> Context:
-    """For a batch. Where there is no mask, all points are fluid."""
+    """Gather a batch's mask and scaled inputs. Without a mask, all points are fluid."""
     batch, scales = len(next(iter(arrays.values()))), scales.over(len(layout.grid))
     masks = [arrays[name][:, None].astype(jnp.float32) for name in layout.static]
     parts = [jnp.zeros((batch, 0, *layout.grid)), *masks]
@@ -34,7 +34,7 @@ def unit_scales(layout: Layout) -> Scales:
 
 
 def scales(layout: Layout, data: Dataset) -> Scales:
-    """From the first training samples."""
+    """Estimate the statistics for standardising from the first training samples."""
 
     def first(name: str, shape: tuple[int, ...], most: int) -> np.ndarray:
         count = min(math.ceil(_VALUES / math.prod(shape)), most, len(data))
@@ -51,7 +51,7 @@ def scales(layout: Layout, data: Dataset) -> Scales:
 def _on_grid(
     one: Input, values: Array, layout: Layout
 ) -> Float[Array, "batch channel *grid"]:
-    """Each number that is no field becomes a constant channel."""
+    """Turn an input into channels on the grid. A scalar becomes a constant channel."""
     values, grid = jnp.asarray(values, jnp.float32), layout.grid
     if one.is_field:
         return regridded(values, grid, layout.boundary).reshape(len(values), -1, *grid)

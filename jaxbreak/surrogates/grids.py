@@ -12,7 +12,7 @@ from jaxbreak.solvers.spectral.fourier import resample
 
 
 def regridded(fields: Any, grid: tuple[int, ...], boundary: Boundary) -> Any:
-    """Fields `[..., *old]` as `[..., *grid]`, by NumPy or by JAX as they are.
+    """Resample NumPy or JAX fields from `[..., *old]` to `[..., *grid]`.
 
     Periodic fields keep their Fourier modes. Others are interpolated linearly to a
     finer grid, and fitted by least squares to a coarser one.

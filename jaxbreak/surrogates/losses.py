@@ -27,7 +27,7 @@ def relative_l1(predicted: Float[Array, "..."], true: Float[Array, "..."]) -> Ar
     return jnp.abs(predicted - true).mean() / (jnp.abs(true).mean() + 1e-10)
 
 
-#: Those that weigh every frame alike, however little is left in it.
+#: The losses that give every frame the same weight, however far its field has decayed.
 LOSSES: dict[str, Callable[[Array, Array], Array]] = {
     "relative_l2": relative_l2,
     "channel_l2": channel_l2,

@@ -14,7 +14,7 @@ from jaxbreak.surrogates.hybrid import Afterwards, InTheLoop
 from jaxbreak.surrogates.steady import Steady
 from jaxbreak.surrogates.surrogate import Wrapper
 
-#: What a forecaster's recipe may say of the matters that its definition fixes.
+#: The recipe keys that a `Forecaster` fixes itself, and the values accepted for them.
 _OF_FORECASTERS: dict[str, list[Any]] = {
     "predicts": ["increment"],
     "loss": ["nrmse", "relative_l2"],
@@ -54,7 +54,7 @@ def steady(network: Network, layout: Layout, recipe: Recipe) -> Wrapper:
 def hybrid(
     stepper: Stepper | None, network: Network, layout: Layout, recipe: Recipe
 ) -> Wrapper:
-    """In the loop of a solver that can be restarted, and else after it."""
+    """Correct a solver at every step if it can be restarted, and else afterwards."""
     if recipe.predicts != "increment":
         raise InputError("recipe: predicts: a hybrid's network predicts a correction")
     if stepper:

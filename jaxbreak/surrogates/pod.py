@@ -53,9 +53,9 @@ class PODNetwork(eqx.Module):
         in_channels: The fields of each input frame, static ones included.
         history: The frames that the network sees.
         components: The principal components that are kept of the start.
-        modes: Those that are kept of the trajectory.
-        width: Of the hidden layers.
-        depth: Their number.
+        modes: The principal components that are kept of the trajectory.
+        width: The width of the hidden layers.
+        depth: The number of hidden layers.
         key: Draws the initial weights.
     """
 
@@ -109,7 +109,7 @@ class POD(Direct):
 
     @property
     def values(self) -> int:
-        """Its products need many samples to run at full speed."""
+        """Understate the size, since its matrix products need large batches."""
         return max(16, super().values // 16)
 
     def frames(
@@ -134,7 +134,7 @@ class POD(Direct):
 
 
 class SteadyPOD(Steady):
-    """The same from the inputs of a steady problem to its solution."""
+    """The POD model of a steady problem, from its inputs to its solution."""
 
     @property
     def values(self) -> int:

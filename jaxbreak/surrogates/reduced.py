@@ -15,7 +15,7 @@ from jaxbreak.surrogates.surrogate import Batch, Draw, Weights, Wrapper
 
 
 def wrap(inner: Wrapper, stored: Layout, unstrided: Layout) -> Wrapper:
-    """A wrapper whose layout is the stored one.
+    """Adapt a wrapper with a coarser grid or fewer frames to the stored layout.
 
     Args:
         unstrided: The grid of `inner`, with all the stored frames.
@@ -26,7 +26,7 @@ def wrap(inner: Wrapper, stored: Layout, unstrided: Layout) -> Wrapper:
 
 
 class _Around(Wrapper):
-    """Leaves to the wrapper inside it whatever it does not change."""
+    """A wrapper around another, to which it delegates by default."""
 
     inner: Wrapper
 
@@ -48,7 +48,7 @@ class _Around(Wrapper):
 class Coarse(_Around):
     """Works on a coarser grid.
 
-    As for a solver, the changes of grid before and after are off the clock.
+    As for a solver, the changes of grid before and after are not timed.
     """
 
     def __call__(self, weights: Weights, inputs: dict[str, Array]) -> Array:
@@ -64,7 +64,7 @@ class Coarse(_Around):
             for name, x in inputs.items()
             if layout.has_grid(name)
         }
-        if mask := layout.mask:  # fluid wherever a coarse point stands for a fair share
+        if mask := layout.mask:  # a coarse point is fluid if over a quarter of it is
             coarse[mask] = (coarse[mask] > 1 / 4).astype(np.float32)
         return coarse
 
@@ -91,7 +91,7 @@ class Coarse(_Around):
 
 
 class Strided(_Around):
-    """Predicts every few frames. A spline gives those between, on the clock."""
+    """Predicts every few frames. A spline, which is timed, gives those in between."""
 
     @property
     def stride(self) -> int:

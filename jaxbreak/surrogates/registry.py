@@ -19,8 +19,8 @@ from jaxbreak.surrogates import modes
 from jaxbreak.surrogates.form import AS_STORED, Form
 from jaxbreak.surrogates.spec import MODULES, PROVIDED, ModelSpec, Start
 
-#: Each name's module, whose `ARCHITECTURE` it is unless another object is named, and a
-#: description.
+#: For each name, where its `Architecture` is defined, and a description. The place is
+#: `module:object`, or a module whose object is called `ARCHITECTURE`.
 MODELS = {
     "ffno": ("models.ffno", "Factorised Fourier neural operator, in any dimension"),
     "fno": ("models.fno", "Fourier neural operator, in 1D to 3D"),
@@ -81,7 +81,8 @@ def resolve(
     Args:
         model: A built-in name, `module:object`, a module, or a class or function that
             makes one.
-        problem: Whose rung a hybrid corrects. Without it, the solver stays outside.
+        problem: The problem whose rung a hybrid corrects. Without it, a hybrid must be
+            given the solver's output.
     """
     architecture, start, options = _find(model), None, dict(options)
     spec = _in_form(architecture, layout, form, problem)

@@ -30,8 +30,8 @@ from jaxbreak.surrogates.standardised import example_window
 from jaxbreak.surrogates.surrogate import Batch, Surrogate, Weights, Wrapper
 from jaxbreak.timing.devices import jit_once
 
-#: A factory is handed those of these that its signature names. Linen adds `parent` and
-#: `name` to every signature.
+#: The arguments that jaxbreak passes to a network's class or factory, if its signature
+#: names them. Flax Linen adds `parent` and `name` to every signature.
 PROVIDED = (
     *("ndim", "grid", "boundary", "fields", "channels", "in_channels"),
     *("history", "key", "rngs", "parent", "name"),
@@ -46,7 +46,7 @@ class Start:
 
     Attributes:
         checkpoint: None for random weights.
-        version: Of the checkpoint's content.
+        version: Identifies the checkpoint's content.
     """
 
     foundation: Foundation
@@ -62,7 +62,7 @@ class ModelSpec:
         source: A module, or a class or function that makes one from `options`.
         built_in: Its name in the registry, if it has one.
         wrap: Makes the wrapper of its network, on the `working_layout`.
-        solver_key: Of the solver inside that wrapper, if there is one.
+        solver_key: A digest of the solver inside that wrapper, if there is one.
     """
 
     source: Any
@@ -80,13 +80,13 @@ class ModelSpec:
         return self.form.working_layout(self.layout)
 
     def build(self, seed: int) -> Surrogate:
-        """With random weights."""
+        """Build the surrogate with random weights."""
         # One compiled call is far quicker than initialising each tensor eagerly, and
         # every seed shares it.
         return self._wrapped(*_compiled_parts(*self._definition, jax.random.key(seed)))
 
     def begin(self, seed: int) -> tuple[Surrogate, Pretraining | None]:
-        """With the weights that training starts from, and where they came from."""
+        """Build the surrogate that training starts at, with any pretrained weights."""
         surrogate, start = self.build(seed), self.start
         if start is None or start.checkpoint is None:
             return surrogate, Pretraining() if start else None
@@ -186,7 +186,10 @@ class ModelSpec:
 
     @property
     def _by_name(self) -> list[Any]:
-        """Decay and freezing go by the names of parameters, which no trace holds."""
+        """Which parameters are spared weight decay, and which are trained.
+
+        Both are chosen by the parameters' names, which a trace does not show.
+        """
         recipe = self.recipe
         if not (recipe.no_decay or recipe.frozen):
             return []
@@ -213,7 +216,10 @@ class ModelSpec:
 
 
 def _facts(source: Any, layout: Layout, history: int, frames: int) -> dict[str, Any]:
-    """Those facts that a factory's signature asks for, if a call gives `frames`."""
+    """The arguments about the problem that a factory's signature asks for.
+
+    `frames` is the number of frames that one call of the network predicts.
+    """
     fields = layout.in_channels
     facts = {
         "ndim": len(layout.grid),

@@ -43,7 +43,7 @@ class Standardising(Wrapper):
         context: Context,
         keys: Array | None,
     ) -> tuple[Float[Array, "batch out_channel *grid"], PyTree]:
-        """The network's output and new state. It has `keys` in training alone."""
+        """The network's output and new state. `keys` is None except in training."""
         x = (window - context.scales.mean) / context.scales.spread
         if keys is not None and self.noise:
             noise_keys, keys = jax.vmap(jax.random.split, out_axes=1)(keys)

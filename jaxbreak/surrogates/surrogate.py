@@ -44,7 +44,8 @@ class Batch(NamedTuple):
     Attributes:
         arrays: `FIELDS` at the frames below, any mask and inputs by name, and perhaps
             `NORM`, and `SOLVED` at the same frames.
-        frames: Their numbers. A negative one stands for a copy of frame 0.
+        frames: The indices of those frames. A negative one stands for a copy of frame
+            0.
     """
 
     arrays: dict[str, Array]
@@ -57,7 +58,7 @@ class Batch(NamedTuple):
         return jax.random.wrap_key_data(self.key_data, impl="threefry2x32")
 
 
-#: Gives this many training samples, on the host.
+#: A function that returns a `Batch` of a given number of training samples, on the host.
 Draw: TypeAlias = Callable[[int], Any]
 
 
@@ -79,7 +80,7 @@ class Wrapper(eqx.Module):
     def __call__(
         self, weights: Weights, inputs: dict[str, Array]
     ) -> Float[Array, "batch frame channel *grid"]:
-        """The frames after the given ones. All of this is on the clock.
+        """Predict the frames after the given ones. All of this is timed.
 
         Args:
             inputs: The given `FRAMES`, and any mask and inputs by name.
@@ -112,22 +113,22 @@ class Wrapper(eqx.Module):
         return jnp.concatenate(parts, axis=1)[:, :count]
 
     def restricted(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        """NumPy's or JAX's inputs on the grid that it works on, off the clock."""
+        """Restrict NumPy or JAX inputs to the network's grid. This is not timed."""
         return inputs
 
     def prolonged(self, frames: Any, inputs: dict[str, Any]) -> Any:
-        """Its frames on the stored grid, which these inputs are on, off the clock."""
+        """Prolong frames to the stored grid, which `inputs` are on. It is not timed."""
         return frames
 
     def fitted(self, weights: Weights, draw: Draw) -> Weights:
-        """With what comes straight from the data, before the first step.
+        """Set the weights that are fitted straight to the data, before training.
 
-        The budget pays for this. It is rehearsed off the clock, so it may compile.
+        The budget pays for this. An untimed call comes first, so it may compile.
         """
         return weights
 
     def merged(self, weights: Weights) -> Batched | None:
-        """The same function as a call, if the weights can be folded in beforehand."""
+        """An equivalent of `__call__` with the weights folded in, if there is one."""
         return None
 
     def training_frames(
@@ -148,11 +149,11 @@ class Wrapper(eqx.Module):
             raise InputError(f"the model returns shape {returned}, not {expected}")
 
     def context(self, weights: Weights, arrays: dict[str, Array]) -> Context:
-        """For a batch. Where there is no mask, all points are fluid."""
+        """A batch's mask and scaled inputs. Without a mask, all points are fluid."""
         return features.context(self.layout, weights.scales, arrays)
 
     def example_inputs(self, count: int, given_frames: int = 1) -> dict[str, Array]:
-        """On the stored grid."""
+        """Placeholder inputs on the stored grid, for tracing."""
         layout = self.layout
         inputs = {n: jnp.ones((count, *shape)) for n, shape in layout.known.items()}
         if not layout.is_steady:
@@ -206,7 +207,7 @@ class Surrogate(eqx.Module):
         return self.wrapper.module(self.weights)
 
     def replace(self, **weights: Any) -> "Surrogate":
-        """With other `params`, `state` or `scales`."""
+        """A copy with other `params`, `state` or `scales`."""
         return Surrogate(self.weights._replace(**weights), self.wrapper, self.precision)
 
 
@@ -263,4 +264,4 @@ class AfterSolver(SurrogateMethod):
         return super().arguments(inputs | {SOLVED: self._solver(inputs)[FIELDS]})
 
     def compile_ahead(self, inputs: Arrays) -> None:
-        """That would run the solver beside the one that is being scored."""
+        """Do nothing, since compiling would run this solver while another is scored."""
