@@ -1,1 +1,1 @@
-"""The one clock, the devices, and the three ways to run a method under it."""
+"""The clock, the devices, and the ways to run and time a method."""

@@ -11,13 +11,14 @@ from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Method
 from jaxbreak.timing import throughput
 
-# Input values in a batch: where the search for the fastest starts, and where it stops.
+# The number of input values in a batch at which the search for the fastest batch size
+# starts, and the most that it tries.
 _VALUES = (2**14, 2**22)
 _SAMPLES = 64
 
 
 class Called(Method):
-    """The whole call is on the clock, from NumPy arrays to a NumPy array.
+    """A method whose whole call is timed, from NumPy arrays to a NumPy array.
 
     It has the machine to itself, and decides for itself how many cores to use.
     """
@@ -48,11 +49,11 @@ class Called(Method):
         return timing.model_copy(update={"precision": "the model's own"})
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
-        """Batches take turns, so a model gains nothing by remembering the last one."""
+        """The call to time. It cycles through batches, so caching one gains nothing."""
         arguments = self.arguments(inputs)
         firsts = range(0, max(_count(arguments), batch_size + 1), batch_size)
         batches = [_take(arguments, i + np.arange(batch_size)) for i in firsts]
-        self._result(batches[0])  # whatever it compiles for this size
+        self._result(batches[0])  # let it compile for this size before timing
 
         def run() -> np.ndarray:
             batches.append(batches.pop(0))
@@ -64,7 +65,7 @@ class Called(Method):
         return min(available, _SAMPLES)
 
     def _result(self, batch: Arrays) -> np.ndarray:
-        """Making it an array waits for any device."""
+        """Call the function. Converting its result to NumPy waits for any device."""
         return np.asanyarray(self.function(dict(batch)))
 
 
@@ -79,5 +80,5 @@ def _count(arguments: Arrays) -> int:
 
 
 def _take(arguments: Arrays, rows: np.ndarray) -> Arrays:
-    """Rows beyond the last begin again from the first."""
+    """Select these rows, wrapping around to the first after the last."""
     return {name: x[rows % len(x)] for name, x in arguments.items()}

@@ -1,4 +1,4 @@
-"""The one clock. Every cost, of a solver or of a model, is read from a `Stopwatch`."""
+"""The `Stopwatch` that measures the costs of solvers and models alike."""
 
 import math
 import time
@@ -69,12 +69,12 @@ def stopwatch(*pending: Any, now: Now = time.perf_counter) -> Iterator[Stopwatch
 
 
 def process_stopwatch() -> Stopwatch:
-    """For another process, whose time holds none of this one's compilations."""
+    """A stopwatch for another process, which compilations here do not invalidate."""
     return Stopwatch(time.perf_counter, time.perf_counter(), [])
 
 
 def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
-    """Warm a compiled call up, and return a rough time for it that is never a cost."""
+    """Warm a compiled call up, and return a rough time that is never reported."""
     if devices.has_accelerator():  # the first call there also plans its FFTs
         _repeated(call, 1, now)
     first = _repeated(call, 1, now)
@@ -86,7 +86,10 @@ def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
 def sample(
     call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter
 ) -> tuple[np.ndarray, bool]:
-    """Samples of a warm call's seconds, and whether two attempts scattered widely."""
+    """Time a warm call several times, and say whether the samples are noisy.
+
+    Samples that scatter widely are taken once more, and are noisy if they still do.
+    """
     count = int(np.clip(_SAMPLING_S / rough_s, _FEWEST_SAMPLES, _MOST_SAMPLES))
     for _ in range(2):
         samples = np.array([once(call, rough_s, now) for _ in range(count)])
@@ -98,7 +101,7 @@ def sample(
 def once(
     call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter
 ) -> float:
-    """One sample of a warm call's seconds. A short call is repeated to fill it."""
+    """Time a warm call once. A short call is repeated to last at least `SAMPLE_S`."""
     return _repeated(call, math.ceil(SAMPLE_S / rough_s), now)
 
 
@@ -108,10 +111,11 @@ def ratio(
     rounds: int,
     now: Now = time.perf_counter,
 ) -> float:
-    """One warm call's cost per sample over another's, by alternating them.
+    """The ratio of two warm calls' costs per sample, measured by alternating them.
 
     Args:
-        one: With its rough seconds; `other` likewise.
+        one: The numerator's call and its rough time in seconds.
+        other: The same for the denominator.
     """
 
     def cost(call: Call, rough_s: float) -> float:
@@ -121,7 +125,10 @@ def ratio(
 
 
 def scatter_widely(samples: np.ndarray) -> bool:
-    """Many samples may scatter more, for a median that is just as certain."""
+    """Whether the samples' interquartile range is too large for their median.
+
+    Many samples may scatter more, since their median is then just as certain.
+    """
     low, median, high = np.percentile(samples, [25, 50, 75])
     allowed = _NOISY * math.sqrt(max(1, len(samples) / _MOST_SAMPLES))
     return bool(high - low > allowed * median)

@@ -18,7 +18,9 @@ _FIXED_SAMPLES, _ADAPTIVE_SAMPLES = 2, 64
 
 
 class Compiled(Method):
-    """A JAX function on the clock, between two steps on the host that are off it.
+    """A method that is a JAX function. Only that function is timed.
+
+    Preparing its arguments and converting its results, on the host, are not.
 
     Attributes:
         function: A pytree that maps a batch of `arguments` to a batch of results.

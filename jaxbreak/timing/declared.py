@@ -1,4 +1,4 @@
-"""Methods whose outputs are in a file, and whose cost is the user's word."""
+"""Methods whose outputs are in a file, and whose cost the user declares."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,11 @@ from jaxbreak.timing import devices
 
 
 class Declared(Method):
-    """Nothing is computed, and nothing is timed.
+    """A method that looks its outputs up, so that nothing is computed or timed.
 
     Args:
-        outputs: Looks up those of some inputs.
-        seconds: For one sample, in this machine's time.
+        outputs: A function that looks up the outputs for some inputs.
+        seconds: The cost of one sample, converted to this machine's time.
     """
 
     adaptive = False

@@ -32,7 +32,7 @@ UNUSED_GPU = (
 # for solvers and models alike.
 _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
-# By controller, for versions 2 and 1.
+# The file that holds a cgroup's memory limit, by controller, in cgroups v2 and v1.
 _CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 #: `eqx.filter_jit` for set-up that runs once, where compiling is the whole cost.
@@ -70,7 +70,7 @@ def has_unused_gpu() -> bool:
 
 
 def mesh(count: int | None = None) -> Mesh:
-    """The first `count` devices, or all.
+    """A mesh of the first `count` devices, or of all.
 
     Its axis is Auto: `jax.make_mesh`'s Explicit one breaks convolutions.
     """
@@ -108,14 +108,17 @@ def compile_on(
 
 
 def _options(devices: Mesh) -> dict[str, Any] | None:
-    """Where every core is a device, an FFT's own threads only get in their way."""
+    """The compiler options for these devices.
+
+    Where every core is a device, an FFT's own threads would only compete with them.
+    """
     if has_accelerator():
         return None
     return _CPU_OPTIONS | {"xla_cpu_multi_thread_eigen": devices.size < cores()}
 
 
 def bytes_needed(compiled: partial[Any]) -> int:
-    """On each device, by what `compile_on` returned."""
+    """The memory that a result of `compile_on` needs on each device."""
     sizes = compiled.func.memory_analysis()  # type: ignore[attr-defined]
     results = sizes.output_size_in_bytes - sizes.alias_size_in_bytes
     return sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + results
@@ -172,7 +175,7 @@ def memory(sharing: int | None = None) -> Memory:
 
 
 def cgroup_limits(root: Path) -> Iterator[int]:
-    """The bytes that a container or a job may use, by each group that it is in."""
+    """The memory limit, in bytes, of each cgroup that this container or job is in."""
     groups = root / "proc/self/cgroup"
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controller, name = line.split(":", 2)

@@ -16,14 +16,15 @@ _MOST_BYTES = 2**30
 
 
 def keep_on_disk() -> None:
-    """Turn JAX's persistent cache on, unless the user has placed it.
+    """Turn JAX's persistent cache on, unless the user has chosen a folder for it.
 
     Each kind of processor has a folder of its own, since a cluster's nodes share a home
     and may lack each other's instructions.
     """
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    with suppress(OSError, RuntimeError):  # no home, or none to write in
+    # there may be no home folder, or no writable one
+    with suppress(OSError, RuntimeError):
         caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         folder = Path(caches, "jaxbreak", devices.hardware().device.replace("/", " "))
         # JAX's own limit reads the whole folder at each write, and a kill can break it.

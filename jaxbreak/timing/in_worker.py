@@ -20,14 +20,17 @@ class Outcome(NamedTuple):
 
 
 class Solver:
-    """Two functions: from a start to the inputs, and from those to the solution."""
+    """A solver as two functions: `draw` makes inputs from a start, for `solve`."""
 
     def __init__(self, draw: Callable[[Any], Any], solve: Callable[[Any], Any]) -> None:
         self.draw, self.solve = draw, solve
         self._is_warm = False
 
     def __call__(self, start: Any) -> Outcome:
-        """The first solve is done twice, since it may import or compile."""
+        """Draw and solve one sample, and time both steps.
+
+        The very first solve is preceded by an untimed one, which may import or compile.
+        """
         if not self._is_warm:
             self.solve(self.draw(copy.deepcopy(start)))
             self._is_warm = True

@@ -23,7 +23,7 @@ def supervise(
     watch: Callable[[], None],
     **options: Any,
 ) -> None:
-    """Wait for the command, calling `watch` every `POLL_S`.
+    """Run a command and wait for it, calling `watch` every `POLL_S` seconds.
 
     If that raises, or `stop` is set, the command is killed.
 
@@ -43,7 +43,8 @@ def supervise(
                     raise InterruptedError
                 watch()
         finally:
-            # The whole group: it may hold a wrapper's child, or a compiler.
+            # Kill the whole process group, which may hold a wrapper script's child or a
+            # compiler.
             with suppress(OSError):
                 if os.name == "posix":
                     os.killpg(process.pid, signal.SIGKILL)

@@ -26,7 +26,8 @@ class Simulation(NamedTuple):
 
     Attributes:
         outputs: The arrays of this one sample, by name.
-        total_s: With start-up, and whatever else recurs for every trajectory.
+        total_s: The run's seconds including start-up, and whatever else recurs for
+            every trajectory.
         crowded: Whether it had to share its core.
     """
 
@@ -37,7 +38,7 @@ class Simulation(NamedTuple):
 
 
 class RecentRuns(dict[Hashable, Simulation]):
-    """The latest runs, so that one that was screened is not repeated to be scored."""
+    """A cache of the latest runs, so that scoring need not repeat a screening run."""
 
     def trim(self) -> None:
         sizes = [sum(a.nbytes for a in run.outputs.values()) for run in self.values()]
@@ -47,7 +48,7 @@ class RecentRuns(dict[Hashable, Simulation]):
 
 
 class Program(Method):
-    """A solver whose start is a seed. Its outputs include the times of each run.
+    """A solver that takes a seed as its start, and outputs each run's times too.
 
     The timing samples are the test trajectories: there is no warm-up, repeat or batch
     search.
@@ -65,15 +66,15 @@ class Program(Method):
 
     @abstractmethod
     def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
-        """Run once.
+        """Run the program once, for one seed.
 
         Args:
-            slot: Numbers the runs that are under way.
-            stop: Is set once the result is no longer wanted.
+            slot: A number below `at_once` that no other run under way has.
+            stop: An event that is set once the result is no longer wanted.
         """
 
     def finished(self, seed: int, outputs: dict[str, np.ndarray]) -> Arrays:
-        """Work on a run's outputs that must not share the cores with other runs."""
+        """Post-process a run's outputs once no timed run is using the cores."""
         return outputs
 
     def __call__(self, inputs: Arrays) -> Arrays:
@@ -114,7 +115,10 @@ class Program(Method):
         )
 
     def _at_full_load(self, seeds: list[int]) -> dict[int, Simulation]:
-        """Repeats fill the last round, since a run is faster beside idle cores."""
+        """Run these seeds, `at_once` at a time.
+
+        Repeated seeds fill the last round, since a run is faster beside idle cores.
+        """
         stop, slots = Event(), SimpleQueue[int]()
         for slot in range(self.at_once):
             slots.put(slot)

@@ -30,7 +30,8 @@ _CPU_VALUES = (2**13, 2**15)
 _ACCELERATOR_VALUES = (2**20, 2**24)
 _STRIDE = 4
 _WORTHWHILE = 0.97
-_PAIRS, _PAIRING_S = 2, 0.5  # in which two batch sizes are compared
+# Two batch sizes are compared in up to this many pairs of calls, within these seconds.
+_PAIRS, _PAIRING_S = 2, 0.5
 _CLOSE = 1.25  # rough times within this factor may be in the wrong order
 # What XLA says when memory has run out. cuFFT's plans need some of their own.
 _OUT_OF_MEMORY = ("RESOURCE_EXHAUSTED", "Failed to create cuFFT")
@@ -147,7 +148,11 @@ def at_best_size(
     rough: dict[int, float] = {}
 
     def rough_cost(size: int) -> float:
-        """The machine may have drifted during compilation, so the best runs again."""
+        """Estimate the cost per sample at this batch size.
+
+        The machine's speed may have drifted during compilation, so the estimate is made
+        relative to the best size so far, by alternating the two if time allows.
+        """
         calls[size] = call_at(size)
         seconds = clock.warm_up(calls[size].run) / calls[size].samples
         if best := min(rough, key=rough.__getitem__, default=None):
@@ -188,7 +193,7 @@ def call(
 
 
 def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
-    """Climb to the batch size of least cost: upwards while that pays, or else down."""
+    """Find the fastest batch size: try larger ones while that helps, else smaller."""
     best, least = _fitting(cost_at, start)
     start = best
     for factor in (_STRIDE, 1 / _STRIDE):
@@ -214,9 +219,11 @@ class _InSequence(eqx.Module):
 
 
 def _sizes_of_a_pass(count: int, usual: int) -> list[int]:
-    """Batch sizes that weigh all inputs alike: divisors and multiples of their count.
+    """The batch sizes to try for an adaptive function of `count` inputs.
 
-    One is among them, since a batch waits for its slowest member.
+    They are divisors or multiples of `count`, so that all inputs weigh alike.
+
+    A size of 1 is always among them, since a batch waits for its slowest member.
     """
     even = [*_divisors(count), count * max(1, usual // count)]
     nearest = {
@@ -227,7 +234,7 @@ def _sizes_of_a_pass(count: int, usual: int) -> list[int]:
 
 
 def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Call:
-    """Every device works through all the inputs, so that none waits for another."""
+    """A call in which every device solves all inputs, so none waits for another."""
     count, mesh = max(size, _count(inputs)), devices.mesh()
     room = max(size, micro_batch(values))
     group = max(n for n in _divisors(count) if n % size == 0 and n <= room)
@@ -256,7 +263,10 @@ def _fitting(attempt: Callable[[int], T], size: int) -> tuple[int, T]:
 
 
 def unless_out_of_memory(attempt: Callable[[int], T], size: int) -> T | None:
-    """None if a batch of this size does not fit, and a smaller one might."""
+    """The result of `attempt(size)`, or None if it runs out of memory.
+
+    At a size of 1 the error is raised, since no smaller batch can be tried.
+    """
     try:
         return attempt(size)
     except MemoryError:
@@ -286,12 +296,15 @@ def _values(batch: PyTree) -> int:
 
 
 def _take(inputs: PyTree, rows: np.ndarray) -> PyTree:
-    """Rows beyond the last begin again from the first."""
+    """Select these rows, wrapping around to the first after the last."""
     return jax.tree.map(lambda x: x[rows % len(x)], inputs)
 
 
 def _batches(inputs: PyTree, size: int) -> list[PyTree]:
-    """The inputs on the devices, `size` to each at a time. Repeats fill the last."""
+    """Put the inputs on the devices, in batches of `size` samples for each device.
+
+    Repeated samples fill the last batch.
+    """
     step = size * jax.local_device_count()
     batches = [
         _take(inputs, np.arange(start, start + step))
@@ -301,7 +314,10 @@ def _batches(inputs: PyTree, size: int) -> list[PyTree]:
 
 
 def _compiled_to_fit(function: Batched, batch: PyTree) -> Batched:
-    """A batch that could be smaller is not tried if it needs more than a device has."""
+    """Compile for this batch, and raise `MemoryError` if it would not fit a device.
+
+    The smallest batch, of one sample for each device, is tried regardless.
+    """
     run = _compiled(function, batch)
     is_smallest = _count(batch) == jax.local_device_count()
     if not is_smallest and devices.bytes_needed(run) > devices.memory().device:

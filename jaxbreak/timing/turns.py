@@ -1,4 +1,4 @@
-"""Time several methods in turns, so that a machine's drift falls on all alike."""
+"""Time several methods in turns, so that a machine's drift affects all alike."""
 
 import math
 import time
@@ -11,14 +11,17 @@ from scipy.stats import gmean, trim_mean
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
 
-#: For the methods that decide a race, for their rivals, and for those in no close race.
+#: The rounds of timing for the methods that decide an N*, for rungs that noise could
+#: make the match, and for all others.
 ROUNDS, RIVAL_ROUNDS, FEWEST_ROUNDS = 40, 12, 5
-#: A method whose call takes longer gains nothing from turns.
+#: A method whose call takes longer than this gains nothing from turns.
 LONGEST_CALL_S = 2.0
-#: The same for one that is in no close race.
+#: The same limit for a method that gets only `FEWEST_ROUNDS`.
 LONGEST_BRIEF_CALL_S = 0.1
-_TRIAL = 0.4  # of the rounds, after which only each method's fastest form goes on
-_SHARE_S = 0.1  # of a round: a slower method sits some out, to take this on average
+# After this fraction of the rounds, only each method's fastest form goes on.
+_TRIAL = 0.4
+# A slow method skips rounds, so that it averages about this long per round.
+_SHARE_S = 0.1
 _UNSTEADY, _STILL_BUSY = 1.4, 1.2
 
 
@@ -55,13 +58,13 @@ def in_turns(
 ) -> Turns:
     """Give every method a short sample in up to `ROUNDS` rounds, in shuffled order.
 
-    The forms of a method compete in the first rounds, among all the other methods. A
-    form may be the fastest when it runs by itself, and lose a fifth of that in company.
-    If the machine is unsteady, all rounds are played once more.
+    The forms of a method compete in the first rounds, interleaved with all the other
+    methods, since the form that is fastest alone may lose a fifth of its speed among
+    others. If the machine is unsteady, all rounds are run once more.
 
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
-        most_rounds: For those that need fewer than `ROUNDS`.
+        most_rounds: A limit, by name, for the methods that need fewer than `ROUNDS`.
     """
     most = dict.fromkeys(methods, ROUNDS) | dict(most_rounds or {})
     first = _all_rounds(methods, now, most)
@@ -118,7 +121,10 @@ def _all_rounds(
 
 
 def _fastest(forms: np.ndarray) -> int:
-    """From their samples `(form, round)`. A lone form may have none yet."""
+    """The index of a method's fastest form, from their samples `(form, round)`.
+
+    A method with a single form may have no samples yet.
+    """
     return int(np.nanmedian(forms, axis=1).argmin()) if len(forms) > 1 else 0
 
 
@@ -127,7 +133,8 @@ def _schedule(
 ) -> dict[str, np.ndarray]:
     """Which rounds each method takes part in: all, or a few that are evenly spread.
 
-    A round with one player compares nothing, so there are only as many as two afford.
+    A round with one method compares nothing, so the number of rounds is the second
+    largest of `counts`.
     """
     rounds = min(sorted(counts.values())[-2:])
     schedule = {}
@@ -139,11 +146,11 @@ def _schedule(
 
 
 def _pace(seconds: np.ndarray) -> np.ndarray:
-    """The factor that each round's samples share.
+    """How slow the machine was in each round, relative to the median round.
 
-    Only the methods that play every round set it, so no other can hide its noise in
-    it. It is the mean of their middle half: a median would be one method's own sample,
-    which would then seem to have no scatter.
+    Only the methods that run in every round determine it, so that no other can hide its
+    own noise in it. It is the mean of their middle half: a median would be one method's
+    own sample, which would then seem to have no scatter.
 
     Args:
         seconds: `(method, round)`, NaN where a method sat a round out.

@@ -20,7 +20,7 @@ from jaxbreak.timing.processes import POLL_S
 from jaxbreak.timing.program import STEPPING, Program, RecentRuns, Simulation
 
 _DRAWING = "drawing_s"
-_IDLE_S = 120  # after which a worker ends
+_IDLE_S = 120  # a worker ends after it has been idle for this long
 _ONE_CORE = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -36,8 +36,10 @@ class Workers:
     Threads would not do, since Python runs only one at a time.
 
     Args:
-        count: By default one a core. With 1, solvers run in this very process.
-        functions: The user's. Their modules are sent along, and need not be importable.
+        count: The number of processes; by default one for each core. With 1, solvers
+            run in the present process.
+        functions: The user's functions. Their modules are sent to the workers, and so
+            need not be importable.
     """
 
     def __init__(self, count: int | None, functions: Iterable[Any]) -> None:
@@ -86,11 +88,13 @@ class Workers:
 
 
 class PythonSolver(Program):
-    """One rung. Each solve is timed where it runs, so sending arrays costs nothing.
+    """A Python solver at one rung.
+
+    Each solve is timed in the process that runs it, so sending arrays is not charged.
 
     Args:
-        start: From a seed to what the solver draws its inputs from.
-        stored: From that seed and the solver's result to a stored solution.
+        start: Maps a seed to what the solver draws its inputs from.
+        stored: Maps that seed and the solver's result to the solution as it is stored.
     """
 
     def __init__(
@@ -127,7 +131,7 @@ class PythonSolver(Program):
         return outputs | {FIELDS: self._stored(seed, outputs[FIELDS])}
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        """A training sample also pays for drawing its inputs."""
+        """Solve these samples. Their cost as training data includes drawing inputs."""
         outputs = super().__call__(inputs)
         outputs[COST] += outputs.pop(_DRAWING) / self.at_once
         return outputs
