@@ -15,7 +15,9 @@ from jaxbreak.surrogates.surrogate import Batch, Wrapper
 
 _NORM_FRAMES = 6  # a trajectory's norm is estimated from this many
 _BLOCK_BYTES = 2**24
-_DECAYED, _LEAST_CHANCE = 0.1, 0.02  # of the largest frame's
+# Solutions count as decayed if they end below this fraction of their largest frame. No
+# frame's relative chance of being drawn is less than the second number.
+_DECAYED, _LEAST_CHANCE = 0.1, 0.02
 _PROPOSALS = 8
 
 
@@ -23,12 +25,13 @@ _PROPOSALS = 8
 class Batches:
     """An endless supply of the samples that a wrapper trains on.
 
-    They depend on `random`, and neither on the devices nor on where the data are.
+    The samples depend on `random`, but not on the devices or on where the data are.
 
     Attributes:
         norms: The RMS of each trajectory, for a loss that needs it.
-        chances: Of each frame, to be the first in a sample; by default equal.
-        augment: Whether each batch is moved by a random symmetry of the problem.
+        chances: Each frame's relative chance of being the first in a sample; by default
+            all are equal.
+        augment: Whether each batch is transformed by a random symmetry of the problem.
     """
 
     data: Dataset
@@ -70,7 +73,10 @@ class Batches:
         return wait
 
     def _frames(self, shape: tuple[int, int]) -> np.ndarray:
-        """Drawn by their chances from many samples that the wrapper proposes."""
+        """Draw the frame numbers of each sample.
+
+        With `chances`, the wrapper proposes many samples, which are then resampled.
+        """
         draw = partial(self.wrapper.training_frames, self.random)
         if self.chances is None:
             return draw(shape, self.given_frames)
@@ -79,7 +85,7 @@ class Batches:
         return self.random.choice(proposed, shape, p=weights / weights.sum())
 
     def sample(self, count: int) -> Batch:
-        """One batch, in which each sample is moved by a symmetry of its own."""
+        """One batch, in which any augmentation is drawn anew for each sample."""
         return jax.tree.map(lambda x: x[:, 0], self.request(count, 1)())
 
 
@@ -99,9 +105,11 @@ def trajectory_norms(data: Dataset, layout: Layout, given_frames: int) -> np.nda
 def frame_chances(
     data: Dataset, layout: Layout, given_frames: int
 ) -> np.ndarray | None:
-    """For solutions that decay: the size of the largest frame from each one on.
+    """Each frame's relative chance of starting a sample, if the solutions decay.
 
-    Once little is left, a frame adds little to the error, and is seldom worth a step.
+    It is proportional to the size of the largest frame from there on. Once little is
+    left, a frame adds little to the error, and is seldom worth a training step. The
+    result is None if the solutions do not decay.
     """
     count = min(len(data), max(1, _BLOCK_BYTES // 4 // layout.nbytes))
     fields = data.read(FIELDS, slice(0, count)).reshape(count, layout.frames + 1, -1)

@@ -11,8 +11,8 @@ from jaxbreak.timing import clock
 
 State = TypeVar("State")
 
-#: Takes one step for each element of its second argument, the share of the budget used
-#: when that step begins.
+#: A function of a state and an array, which takes one step for each element. An element
+#: is the share of the budget that has been used when its step begins.
 Advance: TypeAlias = Callable[[Any, np.ndarray], Any]
 
 _WARM_UP_STEPS = 5
@@ -29,7 +29,7 @@ NOTHING = Spent(0, 0.0)
 def step_time(
     advance: Advance, state: Any, most: int, now: clock.Now = time.perf_counter
 ) -> float:
-    """Take ten steps and time the last five, as Appendix B does.
+    """The seconds per step: take ten, and time the last five (the paper's Appendix B).
 
     The updates are thrown away.
     """
@@ -56,7 +56,7 @@ def spend(
     start: Spent = NOTHING,
     pause: float = math.inf,
 ) -> tuple[State, Spent, float]:
-    """Step until `seconds` of real time are gone, or `pause`.
+    """Take steps until the time spent, `start` included, reaches `seconds` or `pause`.
 
     `step_s` only sizes the first call. The schedule follows the clock, and no call is
     planned to take more than `most` steps or a quarter of the time left, so training
@@ -80,7 +80,10 @@ def spend(
 
 
 def cosine(share: np.ndarray, warm_up: float) -> np.ndarray:
-    """A rise from a tenth over `warm_up` of the budget, then half a cosine to zero."""
+    """The learning rate's factor at each share of the budget, on a cosine schedule.
+
+    It rises from 0.1 to 1 until the share `warm_up`, and then falls to zero.
+    """
     fall = (1 + np.cos(math.pi * (share - warm_up) / (1 - warm_up))) / 2
     return np.where(share < warm_up, np.interp(share, [0, warm_up], [0.1, 1]), fall)
 

@@ -26,10 +26,10 @@ def save(path: Path, surrogate: Surrogate) -> tuple[str, ...]:
 
 
 def load(path: Path, like: Surrogate, names: Sequence[str] = ()) -> Surrogate:
-    """The saved surrogate.
+    """Load a saved surrogate.
 
     Args:
-        like: An untrained one of the same model.
+        like: An untrained surrogate of the same model.
         names: What `save` returned, for a model whose arrays may have been renamed.
     """
     return like.replace(**_load(path, like.weights, names)._asdict())
@@ -37,7 +37,7 @@ def load(path: Path, like: Surrogate, names: Sequence[str] = ()) -> Surrogate:
 
 @dataclass(frozen=True)
 class Snapshots:
-    """The weights, the optimiser and what was spent, after each `every_s` of training.
+    """Checkpoints of the weights, the optimiser and the time spent, every `every_s`.
 
     Only the latest is kept.
     """
@@ -46,7 +46,7 @@ class Snapshots:
     every_s: float
 
     def latest(self) -> int | None:
-        """Its number of steps.
+        """The number of steps of the latest snapshot, or None if there is none.
 
         Orbax gives a checkpoint its name only once it is whole.
         """
@@ -56,7 +56,7 @@ class Snapshots:
         )
 
     def micro_batch(self, steps: int) -> int | None:
-        """The one that training had chosen, if it was noted."""
+        """The micro-batch size that training had chosen, if the snapshot notes it."""
         return self._notes(steps).micro_batch
 
     def save(
@@ -95,7 +95,10 @@ class _Notes(Value):
 
 
 def _by_position(progress: TrainingProgress, seconds: float) -> dict[str, Any]:
-    """A job keeps its key, and so its snapshots, when a model's arrays are renamed."""
+    """The arrays of a snapshot, listed by position and not by name.
+
+    A job keeps its key, and so its snapshots, when a model's arrays are renamed.
+    """
     return {"progress": jax.tree.leaves(progress), "seconds": np.float64(seconds)}
 
 

@@ -17,13 +17,14 @@ from jaxbreak.training.batches import Batches
 from jaxbreak.training.micro_batch import Trials, fastest
 from jaxbreak.training.step import BATCHES, Steps, TrainingProgress
 
-# A call costs milliseconds, so small steps are fed many at a time. So are those of a
-# large model, since every call faults in a work space of several times its weights.
+# A call's overhead is milliseconds, so one call takes many small steps. It takes many
+# steps of a large model too, since every call has to page in a work space of several
+# times the size of the weights.
 _FEED_BYTES, _FEED_STEPS, _CALL_S = (2**20, 2**25), 256, 5
 
 
 class Division(NamedTuple):
-    """A batch's devices, the micro-batch to try first, and all that are allowed."""
+    """A batch's number of devices, the micro-batch to try first, and all others."""
 
     devices: int
     micro_batch: int
@@ -37,8 +38,9 @@ def division(
 
     Args:
         values: The size of one sample's state.
-        has_statistics: Batch norm must see a device's whole share. Other models start
-            with a cache-sized part at a time.
+        has_statistics: Whether the model keeps batch statistics, as batch norm does. It
+            must then see a device's whole share at once. Other models start with a
+            micro-batch that fits the cache.
     """
     count = _divisors(recipe.batch_size, available)[-1]
     share = recipe.batch_size // count
@@ -56,13 +58,13 @@ class Loop:
     step's learning rate. It overwrites the progress that it starts from.
 
     Args:
-        micro_batch: One that was chosen before. By default, or if it does not suit
-            these devices, the fastest is searched for.
+        micro_batch: A micro-batch size that was chosen before. By default, or if it
+            does not suit these devices, the fastest is searched for.
 
     Attributes:
         most: The most steps that one call should take.
-        fed: A batch for each of those steps at least, on the devices.
-        run: Takes the steps of a `schedule`.
+        fed: The batches that are on the devices, at least one for each of those steps.
+        run: The compiled steps, which take the rates and bounds that `schedule` gives.
     """
 
     def __init__(
@@ -82,7 +84,8 @@ class Loop:
         params, frozen = optimiser.split(surrogate.weights.params, recipe)
         optimiser.require_descent(recipe, params)
         self._first = params, surrogate.weights.state
-        # Adam's rate comes with the batches. Another optimiser holds its own.
+        # Adam's learning rate is passed in with the batches. A user's optimiser has its
+        # own, which the schedule only scales.
         self._rate = 1 if recipe.optimizer else recipe.learning_rate
         self._steps = Steps(
             surrogate.replace(params=frozen, state=None),
@@ -127,12 +130,12 @@ class Loop:
         return devices.place(_start(self._steps, self._first), SHARED, self.mesh)
 
     def surrogate(self, progress: TrainingProgress) -> Surrogate:
-        """As trained so far, on the host, where later steps leave it alone."""
+        """A copy of the surrogate so far, on the host, safe from later steps."""
         weights = jax.tree.map(np.array, (progress.params, progress.state))
         return self._steps.assembled(*weights)
 
     def schedule(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The learning rates at these shares of the budget, and where in `fed`."""
+        """The learning rates at these budget shares, and their range in `fed`."""
         recipe = self._recipe
         used = np.roll(np.resize(shares, self._feed), self._taken)
         if recipe.schedule == "cosine":

@@ -21,7 +21,7 @@ from jaxbreak.training.step import CompiledSteps, Steps, TrainingProgress
 
 _STRIDE = 4
 _WORTHWHILE = 0.97
-_SLOW_S = 0.1  # a quicker step is not worth compiling again
+_SLOW_S = 0.1  # a faster step is not worth recompiling for another size
 _TURNS, _TURN_S = 2, 1.0
 _ROOM = 0.5  # the share of a device's memory that may be taken for the sake of speed
 
@@ -33,13 +33,13 @@ def fastest(
     start: int,
     now: clock.Now = time.perf_counter,
 ) -> tuple[int, float]:
-    """Climb to the size of the quickest step: upwards while that pays, or else down.
+    """Find the fastest micro-batch: try larger ones while that helps, else smaller.
 
     Args:
-        take: Takes steps, given a size and their number.
+        take: Takes steps, given a micro-batch size and the number of steps.
         has_room: Compiles the steps for a size, and says whether they fit in memory.
-            For `start` both are settled.
-        sizes: Those that are allowed.
+            The size `start` must be compiled already, and known to fit.
+        sizes: The micro-batch sizes that are allowed.
 
     Returns:
         The size, and a rough time for its step.
@@ -50,7 +50,7 @@ def fastest(
             return watch.read(take(size, steps)) / steps
 
     best, best_s = start, step_s(start, 1)
-    if best_s > _SLOW_S:  # a first call may be slow for being first
+    if best_s > _SLOW_S:  # the first call may have had one-off costs
         best_s = step_s(start, 1)
     if best_s <= _SLOW_S:
         return best, best_s
@@ -70,14 +70,14 @@ def fastest(
 
 
 def _next(sizes: Sequence[int], size: int, factor: float) -> int | None:
-    """Of the sizes in that direction, the nearest to `factor` times this one."""
+    """The size nearest to `factor * size`, among those on that side of `size`."""
     beyond = [other for other in sizes if (other - size) * (factor - 1) > 0]
     return min(beyond, key=lambda n: abs(math.log(n / size / factor)), default=None)
 
 
 @dataclass
 class Trials:
-    """The same steps at any micro-batch, on a `progress` that is thrown away."""
+    """Trial steps at any micro-batch size, on a `progress` that is thrown away."""
 
     steps: Steps
     mesh: Mesh
@@ -93,7 +93,7 @@ class Trials:
         return self._compiled[size]
 
     def take(self, size: int, count: int) -> TrainingProgress:
-        """Steps at a learning rate of zero."""
+        """Take `count` steps at this micro-batch size, with a learning rate of zero."""
         run, rates = self.compiled(size), np.zeros(len(self.batches.frames), np.float32)
         for done in range(0, count, len(rates)):
             bounds = np.array([0, min(count - done, len(rates))], np.int32)
@@ -101,13 +101,16 @@ class Trials:
         return self.progress
 
     def has_room(self, size: int) -> bool:
-        """With some to spare, which the data and other processes may need."""
+        """Whether this size fits, leaving memory for the data and other processes."""
         # A GPU allocates while it compiles, to try its kernels out.
         steps = throughput.unless_out_of_memory(self.compiled, size)
         return steps is not None and steps.bytes_needed <= _ROOM * self._memory
 
     def require_memory(self, size: int) -> None:
-        """On a CPU, the alternative is for the kernel to kill the whole study."""
+        """Refuse a micro-batch size whose step does not fit in a device's memory.
+
+        On a CPU, the kernel would otherwise kill the whole study.
+        """
         needed = self.compiled(size).bytes_needed
         if needed > self._memory:
             raise InputError(

@@ -17,7 +17,7 @@ from jaxbreak.timing.devices import jit_once
 
 
 def of(recipe: Recipe) -> optax.GradientTransformationExtraArgs:
-    """Its updates are added to the parameters, times the rate of each step."""
+    """The recipe's optimiser, whose updates are still to be scaled by a step's rate."""
     if recipe.optimizer is not None:
         return optax.with_extra_args_support(recipe.transformation())
     limit = recipe.clip_norm
@@ -41,7 +41,7 @@ def split(params: PyTree, recipe: Recipe) -> tuple[PyTree, PyTree]:
 
 
 def require_descent(recipe: Recipe, params: PyTree) -> None:
-    """Refuse a transformation, such as `scale_by_adam()` alone, that climbs a loss."""
+    """Refuse an optimiser that raises the loss, as `scale_by_adam()` alone does."""
     if recipe.optimizer is None:
         return
     with blame("recipe: optimizer"):
@@ -55,7 +55,7 @@ def require_descent(recipe: Recipe, params: PyTree) -> None:
 
 @jit_once
 def _first_step(optimiser: Any, params: PyTree) -> Array:
-    """The sum of the updates at the origin, on a bowl whose slope there is one."""
+    """The sum of an optimiser's first updates on a quadratic loss of gradient one."""
 
     def bowl(params: PyTree) -> Array:
         return jnp.square(ravel_pytree(params)[0].real + 1).sum() / 2

@@ -18,13 +18,17 @@ from jaxbreak.timing import devices
 from jaxbreak.timing.devices import AXIS, SHARED
 from jaxbreak.training import optimiser
 
-#: Of a stack of batches, each of which is split over the devices.
+#: The sharding of a stack of batches, each of which is split over the devices.
 BATCHES = PartitionSpec(None, AXIS)
 _FLAT_VALUES = 2**20
 
 
 class TrainingProgress(NamedTuple):
-    """`params` are those that are not frozen, and `losses` sums those of the steps."""
+    """The state of training, which each step updates.
+
+    `params` are the parameters that are not frozen, and `losses` is the sum of the
+    steps' losses.
+    """
 
     params: PyTree
     state: PyTree
@@ -33,13 +37,13 @@ class TrainingProgress(NamedTuple):
 
 
 class Steps(eqx.Module):
-    """The optimiser on a range of a stack of batches.
+    """Optimiser steps on a range of batches from a stack.
 
-    The learning rates come with them, so sweeps share code.
+    The learning rates are arguments, so a sweep over them is compiled only once.
 
     Attributes:
-        surrogate: With only the frozen parameters. Its other weights are in the
-            `TrainingProgress`.
+        surrogate: The surrogate with only its frozen parameters. Its other weights are
+            in the `TrainingProgress`.
         is_single: Whether it takes only the first step of the range, with no loop.
     """
 
@@ -70,7 +74,7 @@ class Steps(eqx.Module):
 
         @jax.custom_jvp
         def batch_loss(params: PyTree) -> Array:
-            """For a line search, which must see the same slope on every device."""
+            """The loss for a line search. Its slope is the same on every device."""
             return self._gradient(params, state, batch)[0]
 
         @batch_loss.defjvp
@@ -128,10 +132,10 @@ class Steps(eqx.Module):
 
 
 class CompiledSteps:
-    """`Steps` for a mesh, and for arguments like these.
+    """`Steps`, compiled for a mesh and for arguments of these shapes.
 
     Attributes:
-        bytes_needed: On each device.
+        bytes_needed: The memory that they need on each device.
     """
 
     def __init__(
@@ -169,9 +173,11 @@ class CompiledSteps:
 
 
 def _sum_over_devices(tree: PyTree) -> PyTree:
-    """Each exchange costs microseconds, so a small model has one, of a flat array.
+    """Sum a pytree of arrays over the devices.
 
-    A large one saves that copy, and the optimiser's code for each slice of it.
+    Each exchange costs microseconds, so a small model's arrays are flattened into one.
+    A large model's are summed separately, which saves that copy, and the optimiser's
+    code for each slice of it.
     """
     reals = jax.tree.map(_as_real, tree)
     if optax.tree.size(reals) > _FLAT_VALUES:

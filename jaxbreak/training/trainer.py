@@ -1,4 +1,4 @@
-"""The one trainer: any surrogate, for a number of seconds."""
+"""Train any surrogate for a number of seconds."""
 
 import math
 import time
@@ -55,8 +55,8 @@ def train(
 
     Args:
         given_frames: How many frames are given at inference, and so never predicted.
-        snapshots: Training continues from the latest. They are written while the clock
-            stands still.
+        snapshots: Where progress is saved, with the clock stopped. Training continues
+            from the latest snapshot.
         validate: Gives the error at each point of the curve, likewise off the clock.
     """
     warm_up = Batches(data, surrogate.wrapper, given_frames)
@@ -65,8 +65,8 @@ def train(
         surrogate, batches = _prepared(surrogate, recipe, data, given_frames, seed)
         setup_s = watch.read()
 
-    # The seed and the steps taken are the key of all that is random, so a resumed run
-    # does not see its batches again.
+    # The batches are seeded by the seed and the number of steps taken, so a resumed run
+    # does not see the same ones again.
     saved = snapshots.latest() if snapshots else None
     batches.random = np.random.default_rng([seed, saved or 0])
     micro_batch = snapshots.micro_batch(saved) if snapshots and saved else None
@@ -107,7 +107,7 @@ def train(
 
 
 def step_time(surrogate: Surrogate, recipe: Recipe) -> float:
-    """The time of one step, measured on noise."""
+    """The seconds that one training step takes, measured on random data."""
     layout = surrogate.layout
     noise = np.random.default_rng(0).standard_normal((1, *layout.shape), np.float32)
     known = {n: np.ones((1, *shape), np.float32) for n, shape in layout.known.items()}
@@ -121,7 +121,7 @@ def step_time(surrogate: Surrogate, recipe: Recipe) -> float:
 def _prepared(
     surrogate: Surrogate, recipe: Recipe, data: Dataset, given_frames: int, seed: int
 ) -> tuple[Surrogate, Batches]:
-    """With all that is taken from the data before the first step."""
+    """The surrogate and its batches, with all statistics taken from the data."""
     wrapper, layout = surrogate.wrapper, surrogate.layout
     if recipe.normalise:
         surrogate = surrogate.replace(scales=features.scales(layout, data))
