@@ -1,8 +1,9 @@
 """A key for Python code that cannot be traced, such as a SciPy solver.
 
-It holds the instructions of the user's own functions and the settings that they name,
-and neither names nor comments. So a solver that gives the same answers faster is timed
-again. Whatever else it depends on is left to a probe of its results.
+The key covers the bytecode of the user's own functions and the settings that they refer
+to, but neither names nor comments. So a solver that gives the same answers faster is
+timed again. Any other change is left to `study.probe`, which solves a stored sample
+again.
 """
 
 import dis
@@ -20,7 +21,7 @@ _CHANGES = ("append", "extend", "add", "update", "setdefault", "pop", "clear")
 
 
 class _Seen(dict[int, Any]):
-    """The objects that one walk has met, by their ids.
+    """The objects that one traversal of the code has visited, by their ids.
 
     Attributes:
         written: The names of what the code itself changes, such as a counter or a log.
@@ -31,7 +32,7 @@ class _Seen(dict[int, Any]):
         self.written: set[str] = set()
 
     def settings(self, named: dict[str, Any]) -> dict[str, Any]:
-        """With None for the data that the code changes."""
+        """These values, with None in place of any data that the code itself changes."""
         return {
             name: None if name in self.written and _is_data(value) else value
             for name, value in named.items()
@@ -39,7 +40,11 @@ class _Seen(dict[int, Any]):
 
 
 def code_digest(*functions: Any, with_lists: bool = False) -> str:
-    """`with_lists` is for functions that no probe looks at."""
+    """A digest of these functions' bytecode and of the settings that they use.
+
+    With `with_lists`, the contents of lists, sets and dicts count too. That is for
+    functions whose results no probe checks.
+    """
     seen = _Seen(with_lists)
     _described(functions, seen)  # to learn what is written
     seen.clear()
@@ -47,7 +52,11 @@ def code_digest(*functions: Any, with_lists: bool = False) -> str:
 
 
 def _described(thing: Any, seen: _Seen) -> Any:
-    """Of lists and dicts only settings count, since logs and caches keep changing."""
+    """Plain data that describes an object, for its digest.
+
+    Logs and caches keep changing, so without `with_lists` lists and sets are left out,
+    and a dict keeps only its simple settings.
+    """
     if isinstance(thing, dict):
         if seen.with_lists and is_plain(thing):
             return thing
@@ -85,7 +94,7 @@ def _is_data(value: Any) -> bool:
 
 
 def _written(code: CodeType) -> set[str]:
-    """What it assigns to, or changes in place, besides its local variables."""
+    """The names that this code assigns to or changes in place, other than locals."""
     steps = list(dis.get_instructions(code))
     changed = {
         _start(step)
@@ -103,7 +112,7 @@ def _written(code: CodeType) -> set[str]:
 
 
 def _start(step: dis.Instruction) -> tuple[int | None, ...]:
-    """Where its expression begins: `log` and `log.append` begin at one place."""
+    """Where an instruction's expression begins: the same for `log` and `log.append`."""
     return step.positions[::2] if step.positions else ()
 
 
@@ -114,7 +123,11 @@ def _is_setting(value: Any) -> bool:
 
 
 def _is_users(kind: Any) -> bool:
-    """A notebook's module has no file, and an earlier study's is no longer loaded."""
+    """Whether a function or class is the user's own, and not a library's.
+
+    That includes those of a notebook, whose module has no file, and those of an earlier
+    study, whose module is no longer loaded.
+    """
     module = sys.modules.get(kind.__module__)
     return module is None or kind.__module__ == "__main__" or plugins.is_users(module)
 

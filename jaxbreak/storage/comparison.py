@@ -10,7 +10,7 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import Entry, Keys, ProblemSummary
 from jaxbreak.storage.records import Calibration, Generation, Record, Screened
 
-#: What time is spent on, besides what budgets are charged for.
+#: The purposes that time is spent on, besides what the budgets pay for.
 CALIBRATION = "timing the reference, and test data"
 LADDERS = "ladder search and timing"
 TRAINING = (
@@ -24,16 +24,18 @@ class Comparison(ProblemSummary):
     """A problem's classical rungs and trained surrogates, on the same test set.
 
     Attributes:
-        baselines: The free answers.
+        baselines: The free baselines, such as repeating the last given frame.
         reference: The rung that the others are scored against. Its error is zero.
         rungs: The other rungs of both ladders.
-        paper: The names of those that make up the `paper` ladder.
+        paper: The names of the rungs that make up the `paper` ladder.
         screened: Every candidate that the ladder search tried.
         failed_rungs: The cause of each failure, by the rung's name.
         refined: The errors of a finer run of the reference.
-        snapshot: A few frames of the first test trajectory; `vorticity` likewise.
-        runs: By the model's label.
-        untrained: For a model that was searched, each candidate's seconds a solve.
+        snapshot: A few frames of the first test trajectory.
+        vorticity: The same frames of its vorticity, if the solver stores that.
+        runs: The training runs of each model, by its label.
+        untrained: For a model that was searched, each candidate's seconds per solve
+            before training.
         search_s: What each search spent besides data, training and compilation.
         is_cut_short: Whether a search ran out of time before it ran out of candidates.
         seeds: How many runs each configuration should have.
@@ -76,7 +78,10 @@ class Comparison(ProblemSummary):
 
 
 def read(folder: RunFolder, entry: Entry) -> Comparison:
-    """Where a method was timed in turns, that timing stands in for its own."""
+    """Gather one problem's records into a `Comparison`.
+
+    Where a method was timed in turns, that timing replaces the one that it had alone.
+    """
     generation = folder.read(entry.generation, Generation)
     calibration = folder.read(entry.calibration, Calibration)
     turns = records.Turns(timings={}, pace=())

@@ -44,7 +44,7 @@ def _explained(what: str, remedy: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    # TensorStore raises the latter, with its source locations appended.
+    # TensorStore raises `ValueError`, with its source locations appended.
     except (OSError, ValueError) as error:
         cause = (
             getattr(error, "strerror", None)

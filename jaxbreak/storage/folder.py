@@ -30,7 +30,7 @@ class RunFolder:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """Make and lock the folder. One that holds a user's own files is refused."""
+        """Create and lock the folder, unless it holds a user's own files."""
         try:
             if (self.path / "manifest.json").exists():
                 self.manifest()
@@ -47,7 +47,7 @@ class RunFolder:
                 f"cannot use {self.path} as a run folder: {error.strerror}"
             ) from None
         try:
-            # `is_locked` holds it for a moment.
+            # Wait a little, since `is_locked` holds the lock for a moment.
             held = self._lock(_DRIVER).acquire(timeout=1)
         except Timeout:
             raise InputError(
@@ -63,9 +63,9 @@ class RunFolder:
             yield
 
     def lock(self, name: str) -> AbstractContextManager[Any]:
-        """Wait until no other process holds `name`.
+        """A lock on `name`, which waits until no other process holds it.
 
-        A process that is killed lets go.
+        The lock is released if its process is killed.
         """
         return self._lock(name)
 
@@ -93,7 +93,7 @@ class RunFolder:
         return old
 
     def keep_manifest(self) -> Path:
-        """Copy the manifest to where a later study leaves it alone."""
+        """Copy the manifest to where a later study will not overwrite it."""
         text = (self.path / "manifest.json").read_bytes()
         kept = self.path / "manifests" / f"{zlib.crc32(text):08x}.json"
         write_atomically(kept, text)
@@ -195,7 +195,10 @@ class RunFolder:
         return self.path / ".locks"
 
     def _lock(self, name: str) -> FileLock:
-        """Never a marker file, which a killed job would leave for ever."""
+        """A lock that the operating system holds.
+
+        It is never a marker file, which a killed job would leave behind for ever.
+        """
         return FileLock(self._locks / name, fallback_to_soft=False)
 
 

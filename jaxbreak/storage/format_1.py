@@ -132,7 +132,11 @@ def _run(model: str, record: RunRecord) -> Run:
 
 
 def _baselines(persistence: Errors, given_frames: int) -> dict[str, Errors]:
-    """Zero was not measured, but its error is 1. It counts where it is the better."""
+    """The free baselines of a format-1 record.
+
+    Predicting zero was not measured then, but its error is 1. It is included where it
+    beats persistence in the worst case.
+    """
     if metrics.overall(persistence, "worst", given_frames) <= 1:
         return {PERSISTENCE: persistence}
     norm = persistence.squared_norm
@@ -141,7 +145,7 @@ def _baselines(persistence: Errors, given_frames: int) -> dict[str, Errors]:
 
 
 def _repeats(runs: Iterable[Run]) -> tuple[tuple[float, ...], ...]:
-    """A sweep timed the same network once for each run, minutes apart."""
+    """Groups of timings of one network, which a sweep repeated minutes apart."""
     networks: dict[Any, list[float]] = defaultdict(list)
     for run in runs:
         training = run.training

@@ -11,7 +11,7 @@ from jaxbreak.storage.manifest import Entry
 
 
 def comparisons(folder: RunFolder) -> list[Comparison]:
-    """One for each problem of the latest study that has got as far as its ladders."""
+    """A `Comparison` for each problem of the latest study that has its ladders."""
     manifest = folder.manifest()
     if manifest.format == 1:
         old_entries = map(format_1.Entry.model_validate, manifest.entries)
@@ -43,7 +43,7 @@ def weights(folder: RunFolder, checkpoint: str) -> records.Weights:
     for manifest in manifests:
         if manifest.format == 1 and (found := format_1.weights(folder, manifest, key)):
             return found
-    # A run that a format-1 manifest did not list yet, and a later study has adopted.
+    # The run may be one that no format-1 manifest listed, but a later study adopted.
     entries = [Entry(**e) for m in manifests if m.format > 1 for e in m.entries]
     for keys in (keys for e in entries for runs in e.runs.values() for keys in runs):
         found = folder.read(str(keys.weights), records.Weights)

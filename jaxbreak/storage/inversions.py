@@ -16,12 +16,14 @@ from jaxbreak.storage.records import Record, Turns
 
 
 class Posed(Record):
-    """What is known of an inverse problem before any method is tried.
+    """The record of an inverse problem's prior, made before any method is tried.
 
     Attributes:
-        modes: How many the prior has.
-        test: The errors of the prior's mean; `validation` likewise.
-        true: A picture of the first test sample's unknown; `mean`, of the prior's mean.
+        modes: The number of modes of the prior.
+        test: The test errors of the prior's mean.
+        validation: Its validation errors.
+        true: A picture of the first test sample's unknown.
+        mean: A picture of the prior's mean.
     """
 
     modes: int
@@ -32,13 +34,16 @@ class Posed(Record):
 
 
 class Recovered(Record):
-    """The inversions through one method.
+    """The record of the inversions that use one method as their forward model.
 
     Attributes:
-        test: The errors after each number of iterations; `validation` likewise.
-        gradients: Of each test sample's misfit, at a draw from the prior.
-        slope_error: The median relative distance of those from finite differences.
-        picture: Of the first test sample's answer, after `pictured` iterations.
+        test: The test errors after each number of iterations.
+        validation: The validation errors after each number of iterations.
+        gradients: The gradients of the first test samples' misfits, at a draw from the
+            prior.
+        slope_error: The median relative distance of their slopes from finite
+            differences.
+        picture: The first test sample's recovered unknown, after `pictured` iterations.
         adaptive: Whether its work depends on its inputs and weights.
     """
 
@@ -55,8 +60,9 @@ class Inversions(NamedTuple):
     """All that was measured of one inverse problem.
 
     Attributes:
-        comparison: Each method that it holds is a whole inversion.
-        rungs: By name; and `runs` by checkpoint.
+        comparison: A comparison in which each method is a whole inversion.
+        rungs: The record of each rung, by its name.
+        runs: The record of each training run, by its checkpoint.
         stops: The rung and the iterations behind each name that `stopped` gave.
     """
 
@@ -69,12 +75,15 @@ class Inversions(NamedTuple):
 
 
 def stopped(name: str, iterations: int) -> str:
-    """The name of the inversion through a method, or the key of its timing."""
+    """The name, or the timing's key, of an inversion stopped after these iterations."""
     return f"{name}, {iterations} iterations"
 
 
 def read(folder: RunFolder, entry: InverseEntry, forward: Comparison) -> Inversions:
-    """A method appears once for each number of iterations that was chosen for it."""
+    """Gather the records of one problem's inversions.
+
+    A method appears once for each number of iterations that was chosen for it.
+    """
     posed, turns = folder.read(entry.posed, Posed), folder.read(entry.turns, Turns)
     rungs, runs = (
         {name: folder.read(keys.score, Recovered) for name, keys in listed.items()}

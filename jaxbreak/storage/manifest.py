@@ -1,4 +1,4 @@
-"""A run folder's account of its study: its records, and the jobs that are planned."""
+"""A run folder's index of its study: its records, and the jobs that are planned."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -17,10 +17,10 @@ def label(problem: str, variant: str) -> str:
 
 
 class ProblemSummary(Value):
-    """What a reader must know of a problem.
+    """The description of a problem that analysis and reports need.
 
     Attributes:
-        error: The name of what is scored.
+        error: The name of the error metric.
     """
 
     problem: str
@@ -36,13 +36,14 @@ class ProblemSummary(Value):
 
 
 class Keys(Value):
-    """The records of one measurement.
+    """The keys of the records of one measurement.
 
     Attributes:
-        cost: None if the score holds the timing.
-        solver: The rung that runs before it, and whose cost it bears too.
+        cost: The key of its timing, or None if the score holds the timing.
+        solver: The rung that runs before a hybrid's network, and adds to its cost.
         choice: What a search chose for it, in words.
-        declared: In place of `weights`, for a model that was trained elsewhere.
+        declared: The declared training of a model that was trained elsewhere, which has
+            no `weights`.
     """
 
     score: str
@@ -54,13 +55,14 @@ class Keys(Value):
 
 
 class Searched(Value):
-    """The records of a search among surrogates.
+    """The keys of the records of a search among surrogates.
 
     Attributes:
-        timed: The cost of each candidate before training, by its description.
-        added_s: What a solve costs each besides: given frames, and a solver before it.
-        jobs: All the others, its training runs and their data aside.
-        is_cut_short: Whether its time ran out before its candidates.
+        timed: The key of each candidate's timing before training, by its description.
+        added_s: Each candidate's further cost per solve: that of the given frames, and
+            of any solver that runs before it.
+        jobs: The keys of the search's jobs, other than training and generating data.
+        is_cut_short: Whether the search ran out of time with candidates left to try.
     """
 
     timed: dict[str, str]
@@ -70,11 +72,13 @@ class Searched(Value):
 
 
 class InverseKeys(Value):
-    """The records of the inversions through one method.
+    """The keys of the records of the inversions through one method.
 
     Attributes:
-        cost: That of a few iterations, which names the timings of whole inversions.
-        iterations: The numbers that were chosen on validation data, and timed.
+        cost: The key of the timing of a few iterations. The timings of whole inversions
+            are named after it.
+        iterations: The numbers of iterations that were chosen on validation data, and
+            timed.
     """
 
     score: str
@@ -86,8 +90,9 @@ class InverseEntry(Value):
     """The keys of the records of one problem's inversions.
 
     Attributes:
-        rungs: By name; and `runs` by checkpoint.
-        jobs: All of them.
+        rungs: The keys of each rung, by its name.
+        runs: The keys of each training run, by its checkpoint.
+        jobs: The keys of all the finished jobs.
     """
 
     facts: dict[str, str]
@@ -107,7 +112,7 @@ class Entry(ProblemSummary):
         reference: The name of the reference rung.
         paper: The names of the other rungs of the `paper` ladder.
         failed_rungs: The cause of each failure, by the rung's name.
-        searches: By the model's label.
+        searches: The keys of each search among surrogates, by the model's label.
         seeds: How many runs each configuration should have.
         preparation: The records of step times and of generating data.
         identities: A digest of each solver and model, to tell what a rerun changed.

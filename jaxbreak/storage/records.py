@@ -1,4 +1,4 @@
-"""The outcome of each kind of job. Measuring ends here.
+"""The record that each kind of job leaves. The analysis reads only these.
 
 These values are stored in run folders, so a field that is added needs a default.
 """
@@ -31,7 +31,7 @@ class Machine(Value):
 
     @property
     def identity(self) -> tuple[Hardware, str, dict[str, str]]:
-        """Costs are combined only where this is the same."""
+        """The hardware and libraries that must agree for costs to be combined."""
         return self.hardware, self.versions["jaxlib"], self.toolchain
 
     def __str__(self) -> str:
@@ -45,7 +45,8 @@ class Failure(Value):
 
     Attributes:
         mistake: Whether the user must mend it before the study can go on.
-        presumed: Whether it only left the queue without a record, which may yet appear.
+        presumed: Whether the failure is only presumed, because the job left Slurm's
+            queue without a record. The record may yet appear.
     """
 
     job: str
@@ -62,7 +63,7 @@ class Record(Value):
     """The outcome of one job.
 
     Attributes:
-        wall_s: The time of all attempts at it.
+        wall_s: The wall-clock seconds of all attempts at the job.
         compile_s: The part of the last attempt that went on compiling.
     """
 
@@ -71,7 +72,7 @@ class Record(Value):
 
 
 class Generation(Record):
-    """C_gen: a solve by the reference, and drawing its start if that is apart."""
+    """C_gen: the cost of a reference solve, and of drawing its start if timed apart."""
 
     solve: Timing
     draw: Timing | None
@@ -82,19 +83,20 @@ class Generation(Record):
 
 
 class Seconds(Record):
-    """A time that plans rest on: a training step's, or a training trajectory's."""
+    """A time that planning needs: of one training step, or one training trajectory."""
 
     seconds: float
 
 
 class Calibration(Record):
-    """What the test trajectories say before any method is tried.
+    """The baselines' errors and the reference's own, before any method is tried.
 
     Attributes:
         baselines: The errors of the free baselines, by name.
         refined: The errors of a finer run of the reference.
-        refined_failure: Why that run has none, if it failed.
-        vorticity: A snapshot of it, NaN in obstacles, if the solver stores it.
+        refined_failure: The cause, if that finer run failed.
+        vorticity: A few frames of the vorticity, NaN in obstacles, if the solver stores
+            it.
     """
 
     baselines: dict[str, Errors]
@@ -141,7 +143,7 @@ class ProblemName(Value):
 
     @property
     def is_own_code(self) -> bool:
-        """Whether making it again would import a module by a stored name."""
+        """Whether rebuilding the problem would import a module by a stored name."""
         named = self.name, *map(self.options.get, ("stepper", "initial_function"))
         return any(":" in str(name) for name in named)
 
@@ -159,9 +161,9 @@ class Weights(Record):
         model: A built-in name, or `module:object`.
         network: A digest of the network's computation.
         tensors: The checkpoint's names, in the order of the network's arrays.
-        problem: Whose solver it holds, if it holds one.
+        problem: The problem whose solver is inside the surrogate, if there is one.
         solver: A digest of that solver's computation.
-        given_frames: How many it started from in training.
+        given_frames: The number of true frames that it started from in training.
     """
 
     training: Training

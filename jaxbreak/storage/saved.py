@@ -17,7 +17,7 @@ class _Model(Value):
 
 
 def begin(folder: Path) -> Path:
-    """Where the weights go. Nothing that is there already is overwritten."""
+    """Create the folder and return the weights' path. The folder must be empty."""
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
@@ -31,7 +31,7 @@ def write(folder: Path, record: records.Weights) -> None:
 
 
 def read(folder: Path) -> tuple[records.Weights, Path]:
-    """The record, and where the weights are."""
+    """Read a saved model's record, and return it with the path of its weights."""
     if not (path := folder / _RECORD).is_file():
         raise InputError(
             f"{folder} holds no saved model; for a run folder, also give a "

@@ -25,7 +25,7 @@ _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "c
 class Store:
     """An array that grows by whole rows.
 
-    Rows are written before the length is, so every row in it is complete.
+    Rows are written before the length is updated, so every row within it is complete.
     """
 
     path: Path
@@ -72,7 +72,8 @@ class Store:
             "shape": [max(shape[0], length), *row_shape]
         }
         if start:
-            # New rows may join its file, whose damage is no failure to write.
+            # New rows may share a file with the last one. Read that first, so that a
+            # damaged file is not reported as a failure to write.
             self.read(start - 1, start)
         with writing(self.path):
             grown = self._open(metadata=metadata, open=True, assume_metadata=True)
@@ -84,7 +85,10 @@ class Store:
         return self.reader()(slice(start, stop))()
 
     def reader(self) -> Callable[..., Callable[[], np.ndarray]]:
-        """A function that starts a read at a NumPy index, and returns its `wait`."""
+        """A function that starts a read at a NumPy index.
+
+        That returns another function, which waits for the values.
+        """
         array = self._existing()
 
         def start(index: Any) -> Callable[[], np.ndarray]:
@@ -157,7 +161,7 @@ def starts_of(group: Path) -> Path:
 
 
 def attributes_of(group: Path) -> dict[str, Any]:
-    """What was noted when a group was made; nothing if there is no group."""
+    """The attributes that a Zarr group was made with, or none if it does not exist."""
     path = group / "zarr.json"
     if not path.exists():
         return {}
@@ -186,7 +190,11 @@ def lacking(group: Path, count: int) -> int:
 
 
 def _chunks(row_shape: Sequence[int], dtype: np.dtype) -> dict[str, Any]:
-    """A file is a shard of parts that can be read alone: frames, or else whole rows."""
+    """Zarr's settings for an array's chunks.
+
+    Each file is a shard of parts that can be read alone: single frames if they are
+    large enough, and otherwise whole rows.
+    """
     row_bytes = math.prod(row_shape) * dtype.itemsize
     by_frame = math.prod(row_shape[1:]) * dtype.itemsize >= _PART_BYTES
     part = (

@@ -18,7 +18,7 @@ SAMPLE, FRAME, CHANNEL = "sample", "frame", "channel"
 SPACE = ("x", "y", "z")
 AXES = (SAMPLE, FRAME, CHANNEL, *SPACE)
 
-#: What NetCDF and Zarr files usually call them.
+#: The names that NetCDF and Zarr files usually give these axes.
 _SYNONYMS = {
     **dict.fromkeys(["trajectory", "run", "member", "realization", "batch"], SAMPLE),
     **dict.fromkeys(["time", "t"], FRAME),
@@ -36,7 +36,7 @@ class Variable:
     axes: Axes
 
     def size(self, axis: str) -> int:
-        """1 for an axis that it lacks."""
+        """The length of an axis, or 1 if the array lacks it."""
         pairs = zip(self.axes, self.array.shape, strict=True)
         return math.prod(length for name, length in pairs if name == axis)
 
@@ -46,14 +46,16 @@ class Variable:
 
     @property
     def components(self) -> int:
-        """A complex array has its real parts, and then its imaginary ones."""
+        """The number of real channels: all real parts, and then any imaginary ones."""
         return self.size(CHANNEL) * (2 if self.array.dtype.kind == "c" else 1)
 
     def read(self, opened: Any, samples: slice, frames: Any, space: Axes) -> np.ndarray:
-        """As `(sample, frame, channel, *space)`, of length 1 where it does not vary.
+        """Read these samples as `(sample, frame, channel, *space)`.
+
+        An axis that the array lacks has length 1.
 
         Args:
-            frames: A slice, or increasing numbers.
+            frames: A slice, or frame numbers in increasing order.
         """
         chosen = {SAMPLE: samples, FRAME: frames}
         index = tuple(chosen.get(axis, slice(None)) for axis in self.axes)
@@ -68,7 +70,7 @@ class Variable:
 
 
 def parsed(text: str | Sequence[str]) -> Axes:
-    """From `"sample frame x"`, which may have commas, or from a list."""
+    """Parse axis names from a list, or from text such as `"sample, frame, x"`."""
     words = re.findall(r"[^\s,()]+", text) if isinstance(text, str) else text
     axes = tuple(_SYNONYMS.get(word.lower(), word.lower()) for word in words)
     for axis in axes:
@@ -85,8 +87,9 @@ def named(
     """Name the axes of these arrays, as the user or else the file does.
 
     Args:
-        given: By array, or one list for all. An array may then lack the channel axis,
-            and an input that lacks more is recognised by its shape.
+        given: The user's axes: for each array by name, or one list for all. With one
+            list, an array may lack the channel axis, and an input that lacks more is
+            recognised by its shape.
     """
     by_name = given if isinstance(given, Mapping) else {}
     common = given if isinstance(given, tuple) else None
@@ -123,7 +126,10 @@ def named(
 
 
 def _require_fields(variables: Sequence[Variable]) -> None:
-    """An array that is far shorter in space may hold numbers, or its channels last."""
+    """Refuse an array that is far shorter in space than another with the same axes.
+
+    It may hold a few numbers for each sample, or have its channels last.
+    """
     for one, other in permutations(variables, 2):
         few = shapes.SHORT if len(one.space) == 1 else shapes.FEW
         if any(one.size(a) < min(few + 1, other.size(a)) for a in one.space):
@@ -135,7 +141,7 @@ def _require_fields(variables: Sequence[Variable]) -> None:
 
 
 def _own_axes(array: FileArray) -> Axes | None:
-    """None unless the file names them all in known words."""
+    """The axes as the file names them, or None unless all the names are known."""
     words = [_SYNONYMS.get(word.lower(), word.lower()) for word in array.dimensions]
     return tuple(words) if words and set(words) <= set(AXES) else None
 
@@ -160,7 +166,10 @@ def _checked(array: FileArray, axes: Axes, own: Axes | None) -> Variable:
 
 
 def _recognised(array: FileArray, common: Axes, sizes: Mapping[str, int]) -> Axes:
-    """A field with fewer axes, one field for all samples, or numbers for each."""
+    """Infer the axes of an array from its shape, and refuse an ambiguous one.
+
+    It may be a field with fewer axes, one field for all samples, or numbers for each.
+    """
     space = tuple(axis for axis in common if axis in SPACE)
     fewer = [
         _without(common, *left_out)

@@ -18,7 +18,7 @@ import tensorstore as ts
 
 from jaxbreak.core.errors import InputError, cause
 
-_NETCDF_UNWRITTEN = 9.9e36  # from here up, a float of NetCDF's was never written
+_NETCDF_UNWRITTEN = 9.9e36  # NetCDF fills unwritten floats with a larger value
 _ZIP_HEADER = struct.Struct("<26xHH")  # ends with the lengths of two further parts
 
 
@@ -27,7 +27,7 @@ class FileArray:
     """An array on disk.
 
     Attributes:
-        opened: Gives it as an object that takes NumPy's indices.
+        opened: A function that opens it as an object that takes NumPy's indices.
         dimensions: The names of its axes, if the format has such.
     """
 
@@ -60,7 +60,7 @@ Listing: TypeAlias = dict[str, FileArray]
 
 
 def arrays_in(path: Path) -> Listing:
-    """Those that hold numbers, by name. A folder of `.npy` files counts as one file."""
+    """A file's numeric arrays, by name. A folder of `.npy` files counts as one file."""
     if not path.exists():
         raise InputError(f"there is no {path}")
     lister: Callable[[Path], Iterator[FileArray]]
@@ -88,7 +88,7 @@ def is_zarr(path: Path) -> bool:
 
 
 def open_hdf5(path: Path) -> h5py.File:
-    """Without a lock, which a shared or read-only disk may refuse."""
+    """Open an HDF5 file without a lock, which a shared or read-only disk may refuse."""
     return h5py.File(path, "r", locking=False)
 
 
@@ -105,7 +105,10 @@ def readable(path: Path) -> Iterator[None]:
 
 
 def _npy(path: Path, name: str | None = None, start: int = 0) -> Iterator[FileArray]:
-    """It is mapped afresh for each read, so that what was read leaves memory again."""
+    """The array of a `.npy` file.
+
+    It is mapped afresh for each read, so that what was read does not stay in memory.
+    """
     with path.open("rb") as file:
         file.seek(start)
         shape, order, dtype = _npy_header(file)
@@ -129,7 +132,10 @@ def _npy_folder(folder: Path) -> Iterator[FileArray]:
 
 
 def _npz(path: Path) -> Iterator[FileArray]:
-    """A compressed array cannot be read in parts, so it stays in memory once read."""
+    """The arrays of an `.npz` file.
+
+    A compressed array cannot be read in parts, so it stays in memory once read.
+    """
 
     @cache
     def unpacked(name: str) -> nullcontext[np.ndarray]:
@@ -185,7 +191,7 @@ def _zarr(path: Path, name: str = "") -> Iterator[FileArray]:
     dimensions = metadata.get("dimension_names") or notes.get("_ARRAY_DIMENSIONS", ())
     if list(dimensions) == [name]:  # a coordinate
         return
-    # Where xarray notes what stands for a missing value.
+    # xarray notes the marker of missing values in one of these two places.
     if isinstance(mark := notes.get("_FillValue"), str):
         notes["_FillValue"] = np.frombuffer(base64.b64decode(mark), "<f8")
     elif dimensions and not is_v3 and isinstance(metadata["fill_value"], int | float):
@@ -214,7 +220,7 @@ def _json(path: Path) -> dict[str, Any]:
 
 
 def _pytorch(path: Path) -> Iterator[FileArray]:
-    """One tensor, or a dictionary of them. No code in the file is run."""
+    """The tensors of a file that holds one or a dictionary. No code in it is run."""
     try:
         import torch
     except ImportError:

@@ -1,4 +1,4 @@
-"""From a path, and what the user says of it, to a data set's samples."""
+"""Open a data set's samples, given a path and the user's description of its arrays."""
 
 import glob
 import re
@@ -36,7 +36,8 @@ class Wanted:
 
     Attributes:
         optional: Further inputs, which are read only if they are there.
-        usual_axes: In place of `axes`, unless the layout is a published one.
+        usual_axes: The axes to assume if `axes` is not given and the layout is not a
+            published one.
     """
 
     outputs: tuple[str, ...] | None = None
@@ -48,7 +49,7 @@ class Wanted:
 
 
 def samples(path: Path, wanted: Wanted) -> Samples:
-    """Those of a file, a Zarr store, a folder, or all files that match a pattern."""
+    """The samples in a file, a Zarr store, a folder, or files that match a pattern."""
     paths = _expanded(path)
     first = arrays_in(paths[0])
     known = None if wanted.axes else published.recognised(paths, first)
@@ -65,7 +66,10 @@ def samples(path: Path, wanted: Wanted) -> Samples:
 
 
 def identity(paths: Sequence[Path]) -> str:
-    """Of what these files hold. Reading terabytes for that would take too long."""
+    """A digest of what these files hold.
+
+    Reading terabytes would take too long, so large data count by their sizes and times.
+    """
     inside = [sorted(path.rglob("*")) if path.is_dir() else [path] for path in paths]
     files = [file for listed in inside for file in listed if file.is_file()]
     statuses = [file.stat() for file in files]
@@ -85,7 +89,7 @@ def _expanded(path: Path) -> list[Path]:
 
 
 def _by_numbers(path: Path) -> list[str | int]:
-    """So that `run_2` comes before `run_10`."""
+    """A sort key that puts `run_2` before `run_10`."""
     parts = re.split(r"([0-9]+)", str(path))
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]
 
@@ -99,7 +103,8 @@ def _by_named_axes(
     outputs = wanted.outputs or _only_output(paths[0], first, others)
     shards = []
     for path, arrays, split in zip(paths, listings, _splits(paths), strict=True):
-        if path.suffix == ".npy" and len(outputs) == 1:  # whose name is the file's
+        # The array of a `.npy` file is named after that file.
+        if path.suffix == ".npy" and len(outputs) == 1:
             arrays = dict.fromkeys(outputs, *arrays.values())
         for name in {*outputs, *others} - arrays.keys():
             raise InputError(f"{path} has no {name!r}; found {describe(arrays)}")
@@ -115,7 +120,10 @@ def _by_named_axes(
 
 
 def _splits(paths: Sequence[Path]) -> list[Split]:
-    """By the names of the files or of their folders, if only some of them say test."""
+    """The split of each file, from its name or else its folder's.
+
+    All are training data unless that gives both a training and a test set.
+    """
 
     def split_in(name: str) -> Split:
         words = re.findall("[a-z]+", name.lower())

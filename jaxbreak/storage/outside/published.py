@@ -32,7 +32,10 @@ _FIELD_FIRST = re.compile(r"data_(?P<field>\w+)_(?P<shard>\d+|val|test)")
 
 
 def well_files(folder: Path) -> list[Path]:
-    """Those of a data set of The Well, or of its `data` folder. Elsewhere none."""
+    """The files of a data set of The Well, given its folder or its `data` folder.
+
+    Any other folder gives an empty list.
+    """
     root = folder / "data" if (folder / "data" / "train").is_dir() else folder
     patterns = [
         f"{split}/[!.]*.{end}" for split in _WELL_SPLITS for end in ("h5", "hdf5")
@@ -59,7 +62,7 @@ def recognised(paths: Sequence[Path], first: Listing) -> Samples | None:
 
 
 def _well(paths: Sequence[Path]) -> Samples:
-    """Fields that vary in time are outputs, and all that does not is an input."""
+    """Read The Well's files. Time-varying fields are outputs, and constants inputs."""
     has_splits = {path.parent.name for path in paths} >= {"train", "test"}
     shards = []
     for path in paths:
@@ -125,7 +128,7 @@ def _well_boundary(file: h5py.File) -> Boundary:
 
 
 def _pdebench(files: Iterable[Listing]) -> Samples:
-    """Darcy's one frame makes it steady."""
+    """Read PDEBench's files. Its Darcy flow has one frame, and so is steady."""
     shards = []
     for arrays in files:
         outputs = tuple(name for name in ("tensor", *_COMPRESSIBLE) if name in arrays)
@@ -140,7 +143,7 @@ def _pdebench(files: Iterable[Listing]) -> Samples:
 
 
 def _groups(arrays: Listing) -> list[Shard]:
-    """PDEBench's files with a group for each sample."""
+    """The shards of a PDEBench file that has an HDF5 group for each sample."""
     names = [name for name in arrays if re.fullmatch(r"\d+/data", name)]
     shards = []
     for name in sorted(names, key=lambda name: int(name.partition("/")[0])):
@@ -161,7 +164,10 @@ def _parts(name: str) -> re.Match[str] | None:
 
 
 def _authors(arrays: Listing) -> Samples:
-    """A file for each field and shard. The periodic ones have time last."""
+    """Read the paper's own data, which have a file for each field and shard.
+
+    The arrays of its periodic problems have time as their last axis.
+    """
     by_shard: defaultdict[str, Listing] = defaultdict(dict)
     for name, array in arrays.items():
         if (parts := _parts(name)) and parts["field"] not in ("u0", "v0"):

@@ -22,7 +22,7 @@ class Shard:
     """Consecutive samples: those of one file, or of one group in it.
 
     Attributes:
-        split: Where the data set's authors assigned one.
+        split: The split that the data set's authors assigned it to, if they did.
     """
 
     variables: Mapping[str, Variable]
@@ -46,7 +46,7 @@ class Samples:
             since the shards differ in their parameters.
         labels: For an array of several components, a name for each.
         unused: The file's other arrays that have a value for each sample.
-        order: Of the spatial axes as they are read, if not the file's.
+        order: The order in which the spatial axes are read, if not the file's.
     """
 
     shards: Sequence[Shard]
@@ -83,12 +83,12 @@ class Samples:
         return list(dict.fromkeys(one.array.file for one in variables))
 
     def grid(self, names: Sequence[str]) -> tuple[int, ...]:
-        """That of these arrays. One of them may be constant along an axis."""
+        """The grid of these arrays. One of them may be constant along an axis."""
         arrays = [self.variables[name] for name in names]
         return tuple(max(one.size(axis) for one in arrays) for axis in self.space)
 
     def shape(self, names: Sequence[str]) -> tuple[int, ...]:
-        """Of one sample of these arrays together, as `(frame, channel, *grid)`."""
+        """The shape `(frame, channel, *grid)` of one sample of all these arrays."""
         arrays = [self.variables[name] for name in names]
         frames = max(one.size(FRAME) for one in arrays)
         return frames, sum(one.components for one in arrays), *self.grid(names)
@@ -108,7 +108,8 @@ class Samples:
         """These arrays, side by side as `(sample, frame, channel, *grid)` in float32.
 
         Args:
-            frames: Their numbers, for all samples or `(sample, frame)` for each.
+            frames: The frame numbers to read: one list for all samples, or an array
+                `(sample, frame)`.
         """
         count, *shape = self.shape(names)
         frames = np.arange(count) if frames is None else frames
@@ -133,7 +134,10 @@ class Samples:
         rows: slice,
         frames: np.ndarray,
     ) -> None:
-        """HDF5 reads frames in increasing order, and a slice of them fastest."""
+        """Read these rows and frames of each array into its channels of `target`.
+
+        HDF5 reads frames only in increasing order, and is fastest with a slice of them.
+        """
         distinct, order = np.unique(frames, return_inverse=True)
         span = slice(int(distinct[0]), int(distinct[-1]) + 1)
         index = span if span.stop - span.start == len(distinct) else distinct.tolist()
