@@ -95,7 +95,8 @@ def find(
             inverse=None,
         )
 
-    # A close race needs more trajectories than a study's default, where they are cheap.
+    # Close comparisons need more trajectories than a study's default, so the built-in
+    # spectral problems, which are cheap, get more.
     is_cheap = isinstance(problem, str) and hasattr(presets, problem)
     counts = ["test_trajectories", "validation_trajectories"] * is_cheap
     study = _as_study(problem, title="The cheapest way", **dict.fromkeys(counts, 32))
@@ -227,7 +228,10 @@ def _as_study(problem: Any, title: str = "Ladders", **keys: Any) -> Study | Path
 def _solvers_only(
     study: Study, scale: Scale | None, test_trajectories: int | None
 ) -> Study:
-    """Validation data serve one baseline here, so they never outnumber the tests."""
+    """The study without its models, for measuring only the ladders.
+
+    Validation data then serve only one baseline, so they never outnumber the test data.
+    """
     problems = []
     for entry in study.problems:
         own = study.of(entry)

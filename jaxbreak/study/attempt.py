@@ -20,9 +20,10 @@ _HEARTBEAT_S = 10
 
 
 def attempt(job: Job[Any]) -> None:
-    """A mistake that the user must mend is raised.
+    """Run a job unless it is done, and write its record or its failure.
 
-    Any other error is recorded, so that the other jobs can go on.
+    A mistake that the user must mend is raised. Any other error is recorded, so that
+    the other jobs can go on.
     """
     folder = job.folder
     with within(job.setup.label), folder.lock(job.key):
@@ -51,7 +52,7 @@ def attempt(job: Job[Any]) -> None:
 
 @contextmanager
 def _quiet_callbacks() -> Iterator[None]:
-    """JAX logs a traceback for an error in a callback, and then raises it too."""
+    """Silence JAX's traceback for an error in a callback, which it raises anyway."""
     logger = logging.getLogger("jax._src.callback")
     was_disabled, logger.disabled = logger.disabled, True
     try:
@@ -62,9 +63,9 @@ def _quiet_callbacks() -> Iterator[None]:
 
 @contextmanager
 def _wall_clock(path: Path) -> Iterator[Callable[[], float]]:
-    """The seconds spent on a job in all attempts.
+    """Yield a function that gives the seconds spent on a job in all its attempts.
 
-    They are noted now and then, so that a kill leaves an account.
+    They are written to `path` now and then, so that a killed attempt counts too.
     """
     earlier_s = float(path.read_text()) if path.exists() else 0
     start, over = time.perf_counter() - earlier_s, Event()
@@ -74,7 +75,7 @@ def _wall_clock(path: Path) -> Iterator[Callable[[], float]]:
 
     def note() -> None:
         while not over.wait(_HEARTBEAT_S):
-            # The job itself will meet a full disk, and say so.
+            # If the disk is full, the job itself will report it.
             with suppress(InputError):
                 write_atomically(path, repr(elapsed()))
 

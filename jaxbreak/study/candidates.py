@@ -13,9 +13,11 @@ from jaxbreak.storage.records import Resolution, Screened
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.spec import ModelEntry
 
-# The shares of the target error that are left to reduction, and to training data.
+# The shares of the target error that may come from a coarser grid and stride, and from
+# training on a cheaper rung's data.
 _REDUCTION, _DATA = 0.5, 0.25
-_HYBRID_SHARE = 1 / 3  # of the solver's cost, for the rung that a network corrects
+# A rung that a network corrects costs less than this share of the matched solver.
+_HYBRID_SHARE = 1 / 3
 
 # The sizes of each family, cheapest first.
 _POD = (
@@ -36,12 +38,12 @@ _CORRECTION = ("width", "depth"), [(4, 0), (8, 1), (16, 2)]
 
 @dataclass(frozen=True)
 class Candidates:
-    """What is known before any is tried.
+    """Proposes surrogates, from what is known of the solvers before any is trained.
 
     Attributes:
-        error: The target.
+        error: The target error.
         rungs: The solvers that were measured.
-        screened: Those that the ladder search tried.
+        screened: The rungs that the ladder search tried.
         given_s: The cost of the frames that a surrogate is given.
     """
 
@@ -53,11 +55,14 @@ class Candidates:
 
     @property
     def match(self) -> Performance:
-        """The cheapest solver within the error."""
+        """The cheapest solver that meets the target error."""
         return self._cheapest(self.error)
 
     def networks(self, resolution: Resolution) -> list[list[ModelEntry]]:
-        """Families of growing cost, each on the least grid and frames that suffice."""
+        """Families of networks, each ordered from the cheapest to the dearest.
+
+        They work on the coarsest grid and stride that the target error allows.
+        """
         problem = self.setup.problem
         # A user's own initial states need not share the equation's symmetries.
         own_starts = getattr(problem, "initial_function", None)
@@ -80,7 +85,7 @@ class Candidates:
         return families
 
     def learned_solvers(self, speed_up: float) -> list[ModelEntry]:
-        """Those with this much less work than the match, the likeliest first."""
+        """Learned solvers for this speed-up over the match, most promising first."""
         rungs, data = self.repairable(speed_up), self._training_data()
         plain = [ModelEntry(name="learned_solver", rung=r.name, **data) for r in rungs]
         closed = [entry.replace(options={"closure": True}) for entry in plain[:1]]
@@ -91,7 +96,11 @@ class Candidates:
         return [*plain[:3], *recovering, *plain[3:], *closed]
 
     def repairable(self, speed_up: float) -> list[Rung]:
-        """Rungs that save work in time, where learning helps most, or in space."""
+        """Rungs with about `speed_up` times less work than the match, to be trained.
+
+        They save it by longer time steps, where learning helps most, or by a coarser
+        grid.
+        """
         if not isinstance(self.setup.ladder, SpectralLadder):
             return []
         match = self._ladder.rung(self.match.name)
@@ -103,7 +112,10 @@ class Candidates:
         return list(dict.fromkeys(rungs))
 
     def carrying(self, rungs: Sequence[Rung]) -> list[Rung]:
-        """Their variants that deliver more modes than they step, as recovery needs."""
+        """Variants of these rungs that output more modes than they integrate in time.
+
+        A learned solver with the option `recovery` needs such a rung.
+        """
         return [smaller for rung in rungs for smaller in self._ladder.carrying(rung)]
 
     @property
@@ -143,7 +155,7 @@ class Candidates:
         return {"grid": None if grid == stored else points, "stride": stride}
 
     def _stride_of(self, name: str) -> int:
-        """The fewest frames after which one of this rung's steps ends."""
+        """The fewest frames that span a whole number of this rung's time steps."""
         steps = getattr(self.setup.ladder.rung(name).fidelity, "steps", 1)
         return getattr(steps, "denominator", 1)
 

@@ -1,6 +1,7 @@
 """Run a study's jobs on Slurm.
 
-The driver only plans: each task rebuilds its own job from the study and the records.
+The driver, which is the process that the user started, only plans. Each task rebuilds
+its own job from the study and the records.
 """
 
 import os
@@ -32,7 +33,7 @@ _LAG_S = 75  # NFS remembers for up to a minute that a file was not there
 
 
 class _Survey(Record):
-    """What a compute node finds, for each problem."""
+    """A compute node's description of itself and of the code, for each problem."""
 
     machines: tuple[Machine, ...]
     revisions: tuple[dict[str, str], ...]
@@ -44,9 +45,9 @@ class _Survey(Record):
 class _Placed:
     """What a task needs to arrive at the driver's keys for one problem.
 
-    A constant in a user's code may round otherwise on a login node than on a compute
-    node. So the driver's identities count, and a task checks its own against the
-    survey's.
+    A constant in a user's code may round differently on a login node and on a compute
+    node. So keys are made from the driver's identities, and a task checks its own
+    against those of the `_Survey`.
     """
 
     problem: int
@@ -72,7 +73,10 @@ class _Placed:
 
 @dataclass(frozen=True)
 class Cluster:
-    """`home` is the folder of the study file, where its modules are looked up."""
+    """The executor that runs jobs on Slurm.
+
+    `home` is the folder of the study file, where its modules are looked up.
+    """
 
     study: Study
     home: Path
@@ -88,9 +92,9 @@ class Cluster:
         return [plans]
 
     def place(self, planned: Sequence[Setup], progress: Progress) -> list[Setup]:
-        """The setups on a compute node, which a first task describes.
+        """The setups as they are on a compute node, which a first task surveys.
 
-        Every later task must find the same.
+        Every later task must find the same machine and the same code.
         """
         hardware = {k: str(v) for k, v in self.options.items() if k != "time"}
         code = [setup.computations() for setup in planned]
@@ -213,7 +217,7 @@ class Cluster:
 
 
 def _require_plain(value: Any, path: str) -> None:
-    """A task is another process, so it can only use what it can import by name."""
+    """Refuse a Python object in a study, since tasks can only import it by name."""
     if isinstance(value, list | tuple):
         for i, item in enumerate(value):
             _require_plain(item, f"{path}[{i}]")

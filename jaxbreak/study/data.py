@@ -25,12 +25,12 @@ _BLOCK_S = 20  # about this much work is lost to an interruption
 
 @dataclass(frozen=True)
 class Source:
-    """Where the trajectories of one problem, rung and data seed come from.
+    """The source of the trajectories of one problem, rung and data seed.
 
     Attributes:
-        key: Their identity, which a group is marked with.
-        price_s: The cost of one, if it has been measured.
-        is_format_1: Whether they extend a set of that format.
+        key: Their identity, which is stored in the attributes of their Zarr group.
+        price_s: The cost of one trajectory, if it has been measured.
+        is_format_1: Whether they extend a data set that was written in format 1.
     """
 
     problem: Problem
@@ -55,8 +55,9 @@ class Source:
         """The first `count` trajectories at `group`, solving those that it lacks.
 
         Args:
-            keep_starts: For a test set. Rungs must begin from those very states: drawn
-                again, a chaotic spin-up would turn rounding into error.
+            keep_starts: Whether to store the starts too, as a test set needs. Rungs
+                must begin from those very states: if they were drawn again, a chaotic
+                spin-up would turn rounding into error.
         """
         fields = store.trajectories(group, self.problem.layout, self._attributes(split))
         starts = None
@@ -97,7 +98,7 @@ class Source:
         return starts
 
     def _inputs(self, starts: np.ndarray, present: np.ndarray | None) -> Arrays:
-        """Over land, a field may be NaN. Models get 0 there."""
+        """The inputs of these starts, with 0 where a field is NaN over land."""
         inputs = self.sampler.inputs(starts)
         for name, values in inputs.items():
             if values.shape[1:] != (shape := self.problem.layout.known[name]):
@@ -118,7 +119,10 @@ class Source:
         return self.sampler(seeds(self.data_seed, split, rows))
 
     def _block_length(self, trajectory_s: float) -> int:
-        """Whole rounds of the machine, as many as time and memory allow."""
+        """How many trajectories to solve between writes, as time and memory allow.
+
+        It is a multiple of the number that keeps the whole machine busy.
+        """
         at_once = self.method.at_once
         most = min(_BLOCK_S / trajectory_s, self.problem.task().block_length)
         return at_once * max(1, int(most / at_once))
@@ -151,7 +155,7 @@ class Source:
             axes = ("trajectory", *own)
             array = Store.create(group / name, axes, values.shape[1:], values.dtype)
             array.write(first, values)
-        # Last, since its length says which trajectories are done.
+        # The fields go last, since their length says which trajectories are done.
         Store(group / FIELDS).write(first, outputs[FIELDS])
 
     def _attributes(self, split: Split) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A data set on its own, at any rung."""
+"""Write a data set outside a study, solved at any rung."""
 
 import math
 import tempfile
@@ -39,7 +39,7 @@ def write(
     """Write those of the first `count` trajectories that the group still lacks.
 
     Returns:
-        The cost of each.
+        The cost of one trajectory, in seconds.
     """
     rung = setup.ladder.rung(rung_name) if rung_name else setup.ladder.reference
     sizes = setup.study.test_trajectories, setup.study.validation_trajectories
@@ -68,7 +68,8 @@ def write(
         price_s = Generation(solve=solve, draw=source.sampler.time(first)).seconds
     source = replace(source, price_s=price_s)
 
-    # A piece is whole rounds, or cores would idle at its end.
+    # Each piece is a multiple of `at_once` trajectories, or cores would idle at its
+    # end.
     rounds = math.ceil(count / at_once)
     pieces = max(1, min(_PIECES, rounds, int(count * price_s / _PIECE_S)))
     progress.stage("Generating", [count * price_s / pieces] * pieces)
@@ -87,7 +88,7 @@ def write_npz(
     split: Split,
     progress: Progress,
 ) -> None:
-    """What `predict` would be given, by name; each `solution`; and each `cost_s`."""
+    """Write an `.npz` file of the inputs of `predict`, `solution` and `cost_s`."""
     if path.exists():
         raise InputError(f"{path} exists already; choose a new path")
     if (size := count * setup.task.sample_bytes) > devices.memory().host / 4:
@@ -113,8 +114,8 @@ def write_npz(
 def _can_extend(group: Path, source: Source, split: Split, opaque: bool) -> bool:
     """Whether a group is empty, or its trajectories are the very ones asked for.
 
-    Where the key cannot tell, the first of them is solved again. The keys of format 1
-    were made another way, so they cannot.
+    Where the key cannot tell, the first trajectory is solved again and compared. That
+    is so for an opaque solver, and for format 1, whose keys were made another way.
     """
     try:
         group.mkdir(parents=True, exist_ok=True)

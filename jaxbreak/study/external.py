@@ -38,12 +38,12 @@ def declared_by(entry: ModelEntry) -> ExternalModel | None:
 
 @dataclass(frozen=True)
 class External:
-    """It is a `measure.Subject` too.
+    """An external model on one task. It is a `measure.Subject` too.
 
     Attributes:
         tests: The number of test samples.
-        key: Of all that is known of it without running it.
-        revision: What a probe made of its function.
+        key: A digest of all that is known of the model without running it.
+        revision: The version of its function that `study.probe` recognised.
     """
 
     title: str
@@ -59,7 +59,7 @@ class External:
     def of(
         cls, label: str, model: ExternalModel, task: TrajectoryTask, tests: int
     ) -> "External":
-        """Refuses a file or a trained model that does not fit the task."""
+        """Identify a model, and refuse a file or network that does not fit the task."""
         external = cls(label, model, task, tests, key="")
         external.method()
         if model.predictions and model.inference_s:
@@ -87,7 +87,10 @@ class External:
         return "external", self.key, self.revision, self.task.given_frames
 
     def work_key(self) -> Any:
-        """Two functions that give the same answers need not take the same time."""
+        """What determines its cost, which for a Python function includes its label.
+
+        Two functions that give the same answers need not take the same time.
+        """
         return self.outputs_key(), self.title if self.kind == "call" else None
 
     def guess_s(self) -> float:

@@ -1,7 +1,8 @@
 """The search among surrogates, which chooses on validation data alone.
 
-A search is written as the rounds of jobs that it waits for. It reads only their
-records, so any process that opens the run folder arrives at the same rounds.
+A search is a generator, which yields each round of jobs that it has to wait for. It
+reads only their records, so any process that opens the run folder arrives at the same
+rounds.
 """
 
 import math
@@ -30,15 +31,22 @@ T = TypeVar("T")
 Rounds: TypeAlias = Generator[Sequence[Job[Any]], None, T]
 
 _GROWTH = 3  # of the budget, from one round to the next
-_FIRST_BUDGET_S, _OF_MINUTES = 3, 10  # in a search of so many minutes
+# The first budget is about 3 s for every 10 minutes of the search.
+_FIRST_BUDGET_S, _OF_MINUTES = 3, 10
 _DATA_SHARE, _DATA_BYTES, _MOST_TRAJECTORIES = 0.3, 2**27, 2**14
 _OVERHEAD_S = 5  # of compiling and scoring a run, until that has been measured
 _LAST_STAGES = 0.2  # the share of the time that is left to refinement and turns
-_TIMING_SHARE = 0.4  # the most of it that goes to timing untrained networks
-_MARGIN = 0.93  # validation data are few, and the winner is the luckiest on them
-_STALLED = 0.97  # a round that leaves more of the error is the last
-_DRIFT = 1.25  # a lone timing must lose by more, for a candidate to be dropped
-# What learned solvers aim to gain at first, and then on the best so far.
+# At most this share of the time left goes to timing untrained networks.
+_TIMING_SHARE = 0.4
+# The search aims at this fraction of the target error, since validation data are few
+# and the winner tends to be the luckiest on them.
+_MARGIN = 0.93
+# A candidate has stalled if a round leaves more than this fraction of its error.
+_STALLED = 0.97
+# Timings taken alone drift, so a candidate is dropped only if slower by this factor.
+_DRIFT = 1.25
+# The speed-ups that learned solvers aim at: at first over the matched solver, and later
+# over the best method so far.
 _FIRST_GAINS, _LATER_GAINS = (1.7, 1.3, 2.4), (1.15, 1.35)
 
 
@@ -52,14 +60,15 @@ class Trial:
 
 
 class Search:
-    """Of the rung of a `learned_solver` that names none, or of all that `auto` may be.
+    """A search for the rung of a `learned_solver`, or among all models for `auto`.
 
     Attributes:
         jobs: Every job so far.
         timed: The timing of each candidate before training, by its description.
-        added_s: What a solve costs each besides: given frames, and a solver before it.
-        chosen: What goes on to the study's own budgets.
-        is_cut_short: Whether its time ran out before its candidates.
+        added_s: Each candidate's further cost per solve: that of the given frames, and
+            of any solver that runs before it.
+        chosen: The configurations that go on to be trained at the study's own budgets.
+        is_cut_short: Whether it ran out of time with candidates left to try.
     """
 
     def __init__(
@@ -73,10 +82,10 @@ class Search:
         self.added_s: dict[str, float] = {}
         self.chosen: list[Configuration] = []
         self.is_cut_short = False
-        self._errors: dict[str, float] = {}  # the latest of each that was trained
+        self._errors: dict[str, float] = {}  # each trained candidate's latest error
         self._tried: list[ModelEntry] = []
         self._entries: dict[str, ModelEntry] = {}  # by their descriptions
-        self._best_s = known.match.solve_s  # of all within the target error
+        self._best_s = known.match.solve_s  # the least cost that meets the target error
         self._least_total_s = (self._setup.study.solves or 0) * self._best_s
         self._rounds = self._auto() if entry.name == AUTO else self._rung()
         self._awaited: Sequence[Job[Any]] | None = []
@@ -93,7 +102,10 @@ class Search:
         return self._awaited is None
 
     def _rung(self) -> Rounds[None]:
-        """Try a few at the least budget. The greatest speed-up wins."""
+        """Choose a learned solver's rung, by training a few at the smallest budget.
+
+        The greatest speed-up wins, among those that meet the target error if any does.
+        """
         known, study = self._known, self._setup.study
         likely, modest = (known.repairable(gain) for gain in _FIRST_GAINS[:2])
         rungs = [*likely[:2], *modest[:1]] or [
@@ -120,7 +132,10 @@ class Search:
             self.chosen = configurations(entry, self._setup, is_choice=True)
 
     def _auto(self) -> Rounds[None]:
-        """Race the largest of each family, and then what may beat the best."""
+        """Try the largest network of each family, and then what may beat the best.
+
+        Learned solvers compete with them throughout.
+        """
         families = yield from self._networks()
         solvers = yield from self._learned_solvers(_FIRST_GAINS, most=6)
         largest = [family[0] for family in families if family]
@@ -138,7 +153,11 @@ class Search:
         self.is_cut_short = True
 
     def _next_of(self, family: Sequence[Trial]) -> list[Trial]:
-        """Its largest that is faster than the best, unless a larger one has missed."""
+        """The next network of a family to train, as a list of at most one.
+
+        It is the largest untrained one that is faster than the best so far, unless a
+        larger one has missed the target error.
+        """
         for trial in family:
             error = self._errors.get(trial.configuration.choice)
             if error is None and trial.solve_s < self._best_s:
@@ -179,7 +198,10 @@ class Search:
             hopeful = may_win[: math.ceil(len(trials) / 2)]
 
     def _networks(self) -> Rounds[list[list[Trial]]]:
-        """Of each family, those that cost less than the solver, largest first."""
+        """Time each family's networks, and keep those that may beat the solver.
+
+        Each family is returned with its largest network first.
+        """
         yield [resolve := Resolve(self._setup, self._folder)]
         kept: list[list[Trial]] = []
         last_s = (1 - _TIMING_SHARE) * self._left_s()
@@ -201,7 +223,7 @@ class Search:
     def _learned_solvers(
         self, gains: Iterable[float], most: int
     ) -> Rounds[list[Trial]]:
-        """The likeliest that have not been tried, if they cost less than the best."""
+        """Time the most promising untried learned solvers, and keep the fast enough."""
         by_rank = zip_longest(*map(self._known.learned_solvers, gains))
         entries = filter(None, chain.from_iterable(by_rank))
         count = max(1, min(most, int(self._left_s() / (5 * _OVERHEAD_S))))
@@ -217,7 +239,7 @@ class Search:
         return trial.solve_s < _DRIFT * self._best_s
 
     def _resolved(self, entries: Iterable[ModelEntry]) -> Iterator[Configuration]:
-        """Without those that do not fit this problem."""
+        """The configurations of these entries, skipping any unfit for this problem."""
         for entry in entries:
             self._tried.append(entry)
             with suppress(InputError):
@@ -246,10 +268,11 @@ class Search:
     def _trained(
         self, trials: Sequence[Trial], budget: float, share: float | None
     ) -> Rounds[list[Trial]]:
-        """Those whose runs succeeded, with their errors at this budget.
+        """Train these candidates, and return those that succeed with their new error.
 
         Args:
-            share: Of the budget, for data; or None to leave that to the search.
+            share: The share of the budget for data, or None to leave that to the
+                search.
         """
         sweep, task = Sweep(self._setup, self._folder), self._setup.task
         allocated = (budget, share, math.inf) if share else self._allocation(budget)
@@ -296,12 +319,20 @@ class Search:
         return each_s * self._most_trajectories
 
     def _on_reference(self, trial: Trial) -> Trial:
-        """For when a cheap rung that solved the test set fails on a later start."""
+        """The same trial, with training data from the reference.
+
+        It is used when a cheap rung that solved the test set fails on a training
+        sample.
+        """
         entry = self._entries[trial.configuration.choice].replace(train_on=None)
         return replace(trial, configuration=next(self._resolved([entry])))
 
     def _first_budget(self, trials: Sequence[Trial]) -> float:
-        """A power of three, so that a longer search reuses the runs of a shorter."""
+        """The budget of the first round of successive halving.
+
+        It is a power of three, so that a longer search reuses the runs of a shorter
+        one.
+        """
         sweep, study = Sweep(self._setup, self._folder), self._setup.study
         price_s = max((sweep.price_s(t.configuration) for t in trials), default=0)
         least_s = 1 if self._existing_s else max(1, 8 * price_s)
@@ -310,7 +341,7 @@ class Search:
         return min(budget, max(study.budgets, default=math.inf))
 
     def _affordable(self, trials: Sequence[Trial], budget: float) -> list[Trial]:
-        """The first ones, as far as two thirds of the time that is left pay for."""
+        """The first trials that fit in two thirds of the time left; at least one."""
         is_first = not any(trial.errors for trial in trials)
         each_s = len(self._setup.study.seeds) * budget + _OVERHEAD_S * (1 + is_first)
         return list(trials[: max(1, int(2 / 3 * self._left_s() / each_s))])
@@ -320,13 +351,16 @@ class Search:
         return self.entry.search.minutes
 
     def _left_s(self) -> float:
-        """The ladder takes its time from the minutes too, but never more than half."""
+        """The seconds that are left for the search.
+
+        The time spent on the ladder counts too, but for at most half of the total.
+        """
         total_s = 60 * self._minutes
         spent_s = sum(job.result().wall_s for job in self.jobs.values() if job.done)
         return (1 - _LAST_STAGES) * total_s - min(self._ladder_s, total_s / 2) - spent_s
 
     def _solver_s(self, error: float) -> float:
-        """The cost of this error, between the measured rungs on the ladder's front."""
+        """A solver's cost at this error, interpolated along the ladder's front."""
         errors: list[float] = []
         costs: list[float] = []
         for rung in sorted(self._known.rungs, key=lambda r: (r.nrmse, r.solve_s)):
@@ -337,7 +371,10 @@ class Search:
 
 
 def _foreseen(trial: Trial, rounds: float) -> float:
-    """Its error if further rounds gain as much as the last, and a little more."""
+    """A trial's predicted error after this many further rounds.
+
+    Each is taken to gain a little more than the last did, unless the trial has stalled.
+    """
     *earlier, error = trial.errors
     # A learned solver has few coefficients, and soon gains all that it can.
     usual = 0.9 if trial.configuration.name == "learned_solver" else 0.5

@@ -1,4 +1,4 @@
-"""The jobs of a problem's inversions, which follow once its forward race is settled."""
+"""The jobs of a problem's inversions, which follow those of its forward task."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -20,21 +20,22 @@ from jaxbreak.study.jobs.measure import Subject, Time, TimeInTurns
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.timing.turns import FEWEST_ROUNDS
 
-_FIRST_STEP = 2  # in forward cost, between the rungs that are tried first
+_FIRST_STEP = 2  # the ratio of forward costs between the rungs that are tried first
 _LEVEL_STEPS = 2  # errors have levelled off once this many steps gain nothing
-_CLOSE = 1.5  # a race within this factor gets more rungs, and more rounds of timing
+_CLOSE = 1.5  # a speed-up within this factor gets more rungs and rounds of timing
 _QUICK_S = 0.1  # a call this short is timed even if only a figure needs it
-_FEW_ITERATIONS = 6  # which suffice to find a batch size, and to estimate costs
+_FEW_ITERATIONS = 6  # enough to find a batch size, and to estimate costs
 
 
 class InversePlan:
-    """First every method's inversions are scored, and a few iterations are timed.
+    """The plan of one problem's inversions.
 
+    First every method's inversions are scored, and a few iterations are timed.
     Validation errors then choose the numbers of iterations, and the inversions that
     stop there are timed whole, in turns. Only those timings are reported.
 
     Args:
-        forward: The finished forward race.
+        forward: The finished analysis of the forward task.
         runs: Its training runs.
     """
 
@@ -55,7 +56,7 @@ class InversePlan:
         self._front = [rung for rung in rungs if not rung.is_baseline]
         self._reference = self._setup.ladder.reference.name
         self._paper = forward.ladders["paper"].rungs[::-1]
-        self._origins: dict[str, str] = {}  # of each rung, in the forward race
+        self._origins: dict[str, str] = {}  # the forward rung that each rung comes from
         self._add_rungs(self._paper)
         # A hybrid's own rung may invert as well without its network.
         for name in self._models:
@@ -79,7 +80,7 @@ class InversePlan:
         return [*self._measuring(), *filter(None, [self._turns])]
 
     def entry(self) -> InverseEntry | None:
-        """None until all is measured."""
+        """The manifest's index of these inversions, or None until all are measured."""
         jobs = self.jobs()
         if not (self._turns and self._turns.done):
             return None
@@ -105,7 +106,7 @@ class InversePlan:
         )
 
     def _next_rung(self) -> str | None:
-        """A step up the forward front, unless those so far are high enough."""
+        """The next dearer rung of the forward front, or None if none is needed."""
         least_s = 0.0
         if self._climbed:
             if self._is_high_enough():
@@ -118,10 +119,12 @@ class InversePlan:
         return None
 
     def _is_high_enough(self) -> bool:
-        """Whether a step equals the reference and every surrogate, or errors are level.
+        """Whether the rungs so far invert so accurately that no dearer one is needed.
 
-        The noise and the prior limit an inversion long before the solver does. Errors
-        are not level while another rung does better, or the prior's mean as well.
+        That is so if one is as accurate as the reference and every surrogate, or if
+        errors have levelled off: the noise and the prior limit an inversion long before
+        the solver does. They have not levelled off while another rung does better, or
+        while the prior's mean does as well.
         """
         errors = []
         for step in self._climbed:
@@ -137,7 +140,7 @@ class InversePlan:
         return earlier <= AS_GOOD * best and AS_GOOD * earlier < self._prior_error
 
     def _further_rungs(self) -> list[str]:
-        """The whole forward front around the match of each surrogate that may win.
+        """The rungs of the forward front near the match of each surrogate that may win.
 
         That includes the next cheaper rung, however far below the match it lies.
         """
@@ -179,7 +182,10 @@ class InversePlan:
         return [score, Time(self._setup, self._folder, subject, adaptive)]
 
     def _stops(self, seeds: Sequence[str]) -> list[Stop]:
-        """Of one rung, or of one surrogate's seeds. They bear the first one's name."""
+        """The worthwhile stopping points of one rung, or of one surrogate's seeds.
+
+        Errors are averaged over the seeds, and the stops are named after the first.
+        """
         measured = [jobs for jobs in map(self._jobs, seeds) if jobs[-1].done]
         if not measured:
             return []
@@ -231,7 +237,10 @@ class InversePlan:
         return TimeInTurns(self._setup, self._folder, members, brief)
 
     def _paper_stops(self, surrogates: Sequence[Stop]) -> list[Stop]:
-        """Of those that take long to time, only the ones that an N* may rest on."""
+        """The stops of the `paper` ladder to time.
+
+        Of those that take long, only the ones that could match a surrogate are kept.
+        """
         paper = self._ladder(self._paper)
         errors = {stop: self._test_error(stop) for stop in (*paper, *surrogates)}
         needed = [iterations.may_match(paper, errors, errors[s]) for s in surrogates]
@@ -255,7 +264,10 @@ class InversePlan:
         )
 
     def _timing(self, name: str, count: int) -> Timing:
-        """That of a few iterations, for its batch size, with this many's `call_s`."""
+        """The timing of a few iterations, with `call_s` scaled to `count` of them.
+
+        It supplies the batch size for timing the whole inversion.
+        """
         few = self._jobs(name)[-1]
         timing = few.result().timing
         call_s = timing.call_s * count / few.subject.iterations

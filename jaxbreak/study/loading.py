@@ -78,7 +78,7 @@ def load_model(
 
 
 def _problem(stored: records.ProblemName, given: Any) -> Problem:
-    """The one whose solver is inside a hybrid."""
+    """The problem whose solver is inside a hybrid."""
     if given is None and stored.is_own_code:
         raise InputError(
             "this hybrid's solver is your own code; pass its problem too, as "

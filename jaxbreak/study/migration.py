@@ -24,7 +24,7 @@ from jaxbreak.study.spec import ProblemEntry
 
 
 def carry_over(plans: Sequence[Plan], new: Manifest, folder: RunFolder) -> int:
-    """Adopt all that these plans can use, and count the training runs among it.
+    """Adopt all that these plans can reuse, and count the training runs adopted.
 
     Doing so again, also after an interruption, does no harm.
     """
@@ -69,7 +69,11 @@ class _Adoption:
         self._setup, self._folder = plan.setup, plan.folder
 
     def runs(self, new: Manifest) -> int:
-        """The price and the step times come first, since runs are planned from them."""
+        """Adopt the training runs that the plan can reuse, and count them.
+
+        The cost of a trajectory and the step times are adopted first, since runs are
+        planned from them.
+        """
         setup, folder, sweep = self._setup, self._folder, self._plan.sweep
         same_costs = self._old.versions["jaxlib"] == new.versions["jaxlib"]
         same_task = self._entry.given_frames == setup.study.given_frames
@@ -102,7 +106,10 @@ class _Adoption:
         return len(adopted)
 
     def _runs_of(self, configuration: Configuration) -> list[RunRecord]:
-        """With those that ended after the latest manifest was last written."""
+        """The format-1 training runs of this configuration.
+
+        They include those that ended after the latest manifest was last written.
+        """
         spec, folder, runs = configuration.spec, self._folder, []
         settings = plain(spec.options), plain(spec.recipe.model_dump())
         start = spec.start.checkpoint if spec.start else None
@@ -127,7 +134,10 @@ class _Adoption:
         return runs
 
     def _stands_for(self, run: RunRecord, job: Train) -> bool:
-        """Where costs vary, fewer trajectories than planned may have fitted."""
+        """Whether an old run can take the place of this job.
+
+        It may have had fewer trajectories than planned, since their costs can vary.
+        """
         same_limit = (
             self._old.study["max_trajectories"] == self._setup.study.max_trajectories
         )

@@ -10,16 +10,19 @@ from jaxbreak.report.numbers import size
 from jaxbreak.study.plan import Plan
 from jaxbreak.study.setup import Configuration, Setup
 
-# Of the weights on each device: themselves, two moments and a gradient.
+# Training holds this many copies of the weights on each device: the weights themselves,
+# two moments and a gradient.
 _TRAINING_COPIES = 4
-# Of a trajectory for each device: on it, on the host, the truth and the difference.
+# Scoring holds this many copies of a trajectory for each device: one on the device, one
+# on the host, the truth and the difference.
 _SCORING_COPIES = 4
-# Of a solver's state: its stages, its coefficients and the work space of transforms.
+# A solver holds this many copies of its state, for its stages, its coefficients and the
+# work space of its transforms.
 _SOLVER_COPIES = 12
 
 
 def training_bytes(configuration: Configuration) -> int:
-    """On each device, before activations."""
+    """The memory that training needs on each device, not counting activations."""
     return 4 * _TRAINING_COPIES * configuration.parameters
 
 
@@ -28,12 +31,15 @@ def scoring_bytes(setup: Setup, devices: int) -> int:
 
 
 def solver_bytes(setup: Setup) -> int:
-    """On each device."""
+    """The memory that the reference solver needs on each device."""
     return 4 * _SOLVER_COPIES * setup.problem.state_values
 
 
 def check(plans: Sequence[Plan], folder: Path) -> None:
-    """By what is known so far: the first stage's timings size the training data."""
+    """Refuse a study that lacks memory or disk space, or whose budgets are too small.
+
+    The size of the training data is known only once the first stage has timed a solve.
+    """
     lacking, checkpoints = {}, 0
     for plan in plans:
         setup, machine = plan.setup, plan.setup.machine

@@ -33,17 +33,18 @@ from jaxbreak.timing.turns import (
     ROUNDS,
 )
 
-_MOST_ROUNDS = 30  # of refinement
+_MOST_ROUNDS = 30  # the most rounds of refinement
 _MOST_TURNS = 2
 _USUAL_ERROR = 0.02  # what a learned solver aims at, unless the study says
-_NEAR = 2.0  # rungs this near to a target error are all measured
+_NEAR = 2.0  # rungs within this factor of a target error are all measured
 
 
 class Plan:
-    """Each stage's jobs. Those that would build on one that failed are left out.
+    """The jobs of each stage, for one problem.
 
-    A stage is planned again until it has no new job, so a job may follow from another
-    of the same stage, as a rung's timing follows from its score.
+    Jobs that would build on one that failed are left out. A stage is planned again
+    until it has no new job, so a job may follow from another of the same stage, as a
+    rung's timing follows from its score.
     """
 
     def __init__(self, setup: Setup, folder: RunFolder) -> None:
@@ -52,9 +53,10 @@ class Plan:
         self._generation = TimeGeneration(setup, folder)
         self._calibrate = Calibrate(setup, folder)
         self._search = SearchLadder(setup, folder)
-        self._rounds: list[list[Rung]] = []  # of refinement
+        self._rounds: list[list[Rung]] = []  # the rungs of each round of refinement
         self._turns: list[TimeInTurns] = []
-        self._timed_rounds: int | None = None  # how many the latest turns include
+        # How many of `_rounds` the latest timing in turns includes.
+        self._timed_rounds: int | None = None
         self._settled = False
         self._poses = [Pose(setup, folder, setup.inverse)] if setup.inverse else []
         self._inverse: InversePlan | None = None
@@ -82,7 +84,7 @@ class Plan:
         return jobs
 
     def searches(self) -> list[Job[Any]]:
-        """Those among surrogates, which begin once the first rungs are measured."""
+        """The jobs of the searches among surrogates, which wait for the first rungs."""
         self._advance_searches()
         return [job for search in self._searches for job in search.jobs.values()]
 
@@ -105,7 +107,10 @@ class Plan:
         return self._measuring(map(self._subject, self._refined_rungs()))
 
     def turns(self) -> list[Job[Any]]:
-        """With further rungs, if the turns show a gap that lone timings had hidden."""
+        """The jobs of timing in turns, and of any further rungs that it calls for.
+
+        The turns may show a gap in the ladder that the timings taken alone had hidden.
+        """
         return [*self.refinement(), *self._turns]
 
     def inversions(self) -> list[Job[Any]]:
@@ -132,7 +137,7 @@ class Plan:
         return self.sweep.swept() + self.sweep.extrapolated()
 
     def lacking(self) -> int:
-        """The trajectories that are foreseen, and not stored yet."""
+        """The number of trajectories that the plan needs and has not stored yet."""
         study, unsolved = self.setup.study, self._calibrate.unsolved
         scored = unsolved("test", study.test_trajectories)
         scored += unsolved("validation", study.validation_trajectories)
@@ -151,7 +156,7 @@ class Plan:
         return list(distinct.values())
 
     def _advance_searches(self) -> bool:
-        """Whether they have all ended."""
+        """Advance the searches among surrogates, and say whether all have ended."""
         setup = self.setup
         entries = [model for model in setup.study.models if model.is_searched]
         if entries and not self._searches:
@@ -174,7 +179,11 @@ class Plan:
         return all(ended)
 
     def _first_rungs(self) -> list[Rung]:
-        """With models, refinement follows, so the ladder starts sparse."""
+        """The rungs to measure before any training.
+
+        With models the tuned ladder starts sparse, since it is later refined around
+        them.
+        """
         if not self.has_ladders:
             return []
         ladder, found = self.setup.ladder, self._search.result()
@@ -236,7 +245,7 @@ class Plan:
         return [*self._first_rungs(), *self._refined_rungs()]
 
     def _needs_turns(self, analysis: Analysis) -> bool:
-        """At first, and again if a rung that was added since may be a match."""
+        """Whether to time in turns: once, and again if a new rung may be a match."""
         if self._timed_rounds is None:
             return True
         rounds = refinement.contenders(analysis, self.setup.study.target_error)
@@ -244,9 +253,12 @@ class Plan:
         return any(rounds.get(rung.name, 0) > FEWEST_ROUNDS for rung in added)
 
     def _in_turns(self, analysis: Analysis) -> list[TimeInTurns]:
-        """The surrogates and the rungs near a front, unless their calls are long."""
+        """The job that times the surrogates and the rungs near a front in turns.
+
+        Methods whose calls take long are left out.
+        """
         rounds = refinement.contenders(analysis, self.setup.study.target_error)
-        # A surrogate pays for these solvers, so they are in every race that it is in.
+        # These solvers are part of a surrogate's cost, so they get all rounds too.
         for run in self._runs():
             if run.configuration.corrected:
                 rounds[run.configuration.corrected.name] = ROUNDS
@@ -272,7 +284,8 @@ class Plan:
             if timing.call_s and timing.call_s <= longest_s:
                 members[key], most_rounds[key] = (subject, timing), most
         job = TimeInTurns(self.setup, self.folder, members, most_rounds)
-        return [job] if len(members) > 1 else []  # alone, its scatter would be the pace
+        # A lone method's scatter would be mistaken for the machine's changing pace.
+        return [job] if len(members) > 1 else []
 
     def _subject(self, rung: Rung) -> RungSubject:
         return RungSubject(self.setup, rung, self._generation.price_s() or 0)
@@ -281,7 +294,7 @@ class Plan:
         return measuring(self.setup, self.folder, subjects)
 
     def _keys(self, subject: Subject, weights: str | None = None) -> Keys | None:
-        """None until its measurement is whole."""
+        """The keys of a method's records, or None until it is scored and timed."""
         score, *timing = jobs = self._measuring([subject])
         if not all(job.done for job in jobs):
             return None

@@ -14,7 +14,8 @@ from jaxbreak.study.stages import STAGES, larger_budgets, swept_budgets, trainin
 from jaxbreak.timing import devices
 from jaxbreak.training.loop import division
 
-# A problem's costing, data, search and turns, and some twenty tuned rungs.
+# The jobs of a problem's costing, data, search and turns, and of some twenty tuned
+# rungs.
 _OTHER_JOBS = 45
 _RUNTIME_BYTES = 1e9  # Python, JAX and its compiler
 
@@ -127,7 +128,10 @@ def _budgets(setup: Setup) -> list[float]:
 
 
 def _jobs(setup: Setup) -> int:
-    """A run is trained and scored; a rung and a configuration are also timed."""
+    """An estimate of a problem's number of jobs.
+
+    A run is trained and scored, and a rung or a configuration adds two jobs as well.
+    """
     pairs = len(_budgets(setup)) + len(setup.configurations) + len(setup.ladder.paper)
     return 2 * pairs + _OTHER_JOBS
 
@@ -160,7 +164,7 @@ def _step_bytes(configuration: Configuration, count: int) -> int:
 
 
 def _host_bytes(setup: Setup) -> float:
-    """The largest run whose data are held in memory may take the whole allowance."""
+    """An estimate of the host's peak memory, with the largest training set it holds."""
     held = min(
         _n_train(setup) * setup.problem.layout.nbytes, 1e9 * setup.study.data_memory_gb
     )

@@ -1,8 +1,9 @@
 """Tell whether a solver that cannot be traced has changed, by solving a sample again.
 
-A run folder keeps the first test trajectory of each version of such a solver that it
-has met. The name of the file that a solver reproduces joins its identity. An external
-model's function is told apart in the same way.
+A run folder keeps the first test trajectory of each version, or revision, of such a
+solver that it has met. The name of the file that a solver reproduces becomes part of
+its identity. The versions of an external model's function are told apart in the same
+way.
 """
 
 import uuid
@@ -29,7 +30,7 @@ _SCATTERS = 5  # how many of its own run-to-run differences a solver may be off 
 
 
 class Probe:
-    """One sample, solved at most twice."""
+    """The solution of one sample. It is solved again, once, if scatter matters."""
 
     def __init__(self, solve: Callable[[], np.ndarray]) -> None:
         self.solution, self._again = solve(), cache(solve)
@@ -43,7 +44,11 @@ class Probe:
         return cls(lambda: next(copies).method(rung)(inputs)[FIELDS][0])
 
     def reproduces(self, stored: np.ndarray, tolerance: float = _ROUNDING) -> bool:
-        """To rounding, or else as well as the solver repeats itself, in every frame."""
+        """Whether this solution agrees with a stored one in every frame.
+
+        They may differ by rounding, or by a few times the solver's own run-to-run
+        scatter.
+        """
         if stored.shape != self.solution.shape:
             return False
         excess = _distance(self.solution, stored) - tolerance * _distance(stored, 0)
@@ -68,7 +73,7 @@ def is_needed(setup: Setup) -> bool:
 
 
 def revisions(setup: Setup, folder: RunFolder) -> dict[str, str]:
-    """For each opaque rung and model of the study, the version that runs now."""
+    """The present version of each rung and model that only a probe can identify."""
     with within(setup.label):
         return _of_rungs(setup, folder) | _of_models(setup, folder)
 
@@ -102,7 +107,10 @@ def _first(method: Method, inputs: Arrays) -> np.ndarray:
 
 
 def _of_rungs(setup: Setup, folder: RunFolder) -> dict[str, str]:
-    """The first candidate of the search stands for the others."""
+    """The version of each opaque rung, by its name.
+
+    Of the ladder search's candidates, only the first is probed, and stands for all.
+    """
     if not _has_opaque_solver(setup):
         return {}
     found = {}
@@ -148,7 +156,7 @@ def _kept(probe: Probe, versions: Path) -> str:
 
 
 def _distance(one: np.ndarray, other: np.ndarray | float) -> np.ndarray:
-    """For each frame and channel. A value that is not finite counts as zero."""
+    """The L2 distance in each frame and channel. Non-finite values count as zero."""
     ends = [np.nan_to_num(x, posinf=0, neginf=0) for x in (one, other)]
     difference = np.subtract(*ends, dtype=np.float64)
     return np.linalg.norm(difference.reshape(*one.shape[:2], -1), axis=2)

@@ -19,7 +19,7 @@ _SILENCE_S = 30  # the longest that a log goes without a line
 
 @dataclass
 class _Bar:
-    """One stage.
+    """The progress bar of one stage.
 
     The jobs' estimates are guesses, so they are rescaled by how those finished so far
     turned out.
@@ -40,7 +40,7 @@ class _Bar:
         running_s, since_s = pace * running, time.monotonic() - self.marked
         if share := self.running.share:
             running_s = since_s / share
-        elif since_s > 0.8 * running_s:  # what is overdue is seldom nearly done
+        elif since_s > 0.8 * running_s:  # an overdue job is seldom nearly done
             running_s = since_s / 0.8
         return pace * sum(waiting) + running_s - since_s
 
@@ -62,7 +62,7 @@ class Progress:
         """Begin a stage of jobs, or add a round of them to the present stage.
 
         Args:
-            later_s: The guess for all the stages after it.
+            later_s: A guess at the seconds of all the stages after it.
         """
         if self._bars and self._bars[-1].name == name:
             self._bars[-1].estimates = [*self._bars[-1].estimates, *estimates]
@@ -79,7 +79,7 @@ class Progress:
         bar.running = activity.Activity()
 
     def conclude(self, lines: Sequence[str]) -> None:
-        """Say what one problem came to, and clear its bars for the next."""
+        """Print one problem's conclusion, and clear its bars for the next problem."""
         self._bars = []
         for line in lines:
             self.say(line)
@@ -115,7 +115,7 @@ class Progress:
         return f"{self._doing} ({words})" if words else self._doing
 
     def ended(self, description: str) -> None:
-        """For a job that ran elsewhere."""
+        """Count a job that ran elsewhere as finished."""
         with self.job(f"ended: {description}"):
             pass
 
@@ -153,8 +153,7 @@ def progress(show: bool) -> Iterator[Progress]:
     console = Console(stderr=True, quiet=not show)
     tracker = Progress(console)
     if console.is_terminal:
-        # The display shares the machine with the clock, so it is redrawn only once a
-        # second.
+        # Drawing takes time from the jobs being timed, so it is done once a second.
         with Live(
             tracker, console=console, refresh_per_second=1, redirect_stdout=False
         ):

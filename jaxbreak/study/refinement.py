@@ -14,7 +14,7 @@ from jaxbreak.timing import turns
 
 _TYPICAL_ERRORS = (0.1, 0.01, 0.001)  # where a ladder without models is refined
 _USUAL_DRIFT, _DRIFT = 1.2, 2  # factors by which a timing on its own may be off
-_OTHER_TESTS = 1.25  # and an error on other test trajectories
+_OTHER_TESTS = 1.25  # the same for an error, on other test trajectories
 _ERROR_SLACK = 1.02  # a few trajectories may misjudge an error by this much
 _WORTHWHILE = 1.1  # the least ratio of work that is worth measuring another rung for
 
@@ -25,7 +25,7 @@ def next_rungs(
     near_front: Collection[str],
     target: float | None = None,
 ) -> list[Rung]:
-    """Rungs that are not measured yet, and may undercut a match or lie just below it.
+    """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
 
     Args:
         near_front: The screened candidates that the search thought worth measuring.
@@ -62,7 +62,7 @@ def next_rungs(
 def contenders(analysis: Analysis, target: float | None = None) -> dict[str, int]:
     """The rungs near a ladder's front, and how many rounds of timing each needs.
 
-    Without surrogates any rung may be a match, so each needs all.
+    Without surrogates any rung may be a match, so each gets all the rounds.
     """
     least = turns.FEWEST_ROUNDS if analysis.models else turns.ROUNDS
     rounds: dict[str, int] = {}
@@ -80,7 +80,7 @@ def contenders(analysis: Analysis, target: float | None = None) -> dict[str, int
 
 
 def _rounds(rung: Performance, match: Performance, surrogate: Performance) -> int:
-    """By how easily other timings or test trajectories could make it the match."""
+    """A rung's rounds of timing: the more easily noise makes it the match, the more."""
     error, cost_s = rung.nrmse, rung.solve_s
     if error <= surrogate.nrmse and cost_s <= _USUAL_DRIFT * match.solve_s:
         return turns.ROUNDS
@@ -90,7 +90,7 @@ def _rounds(rung: Performance, match: Performance, surrogate: Performance) -> in
 
 
 def _without_near_twins(rungs: Collection[Rung]) -> list[Rung]:
-    """Of those with almost the same work, the first may well serve for all."""
+    """Drop rungs whose work is almost that of a cheaper one, which may well serve."""
     kept = [rung for rung in rungs if not rung.work]
     least = 0.0
     for rung in sorted((r for r in rungs if r.work), key=lambda r: r.work or 0):
@@ -137,7 +137,7 @@ class _Screened:
         self._near_front = set(near_front)
 
     def may_undercut(self, match: Rung, error: float) -> str | None:
-        """The one of least work that may be accurate enough, and clearly cheaper."""
+        """The cheapest candidate that may meet `error` and clearly beat `match`."""
         hopeful = [
             name
             for name, work in self._work.items()
@@ -147,7 +147,7 @@ class _Screened:
         return min(hopeful, key=self._work.__getitem__, default=None)
 
     def just_below(self, match: Rung, cheaper: Rung) -> str | None:
-        """The one of most work on the front between two rungs."""
+        """The candidate near the front with the most work between these two rungs'."""
         between = [
             name
             for name, work in self._work.items()

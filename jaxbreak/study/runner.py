@@ -1,4 +1,4 @@
-"""Run a study's stages in order, and keep its folder's account of them up to date."""
+"""Run a study's stages in order, and keep its manifest and agenda up to date."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class Here:
-    """This machine, one job at a time, so that no two timings share a device."""
+    """The executor that runs jobs here, one at a time, so no two share a device."""
 
     folder: RunFolder
 
@@ -76,7 +76,7 @@ def run(
     executor: Executor,
     progress: Progress,
 ) -> None:
-    """Run the jobs that have no record yet, among them those that failed before."""
+    """Run the jobs that have no record yet, including those that failed before."""
     with folder.claim():
         folder.forget_failures()
         setups = executor.place(setups, progress)
@@ -112,7 +112,10 @@ class _Driver:
         self.attempted: set[str] = set()
 
     def run_all(self, manifest: Manifest) -> None:
-        """All problems are costed first, so that too small a budget is refused soon."""
+        """Run every stage, and write the manifest whenever there are new results.
+
+        All problems are costed first, so that too small a budget is refused soon.
+        """
         groups = self._executor.groups(self._plans)
         self._steps = [(0, self._plans)]
         self._steps += [(i, group) for group in groups for i in range(1, len(STAGES))]
@@ -142,7 +145,7 @@ class _Driver:
         return [line for analysis in analyses for line in tell(analysis)]
 
     def _run_stage(self, index: int, group: Sequence[Plan]) -> bool:
-        """Whether it had any job to run."""
+        """Run a stage until it has no new job, and say whether it had any to run."""
         stage, has_begun = STAGES[index], False
         later_s = sum(
             STAGES[later].guess_s(plan.setup, plan.solve_s())
@@ -161,7 +164,7 @@ class _Driver:
         return has_begun
 
     def _note_failures(self, jobs: Sequence[Job[Any]]) -> None:
-        """A cause that several share is said once."""
+        """Keep and print these jobs' failures. A shared cause is printed only once."""
         failures = [f for job in jobs if (f := self._folder.failure(job.key))]
         self._failures += failures
         by_cause: dict[str, list[Failure]] = {}
@@ -188,7 +191,7 @@ class _Driver:
         return manifest.model_copy(update=state)
 
     def _pending(self, index: int, group: Sequence[Plan]) -> list[Job[Any]]:
-        """The stage's next round. All that it has planned goes into the agenda."""
+        """The jobs of the stage's next round. All planned jobs go into the agenda."""
         stage = STAGES[index]
         jobs: dict[str, Job[Any]] = {}
         for job in (job for plan in group for job in stage.jobs(plan)):

@@ -39,8 +39,8 @@ class Configuration:
     Attributes:
         model: Its label in the study.
         name: A built-in name, or `module:object`.
-        key: Of all that determines its training.
-        inference_key: Of what it computes, whatever its weights.
+        key: A digest of all that determines its training.
+        inference_key: A digest of what it computes, whatever its weights.
         source: The rung that makes its training data, if not the reference.
         corrected: The rung whose output it corrects afterwards.
         choice: What a search chose for it, in words.
@@ -66,14 +66,14 @@ class Setup:
     """One problem of a study, before anything is measured.
 
     Attributes:
-        study: With this problem's overrides in force.
-        external_models: Those that were trained elsewhere.
+        study: The study, with this problem's overrides in force.
+        external_models: The models that were trained elsewhere.
         inverse: The inverse problem, if the study poses one.
         node: Where the jobs run, if not on this machine.
-        revisions: By a rung's name, what a probe made of a solver that is opaque; and
-            likewise of an external model, by `revision_name`.
-        identities: By a rung's name. Each is taken once, so that a file edited during a
-            run changes only the next run.
+        revisions: The version that `study.probe` recognised of each opaque solver, by
+            the rung's name, and of each external model, by its `revision_name`.
+        identities: The identity of each rung, by its name. Each is computed once, so
+            that a file edited during a run changes only the next run.
     """
 
     study: Study
@@ -97,7 +97,7 @@ class Setup:
 
     @property
     def externals(self) -> list[External]:
-        """Those models in the version that runs now."""
+        """The external models, each with its present revision."""
         return [
             replace(one, revision=self.revisions.get(one.revision_name, ""))
             for one in self.external_models
@@ -108,7 +108,8 @@ class Setup:
         """What a score depends on besides the method and the reference, if anything."""
         task, study = self.task, self.study
         parts: list[Any] = []
-        if self.problem.available is not None:  # their numbers say which samples
+        # The counts decide which of a data set's samples are held out.
+        if self.problem.available is not None:
             parts += [study.test_trajectories, study.validation_trajectories]
         if callable(task.error):
             shape = (
@@ -124,17 +125,18 @@ class Setup:
         if task.error != "nrmse":
             parts += [task.given_frames, "own" if callable(task.error) else task.error]
         elif task.given_frames > 1 and len(task.layout.channels) > 1:
-            parts += [task.given_frames]  # each channel's error leaves those out
+            # Each channel's error leaves the given frames out.
+            parts += [task.given_frames]
         return parts
 
     @property
     def most_on_data(self) -> float:
-        """The largest share of a budget."""
+        """The largest share of a budget that may be spent on data."""
         return MOST_ON_DATA if self.problem.available is None else MOST_ON_EXISTING_DATA
 
     @property
     def most_trajectories(self) -> int:
-        """In a training set."""
+        """The most trajectories that a training set may have."""
         return min(self.study.max_trajectories, self.problem.available or 2**63)
 
     @cached_property
@@ -157,7 +159,10 @@ class Setup:
         return self.identities[rung.name]
 
     def rung_key(self, rung: Rung) -> str:
-        """A rung that was not probed is taken to change with any that was."""
+        """A digest of what a rung computes, including its probed revision.
+
+        An opaque rung that was not probed is taken to change with any rung that was.
+        """
         of_models = {one.revision_name for one in self.external_models}
         probed = sorted(
             r for name, r in self.revisions.items() if name not in of_models
@@ -168,7 +173,7 @@ class Setup:
 
     @cached_property
     def data_key(self) -> str:
-        """Of the reference's trajectories."""
+        """The key of the reference's trajectories."""
         return self.data_key_of(self.ladder.reference)
 
     def data_key_of(self, rung: Rung) -> str:
@@ -176,7 +181,7 @@ class Setup:
 
     @cached_property
     def context_key(self) -> str:
-        """Of the trajectories and the machine. It is part of every job's key."""
+        """A digest of the trajectories and the machine. It is in every job's key."""
         return digest(self.data_key, self.machine.identity)
 
     def computations(self) -> dict[str, str]:
@@ -194,7 +199,7 @@ class Setup:
 def resolve(study: Study) -> list[Setup]:
     """Build every problem and trace every model on it.
 
-    Nothing is computed, and a mistake names its key.
+    Nothing is solved or trained, and an error names the key of the study at fault.
     """
     # JAX would reuse the trace of a user's function whose globals have changed since.
     jax.clear_caches()
@@ -271,7 +276,10 @@ def _require_invertible(model: ModelEntry, is_external: bool) -> None:
 
 
 def _problem(study: Study, entry: ProblemEntry) -> Problem:
-    """What the entry asks for comes first, then the problem's own, then the study's."""
+    """Build an entry's problem, with the choices of `error` and `deliver` applied.
+
+    The entry's choice comes first, then the problem's own, and then the study's.
+    """
     problem, own = (
         problems.resolve(entry.name, study.scale, entry.options),
         study.of(entry),
@@ -293,7 +301,7 @@ def _problem(study: Study, entry: ProblemEntry) -> Problem:
 def configurations(
     entry: ModelEntry, setup: Setup, is_choice: bool = False, is_trial: bool = False
 ) -> list[Configuration]:
-    """One for each point of a model's sweep.
+    """A configuration for each point of a model's sweep.
 
     A swept name is an option if the model takes it, or else part of its form or recipe.
 

@@ -41,7 +41,7 @@ _RESERVED = (
 def sbatch_options(
     executor: ExecutorName, options: Mapping[str, Any] | None
 ) -> dict[str, Any] | None:
-    """None if the work is to run here."""
+    """The options for sbatch, or None if the jobs are to run on this machine."""
     if executor not in get_args(ExecutorName):
         raise InputError(unknown("executor", executor, get_args(ExecutorName)))
     if executor == "local" and options:
@@ -58,9 +58,9 @@ class Queued(NamedTuple):
 
 @dataclass(frozen=True)
 class Queue:
-    """`options` are sbatch's long options, with `time` in minutes.
+    """The Slurm queue of one run folder.
 
-    A flag's value is True.
+    `options` are sbatch's long options, with `time` in minutes. A flag's value is True.
     """
 
     folder: Path
@@ -189,9 +189,9 @@ class Queue:
 
 @dataclass(frozen=True)
 class _Restartable:
-    """submitit requeues a task at its time limit only if it has `checkpoint`.
+    """A task that submitit requeues at its time limit, since it has `checkpoint`.
 
-    Ours resume from their own files.
+    The task itself resumes from its own files.
     """
 
     task: Callable[[], None]

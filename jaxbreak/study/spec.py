@@ -28,7 +28,7 @@ from jaxbreak.surrogates.form import Form
 
 #: The model that stands for a search among all the others.
 AUTO = "auto"
-#: The one whose options are those of an `ExternalModel`.
+#: The model whose options are those of an `ExternalModel`.
 EXTERNAL = "external"
 
 _SHARE_LIMIT = (
@@ -36,7 +36,8 @@ _SHARE_LIMIT = (
 )
 
 
-# Such a key is in a manifest only if it is set, so that older ones compare equal.
+# A key with this mark is written to a manifest only if it is set, so that older
+# manifests compare equal.
 _IF_SET = Field(exclude_if=lambda value: value is None)
 
 
@@ -50,7 +51,8 @@ Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
 Shares: TypeAlias = Annotated[
     Several[Annotated[PositiveFloat, AfterValidator(_share)]], Field(min_length=1)
 ]
-#: Or `module:object`, which is looked up beside the study file once it runs.
+#: A name, an object, or `module:object`, which is looked up beside the study file once
+#: the study runs.
 Choice: TypeAlias = Annotated[Any, PlainSerializer(lambda x: x and name_of(x))]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
@@ -73,7 +75,10 @@ class _Entry(Settings):
     @model_validator(mode="before")
     @classmethod
     def _no_key_of_the_study(cls, values: Any) -> Any:
-        """In TOML, a line added at the end of the file lands in the last table."""
+        """Refuse one of the study's own keys inside a problem's or model's table.
+
+        In TOML, a line added at the end of the file lands in the last table.
+        """
         for key in values if isinstance(values, dict) else ():
             if key in Study.model_fields and key not in cls.model_fields:
                 raise InputError(
@@ -121,7 +126,10 @@ class ModelEntry(Form, _Entry):
 
     @property
     def needs_budgets(self) -> bool | None:
-        """None for `module:object`, which may prove to be an external model."""
+        """Whether the model needs `budgets`.
+
+        It is None for `module:object`, which may prove to be an external model.
+        """
         if isinstance(self.name, str) and ":" in self.name:
             return None
         is_external = isinstance(self.name, ExternalModel) or self.name == EXTERNAL
@@ -129,7 +137,7 @@ class ModelEntry(Form, _Entry):
 
     @property
     def is_searched(self) -> bool:
-        """Whether what it is depends on the ladder."""
+        """Whether a search chooses the model or its rung, given the measured ladder."""
         has_rung = self.rung or "rung" in self.sweep
         return self.name == AUTO or (self.name == "learned_solver" and not has_rung)
 
@@ -266,7 +274,10 @@ class Study(Settings):
             )
 
     def require_time_to_train(self) -> None:
-        """For data that have yet to be made."""
+        """Refuse a data share that leaves too little time to train.
+
+        This applies only to data that have yet to be generated.
+        """
         for i, share in enumerate(self.data_shares):
             if share > MOST_ON_DATA:
                 raise InputError(f"data_shares[{i}]: {_SHARE_LIMIT}, not {share:g}")

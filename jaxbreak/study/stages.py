@@ -17,7 +17,7 @@ class Stage:
     """Jobs that can run side by side, in one round or several.
 
     Attributes:
-        guess_s: How long it takes, from the cost of a solve by the reference.
+        guess_s: Guesses how long it takes, from the cost of a solve by the reference.
         reportable: Whether there is something to report once it is done.
         has_outlook: Whether an early verdict follows it.
     """
@@ -46,7 +46,7 @@ def larger_budgets(setup: Setup) -> list[float]:
 
 
 def training_s(setup: Setup, budgets: list[float]) -> float:
-    """The time that these runs take. Data that exist are paid for, but take none."""
+    """The time that these runs take. Existing data are charged, but take no time."""
     existing = setup.problem.existing("train")
     if not existing:
         return sum(budgets)
@@ -69,7 +69,7 @@ def inversions_s(setup: Setup, solve_s: float) -> float:
 def _solving(
     seconds: float, solves: float, test_sets: float
 ) -> Callable[[Setup, float], float]:
-    """A guess from a fixed time, and a number of the reference's solves."""
+    """A stage's `guess_s`: fixed seconds, plus reference solves and whole test sets."""
 
     def guess_s(setup: Setup, solve_s: float) -> float:
         count = solves + test_sets * setup.study.test_trajectories

@@ -1,4 +1,4 @@
-"""The training runs of one problem: a sweep of allocations, and larger budgets."""
+"""The training runs of one problem: a sweep of data shares, and larger budgets."""
 
 import math
 from collections import defaultdict
@@ -18,11 +18,13 @@ from jaxbreak.study.setup import Configuration, Setup
 
 @dataclass(frozen=True)
 class Sweep:
-    """A run can be planned once a trajectory and a step of its model have a cost.
+    """The plan of one problem's training runs.
+
+    A run can be planned once a trajectory and a training step have been timed.
 
     Attributes:
-        chosen: What searches have added to the study's configurations. They have been
-            trained already, so a step is known to fit the budgets.
+        chosen: The configurations that searches have added to the study's. They have
+            been trained already, so a step is known to fit the budgets.
     """
 
     setup: Setup
@@ -54,14 +56,21 @@ class Sweep:
         share: float,
         most: float = math.inf,
     ) -> list[Train]:
-        """One for each seed, on at most `most` trajectories, once those are priced."""
+        """A run for each seed, on at most `most` trajectories.
+
+        There are none until the cost of a trajectory is known.
+        """
         if not (each_s := self.price_s(configuration)):
             return []
         wanted = min(share * budget / each_s, most)
         return self._seeds(configuration, budget, share, wanted)
 
     def extrapolated(self) -> list[Train]:
-        """At each larger budget, the power law's data and the last best settings."""
+        """The runs at the larger budgets.
+
+        The amount of data follows the power law, and the settings are the best of the
+        largest swept budget.
+        """
         study = self.setup.study
         if not study.larger_budgets:
             return []
@@ -101,7 +110,7 @@ class Sweep:
         return price_s(self.setup, self.folder, configuration)
 
     def validation(self, run: Train) -> Errors | None:
-        """None until it has been scored."""
+        """A run's validation errors, or None until it has been scored."""
         score = Score(self.setup, self.folder, ModelSubject(run))
         if not (run.done and score.done and (errors := score.result().validation)):
             return None

@@ -203,7 +203,7 @@ class TrainedModel:
 
 
 def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
-    """For a study that races it as it is."""
+    """A trained model as a method in a study, unless it does not fit the task."""
     surrogate, record = model._surrogate, model._record
     own, wanted = surrogate.layout, task.layout
     if own.shape != wanted.shape or not own.known.items() <= wanted.known.items():
@@ -222,12 +222,12 @@ def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
 
 
 def key_of(model: TrainedModel) -> str:
-    """Of its computation and its weights."""
+    """A digest of a trained model's computation and its weights."""
     return digest(model._record.network, jax.tree.leaves(model._surrogate.weights))
 
 
 def _namespace(arrays: Any) -> Any:
-    """NumPy, or JAX's if any of these arrays is being traced."""
+    """`jax.numpy` if any of these arrays is being traced, and otherwise NumPy."""
     leaves = jax.tree.leaves(arrays)
     return jnp if any(isinstance(x, jax.core.Tracer) for x in leaves) else np
 
@@ -275,7 +275,7 @@ def _whole(surrogate: Surrogate, inputs: dict[str, Any], count: int) -> jax.Arra
 
 
 def checked_spec(model: Any, *settings: Any) -> ModelSpec:
-    """As `registry.resolve` gives it, for a model that is named outside a study."""
+    """Resolve and check a model that is named outside a study."""
     # As in a study: the model's globals may have changed since it was last traced.
     jax.clear_caches()
     with plugins.beside(Path.cwd()):

@@ -107,7 +107,7 @@ class Calibrate(Job[records.Calibration]):
 
 @dataclass(frozen=True)
 class PriceRung(Job[records.Seconds]):
-    """What budgets pay for a solve by a rung that makes training data."""
+    """Measure what budgets pay for a solve by a rung that makes training data."""
 
     rung: Rung
 
@@ -131,10 +131,10 @@ class PriceRung(Job[records.Seconds]):
 
 @dataclass(frozen=True)
 class Generate(Job[records.Record]):
-    """The data that a stage's training runs share, so they can run side by side.
+    """Generate the data that a stage's training runs share, so they can run at once.
 
     Attributes:
-        rung: Which makes them, if not the reference.
+        rung: The rung that solves the trajectories, if not the reference.
     """
 
     n_train: int

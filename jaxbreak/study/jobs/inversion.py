@@ -27,7 +27,7 @@ _GRADIENT_SAMPLES = 16
 
 @dataclass(frozen=True)
 class Pose(Job[Posed]):
-    """Fit the prior and score its mean. A mistake shows here, before any training."""
+    """Fit the prior and score its mean, which shows mistakes before any training."""
 
     problem: InverseProblem
 
@@ -83,7 +83,7 @@ class Through:
 
 @dataclass(frozen=True)
 class Stopped:
-    """That inversion with a number of iterations, as a `measure.Subject` to time."""
+    """An inversion that stops after some iterations, as a `measure.Subject` to time."""
 
     through: Through
     iterations: int
@@ -133,7 +133,8 @@ class Invert(Job[Recovered]):
         count = inversion.samples_to_time(len(test))
         timed = task.inputs(test, slice(0, count))
         sizes = throughput.sizes_to_come(count, inversion.values, inversion.adaptive)
-        with ThreadPoolExecutor() as idle_cores:  # any error will recur in `Time`
+        # Compile for `Time` meanwhile. Any error in that will recur there.
+        with ThreadPoolExecutor() as idle_cores:
             for size in sizes:
                 idle_cores.submit(inversion.repeatable, timed, size)
             errors, first = self._scored()

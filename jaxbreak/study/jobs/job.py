@@ -20,7 +20,8 @@ from jaxbreak.study.setup import Setup
 R = TypeVar("R", bound=records.Record)
 
 _VERSION = 2  # raise it when a change makes all earlier records unfit for reuse
-#: Raise it when methods or their timing change, so that old costs never meet new ones.
+#: Raise this when methods or their timing change, so that old costs are never compared
+#: with new ones.
 TIMING_VERSION = 1
 
 
@@ -56,7 +57,7 @@ class Job(ABC, Generic[R]):
 
     @property
     def scratch(self) -> Path:
-        """What an interrupted attempt leaves for the next one."""
+        """The folder where an interrupted attempt leaves its progress for the next."""
         return self.folder.path / "unfinished" / self.key
 
     @property
@@ -76,17 +77,17 @@ class Job(ABC, Generic[R]):
         return self._key("price", None)
 
     def price_s(self) -> float | None:
-        """What budgets pay for a trajectory: C_gen as it was first measured here.
+        """What budgets pay for a trajectory: C_gen as first measured in this folder.
 
-        A later timing leaves it alone, or every model would be trained again on a few
-        trajectories more or fewer.
+        A later timing does not change it, or every model would be trained again on a
+        few trajectories more or fewer.
         """
         if not self.folder.has(self.price_key):
             return None
         return self.folder.read(self.price_key, records.Seconds).seconds
 
     def solve_s(self) -> float:
-        """How long the reference takes here: as measured, and until then a guess."""
+        """The seconds of a reference solve here: as measured, or until then a guess."""
         is_declared = self.setup.problem.available is not None
         measured_s = None if is_declared else self.price_s()
         return measured_s or self.setup.problem.guess_s()
@@ -114,7 +115,8 @@ class Job(ABC, Generic[R]):
         source = Source(setup.problem, rung, setup.study.data_seed, key, price_s)
         # Jobs on other nodes may want the same trajectories.
         with self.folder.lock(f"{key}-{split}"):
-            is_scored = split != "train"  # so other solvers need its starts
+            # Other solvers need the starts of a split that is scored.
+            is_scored = split != "train"
             return source.fill(self.group(split, rung), split, count, is_scored)
 
     def unsolved(self, split: Split, count: int, rung: Rung | None = None) -> int:

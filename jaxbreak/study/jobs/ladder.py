@@ -1,4 +1,4 @@
-"""The classical side: the search for cheap rungs, and a rung to be measured."""
+"""The classical side: the search for cheap rungs, and a rung as a thing to measure."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -68,7 +68,7 @@ class SearchLadder(Job[records.Search]):
 
 
 def search_duration_s(setup: Setup, solve_s: float) -> float:
-    """A guess, from how long the reference takes for a solve."""
+    """A guess at how long the ladder search takes, from a reference solve's seconds."""
     return 10 + setup.ladder.effort * _screened_samples(setup) * solve_s
 
 

@@ -28,7 +28,7 @@ class Subject(Protocol):
 
     @property
     def is_model(self) -> bool:
-        """Whether the report pictures its outputs."""
+        """Whether the report shows a picture of its outputs."""
 
     @property
     def is_trained(self) -> bool:
@@ -43,14 +43,15 @@ class Subject(Protocol):
         """What determines its cost, unless its work depends on its inputs."""
 
     def guess_s(self) -> float:
-        """Of one solve, for the progress bar."""
+        """A guess at the seconds of one solve, for the progress bar."""
 
 
 class _Block(Value):
-    """Some samples, scored.
+    """The scores of one block of samples.
 
     Attributes:
-        numbers: The outputs that are one number a sample, such as a program's times.
+        numbers: The outputs that are one number for each sample, such as a program's
+            times.
     """
 
     errors: Errors
@@ -79,7 +80,8 @@ class Score(Job[records.Score]):
     def run(self) -> records.Score:
         method, data = self.subject.method(), self.data("test")
         first = self.setup.task.inputs(data, slice(0, 1))
-        with ThreadPoolExecutor(1) as idle_core:  # any error will recur in `Time`
+        # Compile for `Time` meanwhile. Any error in that will recur there.
+        with ThreadPoolExecutor(1) as idle_core:
             idle_core.submit(method.compile_ahead, first)
             test = self._blocks(method, "test")
         validation = None
@@ -99,7 +101,7 @@ class Score(Job[records.Score]):
         )
 
     def _blocks(self, method: Method, split: Split) -> list[_Block]:
-        """Each is kept as it ends, so that an interrupted job continues from there."""
+        """Score a split in blocks, which are saved so that a stopped job can resume."""
         task, data, kept = self.setup.task, self.data(split), RunFolder(self.scratch)
         blocks = []
         for rows in task.blocks(len(data)):
@@ -121,7 +123,11 @@ class Score(Job[records.Score]):
 
 @dataclass(frozen=True)
 class Time(Job[records.Cost]):
-    """One computation has one cost, so the runs of a sweep share this job."""
+    """Time a method on its own.
+
+    Unless it is adaptive, its cost does not depend on its weights, so the runs of a
+    sweep share this job.
+    """
 
     subject: Subject
     adaptive: bool
@@ -150,9 +156,9 @@ class TimeInTurns(Job[records.Turns]):
     """Time again, in one process, all the methods whose costs are compared.
 
     Attributes:
-        members: Each with its own timing, by the key of the record that holds that.
-        most_rounds: By the same keys, for those that decide no race. At the smoke
-            scale all get the fewest.
+        members: Each method with the timing that it had alone, by that record's key.
+        most_rounds: By the same keys, a limit on the rounds of methods that decide no
+            N*. At the smoke scale all get the fewest rounds.
     """
 
     members: Mapping[str, tuple[Subject, Timing]]
@@ -206,7 +212,7 @@ class TimeInTurns(Job[records.Turns]):
 def measuring(
     setup: Setup, folder: RunFolder, subjects: Iterable[Subject]
 ) -> list[Job[Any]]:
-    """A score for each, and then a timing unless the score holds one."""
+    """The jobs that score each method and then time it, unless scoring timed it too."""
     jobs: list[Job[Any]] = []
     for subject in subjects:
         jobs.append(score := Score(setup, folder, subject))

@@ -1,4 +1,4 @@
-"""How coarse a grid, and how long a stride, a problem's solutions can bear."""
+"""How coarse a grid, and how long a stride, still resolve a problem's solutions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ _SHARES = (1 / 8, 3 / 16, 1 / 4, 5 / 16, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1)
 
 @dataclass(frozen=True)
 class Resolve(Job[records.Resolution]):
-    """The error of the validation data themselves, once reduced and restored."""
+    """Measure the error of coarsening validation data and interpolating them back."""
 
     kind, record = "resolution", records.Resolution
 

@@ -23,7 +23,7 @@ _CURVE_TRAJECTORIES = 8
 
 @dataclass(frozen=True)
 class TimeStep(Job[records.Seconds]):
-    """An early estimate of a step, to refuse a budget that cannot pay for one."""
+    """Time a training step early, to refuse a budget that cannot pay for one."""
 
     configuration: Configuration
 
@@ -76,18 +76,18 @@ class Train(Job[records.Weights]):
 
     @property
     def streams(self) -> bool:
-        """Whether its data are too many to hold in memory."""
+        """Whether its data are too large for memory, and so are read from disk."""
         data_bytes = self.n_train * self.setup.task.sample_bytes
         data_bytes *= 2 if self.configuration.corrected else 1
         return data_bytes > 1e9 * self.setup.study.data_memory_gb
 
     def run(self) -> records.Weights:
         study, spec = self.setup.study, self.configuration.spec
-        # The record of a lost checkpoint must not outlive it.
+        # If the checkpoint was lost, its old record must go too.
         self.folder.forget(self.key)
         surrogate, pretraining = spec.begin(self.seed)
 
-        # Trajectories that differ in cost may be slower than planned, and fewer fit.
+        # Where trajectories differ in cost, fewer than planned may fit the budget.
         costs = self._training_data(self.n_train).costs()
         data = self._training_data(
             max(1, int((costs <= self.setup.most_on_data * self.budget).sum()))
@@ -164,7 +164,7 @@ class Train(Job[records.Weights]):
         return InMemory({name: data.read(name) for name in names & set(data.names)})
 
     def _validation_error(self, surrogate: Surrogate) -> float:
-        """A point of the curve needs only the first few trajectories."""
+        """The error for the training curve, on a few validation trajectories."""
         task = self.setup.task
         data = self.data("validation").first(_CURVE_TRAJECTORIES)
         errors = task.score(_method(self.setup, self.configuration, surrogate), data)
@@ -191,7 +191,10 @@ class ModelSubject:
         return _method(job.setup, job.configuration, trained)
 
     def outputs_key(self) -> Any:
-        """Training again under the same key gives other weights, in another time."""
+        """The job's key and its training time, which tells one training from another.
+
+        Training again under the same key gives other weights, and takes another time.
+        """
         return self.job.key, self._weights.training.train_s
 
     def work_key(self) -> Any:
@@ -207,7 +210,7 @@ class ModelSubject:
 
 @dataclass(frozen=True)
 class Untrained:
-    """A model with its first weights, as a `measure.Subject` that is only timed."""
+    """A model with its initial weights, as a `measure.Subject` that is only timed."""
 
     setup: Setup
     configuration: Configuration
@@ -233,13 +236,13 @@ class Untrained:
 def prices(
     setup: Setup, folder: RunFolder, configuration: Configuration
 ) -> list[PriceRung]:
-    """The jobs that the cost of its training data waits for."""
+    """The jobs that time the rungs which make this configuration's training data."""
     rungs = filter(None, [configuration.source, configuration.corrected])
     return [PriceRung(setup, folder, rung) for rung in rungs]
 
 
 def price_s(setup: Setup, folder: RunFolder, configuration: Configuration) -> float:
-    """Of one training sample, or zero until that is known."""
+    """The cost of one training sample, or zero until that has been measured."""
     parts = [Generate(setup, folder, 1, configuration.source).each_s()]
     if rung := configuration.corrected:
         parts.append(Generate(setup, folder, 1, rung).each_s(with_start=False))
