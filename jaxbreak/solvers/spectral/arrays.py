@@ -1,4 +1,4 @@
-"""What lets one solver run on JAX, to be timed, and on NumPy, to be screened."""
+"""Helpers that let one solver run on JAX, to be timed, or on NumPy, to be screened."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -17,7 +17,7 @@ State: TypeAlias = tuple[Modes, ...]
 
 
 class Module(eqx.Module):
-    """A pytree whose methods are ordinary ones.
+    """An Equinox module whose methods are plain Python methods, for speed.
 
     Equinox wraps a method at each look-up, which takes longer than a small time step.
     """
@@ -28,7 +28,10 @@ class Module(eqx.Module):
 def scan_on_host(
     body: Callable[[State, None], tuple[State, Any]], state: State, length: int
 ) -> tuple[State, np.ndarray | None]:
-    """Do as `jax.lax.scan`, but give NaN after an output that is not all finite."""
+    """Loop in Python as `jax.lax.scan` does, but stop at a non-finite output.
+
+    The outputs that remain are filled with NaN.
+    """
     outputs = []
     for done in range(1, length + 1):
         state, output = body(state, None)
@@ -44,7 +47,7 @@ def scan_on_host(
 def scan_while_finite(
     body: Callable[[State, None], tuple[State, Any]], state: State, length: int
 ) -> tuple[State, Any]:
-    """Do as `jax.lax.scan`, but give NaN once nothing in a state is finite."""
+    """Run `jax.lax.scan`, but skip to NaN outputs once no value is finite any more."""
     output = jax.eval_shape(body, state, None)[1]
     if output is None:  # single steps are too short to be worth a check
         return jax.lax.scan(body, state, length=length)

@@ -1,7 +1,8 @@
-"""The basis of real waves: no FFT, no complex numbers, and no work on masked modes.
+"""A basis of sines and cosines, transformed by matrix products instead of FFTs.
 
-It gives what `fourier.Fourier` gives, to rounding, for the equations that are written
-out in `equations.py`. On small grids it is several times faster.
+It needs no complex numbers, and does no work on the modes that dealiasing removes. It
+gives what `fourier.Fourier` gives, to rounding, for the equations that are written out
+in `equations.py`. On small grids it is several times faster.
 """
 
 import numpy as np
@@ -19,16 +20,17 @@ FEWEST_LANES = 16  # fewer trajectories than this fill vector registers poorly
 
 
 class Dense(Basis):
-    """Amplitudes `[channel, group, *waves, lane]`.
+    """Amplitudes of sines and cosines, shaped `[channel, group, *waves, lane]`.
 
-    A large batch is one group with a lane for each trajectory, so that every product
-    runs along long rows however small the grid. A small batch has a group for each.
+    The batch lies along `group` or along `lane`. A large batch is one group with a lane
+    for each trajectory, so that every matrix product runs along long rows however small
+    the grid. A small batch has a group for each trajectory, and one lane.
 
     Attributes:
-        initial: On the grid of the initial states.
-        delivered: On the grid of the frames.
-        growth: By snapshot, the factor on each delivered wave that is not active, and
-            zero on the others. None if all are active.
+        initial: The transforms on the grid of the initial states.
+        delivered: The transforms on the grid of the output frames.
+        growth: exp(L t) at each snapshot for the output's waves that take no time
+            steps, and zero for those that do. It is None if all of them do.
         ends_in_lanes: Whether initial states and snapshots are transformed in lanes
             too, which is faster if the rows of their grid are short.
     """

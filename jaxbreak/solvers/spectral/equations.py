@@ -1,4 +1,7 @@
-"""The built-in equations on real waves, equal to Exponax's steppers to rounding."""
+"""The built-in equations in the basis of sines and cosines of `waves.py`.
+
+They equal Exponax's steppers to rounding.
+"""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -30,7 +33,7 @@ def squared_wavenumbers(ndim: int, size: int, extent: float) -> np.ndarray:
 class Equation(Module):
     """The terms of ∂u/∂t = L u + N(u), for amplitudes `[channel, group, *waves, lane]`.
 
-    Calling it evaluates N. Each is built from the keywords of its stepper, and from
+    Calling it evaluates N. It is built from the keywords of its stepper, and from
     the `squared_wavenumbers` of its waves.
     """
 
@@ -83,7 +86,7 @@ class KuramotoSivashinsky(Equation):
 
 
 class Biharmonic(KuramotoSivashinsky):
-    """The same with L = −Δ − Δ²."""
+    """Kuramoto-Sivashinsky with L = −Δ − Δ²."""
 
     @staticmethod
     def linear(given: Parameters, k2: np.ndarray) -> np.ndarray:
@@ -121,7 +124,7 @@ class Vorticity(Equation):
     def symmetries(
         given: Parameters, ndim: int, channels: tuple[str, ...]
     ) -> tuple[Symmetry, ...]:
-        """A mirror turns vortices the other way, but not those that are forced."""
+        """A mirror negates the vorticity. Forcing leaves only the shifts along x."""
         if given.get("injection_mode"):
             return (Symmetry("shift", "x"),)
         shifts = [Symmetry("shift", axis) for axis in _AXES[:ndim]]
@@ -129,10 +132,13 @@ class Vorticity(Equation):
 
 
 class Basdevant(Vorticity):
-    """Convection from ψₓψᵧ and ψₓ² − ψᵧ², which takes four transforms and not five.
+    """Basdevant's form of convection, from ψₓψᵧ and ψₓ² − ψᵧ².
+
+    It takes four transforms, where the usual form takes five.
 
     Attributes:
-        slope_weights: From values along an axis to the amplitudes of their derivative.
+        slope_weights: The matrix from values along an axis to the amplitudes of their
+            derivative.
     """
 
     scale: float
@@ -185,7 +191,7 @@ class GrayScott(Equation):
 
 
 def convection_scale(given: Parameters) -> float:
-    """Exponax's two vorticity steppers name it differently."""
+    """The coefficient of convection, for which Exponax's steppers have two names."""
     is_short = "convection_scale" in given
     return given["convection_scale" if is_short else "vorticity_convection_scale"]
 
@@ -194,7 +200,7 @@ def _per_species(u: float, v: float, like: Modes) -> np.ndarray:
     return np.array([u, v], np.float32).reshape(2, *[1] * (like.ndim - 1))
 
 
-#: By the stepper's exact class, since a subclass may change either term.
+#: These are looked up by the stepper's exact class, since a subclass may change L or N.
 EQUATIONS: dict[type, type[Equation]] = {
     kuramoto_sivashinsky.KuramotoSivashinsky: KuramotoSivashinsky,
     kuramoto_sivashinsky.Biharmonic: Biharmonic,

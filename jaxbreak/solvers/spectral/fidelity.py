@@ -40,15 +40,16 @@ class Fidelity:
     """How finely a periodic problem is solved.
 
     Attributes:
-        points: Per axis, of the grid on which the nonlinear term is evaluated.
+        points: The grid points per axis on which the nonlinear term is evaluated.
         steps: Time steps per frame.
-        order: Of the scheme in time, or None if the stepper has no such setting.
+        order: The order in time, or None if the stepper has no such setting.
         dealiasing: Exponax's fraction, or None if the stepper has no such setting.
         scheme: A key of `ORDERS`.
         snapshots: How many evenly spaced states the frames are interpolated from.
             None if every frame is itself a step's result.
         grading: Up to the first snapshot, steps are this many times shorter.
-        carried: A finer grid, whose further modes follow the linear term alone.
+        carried: The points per axis of a finer grid, if any. Its additional modes are
+            carried along: they evolve under the linear term alone.
         basdevant: Whether convection takes Basdevant's form, which aliases differently.
     """
 
@@ -75,22 +76,25 @@ class Fidelity:
 
     @property
     def stages(self) -> int:
-        """How many times a step goes between the waves and the grid."""
+        """How many times a step evaluates the nonlinear term. Splitting counts as 1."""
         return 1 if self.scheme in (*MULTISTEP, SPLITTING) else self.order or 1
 
     @property
     def has_fft_form(self) -> bool:
-        """Splitting and Basdevant's form are written for matrix products alone."""
+        """Whether FFTs can compute it. Splitting and `basdevant` need matrices."""
         return self.scheme != SPLITTING and not self.basdevant
 
     def opening(self) -> "Fidelity":
-        """What a graded solver is up to its first snapshot: never a multistep one."""
+        """The settings of a graded solver's shorter steps, up to its first snapshot.
+
+        ETDRK2 takes these steps in place of a multistep scheme.
+        """
         shorter = replace(self, steps=self.grading * self.steps, grading=1)
         is_multistep = self.scheme in MULTISTEP
         return replace(shorter, scheme="rk", order=2) if is_multistep else shorter
 
     def refined(self) -> "Fidelity":
-        """With 1.25 times the grid and half the time step."""
+        """The same solver with 1.25 times the points per axis and half the step."""
         points = 2 * math.ceil(self.points * 5 / 8)
         return replace(self, points=points, steps=2 * self.steps)
 
@@ -119,7 +123,7 @@ class Delivery:
         return self.total_steps(fidelity) // self.snapshots(fidelity)
 
     def points(self, fidelity: Fidelity) -> int:
-        """The points per axis of the frames that a solver delivers on the clock."""
+        """The points per axis of a solver's frames, before any untimed upsampling."""
         return min(fidelity.grid, self.stored_grid)
 
     def scheduled(self, fidelity: Fidelity, snapshots: int, stride: int) -> Fidelity:
@@ -151,7 +155,8 @@ class Delivery:
         """The fidelity that a name stands for.
 
         Args:
-            reference: It shows which settings the stepper has.
+            reference: The reference fidelity, which shows what settings the stepper
+                has.
 
         Raises:
             InputError: If the name is malformed, or a setting is out of range.
@@ -200,7 +205,11 @@ class Delivery:
             )
 
     def _timed(self, fidelity: Fidelity, dt: float, snapshots: int | None) -> Fidelity:
-        """Unless told otherwise, a step that divides no frame is itself a snapshot."""
+        """Set a fidelity's steps and snapshots from the time step in its name.
+
+        If `snapshots` is not given, they are the frames. But if dt does not divide the
+        time between frames, every step is a snapshot.
+        """
         if dt == 0:
             raise InputError("dt should be positive")
         steps = max(1, round(self.horizon / dt))
@@ -219,7 +228,10 @@ def _whole(digits: str | None) -> int | None:
 
 
 def _fraction(digits: str | None, reference: Fidelity) -> float | None:
-    """A name rounds 2/3, and perhaps the reference's fraction, to three digits."""
+    """Read the dealiasing fraction in a name, which is rounded to three digits.
+
+    The rounding is undone for 2/3 and for the reference's fraction.
+    """
     if digits is None:
         return None
     exact = {f"{value:.3g}": value for value in (1.0, 2 / 3, reference.dealiasing)}

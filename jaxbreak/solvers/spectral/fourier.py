@@ -17,7 +17,7 @@ from jaxbreak.solvers.spectral.arrays import (
 from jaxbreak.solvers.spectral.rollout import Basis
 from jaxbreak.solvers.spectral.waves import along
 
-_MATRIX_POINTS = 64  # up to here, products change a grid faster than FFTs do
+_MATRIX_POINTS = 64  # up to this size, matrix products resample faster than FFTs
 
 
 def resize(spectrum: Modes, ndim: int, old: int, new: int) -> Modes:
@@ -65,9 +65,10 @@ def _resampled_by_fft(fields: np.ndarray, ndim: int, points: int) -> np.ndarray:
 
 
 class Term(eqx.Module):
-    """A stepper's nonlinear function on a batch, taken apart once.
+    """A stepper's nonlinear function on a batch, with its pytree flattened once.
 
-    `eqx.filter_jit` would do that at each call, which takes longer than a small step.
+    `eqx.filter_jit` would flatten it at each call, which takes longer than a small time
+    step.
     """
 
     arrays: list[Array | None]
@@ -101,11 +102,11 @@ class Fourier(Basis):
     are transformed, after truncation.
 
     Attributes:
-        points: Per axis, of the grid that takes time steps.
-        delivered: Per axis, of the frames.
+        points: The points per axis of the grid on which time steps are taken.
+        delivered: The points per axis of the output frames.
         term: The stepper's nonlinear function, unless the scheme brings its own.
-        growth: By snapshot, the factor on each mode of the delivered grid that the
-            stepping grid drops, and zero on the others. None if they are not carried.
+        growth: exp(L t) at each snapshot for the output's modes that the stepping grid
+            drops, and zero for the others. It is None if those are not carried.
     """
 
     ndim: int

@@ -37,7 +37,7 @@ class _Reaction(exponax.nonlin_fun.BaseNonlinearFun):
 
 
 class GrayScott(exponax.stepper.reaction.GrayScott):
-    """Equal to Exponax's stepper to rounding."""
+    """A faster Gray-Scott stepper, equal to Exponax's to rounding."""
 
     def _build_nonlinear_fun(self, derivative_operator: Array) -> _Reaction:
         return _Reaction(self)

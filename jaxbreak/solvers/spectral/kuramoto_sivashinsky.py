@@ -5,9 +5,10 @@ from jaxtyping import Array, Complex
 
 
 class _GradientNorm(exponax.nonlin_fun.GradientNormNonlinearFun):
-    """−½‖∇u‖² less its mean.
+    """The nonlinear term −½‖∇u‖², less its mean.
 
-    Exponax's, without the two reductions that cost more than its FFTs on large grids.
+    It avoids two reductions in Exponax's version, which cost more than the FFTs on
+    large grids.
     """
 
     def __call__(self, u_hat: Complex[Array, "1 *modes"]) -> Complex[Array, "1 *modes"]:
@@ -33,7 +34,10 @@ class KuramotoSivashinsky(exponax.stepper.KuramotoSivashinsky):
 
 
 class Biharmonic(KuramotoSivashinsky):
-    """With Δ²u, as the paper writes it, and not Σ ∂ᵢ⁴u, which has no mixed terms."""
+    """The equation with Δ²u, as the paper writes it.
+
+    Exponax has Σ ∂ᵢ⁴u instead, which lacks the mixed derivatives.
+    """
 
     def _build_linear_operator(self, derivative_operator: Array) -> Array:
         laplace = exponax.spectral.build_laplace_operator(derivative_operator, order=2)

@@ -18,7 +18,7 @@ _STEP = 1.15  # the factor by which a move changes the number of time steps
 
 
 def paper(reference: Fidelity) -> list[Fidelity]:
-    """Coarser grids at the reference's time step: 8, 10, 12, 16, 20, 24 and so on."""
+    """The paper's ladder: grids of 8, 10, 12, 16, 20, ... at the reference's dt."""
     grids = _spaced((4, 5, 6), _COARSEST_OF_PAPER, reference.points)
     return [replace(reference, points=points) for points in grids[:-1]]
 
@@ -26,8 +26,9 @@ def paper(reference: Fidelity) -> list[Fidelity]:
 def families(paths: Paths) -> list[list[Fidelity]]:
     """A sparse lattice of settings, in families that each converge to one solution.
 
-    The reference's own scheme stands apart: it shares the reference's error in time, so
-    it can come closer to the reference than a family's limit does.
+    On each grid, the reference's own scheme and time step form a separate family. They
+    share the reference's error in time, so they can come closer to the reference than
+    another family's limit does.
     """
     reference, delivery = paths.reference, paths.delivery
     frames = delivery.frames
@@ -53,7 +54,7 @@ def families(paths: Paths) -> list[list[Fidelity]]:
 
 
 def neighbours(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
-    """The settings that are one move away. Some repeat, or have no solver."""
+    """The settings that are one move away. Some may repeat, or be unsupported."""
     yield from _in_time(paths, fidelity)
     yield from _other_schemes(paths, fidelity)
     yield from _graded(paths, fidelity)
@@ -81,7 +82,7 @@ def _in_time(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
 
 
 def with_steps(paths: Paths, fidelity: Fidelity, factor: float) -> Fidelity:
-    """With about `factor` times the steps, and about as many snapshots as before."""
+    """The same solver with about `factor` times the steps, and similar snapshots."""
     delivery = paths.delivery
     steps, snapshots = delivery.total_steps(fidelity), delivery.snapshots(fidelity)
     wanted = max(1, round(steps * factor))
@@ -105,7 +106,10 @@ def fewer_steps(paths: Paths, fidelity: Fidelity) -> Fidelity:
 
 
 def cheap_schemes(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
-    """The schemes that learning repairs best, with about as many evaluations of N."""
+    """This fidelity under the schemes whose errors a learned solver corrects best.
+
+    Each takes about as many evaluations of the nonlinear term as `fidelity` does.
+    """
     runge_kutta = "crk" if paths.has_complex_linear_term else "rk"
     schemes = (runge_kutta, 3), ("eab" if fidelity.grading == 1 else "ab", 2)
     for kind, order in schemes if paths.separable else ():
@@ -153,14 +157,17 @@ def _in_space(paths: Paths, fidelity: Fidelity) -> Iterator[Fidelity]:
     if points < stored:
         for grid in (*_adjacent(_grids(paths, stored), fidelity.grid), stored, points):
             yield replace(fidelity, carried=grid if grid > points else None)
-    if points <= stored:  # keep the modes, and step fewer of them
+    if points <= stored:  # output the same modes, but step fewer of them
         for other in _adjacent(grids, points)[:1]:
             carrying = replace(fidelity, carried=fidelity.grid)
             yield _on_grid(paths, carrying, other, modes - change)
 
 
 def _on_grid(paths: Paths, fidelity: Fidelity, points: int, modes: int) -> Fidelity:
-    """On a grid of `points`, with as near to `modes` active as it and Exponax allow."""
+    """Move a fidelity to a grid of `points`, with about `modes` as its cut-off.
+
+    The cut-off is the nearest that the grid and Exponax's dealiasing rule allow.
+    """
     carried = fidelity.carried if (fidelity.carried or 0) > points else None
     moved = replace(fidelity, points=points, carried=carried)
     if fidelity.dealiasing is None:
@@ -175,7 +182,10 @@ def _on_grid(paths: Paths, fidelity: Fidelity, points: int, modes: int) -> Fidel
 
 
 def _grids(paths: Paths, finest: int) -> list[int]:
-    """Even sizes a tenth or so apart and, for matrix products, small odd ones."""
+    """The grid sizes to search: even ones about 10% apart, and small odd ones.
+
+    The odd ones are only for equations that can be solved by matrix products.
+    """
     sizes = _spaced((8, 9, 10, 11, 12, 14, 15), 4, finest, even=True)
     odd = range(FEWEST_POINTS, min(16, finest), 2) if paths.equation else ()
     return sorted({*sizes, *odd})

@@ -1,4 +1,4 @@
-"""The two ways to compute one rung, by FFTs or by matrix products, and their race."""
+"""Build a rung's solver by FFTs or by matrix products, and choose the faster path."""
 
 import inspect
 from dataclasses import dataclass, field, replace
@@ -33,7 +33,7 @@ from jaxbreak.solvers.spectral.waves import Waves
 from jaxbreak.timing import clock, throughput
 
 _MOST_POINTS = 512  # the work of a matrix product grows with the square of this
-_UNRACED_POINTS = 64  # up to here, FFTs at best draw level on a CPU
+_UNRACED_POINTS = 64  # up to this size, FFTs are no faster than matrices on a CPU
 _SHORT_ROW = 18
 _LANE_POINTS, _LANE_VALUES = 32, 2**10
 _PROBE_STEPS, _RACE_ROUNDS = 4, 7
@@ -44,7 +44,7 @@ class Paths:
     """Builds the solver of one problem at any fidelity.
 
     Attributes:
-        keywords: The stepper's, besides those that a fidelity sets.
+        keywords: The stepper's keywords, besides those that a fidelity sets.
     """
 
     stepper: type[BaseStepper]
@@ -62,7 +62,7 @@ class Paths:
 
     @cached_property
     def equation(self) -> type[Equation] | None:
-        """The stepper's terms on real waves, if they are written out."""
+        """The stepper's counterpart in `equations.py`, if it has one."""
         is_scalar = all(np.ndim(value) == 0 for value in self.keywords.values())
         return EQUATIONS.get(self.stepper) if is_scalar else None
 
@@ -96,7 +96,11 @@ class Paths:
         return self._rollout(fidelity, basis, linear)
 
     def has_matrices(self, fidelity: Fidelity) -> bool:
-        """Whether the equation is written out, and any forcing is on an active mode."""
+        """Whether matrix products can compute this fidelity.
+
+        The equation must be in `equations.py`, the grid must not be too large, and any
+        forcing must be on a mode that dealiasing keeps.
+        """
         if self.equation is None or fidelity.grid > _MOST_POINTS:
             return False
         return fidelity.modes >= self.parameters.get("injection_mode", 0) >= 0
@@ -148,14 +152,18 @@ class Paths:
         return self.shortest(fidelity, by_matrices=False)
 
     def is_basdevant(self, fidelity: Fidelity) -> bool:
-        """Whether it asks for that form, or nothing aliases and so the form is free."""
+        """Whether convection is computed in Basdevant's cheaper form.
+
+        It is if the fidelity asks for it, or if nothing aliases, so that both forms
+        give the same result.
+        """
         is_exact = (
             self.equation is Vorticity and 0 < 3 * fidelity.modes < fidelity.points
         )
         return fidelity.basdevant or (is_exact and self.has_matrices(fidelity))
 
     def shortest(self, fidelity: Fidelity, by_matrices: bool) -> Rollout:
-        """One path, with the fewest transforms that give this fidelity's result."""
+        """The solver on one path, in the equivalent form with fewest transforms."""
         is_basdevant = self.is_basdevant(fidelity)
         if by_matrices:
             matrices = self.by_matrices(replace(fidelity, basdevant=is_basdevant))
@@ -169,7 +177,7 @@ class Paths:
         return self._with_term(fidelity, linear, term)
 
     def usual(self, fidelity: Fidelity) -> Rollout:
-        """The path that is usually faster, and is the same one on every machine."""
+        """The path that is usually faster. It is the same one on every machine."""
         prefers_fft = fidelity.points > 2 * _UNRACED_POINTS and fidelity.has_fft_form
         matrices = None if prefers_fft else self.by_matrices(fidelity)
         return matrices or self.by_fft(fidelity)
@@ -186,7 +194,7 @@ class Paths:
         return min(values, _LANE_VALUES) if has_lanes and _on_cpu() else values
 
     def _matrices_win(self, fidelity: Fidelity) -> bool:
-        """Race a few steps in turns, once for each grid and number of modes."""
+        """Whether matrix products beat FFTs, timed once for each grid and cut-off."""
         is_small = fidelity.points <= _UNRACED_POINTS and _on_cpu()
         if is_small or not fidelity.has_fft_form:
             return True
@@ -196,7 +204,7 @@ class Paths:
         return self._matrices_won[key]
 
     def _race(self, fidelity: Fidelity) -> float:
-        """The cost of a few steps by matrices, over that by FFTs."""
+        """The time of a few steps by matrix products, divided by that by FFTs."""
         probe = replace(fidelity, order=2, scheme="rk", grading=1, carried=None)
         probe = self.delivery.scheduled(probe, 1, 1)
         shape = (1, self.delivery.channels, *[probe.points] * self.delivery.ndim)
@@ -219,7 +227,7 @@ class Paths:
         } | self.keywords
 
     def _terms(self, fidelity: Fidelity) -> tuple[np.ndarray, Any]:
-        # With one order for all, a grid compiles once.
+        # The terms do not depend on the order, so fix it and compile once for a grid.
         constructor = self.constructor(replace(fidelity, order=self.reference.order))
         linear, nonlinear = steppers.terms(constructor)
         return np.asarray(linear), nonlinear
@@ -229,7 +237,10 @@ class Paths:
         return linear_growth(single(linear), self.delivery.horizon, snapshots)
 
     def _scheme(self, fidelity: Fidelity, linear: np.ndarray | None) -> schemes.Scheme:
-        """Without a linear operator, the stepper takes its own steps."""
+        """Build the time integrator. An ETD scheme needs the operator `linear`.
+
+        Without it, the stepper takes its own steps, unless the scheme is splitting.
+        """
         dt, order = self.delivery.dt(fidelity), fidelity.order
         if fidelity.scheme == SPLITTING:
             return Strang(self.parameters, fidelity.points, self.extent, dt)

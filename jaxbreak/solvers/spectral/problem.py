@@ -41,7 +41,7 @@ from jaxbreak.timing import devices
 
 _VERSION = 1  # raise it when a change makes stored trajectories unfit for reuse
 _ACCELERATOR_CORES = 100  # roughly, from the paper's Navier-Stokes timing
-# They change no trajectory.
+# These settings change no trajectory, so they are left out of a rung's identity.
 _LABELS = ("channels", "equation", "benchmark", "symmetries", "error", "deliver")
 _KEY = np.zeros(2, np.uint32)
 
@@ -121,7 +121,7 @@ class SpectralProblem(Problem):
         }
 
     def identity(self, rung: Rung) -> Identity:
-        """A built-in stepper counts by its name, and a user's own code by its trace."""
+        """Identify a built-in stepper by its name, and a user's code by its trace."""
         name = steppers.built_in_name(self.stepper)
         traces: list[Identity] = []
         left_out = {"stepper", "initial_function", *_LABELS}
@@ -160,7 +160,11 @@ class SpectralProblem(Problem):
         return SpectralSolver(self.paths, rung.fidelity, fastest)
 
     def restartable(self, rung: Rung, frames: int) -> Stepper:
-        """Every call starts the scheme afresh, and none takes a graded start."""
+        """The solver over this many frames, as a function of a state.
+
+        Every call starts the scheme afresh, and without the shorter first steps of a
+        graded rung.
+        """
         fidelity, delivery = rung.fidelity, self.paths.delivery
         if (steps := fidelity.steps * frames) % 1:
             raise InputError(
@@ -228,7 +232,10 @@ class SpectralProblem(Problem):
         return InitialState(source, self._channels, self.ndim, self.extent, self.grid)
 
     def _changed_settings(self, left_out: set[str]) -> dict[str, Any]:
-        """Those that are not at their defaults, so that a new option changes no key."""
+        """The settings that differ from their defaults.
+
+        Job keys use only these, so that adding an option changes no key.
+        """
         fields = type(self).model_fields
         return {
             name: value

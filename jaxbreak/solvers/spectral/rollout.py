@@ -26,8 +26,8 @@ Scan: TypeAlias = Callable[..., tuple[State, Any]]
 class Basis(Module):
     """A discretisation in space, which runs on NumPy's arrays as well as on JAX's.
 
-    Only the active modes take time steps. The others neither enter nor feel the
-    nonlinear term, so at any time they are their initial values times a known factor.
+    Only the active modes, which dealiasing keeps, take time steps. The others neither
+    enter nor feel the nonlinear term, so they are their initial values times exp(L t).
     """
 
     #: The most time steps between two calls of `cleaned`, if it is needed.
@@ -55,7 +55,7 @@ class Basis(Module):
         """
 
     def cleaned(self, active: Modes) -> Modes:
-        """Without rounding errors of a kind that would grow unchecked."""
+        """Remove rounding errors of a kind that would grow unchecked."""
         return active
 
 
@@ -68,7 +68,7 @@ class Rollout(Module):
 
     Attributes:
         stride: The time steps from one snapshot to the next.
-        opening: Another scheme and its stride, for the way to the first snapshot.
+        opening: Another scheme and its number of steps, used up to the first snapshot.
         interpolation: The weights of the snapshots in each frame, if not a spline's.
     """
 
@@ -87,11 +87,11 @@ class Rollout(Module):
 
     @np.errstate(over="ignore", invalid="ignore")
     def on_host(self, states: np.ndarray) -> np.ndarray:
-        """The same frames by loops in Python, which stop once a trajectory diverges."""
+        """Solve by loops in Python, which stop as soon as any trajectory diverges."""
         return self._solve(states, scan_on_host)
 
     def until_diverged(self, states: Array) -> Array:
-        """The same frames, compiled, with no more steps once all have diverged."""
+        """Solve in JAX, but take no more steps once all trajectories have diverged."""
         return self._solve(jnp.asarray(states), scan_while_finite)
 
     def _solve(self, states: Fields, scan: Scan) -> Fields:

@@ -13,16 +13,19 @@ from jaxbreak.solvers.spectral.fidelity import Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
 from jaxbreak.solvers.spectral.screening import QuickTrials
 
-# For each octave of work: this many solves by the reference, or at least a few seconds.
+# For each factor of two in work, the search may spend this many solves by the
+# reference, but is allowed at least a few seconds.
 _REFERENCES, _LEAST_ALLOWANCE = 10, 1.5e9
 _HOST_OVERHEAD = 2e4  # the work that Python adds to each evaluation of N
 
 
 class SpectralLadder(Ladder):
-    """Grids, modes, time steps, schemes and snapshots, up to the reference's work.
+    """The rungs of a periodic problem, searched up to the reference's work.
+
+    They vary the grid, dealiasing, time step, scheme and number of snapshots.
 
     Attributes:
-        version: It rises when the search changes in a way that `candidates` hides.
+        version: Raise it when the search changes but `candidates` does not.
     """
 
     version, effort = 2, 50
@@ -44,7 +47,10 @@ class SpectralLadder(Ladder):
         return self._affordable(moves.neighbours(self.paths, rung.fidelity))
 
     def hurried(self, rung: Rung, work: float) -> list[Rung]:
-        """On this rung's grid, a Runge-Kutta and a multistep rung within this work."""
+        """A Runge-Kutta and a multistep variant of a rung, on the same grid.
+
+        Each takes fewer steps until it needs at most `work`, or can take no fewer.
+        """
         rungs = []
         for fidelity in moves.cheap_schemes(self.paths, rung.fidelity):
             while (self._rung(fidelity).work or 0) > work:
@@ -56,7 +62,11 @@ class SpectralLadder(Ladder):
         return rungs
 
     def carrying(self, rung: Rung) -> list[Rung]:
-        """One that delivers the same grid and steps fewer modes, if there is one."""
+        """The variant of a rung with the same output grid but fewer stepped modes.
+
+        The other modes evolve under the linear term alone. The list is empty if there
+        is no such variant.
+        """
         fidelity = rung.fidelity
         carried = min(fidelity.grid, self.paths.delivery.stored_grid)
         points = 2 * round(0.39 * fidelity.points)
@@ -97,7 +107,7 @@ class SpectralLadder(Ladder):
         return ((rung.work or 0) + overhead) / allowance
 
     def _affordable(self, fidelities: Iterable[Fidelity]) -> list[Rung]:
-        """Those that take less work than the reference, and step at least one wave."""
+        """The supported rungs of less work than the reference that step some mode."""
         possible = filter(self.paths.supports, fidelities)
         rungs = [self._rung(f) for f in possible if f.modes > 0]
         return [r for r in rungs if (r.work or 0) < (self.reference.work or 0)]

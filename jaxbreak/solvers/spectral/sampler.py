@@ -17,7 +17,7 @@ from jaxbreak.timing import throughput
 
 
 class InitialState(eqx.Module):
-    """One state on the reference's grid, from the two words of a key.
+    """Draws one state on the reference's grid, from the raw data of a random key.
 
     Attributes:
         source: A series, or a user's function of a key and the coordinates.
@@ -40,7 +40,7 @@ class InitialState(eqx.Module):
 
 
 class InitialStates(Sampler):
-    """A start is a state on the reference's grid.
+    """Draws the start of each trajectory, which is a state on the reference's grid.
 
     Args:
         spin_up: A rollout whose only frame becomes frame 0.

@@ -7,7 +7,7 @@ A step is plain arithmetic, so it runs on NumPy's arrays as well as on JAX's.
 - `crk`: the same with complex weights, which an odd-order linear term needs.
 - `if`: the classical Runge-Kutta scheme under an integrating factor (Lawson).
 - `ab`: Cox and Matthews' multistep schemes, of Adams-Bashforth type.
-- `eab`: the same from an Euler step, which saves one evaluation of N.
+- `eab`: the same, started by an Euler step, which saves one evaluation of N.
 - `pc`: an `ab` step of one order less predicts, and its evaluation of N both corrects
   this step and predicts the next.
 """
@@ -110,10 +110,10 @@ class IntegratingFactor(Scheme):
 
 
 class Multistep(Scheme):
-    """Evaluates N once a step, and remembers its backward differences.
+    """A multistep scheme, which evaluates N once a step and keeps its differences.
 
-    The first step is ETDRK2's, whose two evaluations also give the first difference.
-    For `eab` it is ETDRK1's, which is as much as order 2 needs.
+    The first step is ETDRK2's, whose two evaluations also give the first backward
+    difference. For `eab` it is ETDRK1's, which is accurate enough for order 2.
 
     Attributes:
         weights: One for each backward difference, from the zeroth.

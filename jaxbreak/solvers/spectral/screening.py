@@ -1,4 +1,4 @@
-"""Screen a periodic problem's candidates with as little computing as will tell.
+"""Estimate the errors of a periodic problem's candidate rungs, as cheaply as possible.
 
 Screening needs errors and no costs. So a cheap candidate runs in NumPy, a costly one is
 first tried on one trajectory, and any that diverges is given up at once.
@@ -26,11 +26,11 @@ from jaxbreak.timing import devices, throughput
 
 _HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
 _GLANCE_WORK = 3e6  # below this, all the trajectories take hardly longer than one
-_SLACK = 1.1  # one trajectory may flatter a rival by this much
+_SLACK = 1.1  # the factor by which a candidate may trail the front on one trajectory
 
 
 class QuickTrials:
-    """`Trials` that never ask for a rung's timed form.
+    """`Trials` that compute a rung's errors without building the solver to be timed.
 
     Attributes:
         tried: Each rung so far, with its average and worst error.
@@ -48,7 +48,7 @@ class QuickTrials:
         self.tried[rung] = np.full_like(self.least, np.inf)
         try:
             solved: tuple[Arrays, Errors] | None = self.note(rung, self._outputs(rung))
-        except Exception:  # a user's stepper may refuse it; the usual way records that
+        except Exception:  # a user's stepper may refuse; `_trials` records failures
             solved = self._trials.solve(rung)
         if solved is None:
             return None
@@ -66,9 +66,11 @@ class QuickTrials:
         return self._trials.glance(outputs)
 
     def promising(self, rungs: Sequence[Rung], front: Collection[Rung]) -> list[Rung]:
-        """Those whose first trajectory shows them no worse than the cheaper front.
+        """Pick the rungs that may improve on the front, by their first trajectory.
 
-        Each candidate has a device to itself.
+        A rung is dropped if it is clearly less accurate there than a rung of the front
+        that takes no more work. Very cheap rungs pass without this test, and the others
+        run in parallel, one on each device.
         """
         costly = [rung for rung in rungs if (rung.work or 0) > _GLANCE_WORK]
         local = jax.local_devices()

@@ -1,4 +1,4 @@
-"""A spectral solver as a method: its rollout, between two changes of grid."""
+"""A spectral solver as a `Method`: a rollout, with resampling before and after."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ class SpectralSolver(Compiled):
     """One rung of a periodic problem.
 
     Args:
-        rollout: One of the paths at this fidelity.
+        rollout: The solver at this fidelity, by FFTs or by matrix products.
     """
 
     adaptive = False
@@ -37,6 +37,6 @@ class SpectralSolver(Compiled):
         return {FIELDS: np.concatenate(parts, axis=1)}
 
     def on_host(self, inputs: Arrays) -> Arrays:
-        """The same outputs, without compiling the rollout."""
+        """Compute the same outputs as a call does, without compiling the rollout."""
         arguments = self.arguments(inputs)
         return self.outputs(arguments, self.function.on_host(arguments))

@@ -1,7 +1,7 @@
 """Gray-Scott by Strang splitting, which keeps both species on the grid.
 
-Diffusion is exact and takes one product for each axis, so a step needs two thirds of
-the products that one evaluation of the reaction on waves does.
+Diffusion is exact and takes one matrix product for each axis, so a step needs two
+thirds of the products that one pseudo-spectral evaluation of the reaction does.
 """
 
 import numpy as np
@@ -16,10 +16,10 @@ from jaxbreak.solvers.spectral.waves import Waves, along
 
 
 class OnGrid(Basis):
-    """The pair of u and v, each as `[group, *grid, lane]`.
+    """The grid values of u and v, each shaped `[group, *grid, lane]` as in `Dense`.
 
     Attributes:
-        coarsening: Along one axis, from this grid to the one that is delivered.
+        coarsening: The matrix that resamples one axis to the output grid.
     """
 
     feed: float
@@ -56,7 +56,7 @@ class Strang(Scheme):
     """Exact diffusion between two half steps of reaction, by the midpoint rule.
 
     Attributes:
-        diffusion: For each species, a step of it along one axis.
+        diffusion: For each species, the matrix of a diffusion step along one axis.
     """
 
     diffusion: list[np.ndarray]

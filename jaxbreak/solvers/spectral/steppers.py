@@ -22,7 +22,7 @@ from jaxbreak.solvers.spectral.kuramoto_sivashinsky import (
 )
 from jaxbreak.timing.devices import jit_once
 
-# What a problem or a rung sets, by the stepper's name for it and by the study file's.
+# The stepper's arguments that a problem or a rung sets, and their names in a study.
 _SET_ELSEWHERE = {
     "num_spatial_dims": "ndim",
     "domain_extent": "extent",
@@ -63,7 +63,7 @@ def built_in_name(stepper: type[BaseStepper]) -> str | None:
 
 
 def find(stepper: Any) -> type[BaseStepper]:
-    """A class, from itself, its name in Exponax or `module:Class`."""
+    """Resolve a stepper, given as a class, as its name in Exponax or `module:Class`."""
     if isinstance(stepper, str):
         known = catalogue()
         if ":" not in stepper and stepper not in known:
@@ -122,7 +122,7 @@ def constructor(
     """
     if fidelity.order is not None:
         keywords = keywords | {"order": fidelity.order}
-    # Nudged, lest float32 round a mode on the cut-off out of the mask.
+    # The fraction is raised slightly, so that float32 keeps a mode on the cut-off.
     if fidelity.dealiasing is not None:
         keywords = keywords | {
             "dealiasing_fraction": np.array(fidelity.dealiasing + 1e-6, np.float32)

@@ -1,7 +1,8 @@
 """A periodic problem whose parameters are drawn anew for each trajectory.
 
-The coefficients of ETDRK then differ from one solve to the next, so Exponax's own
-stepper builds them on the clock, and the tuned path has nothing to precompute.
+The coefficients of ETDRK then differ from one solve to the next, so jaxbreak's tuned
+solvers have nothing to precompute. Exponax's own stepper is used, and building its
+coefficients is timed as part of each solve.
 """
 
 import math
@@ -70,7 +71,10 @@ class _Varied:
 
 
 class VaryingProblem(FunctionProblem):
-    """`settings` are those of a `SpectralProblem`, with ranges among its parameters."""
+    """A periodic problem whose `parameters` include ranges to draw from.
+
+    `settings` are otherwise those of a `SpectralProblem`.
+    """
 
     settings: dict[str, Any]
 
@@ -167,7 +171,11 @@ class _Solver:
         return jnp.concatenate([self._on(state, delivered)[None], later])
 
     def _stepper(self, fidelity: dict[str, int], drawn: dict[str, Array]) -> Any:
-        """Some steppers take a Python number for all axes, but an array for each."""
+        """Build Exponax's stepper with the drawn parameters.
+
+        Some steppers take a Python number for all axes, but need an array to have one
+        entry for each. So a drawn value that is refused is repeated for each axis.
+        """
         fixed = self.fixed
         own = replace(
             fixed.paths.reference, points=fidelity["n"], order=fidelity.get("order")

@@ -13,7 +13,7 @@ from jaxbreak.solvers.spectral.arrays import (
     Module,
 )
 
-_ONE_THREAD = 2**18  # multiplications in a product
+_ONE_THREAD = 2**18  # the most multiplications in a matrix product for one thread
 
 
 def wavenumbers(size: int) -> np.ndarray:
@@ -29,6 +29,11 @@ class Waves(Module):
 
     Amplitudes are `[..., *waves, lane]` and values are `[..., *grid, lane]`. The last
     axis holds trajectories side by side, or has length one.
+
+    Attributes:
+        heights: The matrix from amplitudes along an axis to values on the grid.
+        slopes: The matrix from amplitudes to the values of their derivative.
+        weights: The matrix from values back to amplitudes.
     """
 
     ndim: int
@@ -55,7 +60,7 @@ class Waves(Module):
         return amplitudes
 
     def gradient(self, amplitudes: Modes) -> list[Any]:
-        """The values of the derivative along each axis, which share some products."""
+        """The derivative along each axis on the grid, sharing matrix products."""
         derivatives: list[Any] = []
         for axis in reversed(self._axes):
             earlier = [along(axis, self.heights, part) for part in derivatives]

@@ -23,7 +23,7 @@ def favours_matrices(paths: Paths, fidelity: Fidelity) -> bool:
 
 
 def _by_path(paths: Paths, fidelity: Fidelity) -> tuple[float, float]:
-    """By matrices and by FFTs, and infinite where a form does not exist."""
+    """The work by matrix products and by FFTs, infinite if a path does not exist."""
     by_matrices = by_fft = np.inf
     if paths.has_matrices(fidelity):
         by_matrices = float(_MATRIX_NS @ matrix_counts(paths, fidelity))
@@ -100,6 +100,6 @@ def _frame_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
 
 
 def _sum_of_factors(number: int) -> int:
-    """Of its prime factors, to which an FFT's work per point is proportional."""
+    """The sum of the prime factors. An FFT's work per point is proportional to it."""
     factor = next((f for f in range(2, number) if number % f == 0), number)
     return factor if factor == number else factor + _sum_of_factors(number // factor)
