@@ -28,7 +28,10 @@ class Faces(NamedTuple):
 
     @classmethod
     def of(cls, permeability: Field) -> "Faces":
-        """Harmonic means. The wall lies half a cell away, with no resistance behind."""
+        """Take the harmonic mean of the permeabilities on both sides of each face.
+
+        At the boundary, only the half cell between centre and wall resists the flow.
+        """
         resistance = jnp.pad(0.5 / permeability, 1)
         return cls(
             1 / (resistance[:-1, 1:-1] + resistance[1:, 1:-1]),
@@ -66,7 +69,7 @@ def solve(
 
     Args:
         tolerance: Iteration ends with the first update whose energy norm is at most
-            this share of the solution's. So 1 allows a single iteration.
+            this fraction of the solution's. So 1 allows a single iteration.
     """
     levels, cells = [Faces.of(permeability)], len(permeability)
     while multigrid and can_coarsen(cells >> (len(levels) - 1)):
@@ -108,7 +111,11 @@ def _conjugate_gradients(
 
 
 class _State(NamedTuple):
-    """`gain` is the last update's squared energy norm, and `energy` the sum of all."""
+    """The state of the conjugate gradient iteration.
+
+    `gain` is the last update's squared energy norm, and `energy` is the sum of those of
+    all updates.
+    """
 
     pressure: Field
     residual: Field

@@ -28,7 +28,7 @@ PERMEABILITY = "a"
 _VERSION = 1  # raise it when a change makes stored samples unfit for reuse
 _CELLS: dict[Scale, int] = {"smoke": 16, "small": 64, "paper": 256}
 _CELL_S = 2e-7  # a guess at the reference's time for each cell
-# A function, and its inverse, between which the plain mean is taken.
+# Each kind of mean as (f, f⁻¹): it is f⁻¹ of the arithmetic mean of f(a).
 _MEANS: dict[str, tuple[Any, Any]] = {
     "arithmetic": (np.positive, np.positive),
     "geometric": (np.log, np.exp),
@@ -97,7 +97,7 @@ class Darcy(Problem):
 
 
 class _Media(Sampler):
-    """A start is the permeability on the stored grid."""
+    """Draws the permeability of each sample, on the stored grid."""
 
     def __init__(self, problem: Darcy) -> None:
         self._values = problem.cells**2
@@ -115,7 +115,10 @@ class _Media(Sampler):
 
 
 class _Solver(Compiled):
-    """The tolerance is an array, so that all tolerances share one compilation."""
+    """The finite-volume solver at one fidelity.
+
+    The tolerance is an array, so that all tolerances share one compilation.
+    """
 
     adaptive = True
 
@@ -136,7 +139,7 @@ class _Solver(Compiled):
 
 
 def interpolated(pressure: np.ndarray, cells: int) -> np.ndarray:
-    """On a grid with this many cells along an edge."""
+    """Interpolate or average a pressure to a grid of `cells` along each edge."""
     rule = _by_spline if pressure.shape[-1] < cells else by_cell_means
     return regridded(pressure, (cells, cells), rule)
 
@@ -146,7 +149,7 @@ def _pressure(tolerance: Array, is_multigrid: bool, permeability: Array) -> Arra
 
 
 def _permeability(cells: int, low: float, high: float, words: Array) -> Array:
-    """The field is a cosine series, without its mean."""
+    """Draw a permeability by thresholding a random cosine series of zero mean."""
     k = np.arange(cells)
     waves = (
         np.cos(np.pi * np.outer(k, k + 0.5) / cells) * np.where(k, 2**0.5, 1)[:, None]
@@ -160,7 +163,7 @@ def _permeability(cells: int, low: float, high: float, words: Array) -> Array:
 
 @cache
 def _by_spline(old: int, new: int) -> np.ndarray:
-    """Cubic, through the cells' centres and zero at the walls."""
+    """The matrix of a cubic spline through the cells' centres and zero at the walls."""
     knots = np.r_[0, (np.arange(old) + 0.5) / old, 1]
     spline = interpolate.make_interp_spline(knots, np.eye(old + 2)[:, 1:-1], 3)
     return spline((np.arange(new) + 0.5) / new)

@@ -16,13 +16,16 @@ _CELLS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 25
 _TOLERANCES = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4)
 _ADJOINT_TOLERANCES = (0.3, 0.1)
 _CONVERGED = 1e-5
-_RATE = 0.3  # roughly, what an iteration leaves of the error
+_RATE = 0.3  # roughly the factor by which an iteration multiplies the error
 _MOST_BY_SINES = 64  # on more cells, the transforms cost more than a V-cycle
 _NAME = re.compile(rf"n(\d+)_tol([\d.e-]+)_({'|'.join(AVERAGES)})_(multigrid|sine)")
 
 
 class Fidelity(NamedTuple):
-    """`average` is the mean that a coarse cell takes of the permeability."""
+    """The settings of the Darcy solver.
+
+    `average` is the kind of mean by which a coarse cell gets its permeability.
+    """
 
     cells: int
     tolerance: float
@@ -39,9 +42,10 @@ class Fidelity(NamedTuple):
 
 
 def for_inversion(rung: Rung) -> list[Rung]:
-    """Its grid at several tolerances, since gradients may need another than pressures.
+    """The rungs to try in an inversion: this rung's grid at several tolerances.
 
-    The prior gives the permeability on that grid, so no mean is taken.
+    Gradients may need a different tolerance than pressures do. The prior gives the
+    permeability directly on that grid, so the kind of mean does not matter.
     """
     tolerances = sorted({rung.fidelity.tolerance, *_ADJOINT_TOLERANCES})
     plain = rung.fidelity._replace(average=AVERAGES[0])
@@ -49,7 +53,10 @@ def for_inversion(rung: Rung) -> list[Rung]:
 
 
 class DarcyLadder(Ladder):
-    """Grids, tolerances and averages. Preconditioners are compared around a match."""
+    """The rungs of Darcy flow, which vary the grid, the tolerance and the average.
+
+    The two preconditioners are only compared near the rung that matches a surrogate.
+    """
 
     def __init__(self, cells: int) -> None:
         self._cells = cells
@@ -62,7 +69,7 @@ class DarcyLadder(Ladder):
         self.paper = [reference._replace(cells=n).rung() for n in reversed(coarser)]
 
     def candidates(self) -> list[Rung]:
-        """On the stored grid there is nothing to average."""
+        """List the settings to try. On the stored grid, all averages are the same."""
         grids = [*(n for n in _CELLS if n < self._cells), self._cells]
         return [
             Fidelity(n, tolerance, average, n > _MOST_BY_SINES).rung()
@@ -77,7 +84,7 @@ class DarcyLadder(Ladder):
     def between(
         self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]
     ) -> list[Rung]:
-        """The other preconditioner, and a grid that is a little coarser."""
+        """Two variants of the match: the other preconditioner, and a coarser grid."""
         here: Fidelity = match.fidelity
         fewer = max(2, min(here.cells - 1, 2 * round(0.46 * here.cells)))
         changes = (
