@@ -16,14 +16,14 @@ from jaxbreak.storage.outside import axes, opening
 
 
 def named_axes(given: Any) -> axes.Axes | dict[str, axes.Axes] | None:
-    """The setting `axes`, for all arrays or for each."""
+    """Parse the setting `axes`, which is one text for all arrays or one for each."""
     if isinstance(given, Mapping):
         return {name: axes.parsed(text) for name, text in given.items()}
     return None if given is None else axes.parsed(given)
 
 
 class CoarseRuns:
-    """One rung's file.
+    """The coarse solutions in one rung's file.
 
     Args:
         has_axes: Whether the user named the data set's axes.
@@ -58,10 +58,10 @@ class CoarseRuns:
             )
 
     def read(self, split: Split, indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """On its own grid.
+        """Read some samples on their coarse grid, and check that their inputs match.
 
         Args:
-            indices: Of the samples within their split.
+            indices: The samples' positions within their split.
             rows: Their numbers in the data set.
         """
         samples, layout = self.samples, self._reference.layout
@@ -85,7 +85,11 @@ class CoarseRuns:
         return samples.read(samples.outputs, own_rows)
 
     def check(self, fields: np.ndarray, rows: np.ndarray) -> None:
-        """Of runs on the stored grid, for the data set's samples with these numbers."""
+        """Require coarse runs to be finite, and to start as the data set's samples do.
+
+        `fields` are already on the stored grid, and `rows` are the samples' numbers in
+        the data set.
+        """
         reference, layout = self._reference, self._reference.layout
         if layout.mask:
             fields = np.where(

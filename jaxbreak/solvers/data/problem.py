@@ -50,7 +50,7 @@ from jaxbreak.timing import in_worker
 from jaxbreak.timing.declared import Declared
 from jaxbreak.timing.workers import PythonSolver, Workers
 
-_COMPARED = 4  # test samples, on which an interpolation is chosen
+_COMPARED = 4  # the number of test samples on which an interpolation is chosen
 
 
 @with_inherited_arguments
@@ -238,7 +238,11 @@ class DataProblem(Problem, Priced):
 
     @cached_property
     def _rows(self) -> dict[Split, np.ndarray]:
-        """A split that the authors published stands. Others come from the end."""
+        """The numbers of each split's samples in the data set.
+
+        A split that the data set's authors published is kept. Any other is taken from
+        the end of the training samples.
+        """
         samples = self._reference.samples
         rows: dict[Split, np.ndarray] = {"train": samples.published("train")}
         held_out: tuple[Split, Split] = "test", "validation"
@@ -317,7 +321,7 @@ class DataProblem(Problem, Priced):
 
 
 class _LookUp(Sampler):
-    """A start is a seed, which stands for a place in a split."""
+    """Looks samples up instead of drawing them. A seed encodes a split and an index."""
 
     def __init__(self, known: Callable[[np.ndarray], Arrays]) -> None:
         self._known = known
@@ -327,7 +331,7 @@ class _LookUp(Sampler):
 
 
 def _content(samples: Samples) -> str:
-    """Of the files, and of how they are read."""
+    """A digest of the files, and of how they are read."""
     names = *samples.outputs, *samples.inputs, *filter(None, [samples.mask])
     axes = [samples.variables[name].axes for name in names]
     splits = [(shard.split, len(shard)) for shard in samples.shards]

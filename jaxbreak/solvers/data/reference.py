@@ -14,16 +14,18 @@ from jaxbreak.core.layout import FIELDS, PRESENT, START, Arrays, Input, Layout
 from jaxbreak.storage.outside.axes import CHANNEL, FRAME, SAMPLE
 from jaxbreak.storage.outside.samples import Samples
 
-_INSPECTED = 8  # samples, spread over the data set, in which NaN announces a mask
+_INSPECTED = 8  # evenly spread samples that are searched for NaN, which implies a mask
 _FRAME_0 = np.zeros(1, int)
 _READER = ThreadPoolExecutor(1)  # reads the next batches while these are trained on
 
 
 class Reference:
-    """Where there is a mask, the outputs are 0 outside it, as in an obstacle.
+    """The reference solutions and their inputs, read from a data set's files.
+
+    If there is a mask, the outputs are 0 outside it, as they are in an obstacle.
 
     Attributes:
-        layout: As far as the files determine it.
+        layout: The problem's layout, as far as the files determine it.
     """
 
     def __init__(self, samples: Samples) -> None:
@@ -111,7 +113,7 @@ class Reference:
         return tuple(names)
 
     def _input(self, name: str) -> Input:
-        """One that varies in time has a channel for each frame."""
+        """Describe an input. If it varies in time, its frames become channels."""
         shapes.require_free_name(name)
         variable = self.samples.variables[self._arrays[name]]
         count = variable.size(FRAME) * variable.components
@@ -124,10 +126,10 @@ class Reference:
 
 
 class Split(Dataset):
-    """Some of the samples, straight from their files.
+    """The training, validation or test samples, read straight from their files.
 
     Args:
-        rows: Their numbers there.
+        rows: Their numbers in the data set.
         starts: Their seeds.
     """
 

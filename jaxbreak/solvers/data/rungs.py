@@ -25,9 +25,10 @@ class FileRung(Settings):
     """Coarse runs of the same samples, or of the test set alone.
 
     Args:
-        cost_s: Of one run, on the machine where the data set's own cost was measured.
+        cost_s: The seconds per run, on the machine where the data set's own cost was
+            measured.
         outputs: Its arrays, if their names are not the data set's.
-        axes: Likewise.
+        axes: Their axes, if these are not the data set's.
     """
 
     name: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -71,7 +72,7 @@ class DataLadder(Ladder):
 
 
 def is_solved(rung: Rung) -> bool:
-    """Whether the user's solver computes it, and no file holds it."""
+    """Whether the user's solver computes this rung, rather than a file holding it."""
     return rung.name != REFERENCE and not isinstance(rung.fidelity, FileRung)
 
 
@@ -79,8 +80,8 @@ class JaxOnData(Compiled):
     """A JAX solver that starts from the data set's samples.
 
     Args:
-        case: From a seed to what `solve` starts from.
-        stored: From that seed and the result to a stored solution.
+        case: Maps a seed to the argument of `solve`.
+        stored: Maps that seed and the result to a solution on the stored grid.
     """
 
     def __init__(
