@@ -1,4 +1,4 @@
-"""One simulation as a value, and PyFR's configuration for it."""
+"""The settings of one simulation, and PyFR's configuration for it."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -34,7 +34,7 @@ class Scheme:
         return replace(self, order=order, pseudo_dt=self.pseudo_dt * factor)
 
     def cycle(self) -> list[tuple[int, int]]:
-        """List the order, and the pseudo steps at it, of each leg of an iteration."""
+        """List the multigrid cycle, as pairs of polynomial order and pseudo steps."""
         if not self.multigrid:
             return [(self.order, 1)]
         between = [(order, 1) for order in range(1, self.order)]

@@ -12,7 +12,7 @@ from jaxbreak.solvers.breakflow.mesh import Sizes
 from jaxbreak.solvers.breakflow.presets import PRESETS
 from jaxbreak.solvers.breakflow.toolchain import Toolchain
 
-STROUHAL = (0.14, 0.155)  # what passes
+STROUHAL = (0.14, 0.155)  # the range of Strouhal numbers that passes the validation
 
 _SIDE = 2
 _SETTLED = 33  # the period is steady from this time on

@@ -1,4 +1,4 @@
-"""The domain, and the random layouts of obstacles in it (Appendix A)."""
+"""The domain, and the random layouts of obstacles in it (the paper's Appendix A)."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 
 X = (0, 50)
 Y = (-25, 25)
-MOST_OBSTACLES = 15  # of the least area, 2 × 2, within the cap
+MOST_OBSTACLES = 15  # this many of the smallest, 2 × 2, fit in `_AREA_CAP`
 
 _AREA_CAP = 60
 _GAP = 2

@@ -16,7 +16,7 @@ class Preset:
     interval: float  # between frames
     frames: int
     grid: int  # points along each axis
-    coarsenings: tuple[float, ...]  # of the `paper` ladder
+    coarsenings: tuple[float, ...]  # the `paper` ladder's factors on the mesh sizes
     # The multiples of a mesh's time step that the `tuned` ladder tries.
     strides: tuple[int, ...]
     patience_s: float  # how long a run may go without a new frame

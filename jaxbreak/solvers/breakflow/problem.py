@@ -1,4 +1,4 @@
-"""BreakFlow as a problem like any other."""
+"""BreakFlow as a `Problem`, whose solver runs as a separate program."""
 
 import random
 import shutil
@@ -142,8 +142,8 @@ class BreakFlow(Problem):
 class _PyFR(Program):
     """Gmsh and PyFR at one fidelity.
 
-    The reference is rerun with halved steps if it blows up, and pays for every attempt.
-    Another rung just diverges.
+    If the reference blows up, it is rerun with halved time steps, and its cost includes
+    every attempt. Any other rung that blows up counts as diverged.
     """
 
     precision = "float32"
@@ -216,7 +216,10 @@ class _PyFR(Program):
 
 
 def _nearer_mirror_image(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """The obstacles are symmetric, so rounding decides to which side a wake sheds."""
+    """Return each prediction or its mirror image, whichever is nearer the truth.
+
+    The obstacles are symmetric, so rounding decides to which side a wake sheds.
+    """
     signs = np.array([1, -1, 1], np.float32)[:, None, None]
     mirrored = signs * predicted[..., ::-1]
     with np.errstate(invalid="ignore", over="ignore"):
@@ -237,5 +240,5 @@ def _tools() -> Toolchain:
 
 
 def backend() -> Backend:
-    """PyFR runs on the hardware that the surrogates run on."""
+    """Choose PyFR's backend, so that it runs on the surrogates' hardware."""
     return "cuda" if devices.hardware().platform == "gpu" else "openmp"

@@ -12,7 +12,7 @@ from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung, Trials
 
 # Launching a pseudo step's kernels costs about as much as this many solution points.
 _OVERHEAD = 3000
-_MESH_SPACING = 1.4  # of the meshes that the tuned ladder searches
+_MESH_SPACING = 1.4  # the least ratio in size between the meshes that are searched
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,11 @@ class Fidelity:
 def rung(
     preset: Preset, coarsening: float, stride: int = 1, order: int | None = None
 ) -> Rung:
-    """At stride 1 the time step grows with the mesh, which keeps the CFL number."""
+    """The rung whose mesh is `coarsening` times as coarse as the reference's.
+
+    The time step grows with the mesh, which keeps the CFL number, and is then
+    multiplied by `stride`.
+    """
     scheme = preset.scheme.at_order(order or preset.scheme.order)
     scheme = replace(
         scheme, steps=math.ceil(round(scheme.steps / coarsening / stride, 9))

@@ -1,6 +1,6 @@
-"""What BreakFlow needs from the machine, and the backend that results.
+"""Check that this machine can run BreakFlow, and prepare PyFR's backend.
 
-Each need has its check and its remedy.
+Each requirement has a check, and a remedy to suggest if it is not met.
 """
 
 import atexit
@@ -95,7 +95,8 @@ class Toolchain:
 def inherited() -> dict[str, str]:
     """This process's environment, as a worker can use it.
 
-    Slurm's variables would send its MPI to a descriptor that it does not inherit.
+    Slurm's PMI variables are left out. They would point the worker's MPI to a file
+    descriptor that the worker does not inherit.
     """
     launchers = ("PMI_", "PMIX_")
     own = {k: v for k, v in os.environ.items() if not k.startswith(launchers)}
@@ -103,7 +104,10 @@ def inherited() -> dict[str, str]:
 
 
 def _cuda_libraries() -> dict[str, str]:
-    """PyFR looks for names without a version, which pip's copies do not have."""
+    """The environment variables that tell PyFR where the CUDA libraries are.
+
+    By itself PyFR looks for file names without a version, which pip does not install.
+    """
     nvidia = find_spec("nvidia")
     folders = nvidia.submodule_search_locations if nvidia else None
     found = {"PYFR_CUDA_LIBRARY_PATH": "libcuda.so.1"}
@@ -172,8 +176,8 @@ def _openmp() -> tuple[str, dict[str, str]]:
 def stand_in() -> Path:
     """Compile jaxbreak's stand-in for libxsmm, and return the library's path.
 
-    Each process builds it afresh, in under a second: it is tuned to this CPU, and home
-    folders are shared.
+    Each process builds it afresh, in under a second. It is tuned to this CPU, so it
+    cannot be cached in a home folder that other machines share.
     """
     folder = tempfile.mkdtemp(prefix="jaxbreak-xsmm-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
