@@ -1,4 +1,4 @@
-"""Rungs and surrogates in one form, which `jax.grad` goes through."""
+"""A common form for solvers and surrogates, which `jax.grad` can differentiate."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,11 +25,11 @@ from jaxbreak.timing.throughput import Batched
 
 
 class Differentiable(NamedTuple):
-    """A method on its own grid. Only `function` is on the clock.
+    """A solver or surrogate on its own grid. Only `function` is timed.
 
     Attributes:
-        function: From a batch of inputs by name to the frames that it solves for.
-        known: From a task's inputs to those of `function`, the unknown aside.
+        function: Maps a batch of inputs, by name, to the frames that it solves for.
+        known: Maps a task's inputs to those of `function`, except for the unknown.
         restrict: A linear map of a batch of unknowns, from the stored grid.
         prolong: A linear map of the frames of `function`, to the stored grid.
         values: The size of the state that one sample works on.
@@ -43,7 +43,7 @@ class Differentiable(NamedTuple):
 
 
 def of_rung(problem: Problem, rung: Rung, unknown: str) -> Differentiable:
-    """For a problem that `require_solver` accepts."""
+    """A rung in differentiable form, for a problem that `require_solver` accepts."""
     layout, method = problem.layout, problem.method(rung)
     if isinstance(method, JaxSolver):
         return Differentiable(
@@ -67,7 +67,7 @@ def of_rung(problem: Problem, rung: Rung, unknown: str) -> Differentiable:
 
 
 def kin(problem: Problem, rung: Rung) -> list[Rung]:
-    """The rungs to invert through, given one that is good at the forward task."""
+    """The rungs to try in an inversion, given one that is good at the forward task."""
     return for_inversion(rung) if isinstance(problem, Darcy) else [rung]
 
 
@@ -89,7 +89,7 @@ def of_surrogate(method: SurrogateMethod, unknown: str) -> Differentiable:
 
 
 def draws(problem: Problem, starts: np.ndarray, unknown: str) -> np.ndarray:
-    """The unknown of the samples with these starts, which are not solved."""
+    """The true unknown of the samples with these starts, without solving the PDE."""
     if unknown != FRAMES:
         return problem.sampler().inputs(starts)[unknown]
     layout = problem.layout

@@ -11,10 +11,11 @@ _STEP = 0.02  # in standard deviations of the prior
 
 
 class Checked(NamedTuple):
-    """Each sample's gradient, by the prior's coefficients.
+    """Each sample's gradient of the misfit with respect to the prior's coefficients.
 
     Attributes:
-        slope_error: The median relative distance of a slope from its finite difference.
+        slope_error: The median relative difference between a directional derivative and
+            its finite difference.
     """
 
     gradients: np.ndarray
@@ -22,11 +23,12 @@ class Checked(NamedTuple):
 
 
 def checked(inversion: Inversion, inputs: Arrays, modes: int) -> Checked:
-    """At draws from the prior, which are the same for every method.
+    """Compute the misfit's gradients, and check them by central differences.
 
-    The prior's mean would not do: it is often a state that no surrogate has seen. The
+    They are taken at draws from the prior, which are the same for every method. The
+    prior's mean would not do: it is often a state that no surrogate has seen. The
     difference is taken along the gradient plus a random direction, so that a gradient
-    of zero is found out too.
+    that is wrongly zero is detected too.
     """
     random, shape = np.random.default_rng(0), (len(inputs[ROW]), modes)
     points = random.normal(size=shape).astype(np.float32)

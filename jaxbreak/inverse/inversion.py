@@ -1,4 +1,4 @@
-"""An inversion as a method: the most probable unknown, by a rung or a surrogate."""
+"""An inversion as a `Method`: the MAP estimate, through a solver or a surrogate."""
 
 import copy
 import math
@@ -28,7 +28,7 @@ _TIMED_SAMPLES = 8
 
 
 def iteration_counts(most: int) -> tuple[int, ...]:
-    """Those that are searched. From one to the next, cost grows by `FINE_STEP`."""
+    """The numbers of iterations to search, growing by about `FINE_STEP` each time."""
     counts = [2]
     while counts[-1] < most:
         counts.append(max(counts[-1] + 1, math.floor(FINE_STEP * counts[-1])))
@@ -65,7 +65,9 @@ class Posterior(eqx.Module):
 
 
 class Inversion(Compiled):
-    """All its iterations are on the clock, from the observations to the coefficients.
+    """Recovers the unknown from observations, by L-BFGS on the prior's coefficients.
+
+    All iterations are timed, from the observations to the final coefficients.
 
     Args:
         method: The rung or the surrogate that stands for the PDE.
@@ -119,7 +121,8 @@ class Inversion(Compiled):
     ) -> list[Float[np.ndarray, "sample count mode"]]:
         """For each block of inputs, the answers after each number of iterations.
 
-        All share one run, since a batch that is mostly padding takes just as long.
+        The blocks are solved together, since a batch that is mostly padding takes just
+        as long as a full one.
         """
         parts = [self.arguments(inputs) for inputs in blocks]
         joined = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
@@ -132,12 +135,15 @@ class Inversion(Compiled):
     def misfit(
         self, inputs: Arrays, coefficients: Float[np.ndarray, "sample mode"]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The misfit and its gradient, as the optimiser has them."""
+        """The misfit and its gradient at these coefficients, as L-BFGS sees them."""
         arguments = self.arguments(inputs) | {_GUESS: coefficients}
         found = self.stopping_at(1).apply(arguments)
         penalty = np.square(coefficients, dtype=np.float64).sum(axis=1) / 2
         return found.value - penalty, found.gradient - coefficients
 
     def samples_to_time(self, available: int) -> int:
-        """An inversion is many solves, so a few samples even out an adaptive solver."""
+        """Time only a few samples.
+
+        Each inversion is many solves, which averages out an adaptive solver's cost.
+        """
         return min(super().samples_to_time(available), _TIMED_SAMPLES)

@@ -1,4 +1,4 @@
-"""The one optimiser of every inversion: L-BFGS at one gradient an iteration.
+"""The optimiser of all inversions: L-BFGS with one gradient per iteration.
 
 The line search is spread over the iterations. A trial point that is no better, or not
 finite, is rejected, and the next step is shorter. So all samples of a batch do the same
@@ -20,10 +20,10 @@ Points: TypeAlias = Float[Array, "batch mode"]
 Objective: TypeAlias = Callable[[Points], tuple[Float[Array, " batch"], Points]]
 
 _MEMORY = 8
-_LEAST_CURVATURE = 0.1  # of what the step assumed
-_SHORTEST = 1e-3  # of a full step
+_LEAST_CURVATURE = 0.1  # as a fraction of the curvature that the step assumed
+_SHORTEST = 1e-3  # the shortest step, as a fraction of a full one
 _TWO_LOOPS = optax.scale_by_lbfgs(_MEMORY)
-# All samples share the count, so that their memories are indexed as one.
+# All samples share the iteration count, so that one index serves all their histories.
 _MEMORY_AXES = optax.ScaleByLBFGSState(None, 0, 0, 0, 0, 0)
 
 
@@ -87,10 +87,10 @@ def _advance(
     """Accept or reject one sample's trial point, and propose its next."""
     is_finite = jnp.isfinite(value + gradient @ gradient)
     step = search.trial - search.best
-    # A point that is not finite counts as one that overshot four times.
+    # A point that is not finite counts as a step that was four times too long.
     change = jnp.where(is_finite, gradient - search.gradient, -4 * search.gradient)
 
-    # Powell's damping keeps the next direction downhill where the curvature is not.
+    # Powell's damping keeps the next direction downhill if the curvature is too low.
     descent = -step @ search.gradient
     lacking = jnp.maximum(_LEAST_CURVATURE - step @ change / descent, 0)
     change -= jnp.where(descent > 0, lacking, 0) * search.gradient
@@ -103,7 +103,7 @@ def _advance(
     gradient = jnp.where(is_better, gradient, search.gradient)
     length = jnp.clip(jnp.where(is_better, 4, 0.5) * search.length, _SHORTEST, 1)
 
-    # A rejected step tells the curvature just as well as one that led to the best.
+    # A rejected step measures the curvature just as well as an accepted one.
     memory = memory._replace(params=best - step, updates=gradient - change)
     uphill, memory = _TWO_LOOPS.update(gradient, memory, best)
     reach = jnp.minimum(1, math.sqrt(len(best)) / jnp.linalg.norm(uphill))

@@ -1,7 +1,8 @@
 """A user's JAX solver, as a function of its inputs by name.
 
-Each of its rungs draws its own inputs from a key. An inversion has no key for the
-unknown, so it needs the rule that brings a field to the rung's grid.
+In a forward solve, each rung draws its inputs on its own grid from a random key. An
+inversion has no key for the unknown, so it needs a rule that restricts a field from the
+reference's grid to the rung's.
 """
 
 from collections.abc import Callable
@@ -19,13 +20,15 @@ from jaxbreak.solvers.callables import JaxSolver
 from jaxbreak.solvers.problem import key_data, seeds
 from jaxbreak.timing.throughput import Batched, Vmapped, apply
 
-_DRAWS = 8  # by which a rule is chosen
-_MISFIT = 0.1  # of the draws' spread, by which a rule may always miss a rung's own
-_ALIASING = 1.5  # it may also miss by this many times what the grid cannot resolve
+_DRAWS = 8  # the number of samples on which a restriction is chosen
+# A restriction may miss a rung's own draws by this fraction of the draws' spread, plus
+# this multiple of what the rung's grid cannot resolve.
+_MISFIT = 0.1
+_ALIASING = 1.5
 
 
 def named(solver: JaxSolver, cases: PyTree) -> dict[str, Any]:
-    """A batch of cases, with a state as `FRAMES`."""
+    """A batch of the solver's inputs by name, with the initial state as `FRAMES`."""
     inputs = dict(solver.problem.inputs_of(cases))
     if solver.problem.layout.is_steady:
         return inputs
@@ -48,9 +51,10 @@ def known(solver: JaxSolver, unknown: str, inputs: Arrays) -> Arrays:
 
 
 def restriction(solver: JaxSolver, unknown: str) -> Callable[[np.ndarray], np.ndarray]:
-    """Of the usual rules, the one that best turns the reference's draws into these.
+    """Find the map that brings the unknown from the reference's grid to this rung's.
 
-    A rung whose draws no rule gives is refused.
+    It is the interpolation rule that best turns the reference's draws into the rung's,
+    for the same keys. If no rule comes close, the rung is refused.
     """
     problem, keys = solver.problem, key_data(seeds(0, "train", range(_DRAWS)))
     fine, coarse = (
@@ -81,7 +85,10 @@ def restriction(solver: JaxSolver, unknown: str) -> Callable[[np.ndarray], np.nd
 
 
 def prolonged(solver: JaxSolver, frames: np.ndarray) -> np.ndarray:
-    """By the user's `upsample`, which expects a frame 0 too."""
+    """Interpolate solved frames to the stored grid, as the forward problem does.
+
+    The user's `upsample` expects a frame 0 too, so the first frame stands in for it.
+    """
     first = int(not solver.problem.layout.is_steady)
     whole = np.concatenate([frames[:, :first], frames], axis=1)
     solutions = whole.reshape(-1, *solver.solution.shape)
@@ -90,7 +97,7 @@ def prolonged(solver: JaxSolver, frames: np.ndarray) -> np.ndarray:
 
 
 def require_plain(solver: JaxSolver, unknown: str) -> None:
-    """Refuse what cannot be put in terms of real frames."""
+    """Refuse complex solutions, and an unknown initial state that is not a frame."""
     if solver.is_complex:
         raise InputError(
             "the solver returns complex numbers; for an inversion, return the real and "

@@ -13,15 +13,15 @@ from scipy import special
 from jaxbreak.core.errors import InputError
 from jaxbreak.surrogates.pod import principal
 
-_ROUNDING = 1e-5  # a component below this share of the draws' size is float32's noise
-_MARGIN = 0.02  # draws count as this far inside two bounds, as a share of their span
+_ROUNDING = 1e-5  # a component below this fraction of the first is float32's noise
+_MARGIN = 0.02  # draws are clipped to this fraction of the span inside two bounds
 
 
 class Prior(eqx.Module):
     """The unknown as a function of coefficients that are standard normal.
 
-    With a lower bound, the Gaussian is the logarithm of the distance from it. With both
-    bounds, it is the logit of the place between them.
+    With a lower bound, the Gaussian variable is log(unknown − lower). With both bounds,
+    it is the logit of (unknown − lower) / (upper − lower).
     """
 
     centre: Float[np.ndarray, "*shape"]
@@ -33,7 +33,7 @@ class Prior(eqx.Module):
     def fitted(
         cls, draws: np.ndarray, modes: int, lower: float | None, upper: float | None
     ) -> "Prior":
-        """With at most `modes` components, and fewer if the draws span fewer."""
+        """Fit a prior of `modes` components to draws, or fewer if they span fewer."""
         if not np.ptp(draws, axis=0).any():
             raise InputError(
                 "unknown: it is the same in every sample, so there is nothing to "
@@ -53,7 +53,9 @@ class Prior(eqx.Module):
         return len(self.basis)
 
     def restricted(self, restrict: Callable[[np.ndarray], np.ndarray]) -> "Prior":
-        """On a method's own grid, so that a coarse one never pays for the stored grid.
+        """The same prior on a method's own grid.
+
+        A coarse method then never pays for evaluating the prior on the stored grid.
 
         Args:
             restrict: A linear map of a batch of unknowns.
@@ -67,7 +69,7 @@ class Prior(eqx.Module):
 
     @np.errstate(over="ignore", invalid="ignore")
     def on_host(self, coefficients: Float[np.ndarray, "... mode"]) -> np.ndarray:
-        """The same, compiling nothing."""
+        """Compute the unknown as a call does, but in NumPy, so nothing is compiled."""
         return self._unknown(coefficients, np, special.expit)
 
     def _unknown(self, coefficients: Any, library: Any, sigmoid: Any) -> Any:

@@ -27,10 +27,12 @@ _MOST_VALUES = 2**28  # in all the draws
 
 @dataclass(frozen=True)
 class InverseProblem:
-    """Make one with `InverseProblem.of`. The prior is fitted when it is first needed.
+    """A forward problem with an unknown to recover, its sensors and its prior.
+
+    Make one with `InverseProblem.of`. The prior is fitted when it is first needed.
 
     Attributes:
-        unknown: Its name among the forward task's inputs.
+        unknown: The name of the forward task's input that is to be recovered.
     """
 
     forward: Problem
@@ -43,7 +45,7 @@ class InverseProblem:
     def of(
         cls, forward: Problem, settings: Inverse, data_seed: int
     ) -> "InverseProblem":
-        """Refuse what cannot be inverted, without computing anything."""
+        """Pose the problem, or refuse it if it cannot be inverted. Nothing is run."""
         layout = forward.layout
         if layout.mask:
             raise InputError(
@@ -64,7 +66,7 @@ class InverseProblem:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the unknown."""
+        """The shape of one sample's unknown."""
         layout = self.forward.layout
         return layout.known.get(self.unknown, (1, *layout.frame_shape))
 
@@ -100,7 +102,11 @@ class InverseProblem:
         return Inversion(through, task, self.prior, example, self.counts)
 
     def require_same_unknown(self, test: Dataset) -> None:
-        """A user's solver may start from other variables, or rescale them by rung."""
+        """Require the unknown to be the same quantity in the data and at every rung.
+
+        A user's solver may start from other variables than its frame 0, or scale them
+        differently at each rung.
+        """
         rows = next(self.forward.task().blocks(len(test)))
         true = self.task("test").truth(test, rows)
         drawn = differentiable.draws(self.forward, test.read(START, rows), self.unknown)
@@ -112,7 +118,11 @@ class InverseProblem:
         differentiable.require_restrictions(self.forward, self.unknown)
 
     def picture(self, unknown: np.ndarray) -> np.ndarray:
-        """Its numbers in a row; or a field's first channel, and in 3D a slice."""
+        """The part of an unknown to plot.
+
+        That is a field's first channel, and in 3D the middle slice of it. An unknown
+        that is not a field is flattened.
+        """
         layout = self.forward.layout
         if not layout.has_grid(self.unknown):
             return unknown.ravel()
@@ -146,7 +156,7 @@ class InverseProblem:
 
     @cached_property
     def _fitted(self) -> tuple[Prior, np.ndarray]:
-        """The prior and the mean, of training samples, so that none is ever scored."""
+        """The prior and the unknown's mean, from training samples, never test ones."""
         sampler, parts = self.forward.sampler(), []
         for rows in self.forward.task().blocks(self._draws):
             indices = range(rows.start, rows.stop)

@@ -18,7 +18,10 @@ _TOLERANCE = 1e-3
 
 
 class Reading(eqx.Module):
-    """From a method's frames to the sensors, by a matrix `(sensor, point)` an axis."""
+    """Interpolates a method's frames to the sensors, one axis at a time.
+
+    Each axis has a matrix of shape `(sensor, point)`.
+    """
 
     matrices: tuple[np.ndarray, ...]
     frames: tuple[int, ...] = eqx.field(static=True)
@@ -36,7 +39,7 @@ class Sensors:
     """A lattice on the stored grid. Every channel is observed at each of its points.
 
     Attributes:
-        frames: Those that are observed, counted from the first that is solved for.
+        frames: The observed frames, counted from the first that is solved for.
         points: The indices along each axis.
     """
 
@@ -69,7 +72,7 @@ class Sensors:
         return cls(tuple(solved), tuple(points))
 
     def __call__(self, solved: np.ndarray) -> np.ndarray:
-        """Their values in frames `(sample, frame, channel, *grid)`, without frame 0."""
+        """Read the sensors off `(sample, frame, channel, *grid)`, without frame 0."""
         values = solved.take(self.frames, axis=1)
         for axis, points in enumerate(self.points, start=3):
             values = values.take(points, axis=axis)
@@ -78,13 +81,14 @@ class Sensors:
     def reading(
         self, prolong: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]
     ) -> Reading:
-        """A method's own interpolation, at the sensors alone.
+        """Build the map from a method's own grid straight to the sensors.
 
-        The clock then holds no work on the stored grid.
+        It equals `prolong` followed by reading the sensors, but a timed inversion then
+        does no work on the stored grid.
 
         Args:
             prolong: Brings a batch of the method's solutions to the stored grid.
-            shape: That of one of them, `(frame, channel, *grid)`.
+            shape: The shape of one such solution, `(frame, channel, *grid)`.
         """
         ndim = len(self.points)
 
@@ -92,7 +96,7 @@ class Sensors:
             whole = np.broadcast_to(fields[:, None, None], (len(fields), *shape))
             return self(prolong(whole.astype(np.float32)))[:, 0, 0].astype(np.float64)
 
-        # A product of one map for each axis is known from its action along each.
+        # A tensor product of 1D maps is determined by its action along each axis.
         response = at_sensors(np.ones((1, *shape[2:])))[0]
         peak = np.unravel_index(np.abs(response).argmax(), response.shape)
         matrices = []

@@ -39,9 +39,10 @@ class InverseTask(Task):
     """Every method gets the same observations of the reference's solution.
 
     Attributes:
-        unknown: Its name among the inputs of `forward`.
-        noise: As a share of the RMS of each channel's values at the sensors.
-        mean: The prior's, which is the free answer.
+        unknown: The name of the input of `forward` that is to be recovered.
+        noise: The noise's standard deviation, as a fraction of the RMS of each
+            channel's values at the sensors.
+        mean: The prior's mean, which is the baseline that costs nothing.
         split: With the data seed and a sample's row, it determines the noise.
     """
 
@@ -63,7 +64,7 @@ class InverseTask(Task):
         return data.read(self.unknown, rows)
 
     def inputs(self, data: Dataset, rows: slice) -> Arrays:
-        """The forward task's without the unknown, and `OBSERVED` and `SPREAD`."""
+        """The forward task's inputs, less the unknown, plus `OBSERVED` and `SPREAD`."""
         inputs = self.forward.inputs(data, rows)
         del inputs[self.unknown]
         solved = data.read(FIELDS, rows)[:, self.forward.given_frames :]
@@ -79,7 +80,7 @@ class InverseTask(Task):
             for row in inputs[ROW]
         ]
         observed = exact + self.noise * _rms(exact) * noise
-        # From the noisy values, since the exact ones would give away the signal's size.
+        # Use the noisy values, since the exact ones would reveal the signal's size.
         spread = self.noise * _rms(observed) / np.hypot(1, self.noise)
         return inputs | {
             OBSERVED: observed.astype(np.float32),
@@ -100,6 +101,6 @@ class InverseTask(Task):
 
 
 def _rms(values: np.ndarray) -> np.ndarray:
-    """Of each sample and channel."""
+    """The root mean square of each sample and channel, over frames and sensors."""
     axes = 1, *range(3, values.ndim)
     return np.sqrt(np.square(values).mean(axis=axes, keepdims=True))
