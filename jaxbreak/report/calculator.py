@@ -1,6 +1,6 @@
 """The calculator's answers, as sentences or as CSV.
 
-Nothing here may be slow to import.
+The calculator should start quickly, so nothing here may be slow to import.
 """
 
 import csv

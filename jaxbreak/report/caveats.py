@@ -11,7 +11,7 @@ from jaxbreak.storage.manifest import Manifest
 
 UNFINISHED = "This study is unfinished; run it again to continue."
 
-#: Where data that exist leave a run less than this, that was hardly meant.
+#: Warn if the cost of existing data leaves a run fewer seconds of training than this.
 LEAST_TRAINING_S = 1
 MORE_TRAINING = "raise the budget above the cost of all samples, or lower data_shares"
 
@@ -63,7 +63,7 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
 
 
 def on_drift(comparison: Comparison) -> list[str]:
-    """Only a second timing of one computation shows how the machine's speed drifts."""
+    """Warn if no method was timed twice, so the machine's drift is unknown."""
     timings = [run.timing for runs in comparison.runs.values() for run in runs]
     timings += [comparison.generation.solve] if timings else []
     if comparison.repeats or all(timing.declared for timing in timings):
@@ -75,7 +75,7 @@ def on_drift(comparison: Comparison) -> list[str]:
 
 
 def on_training(comparison: Comparison) -> list[str]:
-    """Declared data can take a whole budget, which would be easy to overlook."""
+    """Warn if declared data took almost a whole budget, which is easy to overlook."""
     if not comparison.generation.solve.declared:
         return []
     longest_s = {
@@ -118,7 +118,7 @@ def cautions(comparison: Comparison, flags: Mapping[str, Collection[str]]) -> li
     """Sentences that must go wherever a problem's results go.
 
     Args:
-        flags: Those of the results, by model.
+        flags: The flags of the results, by model.
     """
     sentences = on_flags(flags)
     if caveat := comparison.facts.get("caveat"):
@@ -127,7 +127,7 @@ def cautions(comparison: Comparison, flags: Mapping[str, Collection[str]]) -> li
 
 
 def on_error(comparison: Comparison) -> list[str]:
-    """What the numbers mean where a study chose its own error."""
+    """Name the error metric, if the study chose one other than nRMSE."""
     if comparison.error == "nrmse":
         return []
     return [
@@ -137,7 +137,7 @@ def on_error(comparison: Comparison) -> list[str]:
 
 
 def on_flags(flags: Mapping[str, Collection[str]]) -> list[str]:
-    """The flags that a table's cell would show, where there is none."""
+    """The results' flags as sentences, for outputs with no table cell to show them."""
     sentences = []
     for flag, sentence in _CAUTIONS.items():
         if methods := [method for method, raised in flags.items() if flag in raised]:
@@ -146,7 +146,10 @@ def on_flags(flags: Mapping[str, Collection[str]]) -> list[str]:
 
 
 def on_bare_ladder(comparison: Comparison) -> list[str]:
-    """How far to trust a ladder alone. A surrogate's result has flags for this."""
+    """The caveats of a ladder that is reported without any surrogate.
+
+    A surrogate's result carries flags for these instead.
+    """
     sentences = on_ladder(comparison)
     if (floor := reference_error(comparison, "avg")) is not None:
         sentences.append(
@@ -157,7 +160,7 @@ def on_bare_ladder(comparison: Comparison) -> list[str]:
 
 
 def _other_failures(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]:
-    """The jobs that failed, less those of the rungs that a ladder lacks."""
+    """The jobs that failed, except for rungs, which are reported with their ladder."""
     of_rungs = [
         (f" {one.label}: ", f" rung {name}: {cause}")
         for one in comparisons
@@ -171,7 +174,7 @@ def _other_failures(manifest: Manifest, comparisons: Sequence[Comparison]) -> li
 
 
 def _by_cause(failed: Mapping[str, str], most: int | None = None) -> str:
-    """Rungs that failed for the same reason, together. It names `most` reasons."""
+    """List failed rungs, grouped by the reason. At most `most` reasons are named."""
     groups = defaultdict(list)
     for name, cause in failed.items():
         first_line = cause.strip().partition("\n")[0].rstrip(":")

@@ -9,7 +9,7 @@ from jaxbreak.report.numbers import ratio, solves
 
 
 def n_star(result: Result) -> str:
-    """N* with its interval; or "never", and by how much."""
+    """N* with its interval, or "never" with how much slower the surrogate is."""
     if math.isfinite(result.n_star):
         return "{} ({})".format(*n_star_and_interval(result))
     details = [f"{slowdown(result)} slower"] if result.rung_s else []
@@ -40,10 +40,12 @@ def slowdown(result: Result) -> str:
 
 
 def marked(text: str, flags: Collection[str], field: str) -> str:
-    """A cell with the flags that void or bound it, for a table without their names.
+    """Mark a cell whose flags make it meaningless, a bound, or doubtful.
+
+    This is for tables that do not list the flags by name.
 
     Args:
-        field: What it shows: `nrmse`, `n_star` or `speed_up`.
+        field: What the cell shows: `nrmse`, `n_star` or `speed_up`.
     """
     if "trivial" in flags:
         return f"{text} (trivial)" if field == "nrmse" else "trivial"

@@ -33,7 +33,7 @@ def table(analysis: Analysis) -> list[Table]:
 
 
 def warnings(analysis: Analysis) -> list[str]:
-    """For each model whose nRMSE hides a channel."""
+    """Warn of each model whose nRMSE hides a much larger error in some channel."""
     sentences = []
     for model in analysis.models if analysis.comparison.error == "nrmse" else ():
         runs = analysis.final_runs(model, "avg")
@@ -54,7 +54,10 @@ def warnings(analysis: Analysis) -> list[str]:
 
 
 def _averages(analysis: Analysis, seeds: Sequence[Measurement]) -> dict[str, float]:
-    """By channel. Empty for a single channel, and for records that lack them."""
+    """Each channel's error, averaged over trajectories and seeds.
+
+    It is empty for a single channel, and for records without errors by channel.
+    """
     errors = [one.test.by_channel for one in seeds]
     recorded = [one for one in errors if one is not None]
     if len(recorded) < len(errors):

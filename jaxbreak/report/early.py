@@ -6,14 +6,15 @@ from jaxbreak.analysis import performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report import numbers, verdicts
 
-_DRIFT = 4  # of a ratio, since each timing on its own may be off by a factor of two
+_DRIFT = 4  # a ratio of two timings may be off by this factor, as each may be by 2
 
 
 def outlook(analysis: Analysis) -> list[str]:
-    """After the sweep, before the ladder is refined and costs are timed in turns.
+    """A provisional verdict on each model, once its training sweep has finished.
 
-    Refinement only makes the solver cheaper. So a model that loses by more than
-    timings drift has lost at these budgets, and any other race is still open.
+    The ladder is not yet refined, nor are costs timed in turns. Refinement only makes
+    the solver cheaper. So a model that loses by more than timings drift has lost at
+    these budgets, and any other may still pay off.
     """
     rungs, lines = analysis.ladders["tuned"].performances("avg"), []
     for model in analysis.models:
@@ -43,5 +44,5 @@ def outlook(analysis: Analysis) -> list[str]:
 
 
 def conclusion(analysis: Analysis) -> list[str]:
-    """Of a finished problem, in the words that the report will use."""
+    """The verdicts on a finished problem, in the words that the report will use."""
     return [verdicts.verdict(analysis, model) for model in analysis.models]

@@ -91,7 +91,10 @@ def _stems(analyses: Sequence[Analysis]) -> Iterator[str]:
 
 
 def _by_budget(analysis: Analysis) -> tuple[pd.DataFrame, Table]:
-    """As the paper's Tables 2 to 5: a column per model, and rows grouped by budget."""
+    """A table like the paper's Tables 2 to 5, with a column for each model.
+
+    Its rows are grouped by budget. The data frame holds the unrounded values.
+    """
     models, results = analysis.models, analysis.results
     index = {(r.model, r.budget_s, r.ladder, str(r.case)): r for r in results}
     roomy = len(models) <= _ROOMY

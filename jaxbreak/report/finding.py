@@ -48,10 +48,13 @@ class Finding(terminal.Printed):
 
 
 def finding(report: Report, error: float, solves: float | None) -> Finding:
-    """A surrogate must be within the error on validation data, and then on the tests.
+    """Pick the cheapest method that is within the error, and describe it.
+
+    A surrogate must be within the error on both validation and test data.
 
     Args:
-        solves: None if there are so many that only the cost of each counts.
+        solves: The number of solves, or None if there are so many that only the cost of
+            each counts.
     """
     folder = report.page.parent
     (comparison,) = formats.comparisons(RunFolder(folder))

@@ -103,7 +103,10 @@ def ladder_frame(analyses: Sequence[InverseAnalysis]) -> pd.DataFrame:
 
 
 def _verdict(analysis: InverseAnalysis, model: str) -> str:
-    """On its most accurate inversion, and then on the most accurate that pays off."""
+    """The verdict on a model's most accurate inversion.
+
+    If that never pays off, it also describes the most accurate one that does.
+    """
     results = analysis.tuned(model)
     verdict = _outcome(results[0])
     paying = [result for result in results if math.isfinite(result.inverse.n_star)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jaxbreak.report.tables import Table
 
-_PAGE = 60  # rows and rules
+_PAGE = 60  # the most rows and rules in one float
 _FONTS = (
     r"\small",
     r"\scriptsize\setlength{\tabcolsep}{2.5pt}",
@@ -37,7 +37,7 @@ def _greek(letter: str) -> str:
 _ESCAPES = str.maketrans(
     _SYMBOLS
     | {character: f"\\{character}" for character in "&%$#_{}"}
-    # These would be arguments of the line break before them.
+    # Without braces, these would be read as arguments of a line break before them.
     | {character: f"{{{character}}}" for character in "[]*"}
     | {character: f"${character}$" for character in "<>|"}
     | {letter: _greek(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"}
@@ -49,10 +49,10 @@ def escape(text: str) -> str:
 
 
 def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
-    """One float, or several if the table is long.
+    """Write a table as one LaTeX float, or as several if it is long.
 
     Args:
-        text_columns: How many, from the left, are not aligned as numbers.
+        text_columns: How many columns, from the left, hold text and are left-aligned.
     """
     alignment = "l" * text_columns + "r" * (len(table.header) - text_columns)
     lines = [r"% Needs \usepackage{booktabs}"]
@@ -87,7 +87,10 @@ def _fitted(is_long: bool) -> list[str]:
 
 
 def _pages(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    """Rows that begin alike form a group, which is named once and never split."""
+    """Split rows into pages of LaTeX lines.
+
+    Rows with the same first cell form a group, which is named once and never split.
+    """
     pages: list[list[str]] = [[]]
     for _, group in itertools.groupby(rows, key=lambda row: row[0]):
         first, *rest = group

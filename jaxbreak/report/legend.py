@@ -8,7 +8,7 @@ from jaxbreak.core.measurement import Pretraining
 
 
 def legend(analyses: Sequence[Analysis]) -> list[str]:
-    """The flags and marks that these results carry, and how their models began."""
+    """Explain the flags and marks of these results, and name pretrained weights."""
     rows = [(a.label, row) for a in analyses for row in [*a.results, *a.front]]
     lines = []
     if any(row.allocation == "power_law" for _, row in rows):

@@ -28,7 +28,7 @@ class Remarks(NamedTuple):
 
     Attributes:
         answers: For each problem, its label, a short verdict and the reason.
-        unfitted: Why a sweep has no scaling law.
+        unfitted: For each sweep without a scaling law, the reason.
     """
 
     answers: list[tuple[str, str, str]]

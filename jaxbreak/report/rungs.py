@@ -1,4 +1,4 @@
-"""A rung's name in words.
+"""Spell out the settings that a rung's name stands for.
 
 Only the built-in solvers' names are read. A user's own may look the same and mean
 something else.
@@ -67,7 +67,7 @@ def key(comparison: Comparison, name: str) -> list[str]:
 
 
 def _patterns(facts: Mapping[str, str]) -> Mapping[str, str]:
-    """Each built-in solver is known by a fact that it alone states."""
+    """The name patterns of the problem's solver, recognised by a fact of its own."""
     if "initial state" in facts:
         return _SPECTRAL
     if "Reynolds number" in facts:

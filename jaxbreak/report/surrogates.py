@@ -33,11 +33,11 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Description:
-    """The configuration that the verdict on a model speaks of.
+    """What the page says of the configuration that a model's verdict is about.
 
     Attributes:
         brief: The verdict in a few words.
-        facts: By heading.
+        facts: Sentences about the configuration, by heading.
     """
 
     model: str

@@ -64,7 +64,10 @@ def summary(analysis: Analysis, *, detailed: bool) -> list[Table]:
 
 
 def front(analysis: Analysis) -> list[Table]:
-    """For each model, what is on the average case's front but not in `summary`."""
+    """For each model, its configurations on the average-case front, if any is new.
+
+    Those that `summary` already shows are left out.
+    """
     reported = set(analysis.results)
     others = [r for r in analysis.front if r.case == "avg" and r not in reported]
     return [

@@ -34,8 +34,8 @@ class Picture:
     """A figure's files.
 
     Attributes:
-        inches: Its width.
-        narrow_png: The same with its panels above one another, for a phone.
+        inches: The figure's width.
+        narrow_png: The figure with its panels above one another, for a phone.
     """
 
     png: bytes
@@ -50,7 +50,10 @@ def pictures(
     laws: Sequence[Landscape],
     inverse: Sequence[InverseAnalysis] = (),
 ) -> dict[str, Picture]:
-    """The margins are fixed, so a user's own Matplotlib settings are set aside."""
+    """Render all of a study's figures, by name.
+
+    Their margins are fixed, so a user's own Matplotlib settings are ignored.
+    """
     with matplotlib.style.context(["default", style.RC]):
         drawn = draw(manifest, analyses, laws, inverse)
         made = {name: _picture(figure) for name, figure in drawn}
@@ -66,7 +69,7 @@ def draw(
     laws: Sequence[Landscape],
     inverse: Sequence[InverseAnalysis] = (),
 ) -> Iterator[tuple[str, Figure]]:
-    """The figures that the study has something to show in, by name."""
+    """Draw each figure for which the study has something to show, with its name."""
     looks = _looks(manifest, analyses)
     candidates = itertools.chain(
         _leading(analyses, looks, narrow=False),

@@ -17,7 +17,7 @@ class LogAxis:
     """An axis that spans `values`, with shaded bands for those that it cannot show.
 
     Args:
-        infinite: The name of the upper band, if all that is in it is infinite.
+        infinite: The label of the upper band, if every value in it is infinite.
         ceiling: Values above it go to the upper band, as zeros go to the lower.
     """
 

@@ -1,4 +1,4 @@
-"""Total cost against the number of solves: who is cheapest, and where costs cross."""
+"""Total cost against the number of solves: the cheapest method, and crossings."""
 
 import itertools
 import math
@@ -26,7 +26,11 @@ _LUMINANCE = (0.3, 0.6, 0.1)  # of red, green and blue
 
 
 class Cell(NamedTuple):
-    """A rectangle of solves and errors in which one method is the cheapest."""
+    """A rectangle of solves and errors in which one method is the cheapest.
+
+    It spans `fewest` to `most` solves, and accepted errors from `tightest` to
+    `loosest`.
+    """
 
     fewest: float
     most: float
@@ -35,9 +39,9 @@ class Cell(NamedTuple):
 
 
 def regions(methods: Sequence[Performance]) -> dict[Performance, list[Cell]]:
-    """Where each method wins, from one solve up.
+    """The cells in which each method is the cheapest, from one solve up.
 
-    Its cells narrow as the error loosens and admits more rivals.
+    A method's cells narrow as the accepted error grows, since more methods qualify.
     """
     cells = defaultdict(list)
     errors = sorted({method.nrmse for method in methods} | {math.inf})
@@ -96,7 +100,10 @@ def cheapest(analyses: Sequence[Analysis], looks: style.Looks) -> Figure | None:
 
 
 def crossing(analyses: Sequence[Analysis], looks: style.Looks) -> Figure | None:
-    """The paper's Fig. 1, for each verdict's configuration where its costs do cross."""
+    """The paper's Fig. 1: total costs of each verdict's configuration and its match.
+
+    It is drawn only for those that break even.
+    """
     titles, panels = [], []
     for analysis in analyses:
         headlines = [analysis.headline(model) for model in analysis.models]
@@ -122,7 +129,7 @@ def _colour(method: Performance, looks: style.Looks) -> str:
 
 
 def _fill(ax: Axes, cells: np.ndarray, colour: str, is_outlined: bool) -> None:
-    """One outline, up the cells' left edges and down their right ones."""
+    """Fill cells as one polygon, going up their left edges and down their right."""
     left, right = cells[:, :2].repeat(2, axis=0).T
     heights = cells[:, 2:].ravel()
     x = [*left, *right[::-1]]

@@ -21,7 +21,10 @@ _OFFSETS = {"model": -0.26, "paper": 0.0, "tuned": 0.26}  # within a model's row
 
 
 class _Strip(NamedTuple):
-    """One method's errors over the test trajectories, and the one that is matched."""
+    """One method's error on each test trajectory, drawn at height `y`.
+
+    `matched` is the average or worst of them, by which a rung is matched.
+    """
 
     y: float
     errors: np.ndarray
@@ -38,14 +41,17 @@ def by_horizon(errors: Errors, given_frames: int) -> np.ndarray:
 
 
 def ratio(worst: float, average: float) -> float:
-    """NaN, which is not drawn, if both are infinite."""
+    """Divide the worst case by the average.
+
+    If both are infinite the result is NaN, which is not drawn.
+    """
     if average:
         return worst / average
     return math.inf if worst else 1.0
 
 
 def has_rollout(analysis: Analysis) -> bool:
-    """Whether the records hold its error at several frames."""
+    """Whether the records hold the nRMSE at several frames of a rollout."""
     comparison = analysis.comparison
     scored = comparison.reference.test.squared_error.shape[1] - comparison.given_frames
     is_rolled_out = scored > 1 and not comparison.layout.is_steady
@@ -124,7 +130,7 @@ def _strips(analysis: Analysis, looks: style.Looks, case: Case) -> Iterator[_Str
 def _distributions(
     axes: Sequence[Axes], analysis: Analysis, looks: style.Looks
 ) -> None:
-    """For each case, the range of every strip, its middle half and its marker."""
+    """For each case, draw each method's range of errors, quartiles and summary."""
     by_case = [list(_strips(analysis, looks, case)) for case in CASES]
     everything = [strip.errors for strips in by_case for strip in strips]
     across = LogAxis.of_errors(np.hstack(everything))

@@ -64,7 +64,7 @@ def vorticity(comparisons: Sequence[Comparison]) -> Figure | None:
     result = Figure(figsize=(10.4, 3.2 * len(shown)), layout="constrained")
     rows = result.subplots(len(shown), 3, squeeze=False)
     for axes, (comparison, snapshot) in zip(rows, shown, strict=True):
-        # The thin layers on the walls would leave no colour for the wake.
+        # Clip the scale, or the boundary layers would leave no contrast in the wake.
         limit = np.nanpercentile(np.abs(snapshot[-1]), 99) or 1
         last = comparison.layout.frames
         frames = 0, (last + 1) // 2, last

@@ -23,7 +23,10 @@ def figures(
 
 
 def work_precision(analyses: Sequence[InverseAnalysis], looks: style.Looks) -> Figure:
-    """A surrogate below a ladder's staircase pays off."""
+    """The cost of an inversion against its error.
+
+    A surrogate below a ladder's staircase pays off.
+    """
     key = [
         *style.model_key(looks, ls=""),
         *style.ladder_key([analysis.inverse for analysis in analyses]),
@@ -72,7 +75,11 @@ def recovered(analyses: Sequence[InverseAnalysis]) -> Figure:
 
 
 def _pictures(analysis: InverseAnalysis) -> dict[str, np.ndarray]:
-    """Of the reference, and of each model's headline and the rung that matches it."""
+    """The pictures of one problem, by title.
+
+    They show the truth, the prior's mean, and what was recovered through the reference,
+    each model's headline configuration and the rung that matches it.
+    """
     measured = analysis.measured
     shown = {"reference": analysis.reference}
     for model in analysis.inverse.models:

@@ -23,7 +23,7 @@ def work_precision(
     """Cost against error. A surrogate below a ladder's staircase breaks even.
 
     Args:
-        narrow: One panel above another, for a phone.
+        narrow: Whether to stack the panels, for a phone.
     """
     key = [
         *style.model_key(looks, ls=""),
@@ -85,7 +85,7 @@ def savings(analyses: Sequence[Analysis]) -> Figure:
 
 
 def _front(ladder: Ladder) -> list[Performance]:
-    """The most accurate first."""
+    """The rungs on a ladder's average-case front, the most accurate first."""
     rungs = ladder.performances("avg")
     return [rungs[i] for i in reversed(ladder.front("avg"))]
 
@@ -108,7 +108,7 @@ def _staircase(
 
 
 def _only_on_front(analysis: Analysis) -> list[Performance]:
-    """The configurations that matter, though another won their budget's sweep."""
+    """The reported configurations that did not win their budget's sweep."""
     optima = {
         surrogate
         for model in analysis.models

@@ -16,10 +16,12 @@ _NAME_WIDTH = 16  # characters
 
 
 def figure(analyses: Sequence[Analysis], narrow: bool = False) -> Figure | None:
-    """Of the configurations that the verdicts speak of. None if all are void.
+    """Draw the speed-ups of the configurations that the verdicts are about.
+
+    It is None if all of them diverged or are no better than a free baseline.
 
     Args:
-        narrow: One panel above another, for a phone.
+        narrow: Whether to stack the panels, for a phone.
     """
     shown = [
         analysis
@@ -43,7 +45,10 @@ def figure(analyses: Sequence[Analysis], narrow: bool = False) -> Figure | None:
 
 
 def values(result: Result, field: str) -> tuple[float, float, float]:
-    """`speed_up` or `n_star`, and the ends of its interval. NaN if flags void it."""
+    """A result's `speed_up` or `n_star`, and the ends of its interval.
+
+    They are NaN if the model diverged or is no better than a free baseline.
+    """
     if result.is_void:
         return np.nan, np.nan, np.nan
     value, low, high = (getattr(result, field + end) for end in ("", "_low", "_high"))
@@ -54,7 +59,7 @@ def _draw(ax: Axes, analysis: Analysis) -> None:
     rows = [analysis.headline(model) for model in analysis.models]
     spans = np.array([values(r, "speed_up") for row in rows for r in row])
     drawn = np.append(spans[spans > 0], 1)
-    room = max(2, (drawn.max() / drawn.min()) ** 0.2)  # for the figures on the right
+    room = max(2, (drawn.max() / drawn.min()) ** 0.2)  # for the labels on the right
     across = LogAxis([drawn.min() / 1.5, drawn.max() * room])
     across.dress(ax, "x", "speed-up at equal accuracy")
     ax.axvspan(1, across.high, color=style.FASTER, lw=0, zorder=0)

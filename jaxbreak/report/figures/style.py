@@ -1,4 +1,4 @@
-"""What every figure shares: colours, markers, panels, and text that stays text."""
+"""What every figure shares: colours, markers, panels, legends and escaped text."""
 
 import itertools
 import math
@@ -65,8 +65,8 @@ RC: dict[Any, Any] = {
     "text.usetex": False,
 }
 
-# In inches. Matplotlib's layout engines would measure every label several times, which
-# takes longer than drawing.
+# Sizes are fixed, in inches. Matplotlib's layout engines would measure every label
+# several times, which takes longer than drawing.
 _WIDTH = 3.1
 _LEFT = 0.9
 _RIGHT = 0.2
@@ -81,7 +81,7 @@ class Look:
     marker: str
 
     def line(self, case: Case = "avg") -> dict[str, Any]:
-        """The worst case is dashed and hollow."""
+        """Matplotlib's keywords for a line. The worst case is dashed and hollow."""
         solid = {"color": self.colour, "marker": self.marker, "ms": 5, "lw": 1.2}
         return solid | {"ls": "--", "mfc": "white"} if case == "worst" else solid
 
@@ -90,7 +90,9 @@ Looks = Mapping[str, Look]
 
 
 def looks(labels: Sequence[str], names: Mapping[str, str]) -> dict[str, Look]:
-    """A built-in model keeps its look, and the others take what is left.
+    """Give each model a colour and a marker.
+
+    A built-in model has the same ones in every study, and the others take what is left.
 
     Args:
         names: The model behind each label, so that a renamed one keeps its look too.
@@ -114,13 +116,16 @@ def literal(text: str, width: int | None = None) -> str:
     """Text that is drawn as it is written, on up to two lines of `width`."""
     if width:
         text = textwrap.fill(text, width, max_lines=2, placeholder="…")
-    if text.startswith("_"):  # a key would leave it out
+    if text.startswith("_"):  # Matplotlib's legend would leave it out
         text = f"\N{ZERO WIDTH SPACE}{text}"
     return text.replace("$", r"\$")
 
 
 def ladder_name(name: str, analyses: Sequence[Analysis]) -> str:
-    """A figure may be shown without its page, so it says where nothing was searched."""
+    """A ladder's label, which says if the tuned ladder was not in fact searched.
+
+    A figure may be shown without its page, so it must say that itself.
+    """
     searched = [analysis.comparison.searched for analysis in analyses]
     if name == "paper" or all(searched):
         return f"{name} ladder"
@@ -128,7 +133,7 @@ def ladder_name(name: str, analyses: Sequence[Analysis]) -> str:
 
 
 def entry(label: str, **look: Any) -> Line2D:
-    """A line of a figure's key."""
+    """An entry of a figure's legend, which this package calls its key."""
     return Line2D([], [], label=literal(label), **look)
 
 
@@ -173,7 +178,7 @@ def panels(
     Sizes are in inches, and margins are those of each panel.
 
     Args:
-        narrow: One panel above another, at a width that a phone can show.
+        narrow: Whether to stack the panels, at a width that a phone can show.
     """
     columns = columns or (2 if len(titles) == 4 else min(len(titles), 3))
     width = _WIDTH * (1.5 if columns == 1 else 1)

@@ -44,7 +44,7 @@ def _curves(analysis: Analysis, field: str) -> list[tuple[str, np.ndarray]]:
 
 
 def _points(curve: Sequence[CurvePoint], field: str) -> list[tuple[float, float]]:
-    """What is not a number has diverged."""
+    """The recorded pairs of seconds and value. NaN becomes infinity, as diverged."""
     recorded = [(point.train_s, getattr(point, field)) for point in curve]
     return [
         (seconds, np.inf if np.isnan(value) else value)

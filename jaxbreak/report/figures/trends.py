@@ -41,8 +41,8 @@ class Trend:
     """Results along one axis, in rows of panels.
 
     Attributes:
-        label: Of the horizontal axis.
-        ladders: What to call each.
+        label: The label of the horizontal axis.
+        ladders: The label of each ladder, by its name.
         spread: The share of the gap between ticks over which lines are nudged apart,
             so that equal values all show.
     """
@@ -233,7 +233,7 @@ def _shades(budgets: Sequence[float]) -> dict[float, dict[str, float]]:
 
 
 def _problem_ticks(analyses: Sequence[Analysis]) -> dict[float, str]:
-    """The variants of a single problem go by their own names."""
+    """Label each problem's tick, by its variant alone if all share one problem."""
     comparisons = [analysis.comparison for analysis in analyses]
     single = len({comparison.problem for comparison in comparisons}) == 1
     names = [one.variant if single else one.label for one in comparisons]
