@@ -21,7 +21,7 @@ class Foundation:
     published: str | None
     # The options of `build` that a checkpoint fixes.
     size: Callable[[str], dict[str, Any]]
-    # A new network, with every tensor that fits loaded.
+    # Loads every tensor of a checkpoint that fits into a new network.
     transfer: Callable[[Any, str], tuple[Any, Pretraining]]
 
 
@@ -34,10 +34,10 @@ class Architecture:
             it cannot take.
         wrap: Makes a `surrogates.surrogate.Wrapper` from the network, the layout and
             the recipe. Without it, the model predicts one frame at a time.
-        mode: The only one that it works in, if it has its own wrapper.
+        mode: The only mode that it works in, if it has its own wrapper.
         solver: For a model that is a solver, makes it from the problem and a rung. It
             is the first argument of `build` and `wrap`, and has a `key`.
-        has_own_loss: Whether it builds a `Forecaster`, whose definition fixes that.
+        has_own_loss: Whether it builds a `Forecaster`, which defines its own loss.
     """
 
     build: Callable[..., Any]

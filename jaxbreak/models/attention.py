@@ -33,7 +33,7 @@ def attention(
     k = jax.lax.optimization_barrier(jnp.moveaxis(k, -3, -1))
     logits = _biased((q * scale).swapaxes(-2, -3) @ k, jnp.asarray(bias))
 
-    # The softmax divides last, when there are the fewest numbers.
+    # The softmax is normalised after the product with v, where the array is smallest.
     largest = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
     weights = jnp.exp(logits - largest)
     mixed = weights @ v.swapaxes(-2, -3) / weights.sum(-1, keepdims=True)
@@ -48,9 +48,10 @@ def _biased(logits: Array, bias: Array) -> Array:
 
 @_biased.defjvp
 def _biased_slope(point: tuple[Array, ...], direction: tuple[Array, ...]) -> Any:
-    """The bias's gradient is summed over the samples by a product with ones.
+    """The JVP of `_biased`, written so that the bias's gradient is fast.
 
-    On a CPU, XLA's own sum can take forty times as long.
+    That gradient is summed over the samples by a product with ones. On a CPU, XLA's own
+    sum can take forty times as long.
     """
     logits, bias = point
     of_logits, of_bias = direction

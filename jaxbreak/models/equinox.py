@@ -15,7 +15,7 @@ from jaxbreak.models.network import Network
 
 
 def split(module: Any) -> tuple[PyTree, PyTree, Network]:
-    """Parameters, state and the function of both."""
+    """Split a module into its parameters, its state, and a pure function of both."""
     stateful = "state" in parameters_of(module.__call__)
     state = eqx.nn.State(module) if stateful else None
     stateless = eqx.nn.delete_init_state(module) if stateful else module
@@ -24,9 +24,10 @@ def split(module: Any) -> tuple[PyTree, PyTree, Network]:
 
 
 class _PerSample(Network):
-    """The module gets a `key` if it takes one.
+    """Maps a module that takes one sample over a batch.
 
-    If it takes a `state`, it returns the frame and the new state.
+    The module gets a `key` if it takes one. If it takes a `state`, it returns the frame
+    and the new state.
     """
 
     rest: PyTree
@@ -42,7 +43,7 @@ class _PerSample(Network):
                 keywords["key"] = jax.random.key(0) if key is None else key
             if state is None:
                 return module(history, **keywords), None
-            # A call uses its State up.
+            # Equinox invalidates a State that was passed to a call, so pass a copy.
             return module(history, state=jax.tree.map(lambda x: x, state), **keywords)
 
         # Batch norm finds the other samples under the axis name "batch".

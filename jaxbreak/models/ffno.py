@@ -82,8 +82,8 @@ class FFNO(eqx.Module):
             branch = layer(h)
             h = h + branch
 
-        # No activation parts the head's two layers, so they are multiplied together
-        # before they meet the grid.
+        # There is no activation between the head's two layers, so their matrices are
+        # multiplied together first, which saves work at every grid point.
         widen, narrow = self.head
         weight = narrow.weight @ widen.weight
         bias = narrow(cast(Array, widen.bias))

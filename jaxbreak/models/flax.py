@@ -28,10 +28,10 @@ _FLAGS = {
 def split(
     module: nnx.Module | linen.Module, example: Array, key: PRNGKeyArray
 ) -> tuple[PyTree, PyTree, Network]:
-    """Parameters, state and the function of both.
+    """Split a module into its parameters, its state, and a pure function of both.
 
-    A Linen module is initialised here, on an example batch. What a module sows is no
-    part of its state, since it would grow with every call.
+    A Linen module is initialised here, on an example batch. Values that a module
+    records by `sow` are left out of its state, since they would grow with every call.
     """
     if isinstance(module, nnx.Module):
         graph, *parts = nnx.split(
@@ -90,7 +90,7 @@ class _Nnx(Network):
         return module
 
     def _merged(self, *parts: PyTree) -> nnx.Module:
-        """With JAX's arrays, since NNX would write into NumPy's."""
+        """Rebuild the module from JAX arrays, since NNX would write into NumPy's."""
         return nnx.merge(self.graph, *jax.tree.map(jnp.asarray, parts), copy=True)
 
 
@@ -109,7 +109,7 @@ class _Linen(Network):
             **_flags(self.unbound, train=keys is not None),
         )
         leaves, paths = map(traverse_util.flatten_dict, (changed, state))
-        if leaves.keys() != paths.keys():  # it has sown
+        if leaves.keys() != paths.keys():  # drop what the module recorded by `sow`
             changed = traverse_util.unflatten_dict({p: leaves[p] for p in paths})
         return jnp.moveaxis(frames, -1, 1), dict(changed)
 

@@ -16,8 +16,8 @@ class Scales(eqx.Module):
     Attributes:
         spread: The standard deviation, or else the size of a constant.
         change: The RMS of the increment from one frame to the next.
-        input_mean: For each channel that the problem's inputs become, if it has any.
-        input_spread: Likewise.
+        input_mean: The mean of each channel of the problem's inputs, if it has any.
+        input_spread: The spread of each of those channels.
     """
 
     mean: Any
@@ -35,7 +35,10 @@ class Scales(eqx.Module):
     def of(
         cls, trajectories: np.ndarray, inputs: Sequence[np.ndarray] = ()
     ) -> "Scales":
-        """From `(sample, frame, channel, *grid)`, and `(sample, channel, ...)` each."""
+        """Measure the scales of trajectories `(sample, frame, channel, *grid)`.
+
+        Each of the `inputs` is shaped `(sample, channel, ...)`.
+        """
         values = [*_mean_and_spread(trajectories.swapaxes(1, 2))]
         increments = np.diff(trajectories.astype(np.float64), axis=1)
         axes = (0, 1, *range(3, trajectories.ndim))
@@ -47,12 +50,12 @@ class Scales(eqx.Module):
         return cls(*(value.astype(np.float32) for value in values))
 
     def over(self, ndim: int) -> "Scales":
-        """Shaped to broadcast against `[..., channel, *grid]`."""
+        """The same scales, shaped to broadcast against `[..., channel, *grid]`."""
         return jax.tree.map(lambda scale: scale.reshape(-1, *[1] * ndim), self)
 
 
 def _mean_and_spread(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each channel of `(sample, channel, ...)`."""
+    """The mean and the spread of each channel of `(sample, channel, ...)`."""
     axes = (0, *range(2, samples.ndim))
     mean, spread = samples.mean(axes, np.float64), samples.std(axes, np.float64)
     is_constant = spread <= 1e-12 * np.abs(mean)
@@ -93,4 +96,8 @@ class Forecaster(eqx.Module):
         context: Context,
         key: PRNGKeyArray,
     ) -> Float[Array, ""]:
-        """The `padded` frames are copies of frame 0 before it, and carry no loss."""
+        """The training loss on a window of a history and its next frame.
+
+        The `padded` frames are copies of frame 0 that fill the history before it. They
+        carry no loss.
+        """

@@ -17,7 +17,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 Block = TypeVar("Block", bound=eqx.Module)
 Carry = TypeVar("Carry")
 
-_LONG_PRODUCT = 32  # terms in each sum
+_LONG_PRODUCT = 32  # a matrix product is long if each sum has this many terms
 
 #: Makes a tensor from a key, its shape and the layer's fan-in.
 Initialiser: TypeAlias = Callable[[PRNGKeyArray, tuple[int, ...], int], Array]
@@ -97,7 +97,7 @@ def transform(
         return copies(matrix, x) @ x
 
     def slope(direction: Array, _: Array, x: Array) -> Array:
-        """From the transposed matrix, which is how the gradient will need it."""
+        """The JVP, written with the transposed matrix, as the gradient needs it."""
         axes = ((len(batch),), (len(batch),)), (batch, batch)
         return jax.lax.dot_general(copies(matrix.T, x), direction, axes)
 

@@ -13,7 +13,10 @@ from jaxbreak.models.network import Network
 def widened(
     params: PyTree, state: PyTree, network: Network
 ) -> tuple[PyTree, PyTree, Network]:
-    """In their own type, most of an optimiser's steps would be rounded away."""
+    """Convert any 16-bit weights to float32, and wrap the network to convert back.
+
+    In 16 bits, most of an optimiser's steps would be rounded away.
+    """
     leaves, structure = jax.tree.flatten(params)
     types = tuple(jnp.dtype(leaf.dtype) for leaf in leaves)
     if not any(map(_is_narrow, types)):
@@ -23,7 +26,7 @@ def widened(
 
 
 class Narrow(Network):
-    """The module gets its weights in the types that it was built with."""
+    """A network that casts its weights to the types that its module was built with."""
 
     inner: Network
     types: tuple[Any, ...] = eqx.field(static=True)

@@ -30,7 +30,7 @@ class Stacked(eqx.Module):
 
 
 def adapted(source: Any) -> Any:
-    """One of its classes or networks in jaxbreak's form, and anything else as it is."""
+    """Adapt a PDEquinox class or network to jaxbreak. Return anything else as it is."""
     kind = source if isinstance(source, type) else type(source)
     if kind.__module__.partition(".")[0] != "pdequinox":
         return source
@@ -39,7 +39,10 @@ def adapted(source: Any) -> Any:
 
 @cache
 def _factory(architecture: type) -> Callable[..., Stacked]:
-    """Its signature names the problem's facts, and then the architecture's options."""
+    """Make a function that builds this architecture for a problem.
+
+    Its signature lists the problem's properties, and then the architecture's options.
+    """
     own = parameters_of(architecture)
 
     def build(

@@ -21,7 +21,10 @@ _UNROUNDED = "jaxbreak_float32"
 
 
 def unrounded() -> AbstractContextManager[None]:
-    """Marks what `lowered` leaves in float32, with its derivatives: a solver, say."""
+    """A context whose operations `lowered` leaves in float32, such as a solver's.
+
+    Their derivatives stay in float32 too.
+    """
     return jax.named_scope(_UNROUNDED)
 
 
@@ -31,7 +34,7 @@ def lowered(precision: Precision, function: Callable[..., T], *args: Any) -> T:
     Sums stay in float32.
 
     The traced program is edited, because `jax.default_matmul_precision`'s bfloat16
-    algorithm passes convolutions by and silently drops the imaginary part of a complex
+    algorithm skips convolutions and silently drops the imaginary part of a complex
     product.
     """
     if precision == "float32":
@@ -42,9 +45,12 @@ def lowered(precision: Precision, function: Callable[..., T], *args: Any) -> T:
 
 
 def require(precision: Precision) -> None:
-    """Other devices would compute in float32, and the record would say TF32."""
+    """Refuse TF32 on a device that lacks it.
+
+    Such a device would compute in float32, while the record said TF32.
+    """
     device = jax.local_devices()[0]
-    # A virtual GPU's name may lack its maker's. AMD's capabilities are no numbers.
+    # A virtual GPU's name may lack its maker's. AMD's capabilities are not numbers.
     major = str(getattr(device, "compute_capability", "")).partition(".")[0]
     if precision == "tf32" and not (major.isdecimal() and int(major) >= 8):
         raise InputError(
@@ -54,7 +60,10 @@ def require(precision: Precision) -> None:
 
 
 def _edited(part: Any, precision: Precision) -> Any:
-    """A program, or an operation's parameter, which may be one: a loop's body, say."""
+    """Lower the precision in a jaxpr, or in a parameter of one of its operations.
+
+    Such a parameter may itself be a jaxpr, as a loop's body is.
+    """
     if isinstance(part, Jaxpr):
         return part.replace(
             eqns=[_operation(equation, precision) for equation in part.eqns]

@@ -148,19 +148,28 @@ class Recipe(Settings):
 
     @classmethod
     def for_layout(cls, layout: Layout) -> "Recipe":
-        """A batch of a few thousand points, which buys many steps on a short budget."""
+        """The default recipe, with batches of a few thousand grid points.
+
+        Such small batches allow many steps on a short budget.
+        """
         return cls(batch_size=min(32, max(2, 2 * (2048 // math.prod(layout.grid)))))
 
     @classmethod
     def appendix_b(cls, layout: Layout, batch_size: int) -> "Recipe":
-        """Appendix B's rate of 10⁻³, but 10⁻⁴ and a batch of 16 on BreakFlow."""
+        """The recipe of the paper's Appendix B.
+
+        The learning rate is 10⁻³, but on BreakFlow it is 10⁻⁴, with a batch of 16.
+        """
         if layout.benchmark == "breakflow":
             return cls(batch_size=16, learning_rate=1e-4, loss="relative_l2")
         return cls(batch_size=batch_size, learning_rate=1e-3, loss="relative_l2")
 
 
 def _dotted(path: str) -> str:
-    """`layers[1].bias` and `layers/1/bias` alike, so that only whole names match."""
+    """Write `layers[1].bias` and `layers/1/bias` alike, as `.layers.1.bias.`.
+
+    The outer dots ensure that only whole names match.
+    """
     return ".".join(["", *re.findall(r"\w+", path), ""])
 
 

@@ -140,8 +140,9 @@ def convolve(
 ) -> Float[Array, "*grid out"]:
     """Apply `kernel` to the features of the `3**ndim` points around each, in C order.
 
-    Along the first axis it is the three products that are shifted, which copies less.
-    Unlike XLA's convolution, the gradient stays fast inside a compiled loop on a CPU.
+    Along the first axis, the products with the three taps are shifted instead of the
+    input, which copies less. Unlike XLA's convolution, the gradient stays fast inside a
+    compiled loop on a CPU.
     """
     for axis in reversed(range(1, h.ndim - 1)):
         h = jnp.concatenate([_shifted(h, by, axis, periodic) for by in (1, 0, -1)], -1)

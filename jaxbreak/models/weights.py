@@ -29,7 +29,10 @@ _WEIGHT_FILES = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
 def locate(checkpoint: str | os.PathLike[str], *names: str) -> Path:
-    """The first of these files in a folder or a hub repository. A file is itself."""
+    """Find the first of these files in a folder or a hub repository.
+
+    If the checkpoint is itself a file, that file is returned.
+    """
     path = Path(checkpoint).expanduser()
     if path.is_file():
         return path
@@ -122,7 +125,7 @@ def safetensors(path: Path) -> Iterator[Tensors]:
 def save_safetensors(
     path: Path, tensors: Mapping[str, np.ndarray], **metadata: str
 ) -> None:
-    """Marked as PyTorch's, which Hugging Face's loaders insist on."""
+    """Write tensors, marked as PyTorch's, which Hugging Face's loaders insist on."""
     from safetensors.numpy import save_file
 
     contiguous = {
@@ -153,5 +156,8 @@ def _cut_tensor(path: Path) -> str | None:
 
 
 def on_device(array: np.ndarray) -> jax.Array:
-    """Wait for the copy, so that a loader holds one tensor twice at most."""
+    """Copy an array to the device, and wait for the copy to finish.
+
+    A loader then holds at most one tensor twice in memory.
+    """
     return jnp.asarray(array).block_until_ready()

@@ -58,8 +58,8 @@ class Embedding(eqx.Module):
         patches = layers.to_patches(features, self.patch)
         hidden = gelu(self.mlp.expand(patches))
 
-        # The rest is linear and `hidden` is narrow, so the matrices are multiplied
-        # together before they meet it.
+        # The rest is linear and `hidden` is narrow, so it is cheaper to multiply the
+        # matrices together before applying them.
         widen = self.mlp.contract
         waves = jnp.cos(t[:, 0, :1] * self.gamma)
         folded = (widen.weight.T * waves[:, None]) @ self.weight

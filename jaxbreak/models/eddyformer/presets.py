@@ -23,7 +23,8 @@ _SIZES = {  # smoke, small, paper
     "les_modes": (2, 4, 4),
     "window": (2, 2, 8),
 }
-# Along an axis, below the paper's scale: about as many as `small` has fine nodes.
+# The grid points along an element's edge, below the paper's scale. This is about the
+# number of fine nodes at `small`.
 _POINTS_PER_ELEMENT = 8
 
 

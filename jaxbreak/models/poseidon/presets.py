@@ -12,7 +12,7 @@ from jaxbreak.models.poseidon.config import Config, Size
 from jaxbreak.models.poseidon.network import Poseidon
 from jaxbreak.models.recipe import Recipe, by_benchmark
 
-# The latter spares the whole position bias too, as the authors do.
+# "bias" also exempts the whole position bias network from decay, as the authors do.
 _NO_DECAY = ("norm", "bias")
 
 _SMOKE = {"width": 16, "depths": (2,), "heads": (2,), "skips": (0,), "window": 4}

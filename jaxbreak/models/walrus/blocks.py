@@ -151,7 +151,8 @@ def _turn(
 ) -> Array:
     """Rotate the first pairs of adjacent features.
 
-    The second members move back, which no product q·k can see.
+    The result lists all first members of the pairs before all second members. Queries
+    and keys are reordered alike, so no product q·k changes.
     """
     end = 2 * angles.shape[-1]
     pairs = x[..., :end].reshape(*x.shape[:-1], -1, 2)
@@ -160,7 +161,7 @@ def _turn(
 
 
 def _faint_bias(key: PRNGKeyArray, shape: tuple[int, ...], fan_in: int) -> Array:
-    """A block starts as all but the identity."""
+    """Draw tiny values, so that a block starts as almost the identity."""
     return 1e-6 * uniform(key, shape, fan_in)
 
 

@@ -26,7 +26,7 @@ Network = TypeVar("Network", bound=eqx.Module)
 
 _SAFETENSORS = "walrus.safetensors"
 _PYTORCH = "walrus.pt"
-# What shapes cannot tell. The files that we write hold it as JSON in their metadata.
+# The settings that shapes do not reveal. Our own files hold them as JSON metadata.
 _NOTES = ("fields", "patch")
 
 

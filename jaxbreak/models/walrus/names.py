@@ -155,8 +155,8 @@ def sizes(tensors: Tensors) -> tuple[int, dict[str, int]]:
 def _usual_length(tensors: Tensors, *witnesses: tuple[str, int]) -> int:
     """Return the commonest length among some tensors' axes.
 
-    Each witness is the end of a name, and an axis. They vote, lest one bad shape be
-    blamed on all the others.
+    Each witness is the end of a tensor's name, and an axis. The majority decides, so
+    that an error names the one tensor with a wrong shape and not all the others.
     """
     lengths = []
     for ending, axis in witnesses:

@@ -24,7 +24,7 @@ _SMOKE = {"width": 16, "depth": 1, "heads": 1, "mlp_width": 32, "stem_width": 8}
 _SMALL = {"width": 32, "depth": 2, "heads": 2, "mlp_width": 128, "stem_width": 16}
 _HALF = {"width": 1088, "depth": 30, "heads": 16, "mlp_width": 4352, "stem_width": 352}
 _FULL = {"width": 1408, "depth": 40, "heads": 16, "mlp_width": 5632, "stem_width": 352}
-# At full size, whose gradient then takes a few gigabytes of activations.
+# The tokens in a micro-batch. At full size, their activations take a few gigabytes.
 _TOKENS_AT_ONCE = 2**14
 
 
