@@ -26,7 +26,7 @@ def duration(seconds: float) -> str:
 
 
 def money(amount: float) -> str:
-    """In whatever currency the prices were given."""
+    """Format an amount in whatever currency the prices were given."""
     return _figures(amount, 3)
 
 
@@ -35,7 +35,7 @@ def error(value: float) -> str:
 
 
 def solves(count: float, figures: int = 2) -> str:
-    """N*, by default to two figures, which is all that timings support."""
+    """Format N*, by default to two figures, which is all that timings support."""
     return "never" if math.isinf(count) else f"{max(1, _rounded(count, figures)):,.0f}"
 
 
@@ -49,7 +49,7 @@ def trajectories(count: int, split: str = "") -> str:
 
 
 def ratio(value: float, figures: int = 2) -> str:
-    """With a third figure near 1, where it decides who wins."""
+    """Format a ratio. Near 1 it gets a third figure, which decides who wins."""
     if 0.9 < value < 1.1:
         figures = max(figures, 3)
     return f"{_figures(value, figures)}×"
@@ -58,17 +58,17 @@ def ratio(value: float, figures: int = 2) -> str:
 def with_interval(
     as_text: Callable[[float, int], str], value: float, low: float, high: float
 ) -> tuple[str, str]:
-    """A value and its interval, with as many figures as tell the two ends apart.
+    """Format a value and its interval, finely enough to show the interval's width.
 
     Args:
         as_text: `solves` or `ratio`.
     """
-    distinct = (
+    fine_enough = (
         figures
         for figures in range(2, _MOST_FIGURES + 1)
-        if as_text(low, figures) != as_text(high, figures)
+        if 0 < high < math.inf and _last_place(high, figures) <= (high - low) / 2
     )
-    figures = next(distinct, 2)
+    figures = next(fine_enough, 2)
     ends = f"{as_text(low, figures)} to {as_text(high, figures)}"
     return as_text(value, figures), ends.replace("×", "")
 
@@ -84,6 +84,11 @@ def size(count: float) -> str:
 
 def _figures(value: float, figures: int) -> str:
     return f"{_rounded(value, figures):,.12g}"
+
+
+def _last_place(value: float, figures: int) -> float:
+    """The unit of the last figure that is shown of a positive value."""
+    return 10.0 ** (math.floor(math.log10(value)) + 1 - figures)
 
 
 def _rounded(value: float, figures: int) -> float:

@@ -160,11 +160,12 @@ def test_a_flag_goes_with_every_figure_that_it_voids():
     [
         (numbers.ratio, (0.1213, 0.1181, 0.1234), ("0.121×", "0.118 to 0.123")),
         (numbers.ratio, (46.2, 44.1, 52.3), ("46×", "44 to 52")),
+        (numbers.ratio, (1.44, 1.43, 1.46), ("1.44×", "1.43 to 1.46")),
         (numbers.solves, (5912, 5871, 5932), ("5,910", "5,870 to 5,930")),
         (numbers.solves, (5912, 5871, math.inf), ("5,900", "5,900 to never")),
     ],
 )
-def test_the_ends_of_an_interval_can_be_told_apart(as_text, values, expected):
+def test_rounding_neither_hides_nor_widens_an_interval(as_text, values, expected):
     assert numbers.with_interval(as_text, *values) == expected
 
 
