@@ -1,7 +1,7 @@
 """The disk and memory that a study needs, and its refusal where they are short."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jaxbreak.core.errors import InputError
@@ -35,20 +35,28 @@ def solver_bytes(setup: Setup) -> int:
     return 4 * _SOLVER_COPIES * setup.problem.state_values
 
 
+def shared_bytes(needs: Iterable[tuple[str, int]]) -> int:
+    """Add up the sizes of data sets. Those of one key share their trajectories."""
+    largest: dict[str, int] = {}
+    for key, count in needs:
+        largest[key] = max(count, largest.get(key, 0))
+    return sum(largest.values())
+
+
 def check(plans: Sequence[Plan], folder: Path) -> None:
     """Refuse a study that lacks memory or disk space, or whose budgets are too small.
 
     The size of the training data is known only once the first stage has timed a solve.
     """
-    lacking, checkpoints = {}, 0
+    lacking, checkpoints = [], 0
     for plan in plans:
         setup, machine = plan.setup, plan.setup.machine
         check_memory(setup, machine.memory, machine.hardware.devices)
         plan.sweep.check_budgets()
-        lacking[setup.data_key] = plan.lacking() * setup.task.sample_bytes
+        lacking.append((setup.data_key, plan.lacking() * setup.task.sample_bytes))
         untrained = [run for run in plan.foreseen() if not run.done]
         checkpoints += sum(4 * run.configuration.parameters for run in untrained)
-    data = sum(lacking.values())
+    data = shared_bytes(lacking)
     if data + checkpoints > (free := shutil.disk_usage(folder).free):
         raise InputError(
             f"{folder} has {size(free)} free, and the study needs {size(data)} more "

@@ -94,8 +94,10 @@ def _resources(setups: Sequence[Setup]) -> list[str]:
         for setup in setups
         for stage in STAGES
     )
-    by_solver = {s.rung_key(s.ladder.reference): _data_bytes(s) for s in setups}
-    data, checkpoints = sum(by_solver.values()), sum(map(_checkpoint_bytes, setups))
+    data = needs.shared_bytes(
+        (setup.rung_key(setup.ladder.reference), _data_bytes(setup)) for setup in setups
+    )
+    checkpoints = sum(map(_checkpoint_bytes, setups))
     models = [one for setup in setups for one in setup.configurations]
     on_device = max((_step_bytes(one, hardware.devices) for one in models), default=0)
     on_device = max(on_device, *map(needs.solver_bytes, setups))

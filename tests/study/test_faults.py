@@ -319,6 +319,12 @@ def test_a_dry_run_counts_the_disk(home):
     assert all(name in text for name in ("jobs", "device-hours", "peak memory"))
 
 
+def test_variants_that_share_trajectories_need_the_disk_of_the_largest(home):
+    many = '{ name = "decay:problem", variant = "many", test_trajectories = 78 }'
+    study = tiny.STUDY.replace('"decay:problem"', f'[{many}, "decay:problem"]')
+    assert "102 kB of trajectories" in jaxbreak.dry_run(tiny.write(home, study))
+
+
 @pytest.mark.slow
 def test_a_study_survives_being_killed(tmp_path):
     stages, _ = faults.survive(tmp_path, kills=3, most_jobs=25)
