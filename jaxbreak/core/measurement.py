@@ -47,8 +47,8 @@ class Timing(Value):
     """Seconds per trajectory, with every sample and the conditions of the timing.
 
     Attributes:
-        samples: The seconds per trajectory in each repetition of the timing. XXNL
-            end_to_end: For an external program, the same with start-up, meshing and
+        samples: The seconds per trajectory in each repetition of the timing.
+        end_to_end: For an external program, the same with start-up, meshing and
             sampling.
         statistic: How the samples are summarised: by their mean if each is a different
             trajectory, and otherwise by their median.

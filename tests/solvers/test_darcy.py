@@ -71,5 +71,6 @@ def test_every_candidate_is_found_again_by_its_name():
     ladder = DARCY.ladder()
     for rung in (*ladder.candidates(), *ladder.paper, ladder.finer):
         assert ladder.rung(rung.name) == rung
-    with pytest.raises(InputError, match="named as n32_tol1e-05"):
-        ladder.rung("n8")
+    for mistyped in ("n8", "n16_tol1e-_geometric_sine"):
+        with pytest.raises(InputError, match="named as n32_tol1e-05"):
+            ladder.rung(mistyped)

@@ -18,7 +18,8 @@ _ADJOINT_TOLERANCES = (0.3, 0.1)
 _CONVERGED = 1e-5
 _RATE = 0.3  # roughly the factor by which an iteration multiplies the error
 _MOST_BY_SINES = 64  # on more cells, the transforms cost more than a V-cycle
-_NAME = re.compile(rf"n(\d+)_tol([\d.e-]+)_({'|'.join(AVERAGES)})_(multigrid|sine)")
+_NUMBER = r"\d*\.?\d+(?:e-?\d+)?"
+_NAME = re.compile(rf"n(\d+)_tol({_NUMBER})_({'|'.join(AVERAGES)})_(multigrid|sine)")
 
 
 class Fidelity(NamedTuple):
