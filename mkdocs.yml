@@ -21,7 +21,7 @@ nav:
       - Bring a trained model: external.md
       - Fine-tune a pretrained model: pretrained.md
       - Race an inverse problem: inverse.md
-      - Decide from measured costs: deciding.md
+      - Decide whether to train: deciding.md
       - Read a result: results.md
       - Run on a cluster: clusters.md
       - Change a study and rerun it: reuse.md

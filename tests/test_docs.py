@@ -62,9 +62,10 @@ def test_no_example_goes_untested():
     assert counts["python"] == {
         "CONTRIBUTING.md": 1,
         "README.md": 1,
-        "external.md": 1,
+        "external.md": 2,
         "inverse.md": 1,  # in tests/inverse, with its study file
         "networks.md": 1,
+        "own.md": 1,
         "pretrained.md": 1,
         "python.md": 1,
         "tutorial.md": 2,
@@ -106,8 +107,17 @@ def test_the_study_of_a_data_file_plans_as_it_says(tmp_path):
 
 @pytest.mark.slow
 def test_a_model_that_is_trained_already(tmp_path):
-    out, _ = python("-c", *blocks("docs/external.md", "python"), cwd=tmp_path)
+    out, _ = python("-c", blocks("docs/external.md", "python")[0], cwd=tmp_path)
     assert "On darcy, linear" in out
+
+
+@pytest.mark.parametrize(
+    ("page", "whole"),
+    [("docs/external.md", "README.md"), ("docs/own.md", "solvers/heat.py")],
+)
+def test_an_excerpt_is_from_an_example_that_is_run(page, whole):
+    excerpt = blocks(page, "python")[-1]
+    assert set(excerpt.splitlines()) <= set(read(whole).splitlines())
 
 
 @pytest.mark.slow

@@ -337,6 +337,10 @@ class _Adviser:
                 "A solver's cost is its stepping alone; at the reference, all else "
                 f"adds {extra} a solve."
             )
+        is_refined = question.case == "avg" and manifest.aims_at(question.error)
+        if comparison.searched and not is_refined:
+            tuned = self._analysis.ladders["tuned"]
+            lines += caveats.on_gap(tuned, question.case, question.error)
         lines += caveats.cautions(comparison, raised)
         return lines if manifest.finished else [*lines, caveats.UNFINISHED]
 

@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from jaxbreak.analysis.ladders import reference_error
+from jaxbreak.analysis.ladders import Ladder, reference_error
+from jaxbreak.core.metrics import Case
 from jaxbreak.report import numbers
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
@@ -15,17 +16,18 @@ UNFINISHED = "This study is unfinished; run it again to continue."
 LEAST_TRAINING_S = 1
 MORE_TRAINING = "raise the budget above the cost of all samples, or lower data_shares"
 
+_WIDE_GAP = 1.3  # refinement narrows a gap in cost to 1.2, and timings scatter
 _NAMED_CAUSES = 3
 _NAMED_RUNGS = 6  # for each cause
 #: For each flag, a sentence with a place for the methods that have it.
 _CAUTIONS = {
-    "trivial": "No better than a free baseline, so of no use at any speed: {}.",
-    "below_reference_error": "With an error below the reference's own: {}.",
-    "from_scratch": "Trained from random weights, not pretrained ones: {}.",
+    "trivial": "A free baseline is as accurate as {}, so speed is of no use.",
+    "below_reference_error": "The error of {} is below the reference's own.",
+    "from_scratch": "Training began from random weights, not pretrained ones, for {}.",
     "noisy": "Timings were noisy for {}, so the costs are uncertain.",
-    "missing_seeds": "With seeds whose runs failed: {}.",
-    "declared": "Resting on some costs that were declared, not measured: {}.",
-    "external": "Run outside jaxbreak, without sharing XLA's compilation: {}.",
+    "missing_seeds": "The runs of some seeds failed for {}.",
+    "declared": "Some costs of {} were declared, not measured.",
+    "external": "The code of {} ran outside jaxbreak, without XLA's compilation.",
 }
 
 
@@ -112,6 +114,29 @@ def on_ladder(comparison: Comparison) -> list[str]:
             "`fidelities`; give it `ranges` or `tuned`."
         )
     return sentences
+
+
+def on_gap(ladder: Ladder, case: Case, error: float) -> list[str]:
+    """Warn if the cheapest rung within an error may be far from the cheapest setting.
+
+    A study refines its ladder only at the errors of its surrogates and at its target.
+    """
+    methods = ladder.performances(case)
+    match = min((m for m in methods if m.nrmse <= error), key=lambda m: m.solve_s)
+    if match.is_baseline:
+        return []
+    cheaper = [m for m in methods if m.solve_s < match.solve_s and not m.is_baseline]
+    if not cheaper:
+        lowest = f"No rung cheaper than {match.name} was tried, and one may suffice."
+        return [] if ladder.searched_below else [lowest]
+    gap = match.solve_s / min(cheaper, key=lambda m: (m.nrmse, -m.solve_s)).solve_s
+    if gap <= _WIDE_GAP:
+        return []
+    return [
+        f"The ladder is coarse at this error: the next rung below {match.name} is "
+        f"{numbers.ratio(gap)} faster, and a setting between them may suffice. A "
+        "study's `target_error` refines the ladder at that average error."
+    ]
 
 
 def cautions(comparison: Comparison, flags: Mapping[str, Collection[str]]) -> list[str]:

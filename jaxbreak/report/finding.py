@@ -95,6 +95,11 @@ def finding(report: Report, error: float, solves: float | None) -> Finding:
         )
         if is_trivial(nearest, ladder):
             lines[-1] += " That is no better than a free baseline."
+    elif not accurate and (nearest := min(trained, key=reached, default=None)):
+        lines.append(
+            f"Most accurate surrogate: {_described(analysis, nearest, None)} It is "
+            "neither faster than the solver nor within your error."
+        )
     if not solver.is_baseline:
         lines += rungs.key(comparison, solver.name)
     lines += _untrained(analysis, solver)

@@ -47,8 +47,9 @@ def brief(result: Result) -> str:
     if math.isinf(result.n_star):
         return f"is {cells.slowdown(result)} slower than the solver, {reached}"
     bound = "at least " if "coarsest_rung" in result.flags else ""
+    doubt = "probably " if math.isinf(result.n_star_high) else ""
     count, _ = cells.n_star_and_interval(result)
-    return f"pays off after {bound}{count} solves, {reached}"
+    return f"{doubt}pays off after {bound}{count} solves, {reached}"
 
 
 def answer(analysis: Analysis) -> tuple[str, str]:
@@ -67,10 +68,11 @@ def answer(analysis: Analysis) -> tuple[str, str]:
         return "use the classical solver.", _why_none_pays(analysis)
     best = paying[foremost([(result.nrmse, result.n_star) for result in paying])]
     _, interval = cells.n_star_and_interval(best)
+    bound = "at most " if "coarsest_rung" in best.flags else ""
     sentences = [
         f"With a budget of {duration(best.budget_s)} for data and training, it is "
-        f"{cells.speed_up(best, interval=False)} faster than {_solver(best)} that is "
-        f"as accurate. The 90% interval of the number of solves is {interval}."
+        f"{bound}{cells.speed_up(best, interval=False)} faster than {_solver(best)} "
+        f"that is as accurate. The 90% interval of the number of solves is {interval}."
     ]
     flags = {best.model: set(best.flags)}
     if sooner := _far_sooner(analysis, best):

@@ -149,6 +149,12 @@ class Manifest(Value):
     failures: tuple[str, ...] = ()
     finished: bool = False
 
+    def aims_at(self, error: float) -> bool:
+        """Whether this is the `target_error` of every problem in the study."""
+        default = self.study.get("target_error")
+        problems = self.study.get("problems", [{}])
+        return all((one.get("target_error") or default) == error for one in problems)
+
     def declared(
         self, kind: Literal["problems", "models"]
     ) -> list[tuple[str, Mapping[str, Any]]]:

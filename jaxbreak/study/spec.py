@@ -219,7 +219,8 @@ class Study(Settings):
         scale: The size of built-in problems and models: `smoke` to check that a study
             runs, `small` for a CPU, or `paper`.
         seeds: Every training run is repeated for each of these, on the same data.
-        target_error: The error that `auto` and `learned_solver` aim at.
+        target_error: The error that you need. The ladder is refined there, and `auto`
+            and `learned_solver` aim at it.
         solves: The number of solves whose total cost `auto` minimises.
         error: How both sides are scored, if not by `"nrmse"`. A problem's own choice
             comes first.

@@ -64,6 +64,27 @@ def test_advice_worked_by_hand(folder, solves, error, method, total_s, phrases):
     assert all(phrase in str(advice) for phrase in phrases), str(advice)
 
 
+@pytest.mark.parametrize(
+    ("error", "target", "warning"),
+    [
+        (0.03, None, "the next rung below fine is 3× faster"),
+        (0.03, 0.03, None),
+        (0.03, 0.02, "the next rung below fine is 3× faster"),
+        (0.005, None, None),  # `fine` is only 1.2 times faster than `finer`
+        (0.1, None, "No rung cheaper than clever was tried"),
+        (0.95, None, None),
+    ],
+)
+def test_advice_warns_where_the_ladder_is_coarse(tmp_path, error, target, warning):
+    tuned = TUNED | {"finer": (0.004, 7.2)}
+    folder = write_folder(tmp_path, comparison([run(0.02, 0.5)], PAPER, tuned))
+    study = {"study": {"target_error": target}}
+    folder.write_manifest(folder.manifest().model_copy(update=study))
+    lines = str(*advise(tmp_path, 500, error)).splitlines()
+    warnings = [line for line in lines if "may suffice" in line]
+    assert [warning in line for line in warnings] == [True] * bool(warning)
+
+
 def test_a_ladder_alone_says_what_a_surrogate_would_have_to_do(tmp_path):
     write_folder(tmp_path, comparison([], PAPER, TUNED))
     out, _ = python(
@@ -90,7 +111,7 @@ def test_what_qualifies_a_result_goes_with_the_advice_and_the_tables(tmp_path):
         page,
         (tmp_path / "tables/pde.tex").read_text(encoding="utf-8"),
     ):
-        assert "not pretrained ones: net." in text
+        assert "not pretrained ones, for net." in text
         assert "Timings were noisy for net, so the costs are uncertain." in text
         assert "it is coarse" in text
 

@@ -8,9 +8,10 @@ from jaxbreak import advise, compute, write_report
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO
 from jaxbreak.report import figures, tables
+from jaxbreak.report.finding import finding
 from jaxbreak.report.verdicts import answer, verdict
 from jaxbreak.storage.records import Failure
-from tests.helpers import comparison, run, write_folder
+from tests.helpers import comparison, run, timing, write_folder
 from tests.report.studies import PAPER, TUNED, hidden_winner
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -46,6 +47,23 @@ def test_a_verdict_points_to_the_front_only_if_its_configuration_is_there():
     analysis = Analysis(comparison(runs, PAPER, TUNED))
     assert "(width=8, 2 trajectories) reaches" in verdict(analysis, "net")
     assert "width=8" in [surrogate.swept for surrogate in analysis.reported("avg")]
+
+
+def test_a_verdict_is_no_surer_than_its_interval():
+    close = timing(0.45, 0.3, 0.4, 0.7, 0.6)
+    headline, _ = answer(Analysis(comparison([run(0.06, close)], PAPER, TUNED)))
+    assert headline.startswith("net probably pays off after")
+
+
+def test_a_speed_up_over_the_cheapest_rung_is_a_bound():
+    _, reason = answer(Analysis(comparison([run(0.6, 0.01)], PAPER, TUNED)))
+    assert "it is at most" in reason
+
+
+def test_find_names_a_surrogate_that_is_both_slower_and_less_accurate(tmp_path):
+    write_folder(tmp_path, comparison([run(0.3, 50.0)], PAPER, TUNED))
+    found = str(finding(write_report(tmp_path), 0.1, None))
+    assert "Most accurate surrogate: " in found and "error 0.3," in found
 
 
 def test_without_a_search_nothing_claims_one(tmp_path):
@@ -96,7 +114,7 @@ def test_rungs_that_failed_alike_are_listed_together(tmp_path):
 
 def test_a_trivial_model_is_flagged_by_the_adviser_and_the_calculator(tmp_path):
     write_folder(tmp_path, comparison([run(0.895, 0.001)], PAPER, TUNED))
-    assert "of no use at any speed: net" in str(*advise(tmp_path, 1e9, 0.897))
+    assert "A free baseline is as accurate as net" in str(*advise(tmp_path, 1e9, 0.897))
     model = {"model": "net", "budget_s": 100, "inference_s": 0.001, "nrmse_avg": 0.895}
     ladders = tables.ladder_frame([Analysis(comparison([], PAPER, TUNED))])
     answers = compute(pd.DataFrame([model]), ladders)
@@ -108,7 +126,7 @@ def test_missing_seeds_qualify_a_model_that_pays(tmp_path):
     analysis = Analysis(measured)
     advice = str(*advise(write_folder(tmp_path, measured).path, 1000, 0.1))
     for text in (verdict(analysis, "net"), answer(analysis)[1], advice):
-        assert "With seeds whose runs failed: net." in text
+        assert "The runs of some seeds failed for net." in text
 
 
 @pytest.mark.parametrize(
