@@ -115,7 +115,7 @@ def test_a_model_that_is_trained_already(tmp_path):
     ("page", "whole"),
     [("docs/external.md", "README.md"), ("docs/own.md", "solvers/heat.py")],
 )
-def test_an_excerpt_is_from_an_example_that_is_run(page, whole):
+def test_an_excerpt_is_from_a_tested_example(page, whole):
     excerpt = blocks(page, "python")[-1]
     assert set(excerpt.splitlines()) <= set(read(whole).splitlines())
 
