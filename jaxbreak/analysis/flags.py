@@ -1,5 +1,6 @@
 """The flags that qualify a result, and when each is raised."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from jaxbreak.analysis import performance
@@ -8,6 +9,8 @@ from jaxbreak.analysis.performance import Performance
 from jaxbreak.core.measurement import Run
 from jaxbreak.core.metrics import Case
 from jaxbreak.storage.comparison import Comparison
+
+_WIDE_GAP = 3  # whole numbers of steps leave gaps of two, which no search can close
 
 FLAGS = {
     "diverged": "the surrogate's error is infinite, for at least one seed",
@@ -18,6 +21,10 @@ FLAGS = {
     "coarsest_rung": (
         "the matched rung is the cheapest that was measured, and a cheaper one would "
         "make the surrogate look worse"
+    ),
+    "wide_gap": (
+        "the next rung below the match is over three times faster, so a setting "
+        "between them may be as accurate, and N* may be too small"
     ),
     "below_reference_error": (
         "the error is smaller than the reference's distance from a finer run of itself"
@@ -58,10 +65,15 @@ def of_match(
     ladder = ladders[name]
     outcome = performance.compare(surrogate, ladder.performances(case))
     failed = comparison.failed_rungs.keys()
+    was_refined = name == "tuned" and comparison.searched
+    gap = ladder.gap_below(outcome.rung, case) if outcome.rung else None
     return _raised(
         diverged="diverged" in outcome.flags,
         trivial=performance.is_trivial(surrogate, ladders["tuned"].performances(case)),
         coarsest_rung="coarsest_rung" in outcome.flags and not ladder.searched_below,
+        wide_gap=was_refined
+        and math.isfinite(outcome.n_star)
+        and (gap or 1) > _WIDE_GAP,
         below_reference_error=surrogate.nrmse
         < (reference_error(comparison, case) or 0),
         noisy=bool(outcome.rung and ladder.is_noisy(outcome.rung.name)),

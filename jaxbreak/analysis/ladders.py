@@ -44,6 +44,17 @@ class Ladder:
         timing = self.timings[self.rungs.index(rung)]
         return bool(timing and timing.noisy)
 
+    def gap_below(self, rung: Performance, case: Case) -> float | None:
+        """A rung's cost over that of the most accurate cheaper solver, if any."""
+        cheaper = [
+            other
+            for other in self.performances(case)
+            if 0 < other.solve_s < rung.solve_s and not other.is_baseline
+        ]
+        if not cheaper:
+            return None
+        return rung.solve_s / min(cheaper, key=lambda m: (m.nrmse, -m.solve_s)).solve_s
+
     def front(self, case: Case) -> list[int]:
         """The rungs that are more accurate than every cheaper one, cheapest first."""
         errors = metrics.summarise(self.errors, case)

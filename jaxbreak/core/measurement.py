@@ -3,6 +3,7 @@
 These values are stored in run folders, so a field that is added needs a default.
 """
 
+from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
@@ -197,6 +198,17 @@ class Training(Value):
     @property
     def spent_s(self) -> float:
         return self.data_s + self.train_s
+
+    @property
+    def idle_s(self) -> float:
+        """The training time beyond what its steps would take at their best pace."""
+        marks = [(0.0, 0), *((point.train_s, point.steps) for point in self.curve)]
+        step_s = [
+            (end_s - start_s) / (last - first)
+            for (start_s, first), (end_s, last) in pairwise(marks)
+            if last > first
+        ]
+        return self.train_s - self.steps * min(step_s) if step_s else 0.0
 
 
 class Measurement(Value):

@@ -23,6 +23,10 @@ _NAMED_RUNGS = 6  # for each cause
 _CAUTIONS = {
     "trivial": "A free baseline is as accurate as {}, so speed is of no use.",
     "below_reference_error": "The error of {} is below the reference's own.",
+    "wide_gap": (
+        "The ladder has a wide gap below the match of {}, so N* may be too small; "
+        "offer the solver more settings there."
+    ),
     "from_scratch": "Training began from random weights, not pretrained ones, for {}.",
     "noisy": "Timings were noisy for {}, so the costs are uncertain.",
     "missing_seeds": "The runs of some seeds failed for {}.",
@@ -59,7 +63,7 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
         notes += [f"{model} has no finished run on {label}." for model in untrained]
         if caveat := comparison.facts.get("caveat"):
             notes.append(f"{comparison.problem}: {caveat}.")
-        notes += on_error(comparison) + on_training(comparison)
+        notes += on_error(comparison) + on_training(comparison) + on_stalls(comparison)
         notes += on_drift(comparison) if manifest.finished else []
     return list(dict.fromkeys(notes))
 
@@ -90,6 +94,18 @@ def on_training(comparison: Comparison) -> list[str]:
         f"{MORE_TRAINING}."
         for model, seconds in longest_s.items()
         if seconds < LEAST_TRAINING_S
+    ]
+
+
+def on_stalls(comparison: Comparison) -> list[str]:
+    """Warn if steps took less than half of a run's training time."""
+    return [
+        f"{model} lost {training.idle_s:.2g} of its {training.train_s:.2g} s of "
+        f"training on {comparison.label} to preparation or a busy machine, so its "
+        "error may be too large."
+        for model, runs in comparison.runs.items()
+        for training in (run.training for run in runs)
+        if training.idle_s > max(LEAST_TRAINING_S, training.train_s / 2)
     ]
 
 
@@ -125,11 +141,9 @@ def on_gap(ladder: Ladder, case: Case, error: float) -> list[str]:
     match = min((m for m in methods if m.nrmse <= error), key=lambda m: m.solve_s)
     if match.is_baseline:
         return []
-    cheaper = [m for m in methods if m.solve_s < match.solve_s and not m.is_baseline]
-    if not cheaper:
+    if (gap := ladder.gap_below(match, case)) is None:
         lowest = f"No rung cheaper than {match.name} was tried, and one may suffice."
         return [] if ladder.searched_below else [lowest]
-    gap = match.solve_s / min(cheaper, key=lambda m: (m.nrmse, -m.solve_s)).solve_s
     if gap <= _WIDE_GAP:
         return []
     return [

@@ -34,7 +34,7 @@ def outlook(analysis: Analysis) -> list[str]:
         elif min(slower) > doubt:
             said = (
                 f"never pays off: it is about {numbers.ratio(min(slower))} slower than "
-                "a solver that is as accurate"
+                "a solver that is as accurate, even before that is refined"
             )
         else:
             said = "may pay off; the solver's side is refined next"

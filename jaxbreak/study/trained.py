@@ -244,6 +244,8 @@ def _known(
     layout: Layout, given: Mapping[str, Any], count: int | None, xp: Any
 ) -> dict[str, Any]:
     """The mask and the inputs of `count` samples, or of as many as the first has."""
+    for name in given.keys() - layout.known.keys():
+        raise InputError(unknown("input", name, layout.known))
     arrays = {}
     for name, shape in layout.known.items():
         array = _floats(given.get(name, ()), f"the input {name}", xp)
@@ -257,8 +259,6 @@ def _known(
                 f"the input {name} should have shape ({expected}), {found}"
             )
         arrays[name] = array
-    for name in given.keys() - arrays.keys():
-        raise InputError(unknown("input", name, arrays))
     for one in layout.inputs:
         if layout.mask and one.shape[-len(layout.grid) :] == layout.grid:
             values, land = arrays[one.name], arrays[layout.mask] == 0

@@ -16,11 +16,14 @@ _MOST_BYTES = 2**30
 
 
 def keep_on_disk() -> None:
-    """Turn JAX's persistent cache on, unless the user has chosen a folder for it.
+    """Turn JAX's persistent cache on, in our folder unless the user has chosen one.
 
     Each kind of processor has a folder of its own, since a cluster's nodes share a home
     and may lack each other's instructions.
     """
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        # Most rungs compile in less than JAX's default of a second.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     # there may be no home folder, or no writable one
@@ -33,4 +36,3 @@ def keep_on_disk() -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

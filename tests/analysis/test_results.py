@@ -328,3 +328,14 @@ def test_the_search_is_charged_for_all_training_and_the_largest_data_set():
 def test_a_setting_that_only_a_later_configuration_has_is_named():
     runs = [run(0.2), run(0.1, configuration="wide", options={"width": 64})]
     assert row(comparison(runs, PAPER)).swept == "width=64"
+
+
+@pytest.mark.parametrize(
+    ("below_s", "inference_s", "flags"),
+    [(1.9, 1.0, ("wide_gap",)), (2.1, 1.0, ()), (1.9, 7.0, ())],
+)
+def test_a_win_above_a_gap_in_the_tuned_ladder_is_flagged(below_s, inference_s, flags):
+    measured = comparison([run(0.1, inference_s)], PAPER, {"near": (0.11, below_s)})
+    tuned = row(measured, "tuned")
+    assert (tuned.rung, tuned.flags) == ("fine", flags)
+    assert row(measured, "paper").flags == ()

@@ -34,7 +34,7 @@ def work_precision(
     if any(_only_on_front(analysis) for analysis in analyses):
         hollow = {"color": style.GREY, "marker": "o", "mfc": "none", "ms": 5, "ls": ""}
         key.append(style.entry("other configurations", **hollow))
-    if any(analysis.comparison.refined for analysis in analyses):
+    if any(_floor(analysis) for analysis in analyses):
         key.append(style.entry("below reference's error", color=_BELOW_REFERENCE, lw=8))
     titles = [analysis.label for analysis in analyses]
     figure, axes = style.panels(titles, key, narrow=narrow, height=2.9)
@@ -43,8 +43,7 @@ def work_precision(
         free = baseline_error(analysis.comparison, "avg")
         rungs = [rung for rung in tuned.performances("avg") if not rung.is_baseline]
         surrogates = analysis.reported("avg")
-        useful = [rung for rung in rungs if rung.nrmse <= free]
-        across = LogAxis.of_errors([free, *(m.nrmse for m in useful + surrogates)])
+        across = _error_axis(analysis)
         across.dress(ax, "x", "error (average nRMSE)")
         up = LogAxis([method.solve_s for method in rungs + surrogates])
         up.dress(ax, "y", "seconds per solve")
@@ -59,11 +58,25 @@ def work_precision(
             own = [r for r in rungs if (r.name in paper.rungs) == (name == "paper")]
             ax.plot(*_places(across, own), ls="", **look)
         ax.axvline(float(across(free)), **style.BASELINE)
-        floor = reference_error(analysis.comparison, "avg") or 0
-        if across.low < floor < math.inf:
+        if floor := _floor(analysis):
             ax.axvspan(across.low, floor, color=_BELOW_REFERENCE, lw=0, zorder=0)
         _surrogates(ax, across, analysis, looks)
     return figure
+
+
+def _error_axis(analysis: Analysis) -> LogAxis:
+    """An axis for the surrogates, and for the rungs that beat the free baselines."""
+    free = baseline_error(analysis.comparison, "avg")
+    rungs = analysis.ladders["tuned"].performances("avg")
+    useful = [rung for rung in rungs if rung.nrmse <= free and not rung.is_baseline]
+    shown = useful + analysis.reported("avg")
+    return LogAxis.of_errors([free, *(method.nrmse for method in shown)])
+
+
+def _floor(analysis: Analysis) -> float | None:
+    """The reference's own error, if it lies on the axis."""
+    floor = reference_error(analysis.comparison, "avg") or 0
+    return floor if _error_axis(analysis).low < floor < math.inf else None
 
 
 def savings(analyses: Sequence[Analysis]) -> Figure:
