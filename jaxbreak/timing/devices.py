@@ -35,6 +35,8 @@ _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 # The file that holds a cgroup's memory limit, by controller, in cgroups v2 and v1.
 _CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
+_MAPS, _MOST_MAPS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
+
 #: `eqx.filter_jit` for set-up that runs once, where compiling is the whole cost.
 jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})  # type: ignore[call-overload]
 
@@ -97,6 +99,7 @@ def compile_on(
     Products are true float32, also where TF32 is the default. With `consumes_first`,
     the output is written over the first argument, which cannot be used again.
     """
+    _make_room_for_code()
     arrays, rest = eqx.partition(function, eqx.is_array)
     arrays = place(arrays, SHARED, devices)
     leaves, structure = jax.tree.flatten(rest)
@@ -105,6 +108,19 @@ def compile_on(
             (structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args
         )
     return partial(lowered.compile(_options(devices)), jax.block_until_ready(arrays))
+
+
+def _make_room_for_code() -> None:
+    """Forget the executables that nobody holds, before Linux refuses to map more.
+
+    JAX keeps every one, each takes hundreds of memory maps on a CPU, and a search can
+    compile hundreds. At the limit, XLA crashes.
+    """
+    if not _MOST_MAPS.exists():
+        return
+    if _MAPS.read_bytes().count(b"\n") > 0.75 * int(_MOST_MAPS.read_text()):
+        for jitted in _JITTED:
+            jitted.clear_cache()
 
 
 def _options(devices: Mesh) -> dict[str, Any] | None:
