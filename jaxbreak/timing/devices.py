@@ -120,7 +120,7 @@ def _make_room_for_code() -> None:
         return
     if _MAPS.read_bytes().count(b"\n") > 0.75 * int(_MOST_MAPS.read_text()):
         for jitted in _JITTED:
-            jitted.clear_cache()
+            jitted.clear_cache()  # type: ignore[attr-defined]
 
 
 def _options(devices: Mesh) -> dict[str, Any] | None:
