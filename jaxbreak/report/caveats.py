@@ -100,9 +100,9 @@ def on_training(comparison: Comparison) -> list[str]:
 def on_stalls(comparison: Comparison) -> list[str]:
     """Warn if steps took less than half of a run's training time."""
     return [
-        f"{model} lost {training.idle_s:.2g} of its {training.train_s:.2g} s of "
-        f"training on {comparison.label} to preparation or a busy machine, so its "
-        "error may be too large."
+        f"{model} lost {numbers.duration(training.idle_s)} of its "
+        f"{numbers.duration(training.train_s)} of training on {comparison.label} to "
+        "preparation or a busy machine, so its error may be too large."
         for model, runs in comparison.runs.items()
         for training in (run.training for run in runs)
         if training.idle_s > max(LEAST_TRAINING_S, training.train_s / 2)

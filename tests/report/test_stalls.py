@@ -13,4 +13,4 @@ def test_a_run_that_stalled_for_most_of_its_time_is_named(halfway_s, lost_s):
     ]
     measured = comparison([run(0.1, steps=1000, curve=curve)], {"fine": (0.01, 6.0)})
     said = [sentence.partition(" on ")[0] for sentence in caveats.on_stalls(measured)]
-    assert said == ([f"net lost {lost_s} of its 80 s of training"] if lost_s else [])
+    assert said == ([f"net lost {lost_s} s of its 80 s of training"] if lost_s else [])
