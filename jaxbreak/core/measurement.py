@@ -55,7 +55,7 @@ class Timing(Value):
             trajectory, and otherwise by their median.
         noisy: Whether the samples scattered widely, or had to share their cores.
         batch_size: The fastest number of trajectories for one device at a time.
-        runner_up_size: Another batch size that was nearly as fast.
+        runner_up_size: Another batch size that may be as fast.
         third_size: A third batch size that competes with those two.
         call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.

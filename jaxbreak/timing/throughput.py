@@ -32,7 +32,7 @@ _STRIDE = 4
 _WORTHWHILE = 0.97
 # Two batch sizes are compared in up to this many pairs of calls, within these seconds.
 _PAIRS, _PAIRING_S = 2, 0.5
-_CLOSE = 1.25  # rough times within this factor may be in the wrong order
+_CLOSE = 2  # rough times within this factor may be in the wrong order
 # What XLA says when memory has run out. cuFFT's plans need some of their own.
 _OUT_OF_MEMORY = ("RESOURCE_EXHAUSTED", "Failed to create cuFFT")
 

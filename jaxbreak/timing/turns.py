@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import gmean, trim_mean
+from scipy import stats
 
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
@@ -18,8 +18,8 @@ ROUNDS, RIVAL_ROUNDS, FEWEST_ROUNDS = 40, 12, 5
 LONGEST_CALL_S = 2.0
 #: The same limit for a method that gets only `FEWEST_ROUNDS`.
 LONGEST_BRIEF_CALL_S = 0.1
-# After this fraction of the rounds, only each method's fastest form goes on.
-_TRIAL = 0.4
+# A form drops out once we are this sure that it cannot save this fraction of the cost.
+_SURE, _WORTHWHILE = 0.99, 0.03
 # A slow method skips rounds, so that it averages about this long per round.
 _SHARE_S = 0.1
 _UNSTEADY, _STILL_BUSY = 1.4, 1.2
@@ -48,7 +48,7 @@ class Turns(NamedTuple):
     def quick_s(self) -> float:
         """The geometric mean of the methods' costs, at the pace of the fast rounds."""
         costs = [np.median(samples) for samples in self.samples.values()]
-        return float(gmean(costs) * np.percentile(self.pace, 15))
+        return float(stats.gmean(costs) * np.percentile(self.pace, 15))
 
 
 def in_turns(
@@ -58,9 +58,9 @@ def in_turns(
 ) -> Turns:
     """Give every method a short sample in up to `ROUNDS` rounds, in shuffled order.
 
-    The forms of a method compete in the first rounds, interleaved with all the other
-    methods, since the form that is fastest alone may lose a fifth of its speed among
-    others. If the machine is unsteady, all rounds are run once more.
+    The forms of a method compete until it is clear which is fastest. They do so among
+    all the other methods, since the form that is fastest alone may lose a fifth of its
+    speed there. If the machine is unsteady, all rounds are run once more.
 
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
@@ -98,20 +98,19 @@ def _all_rounds(
     takes_part = np.array([schedule[name] for name in owners])
     seconds = np.full(takes_part.shape, np.nan)
 
-    def play(rounds: range, players: np.ndarray) -> None:
-        for turn in rounds:
-            for i in random.permutation(players[takes_part[players, turn]]):
-                sample_s = clock.once(calls[i].run, rough_s[i], now)
-                seconds[i, turn] = sample_s / calls[i].samples
+    forms = {name: np.flatnonzero(owners == name) for name in methods}
+    left = dict(forms)  # each method's forms that still compete, the fastest first
+    for turn in range(len(takes_part[0])):
+        players = [name for name in methods if schedule[name][turn]]
+        for i in random.permutation([i for name in players for i in left[name]]):
+            sample_s = clock.once(calls[i].run, rough_s[i], now)
+            seconds[i, turn] = sample_s / calls[i].samples
+        for name in players:
+            played = np.flatnonzero(schedule[name][: turn + 1])
+            left[name] = left[name][_hopeful(seconds[left[name]][:, played])]
 
-    rounds = len(takes_part[0])
-    trial_rounds = math.ceil(_TRIAL * rounds)
-    play(range(trial_rounds), np.arange(len(calls)))
-    trial = seconds[:, :trial_rounds] / _pace(seconds[:, :trial_rounds])
-    form = {name: _fastest(trial[owners == name]) for name in methods}
-    kept = np.array([np.flatnonzero(owners == name)[form[name]] for name in methods])
-    play(range(trial_rounds, rounds), kept)
-
+    kept = [left[name][0] for name in methods]
+    form = {name: int(left[name][0] - forms[name][0]) for name in methods}
     pace = _pace(seconds[kept])
     samples = {
         name: (seconds[i] / pace)[takes_part[i]]
@@ -120,12 +119,22 @@ def _all_rounds(
     return Turns(samples, form, pace)
 
 
-def _fastest(forms: np.ndarray) -> int:
-    """The index of a method's fastest form, from their samples `(form, round)`.
+def _hopeful(seconds: np.ndarray) -> np.ndarray:
+    """The fastest form of a method, followed by those that may yet prove faster.
 
-    A method with a single form may have no samples yet.
+    Each is compared with the fastest by a paired t-test, so the noisier the machine,
+    the longer they compete.
+
+    Args:
+        seconds: `(form, round)`, for the rounds that the method has had so far.
     """
-    return int(np.nanmedian(forms, axis=1).argmin()) if len(forms) > 1 else 0
+    logs, rounds = np.log(seconds), seconds.shape[1]
+    order = np.median(logs - logs.mean(axis=0), axis=1).argsort()
+    if len(order) == 1 or rounds < 3:
+        return order
+    savings = logs[order[0]] - logs[order[1:]]
+    doubt = stats.t.ppf(_SURE, rounds - 1) * stats.sem(savings, axis=1)
+    return order[[True, *(savings.mean(axis=1) + doubt > _WORTHWHILE)]]
 
 
 def _schedule(
@@ -159,6 +168,6 @@ def _pace(seconds: np.ndarray) -> np.ndarray:
     pace = np.zeros(seconds.shape[1])
     for _ in range(3):
         costs = np.median(logs - pace, axis=1, keepdims=True)
-        shared = trim_mean(logs - costs, 0.25, axis=0)
+        shared = stats.trim_mean(logs - costs, 0.25, axis=0)
         pace = shared - np.median(shared)
     return np.exp(pace)

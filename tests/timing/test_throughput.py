@@ -189,9 +189,12 @@ def test_batch_size_device_count_and_number_change_results_only_by_rounding(tmp_
     assert len(set(one["surrogate"])) == 5
 
 
-def test_both_neighbours_of_the_best_batch_size_go_on_if_they_are_close(monkeypatch):
-    """Among other methods either may be the fastest, whichever is second alone."""
-    costs = {8: 1.1, 32: 1.0, 128: 1.2, 512: 1.5}
+@pytest.mark.parametrize(("larger", "third"), [(1.2, 128), (1.6, 128), (2.5, None)])
+def test_both_neighbours_of_the_best_batch_size_go_on_unless_they_are_far_behind(
+    monkeypatch, larger, third
+):
+    """Either may prove the fastest in turns, since a rough time is easily 1.5 off."""
+    costs = {8: 1.1, 32: 1.0, 128: larger, 512: 3}
     monkeypatch.setattr(clock, "warm_up", lambda run: run())
     monkeypatch.setattr(clock, "sample", lambda run, _: (np.array([run()]), False))
 
@@ -199,4 +202,4 @@ def test_both_neighbours_of_the_best_batch_size_go_on_if_they_are_close(monkeypa
         return min(costs, key=cost_at)
 
     timed = throughput.at_best_size(lambda n: Call(lambda: n * costs[n], n), choose)
-    assert (timed.batch_size, timed.runner_up_size, timed.third_size) == (32, 8, 128)
+    assert (timed.batch_size, timed.runner_up_size, timed.third_size) == (32, 8, third)

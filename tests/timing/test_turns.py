@@ -70,6 +70,22 @@ def test_the_form_that_is_faster_for_each_input_is_kept(best):
     assert machine.calls[0.02] < turns.ROUNDS < machine.calls[0.04]
 
 
+def test_a_form_that_is_clearly_slower_drops_out_after_three_rounds():
+    machine = Machine()
+    forms = [machine.call(0.03), machine.call(0.02), machine.call(0.025)]
+    assert turns.in_turns({"method": forms}, machine.now).form == {"method": 1}
+    assert machine.calls[0.03] == machine.calls[0.025] == 3 + 3  # with its warm-up
+
+
+def test_noise_that_is_twice_their_difference_seldom_picks_the_slower_form():
+    random, picked = np.random.default_rng(0), []
+    for _ in range(100):
+        machine = Machine(lambda time: random.lognormal(sigma=0.2))
+        methods = {"network": [machine.call(0.022), machine.call(0.02)]}
+        picked.append(turns.in_turns(methods, machine.now).form["network"])
+    assert np.mean(picked) >= 0.94
+
+
 def test_a_form_that_is_fastest_only_without_the_other_methods_is_dropped():
     machine, last = Machine(), [None]
 
