@@ -45,7 +45,8 @@ def table() -> Iterator[str]:
             rival.kill()
     yield header(
         *("Model", "Ladder", "Error", "Speed-up", "Spread", "Interval"),
-        *("Spread at one rung", "Pays off", "Beside the process"),
+        *("Spread at one rung", "Pays off", "Spread of N*", "Interval of N*"),
+        "Beside the process",
     )
     for key in quiet[0][0].index:
         rows = pd.DataFrame([results.loc[key] for results, _ in quiet])
@@ -55,14 +56,17 @@ def table() -> Iterator[str]:
             for results, costs in quiet
             if rung in costs
         ]
+        paying = rows[np.isfinite(rows.n_star)]
         yield row(
             *key,
             f"{rows.nrmse.min():.3g} to {rows.nrmse.max():.3g}",
             f"{rows.speed_up.min():.3g} to {rows.speed_up.max():.3g}",
             spread(rows.speed_up.tolist()),
-            f"{(rows.speed_up_high / rows.speed_up_low).median() - 1:.0%}",
+            width(rows.speed_up_low, rows.speed_up_high),
             spread(at_one_rung),
-            f"{np.isfinite(rows.n_star).sum()} of {len(rows)}",
+            f"{len(paying)} of {len(rows)}",
+            spread(paying.n_star.tolist()) if len(paying) else "",
+            width(paying.n_star_low, paying.n_star_high) if len(paying) else "",
             "; ".join(verdict(results.loc[key]) for results, _ in busy),
         )
 
@@ -96,6 +100,11 @@ def compete() -> None:
 def spread(values: list[float]) -> str:
     """Of the largest over the least."""
     return f"{max(values) / min(values) - 1:.0%}"
+
+
+def width(low: pd.Series, high: pd.Series) -> str:
+    """Of the median interval, in the same terms."""
+    return f"{(high / low).median() - 1:.0%}"
 
 
 def verdict(result: pd.Series) -> str:

@@ -41,12 +41,11 @@ class Bootstrap:
         pace = np.array(comparison.pace or [1.0])
         self._comparison = comparison
         self._weights = random.multinomial(tests, np.full(tests, 1 / tests), _DRAWS)
-        self._rounds = random.integers(len(pace), size=(_DRAWS, len(pace)))
-        self._pace = np.median(pace[self._rounds], axis=1)
+        self._starts = random.random(_DRAWS)
+        self._rounds = _from_a_stretch(len(pace), self._starts, random)
         self._drift = _drift(comparison.repeats)
-        self._drift_of_turns = random.choice(
-            self._drift if comparison.pace else [1.0], _DRAWS
-        )
+        self._pace = np.median(pace[self._rounds], axis=1)
+        self._pace *= random.choice(self._drift, _DRAWS)
         self._costs: dict[tuple[object, ...], np.ndarray] = {}
 
     def intervals(self, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Intervals:
@@ -109,9 +108,10 @@ class Bootstrap:
     def _cost(self, timing: Timing) -> np.ndarray:
         """The cost of a method in each draw.
 
-        A method that was timed in every round, in turn with the others, is resampled by
-        whole rounds. One that was timed alone also gets a random factor, for the drift
-        in the machine's speed between jobs. A declared cost is the same in all draws.
+        It gets a random factor, for the drift in the machine's speed between jobs. The
+        methods that were timed in turns share theirs, so that it moves N* but not their
+        speed-up, and those that ran in every round are resampled by whole rounds. A
+        declared cost is the same in all draws.
         """
         key = timing.samples, timing.statistic, timing.in_turns, timing.declared
         if key not in self._costs:
@@ -120,14 +120,33 @@ class Bootstrap:
             picks = random.integers(len(samples), size=(_DRAWS, len(samples)))
             if timing.in_turns:
                 factor = self._pace
-                if len(samples) == self._rounds.shape[1]:
+                if len(samples) == len(self._comparison.pace):
                     picks = self._rounds
+                else:
+                    picks = _from_a_stretch(len(samples), self._starts, random)
             elif timing.declared:
                 factor = np.ones(_DRAWS)
             else:
-                factor = random.choice(self._drift, _DRAWS) / self._drift_of_turns
+                factor = random.choice(self._drift, _DRAWS)
             self._costs[key] = factor * timing.summarise(samples[picks])
         return self._costs[key]
+
+
+def _from_a_stretch(
+    count: int, starts: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """For each draw, a resample from one half of `count` consecutive samples.
+
+    A busy machine slows some methods more than others, and stays busy for seconds or
+    minutes. Rounds are therefore not independent, and a resample of all of them would
+    scatter by only 0.6 of what repeats of the whole timing do.
+
+    Args:
+        starts: Where each draw's half begins, as a fraction. It wraps around.
+    """
+    half = math.ceil(count / 2)
+    first = (starts * count).astype(int)[:, None]
+    return (first + random.integers(half, size=(len(starts), half))) % count
 
 
 def _drift(repeats: Sequence[Sequence[float]]) -> np.ndarray:

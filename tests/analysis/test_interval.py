@@ -74,6 +74,22 @@ def test_drift_widens_only_what_was_not_timed_in_turns(
     assert speed_up(row) == pytest.approx((4 / factor, 4 * factor))
 
 
+def test_drift_between_jobs_widens_n_star_even_where_both_sides_took_turns():
+    """The budget is in seconds, so a machine twice as slow halves N*."""
+    row = result(in_turns([1.0]), in_turns([3.0]), pace=(1.0,), repeats=((2.0, 1.0),))
+    assert speed_up(row) == pytest.approx((3, 3))
+    expected = 50 / np.sqrt(DRIFT), 50 * np.sqrt(DRIFT)
+    assert (row.n_star_low, row.n_star_high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rounds", [40, 30], ids=["in every round", "in some"])
+def test_a_ratio_that_held_for_a_third_of_the_rounds_is_within_the_interval(rounds):
+    """The next timing may well find the machine as it was in that stretch."""
+    rung = np.where(np.arange(rounds) < rounds / 3, 3.3, 3.0)
+    row = result(in_turns([1.0] * 40), in_turns(rung), pace=(1.0,) * 40)
+    assert (row.speed_up, *speed_up(row)) == pytest.approx((3, 3, 3.3))
+
+
 def test_the_faster_part_of_a_hybrid_gives_the_interval_its_scatter_too():
     solver, network = in_turns([3.0] * len(ROUNDS)), in_turns(ROUNDS)
     hybrid = run(0.1, network.plus(solver))
