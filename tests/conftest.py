@@ -14,5 +14,14 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 import jax
+import pytest
 
 jax.config.update("jax_num_cpu_devices", 2)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_sitting():
+    """Tests run beside each other, so it is no use to outlast a busy machine."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("jaxbreak.timing.turns._MOST_SITTINGS", 1)
+        yield

@@ -3,6 +3,8 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from itertools import compress
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +24,9 @@ LONGEST_BRIEF_CALL_S = 0.1
 _SURE, _WORTHWHILE = 0.99, 0.03
 # A slow method skips rounds, so that it averages about this long per round.
 _SHARE_S = 0.1
-_UNSTEADY, _STILL_BUSY = 1.4, 1.2
+# Swings of the pace that call for another sitting, and for the flag `noisy`.
+_DISTURBED, _UNSTEADY = 1.15, 1.4
+_MOST_SITTINGS, _LONGEST_S = 4, 60
 
 
 class Turns(NamedTuple):
@@ -39,16 +43,20 @@ class Turns(NamedTuple):
     pace: np.ndarray
 
     @property
-    def unsteady(self) -> bool:
-        """Whether the machine's speed swung so far that something else was using it."""
-        slow, fast = np.percentile(self.pace, [85, 15])
-        return bool(slow > _UNSTEADY * fast)
+    def swing(self) -> float:
+        """How many times longer the slow rounds took than the fast ones.
+
+        The fast ones are no more numerous for further sittings, or a machine that
+        became busy and stayed so would seem steady.
+        """
+        slow = np.percentile(self.pace, 85)
+        fast = np.percentile(self.pace, 15 * min(1, ROUNDS / len(self.pace)))
+        return float(slow / fast)
 
     @property
-    def quick_s(self) -> float:
-        """The geometric mean of the methods' costs, at the pace of the fast rounds."""
-        costs = [np.median(samples) for samples in self.samples.values()]
-        return float(stats.gmean(costs) * np.percentile(self.pace, 15))
+    def unsteady(self) -> bool:
+        """Whether the machine's speed swung so far that something else was using it."""
+        return self.swing > _UNSTEADY
 
 
 def in_turns(
@@ -56,27 +64,29 @@ def in_turns(
     now: clock.Now = time.perf_counter,
     most_rounds: Mapping[str, int] | None = None,
 ) -> Turns:
-    """Give every method a short sample in up to `ROUNDS` rounds, in shuffled order.
+    """Give every method a short sample in each of its rounds, in shuffled order.
 
-    The forms of a method compete until it is clear which is fastest. They do so among
-    all the other methods, since the form that is fastest alone may lose a fifth of its
-    speed there. If the machine is unsteady, all rounds are run once more.
+    A sitting has up to `ROUNDS` rounds. A busy spell can last as long, and slows some
+    methods by a tenth more than others. So while the pace swings, further sittings are
+    added to the first, unless no method needs more than `FEWEST_ROUNDS`.
 
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
         most_rounds: A limit, by name, for the methods that need fewer than `ROUNDS`.
     """
     most = dict.fromkeys(methods, ROUNDS) | dict(most_rounds or {})
-    first = _all_rounds(methods, now, most)
-    if not first.unsteady:
-        return first
-    again = _all_rounds(methods, now, most)
-    # A machine that is busy throughout seems steady, and would go unflagged.
-    return first if again.quick_s > _STILL_BUSY * first.quick_s else again
+    sittings = _MOST_SITTINGS if max(most.values()) > FEWEST_ROUNDS else 1
+    race, start = _Race(methods, most, now), now()
+    for held in range(1, sittings + 1):
+        timed = race.sit()
+        next_end_s = (now() - start) * (held + 1) / held
+        if timed.swing <= _DISTURBED or next_end_s > _LONGEST_S:
+            break
+    return timed
 
 
 def duration_s(call_s: float, most_rounds: int) -> float:
-    """About how long one method's turns take in all, with its warm-up."""
+    """About how long one method's turns take in one sitting, with its warm-up."""
     return (2 + _rounds(call_s, most_rounds)) * max(call_s, clock.SAMPLE_S)
 
 
@@ -86,37 +96,71 @@ def _rounds(call_s: float, most: int) -> int:
     return min(max(math.ceil(most * _SHARE_S / call_s), FEWEST_ROUNDS), most)
 
 
-def _all_rounds(
-    methods: Mapping[str, Sequence[Call]], now: clock.Now, most: Mapping[str, int]
-) -> Turns:
-    owners = np.array([name for name, forms in methods.items() for _ in forms])
-    calls = [call for forms in methods.values() for call in forms]
-    rough_s = np.array([clock.warm_up(call.run, now) for call in calls])
-    random = np.random.default_rng(0)
-    counts = {n: _rounds(rough_s[owners == n].mean(), most[n]) for n in methods}
-    schedule = _schedule(counts, random)
-    takes_part = np.array([schedule[name] for name in owners])
-    seconds = np.full(takes_part.shape, np.nan)
+class _Form:
+    """One form of a method, warmed up, and its seconds per sample so far."""
 
-    forms = {name: np.flatnonzero(owners == name) for name in methods}
-    left = dict(forms)  # each method's forms that still compete, the fastest first
-    for turn in range(len(takes_part[0])):
-        players = [name for name in methods if schedule[name][turn]]
-        for i in random.permutation([i for name in players for i in left[name]]):
-            sample_s = clock.once(calls[i].run, rough_s[i], now)
-            seconds[i, turn] = sample_s / calls[i].samples
-        for name in players:
-            played = np.flatnonzero(schedule[name][: turn + 1])
-            left[name] = left[name][_hopeful(seconds[left[name]][:, played])]
+    def __init__(self, index: int, call: Call, now: clock.Now) -> None:
+        self.index, self._call, self._now = index, call, now
+        self.rough_s = clock.warm_up(call.run, now)
+        self.seconds: list[float] = []
 
-    kept = [left[name][0] for name in methods]
-    form = {name: int(left[name][0] - forms[name][0]) for name in methods}
-    pace = _pace(seconds[kept])
-    samples = {
-        name: (seconds[i] / pace)[takes_part[i]]
-        for name, i in zip(methods, kept, strict=True)
-    }
-    return Turns(samples, form, pace)
+    def take_turn(self) -> None:
+        call_s = clock.once(self._call.run, self.rough_s, self._now)
+        self.seconds.append(call_s / self._call.samples)
+
+
+class _Race:
+    """Methods that take turns, and their samples from all sittings so far.
+
+    The forms of a method compete until it is clear which is fastest. They do so among
+    all the other methods, since the form that is fastest alone may lose a fifth of its
+    speed there.
+    """
+
+    def __init__(
+        self,
+        methods: Mapping[str, Sequence[Call]],
+        most_rounds: Mapping[str, int],
+        now: clock.Now,
+    ) -> None:
+        self._forms = {
+            name: [_Form(i, call, now) for i, call in enumerate(calls)]
+            for name, calls in methods.items()
+        }
+        counts = {
+            name: _rounds(fmean(form.rough_s for form in forms), most_rounds[name])
+            for name, forms in self._forms.items()
+        }
+        self._random = np.random.default_rng(0)
+        self._schedule = _schedule(list(counts.values()), self._random)
+        self._sittings = 0
+
+    def sit(self) -> Turns:
+        """Play one more sitting, and return the outcome of all."""
+        for takes_part in self._schedule.T:
+            self._play(list(compress(self._forms, takes_part)))
+        self._sittings += 1
+
+        fastest = {name: forms[0] for name, forms in self._forms.items()}
+        played = np.tile(self._schedule, self._sittings)
+        seconds = np.full(played.shape, np.nan)
+        seconds[played] = np.concatenate([form.seconds for form in fastest.values()])
+        pace = _pace(seconds)
+        return Turns(
+            {name: (seconds[i] / pace)[played[i]] for i, name in enumerate(fastest)},
+            {name: form.index for name, form in fastest.items()},
+            pace,
+        )
+
+    def _play(self, names: Sequence[str]) -> None:
+        """One round of these methods."""
+        forms = [form for name in names for form in self._forms[name]]
+        for i in self._random.permutation(len(forms)):
+            forms[i].take_turn()
+        for name in names:
+            own = self._forms[name]
+            seconds = np.array([form.seconds for form in own])
+            self._forms[name] = [own[i] for i in _hopeful(seconds)]
 
 
 def _hopeful(seconds: np.ndarray) -> np.ndarray:
@@ -137,20 +181,17 @@ def _hopeful(seconds: np.ndarray) -> np.ndarray:
     return order[[True, *(savings.mean(axis=1) + doubt > _WORTHWHILE)]]
 
 
-def _schedule(
-    counts: Mapping[str, int], random: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """Which rounds each method takes part in: all, or a few that are evenly spread.
+def _schedule(counts: Sequence[int], random: np.random.Generator) -> np.ndarray:
+    """Whether each method takes part in each round: in all, or a few evenly spread.
 
     A round with one method compares nothing, so the number of rounds is the second
     largest of `counts`.
     """
-    rounds = min(sorted(counts.values())[-2:])
-    schedule = {}
-    for name, count in counts.items():
+    rounds = min(sorted(counts)[-2:])
+    schedule = np.zeros((len(counts), rounds), bool)
+    for takes_part, count in zip(schedule, counts, strict=True):
         spread = np.arange(count) * rounds // count
-        chosen = (spread + random.integers(rounds)) % rounds
-        schedule[name] = np.isin(np.arange(rounds), chosen)
+        takes_part[(spread + random.integers(rounds)) % rounds] = True
     return schedule
 
 

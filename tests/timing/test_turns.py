@@ -8,6 +8,13 @@ from jaxbreak.core.method import Call
 from jaxbreak.timing import turns
 from tests.helpers import FakeClock, comparison, run, timing
 
+SITTINGS = turns._MOST_SITTINGS
+
+
+@pytest.fixture(autouse=True)
+def all_sittings(monkeypatch):
+    monkeypatch.setattr(turns, "_MOST_SITTINGS", SITTINGS)
+
 
 class Machine:
     """Its calls take `slowness(time)` times as long as they should, and are counted."""
@@ -122,6 +129,33 @@ def test_a_form_is_not_dropped_for_a_slow_moment_in_its_warm_up():
 )
 def test_only_a_wide_and_lasting_swing_is_unsteady(slowness, unsteady):
     assert Machine(slowness).in_turns(a=0.02, b=0.02, c=0.02).unsteady == unsteady
+
+
+def test_a_busy_spell_that_slows_one_method_more_is_outlasted():
+    """It takes most of the first sitting, so that alone would give a ratio of 2.4."""
+    machine = Machine()
+
+    def call(seconds, when_busy):
+        def solve():
+            machine.now.time += seconds * (when_busy if machine.now.time < 3.2 else 1)
+
+        return Call(solve, 1)
+
+    methods = {"network": [call(0.02, 1.5)], "rung": [call(0.04, 1.8)]}
+    samples = turns.in_turns(methods, machine.now).samples
+    assert np.median(samples["rung"] / samples["network"]) == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "most", "rounds"),
+    [(0.02, 40, 160), (0.1, 40, 120), (0.1, turns.FEWEST_ROUNDS, 5)],
+    ids=["four sittings", "within a minute", "no close race"],
+)
+def test_a_machine_that_stays_busy_gets_only_so_many_sittings(seconds, most, rounds):
+    machine = Machine(lambda time: 1 + (time % 3 > 1))
+    methods = {name: [machine.call(seconds * 0.99)] for name in "abc"}
+    timed = turns.in_turns(methods, machine.now, dict.fromkeys(methods, most))
+    assert len(timed.pace) == len(timed.samples["a"]) == rounds and timed.unsteady
 
 
 def test_two_slow_methods_share_their_rounds():
