@@ -138,7 +138,6 @@ def read(folder: RunFolder, entry: InverseEntry, forward: Comparison) -> Inversi
             for model, own in forward.runs.items()
         },
         "pace": turns.pace,
-        "repeats": (),
     }
     changes["paper"] += tuple(in_paper & changes["failed_rungs"].keys())
     comparison = forward.model_copy(update=changes)
