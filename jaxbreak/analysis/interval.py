@@ -44,8 +44,8 @@ class Bootstrap:
         self._starts = random.random(_DRAWS)
         self._rounds = _from_a_stretch(len(pace), self._starts, random)
         self._drift = _drift(comparison.repeats)
-        self._pace = np.median(pace[self._rounds], axis=1)
-        self._pace *= random.choice(self._drift, _DRAWS)
+        self._shared_factor = np.median(pace[self._rounds], axis=1)
+        self._shared_factor *= random.choice(self._drift, _DRAWS)
         self._costs: dict[tuple[object, ...], np.ndarray] = {}
 
     def intervals(self, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Intervals:
@@ -119,7 +119,7 @@ class Bootstrap:
             random = np.random.default_rng(samples.view(np.uint64))
             picks = random.integers(len(samples), size=(_DRAWS, len(samples)))
             if timing.in_turns:
-                factor = self._pace
+                factor = self._shared_factor
                 if len(samples) == len(self._comparison.pace):
                     picks = self._rounds
                 else:

@@ -21,6 +21,7 @@ _LONG_S = 0.1  # a call this long dwarfs its own warm-up effects
 _SAMPLING_S = 0.3  # slow calls get fewer samples, within the bounds below
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 9
 _NOISY = 0.2  # interquartile range over median
+_MOST_INDEPENDENT = 40  # further samples share the busy spells of these
 
 
 class CompiledWhileTiming(RuntimeError):
@@ -130,7 +131,8 @@ def scatter_widely(samples: np.ndarray) -> bool:
     Many samples may scatter more, since their median is then just as certain.
     """
     low, median, high = np.percentile(samples, [25, 50, 75])
-    allowed = _NOISY * math.sqrt(max(1, len(samples) / _MOST_SAMPLES))
+    count = min(len(samples), _MOST_INDEPENDENT)
+    allowed = _NOISY * math.sqrt(max(1, count / _MOST_SAMPLES))
     return bool(high - low > allowed * median)
 
 

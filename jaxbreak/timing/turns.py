@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ LONGEST_BRIEF_CALL_S = 0.1
 _SURE, _WORTHWHILE = 0.99, 0.03
 # A slow method skips rounds, so that it averages about this long per round.
 _SHARE_S = 0.1
+_FAST, _SLOW = 15, 85  # the percentiles of the pace whose ratio is its swing
 # Swings of the pace that call for another sitting, and for the flag `noisy`.
 _DISTURBED, _UNSTEADY = 1.15, 1.4
 _MOST_SITTINGS, _LONGEST_S = 4, 60
@@ -44,13 +44,8 @@ class Turns(NamedTuple):
 
     @property
     def swing(self) -> float:
-        """How many times longer the slow rounds took than the fast ones.
-
-        The fast ones are no more numerous for further sittings, or a machine that
-        became busy and stayed so would seem steady.
-        """
-        slow = np.percentile(self.pace, 85)
-        fast = np.percentile(self.pace, 15 * min(1, ROUNDS / len(self.pace)))
+        """How many times longer the slow rounds took than the fast ones."""
+        fast, slow = np.percentile(self.pace, [_FAST, _SLOW])
         return float(slow / fast)
 
     @property
@@ -68,7 +63,7 @@ def in_turns(
 
     A sitting has up to `ROUNDS` rounds. A busy spell can last as long, and slows some
     methods by a tenth more than others. So while the pace swings, further sittings are
-    added to the first, unless no method needs more than `FEWEST_ROUNDS`.
+    pooled with the first, unless no method needs more than `FEWEST_ROUNDS`.
 
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
@@ -102,6 +97,7 @@ class _Form:
     def __init__(self, index: int, call: Call, now: clock.Now) -> None:
         self.index, self._call, self._now = index, call, now
         self.rough_s = clock.warm_up(call.run, now)
+        self.rough_cost = self.rough_s / call.samples
         self.seconds: list[float] = []
 
     def take_turn(self) -> None:
@@ -123,16 +119,13 @@ class _Race:
         most_rounds: Mapping[str, int],
         now: clock.Now,
     ) -> None:
-        self._forms = {
-            name: [_Form(i, call, now) for i, call in enumerate(calls)]
-            for name, calls in methods.items()
-        }
-        counts = {
-            name: _rounds(fmean(form.rough_s for form in forms), most_rounds[name])
+        self._forms = {name: _entrants(calls, now) for name, calls in methods.items()}
+        counts = [
+            _rounds(forms[0].rough_s, most_rounds[name])
             for name, forms in self._forms.items()
-        }
+        ]
         self._random = np.random.default_rng(0)
-        self._schedule = _schedule(list(counts.values()), self._random)
+        self._schedule = _schedule(counts, self._random)
         self._sittings = 0
 
     def sit(self) -> Turns:
@@ -145,6 +138,8 @@ class _Race:
         played = np.tile(self._schedule, self._sittings)
         seconds = np.full(played.shape, np.nan)
         seconds[played] = np.concatenate([form.seconds for form in fastest.values()])
+        counted = _in_quiet_sittings(_pace(seconds).reshape(self._sittings, -1))
+        seconds, played = seconds[:, counted], played[:, counted]
         pace = _pace(seconds)
         return Turns(
             {name: (seconds[i] / pace)[played[i]] for i, name in enumerate(fastest)},
@@ -163,6 +158,13 @@ class _Race:
             self._forms[name] = [own[i] for i in _hopeful(seconds)]
 
 
+def _entrants(calls: Sequence[Call], now: clock.Now) -> list[_Form]:
+    """The form that seems fastest, followed by the others whose calls are not long."""
+    forms = (_Form(i, call, now) for i, call in enumerate(calls))
+    favourite, *others = sorted(forms, key=lambda form: form.rough_cost)
+    return [favourite, *(form for form in others if form.rough_s <= LONGEST_CALL_S)]
+
+
 def _hopeful(seconds: np.ndarray) -> np.ndarray:
     """The fastest form of a method, followed by those that may yet prove faster.
 
@@ -179,6 +181,19 @@ def _hopeful(seconds: np.ndarray) -> np.ndarray:
     savings = logs[order[0]] - logs[order[1:]]
     doubt = stats.t.ppf(_SURE, rounds - 1) * stats.sem(savings, axis=1)
     return order[[True, *(savings.mean(axis=1) + doubt > _WORTHWHILE)]]
+
+
+def _in_quiet_sittings(pace: np.ndarray) -> np.ndarray:
+    """Whether each round belongs to a sitting that was not busy from start to end.
+
+    If the machine becomes busy and stays so, such sittings would outvote the quiet
+    rounds, and make its pace seem steady.
+
+    Args:
+        pace: `(sitting, round)`.
+    """
+    fast = np.percentile(pace, _FAST, axis=1)
+    return np.repeat(fast <= _DISTURBED * fast.min(), pace.shape[1])
 
 
 def _schedule(counts: Sequence[int], random: np.random.Generator) -> np.ndarray:

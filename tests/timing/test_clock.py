@@ -72,3 +72,13 @@ def test_scattered_samples_are_taken_again_and_only_then_flagged():
     )
     assert (samples.tolist(), noisy) == ([1, 1, 1], False)
     assert clock.sample(calls_of(itertools.cycle([1, 2, 4]), now), 1.0, now)[1]
+
+
+def test_pooled_sittings_may_scatter_no_more_than_one():
+    def scatter_widely(count, half_range):
+        return clock.scatter_widely(1 + np.linspace(-half_range, half_range, count))
+
+    assert scatter_widely(9, 0.3)
+    assert not scatter_widely(40, 0.3)
+    assert scatter_widely(40, 0.5)
+    assert scatter_widely(160, 0.5)

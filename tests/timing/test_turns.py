@@ -131,19 +131,69 @@ def test_only_a_wide_and_lasting_swing_is_unsteady(slowness, unsteady):
     assert Machine(slowness).in_turns(a=0.02, b=0.02, c=0.02).unsteady == unsteady
 
 
-def test_a_busy_spell_that_slows_one_method_more_is_outlasted():
-    """It takes most of the first sitting, so that alone would give a ratio of 2.4."""
-    machine = Machine()
+def unequally_slowed(is_busy, network, rung):
+    """A race that the network wins twice over, unless the machine is busy."""
+    now = FakeClock()
 
     def call(seconds, when_busy):
         def solve():
-            machine.now.time += seconds * (when_busy if machine.now.time < 3.2 else 1)
+            now.time += seconds * (when_busy if is_busy(now.time) else 1)
 
         return Call(solve, 1)
 
-    methods = {"network": [call(0.02, 1.5)], "rung": [call(0.04, 1.8)]}
-    samples = turns.in_turns(methods, machine.now).samples
-    assert np.median(samples["rung"] / samples["network"]) == pytest.approx(2)
+    methods = {"network": [call(0.02, network)], "rung": [call(0.04, rung)]}
+    return result_of(turns.in_turns(methods, now), "network", "rung")
+
+
+def result_of(timed, *names):
+    network, rung = (timing(*timed.samples[name], in_turns=True) for name in names)
+    pace = tuple(timed.pace)
+    measured = comparison([run(0.1, network)], {"b": (0.01, rung)}, pace=pace)
+    return Analysis(measured).results[0]
+
+
+def test_a_busy_spell_that_slows_one_method_more_is_outlasted():
+    """It takes most of the first sitting, so that alone would give a ratio of 2.4."""
+    row = unequally_slowed(lambda time: time < 3.2, 1.5, 1.8)
+    assert row.speed_up == pytest.approx(2)
+
+
+def test_a_machine_that_becomes_busy_for_good_does_not_outvote_the_quiet_rounds():
+    row = unequally_slowed(lambda time: time > 2, 1.3, 1.43)
+    assert row.speed_up == pytest.approx(2)
+
+
+def test_the_interval_holds_the_truth_though_most_rounds_were_busy():
+    row = unequally_slowed(lambda time: time > 1, 1.3, 1.43)
+    assert row.speed_up_low == pytest.approx(2)
+    assert row.speed_up_high == pytest.approx(2.2)
+
+
+@pytest.mark.parametrize("seconds", [0.02, 0.2, 0.4])
+def test_a_machine_that_becomes_busy_for_good_is_unsteady_however_slow_the_calls(
+    seconds,
+):
+    machine = Machine(lambda time: 1 + (time > 1 + 10 * seconds))
+    assert machine.in_turns(a=seconds, b=seconds, c=seconds).unsteady
+
+
+def test_further_sittings_do_not_make_even_noise_seem_wider(monkeypatch):
+    def swing():
+        random = np.random.default_rng(0)
+        machine = Machine(lambda time: random.lognormal(sigma=0.18))
+        return np.mean([machine.in_turns(a=0.02, b=0.02).swing for _ in range(20)])
+
+    pooled = swing()
+    monkeypatch.setattr(turns, "_MOST_SITTINGS", 1)
+    assert pooled == pytest.approx(swing(), rel=0.03)
+
+
+def test_a_large_batch_that_loses_takes_no_rounds_from_its_method():
+    machine = Machine()
+    forms = [machine.call(0.05), machine.call(1.0, 16), machine.call(4.0, 64)]
+    timed = turns.in_turns({"method": forms, "b": [machine.call(0.02)]}, machine.now)
+    assert len(timed.samples["method"]) == turns.ROUNDS
+    assert machine.calls[4.0] == 1  # its warm-up
 
 
 @pytest.mark.parametrize(
@@ -176,11 +226,7 @@ def test_the_interval_of_a_speed_up_holds_the_truth_however_few_take_turns(secon
     for _ in range(40):
         machine = Machine(lambda time: random.lognormal(sigma=0.05))
         timed = machine.in_turns(**dict(zip("abc", seconds, strict=False)))
-        network, rung = (timing(*timed.samples[n], in_turns=True) for n in "ab")
-        measured = comparison(
-            [run(0.1, network)], {"b": (0.01, rung)}, pace=tuple(timed.pace)
-        )
-        row = Analysis(measured).results[0]
+        row = result_of(timed, "a", "b")
         held.append(row.speed_up_low <= seconds[1] / seconds[0] <= row.speed_up_high)
     assert np.mean(held) >= 0.8
 
