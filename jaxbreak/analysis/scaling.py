@@ -85,9 +85,9 @@ def fit(n_train: np.ndarray, train_s: np.ndarray, error: np.ndarray) -> ScalingL
     levels = min(len(np.unique(log_n)), len(np.unique(half_octaves)))
     if len(observed) < _FEWEST_POINTS or levels < _FEWEST_LEVELS:
         raise TooFewPoints(
-            f"the sweep has {len(observed)} finite runs, and a fit needs "
-            f"{_FEWEST_POINTS} that span {_FEWEST_LEVELS} data sizes and training "
-            "times; add budgets or data shares"
+            f"a fit needs {_FEWEST_POINTS} finite runs that span {_FEWEST_LEVELS} data "
+            f"sizes and training times, and the sweep has {len(observed)}; add budgets "
+            "or data shares"
         )
 
     # The amplitudes are fitted as logarithms at the centre of the data, where they

@@ -46,8 +46,8 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
             if one.failed_rungs
         ]
         notes.append(
-            "These results lack those jobs and all that builds on them; run again to "
-            "retry."
+            "These results lack what failed and all that builds on it; mend the cause, "
+            "and run again."
         )
     if manifest.hardware.is_shared:
         notes.append("Other jobs may have shared the node, and slowed these timings.")
