@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -18,6 +18,7 @@ from pydantic import BaseModel
 _PLACEHOLDER = "<object>"
 # Smaller files are always read: two quick edits can leave the same size and time.
 _CACHE_FROM_BYTES = 2**20
+_HASHED_BYTES = 2**30  # larger data sets count by their files' sizes and times
 
 
 class Identity(NamedTuple):
@@ -104,6 +105,19 @@ def content_digest(path: str | os.PathLike[str]) -> str:
         return _file_digest(path)
     files = [entry for entry in path.iterdir() if entry.is_file()]
     return digest({file.name: _file_digest(file) for file in files})
+
+
+def data_digest(paths: Sequence[Path]) -> str:
+    """A digest of what these files hold.
+
+    Reading terabytes would take too long, so large data count by their sizes and times.
+    """
+    inside = [sorted(path.rglob("*")) if path.is_dir() else [path] for path in paths]
+    files = [file for listed in inside for file in listed if file.is_file()]
+    statuses = [file.stat() for file in files]
+    if sum(status.st_size for status in statuses) > _HASHED_BYTES:
+        return digest([(status.st_size, status.st_mtime_ns) for status in statuses])
+    return digest([content_digest(file) for file in files])
 
 
 def _encode(value: Any) -> str:

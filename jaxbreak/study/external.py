@@ -9,8 +9,7 @@ from jaxbreak.core.measurement import Training
 from jaxbreak.core.method import Method
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.storage.code import code_digest
-from jaxbreak.storage.identity import digest
-from jaxbreak.storage.outside import opening
+from jaxbreak.storage.identity import data_digest, digest
 from jaxbreak.study.spec import EXTERNAL, ModelEntry
 from jaxbreak.study.trained import TrainedModel, key_of, method_of
 from jaxbreak.surrogates.external import ExternalModel
@@ -63,7 +62,7 @@ class External:
         external = cls(label, model, task, tests, key="")
         external.method()
         if model.predictions and model.inference_s:
-            content = opening.identity([model.predictions])
+            content = data_digest([model.predictions])
             return replace(
                 external, key=digest(content, model.local_s(model.inference_s))
             )

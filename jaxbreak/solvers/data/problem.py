@@ -43,7 +43,7 @@ from jaxbreak.solvers.problem import Problem, Sampler, place_of, seeds
 from jaxbreak.solvers.ranges import OwnLadder
 from jaxbreak.solvers.regridding import BestInterpolation
 from jaxbreak.storage.code import code_digest
-from jaxbreak.storage.identity import Identity, digest, plain_part
+from jaxbreak.storage.identity import Identity, data_digest, digest, plain_part
 from jaxbreak.storage.outside import opening
 from jaxbreak.storage.outside.samples import Samples
 from jaxbreak.timing import in_worker
@@ -336,4 +336,4 @@ def _content(samples: Samples) -> str:
     axes = [samples.variables[name].axes for name in names]
     splits = [(shard.split, len(shard)) for shard in samples.shards]
     roles = samples.outputs, samples.inputs, samples.mask
-    return digest("data", opening.identity(samples.files), roles, axes, splits)
+    return digest("data", data_digest(samples.files), roles, axes, splits)

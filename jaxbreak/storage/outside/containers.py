@@ -29,6 +29,10 @@ class FileArray:
     Attributes:
         opened: A function that opens it as an object that takes NumPy's indices.
         dimensions: The names of its axes, if the format has such.
+        coordinates: For each axis, the positions or times that the file states, or
+            None. It is empty if the file states none at all.
+        is_coordinate: Whether it holds the coordinates of its own dimension.
+        sources: The other files that its values are read from, such as by a link.
     """
 
     file: Path
@@ -38,6 +42,9 @@ class FileArray:
     opened: Callable[[], AbstractContextManager[Any]]
     dimensions: tuple[str, ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    coordinates: tuple[np.ndarray | None, ...] = ()
+    is_coordinate: bool = False
+    sources: tuple[Path, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.name} {self.shape}"

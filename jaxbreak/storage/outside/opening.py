@@ -8,7 +8,6 @@ from pathlib import Path
 
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import FIELDS, Split
-from jaxbreak.storage.identity import content_digest, digest
 from jaxbreak.storage.outside import axes, published
 from jaxbreak.storage.outside.axes import Axes
 from jaxbreak.storage.outside.containers import (
@@ -20,7 +19,6 @@ from jaxbreak.storage.outside.containers import (
 )
 from jaxbreak.storage.outside.samples import Samples, Shard
 
-_HASHED_BYTES = 2**30  # larger data sets count by their files' sizes and times
 _SPLITS: dict[str, Split] = {
     "train": "train",
     "val": "validation",
@@ -63,19 +61,6 @@ def samples(path: Path, wanted: Wanted) -> Samples:
     for name in {*outputs, *inputs, *filter(None, [mask])} - names:
         raise InputError(unknown("array", name, names))
     return replace(known, outputs=outputs, inputs=inputs, mask=mask)
-
-
-def identity(paths: Sequence[Path]) -> str:
-    """A digest of what these files hold.
-
-    Reading terabytes would take too long, so large data count by their sizes and times.
-    """
-    inside = [sorted(path.rglob("*")) if path.is_dir() else [path] for path in paths]
-    files = [file for listed in inside for file in listed if file.is_file()]
-    statuses = [file.stat() for file in files]
-    if sum(status.st_size for status in statuses) > _HASHED_BYTES:
-        return digest([(status.st_size, status.st_mtime_ns) for status in statuses])
-    return digest([content_digest(file) for file in files])
 
 
 def _expanded(path: Path) -> list[Path]:

@@ -42,6 +42,8 @@ class Samples:
 
     Attributes:
         mask: The array that is true where the outputs are scored.
+        boundaries: The boundary of each spatial axis, where they differ.
+        notes: What a reader should know of how the files were read.
         is_interleaved: Whether each split takes one sample from each shard in turn,
             since the shards differ in their parameters.
         labels: For an array of several components, a name for each.
@@ -54,6 +56,8 @@ class Samples:
     inputs: tuple[str, ...] = ()
     mask: str | None = None
     boundary: Boundary = "open"
+    boundaries: Mapping[str, Boundary] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
     is_interleaved: bool = False
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     order: Axes = ()
