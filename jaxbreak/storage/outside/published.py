@@ -14,9 +14,9 @@ from jaxbreak.storage.outside.axes import CHANNEL, FRAME, SAMPLE, SPACE, Variabl
 from jaxbreak.storage.outside.containers import (
     Listing,
     arrays_in,
-    open_hdf5,
     readable,
 )
+from jaxbreak.storage.outside.readers.hdf5 import open_hdf5
 from jaxbreak.storage.outside.samples import Samples, Shard
 
 _WELL_SPLITS: dict[str, Split] = {

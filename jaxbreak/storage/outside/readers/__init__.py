@@ -1,0 +1,1 @@
+"""A reader for each format, which lists a file's arrays through its own library."""
