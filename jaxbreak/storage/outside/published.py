@@ -1,46 +1,36 @@
-"""Data sets whose layout is known: The Well, PDEBench, and the paper's own files."""
+"""Data sets whose layout is known: The Well, PDEBench, PDEArena, and the paper's."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import product
+from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Boundary, Split
+from jaxbreak.storage.outside import stated, well
 from jaxbreak.storage.outside.axes import CHANNEL, FRAME, SAMPLE, SPACE, Variable
-from jaxbreak.storage.outside.containers import (
-    Listing,
-    arrays_in,
-    readable,
-)
-from jaxbreak.storage.outside.readers.hdf5 import open_hdf5
+from jaxbreak.storage.outside.containers import Listing, arrays_in
 from jaxbreak.storage.outside.samples import Samples, Shard
 
-_WELL_SPLITS: dict[str, Split] = {
+well_files = well.files
+
+_GROUPS: dict[str, Split] = {
     "train": "train",
+    "val": "validation",
     "valid": "validation",
+    "validation": "validation",
     "test": "test",
 }
+_COORDINATES = {FRAME: "t", **{axis: axis for axis in SPACE}}
+_SMOKE = ("u", "vx", "vy")
+_INCOMPRESSIBLE = ("velocity", "particles")
 _COMPRESSIBLE = ("density", "pressure", "Vx", "Vy", "Vz")
 _FLOW = ("velocity_x", "velocity_y", "pressure")
 # As the paper's periodic generators name their files, and as its BreakFlow loaders do.
 _SHARD_FIRST = re.compile(r"data_(?P<shard>\d+|val|test)_(?P<field>\w+)")
 _FIELD_FIRST = re.compile(r"data_(?P<field>\w+)_(?P<shard>\d+|val|test)")
-
-
-def well_files(folder: Path) -> list[Path]:
-    """The files of a data set of The Well, given its folder or its `data` folder.
-
-    Any other folder gives an empty list.
-    """
-    root = folder / "data" if (folder / "data" / "train").is_dir() else folder
-    patterns = [
-        f"{split}/[!.]*.{end}" for split in _WELL_SPLITS for end in ("h5", "hdf5")
-    ]
-    return [path for pattern in patterns for path in sorted(root.glob(pattern))]
 
 
 def recognised(paths: Sequence[Path], first: Listing) -> Samples | None:
@@ -50,106 +40,154 @@ def recognised(paths: Sequence[Path], first: Listing) -> Samples | None:
     if paths[0].is_dir() or not h5py.is_hdf5(paths[0]):
         return None
     if any(re.match(r"t\d_fields/", name) for name in first):
-        return _well(paths)
+        return well.samples(paths)
     if first.keys() >= {*_FLOW, "mask"}:
-        shards = [_flow(arrays_in(path)) for path in paths]
-        return Samples(shards, _FLOW, mask="mask")
+        return Samples(
+            [_flow(_whole(p, *_FLOW, "mask")) for p in paths], _FLOW, mask="mask"
+        )
     if any(re.fullmatch(r"\d+/data", name) for name in first):
-        return Samples([s for p in paths for s in _groups(arrays_in(p))], ("data",))
+        shards, notes = stated.common([s for p in paths for s in _groups(p)])
+        return Samples(shards, ("data",), notes=notes)
     if "x-coordinate" in first and first.keys() & {"tensor", *_COMPRESSIBLE}:
-        return _pdebench(map(arrays_in, paths))
+        outputs = tuple(name for name in ("tensor", *_COMPRESSIBLE) if name in first)
+        return _pdebench([_whole(path, *outputs) for path in paths], outputs)
+    if _is_incompressible(first):
+        return _incompressible([_whole(p, *_INCOMPRESSIBLE, "force") for p in paths])
+    if any(_is_smoke(group) for group in split_groups(first).values()):
+        return _pdearena(paths)
     return None
 
 
-def _well(paths: Sequence[Path]) -> Samples:
-    """Read The Well's files. Time-varying fields are outputs, and constants inputs."""
-    has_splits = {path.parent.name for path in paths} >= {"train", "test"}
+def split_groups(arrays: Listing) -> dict[Split, Listing]:
+    """A file's arrays by split, if all lie in groups named after one, as PDEArena's do.
+
+    They are named without that group. Its arrays `t`, `x`, `y` and `z`, with a row for
+    each sample, are the coordinates of the fields that they fit.
+    """
+    groups: defaultdict[Split, Listing] = defaultdict(dict)
+    for name, array in arrays.items():
+        group, _, rest = name.partition("/")
+        if not rest or group not in _GROUPS:
+            return {}
+        groups[_GROUPS[group]][rest] = array
+    return {split: _with_coordinates(group) for split, group in groups.items()}
+
+
+def _with_coordinates(arrays: Listing) -> Listing:
+    rows = {a: arrays[n].shape for a, n in _COORDINATES.items() if n in arrays}
+    if len(rows) < 2 or any(len(shape) != 2 for shape in rows.values()):
+        return arrays
+    known, lengths = stated.places(arrays, _COORDINATES), [n for _, n in rows.values()]
+    return arrays | {
+        name: stated.variable(array, (SAMPLE, *rows), known).array
+        for name, array in arrays.items()
+        if list(array.shape[1:]) == lengths
+    }
+
+
+def _whole(path: Path, *needed: str) -> Listing:
+    """A file's arrays. It must lack none, since that could drop samples."""
+    arrays = arrays_in(path)
+    for array in arrays.values():
+        if array.fault:
+            raise InputError(f"cannot read {path}: {array}")
+    for name in set(needed) - arrays.keys():
+        raise InputError(f"{path} lacks {name}, which the first file has")
+    return arrays
+
+
+def _pdebench(files: Sequence[Listing], outputs: tuple[str, ...]) -> Samples:
+    """Read PDEBench's files. Its Darcy flow has one frame, and so is steady.
+
+    Its test cases, such as the shock tubes, are single runs without a sample axis.
+    """
     shards = []
-    for path in paths:
-        with readable(path), open_hdf5(path) as file:
-            variables, labels = _well_variables(file, arrays_in(path))
-            boundary = _well_boundary(file)
-        split = _WELL_SPLITS.get(path.parent.name, "train") if has_splits else "train"
-        shards.append(Shard(variables, split))
-    variables = dict(shards[0].variables)
-    outputs = [name for name, x in variables.items() if FRAME in x.axes and x.space]
-    inputs = [name for name, x in variables.items() if FRAME not in x.axes]
-    return Samples(
-        shards,
-        tuple(outputs),
-        tuple(inputs),
-        boundary=boundary,
-        is_interleaved=has_splits,
-        labels=labels,
+    for arrays in files:
+        names = {axis: f"{name}-coordinate" for axis, name in _COORDINATES.items()}
+        known, shape = stated.places(arrays, names), arrays[outputs[0]].shape
+        grid = tuple(len(known[a]) for a in SPACE if len(known.get(a, ())) > 1)
+        leading = (FRAME,) if shape[1:] == grid else (SAMPLE, FRAME)
+        space = SPACE[: len(shape) - len(leading)]
+        axes = dict.fromkeys(outputs, (*leading, *space))
+        if "nu" in arrays:
+            axes["nu"] = (*leading[:-1], *space)
+        shards.append(
+            Shard({n: stated.variable(arrays[n], axes[n], known) for n in axes})
+        )
+    shards, notes = stated.common(shards)
+    is_darcy = "nu" in files[0]
+    boundary: Boundary = "wall" if is_darcy else "open"
+    return Samples(shards, outputs, ("nu",) * is_darcy, boundary=boundary, notes=notes)
+
+
+def _is_incompressible(arrays: Listing) -> bool:
+    ranks = {"velocity": 5, "particles": 5, "force": 4}
+    return all(
+        name in arrays
+        and len(arrays[name].shape) == rank
+        and arrays[name].shape[-1] < 3
+        for name, rank in ranks.items()
     )
 
 
-def _well_variables(
-    file: h5py.File, arrays: Listing
-) -> tuple[dict[str, Variable], dict[str, list[str]]]:
-    coordinates = list(file["dimensions"].attrs["spatial_dims"])
-    space = SPACE[: len(coordinates)]
-    variables, labels = {}, {}
-    for group, rank in (
-        ("t0_fields", 0),
-        ("t1_fields", 1),
-        ("t2_fields", 2),
-        ("scalars", 0),
-    ):
-        for name in file[group].attrs["field_names"] if group in file else ():
-            array = arrays[f"{group}/{name}"]
-            varies = {SAMPLE: "sample_varying", FRAME: "time_varying"}
-            leading = [axis for axis, key in varies.items() if array.attributes[key]]
-            rest = len(array.shape) - len(leading)
-            if group == "scalars":
-                axes = [*leading, *[CHANNEL] * rest]
-            elif rest == len(space) + rank:
-                axes = [*leading, *space, *[CHANNEL] * rank]
-            else:  # it leaves out the axes along which it is constant
-                kept = zip(space, array.attributes["dim_varying"], strict=True)
-                axes = [
-                    *leading,
-                    *(a for a, is_kept in kept if is_kept),
-                    *[CHANNEL] * rank,
-                ]
-            variables[name] = Variable(array, tuple(axes))
-            if rank:
-                indices = product(coordinates, repeat=rank)
-                labels[name] = [f"{name}_{''.join(index)}" for index in indices]
-    return variables, labels
-
-
-def _well_boundary(file: h5py.File) -> Boundary:
-    conditions = file.get("boundary_conditions", {}).values()
-    kinds = {str(one.attrs["bc_type"]).lower() for one in conditions}
-    if kinds == {"periodic"}:
-        return "periodic"
-    return "wall" if "wall" in kinds else "open"
-
-
-def _pdebench(files: Iterable[Listing]) -> Samples:
-    """Read PDEBench's files. Its Darcy flow has one frame, and so is steady."""
+def _incompressible(files: Sequence[Listing]) -> Samples:
+    """Read PDEBench's incompressible flow in a box, which a steady force drives."""
+    axes: dict[str, tuple[str, ...]] = {"force": (SAMPLE, "x", "y", CHANNEL)}
+    axes |= dict.fromkeys(_INCOMPRESSIBLE, (SAMPLE, FRAME, "x", "y", CHANNEL))
     shards = []
     for arrays in files:
-        outputs = tuple(name for name in ("tensor", *_COMPRESSIBLE) if name in arrays)
-        space = SPACE[: len(arrays[outputs[0]].shape) - 2]
-        variables = {n: Variable(arrays[n], (SAMPLE, FRAME, *space)) for n in outputs}
-        if "nu" in arrays:
-            variables["nu"] = Variable(arrays["nu"], (SAMPLE, *space))
-        shards.append(Shard(variables))
-    is_darcy = "nu" in variables
-    boundary: Boundary = "wall" if is_darcy else "open"
-    return Samples(shards, outputs, ("nu",) * is_darcy, boundary=boundary)
+        known = stated.places(arrays, {FRAME: "t"})
+        shards.append(
+            Shard({n: stated.variable(arrays[n], axes[n], known) for n in axes})
+        )
+    shards, notes = stated.common(shards)
+    labels = {"velocity": _FLOW[:2]}
+    return Samples(
+        shards, _INCOMPRESSIBLE, ("force",), boundary="wall", notes=notes, labels=labels
+    )
 
 
-def _groups(arrays: Listing) -> list[Shard]:
+def _groups(path: Path) -> list[Shard]:
     """The shards of a PDEBench file that has an HDF5 group for each sample."""
-    names = [name for name in arrays if re.fullmatch(r"\d+/data", name)]
+    arrays = _whole(path)
+    groups = [name.split("/")[0] for name in arrays if re.fullmatch(r"\d+/data", name)]
+    if not groups:
+        raise InputError(f"{path} has no group for each sample, as the first file has")
+    groups.sort(key=int)
+    known = stated.places(
+        arrays, {a: f"{groups[0]}/grid/{name}" for a, name in _COORDINATES.items()}
+    )
     shards = []
-    for name in sorted(names, key=lambda name: int(name.partition("/")[0])):
-        axes = FRAME, *SPACE[: len(arrays[name].shape) - 2], CHANNEL
-        shards.append(Shard({"data": Variable(arrays[name], axes)}))
+    for array in (arrays[f"{group}/data"] for group in groups):
+        axes = FRAME, *SPACE[: len(array.shape) - 2], CHANNEL
+        shards.append(Shard({"data": stated.variable(array, axes, known)}))
     return shards
+
+
+def _is_smoke(arrays: Listing) -> bool:
+    return all(name in arrays and len(arrays[name].shape) == 4 for name in _SMOKE)
+
+
+def _pdearena(paths: Sequence[Path]) -> Samples:
+    """Read PDEArena's smoke in a box. Each file has its own buoyancy."""
+    groups = []
+    for path in paths:
+        own = split_groups(_whole(path))
+        if not own or not all(map(_is_smoke, own.values())):
+            raise InputError(f"{path} lacks u, vx or vy in a group such as `train`")
+        groups += own.items()
+    has_splits = {split for split, _ in groups} >= {"train", "test"}
+    inputs = ("buo_y",) * all("buo_y" in arrays for _, arrays in groups)
+    axes: dict[str, tuple[str, ...]] = dict.fromkeys(inputs, (SAMPLE,))
+    axes |= dict.fromkeys(_SMOKE, (SAMPLE, FRAME, "x", "y"))
+    shards = []
+    for split, arrays in groups:
+        variables = {name: Variable(arrays[name], axes[name]) for name in axes}
+        shards.append(Shard(variables, split if has_splits else "train"))
+    shards, notes = stated.common(shards)
+    return Samples(
+        shards, _SMOKE, inputs, boundary="wall", notes=notes, is_interleaved=has_splits
+    )
 
 
 def _flow(arrays: Listing) -> Shard:
