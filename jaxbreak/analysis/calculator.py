@@ -82,11 +82,11 @@ def compute(
     shared = models.columns & rungs.columns
     keys = [key for key in _KEYS if key in shared]
     ladders = _ladders(rungs, keys, prices.solver)
-    answers = []
+    answers, unused = [], dict(ladders)
     for row in models.rows:
-        problem = tuple(models.text(row, key) for key in keys)
+        problem = tuple(models.key(row, key) for key in keys)
         if problem not in ladders:
-            complaint = f"{rungs.name} has no rung for {', '.join(problem)}"
+            complaint = f"{rungs.name} has no rung for {_spelled(models, row, keys)}"
             raise models.fault(row, ", ".join(keys), complaint)
         has_worst = "nrmse_worst" in shared and row.cells["nrmse_worst"]
         own = [
@@ -95,7 +95,16 @@ def compute(
             for case in (["avg", "worst"] if has_worst else ["avg"])
         ]
         answers += _trivial_on_every_ladder(own)
+        unused.pop(problem, None)
+    for group in unused.values():
+        rows = [row for one in group.values() for row in one.rows]
+        reason = f"{models.name} has no model for {_spelled(rungs, rows[0], keys)}"
+        sheets.left_out(rungs.name, [row.line for row in rows], reason)
     return answers
+
+
+def _spelled(sheet: Sheet, row: Row, keys: list[str]) -> str:
+    return ", ".join(sheet.text(row, key) for key in keys)
 
 
 def _trivial_on_every_ladder(answers: list[Answer]) -> list[Answer]:
@@ -157,8 +166,8 @@ def _ladders(
     """Group a sheet's rows into ladders, by problem and then by the ladder's name."""
     ladders: dict[tuple[str, ...], dict[str, _Ladder]] = {}
     for row in sheet.rows:
-        problem = tuple(sheet.text(row, key) for key in keys)
-        name = sheet.text(row, "ladder") if "ladder" in sheet.columns else ""
+        problem = tuple(sheet.key(row, key) for key in keys)
+        name = sheet.key(row, "ladder") if "ladder" in sheet.columns else ""
         own = ladders.setdefault(problem, {})
         own.setdefault(name, _Ladder(sheet, price)).rows.append(row)
     return ladders
@@ -183,13 +192,13 @@ def _values(sheet: Sheet, key: str, models: Sheet, other: Sheet) -> list[str]:
     Variants need telling apart only within a problem that both files name.
     """
     if key != "variant" or "problem" not in sheet.columns & other.columns:
-        return sorted({row.cells.get(key, "") for row in sheet.rows})
-    problems = [models.text(row, "problem") for row in models.rows]
+        return sorted({sheets.folded(row.cells.get(key, "")) for row in sheet.rows})
+    problems = [models.key(row, "problem") for row in models.rows]
     variants: dict[str, set[str]] = {problem: set() for problem in problems}
     for row in sheet.rows:
-        problem = sheet.text(row, "problem")
+        problem = sheet.key(row, "problem")
         if problem in variants:
-            variants[problem].add(row.cells.get(key, ""))
+            variants[problem].add(sheets.folded(row.cells.get(key, "")))
     most = max(variants.values(), key=len)
     return sorted(most)
 

@@ -6,7 +6,9 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Collection
+import unicodedata
+import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -57,6 +59,10 @@ class Sheet:
             raise self.fault(row, column, "is empty")
         return re.sub(f"^'{_FORMULA}", "", row.cells[column])  # undoes `guarded`
 
+    def key(self, row: Row, column: str) -> str:
+        """A cell that pairs rows, in a form that all its spellings share."""
+        return folded(self.text(row, column))
+
     def number(self, row: Row, column: str, *, infinite: bool = False) -> float:
         """A cell's value, which may not be negative.
 
@@ -104,6 +110,21 @@ class Sheet:
         return {_mark(text) for text in numbers if not _GROUPED.fullmatch(text)} - {""}
 
 
+def folded(text: str) -> str:
+    """Text without its case, invisible characters, or choice of space, `_` or `-`."""
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    seen = "".join(c for c in plain if unicodedata.category(c) != "Cf")
+    return re.sub(r"[\s_]+|(?<=[a-z])[-‐–](?=[a-z])", " ", seen).strip()
+
+
+def left_out(table: str, lines: Sequence[int], reason: str) -> None:
+    """Say that these rows are in no answer."""
+    rows = f"row {lines[0]} is"
+    if len(lines) > 1:
+        rows = f"{len(lines)} rows, from row {lines[0]}, are"
+    warnings.warn(f"{table}: {rows} not used, since {reason}", stacklevel=1)
+
+
 def guarded(cell: T) -> T | str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     return re.sub(f"^{_FORMULA}", "'", cell) if isinstance(cell, str) else cell
@@ -125,7 +146,7 @@ def read(
     """
     if isinstance(source, str | os.PathLike):
         name = str(Path(source))
-        delimiter, lines = _from_header(Path(source), required)
+        delimiter, lines = _from_header(Path(source), required, numeric)
     elif not hasattr(source, "to_csv"):
         raise InputError(f"{role}: give a CSV file's path, or a pandas DataFrame")
     else:
@@ -156,7 +177,9 @@ def read(
     return Sheet(name, frozenset(names), rows, delimiter, numeric)
 
 
-def _from_header(path: Path, required: Collection[str]) -> tuple[str, _Lines]:
+def _from_header(
+    path: Path, required: Collection[str], numeric: Collection[str]
+) -> tuple[str, _Lines]:
     """The delimiter, and the lines from the one that names most required columns."""
     try:
         limits.at_most(limits.TABLE_BYTES, path.stat().st_size, "bytes", str(path))
@@ -178,7 +201,43 @@ def _from_header(path: Path, required: Collection[str]) -> tuple[str, _Lines]:
             f"{path} has no header row; it needs the columns {', '.join(required)}"
         )
     delimiter, index = max(columns_named, key=columns_named.__getitem__)
-    return delimiter, tables[delimiter][index:]
+    lines, numbers = tables[delimiter], set(required) & set(numeric)
+    _require_closed_quotes(path, text, delimiter, len(numbers))
+    places = [i for i, cell in enumerate(lines[index][1]) if _column(cell) in numbers]
+    for line, cells in lines[:index]:
+        if places and all(_count(cells[i : i + 1]) for i in places):
+            raise InputError(
+                f"{path}, row {line}: these look like measurements, but the header is "
+                f"in row {lines[index][0]}; move it above them"
+            )
+        if _count(cells) >= len(numbers):
+            left_out(str(path), [line], "it is above the header")
+    return delimiter, lines[index:]
+
+
+def _require_closed_quotes(path: Path, text: str, delimiter: str, numbers: int) -> None:
+    """Refuse a quoted cell that has swallowed rows. It may hold lines of prose.
+
+    Args:
+        numbers: How many numbers a row has at least.
+    """
+    lines, start = text.split("\n"), 0
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    for row, cells in enumerate(reader, 1):
+        spanned = lines[start : reader.line_num]
+        split = [line.replace('"', "").split(delimiter) for line in spanned]
+        found = sum(len(one) > numbers and _count(one) >= numbers for one in split)
+        if len(spanned) > 1 and found > (_count(cells) >= numbers):
+            raise InputError(
+                f"{path}, row {row}: a quotation mark is not closed, so one cell runs "
+                f"on to line {reader.line_num}; close it or remove it"
+            )
+        start = reader.line_num
+
+
+def _count(cells: Sequence[str]) -> int:
+    """How many of these cells are numbers."""
+    return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells)
 
 
 def _lines(text: str, delimiter: str) -> _Lines:
@@ -213,7 +272,7 @@ def _checked(
 
 
 def _column(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.lower())
+    return re.sub(r"[\s-]+", "_", folded(cell))
 
 
 def _mark(number: str) -> str:

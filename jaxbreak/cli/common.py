@@ -6,6 +6,7 @@ quick.
 
 import io
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -70,12 +71,17 @@ def command() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a legacy code page has no ∂ or ²
             stream.reconfigure(errors="replace")
-    with signals.unwinding():
+    with signals.unwinding(), warnings.catch_warnings():
+        warnings.showwarning = _show_warning
         try:
             yield
         except InputError as error:
             typer.echo(f"error: {error}", err=True)
             raise typer.Exit(2) from None
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    typer.echo(f"warning: {message}", err=True)
 
 
 def start_jax() -> None:

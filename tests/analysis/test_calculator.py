@@ -109,6 +109,44 @@ def test_a_bad_or_ambiguous_file_is_refused_with_its_cause(answer, old, new, mes
         answer(SURROGATES.replace(old, new))
 
 
+KEYED = "problem,model,budget_s,inference_s,nrmse_avg\nheat flow,net,1500,0.5,0.1\n"
+RUNGS = "problem,ladder,rung,cost_s,nrmse_avg\nheat flow,all,fine,10.5,0.01\n{},coarse,2,0.1\n"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["Heat Flow,ALL", "heat\xa0flow,all", "\ufeffheat_flow\u200b,all", "heat-flow,all"],
+)
+def test_a_rung_counts_however_its_problem_is_spelled(answer, keys):
+    (found,) = answer(KEYED, RUNGS.format(keys))
+    assert (found.rung, found.n_star) == ("coarse", 1000)
+
+
+@pytest.mark.parametrize("problem", ["heat flwo", "# heat flow", "“heat flow”"])
+def test_a_rung_that_no_surrogate_uses_is_named(answer, problem):
+    with pytest.warns(UserWarning, match=f"row 3 is not used.* for {problem}"):
+        answer(KEYED, RUNGS.format(f"{problem},all"))
+
+
+@pytest.mark.parametrize(
+    ("ladder", "message"),
+    [
+        ('rung,cost_s,nrmse_avg,note\nfine,10.5,0.01,"a\ncoarse,2,0.1,b\n', "row 2: a quot"),
+        ('rung,cost_s,nrmse_avg\n"coarse,2,0.1\n"fine",10.5,0.01\n', "row 2: a quot"),
+        ('rung,cost_s,nrmse_avg,"note\ncoarse,2,0.1,"b"\nfine,10.5,0.01,\n', "row 1: a quot"),
+        ("coarse,2,0.1\nrung,cost_s,nrmse_avg\nfine,10.5,0.01\n", "row 1: .* move it above"),
+    ],
+)  # fmt: skip
+def test_no_rung_is_lost_in_a_quote_or_above_the_header(answer, ladder, message):
+    with pytest.raises(InputError, match=message):
+        answer(ladder=ladder)
+
+
+def test_a_note_may_have_several_lines(answer):
+    noted = LADDER.replace("avg", "avg,note").replace("0.01", '0.01,"slow,\nbut good"')
+    assert answer(ladder=noted) == answer()
+
+
 def test_a_ladder_from_a_run_gives_that_runs_n_star_and_an_ambiguous_join_is_refused(
     answer, tmp_path
 ):
@@ -125,7 +163,8 @@ def test_a_ladder_from_a_run_gives_that_runs_n_star_and_an_ambiguous_join_is_ref
     expected = write_report(tmp_path / "run").results
     ladder = (tmp_path / "run/ladder.csv").read_text()
     surrogates = "problem,model,budget_s,inference_s,nrmse_avg,nrmse_worst\n=pde,net,100,0.4,0.1,0.1\n"
-    got = [(a.ladder, a.case, a.rung, a.n_star) for a in answer(surrogates, ladder)]
+    with pytest.warns(UserWarning, match="no model for other"):
+        got = [(a.ladder, a.case, a.rung, a.n_star) for a in answer(surrogates, ladder)]
     assert got == list(
         expected[["ladder", "case", "rung", "n_star"]].itertuples(
             index=False, name=None
