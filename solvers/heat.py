@@ -13,7 +13,6 @@ problem = jaxbreak.CommandProblem(
     ranges={"fidelity": range(16, 257, 16)},
     frames=8,
     grid=[17],
-    processes=2,
     boundary="wall",
     equation="∂u/∂t = ∂²u/∂x² on [0, 1], with u = 0 at both ends",
 )

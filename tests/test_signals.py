@@ -52,3 +52,49 @@ def test_a_signal_stops_the_solver_and_removes_its_files(tmp_path, number):
     process.send_signal(number)
     assert process.wait(60) == 128 + number
     assert not psutil.pid_exists(pid) and not list(scratch.iterdir())
+
+
+SLEEPERS = "sleep 600 & echo $! >> pids; setsid sleep 600 & echo $! $$ >> pids; wait"
+STARTERS = {
+    "program": f"""
+problem = jaxbreak.CommandProblem(
+    command=["env", "-i", "sh", "-c", {SLEEPERS!r}, "{{seed}}{{out}}{{fidelity}}"],
+    fidelities=[1], frames=1, grid=[4],
+)""",
+    "worker": f"""
+def solve(u, fidelity):
+    if fidelity == 1:
+        open("pids", "a").write(f"{{os.getpid()}} ")
+        subprocess.run({SLEEPERS!r}, shell=True)
+    return np.stack([u, u])
+problem = jaxbreak.FunctionProblem(
+    initial=lambda *_: np.ones((1, 4)), solver=solve, fidelities=[2, 1], jit=False, processes=2
+)""",
+}
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("kind", "number"), [("program", signal.SIGKILL), ("worker", signal.SIGTERM)]
+)
+def test_no_solver_outlives_a_library_that_is_killed(tmp_path, kind, number):
+    source = (
+        f"import os, subprocess, numpy as np, jaxbreak\n{STARTERS[kind]}\n"
+        "own = subprocess.Popen(['sleep', '60']); open('own', 'w').write(str(own.pid))\n"
+        "problem.method(problem.ladder().rung('1'))({'start': np.arange(2)})"
+    )
+    process = subprocess.Popen([sys.executable, "-c", source], cwd=tmp_path)
+    noted = tmp_path / "pids"
+    until(lambda: noted.exists() and noted.read_text().count("\n") >= 2)
+    process.send_signal(number)
+    process.wait()
+    until(lambda: not any(is_alive(int(x)) for x in noted.read_text().split()), 30)
+    users_own = psutil.Process(int((tmp_path / "own").read_text()))
+    assert is_alive(users_own.pid)
+    users_own.kill()

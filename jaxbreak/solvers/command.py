@@ -64,8 +64,9 @@ class CommandProblem(OwnProblem):
         grid: The stored grid. Without it, the output is one number for each channel.
         channels: The channels' names. For a complex output, name the real parts and
             then the imaginary ones.
-        processes: How many copies run at once. Give a serial program every core, as the
-            model has them.
+        processes: How many copies run at once. By default a short trial at each
+            fidelity finds the fastest number: one for each core, if the program is
+            serial.
         timeout_s: A run that takes longer is killed, and has failed.
     """
 
@@ -76,7 +77,7 @@ class CommandProblem(OwnProblem):
     frames: NonNegativeInt = 0
     grid: Annotated[tuple[PositiveInt, ...], Field(max_length=3)] = ()
     channels: Annotated[tuple[str, ...], Field(min_length=1)] = ("u",)
-    processes: PositiveInt = 1
+    processes: PositiveInt | None = None
     timeout_s: PositiveFloat | None = None
 
     reads_files: ClassVar[bool] = True
@@ -118,7 +119,7 @@ class CommandProblem(OwnProblem):
             return self.inputs(small_seed(seed), rung.fidelity)
 
     def method(self, rung: Rung) -> Program:
-        return _Command(self, rung, self._recent)
+        return self._commands.setdefault(rung.name, _Command(self, rung, self._recent))
 
     def identity(self, rung: Rung) -> Identity:
         """Identify a rung by its command, and any file in that by content, not path."""
@@ -158,6 +159,10 @@ class CommandProblem(OwnProblem):
     def _recent(self) -> RecentRuns:
         return RecentRuns()
 
+    @cached_property
+    def _commands(self) -> dict[str, Program]:
+        return {}
+
 
 class _SmallSeeds(DrawnInputs):
     """Cuts seeds to 31 bits, since most random generators take no more than 32.
@@ -177,9 +182,9 @@ class _Command(Program):
         self._problem, self._rung = problem, rung
         self.name, self.recent = rung.name, recent
 
-    @property
+    @cached_property
     def at_once(self) -> int:
-        return self._problem.processes
+        return self._problem.processes or self.fastest_at_once()
 
     def __call__(self, inputs: Arrays) -> Arrays:
         outputs, layout = super().__call__(inputs), self._problem.layout

@@ -9,7 +9,6 @@ way.
 import uuid
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,7 @@ from jaxbreak.storage.files import atomically, reading, writing
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.data import Source
 from jaxbreak.study.setup import Setup
+from jaxbreak.timing.program import UNTIMED
 
 _ROUNDING = 1e-6
 _SCATTERS = 5  # how many of its own run-to-run differences a solver may be off by
@@ -39,9 +39,8 @@ class Probe:
     def of_source(cls, source: Source, split: Split) -> "Probe":
         problem, rung = source.problem, source.rung
         inputs = {START: source.sampler(seeds(source.data_seed, split, range(1)))}
-        # A copy of the problem remembers no earlier run.
-        copies = chain([problem], (problem.replace() for _ in count()))
-        return cls(lambda: next(copies).method(rung)(inputs)[FIELDS][0])
+        inputs[UNTIMED] = np.ones(1, bool)
+        return cls(partial(_first, problem.method(rung), inputs))
 
     def reproduces(self, stored: np.ndarray, tolerance: float = _ROUNDING) -> bool:
         """Whether this solution agrees with a stored one in every frame.

@@ -1,19 +1,58 @@
 """Run a solver's process, and leave nothing of it running."""
 
+import atexit
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Sequence
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import IO, Any
 
 from jaxbreak.core.errors import InputError, SolverFailed
+from jaxbreak.timing import keeper
 
 POLL_S = 0.25
 _QUOTED = 2000  # characters of a failed run's output
+_MARK = f"JAXBREAK_SOLVER_{uuid.uuid4().hex.upper()}"
+
+
+@contextmanager
+def owned() -> Iterator[None]:
+    """Let no process that is started in this block outlive this one, however it ends.
+
+    Such processes, and their own children, inherit a mark that `keeper` looks for.
+    """
+    _keeper()
+    os.environ[_MARK] = "1"
+    try:
+        yield
+    finally:
+        os.environ.pop(_MARK, None)
+
+
+@cache
+def _keeper() -> IO[bytes]:
+    """Start the keeper, and return the pipe that tells it of programs."""
+    process = subprocess.Popen(
+        [sys.executable, "-P", keeper.__file__, str(os.getpid()), _MARK],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    assert process.stdin and process.stdout
+    with process.stdout:
+        process.stdout.readline()  # or its start would slow the first timed run
+    process.returncode = 0  # it outlives this process, so nothing waits for it
+    atexit.register(process.stdin.close)
+    return process.stdin
 
 
 def supervise(
@@ -37,6 +76,8 @@ def supervise(
         ThreadPoolExecutor(1) as waiter,
     ):
         try:
+            with suppress(BrokenPipeError):
+                _keeper().write(b"%d\n" % process.pid)
             ended = waiter.submit(process.wait)
             while not wait([ended], POLL_S).done:
                 if stop.is_set():

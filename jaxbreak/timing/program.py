@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from itertools import cycle, islice
 from queue import SimpleQueue
 from threading import Event
@@ -12,12 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbreak.core.dataset import COST, CROWDED, Dataset, InMemory
-from jaxbreak.core.layout import START, Arrays
+from jaxbreak.core.errors import SolverFailed
+from jaxbreak.core.layout import FIELDS, START, Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
-from jaxbreak.timing import devices
+from jaxbreak.timing import devices, processes
 
 STEPPING, _TOTAL = "stepping_s", "total_s"
+#: Inputs with this key ask for solutions alone: they are solved afresh, one at a time.
+UNTIMED = "untimed"
 _KEPT_BYTES = 2**28
 
 
@@ -69,7 +73,7 @@ class Program(Method):
         """Run the program once, for one seed.
 
         Args:
-            slot: A number below `at_once` that no other run under way has.
+            slot: A number below the count of copies, that no other run under way has.
             stop: An event that is set once the result is no longer wanted.
         """
 
@@ -79,18 +83,21 @@ class Program(Method):
 
     def __call__(self, inputs: Arrays) -> Arrays:
         seeds = inputs[START].tolist()
-        missing = [seed for seed in seeds if (self.name, seed) not in self.recent]
-        for seed, run in self._at_full_load(missing).items():
+        recent, at_once = (
+            (RecentRuns(), 1) if UNTIMED in inputs else (self.recent, self.at_once)
+        )
+        missing = [seed for seed in seeds if (self.name, seed) not in recent]
+        for seed, run in self._in_rounds(missing, at_once):
             outputs = self.finished(seed, run.outputs)
-            self.recent[self.name, seed] = run._replace(outputs=outputs)
-        runs = [self.recent[self.name, seed] for seed in seeds]
-        self.recent.trim()
+            recent[self.name, seed] = run._replace(outputs=outputs)
+        runs = [recent[self.name, seed] for seed in seeds]
+        recent.trim()
         stepping_s = np.array([run.stepping_s for run in runs])
         times = {
             STEPPING: stepping_s,
             _TOTAL: np.array([run.total_s for run in runs]),
             CROWDED: np.array([run.crowded for run in runs]),
-            COST: stepping_s / self.at_once,
+            COST: stepping_s / at_once,
         }
         return times | {
             name: np.stack([run.outputs[name] for run in runs])
@@ -104,9 +111,10 @@ class Program(Method):
         return available
 
     def recorded_timing(self, outputs: Dataset) -> Timing:
+        cost_s = outputs.read(COST)
         return Timing(
-            samples=tuple(outputs.read(COST)),
-            end_to_end=tuple(outputs.read(_TOTAL) / self.at_once),
+            samples=tuple(cost_s),
+            end_to_end=tuple(cost_s * outputs.read(_TOTAL) / outputs.read(STEPPING)),
             statistic="mean",
             noisy=outputs.crowded(),
             precision=self.precision,
@@ -114,28 +122,66 @@ class Program(Method):
             versions=devices.versions() | dict(self.toolchain),
         )
 
-    def _at_full_load(self, seeds: list[int]) -> dict[int, Simulation]:
+    def fastest_at_once(self) -> int:
+        """Find by trial how many copies at once give the most solves a second.
+
+        That is one for each core if the program is serial, and fewer if it is not.
+        Copies that spoil each other's runs, as through a shared file, run alone.
+        """
+        count = devices.cores()
+        if count == 1:
+            return 1
+        try:
+            alone = dict(self._in_rounds([0, 1], 1))
+        except SolverFailed:
+            return 1
+        costs = {1: np.mean([run.stepping_s for run in alone.values()])}
+        # Fewer copies cannot beat this even if they do not slow each other at all.
+        while count > 1 and costs[1] / count < min(costs.values()):
+            with suppress(SolverFailed):
+                runs = self._in_rounds([0, 1], count)
+                if not all(_agrees(run, seed, alone) for seed, run in runs):
+                    return 1
+                costs[count] = np.mean([run.stepping_s for _, run in runs]) / count
+            count //= 2
+        return min(costs, key=costs.__getitem__)
+
+    def _in_rounds(
+        self, seeds: list[int], at_once: int
+    ) -> list[tuple[int, Simulation]]:
         """Run these seeds, `at_once` at a time.
 
         Repeated seeds fill the last round, since a run is faster beside idle cores.
         """
         stop, slots = Event(), SimpleQueue[int]()
-        for slot in range(self.at_once):
+        for slot in range(at_once):
             slots.put(slot)
 
-        def simulate(seed: int) -> Simulation:
+        def simulate(seed: int) -> tuple[int, Simulation]:
             slot = slots.get()
             try:
-                return self.simulate(seed, slot, stop)
+                return seed, self.simulate(seed, slot, stop)
             finally:
                 slots.put(slot)
 
-        spare_slots = -len(seeds) % self.at_once
+        spare_slots = -len(seeds) % at_once
         whole_rounds = islice(cycle(seeds), len(seeds) + spare_slots)
-        pool = ThreadPoolExecutor(self.at_once)
-        try:
-            futures = {pool.submit(simulate, seed): seed for seed in whole_rounds}
-            return {futures[done]: done.result() for done in as_completed(futures)}
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
+        pool = ThreadPoolExecutor(at_once)
+        with processes.owned():
+            try:
+                futures = [pool.submit(simulate, seed) for seed in whole_rounds]
+                return [done.result() for done in as_completed(futures)]
+            finally:
+                stop.set()
+                pool.shutdown(cancel_futures=True)
+
+
+def _agrees(run: Simulation, seed: int, alone: Mapping[int, Simulation]) -> bool:
+    """Whether a run is far closer to its own seed's run alone than the other's is."""
+    found, own, other = (
+        np.nan_to_num(one.outputs[FIELDS], posinf=0, neginf=0).astype(complex)
+        for one in (run, alone[seed], alone[1 - seed])
+    )
+    if not found.shape == own.shape == other.shape:
+        return found.shape == own.shape
+    return bool(np.linalg.norm(found - own) <= 0.1 * np.linalg.norm(other - own))
