@@ -16,6 +16,10 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
 import jax
 import pytest
 
+from jaxbreak.timing.load import Load
+
+IS_CROWDED = Load.is_crowded
+
 jax.config.update("jax_num_cpu_devices", 2)
 
 
@@ -24,4 +28,11 @@ def one_sitting():
     """Tests run beside each other, so it is no use to outlast a busy machine."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("jaxbreak.timing.turns._MOST_SITTINGS", 1)
+        patch.setattr(Load, "is_crowded", False)
         yield
+
+
+@pytest.fixture
+def real_load(monkeypatch):
+    """Undo `one_sitting`'s blindness to other processes."""
+    monkeypatch.setattr(Load, "is_crowded", IS_CROWDED)

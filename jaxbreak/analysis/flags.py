@@ -29,7 +29,7 @@ FLAGS = {
     "below_reference_error": (
         "the error is smaller than the reference's distance from a finer run of itself"
     ),
-    "noisy": "a timing behind this N* scattered widely, or had to share its core",
+    "noisy": "a timing or training behind this N* scattered, or had to share its cores",
     "from_scratch": "a foundation model that was trained from random weights",
     "no_search": "the solver offered no settings to search, so N* may be too small",
     "failed_rung": "a rung of this ladder failed, so N* may be too small",
@@ -42,11 +42,11 @@ FLAGS = {
 def of_seeds(comparison: Comparison, seeds: Sequence[Run]) -> set[str]:
     """The flags of a trained configuration that do not depend on the ladder."""
     timings = [comparison.generation.solve, *(run.timing for run in seeds)]
-    noisy_data = any(run.training.noisy_data for run in seeds)
+    noisy_budget = any(r.training.noisy_data or r.training.is_crowded for r in seeds)
     external = seeds[0].training.external
     starts = [run.training.pretraining for run in seeds]
     return _raised(
-        noisy=noisy_data or any(timing.noisy for timing in timings),
+        noisy=noisy_budget or any(timing.noisy for timing in timings),
         from_scratch=any(start and not start.checkpoint for start in starts),
         missing_seeds=not external and len(seeds) < comparison.seeds,
         declared=bool(external) or any(timing.declared for timing in timings),

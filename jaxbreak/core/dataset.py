@@ -12,6 +12,8 @@ from jaxbreak.core.layout import FIELDS, SOLVED, Arrays
 COST = "cost_s"
 #: The array that says whether each of those runs shared its core with other work.
 CROWDED = "crowded"
+#: The part of `COST` that drew the inputs, if the rest is better known from a timing.
+DRAWING = "drawing_s"
 
 
 class Dataset(ABC):

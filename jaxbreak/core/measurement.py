@@ -159,7 +159,8 @@ class Training(Value):
             None if a power law chose `n_train`.
         configuration: A digest of the model, its options and its recipe.
         form: Its `mode`, `rung`, `grid`, `stride` and `train_on`, where they were set.
-        noisy_data: Whether the runs behind `data_s` had to share their cores.
+        noisy_data: Whether the runs or the timing behind `data_s` were noisy.
+        is_crowded: Whether training had to share its cores.
         diverged: Whether the weights ended as NaN or infinite.
         checkpoint: The path of the weights within the run folder.
         train_devices: The number of devices that each batch was split over.
@@ -179,6 +180,7 @@ class Training(Value):
     seed: int
     data_s: float
     noisy_data: bool = False
+    is_crowded: bool = False
     train_s: float
     steps: int
     parameters: int

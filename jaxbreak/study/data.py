@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxbreak.core import activity
-from jaxbreak.core.dataset import COST
+from jaxbreak.core.dataset import COST, DRAWING
 from jaxbreak.core.errors import InputError, SolverFailed
 from jaxbreak.core.layout import FIELDS, PRESENT, START, Arrays, Split
 from jaxbreak.core.method import Method
@@ -73,6 +73,8 @@ class Source:
             else:
                 start = starts.read(first, rows.stop)
             outputs = self.method({START: start})
+            if (drawing_s := outputs.pop(DRAWING, None)) is not None and self.price_s:
+                outputs[COST] = self.price_s + drawing_s
             outputs |= self._inputs(start, outputs.get(PRESENT))
             self._require_finite(outputs[FIELDS], split, rows)
             self._write(group, first, outputs)

@@ -1,6 +1,5 @@
 """Methods that are a Python function of a batch, such as a PyTorch model."""
 
-import math
 from abc import abstractmethod
 from typing import Any
 
@@ -10,9 +9,10 @@ from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Method
 from jaxbreak.timing import throughput
+from jaxbreak.timing.fresh import Fresh, Variants
 
-# The number of input values in a batch at which the search for the fastest batch size
-# starts, and the most that it tries.
+# The number of values, in a batch and its result, at which the search for the fastest
+# batch size starts, and the most that it tries.
 _VALUES = (2**14, 2**22)
 _SAMPLES = 64
 
@@ -25,6 +25,7 @@ class Called(Method):
 
     adaptive = False
     at_once = 1
+    _result_values = 0  # of one sample, once that is known
 
     @abstractmethod
     def arguments(self, inputs: Arrays) -> Arrays:
@@ -35,13 +36,18 @@ class Called(Method):
 
     def apply(self, arguments: Arrays) -> list[tuple[int, np.ndarray]]:
         """For any number of samples, the size and the result of each batch."""
-        count, size = _count(arguments), _sizes(arguments)[0]
-        rows = [np.arange(i, min(i + size, count)) for i in range(0, count, size)]
-        # A copy, since a model may write each result into the same buffer.
-        return [(len(r), self._result(_take(arguments, r)).copy()) for r in rows]
+        count = _count(arguments)
+
+        def results(size: int) -> list[tuple[int, np.ndarray]]:
+            rows = [np.arange(i, min(i + size, count)) for i in range(0, count, size)]
+            # A copy, since a model may write each result into the same buffer.
+            return [(len(r), self._result(_take(arguments, r)).copy()) for r in rows]
+
+        first = min(count, self._sizes(arguments)[0]) if count > 1 else 1
+        return throughput.fitting(results, first)[1]
 
     def time(self, inputs: Arrays) -> Timing:
-        sizes = _sizes(self.arguments(inputs))
+        sizes = self._sizes(self.arguments(inputs))
         timing = throughput.at_best_size(
             lambda size: self.repeatable(inputs, size),
             lambda cost_at: throughput.fastest(cost_at, *sizes),
@@ -49,16 +55,9 @@ class Called(Method):
         return timing.model_copy(update={"precision": "the model's own"})
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
-        """The call to time. It cycles through batches, so caching one gains nothing."""
-        arguments = self.arguments(inputs)
-        firsts = range(0, max(_count(arguments), batch_size + 1), batch_size)
-        batches = [_take(arguments, i + np.arange(batch_size)) for i in firsts]
-        self._result(batches[0])  # let it compile for this size before timing
-
-        def run() -> np.ndarray:
-            batches.append(batches.pop(0))
-            return self._result(batches[0])
-
+        variants = Variants(self.arguments(inputs))
+        run = Fresh(self._result, lambda: variants.take(batch_size))
+        run()  # let it compile for this size before timing
         return Call(run, batch_size)
 
     def samples_to_time(self, available: int) -> int:
@@ -68,11 +67,12 @@ class Called(Method):
         """Call the function. Converting its result to NumPy waits for any device."""
         return np.asanyarray(self.function(dict(batch)))
 
-
-def _sizes(arguments: Arrays) -> tuple[int, int]:
-    values = sum(math.prod(x.shape[1:]) for x in arguments.values())
-    first, most = (max(1, limit // max(values, 64)) for limit in _VALUES)
-    return first, most
+    def _sizes(self, arguments: Arrays) -> tuple[int, int]:
+        if not self._result_values:
+            self._result_values = self._result(_take(arguments, np.arange(1))).size
+        values = self._result_values + sum(x[0].size for x in arguments.values())
+        first, most = (max(1, limit // max(values, 64)) for limit in _VALUES)
+        return first, most
 
 
 def _count(arguments: Arrays) -> int:
@@ -80,5 +80,4 @@ def _count(arguments: Arrays) -> int:
 
 
 def _take(arguments: Arrays, rows: np.ndarray) -> Arrays:
-    """Select these rows, wrapping around to the first after the last."""
-    return {name: x[rows % len(x)] for name, x in arguments.items()}
+    return {name: x[rows] for name, x in arguments.items()}

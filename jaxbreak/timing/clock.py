@@ -12,6 +12,8 @@ import numpy as np
 
 from jaxbreak.core.method import Call
 from jaxbreak.timing import devices
+from jaxbreak.timing.fresh import Fresh
+from jaxbreak.timing.load import Load
 
 Now: TypeAlias = Callable[[], float]
 
@@ -89,12 +91,14 @@ def sample(
 ) -> tuple[np.ndarray, bool]:
     """Time a warm call several times, and say whether the samples are noisy.
 
-    Samples that scatter widely are taken once more, and are noisy if they still do.
+    Samples that scatter widely, or did not get their cores, are taken once more. They
+    are noisy if that happens again.
     """
     count = int(np.clip(_SAMPLING_S / rough_s, _FEWEST_SAMPLES, _MOST_SAMPLES))
     for _ in range(2):
-        samples = np.array([once(call, rough_s, now) for _ in range(count)])
-        if not scatter_widely(samples):
+        with (load := Load()).watching():
+            samples = np.array([once(call, rough_s, now) for _ in range(count)])
+        if not (scatter_widely(samples) or load.is_crowded):
             return samples, False
     return samples, True
 
@@ -137,6 +141,8 @@ def scatter_widely(samples: np.ndarray) -> bool:
 
 
 def _repeated(call: Callable[[], Any], repeats: int, now: Now) -> float:
+    if isinstance(call, Fresh):
+        return _on_new_inputs(call, repeats, now)
     output = None
     with stopwatch(now=now) as watch:
         for _ in range(repeats):
@@ -145,3 +151,13 @@ def _repeated(call: Callable[[], Any], repeats: int, now: Now) -> float:
             previous, output = output, call()
             jax.block_until_ready(previous)
         return watch.read(output) / repeats
+
+
+def _on_new_inputs(call: Fresh, most: int, now: Now) -> float:
+    """The mean time of up to `most` calls: fewer if their inputs are slow to make."""
+    seconds: list[float] = []
+    end = now() + 2 * SAMPLE_S
+    while not seconds or (len(seconds) < most and now() < end):
+        with stopwatch(inputs := call.make(), now=now) as watch:
+            seconds.append(watch.read(call.function(inputs)))
+    return float(np.mean(seconds))

@@ -5,14 +5,33 @@ Compilation is never on the clock, so this changes no cost.
 
 import os
 import shutil
+import uuid
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
 import jax
+from jax._src import compilation_cache, lru_cache
 
 from jaxbreak.timing import devices
 
 _MOST_BYTES = 2**30
+
+
+class _Cache(lru_cache.LRUCache):
+    """JAX's cache, but an entry appears whole or not at all, and replaces any other.
+
+    JAX writes an entry only if it could read none, so this mends a damaged one.
+    """
+
+    def put(self, key: str, value: bytes) -> None:
+        entry = Path(self.path, f"{key}-cache")
+        unfinished = entry.with_name(f"{uuid.uuid4().hex}-cache")
+        try:
+            unfinished.write_bytes(value)
+            unfinished.replace(entry)
+        finally:
+            unfinished.unlink(missing_ok=True)
 
 
 def keep_on_disk() -> None:
@@ -21,6 +40,10 @@ def keep_on_disk() -> None:
     Each kind of processor has a folder of its own, since a cluster's nodes share a home
     and may lack each other's instructions.
     """
+    is_remote = "://" in os.environ.get("JAX_COMPILATION_CACHE_DIR", "")
+    if not is_remote and "JAX_COMPILATION_CACHE_MAX_SIZE" not in os.environ:
+        compilation_cache.LRUCache = _Cache  # type: ignore[misc]
+        warnings.filterwarnings("ignore", "Error reading persistent compilation cache")
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         # Most rungs compile in less than JAX's default of a second.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -2,15 +2,14 @@
 
 import copy
 import pickle
-import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-_ENOUGH_S, _MOST_REPEATS = 0.005, 9  # a quicker solve is repeated, to time it well
+from jaxbreak.timing.load import Load
 
 
 class Outcome(NamedTuple):
@@ -27,27 +26,36 @@ class Solver:
         self._is_warm = False
 
     def __call__(self, start: Any) -> Outcome:
-        """Draw and solve one sample, and time both steps.
-
-        The very first solve is preceded by an untimed one, which may import or compile.
-        """
-        if not self._is_warm:
-            self.solve(self.draw(copy.deepcopy(start)))
-            self._is_warm = True
+        """Draw and solve one sample, and time both steps."""
         began = time.perf_counter()
         inputs = self.draw(start)
         drawing_s = time.perf_counter() - began
-        seconds: list[float] = []
-        while sum(seconds) < _ENOUGH_S and len(seconds) < _MOST_REPEATS:
-            fresh = copy.deepcopy(inputs)  # a solver may work in place
-            began = time.perf_counter()
-            solution = np.asanyarray(self.solve(fresh))
-            seconds.append(time.perf_counter() - began)
-        return Outcome(solution.copy(), drawing_s, statistics.median(seconds))
+        inputs = copy.deepcopy(inputs)  # a solver may work in place
+        began = time.perf_counter()
+        solution = np.asanyarray(self.solve(inputs))
+        solving_s = time.perf_counter() - began
+        self._is_warm = True
+        return Outcome(solution.copy(), drawing_s, solving_s)
+
+    def time(self, starts: Sequence[Any]) -> tuple[float, Load]:
+        """The mean seconds of a solve from each start but the first.
+
+        That one is for a solver's very first solve, which may import or compile.
+        """
+        spare, *timed = starts
+        if not self._is_warm:
+            self(spare)
+        with (load := Load()).watching():
+            seconds = [self(start).solving_s for start in timed]
+        return float(np.mean(seconds)), load
 
 
 _unpickled = lru_cache(maxsize=4)(pickle.loads)
 
 
-def run(solver: bytes, start: Any) -> Outcome:
-    return _unpickled(solver)(start)
+def run(solver: bytes, method: Callable[[Solver, Any], Any], argument: Any) -> Any:
+    return method(_unpickled(solver), argument)
+
+
+def cached(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
+    return lru_cache(**settings)(function)

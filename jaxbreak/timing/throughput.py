@@ -6,6 +6,7 @@ compiler settings. A function takes and returns pytrees whose first axis is the 
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
@@ -19,6 +20,7 @@ from jaxtyping import PyTree
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock, devices
+from jaxbreak.timing.fresh import Fresh, Variants
 
 T = TypeVar("T")
 Batched: TypeAlias = Callable[[PyTree], PyTree]
@@ -33,8 +35,13 @@ _WORTHWHILE = 0.97
 # Two batch sizes are compared in up to this many pairs of calls, within these seconds.
 _PAIRS, _PAIRING_S = 2, 0.5
 _CLOSE = 2  # rough times within this factor may be in the wrong order
-# What XLA says when memory has run out. cuFFT's plans need some of their own.
-_OUT_OF_MEMORY = ("RESOURCE_EXHAUSTED", "Failed to create cuFFT")
+# What XLA, PyTorch and TensorFlow say when memory has run out. cuFFT's plans need some
+# of their own.
+_OUT_OF_MEMORY = re.compile(
+    r"RESOURCE_EXHAUSTED|Failed to create cuFFT|out of memory|\bOOM\b|allocate memory"
+    r"|MemoryError",
+    re.IGNORECASE,
+)
 
 
 class Vmapped(eqx.Module):
@@ -105,7 +112,7 @@ def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTre
     if devices.has_accelerator():  # where the padding would be far larger than a block
         each = math.ceil(_count(inputs) / jax.local_device_count())
         size = min(size, 2 ** math.ceil(math.log2(each)))
-    return _fitting(outputs, size)[1]
+    return fitting(outputs, size)[1]
 
 
 def cost(
@@ -189,12 +196,16 @@ def call(
         return _whole_pass(function, inputs, size, values)
     batches = _batches(inputs, size)
     run, endless = _compiled_to_fit(function, batches[0]), itertools.cycle(batches)
-    return Call(lambda: run(next(endless)), size * jax.local_device_count())
+    count = size * jax.local_device_count()
+    if _calls_python(run):
+        variants = Variants(inputs)
+        return Call(Fresh(run, lambda: _placed(variants.take(count))), count)
+    return Call(lambda: run(next(endless)), count)
 
 
 def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
     """Find the fastest batch size: try larger ones while that helps, else smaller."""
-    best, least = _fitting(cost_at, start)
+    best, least = fitting(cost_at, start)
     start = best
     for factor in (_STRIDE, 1 / _STRIDE):
         while (size := math.ceil(best * factor)) != best and size <= largest:
@@ -235,27 +246,40 @@ def _sizes_of_a_pass(count: int, usual: int) -> list[int]:
 
 def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Call:
     """A call in which every device solves all inputs, so none waits for another."""
-    count, mesh = max(size, _count(inputs)), devices.mesh()
-    room = max(size, micro_batch(values))
-    group = max(n for n in _divisors(count) if n % size == 0 and n <= room)
-    groups = [
-        _take(inputs, np.tile(np.arange(start, start + group), mesh.size))
-        for start in range(0, count, group)
-    ]
-    groups = jax.block_until_ready(devices.place(groups, devices.SPLIT, mesh))
-    run = _compiled(_InSequence(function, size), groups[0])
+    count, copies = max(size, _count(inputs)), jax.local_device_count()
 
-    def whole_pass() -> Any:
+    def compiled(room: int) -> tuple[int, partial[Any]]:
+        most = max(size, room)
+        length = max(n for n in _divisors(count) if n % size == 0 and n <= most)
+        first = _placed(_take(inputs, np.arange(length * copies)))
+        return length, _compiled_to_fit(_InSequence(function, size), first)
+
+    def whole_pass(groups: list[PyTree]) -> Any:
         last = None
         for batch in groups:
             previous, last = last, run(batch)
             jax.block_until_ready(previous)
         return last
 
-    return Call(whole_pass, count * mesh.size)
+    def grouped(samples: PyTree) -> list[PyTree]:
+        rows = np.arange(copies * count).reshape(copies, -1, length).swapaxes(0, 1)
+        return _placed([_take(samples, group.ravel()) for group in rows])
+
+    length, run = fitting(compiled, min(count, micro_batch(values)))[1]
+    if _calls_python(run):
+        variants = Variants(inputs)
+        fresh = Fresh(whole_pass, lambda: grouped(variants.take(copies * count)))
+        return Call(fresh, copies * count)
+    return Call(partial(whole_pass, grouped(inputs)), copies * count)
 
 
-def _fitting(attempt: Callable[[int], T], size: int) -> tuple[int, T]:
+def _calls_python(run: partial[Any]) -> bool:
+    """Whether an executable has a callback, which may remember its inputs."""
+    program = run.func.as_text()  # type: ignore[attr-defined]
+    return bool(re.search(r'custom_call_target="\w*callback', program))
+
+
+def fitting(attempt: Callable[[int], T], size: int) -> tuple[int, T]:
     """The first batch size, from `size` down, that fits in memory, and its result."""
     while (result := unless_out_of_memory(attempt, size)) is None:
         size = math.ceil(size / _STRIDE)
@@ -269,14 +293,17 @@ def unless_out_of_memory(attempt: Callable[[int], T], size: int) -> T | None:
     """
     try:
         return attempt(size)
-    except MemoryError:
-        if size == 1:
-            raise
-    except (jax.errors.JaxRuntimeError, ValueError) as error:
-        # From an executable's second call on, it is a ValueError.
-        if size == 1 or not any(sign in str(error) for sign in _OUT_OF_MEMORY):
+    except Exception as error:
+        if size == 1 or not _is_out_of_memory(error):
             raise
     return None
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error says so, or its cause, as for one from a user's code."""
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        return True
+    return error.__cause__ is not None and _is_out_of_memory(error.__cause__)
 
 
 def _limits() -> tuple[int, int]:
@@ -310,23 +337,27 @@ def _batches(inputs: PyTree, size: int) -> list[PyTree]:
         _take(inputs, np.arange(start, start + step))
         for start in range(0, _count(inputs), step)
     ]
+    return _placed(batches)
+
+
+def _placed(batches: PyTree) -> PyTree:
     return jax.block_until_ready(devices.place(batches, devices.SPLIT, devices.mesh()))
 
 
-def _compiled_to_fit(function: Batched, batch: PyTree) -> Batched:
+def _compiled_to_fit(function: Batched, batch: PyTree) -> partial[Any]:
     """Compile for this batch, and raise `MemoryError` if it would not fit a device.
 
-    The smallest batch, of one sample for each device, is tried regardless.
+    A search holds several results at once, so they get a small share of the memory. The
+    smallest batch, of one sample for each device, is tried regardless.
     """
-    run = _compiled(function, batch)
-    is_smallest = _count(batch) == jax.local_device_count()
-    if not is_smallest and devices.bytes_needed(run) > devices.memory().device:
-        raise MemoryError
-    return run
-
-
-def _compiled(function: Batched, batch: PyTree) -> partial[Any]:
     split = devices.SPLIT
-    return devices.compile_on(
+    run = devices.compile_on(
         devices.mesh(), function, batch, in_specs=(split,), out_specs=split
     )
+    if _count(batch) > jax.local_device_count():
+        results = run.func.memory_analysis().output_size_in_bytes  # type: ignore[attr-defined]
+        room = devices.memory().device
+        too_many = results > min(room / 8, 2**12 * _limits()[1])
+        if too_many or devices.bytes_needed(run) > room:
+            raise MemoryError
+    return run

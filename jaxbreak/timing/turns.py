@@ -11,6 +11,7 @@ from scipy import stats
 
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
+from jaxbreak.timing.load import Load
 
 #: The rounds of timing for the methods that decide an N*, for rungs that noise could
 #: make the match, and for all others.
@@ -36,11 +37,13 @@ class Turns(NamedTuple):
         samples: Each method's seconds per sample, divided by the pace of the round.
         form: The index of each method's fastest form, which `samples` are of.
         pace: How long each round took, relative to the median one.
+        is_crowded: Whether other programs took the cores in every sitting.
     """
 
     samples: dict[str, np.ndarray]
     form: dict[str, int]
     pace: np.ndarray
+    is_crowded: bool = False
 
     @property
     def swing(self) -> float:
@@ -50,8 +53,8 @@ class Turns(NamedTuple):
 
     @property
     def unsteady(self) -> bool:
-        """Whether the machine's speed swung so far that something else was using it."""
-        return self.swing > _UNSTEADY
+        """Whether something else was using the machine, steadily or in spells."""
+        return self.is_crowded or self.swing > _UNSTEADY
 
 
 def in_turns(
@@ -63,7 +66,8 @@ def in_turns(
 
     A sitting has up to `ROUNDS` rounds. A busy spell can last as long, and slows some
     methods by a tenth more than others. So while the pace swings, further sittings are
-    pooled with the first, unless no method needs more than `FEWEST_ROUNDS`.
+    pooled with the first, unless no method needs more than `FEWEST_ROUNDS`. Likewise,
+    a first sitting that did not get its cores is followed by a second.
 
     Args:
         methods: By name, one or more forms of each, such as two batch sizes.
@@ -75,7 +79,8 @@ def in_turns(
     for held in range(1, sittings + 1):
         timed = race.sit()
         next_end_s = (now() - start) * (held + 1) / held
-        if timed.swing <= _DISTURBED or next_end_s > _LONGEST_S:
+        is_disturbed = timed.swing > _DISTURBED or (timed.is_crowded and held == 1)
+        if not is_disturbed or next_end_s > _LONGEST_S:
             break
     return timed
 
@@ -126,25 +131,28 @@ class _Race:
         ]
         self._random = np.random.default_rng(0)
         self._schedule = _schedule(counts, self._random)
-        self._sittings = 0
+        self._crowded: list[bool] = []  # for each sitting
 
     def sit(self) -> Turns:
         """Play one more sitting, and return the outcome of all."""
-        for takes_part in self._schedule.T:
-            self._play(list(compress(self._forms, takes_part)))
-        self._sittings += 1
+        with (load := Load()).watching():
+            for takes_part in self._schedule.T:
+                self._play(list(compress(self._forms, takes_part)))
+        self._crowded.append(load.is_crowded)
+        crowded = np.array(self._crowded)
 
         fastest = {name: forms[0] for name, forms in self._forms.items()}
-        played = np.tile(self._schedule, self._sittings)
+        played = np.tile(self._schedule, len(crowded))
         seconds = np.full(played.shape, np.nan)
         seconds[played] = np.concatenate([form.seconds for form in fastest.values()])
-        counted = _in_quiet_sittings(_pace(seconds).reshape(self._sittings, -1))
+        counted = _in_quiet_sittings(_pace(seconds).reshape(len(crowded), -1), crowded)
         seconds, played = seconds[:, counted], played[:, counted]
         pace = _pace(seconds)
         return Turns(
             {name: (seconds[i] / pace)[played[i]] for i, name in enumerate(fastest)},
             {name: form.index for name, form in fastest.items()},
             pace,
+            bool(crowded.all()),
         )
 
     def _play(self, names: Sequence[str]) -> None:
@@ -183,7 +191,7 @@ def _hopeful(seconds: np.ndarray) -> np.ndarray:
     return order[[True, *(savings.mean(axis=1) + doubt > _WORTHWHILE)]]
 
 
-def _in_quiet_sittings(pace: np.ndarray) -> np.ndarray:
+def _in_quiet_sittings(pace: np.ndarray, crowded: np.ndarray) -> np.ndarray:
     """Whether each round belongs to a sitting that was not busy from start to end.
 
     If the machine becomes busy and stays so, such sittings would outvote the quiet
@@ -191,8 +199,10 @@ def _in_quiet_sittings(pace: np.ndarray) -> np.ndarray:
 
     Args:
         pace: `(sitting, round)`.
+        crowded: Whether each sitting had to share its cores.
     """
     fast = np.percentile(pace, _FAST, axis=1)
+    fast[crowded & ~crowded.all()] = np.inf
     return np.repeat(fast <= _DISTURBED * fast.min(), pace.shape[1])
 
 

@@ -1,25 +1,32 @@
 """Plain Python solvers, one on each core, so that they too have the whole machine."""
 
+import io
+import math
+import random
 import sys
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, wait
+from functools import cache
 from threading import Event, Lock
 from typing import Any
 
 import cloudpickle
+import jax
 import loky
 import numpy as np
 
 from jaxbreak.core import plugins
-from jaxbreak.core.dataset import COST, Dataset
+from jaxbreak.core.dataset import COST, CROWDED, DRAWING, Dataset
 from jaxbreak.core.errors import InputError, SolverFailed, cause
-from jaxbreak.core.layout import FIELDS, Arrays
+from jaxbreak.core.layout import FIELDS, START, Arrays
 from jaxbreak.core.measurement import Timing
-from jaxbreak.timing import devices, in_worker
+from jaxbreak.timing import clock, devices, in_worker
+from jaxbreak.timing.fresh import Variants
+from jaxbreak.timing.load import Load
 from jaxbreak.timing.processes import POLL_S
-from jaxbreak.timing.program import STEPPING, Program, RecentRuns, Simulation
+from jaxbreak.timing.program import Program, RecentRuns, Simulation
 
-_DRAWING = "drawing_s"
 _IDLE_S = 120  # a worker ends after it has been idle for this long
 _ONE_CORE = {
     "OMP_NUM_THREADS": "1",
@@ -28,6 +35,16 @@ _ONE_CORE = {
     "NUMBA_NUM_THREADS": "1",
     "JAX_PLATFORMS": "cpu",
 }
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Also copies a function under `functools.lru_cache`, with its cache empty."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type(cache(len))):
+            cached: Any = value
+            return in_worker.cached, (cached.__wrapped__, cached.cache_parameters())
+        return super().reducer_override(value)
 
 
 class Workers:
@@ -55,7 +72,8 @@ class Workers:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return cloudpickle.dumps(solver)
+            _Pickler(buffer := io.BytesIO()).dump(solver)
+            return buffer.getvalue()
         except Exception as error:
             raise InputError(
                 f"the solver cannot be copied to other cores ({cause(error)}); set "
@@ -65,18 +83,24 @@ class Workers:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
 
-    def run(self, solver: bytes, start: Any, stop: Event) -> in_worker.Outcome:
+    def run(
+        self, solver: bytes, method: Any, arguments: Sequence[Any], stop: Event
+    ) -> list[Any]:
+        """Call a method of `in_worker.Solver` with each argument, all at once."""
         with self._lock:
             pool = self._pool = self._pool or loky.ProcessPoolExecutor(
                 self.count, timeout=_IDLE_S, env=_ONE_CORE
             )
         try:
-            pending = pool.submit(in_worker.run, solver, start)
-            while not wait([pending], POLL_S).done:
-                if stop.is_set():
-                    self._discard(pool)
-                    raise InterruptedError
-            return pending.result()
+            pending = [pool.submit(in_worker.run, solver, method, a) for a in arguments]
+            try:
+                while wait(pending, POLL_S).not_done:
+                    if stop.is_set():
+                        raise InterruptedError
+            except BaseException:
+                self._discard(pool)
+                raise
+            return [one.result() for one in pending]
         except BrokenExecutor as error:
             self._discard(pool)
             raise SolverFailed(f"its process died ({cause(error)})") from None
@@ -91,9 +115,12 @@ class PythonSolver(Program):
     """A Python solver at one rung.
 
     Each solve is timed in the process that runs it, so sending arrays is not charged.
+    The solves that are scored do not count: the solver lives on from one to the next,
+    and may have kept a factorisation from another rung or an earlier run.
 
     Args:
-        start: Maps a seed to what the solver draws its inputs from.
+        start: Maps a seed to what the solver draws its inputs from: a number, or the
+            arrays of a sample.
         stored: Maps that seed and the solver's result to the solution as it is stored.
     """
 
@@ -115,16 +142,8 @@ class PythonSolver(Program):
         return self._workers.count
 
     def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
-        start = self._start(seed)
-        try:
-            if self._pickled:
-                outcome = self._workers.run(self._pickled, start, stop)
-            else:
-                outcome = self._solver(start)
-        except Exception as error:
-            where = f"the solver at fidelity {self.name}"
-            raise SolverFailed(f"{where} failed: {cause(error)}") from error
-        outputs = {FIELDS: outcome.solution, _DRAWING: np.asarray(outcome.drawing_s)}
+        (outcome,) = self._run(in_worker.Solver.__call__, [self._start(seed)], stop)
+        outputs = {FIELDS: outcome.solution, DRAWING: np.asarray(outcome.drawing_s)}
         return Simulation(outputs, outcome.solving_s, outcome.solving_s)
 
     def finished(self, seed: int, outputs: Arrays) -> Arrays:
@@ -133,10 +152,78 @@ class PythonSolver(Program):
     def __call__(self, inputs: Arrays) -> Arrays:
         """Solve these samples. Their cost as training data includes drawing inputs."""
         outputs = super().__call__(inputs)
-        outputs[COST] += outputs.pop(_DRAWING) / self.at_once
-        return outputs
+        outputs[DRAWING] = outputs[DRAWING] / self.at_once
+        outputs[COST] += outputs[DRAWING]
+        return outputs | {CROWDED: np.zeros_like(outputs[CROWDED])}
 
-    def recorded_timing(self, outputs: Dataset) -> Timing:
-        samples = tuple(outputs.read(STEPPING) / self.at_once)
-        changes = {"samples": samples, "end_to_end": ()}
-        return super().recorded_timing(outputs).model_copy(update=changes)
+    def recorded_timing(self, outputs: Dataset) -> None:  # type: ignore[override]
+        return None
+
+    def samples_to_time(self, available: int) -> int:
+        return min(available, 64)
+
+    def time(self, inputs: Arrays) -> Timing:
+        """Time new inputs in place of these. Without its cores, it tries once more."""
+        seeds = inputs[START].tolist()
+        new_starts = _new_starts([self._start(seed) for seed in seeds])
+        for _ in range(2):
+            samples, load = self._samples(new_starts, max(3, len(seeds)))
+            if not load.is_crowded:
+                break
+        return Timing(
+            samples=tuple(seconds / self.at_once for seconds in samples),
+            statistic="mean",
+            noisy=load.is_crowded,
+            precision=self.precision,
+            hardware=devices.hardware(),
+            versions=devices.versions(),
+        )
+
+    def _samples(
+        self, new_starts: Callable[[int], list[Any]], wanted: int
+    ) -> tuple[list[float], Load]:
+        """The seconds of a solve, from rounds in which every process has one sample.
+
+        A sample of a quick solver is the mean of many solves. A slow one stops early if
+        its work hardly varies.
+        """
+        samples: list[float] = []
+        solves, load, began = 1, Load(), time.perf_counter()
+        while len(samples) < wanted:
+            shares = [new_starts(1 + solves) for _ in range(self.at_once)]
+            with load.watching():
+                timed = self._run(in_worker.Solver.time, shares, Event())
+            seconds, loads = zip(*timed, strict=True)
+            for own in loads if self._pickled else ():
+                load.include(own)
+            sample_s = min(own.wall_s for own in loads)
+            if not samples and solves == 1 and sample_s < clock.SAMPLE_S / 2:
+                solves, load = min(math.ceil(clock.SAMPLE_S / sample_s), 100), Load()
+                continue
+            samples += seconds
+            is_steady = len(samples) >= 8 and np.ptp(samples) < 0.2 * min(samples)
+            if is_steady and time.perf_counter() - began > 2:
+                break
+        return samples, load
+
+    def _run(self, method: Any, arguments: Sequence[Any], stop: Event) -> list[Any]:
+        try:
+            if self._pickled:
+                return self._workers.run(self._pickled, method, arguments, stop)
+            return [method(self._solver, argument) for argument in arguments]
+        except Exception as error:
+            where = f"the solver at fidelity {self.name}"
+            raise SolverFailed(f"{where} failed: {cause(error)}") from error
+
+
+def _new_starts(known: list[Any]) -> Callable[[int], list[Any]]:
+    """A source of any number of starts that no solver has met, of the known ones' kind.
+
+    Those are other seeds or, since a data set has no more samples, variants of these.
+    """
+    if isinstance(known[0], int):
+        return lambda count: random.SystemRandom().sample(range(2**31), count)
+    variants = Variants(jax.tree.map(lambda *leaves: np.stack(leaves), *known))
+    return lambda count: [
+        jax.tree.map(lambda x: x[0], variants.take(1)) for _ in range(count)
+    ]

@@ -16,6 +16,7 @@ from jaxbreak.surrogates import features
 from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing import clock, devices
 from jaxbreak.timing.devices import SHARED
+from jaxbreak.timing.load import Load
 from jaxbreak.training import budget
 from jaxbreak.training.batches import Batches, frame_chances, trajectory_norms
 from jaxbreak.training.budget import Spent
@@ -34,6 +35,7 @@ class Trained:
     resumed_s: float  # what had been spent when this attempt began
     diverged: bool
     curve: tuple[CurvePoint, ...]
+    is_crowded: bool
 
 
 def train(
@@ -81,13 +83,21 @@ def train(
     resumed_s = saved_s = spent.seconds if saved else 0.0
 
     every_s = snapshots.every_s if snapshots else math.inf
-    trained, diverged = loop.surrogate(progress), False
+    trained, diverged, load = loop.surrogate(progress), False, Load()
     while not diverged and (spent.steps == 0 or seconds - spent.seconds > step_s / 2):
         before = spent
         pause = min(spent.seconds + seconds / _CURVE_POINTS, saved_s + every_s)
-        progress, spent, step_s = budget.spend(
-            loop, progress, seconds, step_s, loop.most, now, start=spent, pause=pause
-        )
+        with load.watching():
+            progress, spent, step_s = budget.spend(
+                loop,
+                progress,
+                seconds,
+                step_s,
+                loop.most,
+                now,
+                start=spent,
+                pause=pause,
+            )
         trained = loop.surrogate(progress)
         diverged = not _is_finite(trained)
         loss = float(progress.losses) / (spent.steps - before.steps)
@@ -103,7 +113,15 @@ def train(
         if snapshots and seconds > every_s and is_due and not diverged:
             snapshots.save(progress, spent, curve, loop.micro_batch)
             saved_s = spent.seconds
-    return Trained(trained, *spent, loop.mesh.size, resumed_s, diverged, tuple(curve))
+    return Trained(
+        trained,
+        *spent,
+        loop.mesh.size,
+        resumed_s,
+        diverged,
+        tuple(curve),
+        load.is_crowded,
+    )
 
 
 def step_time(surrogate: Surrogate, recipe: Recipe) -> float:

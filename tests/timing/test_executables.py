@@ -1,13 +1,15 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak.timing import clock, devices, throughput
+from jaxbreak.timing import clock, devices, executables, throughput
+from tests.helpers import python
 
 PROGRAM = """
 import jax
@@ -53,3 +55,30 @@ def test_many_compilations_stay_within_the_limit_on_memory_maps(tmp_path, monkey
     with clock.compilations() as compiled:
         np.testing.assert_allclose(held.run(), np.sin(4), rtol=1e-6)
     assert not compiled
+
+
+def test_a_cut_entry_is_mended_without_a_warning(tmp_path):
+    def compiled():
+        python(
+            "-c",
+            f"{PROGRAM}\njax.jit(jax.numpy.sin)(1.0)",
+            JAX_COMPILATION_CACHE_DIR=str(tmp_path),
+            JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
+        )
+        (entry,) = tmp_path.iterdir()
+        return entry
+
+    entry = compiled()
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert compiled().stat().st_size > 100
+
+
+def test_a_write_that_fails_leaves_no_entry(tmp_path, monkeypatch):
+    def cut(path, _):
+        path.write_text("half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", cut)
+    with pytest.raises(OSError, match="No space"):
+        executables._Cache(str(tmp_path), max_size=-1).put("key", b"whole")
+    assert not list(tmp_path.iterdir())

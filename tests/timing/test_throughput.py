@@ -100,7 +100,7 @@ def test_in_a_pass_every_device_solves_every_input_equally_often(size, room, rep
     seen = []
 
     def note(device, batch):
-        seen.append((int(device), np.ravel(batch).tolist()))
+        seen.append((int(device), np.ravel(batch).round().tolist()))  # of variants
 
     def solve(batch):
         jax.debug.callback(note, jax.lax.axis_index(devices.AXIS), batch)

@@ -216,7 +216,9 @@ def measuring(
     jobs: list[Job[Any]] = []
     for subject in subjects:
         jobs.append(score := Score(setup, folder, subject))
-        if score.done and (scored := score.result()).timing is None:
+        scored = score.result() if score.done else None
+        # Only a program, which starts afresh for each run, is timed as it is scored.
+        if scored and not (scored.timing and scored.timing.end_to_end):
             jobs.append(Time(setup, folder, subject, scored.adaptive))
     return jobs
 
