@@ -87,7 +87,10 @@ def _operation(equation: JaxprEqn, precision: Precision) -> JaxprEqn:
         return equation
 
     def product(*arrays: jax.Array) -> jax.Array:
-        if precision == "bfloat16":
+        if precision == "bfloat16" and jax.default_backend() == "cpu":
+            # XLA lacks many such products there. In float32 they have the same value.
+            arrays = tuple(jax.lax.reduce_precision(array, 8, 7) for array in arrays)
+        elif precision == "bfloat16":
             arrays = tuple(array.astype(jnp.bfloat16) for array in arrays)
         fast = {
             "precision": (jax.lax.Precision.DEFAULT,) * 2,

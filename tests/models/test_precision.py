@@ -52,6 +52,13 @@ def test_sums_and_complex_products_stay_in_float32():
     assert in_bfloat16(jnp.matmul, 1j * a, np.ones((1, 1), np.complex64)) == 1j * FINE
 
 
+def test_a_network_in_2d_trains_and_predicts_in_bfloat16():
+    u = waves()[..., None] * np.cos(np.arange(16) * np.pi / 8)
+    keys = {"scale": "smoke", "boundary": "periodic", "options": {"depth": 1}}
+    model = jaxbreak.train("ffno", u, 0.05, recipe={"precision": "bfloat16"}, **keys)
+    assert jaxbreak.nrmse(model.rollout(u[:, :1]), u).mean() < 1
+
+
 def waves():
     return np.sin(
         np.arange(8)[:, None, None, None]
