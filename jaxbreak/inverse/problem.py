@@ -101,6 +101,11 @@ class InverseProblem:
         example = task.inputs(test, slice(0, 1))
         return Inversion(through, task, self.prior, example, self.counts)
 
+    def try_out(self) -> None:
+        """Refuse a prior or a rung that does not suit the unknown, before any job."""
+        differentiable.require_restrictions(self.forward, self.unknown)
+        _ = self._fitted
+
     def require_same_unknown(self, test: Dataset) -> None:
         """Require the unknown to be the same quantity in the data and at every rung.
 
@@ -115,7 +120,6 @@ class InverseProblem:
                 "unknown: the state that `initial` returns is not the solver's frame "
                 "0; to recover it, let the solver start from its frame 0"
             )
-        differentiable.require_restrictions(self.forward, self.unknown)
 
     def picture(self, unknown: np.ndarray) -> np.ndarray:
         """The part of an unknown to plot.

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,6 +32,26 @@ def test_a_problem_may_have_its_own_models_and_inverse():
     ]
     assert (darcy.inverse.settings.modes, ks.inverse) == (3, None)
     assert not {"models", "inverse"} & study.model_dump()["problems"][1].keys()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "message"),
+    [({"lower": 1}, "the unknown reaches"), ({"lower": 0, "upper": 1}, "ranges from")],
+)
+def test_bounds_that_cut_the_unknown_are_refused_before_any_job(
+    tmp_path, bounds, message
+):
+    problem = jaxbreak.SteadyProblem(
+        inputs=lambda key, n: {"k": jnp.exp(jax.random.normal(key, (16,)))},
+        solver=lambda case, n: jnp.cumsum(1 / case["k"]) * (1 + 1 / n),
+        fidelities=[100, 10],
+    )
+    study = jaxbreak.Study(problems=problem, inverse=bounds)
+    with pytest.raises(jaxbreak.InputError, match=message):
+        jaxbreak.run_study(study, tmp_path, progress=False)
+    assert not tiny.records(tmp_path)
+    with pytest.raises(jaxbreak.InputError, match=message):
+        jaxbreak.dry_run(study)
 
 
 @pytest.mark.slow
