@@ -1,4 +1,7 @@
-"""What a release promises: programs keep working, and stored jobs keep their keys."""
+"""What a release promises: no change to the API or to a stored job's key is by accident.
+
+`study/test_migration.py` and `study/test_format_2.py` open what earlier releases stored.
+"""
 
 import dataclasses
 import inspect
@@ -95,7 +98,7 @@ def keys():
 
 
 def test_the_public_api_is_the_listed_one():
-    """Once released, a line of the list may gain an argument or a key, but lose none."""
+    """A line may lose or change a part only with an upgrade step in the changelog."""
     assert list(surface()) == (DATA / "api.txt").read_text().splitlines()
 
 
