@@ -45,9 +45,9 @@ def beside(folder: Path) -> Iterator[None]:
 def located(path: str | os.PathLike[str]) -> Path:
     """Resolve a path beside the study file, or else in the working directory."""
     path = Path(path).expanduser()
-    beside_study = _homes[-1] / path if _homes else path
-    is_there = glob.glob(str(beside_study)) or beside_study.exists()  # noqa: PTH207
-    return (beside_study if is_there else path).absolute()
+    home = _homes[-1] if _homes else Path()
+    is_there = (home / path).exists() or glob.glob(str(path), root_dir=home)  # noqa: PTH207
+    return (home / path if is_there else path).absolute()
 
 
 #: A setting that holds a path, which `located` makes absolute.

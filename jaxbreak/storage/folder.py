@@ -1,13 +1,14 @@
 """A run folder: a JSON record for each finished job, and a manifest of the study."""
 
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
-from filelock import FileLock, Timeout
+from filelock import FileLock, Timeout, lock_descriptor
 from pydantic import ValidationError
 
 from jaxbreak.core.errors import InputError
@@ -54,6 +55,10 @@ class RunFolder:
                 f"another run is using {self.path}; wait for it, or choose another "
                 "folder"
             ) from None
+        except PermissionError:
+            raise InputError(
+                f"you may not write to {self.path}; copy it, or choose another folder"
+            ) from None
         except OSError as error:
             raise InputError(
                 f"cannot lock {self.path} ({error.strerror}); choose a folder on a "
@@ -70,13 +75,12 @@ class RunFolder:
         return self._lock(name)
 
     def is_locked(self, name: str = _DRIVER) -> bool:
-        if not Path((lock := self._lock(name)).lock_file).exists():
-            return False
+        """Whether a process holds this lock. It needs no right to write."""
         try:
-            with lock.acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+            with (self._locks / name).open("rb") as file:
+                return _is_held(file)
+        except OSError:  # there is no such lock, or none that this user can ask about
+            return False
 
     def begin(self, new: Manifest) -> Manifest | None:
         """Start or continue a study, and return the manifest of any earlier results."""
@@ -208,6 +212,18 @@ class _Link(Value):
 
 class _Format(Value):
     format: int
+
+
+def _is_held(file: BinaryIO) -> bool:
+    if sys.platform == "win32":
+        return not lock_descriptor(file.fileno(), blocking=False)
+    import fcntl
+
+    try:  # NFS gives a reader only a shared lock
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
 
 
 def _parse(path: Path, kind: type[V]) -> V:
