@@ -35,7 +35,13 @@ from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Sampler, small_seed
 from jaxbreak.solvers.ranges import settings
 from jaxbreak.storage.code import code_digest
-from jaxbreak.storage.identity import Identity, digest, plain_part, with_contents
+from jaxbreak.storage.identity import (
+    Identity,
+    digest,
+    plain_part,
+    with_contents,
+    without_place,
+)
 from jaxbreak.timing import clock
 from jaxbreak.timing.processes import supervise
 from jaxbreak.timing.program import Program, RecentRuns, Simulation
@@ -122,13 +128,24 @@ class CommandProblem(OwnProblem):
         return self._commands.setdefault(rung.name, _Command(self, rung, self._recent))
 
     def identity(self, rung: Rung) -> Identity:
-        """Identify a rung by its command, and any file in that by content, not path."""
-        program, *arguments = _filled(self.command, settings(rung.fidelity))
-        command = with_contents([shutil.which(program), *arguments])
+        """Identify a rung by its command. The probe reads the files that it leads to.
+
+        Not every rung is probed, so a file that its fidelity chooses counts here.
+        """
+        program, *arguments = self.command_at(rung)
+        command = [with_contents(shutil.which(program))] + [
+            without_place(filled) if filled == given else with_contents(filled)
+            for given, filled in zip(self.command[1:], arguments, strict=True)
+        ]
         parts = [command, self.layout.shape, self.processes, *self.layout.static]
+        if self.upsample and rung.name != self.ladder().reference.name:
+            parts += [code_digest(self.upsample)]
         if self.inputs:
             parts += [code_digest(self.inputs), plain_part(rung.fidelity)]
         return Identity(digest(*parts), opaque=True)
+
+    def command_at(self, rung: Rung) -> list[str]:
+        return _filled(self.command, settings(rung.fidelity))
 
     def _needed_placeholders(self) -> list[str]:
         """The placeholders that the command must have. `{inputs}` replaces most."""

@@ -1,163 +1,319 @@
 """A key for Python code that cannot be traced, such as a SciPy solver.
 
-The key covers the bytecode of the user's own functions and the settings that they refer
-to, but neither names nor comments. So a solver that gives the same answers faster is
-timed again. Any other change is left to `study.probe`, which solves a stored sample
-again.
+It covers the instructions of the user's own functions and every value that they can
+reach, except what they write themselves. Comments and the names of variables do not
+count.
 """
 
+import ctypes
 import dis
 import inspect
+import os
+import re
 import sys
-from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+import uuid
+from array import array
+from collections import deque
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from enum import Enum
+from functools import cached_property, partial
+from importlib.machinery import EXTENSION_SUFFIXES
+from numbers import Number
+from operator import itemgetter
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from jaxbreak.core import plugins
-from jaxbreak.storage.identity import digest, is_plain, with_contents
+from jaxbreak.storage.identity import data_digest, digest, is_plain, without_place
+from jaxbreak.storage.sources import Sources
+from jaxbreak.storage.state import State, contents
 
-_STORES = ("STORE_ATTR", "STORE_GLOBAL")
-_CHANGES = ("append", "extend", "add", "update", "setdefault", "pop", "clear")
-
-
-class _Seen(dict[int, Any]):
-    """The objects that one traversal of the code has visited, by their ids.
-
-    Attributes:
-        written: The names of what the code itself changes, such as a counter or a log.
-    """
-
-    def __init__(self, with_lists: bool) -> None:
-        self.with_lists = with_lists
-        self.written: set[str] = set()
-
-    def settings(self, named: dict[str, Any]) -> dict[str, Any]:
-        """These values, with None in place of any data that the code itself changes."""
-        return {
-            name: None if name in self.written and _is_data(value) else value
-            for name, value in named.items()
-        }
+# Objects of these packages are tools, such as loggers and locks, that hold no setting.
+_TOOLS = tuple(
+    f"{name}."
+    for name in {*sys.stdlib_module_names, "jax", "jaxlib", "numpy.random"}
+    | {"loguru", "rich", "tqdm"}
+    if name not in ("argparse", "functools", "types")
+)
+_OF_A_MEMBER = ("LOAD_ATTR", "LOAD_METHOD")
+_OF_A_VIEW = ("name", "shape", "offset")  # which part of its file an array is
 
 
 def code_digest(*functions: Any, with_lists: bool = False) -> str:
-    """A digest of these functions' bytecode and of the settings that they use.
+    """A digest of these functions' instructions and of the values that they use.
 
-    With `with_lists`, the contents of lists, sets and dicts count too. That is for
-    functions whose results no probe checks.
+    The files that they name count only `with_lists`, which is for functions that no
+    probe checks. A probe can tell the files that are read from those that are written.
     """
-    seen = _Seen(with_lists)
-    _described(functions, seen)  # to learn what is written
-    seen.clear()
-    return digest([_described(function, seen) for function in functions])
+    walk = _Walk(functions)
+    files = [file for root in walk.sources.roots.values() for file in root]
+    more = [data_digest(files)] if files and with_lists else []
+    if versions := walk.sources.versions():
+        more.append(digest(versions))
+    return digest(walk.described, *more)
 
 
-def _described(thing: Any, seen: _Seen) -> Any:
-    """Plain data that describes an object, for its digest.
+def sources_of(*functions: Any) -> Sources:
+    """The files and packages that these functions, or plain values, lead to."""
+    return _Walk(functions).sources
 
-    Logs and caches keep changing, so without `with_lists` lists and sets are left out,
-    and a dict keeps only its simple settings.
-    """
-    if isinstance(thing, dict):
-        if seen.with_lists and is_plain(thing):
+
+class _Walk:
+    """Turns objects into plain data, and notes the files that they name on the way."""
+
+    def __init__(self, functions: tuple[Any, ...]) -> None:
+        self.sources = Sources()
+        self._state = State(functions, _is_users)
+        # Holding each object keeps its id from being used again.
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self.described = [self._describe(function) for function in functions]
+
+    def _describe(self, thing: Any) -> Any:
+        if self._state.holds(thing):
+            return None
+        if isinstance(thing, str | PurePath):
+            self.sources.add_text(str(thing))
+            return without_place(str(thing))
+        is_scalar = isinstance(thing, Number | np.generic | bytes | range | None)
+        if is_scalar and is_plain(thing):
             return thing
-        return {k: v for k, v in thing.items() if isinstance(k, str) and _is_setting(v)}
-    if isinstance(thing, list | set):
-        return thing if seen.with_lists and is_plain(thing) else None
-    if isinstance(thing, tuple):
-        return [_described(item, seen) for item in thing]
-    if is_plain(thing) and not callable(thing):
-        return with_contents(thing)
-    if id(thing) in seen:
-        return list(seen).index(id(thing))
-    seen[id(thing)] = thing
-    if isinstance(thing, partial):
-        keywords = tuple(sorted(thing.keywords.items()))
-        return _described((thing.func, thing.args, keywords), seen)
-    if isinstance(thing, MethodType):
-        return _described((thing.__func__, thing.__self__), seen)
-    if isinstance(thing, ModuleType):
-        return None if plugins.is_users(thing) else thing.__name__
-    if hasattr(thing, "__wrapped__"):
-        return _described(thing.__wrapped__, seen)
-    kind = thing if isinstance(thing, FunctionType | type) else type(thing)
-    if not _is_users(kind):
-        return plugins.name_of(thing)
-    if isinstance(thing, FunctionType):
-        return _function(thing, seen)
-    methods = tuple(filter(inspect.isfunction, vars(kind).values()))
-    attributes = {} if thing is kind else getattr(thing, "__dict__", {})
-    return _described((methods, seen.settings(attributes)), seen)
+        if type(thing) is tuple:
+            return digest(*map(self._describe, thing))
+        if id(thing) in self._seen:
+            return "again", self._seen[id(thing)][0]
+        self._seen[id(thing)] = len(self._seen), thing
+        try:
+            return digest(self._object(thing))
+        except Exception:  # what cannot be read may have changed
+            return uuid.uuid4().hex
 
+    def _object(self, thing: Any) -> Any:
+        match thing:
+            case FunctionType():
+                return self._function(thing)
+            case MethodType():
+                return self._describe((thing.__func__, thing.__self__))
+            case partial():
+                return self._describe((thing.func, thing.args, thing.keywords))
+            case staticmethod() | classmethod():
+                return self._describe(thing.__func__)
+            case property():
+                return self._describe(thing.fget)
+            case cached_property():
+                return self._describe(thing.func)
+            case ModuleType():
+                return self._module(thing)
+            case type():
+                return self._class(thing)
+            case Enum():
+                return self._describe((thing.name, thing.value))
+            case slice() | re.Pattern() | itemgetter():
+                return repr(thing)
+        held = self._held(thing)
+        if _is_users(type(thing)):
+            return held, self._describe(type(thing)), self._attributes(thing)
+        return self._class(type(thing)), self._foreign(thing) if held is None else held
 
-def _is_data(value: Any) -> bool:
-    return isinstance(value, list | dict | set) or is_plain(value)
+    def _held(self, thing: Any) -> Any:
+        """The items of a container or an array, or None if this is neither."""
+        if file := _file_behind(thing):
+            self.sources.add_name(file)
+            return [str(getattr(thing, name, None)) for name in _OF_A_VIEW]
+        if isinstance(thing, np.ndarray) and thing.dtype.hasobject:
+            return self._describe(thing.tolist())
+        if hasattr(type(thing), "__array__") and not _is_users(type(thing)):
+            return self._array(thing)
+        if isinstance(thing, Mapping) and thing is not os.environ:
+            return self._entries(thing, thing)
+        if isinstance(thing, list | tuple | deque | bytearray | array):
+            return [*map(self._describe, thing)]
+        if isinstance(thing, Set):
+            return sorted(digest(self._describe(x)) for x in sorted(thing, key=repr))
+        return None
 
+    def _array(self, thing: Any) -> Any:
+        if hasattr(thing, "detach"):  # PyTorch's, which may be on a GPU or in bfloat16
+            values = thing.detach().cpu().to_dense().resolve_conj()
+            is_narrow = values.is_floating_point() and values.element_size() < 4
+            return str(thing.dtype), digest(values.float() if is_narrow else values)
+        try:
+            return digest(np.asarray(thing)), str(getattr(thing, "columns", ""))
+        except (TypeError, ValueError):  # such as a random key, or a set of arrays
+            return str(thing)
 
-def _written(code: CodeType) -> set[str]:
-    """The names that this code assigns to or changes in place, other than locals."""
-    steps = list(dis.get_instructions(code))
-    changed = {
-        _start(step)
-        for step in steps
-        if step.opname == "STORE_SUBSCR"
-        or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _CHANGES)
-    }
-    return {
-        step.argval
-        for step in steps
-        if (step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and _start(step) in changed)
-        or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
-        or (step.opname in _STORES and code.co_name != "__init__")
-    }
+    def _entries(self, holder: Any, entries: Mapping[Any, Any]) -> list[Any]:
+        return [
+            (self._describe(key) if holder is entries else key, self._describe(value))
+            for key, value in list(entries.items())
+            if not self._state.holds(holder, key)
+        ]
 
+    def _attributes(self, thing: Any) -> list[Any]:
+        """An object's attributes, without those that are only caches of the others."""
+        found = dict(getattr(thing, "__dict__", {}))
+        for kind in type(thing).__mro__:
+            for name, member in vars(kind).items():
+                if isinstance(member, cached_property):
+                    found.pop(name, None)
+                elif isinstance(member, MemberDescriptorType) and name[:2] != "__":
+                    found[name] = getattr(thing, name, None)
+        return self._entries(thing, dict(sorted(found.items())))
 
-def _start(step: dis.Instruction) -> tuple[int | None, ...]:
-    """Where an instruction's expression begins: the same for `log` and `log.append`."""
-    return step.positions[::2] if step.positions else ()
+    def _foreign(self, thing: Any) -> Any:
+        """What an object of a library holds, such as weights or the user's function."""
+        if isinstance(thing, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+            return getattr(thing, "__name__", None), self._describe(thing._objects)
+        if wrapped := inspect.getattr_static(thing, "__wrapped__", None):
+            wrapped = getattr(thing, "__wrapped__", wrapped)
+            return self._describe((wrapped, getattr(thing, "targetoptions", None)))
+        if hasattr(type(thing), "tocoo"):  # SciPy tidies a sparse matrix in place
+            matrix = thing.tocoo(copy=True)
+            matrix.sum_duplicates()
+            return matrix.shape, digest(matrix.coords, matrix.data)
+        kind = type(thing)
+        self._note_compiled(thing)
+        name = str(getattr(thing, "__name__", None)) if callable(thing) else None
+        if inspect.isbuiltin(thing):
+            return name, self._describe(thing.__self__)
+        if f"{kind.__module__}.".startswith(_TOOLS):
+            return name
+        hidden = None
+        if callable(getattr(kind, "state_dict", None)):
+            hidden = dict(thing.state_dict())
+        elif not kind.__dictoffset__:  # it is compiled, or has slots
+            with suppress(TypeError):
+                hidden = thing.__getstate__()
+        return name, self._describe(hidden), self._attributes(thing)
 
+    @cached_property
+    def _compiled(self) -> list[ModuleType]:
+        modules = [m for m in list(sys.modules.values()) if isinstance(m, ModuleType)]
+        return [m for m in modules if _is_compiled(m) and plugins.is_users(m)]
 
-def _is_setting(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_setting, value))
-    return isinstance(value, int | float | str | None)
+    def _note_compiled(self, thing: Any) -> None:
+        """Note any compiled module of the user's that this came from."""
+        for module in self._compiled:
+            if any(thing is one or type(thing) is one for one in vars(module).values()):
+                self._module(module)
+
+    def _module(self, module: ModuleType) -> Any:
+        if not plugins.is_users(module):
+            self.sources.libraries.add(module.__name__.partition(".")[0])
+            return module.__name__
+        if _is_compiled(module):
+            return self.sources.add_file(Path(str(module.__file__)))
+        public = {k: v for k, v in vars(module).items() if not k.startswith("__")}
+        return self._entries(vars(module), public)
+
+    def _class(self, kind: type) -> Any:
+        if not _is_users(kind):
+            self.sources.libraries.add(kind.__module__.partition(".")[0])
+            return kind.__module__.partition(".")[0], kind.__qualname__
+        self._note_compiled(kind)
+        members = {
+            name: member
+            for name, member in sorted(vars(kind).items())
+            if not name.startswith("__") or isinstance(member, FunctionType)
+        }
+        return self._entries(kind, members), self._describe(kind.__bases__)
+
+    def _function(self, function: FunctionType) -> Any:
+        code = function.__code__
+        if not _is_users(function):
+            self.sources.libraries.add(str(function.__module__).partition(".")[0])
+            # A library's decorator or factory may hold the user's function.
+            held = [contents(cell) for cell in function.__closure__ or ()]
+            held += [vars(function).get("__wrapped__")]
+            own = tuple(x for x in held if isinstance(x, Number) or _leads_home(x))
+            return function.__qualname__, self._describe(own)
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        enclosed = tuple(
+            None if self._state.holds(cell, name) else contents(cell)
+            for name, cell in cells
+        )
+        bound = enclosed, function.__defaults__, function.__kwdefaults__
+        file = function.__globals__.get("__file__")
+        self.sources.add_code(
+            code, Path(file).absolute().parent if file else Path.cwd()
+        )
+        steps = self._instructions(code, function.__globals__)
+        return steps, self._describe(bound), self._entries(function, vars(function))
+
+    def _instructions(self, code: CodeType, names: dict[str, Any]) -> list[Any]:
+        """The steps of some code. Of a module, only the members that it uses count."""
+        steps: list[Any] = []
+        listed = [
+            step
+            for step in dis.get_instructions(code)
+            if step.opname not in ("NOP", "EXTENDED_ARG")
+        ]
+        scope: dict[str, Any] = {}
+        for step, following in zip(listed, [*listed[1:], listed[0]], strict=True):
+            scope, value = names if step.opname == "LOAD_GLOBAL" else scope, step.arg
+            inner: dict[str, Any] = {}
+            if step.opcode in dis.hasconst:
+                constant = code.co_consts[step.arg or 0]
+                is_code = isinstance(constant, CodeType)
+                value = (
+                    self._instructions(constant, names)
+                    if is_code
+                    else self._describe(constant)
+                )
+            elif step.opcode in dis.hasname:
+                name = step.argval
+                is_setting = name in scope and not (
+                    name == "__file__" or self._state.holds(scope, name)
+                )
+                found = scope[name] if is_setting else None
+                if _is_source(found) and following.opname in _OF_A_MEMBER:
+                    value, inner = None, vars(found)
+                else:
+                    value = self._describe(found) if is_setting else name
+            steps.append((step.opname, value))
+            scope = inner
+        return steps
 
 
 def _is_users(kind: Any) -> bool:
     """Whether a function or class is the user's own, and not a library's.
 
     That includes those of a notebook, whose module has no file, and those of an earlier
-    study, whose module is no longer loaded.
+    study, whose module is no longer loaded. A decorator counts by where it was written,
+    not by the name that it borrows.
     """
-    module = sys.modules.get(kind.__module__)
-    return module is None or kind.__module__ == "__main__" or plugins.is_users(module)
+    is_function = isinstance(kind, FunctionType)
+    name = kind.__globals__.get("__name__") if is_function else kind.__module__
+    module = sys.modules.get(name or "")
+    return module is None or name == "__main__" or plugins.is_users(module)
 
 
-def _function(function: FunctionType, seen: _Seen) -> Any:
-    enclosed = tuple(
-        seen.settings(dict(inspect.getclosurevars(function).nonlocals)).values()
-    )
-    keywords = tuple((function.__kwdefaults__ or {}).values())
-    bound = _described((enclosed, function.__defaults__, keywords), seen)
-    return _instructions(function.__code__, function.__globals__, seen), bound
+def _leads_home(thing: Any) -> bool:
+    is_code = isinstance(thing, FunctionType | type)
+    return _is_users(thing if is_code else type(thing)) or isinstance(thing, MethodType)
 
 
-def _instructions(code: CodeType, names: dict[str, Any], seen: _Seen) -> Any:
-    steps, module = [], None
-    seen.written |= _written(code)
-    for step in dis.get_instructions(code):
-        value = step.arg
-        if isinstance(step.argval, CodeType):
-            value = _instructions(step.argval, names, seen)
-        elif step.opcode in dis.hasconst:
-            value = _described(step.argval, seen)
-        elif step.opcode in dis.hasname:
-            is_global = step.opname == "LOAD_GLOBAL"
-            scope = names if is_global else vars(module) if module else {}
-            found = scope.get(step.argval, step.argval)
-            if step.argval in scope and step.argval in seen.written and _is_data(found):
-                found = None
-            is_own = isinstance(found, ModuleType) and plugins.is_users(found)
-            value, module = _described(found, seen), found if is_own else None
-        if step.opname not in ("NOP", "EXTENDED_ARG"):
-            steps.append((step.opname, value))
-    return steps
+def _is_compiled(module: ModuleType) -> bool:
+    return str(vars(module).get("__file__")).endswith(tuple(EXTENSION_SUFFIXES))
+
+
+def _is_source(thing: Any) -> bool:
+    is_own = isinstance(thing, ModuleType) and plugins.is_users(thing)
+    return is_own and not _is_compiled(thing)
+
+
+def _file_behind(thing: Any) -> str | None:
+    """The file of a shared library, or of an array or a stream that stays on disk."""
+    match type(thing).__module__.partition(".")[0]:
+        case "ctypes" if isinstance(thing, ctypes.CDLL):
+            return thing._name
+        case "h5py" if thing and hasattr(thing, "file"):
+            return thing.file.filename
+        case "zarr" if hasattr(thing, "store"):
+            return str(getattr(thing.store, "root", ""))
+        case "numpy" if isinstance(thing, np.memmap):
+            return str(thing.filename or "")
+    return None

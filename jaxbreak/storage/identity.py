@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from enum import Enum
@@ -18,7 +19,7 @@ from pydantic import BaseModel
 _PLACEHOLDER = "<object>"
 # Smaller files are always read: two quick edits can leave the same size and time.
 _CACHE_FROM_BYTES = 2**20
-_HASHED_BYTES = 2**30  # larger data sets count by their files' sizes and times
+_HASHED_BYTES = 2**30  # larger data sets would take too long to read
 
 
 class Identity(NamedTuple):
@@ -81,8 +82,8 @@ def with_contents(value: Any) -> Any:
 
     Renaming or moving the file then keeps the key, and editing it changes the key.
     Comments, docstrings and layout do not count in a `.py` file. A folder may be huge
-    or hold the run itself, so only its last name is kept: what is inside is covered
-    by the probe, which solves one stored sample again.
+    or hold the run itself, so only its last name is kept: what is inside is left to
+    `study.probe`.
 
     Args:
         value: Plain data, such as a command line. A name is a string or path, alone or
@@ -95,7 +96,7 @@ def with_contents(value: Any) -> Any:
 def content_digest(path: str | os.PathLike[str]) -> str:
     """Identify a file by its bytes, or a folder by the files directly inside it.
 
-    Large files are streamed, and read again only if their size or time has changed.
+    Large files are streamed, and read again only if their `stamp` has changed.
 
     Args:
         path: The file or folder. Its own name does not count; names inside it do.
@@ -108,16 +109,67 @@ def content_digest(path: str | os.PathLike[str]) -> str:
 
 
 def data_digest(paths: Sequence[Path]) -> str:
-    """A digest of what these files hold.
+    """A digest of what these files and folders hold, as `file_digests` sees it.
 
-    Reading terabytes would take too long, so large data count by their sizes and times.
+    Names count inside a folder, where they say which chunk of an array a file is.
     """
-    inside = [sorted(path.rglob("*")) if path.is_dir() else [path] for path in paths]
-    files = [file for listed in inside for file in listed if file.is_file()]
-    statuses = [file.stat() for file in files]
-    if sum(status.st_size for status in statuses) > _HASHED_BYTES:
-        return digest([(status.st_size, status.st_mtime_ns) for status in statuses])
-    return digest([content_digest(file) for file in files])
+    inside = {path: files_in(path) if path.is_dir() else [path] for path in paths}
+    files = [file for path in paths for file in inside[path] if file.is_file()]
+    names = [
+        [file.relative_to(path).as_posix() for file in inside[path]]
+        for path in paths
+        if path.is_dir()
+    ]
+    return digest(file_digests(files), *names)
+
+
+def file_digests(files: Sequence[Path]) -> list[str]:
+    """Identify each file by its bytes or, if they are too many, by its `stamp`."""
+    is_large = sum(file.stat().st_size for file in files) > _HASHED_BYTES
+    return [
+        digest(stamp(file)) if is_large and file.suffix != ".py" else _meaning(file)
+        for file in files
+    ]
+
+
+def stamp(file: Path) -> tuple[int, ...]:
+    """What tells a file from any other, and from itself after any write.
+
+    Archives and `touch` can set the time of modification, but not that of the last
+    change of status. Moving a folder within its file system changes neither.
+    """
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def files_in(
+    folder: Path, is_left_out: Callable[[Path], bool] = lambda _: False
+) -> list[Path]:
+    """The files anywhere below a folder, in order, also behind symbolic links."""
+    files, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if (real := here.resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not is_left_out(here / name))
+        files += [here / name for name in names if not is_left_out(here / name)]
+    return sorted(file for file in files if file.is_file())
+
+
+def without_place(text: str) -> str:
+    """Cut the folders off a path on this machine, so that a project can be moved."""
+    option, equals, name = text.partition("=") if text[:1] == "-" else ("", "", text)
+    path = Path(name)
+    if not (path.is_absolute() and len(path.parts) > 2):
+        return text
+    # Its folder may be yet to be made. Other text may only begin with a path.
+    folder = Path(*path.parts[:2]) if re.fullmatch(r"[\w./-]+", name) else path.parent
+    if not os.path.isdir(folder):  # noqa: PTH112
+        return text
+    is_project = Path.cwd().is_relative_to(path)
+    return option + equals + ("." if is_project else path.name)
 
 
 def _encode(value: Any) -> str:
@@ -240,15 +292,16 @@ def _leaf_with_contents(leaf: Any) -> Any:
     for prefix, name in [("", text), (option + equals, argument)]:
         # Unlike pathlib, os.path answers False for text too long to be a name.
         if os.path.isfile(name):  # noqa: PTH113
-            file = Path(name)
-            identify = _source_digest if file.suffix == ".py" else _file_digest
-            return prefix + identify(file)
+            return prefix + file_digests([Path(name)])[0]
         if os.path.isdir(name):  # noqa: PTH112
             return prefix + (Path(name).name or name)
     return leaf
 
 
-def _source_digest(file: Path) -> str:
+def _meaning(file: Path) -> str:
+    """A digest of a file's bytes, or of a Python file's code."""
+    if file.suffix != ".py":
+        return _file_digest(file)
     try:
         tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
@@ -261,14 +314,13 @@ def _source_digest(file: Path) -> str:
 
 
 def _file_digest(file: Path) -> str:
-    status = file.stat()
-    if status.st_size < _CACHE_FROM_BYTES:
+    if file.stat().st_size < _CACHE_FROM_BYTES:
         return _hash_bytes(file)
-    return _cached_hash(file.resolve(), status.st_size, status.st_mtime_ns)
+    return _cached_hash(file.resolve(), stamp(file))
 
 
 @functools.cache
-def _cached_hash(file: Path, size: int, mtime_ns: int) -> str:
+def _cached_hash(file: Path, stamp: tuple[int, ...]) -> str:
     return _hash_bytes(file)
 
 

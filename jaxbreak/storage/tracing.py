@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Primitive
 
+from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, digest, is_plain
 
 # Parameters of any operation that only label it, or say where it runs.
@@ -120,6 +121,8 @@ class _Walk:
             return "..."
         if is_plain(value) and not callable(value):
             return value
+        if _prints_in_full(value):
+            return str(value)
         self.opaque = True
         return "<opaque>"
 
@@ -161,16 +164,20 @@ class _Walk:
         name = primitive.name
         if name in _WRITTEN_IN_JAX and primitive in self._known:
             return [name, self.describe(_implementation(equation))]
+        outside = []
         if primitive not in self._known:
-            self.opaque = True
-            name = "<opaque>"
+            name, outside = "<opaque>", [code_digest(primitive.impl)]
         elif name in _FOREIGN and not _only_raises(equation):
-            self.opaque = True
-        counted = _ONLY.get(name, equation.params.keys() - _LABELS)
-        parameters = {key: equation.params[key] for key in counted}
+            outside = [code_digest(_callback(equation))]
+        self.opaque |= bool(outside)
+        everything = equation.params.keys() - _LABELS
+        counted = set(_ONLY.get(name, everything))
+        if not counted <= everything:  # this JAX has renamed them
+            counted = everything
         if name in ("random_seed", "random_wrap"):
-            del parameters["impl"]  # the generator shows in the dtype of the key
-        return [name, self.describe(parameters)]
+            counted.discard("impl")  # the generator shows in the dtype of the key
+        parameters = {key: equation.params[key] for key in counted}
+        return [name, self.describe(parameters), *outside]
 
 
 def _type(atom: Any) -> str:
@@ -194,8 +201,23 @@ def _implementation(equation: JaxprEqn) -> ClosedJaxpr:
 
 def _only_raises(equation: JaxprEqn) -> bool:
     """Say whether a callback belongs to `equinox.error_if`, which changes no result."""
-    callback = getattr(equation.params.get("callback"), "callback_func", None)
-    return getattr(callback, "__module__", None) == "equinox._errors"
+    return getattr(_callback(equation), "__module__", None) == "equinox._errors"
+
+
+def _callback(equation: JaxprEqn) -> Any:
+    callback = equation.params.get("callback")
+    return getattr(callback, "callback_func", callback)
+
+
+def _prints_in_full(value: Any) -> bool:
+    """Say whether this is one of JAX's own settings, whose text tells all about it.
+
+    New versions bring new kinds, such as the trees that lay out a `scan`'s operands.
+    """
+    is_of_jax = type(value).__module__.partition(".")[0] in ("jax", "jaxlib")
+    if not is_of_jax or callable(value) or isinstance(value, jax.tree_util.PyTreeDef):
+        return False
+    return not any(sign in str(value) for sign in (" at 0x", "..."))
 
 
 def _library_primitives() -> set[Primitive]:

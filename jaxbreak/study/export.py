@@ -17,12 +17,14 @@ from jaxbreak.storage import store
 from jaxbreak.storage.files import atomically, writing
 from jaxbreak.storage.identity import digest
 from jaxbreak.storage.records import Generation
+from jaxbreak.storage.watch import Files, Watch
 from jaxbreak.study.data import Source
-from jaxbreak.study.probe import Probe
+from jaxbreak.study.probe import Probe, sources
 from jaxbreak.study.progress import Progress
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import devices
 
+_SOURCES = f"{FIELDS}/.sources.json"  # readers warn of a foreign file in a group
 _PIECES = 20  # the progress bar's steps, at most
 _PIECE_S = 5
 _TOLERANCE = 1e-4  # on a stored sample, which another batch size may have rounded
@@ -115,21 +117,38 @@ def _can_extend(group: Path, source: Source, split: Split, opaque: bool) -> bool
     """Whether a group is empty, or its trajectories are the very ones asked for.
 
     Where the key cannot tell, the first trajectory is solved again and compared. That
-    is so for an opaque solver, and for format 1, whose keys were made another way.
+    is so for an opaque solver, whose files are compared too, and for format 1, whose
+    keys were made another way.
     """
     try:
         group.mkdir(parents=True, exist_ok=True)
-        if all(file.name.startswith(".") for file in group.iterdir()):
-            return True
+        is_empty = all(
+            file.name.startswith(".")
+            for entry in group.iterdir()
+            for file in (entry.iterdir() if entry.name == FIELDS else [entry])
+        )
     except OSError as error:
         raise InputError(f"cannot write trajectories to {group}: {error}") from None
+    if is_empty:
+        if opaque:
+            _watched(source, split)[1].write(group / _SOURCES)
+        return True
     found = store.attributes_of(group)
     expected = {"rung": source.rung.name, "split": split, "data_seed": source.data_seed}
     has_key = "keyed_by" in found
     expected |= {"key": source.key} if has_key else {"facts": source.problem.facts()}
     if any(found.get(name) != value for name, value in expected.items()):
         return False
-    if (has_key and not opaque) or store.lacking(group, 1):
+    if has_key and not opaque:
         return True
-    probe = Probe.of_source(source, split)
-    return probe.reproduces(store.Stored(group, 1).read(FIELDS, 0), _TOLERANCE)
+    probe, files = _watched(source, split)
+    if has_key and not files.are_as_in(group / _SOURCES):
+        return False
+    return bool(store.lacking(group, 1)) or probe.reproduces(
+        store.Stored(group, 1).read(FIELDS, 0), _TOLERANCE
+    )
+
+
+def _watched(source: Source, split: Split) -> tuple[Probe, Files]:
+    watch = Watch(lambda: sources(source.problem, source.rung))
+    return Probe.of_source(source, split), watch.ended()

@@ -83,14 +83,14 @@ class External:
         return Predicting(model.predict, self.task)
 
     def outputs_key(self) -> Any:
-        return "external", self.key, self.revision, self.task.given_frames
+        """For a Python function this includes its label.
 
-    def work_key(self) -> Any:
-        """What determines its cost, which for a Python function includes its label.
-
-        Two functions that give the same answers need not take the same time.
+        Two of them may differ where nothing can look, as on a server.
         """
-        return self.outputs_key(), self.title if self.kind == "call" else None
+        label = [self.title] if self.kind == "call" else []
+        return "external", self.key, self.revision, self.task.given_frames, *label
+
+    work_key = outputs_key
 
     def guess_s(self) -> float:
         return 0.01

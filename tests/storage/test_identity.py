@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jaxbreak.storage import identity
 from jaxbreak.storage.identity import (
     content_digest,
+    data_digest,
     digest,
     is_plain,
     plain_part,
@@ -164,6 +167,30 @@ def test_a_checkpoint_counts_by_its_own_files_and_is_read_once(tmp_path, monkeyp
     (folder / "weights").write_bytes(b"1" * 2**20)
     os.utime(folder / "weights", (1, 1))
     assert content_digest(folder) != before
+
+
+@pytest.mark.parametrize("most_read", [0, 2**30], ids=["large", "small"])
+def test_data_differ_whatever_their_sizes_and_times(tmp_path, monkeypatch, most_read):
+    def write(name, value):
+        time.sleep(0.02)  # a file system's clock ticks
+        (chunk := tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        chunk.write_bytes(value * 2**20)
+        os.utime(chunk, (1, 1))
+
+    def key(name):
+        return data_digest([tmp_path / name])
+
+    monkeypatch.setattr(identity, "_HASHED_BYTES", most_read)
+    for name, value in {"a/c/0": b"1", "b/c/0": b"2", "c/c/1": b"1"}.items():
+        write(name, value)
+    (tmp_path / "linked").mkdir()
+    (tmp_path / "linked" / "c").symlink_to(tmp_path / "a" / "c")
+    before = key("a")
+    assert len({before, key("b"), key("c")}) == 3 and key("linked") == before
+    write("a/c/0", b"3")
+    assert key("linked") == (after := key("a")) != before
+    (tmp_path / "a").rename(tmp_path / "moved")
+    assert key("moved") == after
 
 
 def test_another_process_agrees_without_importing_jax():

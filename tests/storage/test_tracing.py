@@ -220,19 +220,31 @@ def own_primitive(name):
     return lambda x: primitive.bind(x, rule=lambda: name)
 
 
+@pytest.mark.parametrize("call", [jax.pure_callback, io_callback])
+def test_a_callback_is_opaque_and_counts_by_its_code(call):
+    def make(factor):
+        return jax.jit(lambda x: call(lambda x: factor * x, X, x))
+
+    first, again, other = (trace(make(factor), X) for factor in (1, 1, 2))
+    assert first.opaque
+    assert first == again != other
+
+
 @pytest.mark.parametrize(
-    "make",
-    [
-        lambda name: lambda x: jax.pure_callback(getattr(np, name), X, x),
-        lambda name: lambda x: io_callback(getattr(np, name), X, x),
-        lambda name: jax.ffi.ffi_call(name, X),
-        own_primitive,
-    ],
+    "make", [lambda name: jax.ffi.ffi_call(name, X), own_primitive]
 )
 def test_foreign_code_is_opaque_and_nameless(make):
     first, second = (trace(jax.jit(make(name)), X) for name in ("sin", "cos"))
     assert first.opaque
     assert first == second
+
+
+def test_scans_that_differ_only_in_what_they_carry_differ():
+    def scan(step):
+        return lambda x: lax.scan(lambda u, v: (step(u, v), None), x[0], x)[0]
+
+    one, other = (trace(scan(f), X) for f in (lambda u, v: u - v, lambda u, v: v - u))
+    assert one.digest != other.digest and not one.opaque
 
 
 SCRIPT = """

@@ -1,5 +1,6 @@
 """A job is redone when what it computes has changed, and only then."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 
 import jaxbreak
 from jaxbreak import InputError
+from jaxbreak.core import plugins
+from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.store import Store
-from jaxbreak.study import setup
+from jaxbreak.study import probe, setup
 from tests.study import tiny
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=8)
@@ -63,6 +66,7 @@ def keys(spelling, meaning):
     return found.data_key, found.configurations[0].key
 
 
+@pytest.mark.internals
 @SEEDED
 @given(spellings, meanings, spellings, meanings)
 def test_keys_differ_exactly_where_computations_do(spelt, meant, respelt, other):
@@ -102,6 +106,7 @@ def checkpoint(home):
     return tiny.comparison(home / "out").runs["Gain"][0].training.checkpoint
 
 
+@pytest.mark.internals
 def test_comments_and_new_names_redo_nothing_and_the_weights_still_load(home):
     given, name = np.ones((1, 1, 1, 64)), checkpoint(home)
     before = jaxbreak.load_model("out", name, "gain:Gain").rollout(given)
@@ -151,6 +156,7 @@ PROGRAM = """
 import sys, numpy as np
 from constants import RATE
 steps, seed, out = float(open(sys.argv[1]).read()), int(sys.argv[2]), sys.argv[3]
+open("calls.log", "a").write(f"{seed} ")
 u = np.random.default_rng(seed).normal(size=(1, 8))
 np.save(out, u * (1 - RATE / steps) ** (steps * np.arange(3.0))[:, None, None])
 """
@@ -160,7 +166,7 @@ from pathlib import Path
 here = Path(__file__).parent
 problem = jaxbreak.CommandProblem(
     command=[sys.executable, "-B", here / "program.py", "{fidelity}", "{seed}", "{out}"],
-    fidelities=["fine.cfg", "coarse.cfg"], frames=2, grid=[8],
+    fidelities=["fine.cfg", "coarse.cfg"], frames=2, grid=[8], processes=2,
 )
 """
 
@@ -206,11 +212,10 @@ def test_a_program_counts_by_its_files_and_by_what_it_returns(project, monkeypat
     assert redone(home) == {"score"}
     assert coarse_error(home) == expected(0.25, 2)
 
-    # No argument names this file, so only the probe can notice.
-    edit(home / "constants.py", "0.25", "0.5")
+    # No argument names this file, and the edit changes no answer.
+    edit(home / "constants.py", "0.25", "0.25; SLOW = False")
     assert "generation" in redone(home)
-    assert coarse_error(home) == expected(0.5, 2)
-    edit(home / "constants.py", "0.5", "0.25")
+    edit(home / "constants.py", "; SLOW = False", "")
     assert redone(home) == set()
 
 
@@ -236,12 +241,13 @@ def test_a_program_that_ignores_its_seed_is_refused(project):
 def test_a_data_set_is_not_extended_by_a_program_that_has_changed(project):
     jaxbreak.generate("own:problem", 1, "data", progress=False)
     jaxbreak.generate("own:problem", 2, "data", progress=False)
-    edit(project / "constants.py", "0.25", "0.5")
+    edit(project / "constants.py", "0.25", "0.25; SLOW = False")
     with pytest.raises(InputError, match="another problem"):
         jaxbreak.generate("own:problem", 3, "data", progress=False)
     assert len(Store(Path("data", "fields"))) == 2
 
 
+@pytest.mark.internals
 def test_variants_that_differ_only_inside_a_callback_share_nothing(tmp_path):
     def problem(rate):
         def solve(u, _):
@@ -259,3 +265,57 @@ def test_variants_that_differ_only_inside_a_callback_share_nothing(tmp_path):
     ladder = jaxbreak.run_study(study, tmp_path, progress=False).ladder
     errors = ladder.query("rung == 'repeat_frame_0'").nrmse_avg.tolist()
     assert errors == pytest.approx([1, 0.25], rel=1e-4)
+
+
+LOGGING = """
+import time, numpy as np, jaxbreak
+TIMES, FACTORS, SWEEPS = [], {}, [1]
+
+def solve(u, n):
+    TIMES.append(time.time())
+    print(TIMES[-1], file=open("solver.log", "a"))
+    if n not in FACTORS:
+        FACTORS[n] = np.loadtxt("rates.txt")[0] + 0 * SWEEPS[0] / n
+    return np.stack([u, FACTORS[n] * u])
+
+problem = jaxbreak.FunctionProblem(
+    initial=lambda seed, _: np.random.default_rng(seed).normal(size=(1, 4)),
+    solver=solve, fidelities=[2, 1], jit=False, processes=1,
+)
+"""
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_solver_keeps_its_key_as_it_logs_and_caches_but_not_if_edited(project):
+    def key():
+        (found,) = setup.resolve(jaxbreak.Study(problems=module["problem"]))
+        revisions = probe.revisions(found, RunFolder(project / "out"))
+        return dataclasses.replace(found, revisions=revisions).data_key
+
+    (project / "rates.txt").write_text("0.5 1")
+    exec(LOGGING, module := {"__name__": "__main__"})
+    first = key()
+    assert key() == first
+    exec(LOGGING, module := {"__name__": "__main__"})
+    assert key() == first
+    edit(project / "rates.txt", "1", "2")  # the probe's answer stays the same
+    second = key()
+    module["SWEEPS"][0] = 2
+    assert len({first, second, key()}) == 3
+
+
+def test_a_model_whose_answers_scatter_is_never_taken_for_an_earlier_one(project):
+    def revision(scatter):
+        def predict(batch):
+            noise = scatter * np.random.default_rng().normal(size=(1, 3, 1, 8))
+            return batch["frames"] + noise
+
+        model = jaxbreak.ExternalModel(predict=predict, budget_s=1)
+        with plugins.beside(project):
+            (found,) = setup.resolve(
+                jaxbreak.Study(problems="own:problem", models=model)
+            )
+            return probe.revisions(found, RunFolder(project / "out"))["model predict"]
+
+    assert revision(0) == revision(0)
+    assert revision(0.01) != revision(0.01)
