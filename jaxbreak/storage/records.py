@@ -81,11 +81,18 @@ class Generation(Record):
     def seconds(self) -> float:
         return self.solve.seconds + (self.draw.seconds if self.draw else 0.0)
 
+    @property
+    def noisy(self) -> bool:
+        """Whether a timing that makes up much of it was noisy."""
+        parts = filter(None, [self.solve, self.draw])
+        return any(one.noisy and one.seconds > self.seconds / 10 for one in parts)
+
 
 class Seconds(Record):
     """A time that planning needs: of one training step, or one training trajectory."""
 
     seconds: float
+    noisy: bool = False
 
 
 class Calibration(Record):
@@ -160,6 +167,7 @@ class Weights(Record):
     Attributes:
         model: A built-in name, or `module:object`.
         network: A digest of the network's computation.
+        answers: If the network is a user's code, what it answers to fixed inputs.
         tensors: The checkpoint's names, in the order of the network's arrays.
         problem: The problem whose solver is inside the surrogate, if there is one.
         solver: A digest of that solver's computation.
@@ -170,6 +178,7 @@ class Weights(Record):
     model: str
     layout: Layout
     network: str = ""
+    answers: Floats | None = None
     tensors: tuple[str, ...] = ()
     problem: ProblemName | None = None
     solver: str | None = None

@@ -15,8 +15,9 @@ from jaxbreak.storage import formats, records, saved
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.spec import Study
 from jaxbreak.study.trained import TrainedModel, checked_spec
-from jaxbreak.surrogates import registry
+from jaxbreak.surrogates import known_answers, registry
 from jaxbreak.surrogates.form import Form
+from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.training import checkpoint as checkpoints
 
 #: The keys of a recipe that matter once training is over.
@@ -30,6 +31,7 @@ def load_model(
     *,
     options: Mapping[str, Any] | None = None,
     problem: Any = None,
+    check: bool = True,
 ) -> TrainedModel:
     """Load a model that was saved, or that any study in a run folder has trained.
 
@@ -42,6 +44,8 @@ def load_model(
         options: For the same reason, any options that were objects, such as an
             activation function.
         problem: Likewise, the problem of a hybrid whose solver is your own code.
+        check: Whether to refuse your own network if it no longer computes what it did
+            in training.
     """
     if checkpoint is None:
         weights, path = saved.read(Path(folder))
@@ -71,10 +75,51 @@ def load_model(
             stacklevel=2,
         )
 
-    # The same computation has its arrays in the same order, whatever their names.
-    names = weights.tensors if spec.inference_key == weights.network else ()
-    surrogate = checkpoints.load(path, spec.build(training.seed), names)
-    return TrainedModel(training.train_s, training.steps, surrogate, weights)
+    is_same = spec.inference_key == weights.network
+    like = spec.build(training.seed)
+    if is_same or not spec.is_own_code:
+        # The same computation has its arrays in the same order, whatever their names.
+        surrogate = checkpoints.load(path, like, weights.tensors if is_same else ())
+    else:
+        surrogate = _as_trained(path, like, weights, check)
+    now: dict[str, Any] = {"network": spec.inference_key}
+    if spec.is_own_code and not (is_same and weights.answers is not None):
+        now["answers"] = known_answers.of(surrogate)
+    record = weights.model_copy(update=now)
+    return TrainedModel(training.train_s, training.steps, surrogate, record)
+
+
+def _as_trained(
+    path: Path, like: Surrogate, weights: records.Weights, check: bool
+) -> Surrogate:
+    """Load a network whose trace has changed, if it still gives its stored answers.
+
+    A harmless edit changes the trace too, as does another version of JAX.
+    """
+    label = weights.model.rpartition(":")[2]
+    remedy = "restore the code and options that it was trained with, or train it again"
+    expected, stored = checkpoints.shapes_of(like), checkpoints.shapes_in(path)
+    is_renamed = bool(weights.tensors) and expected.keys() != stored.keys()
+    order = weights.tensors if is_renamed else tuple(expected)
+    if len(order) != len(stored) or [*map(stored.get, order)] != [*expected.values()]:
+        raise InputError(
+            f"model: {label} has other arrays than those in {path}; {remedy}"
+        )
+    surrogate = checkpoints.load(path, like, order)
+    if not (check and weights.network):  # format 1 does not say what it computed
+        return surrogate
+    if weights.answers is None:
+        raise InputError(
+            f"model: {label} or JAX has changed since {path} was trained, and it was "
+            f"stored without answers to check; {remedy}. If you know that it computes "
+            "the same, pass check=False"
+        )
+    if not known_answers.agree(known_answers.of(surrogate), weights.answers):
+        raise InputError(
+            f"model: {label} no longer gives the answers that it gave when {path} was "
+            f"trained; {remedy}"
+        )
+    return surrogate
 
 
 def _problem(stored: records.ProblemName, given: Any) -> Problem:

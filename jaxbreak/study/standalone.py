@@ -24,6 +24,7 @@ from jaxbreak.core.settings import Settings
 from jaxbreak.core.shapes import require_channels_first
 from jaxbreak.storage import records
 from jaxbreak.study.trained import TrainedModel, checked_spec
+from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.form import Form, Mode
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
 from jaxbreak.training import trainer
@@ -139,6 +140,7 @@ def train(
         model=plugins.name_of(model),
         layout=layout,
         network=spec.inference_key,
+        answers=known_answers.of(trained.surrogate) if spec.is_own_code else None,
     )
     return TrainedModel(trained.seconds, trained.steps, trained.surrogate, record)
 

@@ -79,6 +79,11 @@ class ModelSpec:
     def working_layout(self) -> Layout:
         return self.form.working_layout(self.layout)
 
+    @property
+    def is_own_code(self) -> bool:
+        """Whether its name and options fail to say what it computes."""
+        return not (self.built_in and is_plain(self.options))
+
     def build(self, seed: int) -> Surrogate:
         """Build the surrogate with random weights."""
         # One compiled call is far quicker than initialising each tensor eagerly, and
@@ -135,7 +140,7 @@ class ModelSpec:
         The order of its arrays counts, since a checkpoint is loaded by position.
         """
         recipe, layout = self.recipe, self.layout
-        if self.built_in and is_plain(self.options):
+        if not self.is_own_code:
             facts = _facts(self.source, *self._definition[2:])
             network = self.built_in, self.options, facts
             use = recipe.history, recipe.predicts, recipe.precision

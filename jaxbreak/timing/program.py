@@ -18,6 +18,7 @@ from jaxbreak.core.layout import FIELDS, START, Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
 from jaxbreak.timing import devices, processes
+from jaxbreak.timing.load import Load
 
 STEPPING, _TOTAL = "stepping_s", "total_s"
 #: Inputs with this key ask for solutions alone: they are solved afresh, one at a time.
@@ -87,9 +88,13 @@ class Program(Method):
             (RecentRuns(), 1) if UNTIMED in inputs else (self.recent, self.at_once)
         )
         missing = [seed for seed in seeds if (self.name, seed) not in recent]
-        for seed, run in self._in_rounds(missing, at_once):
-            outputs = self.finished(seed, run.outputs)
-            recent[self.name, seed] = run._replace(outputs=outputs)
+        with (load := Load()).watching():
+            done = dict(self._in_rounds(missing, at_once))
+        for seed, run in done.items():
+            recent[self.name, seed] = run._replace(
+                outputs=self.finished(seed, run.outputs),
+                crowded=run.crowded or load.is_crowded,
+            )
         runs = [recent[self.name, seed] for seed in seeds]
         recent.trim()
         stepping_s = np.array([run.stepping_s for run in runs])

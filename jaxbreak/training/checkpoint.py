@@ -35,6 +35,18 @@ def load(path: Path, like: Surrogate, names: Sequence[str] = ()) -> Surrogate:
     return like.replace(**_load(path, like.weights, names)._asdict())
 
 
+def shapes_of(surrogate: Surrogate) -> dict[str, tuple[int, ...]]:
+    """The shapes of the arrays that `save` would write, by name."""
+    return {name: array.shape for name, array in _tensors(surrogate.weights).items()}
+
+
+def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
+    """The shapes of a checkpoint's arrays, by name."""
+    with reading(path, "move it away and run again"):
+        described = ocp.metadata(path.resolve()).metadata
+    return {name: tuple(array.shape) for name, array in described.items()}
+
+
 @dataclass(frozen=True)
 class Snapshots:
     """Checkpoints of the weights, the optimiser and the time spent, every `every_s`.

@@ -1,5 +1,8 @@
 """A trained model outside its run."""
 
+import json
+import shutil
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -74,3 +77,52 @@ def test_channels_that_come_last_are_refused():
             solver=lambda u, _: jnp.stack([u, u]),
             fidelities=[1],
         )
+
+
+NETWORK = """
+from flax import linen
+class Net(linen.Module):
+    @linen.compact
+    def __call__(self, x):
+        return linen.Dense(1)(linen.tanh(linen.Dense(4, name="lift")(x)))
+"""
+
+
+def network(old="", new=""):
+    exec(NETWORK.replace(old, new), names := {"__name__": "__main__"})
+    return names["Net"]
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    trained = jaxbreak.train(network(), waves(4), 0.1)
+    trained.save(folder := tmp_path_factory.mktemp("own"))
+    return folder, trained.rollout(waves(1)[:, :1])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("tanh", "gelu", "no longer gives the answers"), ("(4", "(5", "other arrays")],
+)
+def test_an_edited_network_is_refused(own, old, new, message):
+    with pytest.raises(jaxbreak.InputError, match=message):
+        jaxbreak.load_model(own[0], model=network(old, new))
+
+
+@pytest.mark.parametrize("new", ['"lift")(2 * x / 2)', '"up")(x + 0 * x)'])
+def test_a_network_that_is_only_spelt_otherwise_loads_as_trained(own, new):
+    loaded = jaxbreak.load_model(own[0], model=network('"lift")(x)', new))
+    np.testing.assert_allclose(loaded.rollout(waves(1)[:, :1]), own[1], atol=1e-5)
+
+
+def test_a_model_without_stored_answers_loads_only_if_unchanged(own, tmp_path):
+    shutil.copytree(own[0], tmp_path, dirs_exist_ok=True)
+    stored = json.loads((tmp_path / "model.json").read_text())
+    del stored["record"]["answers"]
+    (tmp_path / "model.json").write_text(json.dumps(stored))
+    respelt = network("(x)))", "(2 * x / 2)))")
+    with pytest.raises(jaxbreak.InputError, match="check=False"):
+        jaxbreak.load_model(tmp_path, model=respelt)
+    assert jaxbreak.load_model(tmp_path, model=respelt, check=False).steps
+    jaxbreak.load_model(tmp_path, model=network()).save(tmp_path / "again")
+    assert jaxbreak.load_model(tmp_path / "again", model=respelt).steps

@@ -39,9 +39,8 @@ class TimeGeneration(Job[records.Generation]):
     def run(self) -> records.Generation:
         generation = self.result() if self.folder.has(self.key) else self._measure()
         if self.price_s() is None:
-            self.folder.write(
-                self.price_key, records.Seconds(seconds=generation.seconds)
-            )
+            price = records.Seconds(seconds=generation.seconds, noisy=generation.noisy)
+            self.folder.write(self.price_key, price)
         return generation
 
     def _measure(self) -> records.Generation:
@@ -126,7 +125,7 @@ class PriceRung(Job[records.Seconds]):
         method, test = self.setup.problem.method(self.rung), self.data("test")
         rows = slice(0, method.samples_to_time(len(test)))
         timing = method.time(self.setup.task.inputs(test, rows))
-        return records.Seconds(seconds=timing.seconds)
+        return records.Seconds(seconds=timing.seconds, noisy=timing.noisy)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.data import Generate, PriceRung
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.setup import Configuration, Setup
+from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.surrogate import AfterSolver, Surrogate, SurrogateMethod
 from jaxbreak.training import checkpoint, trainer
 
@@ -115,7 +116,8 @@ class Train(Job[records.Weights]):
             form=spec.form.given,
             seed=self.seed,
             data_s=data_s,
-            noisy_data=data.crowded(),
+            noisy_data=data.crowded() or self._has_noisy_price(),
+            is_crowded=trained.is_crowded,
             train_s=trained.seconds,
             steps=trained.steps,
             parameters=self.configuration.parameters,
@@ -128,7 +130,9 @@ class Train(Job[records.Weights]):
             curve=trained.curve,
         )
         path = self.folder.path / training.checkpoint
-        return self.weights(training, checkpoint.save(path, trained.surrogate))
+        record = self.weights(training, checkpoint.save(path, trained.surrogate))
+        answers = known_answers.of(trained.surrogate) if spec.is_own_code else None
+        return record.model_copy(update={"answers": answers})
 
     def weights(
         self, training: Training, tensors: tuple[str, ...] = ()
@@ -158,6 +162,12 @@ class Train(Job[records.Weights]):
             return true
         cheap = Generate(setup, folder, count, configuration.corrected)
         return WithSolved(true, cheap.trajectories(with_start=False))
+
+    def _has_noisy_price(self) -> bool:
+        keys = [job.key for job in prices(self.setup, self.folder, self.configuration)]
+        keys += [] if self.configuration.source else [self.price_key]
+        known = filter(self.folder.has, keys)
+        return any(self.folder.read(key, records.Seconds).noisy for key in known)
 
     def _in_memory(self, data: Dataset) -> InMemory:
         names = {FIELDS, SOLVED, *self.configuration.spec.layout.known}
