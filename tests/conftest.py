@@ -7,6 +7,7 @@ import atexit
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder = tempfile.mkdtemp()
@@ -21,6 +22,37 @@ from jaxbreak.timing.load import Load
 IS_CROWDED = Load.is_crowded
 
 jax.config.update("jax_num_cpu_devices", 2)
+
+# All the tests in these files are marked `internals`.
+ON_INTERNALS = {
+    "experiments/test_flops.py",
+    "models/test_precision.py",
+    "storage/test_code.py",
+    "storage/test_identity.py",
+    "storage/test_tracing.py",
+    "surrogates/test_spec.py",
+    "timing/test_clock.py",
+    "timing/test_executables.py",
+    "timing/test_throughput.py",
+    "study/test_trained.py",
+}
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "internals: depends on what JAX or Python may change without notice; .ci/run "
+        "also runs these on the newest libraries",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    paths = {Path(__file__).parent / name for name in ON_INTERNALS}
+    assert all(path.exists() for path in paths)
+    for item in items:
+        if item.path in paths:
+            item.add_marker("internals")
 
 
 @pytest.fixture(autouse=True, scope="session")
