@@ -54,6 +54,12 @@ def mean_error(seeds: Sequence[Errors], case: Case, given_frames: int) -> float:
     return float(np.mean([metrics.overall(one, case, given_frames) for one in seeds]))
 
 
+def best_seed(seeds: Sequence[Run], case: Case, given_frames: int) -> int:
+    """The index of the seed whose weights are handed out: the best on validation."""
+    errors = [metrics.overall(run.validation, case, given_frames) for run in seeds]
+    return int(np.argmin(errors))
+
+
 def optima(budgets: Sequence[float], errors: Sequence[float]) -> dict[float, int]:
     """For each budget, smallest first, the index of the configuration of least error.
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbreak.analysis.allocation import best_seed
 from jaxbreak.analysis.breakeven import match, n_star
 from jaxbreak.analysis.ladders import Ladder
 from jaxbreak.analysis.performance import BASELINE_MARGIN
@@ -61,7 +62,9 @@ class Bootstrap:
         def over_seeds(values: np.ndarray) -> np.ndarray:
             return np.take_along_axis(values, picks, axis=1).mean(axis=1)
 
-        error = over_seeds(self._errors(errors, case))
+        by_seed = self._errors(errors, case)
+        loaded = by_seed[:, best_seed(seeds, case, given)]
+        error = np.maximum(over_seeds(by_seed), loaded)
         spent_s = np.array([run.upfront_s for run in seeds])[picks].mean(axis=1)
         solve_s = [sum(map(self._cost, run.parts or [run.timing])) for run in seeds]
         inference_s = over_seeds(np.stack(solve_s, axis=1)) + self._given()

@@ -22,7 +22,7 @@ class Performance:
 
     Attributes:
         budget_s: None unless it was trained.
-        checkpoint: The path of its first seed's weights.
+        checkpoint: The path of the weights of its best seed on validation data.
         swept: The hyperparameters in which it differs from the model's other runs.
         n_train: The number of its training trajectories.
         tolerance: The factor by which a rung's error may exceed one that it matches.

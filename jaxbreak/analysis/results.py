@@ -56,6 +56,11 @@ class Result:
     n_star_with_search: float | None = None
 
     @property
+    def has_one_seed(self) -> bool:
+        """Whether its intervals leave out the luck of training."""
+        return self.seeds == 1 and self.allocation != "declared"
+
+    @property
     def is_void(self) -> bool:
         """Whether its N* and its speed-up mean nothing."""
         return "trivial" in self.flags or "diverged" in self.flags
@@ -234,7 +239,7 @@ class Analysis:
             allocation=_allocation(first),
             swept=method.swept,
             seeds=len(seeds),
-            checkpoint=first.checkpoint,
+            checkpoint=method.checkpoint or "",
             n_star_end_to_end=charges.n_star_end_to_end(
                 comparison, method, seeds[0], ladder, self.ladders["tuned"], case
             ),

@@ -52,18 +52,22 @@ class Surrogates:
     def _mean(
         self, model: str, seeds: Sequence[Run], case: Case, swept: Sequence[str]
     ) -> Performance:
+        """The mean over seeds, but with no less error than its checkpoint has."""
         first = seeds[0].training
         settings = first.settings
         chosen = [f"{name}={settings[name]}" for name in swept if name in settings]
         tests = [run.test for run in seeds]
         inference_s = float(np.mean([run.solve_s for run in seeds]))
+        given = self._comparison.given_frames
+        best = seeds[allocation.best_seed(seeds, case, given)]
+        errors = [allocation.mean_error(of, case, given) for of in (tests, [best.test])]
         return Performance(
             name=model,
-            nrmse=allocation.mean_error(tests, case, self._comparison.given_frames),
+            nrmse=max(errors),
             solve_s=inference_s + self._comparison.given_s,
             upfront_s=float(np.mean([run.upfront_s for run in seeds])),
             budget_s=first.budget_s,
-            checkpoint=first.checkpoint,
+            checkpoint=best.training.checkpoint,
             swept=seeds[0].choice or ", ".join(chosen),
             n_train=first.n_train,
         )

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
+from jaxbreak.analysis import allocation
 from jaxbreak.analysis.ladders import Ladder, reference_error
 from jaxbreak.core.metrics import Case
 from jaxbreak.report import numbers
@@ -162,7 +163,23 @@ def cautions(comparison: Comparison, flags: Mapping[str, Collection[str]]) -> li
     sentences = on_flags(flags)
     if caveat := comparison.facts.get("caveat"):
         sentences.append(f"Note that {caveat}.")
+    sentences += on_seeds(comparison) if flags else []
     return sentences + on_error(comparison) + on_ladder(comparison)
+
+
+def on_seeds(comparison: Comparison) -> list[str]:
+    """Say which models' results rest on a single training run."""
+    lone = [
+        model
+        for model, runs in comparison.runs.items()
+        for seeds in allocation.configurations(runs)
+        if len(seeds) == 1 and not seeds[0].training.external
+    ]
+    sentence = (
+        f"Results of {', '.join(dict.fromkeys(lone))} rest on one training seed; "
+        "intervals leave out the luck of training."
+    )
+    return [sentence] * bool(lone)
 
 
 def on_error(comparison: Comparison) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from jaxbreak.analysis.flags import FLAGS
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.measurement import Pretraining
+from jaxbreak.report import caveats
 
 
 def legend(analyses: Sequence[Analysis]) -> list[str]:
@@ -31,6 +32,7 @@ def legend(analyses: Sequence[Analysis]) -> list[str]:
         if row.precision != "float32" and "external" not in row.flags
     ]
     for analysis in analyses:
+        lines += caveats.on_seeds(analysis.comparison)
         for model in analysis.models:
             start = analysis.comparison.runs[model][0].training.pretraining
             if start and start.checkpoint:

@@ -174,4 +174,5 @@ def _slower(result: Result) -> str:
 def _after(result: Result) -> str:
     bound = "at least " if "coarsest_rung" in result.flags else ""
     count, interval = cells.n_star_and_interval(result)
-    return f"{bound}{count} solves (90%: {interval})"
+    seeds = ", from one seed" * result.has_one_seed
+    return f"{bound}{count} solves (90%: {interval}{seeds})"

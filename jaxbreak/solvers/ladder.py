@@ -33,7 +33,7 @@ class Trials(Protocol):
     """Where a search tries its candidates: on the first few test trajectories.
 
     Attributes:
-        enough: The error below which a rung cannot be told from the reference.
+        enough: The error below which the search need not go.
         useless: The error of answering zero.
         least: The least average and worst error of any candidate so far.
     """
@@ -65,6 +65,7 @@ class Ladder(ABC):
         version: Raise it when the search changes but `candidates` does not, so that
             stored searches are repeated.
         effort: About how many solves by the reference the search takes for each sample.
+        stops_early: Whether the search ends at the trials' `enough`.
     """
 
     reference: Rung
@@ -73,6 +74,7 @@ class Ladder(ABC):
     listed: Sequence[Rung] = ()
     version: int = 0
     effort: float = 10
+    stops_early = False
 
     @abstractmethod
     def candidates(self) -> list[Rung]:

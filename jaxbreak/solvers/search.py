@@ -34,6 +34,8 @@ class Screening:
         method: The solver at a rung.
         reference_error: The reference's distance from a finer run of itself.
         delivered: Reduces whole solutions to the part that is scored.
+        enough: The error to go down to. By default, that below which a rung cannot be
+            told from the reference.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Screening:
         method: Callable[[Rung], Method],
         reference_error: float = 0.0,
         delivered: Callable[[Arrays], Arrays] = lambda outputs: outputs,
+        enough: float | None = None,
     ) -> None:
         self._delivered = delivered
         self._task, self._samples, self._method = task, samples, method
@@ -50,7 +53,7 @@ class Screening:
         self.inputs = task.inputs(samples, self._rows)
         self.given_frames = task.given_frames
         rounding, self.useless = self._off_by(_ROUNDING)[0], self._off_by(-1)
-        self.enough = max(rounding, np.nan_to_num(reference_error, posinf=0) / 2)
+        self.enough = enough or usual_end(reference_error, rounding)
         self.least = np.full(len(metrics.CASES), np.inf)
         self.screened: list[Screened] = []
         self.failed: list[str] = []
@@ -96,6 +99,11 @@ class Screening:
             f"{count:,} tried, down to an error of {least:.2g}; at {rung.name}"
         )
         return outputs, errors
+
+
+def usual_end(reference_error: float, rounding: float = _ROUNDING) -> float:
+    """The error below which a rung cannot be told from the reference."""
+    return float(max(rounding, np.nan_to_num(reference_error, posinf=0) / 2))
 
 
 def by_families(families: Sequence[Sequence[Rung]], trials: Trials) -> None:

@@ -1,5 +1,6 @@
 """The jobs of one problem, as far as its finished records determine them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
@@ -52,7 +53,9 @@ class Plan:
         self._searches: list[Search] = []
         self._generation = TimeGeneration(setup, folder)
         self._calibrate = Calibrate(setup, folder)
-        self._search = SearchLadder(setup, folder)
+        self._first_search = SearchLadder(setup, folder)
+        self._aimed: SearchLadder | None = None
+        self._deeper: list[SearchLadder] = []  # for a surrogate that is more accurate
         self._rounds: list[list[Rung]] = []  # the rungs of each round of refinement
         self._turns: list[TimeInTurns] = []
         # How many of `_rounds` the latest timing in turns includes.
@@ -66,6 +69,18 @@ class Plan:
         chosen = [one for search in self._searches for one in search.chosen]
         return Sweep(self.setup, self.folder, chosen)
 
+    @property
+    def _search(self) -> SearchLadder:
+        """The search that reaches the study's target, once the first has ended."""
+        first, target = self._first_search, self.setup.study.target_error
+        if target and not self._aimed and first.done:
+            self._aimed = first.reaching(target)
+        return self._aimed or first
+
+    @property
+    def _deepest(self) -> SearchLadder:
+        return next((job for job in self._deeper if job.done), self._search)
+
     def costing(self) -> list[Job[Any]]:
         return [*self.sweep.steps(), self._generation]
 
@@ -73,8 +88,10 @@ class Plan:
         return [self._calibrate] if self._generation.done else []
 
     def search(self) -> list[Job[Any]]:
-        has_data = self._generation.done and self._calibrate.done
-        return [*self._poses, self._search] if has_data else []
+        if not (self._generation.done and self._calibrate.done):
+            return []
+        searches = {job.key: job for job in (self._first_search, self._search)}
+        return [*self._poses, *searches.values()]
 
     def rungs(self) -> list[Job[Any]]:
         jobs = self._measuring(map(self._subject, self._first_rungs()))
@@ -104,7 +121,8 @@ class Plan:
 
     def refinement(self) -> list[Job[Any]]:
         self._advance()
-        return self._measuring(map(self._subject, self._refined_rungs()))
+        rungs = self._measuring(map(self._subject, self._refined_rungs()))
+        return [*self._deeper, *rungs]
 
     def turns(self) -> list[Job[Any]]:
         """The jobs of timing in turns, and of any further rungs that it calls for.
@@ -219,14 +237,20 @@ class Plan:
                 *rungs,
                 *self._measuring(self._externals),
                 *self.training(self._runs()),
+                *self._deeper,
                 *self._turns,
             ]
             if not all(job.ended for job in awaited):
                 return
             analysis = Analysis(comparison.read(self.folder, self._entry(self._runs())))
+            errors = [one.nrmse for one in analysis.surrogates("avg")]
+            deeper = self._search.reaching(min(errors, default=math.inf))
+            if not self._deeper and deeper.key != self._search.key:
+                self._deeper.append(deeper)
+                continue
             new = []
             if len(self._rounds) < _MOST_ROUNDS and len(self._turns) < _MOST_TURNS:
-                near_front = self._search.result().tuned
+                near_front = self._deepest.result().tuned
                 new = refinement.next_rungs(
                     analysis,
                     self.setup.ladder,
@@ -349,7 +373,7 @@ class Plan:
             trajectories=self.folder.trajectories(setup.data_key),
             generation=self._generation.key,
             calibration=self._calibrate.key,
-            search=self._search.key,
+            search=self._deepest.key,
             reference=setup.ladder.reference.name,
             paper=tuple(rung.name for rung in setup.ladder.paper),
             rungs=measured,

@@ -245,3 +245,29 @@ def test_a_notebook_displays_advice_as_it_prints(tmp_path):
     (advice,), shown = advise(tmp_path, 500, 0.05), []
     advice._repr_pretty_(types.SimpleNamespace(text=shown.append), cycle=False)
     assert shown == [str(advice)]
+
+
+@pytest.mark.parametrize(
+    ("validation", "seed", "quoted"), [((0.2, 0.1), 1, 0.03), ((0.1, 0.2), 0, 0.04)]
+)
+def test_the_seed_to_load_is_the_best_on_validation_and_within_the_quoted_error(
+    tmp_path, validation, seed, quoted
+):
+    runs = [
+        run(test, 0.5, validation=validation[i], seed=i)
+        for i, test in enumerate([0.04, 0.02])
+    ]
+    write_folder(tmp_path, comparison(runs, PAPER, TUNED, seeds=2))
+    (advice,) = advise(tmp_path, 1e6, 0.045)
+    assert advice.checkpoint == runs[seed].training.checkpoint
+    assert advice.nrmse == pytest.approx(quoted)
+    assert advise(tmp_path, 1e6, 0.99 * quoted)[0].method == "fine"
+    assert "one training seed" not in str(advice)
+
+
+def test_a_result_from_one_seed_says_so_wherever_it_is_shown(folder):
+    report = write_report(folder)
+    assert "from one seed" in report.verdicts[0]
+    texts = [str(report), str(advise(folder, 500, 0.1)[0]), report.page.read_text()]
+    for text in (*texts, (folder / "tables/pde.tex").read_text()):
+        assert "one training seed" in " ".join(text.split())

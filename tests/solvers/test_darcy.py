@@ -1,5 +1,7 @@
 """The built-in Darcy flow against a manufactured solution and a direct solve."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from jaxbreak import InputError
 from jaxbreak.core.layout import FIELDS, START
 from jaxbreak.solvers.darcy import multigrid
 from jaxbreak.solvers.darcy.problem import Darcy
+from jaxbreak.solvers.darcy.rungs import DarcyLadder
 from jaxbreak.solvers.problem import seeds
 
 solve = jax.jit(multigrid.solve, static_argnums=3)
@@ -74,3 +77,13 @@ def test_every_candidate_is_found_again_by_its_name():
     for mistyped in ("n8", "n16_tol1e-_geometric_sine"):
         with pytest.raises(InputError, match="named as n32_tol1e-05"):
             ladder.rung(mistyped)
+
+
+@pytest.mark.parametrize(("enough", "tightest"), [(0.01, 1e-3), (1e-4, 3e-5)])
+def test_the_search_tightens_the_tolerance_until_it_is_enough(enough, tightest):
+    def note(rung):
+        trials.least = np.minimum(trials.least, rung.fidelity.tolerance)
+
+    trials = SimpleNamespace(enough=enough, least=np.ones(2), solve=note)
+    DarcyLadder(16).search(trials)
+    assert trials.least[0] == pytest.approx(tightest)

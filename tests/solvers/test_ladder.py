@@ -122,6 +122,13 @@ def test_a_screened_error_is_that_of_the_method_that_is_timed(searched):
         assert errors == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_search_goes_as_deep_as_it_is_asked(searched):
+    problem, samples, usual = searched
+    trials = search.Screening(problem.task(), samples, problem.method, enough=1e-5)
+    problem.ladder().search(trials)
+    assert trials.least[0] < 5e-5 < min(one.nrmse_avg for one in usual)
+
+
 def test_every_screened_name_resolves_to_itself(searched):
     problem, _, found = searched
     ladder = problem.ladder()

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import jaxbreak
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.ranges import OwnLadder
 from jaxbreak.study import plan
 from jaxbreak.study.jobs.measure import Time
 from tests.study import tiny
@@ -109,6 +111,42 @@ def test_a_gap_that_lone_timings_hid_is_refined_after_the_turns(tmp_path, monkey
     ]
     assert "in turns" in last_stage[0] and "score rung" in last_stage[1]
     assert "in turns" in last_stage[-1]
+
+
+@pytest.mark.parametrize(
+    ("error", "target", "tried"), [(0.01, None, 5), (5e-6, None, 6), (None, 5e-6, 6)]
+)
+def test_a_search_that_stops_early_reaches_any_surrogate_and_the_target(
+    tmp_path, monkeypatch, error, target, tried
+):
+    def search(ladder, trials):
+        for rung in ladder.candidates():
+            if trials.least.max() >= trials.enough:
+                trials.solve(rung)
+
+    def solve(case, digits):
+        return np.full(4, case["k"] * (1 + 2 * 0.1**digits))
+
+    monkeypatch.setattr("jaxbreak.solvers.ranges.rung", lambda n: Rung(str(n), n, 2**n))
+    monkeypatch.setattr(OwnLadder, "search", search)
+    monkeypatch.setattr(OwnLadder, "stops_early", True)
+    problem = jaxbreak.SteadyProblem(
+        inputs=lambda seed, _: {"k": np.random.default_rng(seed).uniform(1, 2)},
+        solver=solve,
+        fidelities=[16],
+        tuned=[1, 2, 3, 4, 5, 6, 7],
+        jit=False,
+        processes=1,
+    )
+    model = jaxbreak.ExternalModel(
+        predict=lambda batch: np.outer(batch["k"], [1 + error] * 4), budget_s=1
+    )
+    keys = {"models": model} if error else {"target_error": target}
+    run(tmp_path, problem, scale="smoke", **keys)
+    found = tiny.comparison(tmp_path)
+    assert len(found.screened) == tried
+    assert str(tried) in [rung.name for rung in found.rungs]
+    assert len(list(tmp_path.glob("records/search-*"))) == 1 + (tried > 5)
 
 
 def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_path):

@@ -45,6 +45,8 @@ def rung(
 class MeshLadder(Ladder):
     """Coarser meshes, each with lower orders and longer time steps."""
 
+    stops_early = True
+
     def __init__(self, preset: Preset) -> None:
         self._preset = preset
         self.reference, self.finer = rung(preset, 1), rung(preset, 2**-0.5)

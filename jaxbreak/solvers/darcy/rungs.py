@@ -59,6 +59,8 @@ class DarcyLadder(Ladder):
     The two preconditioners are only compared near the rung that matches a surrogate.
     """
 
+    stops_early = True
+
     def __init__(self, cells: int) -> None:
         self._cells = cells
         reference = Fidelity(cells, _CONVERGED, AVERAGES[0], multigrid=True)
@@ -79,8 +81,13 @@ class DarcyLadder(Ladder):
         ]
 
     def search(self, trials: Trials) -> None:
-        for candidate in self.candidates():
+        """Try the candidates, then tighter tolerances while they are not enough."""
+        for candidate in (tried := self.candidates()):
             trials.solve(candidate)
+        for tolerance in (*_TOLERANCES, 3 * _CONVERGED):
+            tighter = tried[-1].fidelity._replace(tolerance=tolerance).rung()
+            if trials.least.max() >= trials.enough and tighter not in tried:
+                trials.solve(tighter)
 
     def between(
         self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]

@@ -28,7 +28,7 @@ class SpectralLadder(Ladder):
         version: Raise it when the search changes but `candidates` does not.
     """
 
-    version, effort = 2, 50
+    version, effort, stops_early = 2, 50, True
 
     def __init__(self, paths: Paths) -> None:
         self.paths = paths

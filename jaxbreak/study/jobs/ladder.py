@@ -1,5 +1,6 @@
 """The classical side: the search for cheap rungs, and a rung as a thing to measure."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,12 +18,38 @@ from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.setup import Setup
 
 
+class _Found(records.Search):
+    """A search's record, with the error at which it ended if that was stored."""
+
+    enough: float | None = None
+
+
 @dataclass(frozen=True)
-class SearchLadder(Job[records.Search]):
-    kind, record = "search", records.Search
+class SearchLadder(Job[_Found]):
+    """Screen the candidates for the tuned ladder.
+
+    Attributes:
+        enough: The error to go down to, if that is less than usual.
+    """
+
+    enough: float | None = None
+
+    kind, record = "search", _Found
 
     def describe(self) -> str:
-        return "search for cheap rungs"
+        depth = f", down to an error of {self.enough:.1g}" if self.enough else ""
+        return f"search for cheap rungs{depth}"
+
+    def reaching(self, error: float) -> "SearchLadder":
+        """This search, or a deeper one if it has ended above an error."""
+        if not (self.setup.ladder.stops_early and self.done):
+            return self
+        ended = self.result().enough or search.usual_end(self._reference_error())
+        # The few trajectories that are screened may be easier than the test set.
+        needed = max(error / 1.25, ended * 1e-7)
+        if needed >= ended:
+            return self
+        return replace(self, enough=2.0 ** math.floor(math.log2(needed)))
 
     def estimate_s(self) -> float:
         return search_duration_s(self.setup, self.solve_s())
@@ -35,21 +62,21 @@ class SearchLadder(Job[records.Search]):
             for rung in ladder.candidates()
         ]
         finer = ladder.finer and setup.rung_key(ladder.finer)
-        space = ladder.version, candidates, finer
+        space = ladder.version, candidates, finer, *filter(None, [self.enough])
         return self._count, setup.study.given_frames, space, *setup.scoring
 
-    def run(self) -> records.Search:
+    def run(self) -> _Found:
         setup, given = self.setup, self.setup.task.given_frames
         calibration = Calibrate(setup, self.folder).result()
-        refined = calibration.refined
         samples = self.data("test").first(self._count)
         needed = {FIELDS, START, *setup.task.layout.known} & set(samples.names)
         screening = search.Screening(
             replace(setup.task, is_itemised=False),
             InMemory({name: samples.read(name) for name in needed}),
             setup.problem.method,
-            reference_error=metrics.overall(refined, "avg", given) if refined else 0.0,
+            reference_error=self._reference_error(),
             delivered=setup.problem.delivered,
+            enough=self.enough,
         )
         setup.ladder.search(screening)
         free = [
@@ -58,9 +85,16 @@ class SearchLadder(Job[records.Search]):
         ]
         trivial = [metrics.summarise(np.stack(free), c).min() for c in metrics.CASES]
         tuned = search.near_front(screening.screened, np.array(trivial))
-        return records.Search(
-            screened=tuple(screening.screened), tuned=(*tuned, *screening.failed)
+        return _Found(
+            screened=tuple(screening.screened),
+            tuned=(*tuned, *screening.failed),
+            enough=screening.enough,
         )
+
+    def _reference_error(self) -> float:
+        refined = Calibrate(self.setup, self.folder).result().refined
+        given = self.setup.task.given_frames
+        return metrics.overall(refined, "avg", given) if refined else 0.0
 
     @property
     def _count(self) -> int:
