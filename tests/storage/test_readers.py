@@ -148,6 +148,7 @@ def test_a_netcdf_file_that_was_cut_short_is_refused(folder):
 @pytest.mark.parametrize("name", ["a.h5", "a.nc"])
 @pytest.mark.parametrize("kind", [hdf5plugin.Zstd, hdf5plugin.Blosc, hdf5plugin.LZ4])
 def test_hdf5_is_read_through_any_filter(folder, name, kind):
+    hdf5plugin.register()  # netCDF4's own plugins can only read through h5py
     with h5py.File(folder / name, "w") as file:
         file.create_dataset("u", data=U.round(1), **kind())
     u = arrays_in(folder / name)["u"]

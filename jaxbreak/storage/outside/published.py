@@ -170,7 +170,7 @@ def _is_smoke(arrays: Listing) -> bool:
 
 def _pdearena(paths: Sequence[Path]) -> Samples:
     """Read PDEArena's smoke in a box. Each file has its own buoyancy."""
-    groups = []
+    groups: list[tuple[Split, Listing]] = []
     for path in paths:
         own = split_groups(_whole(path))
         if not own or not all(map(_is_smoke, own.values())):
