@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,13 +34,18 @@ class Load:
         Threads also wait for one another, so a wait counts only as far as others ran.
         Work that mostly sleeps is judged by its wall time.
         """
-        lost_s = min(self.waited_s, self.busy_s - self.own_s)
+        others_s = self.busy_s - self.own_s - 0.01  # idle time is counted in such ticks
+        lost_s = min(self.waited_s, others_s)
         return lost_s > 0.2 * max(self.own_s, self.wall_s / 2)
 
-    def include(self, worker: "Load") -> None:
-        """Count a worker process's time as this process's own."""
-        self.own_s += worker.own_s
-        self.waited_s += worker.waited_s
+    @classmethod
+    def of_parts(cls, parts: Sequence["Load"], others_s: float) -> "Load":
+        """The load on work that was watched in parts, while others ran for so long."""
+        own_s = sum(part.own_s for part in parts)
+        waited_s = sum(part.waited_s for part in parts)
+        return cls(
+            sum(part.wall_s for part in parts), own_s, waited_s, own_s + others_s
+        )
 
     @contextmanager
     def watching(self) -> Iterator[None]:

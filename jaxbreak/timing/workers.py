@@ -4,7 +4,6 @@ import io
 import math
 import random
 import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, wait
 from functools import cache
@@ -167,7 +166,10 @@ class PythonSolver(Program):
         seeds = inputs[START].tolist()
         new_starts = _new_starts([self._start(seed) for seed in seeds])
         for _ in range(2):
-            samples, load = self._samples(new_starts, max(3, len(seeds)))
+            with (here := Load()).watching():
+                samples, loads = self._samples(new_starts, max(3, len(seeds)))
+            workers_s = sum(one.own_s for one in loads) if self._pickled else 0
+            load = Load.of_parts(loads, here.busy_s - here.own_s - workers_s)
             if not load.is_crowded:
                 break
         return Timing(
@@ -181,30 +183,29 @@ class PythonSolver(Program):
 
     def _samples(
         self, new_starts: Callable[[int], list[Any]], wanted: int
-    ) -> tuple[list[float], Load]:
+    ) -> tuple[list[float], list[Load]]:
         """The seconds of a solve, from rounds in which every process has one sample.
 
         A sample of a quick solver is the mean of many solves. A slow one stops early if
         its work hardly varies.
         """
         samples: list[float] = []
-        solves, load, began = 1, Load(), time.perf_counter()
-        while len(samples) < wanted:
+        loads: list[Load] = []
+        solves, spent_s = 1, 0.0
+        while len(samples) < wanted or spent_s < 8 * clock.SAMPLE_S:
             shares = [new_starts(1 + solves) for _ in range(self.at_once)]
-            with load.watching():
-                timed = self._run(in_worker.Solver.time, shares, Event())
-            seconds, loads = zip(*timed, strict=True)
-            for own in loads if self._pickled else ():
-                load.include(own)
-            sample_s = min(own.wall_s for own in loads)
-            if not samples and solves == 1 and sample_s < clock.SAMPLE_S / 2:
-                solves, load = min(math.ceil(clock.SAMPLE_S / sample_s), 100), Load()
+            timed = self._run(in_worker.Solver.time, shares, Event())
+            round_s = max(load.wall_s for _, load in timed)
+            if not samples and round_s < clock.SAMPLE_S / 2:
+                solves = math.ceil(solves * clock.SAMPLE_S / round_s)
                 continue
-            samples += seconds
+            samples += [seconds for seconds, _ in timed]
+            loads += [load for _, load in timed]
+            spent_s += round_s
             is_steady = len(samples) >= 8 and np.ptp(samples) < 0.2 * min(samples)
-            if is_steady and time.perf_counter() - began > 2:
+            if is_steady and spent_s > 1:
                 break
-        return samples, load
+        return samples, loads
 
     def _run(self, method: Any, arguments: Sequence[Any], stop: Event) -> list[Any]:
         try:
@@ -224,6 +225,9 @@ def _new_starts(known: list[Any]) -> Callable[[int], list[Any]]:
     if isinstance(known[0], int):
         return lambda count: random.SystemRandom().sample(range(2**31), count)
     variants = Variants(jax.tree.map(lambda *leaves: np.stack(leaves), *known))
-    return lambda count: [
-        jax.tree.map(lambda x: x[0], variants.take(1)) for _ in range(count)
-    ]
+
+    def starts(count: int) -> list[Any]:
+        leaves, structure = jax.tree.flatten(variants.take(count))
+        return [structure.unflatten(sample) for sample in zip(*leaves, strict=True)]
+
+    return starts
