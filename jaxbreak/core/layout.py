@@ -1,7 +1,8 @@
 """What solvers and models agree on: the names and shapes of a sample's arrays."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -41,6 +42,8 @@ RESERVED = (
     *(FIELDS, FRAMES, START, ROW, PRESENT, SOLVED, NORM, "solution"),
     *("cost_s", "crowded", "stepping_s", "drawing_s", "total_s"),
 )
+_IMAGINARY = {"real": "imag", "re": "im", "Re": "Im"}
+_REAL = re.compile(r"(?<![A-Za-z])(real|re|Re)(?![A-Za-z])")
 
 
 @dataclass(frozen=True)
@@ -77,18 +80,45 @@ class Symmetry:
 
 
 @dataclass(frozen=True)
+class Axis:
+    """One axis of a grid.
+
+    Attributes:
+        label: What a study calls it: `x`, `y` or `z`.
+        dimension: What its file calls it, if the format has such names.
+        points: Where the values lie, if the file says so: one row for all channels or,
+            on a staggered grid, one for each.
+    """
+
+    label: str
+    boundary: Boundary = "open"
+    dimension: str = ""
+    points: tuple[tuple[float, ...], ...] = field(default=(), hash=False)
+
+    @property
+    def name(self) -> str:
+        return self.dimension or self.label
+
+
+@dataclass(frozen=True)
 class Layout:
-    """The shape of a stored trajectory.
+    """The shape of a stored trajectory, and where its values lie.
 
     Attributes:
         frames: The number of frames after the initial state. Each is `(channel,
             *grid)`. If it is 0, the problem is steady and frame 0 is its solution.
+        boundary: The one kind that a network is told. It is periodic only if every axis
+            is.
         static: The name of the field that says where the fluid is, if there is one.
         benchmark: Which of the paper's problems this is; models have a recipe for each.
         symmetries: The symmetries that may be used to augment training data.
         inputs: Parameters, coefficients and forcing.
         is_quantity: Whether a steady solution is one number for each channel. The grid
             is then that of the inputs.
+        axes: The axes of the grid, if more is known of them than `boundary`.
+        times: The time of each frame, if its file says so.
+        complex_pairs: The channels that are the two parts of one complex field, where
+            their names do not say so.
     """
 
     frames: int
@@ -100,6 +130,9 @@ class Layout:
     symmetries: tuple[Symmetry, ...] = ()
     inputs: tuple[Input, ...] = ()
     is_quantity: bool = False
+    axes: tuple[Axis, ...] = ()
+    times: tuple[float, ...] = field(default=(), hash=False)
+    complex_pairs: tuple[tuple[int, int], ...] = ()
 
     def __post_init__(self) -> None:
         for symmetry in self.symmetries:
@@ -109,8 +142,48 @@ class Layout:
                 raise InputError(
                     f"symmetries: {unknown('channel', name, self.channels)}"
                 )
-            if symmetry.kind == "shift" and self.boundary != "periodic":
+            boundary = self.boundaries[axes.index(symmetry.axis)]
+            if symmetry.kind == "shift" and boundary != "periodic":
                 raise InputError('symmetries: a shift needs boundary = "periodic"')
+
+    @property
+    def boundaries(self) -> tuple[Boundary, ...]:
+        own = tuple(axis.boundary for axis in self.axes)
+        return own or (self.boundary,) * len(self.grid)
+
+    def bounded(self, boundary: Boundary | tuple[Boundary, ...]) -> "Layout":
+        """The layout with one kind of boundary for all axes, or one for each."""
+        ndim = len(self.grid)
+        kinds = (boundary,) * ndim if isinstance(boundary, str) else boundary
+        if len(kinds) != ndim:
+            raise InputError(f"boundary: give one kind, or {ndim}: one for each axis")
+        is_mixed = len(set(kinds)) > 1
+        axes = self.axes or tuple(map(Axis, "xyz"[: ndim * is_mixed]))
+        pairs = zip(axes, kinds, strict=False)
+        return replace(
+            self,
+            boundary=("wall" if "wall" in kinds else "open") if is_mixed else kinds[0],
+            axes=tuple(replace(axis, boundary=kind) for axis, kind in pairs),
+        )
+
+    def points(self, axis: int, channel: int) -> np.ndarray | None:
+        """Where a channel's values lie along an axis, if that is known."""
+        rows = self.axes[axis].points if self.axes else ()
+        return np.array(rows[channel % len(rows)]) if rows else None
+
+    @property
+    def fields(self) -> list[list[int]]:
+        """The channels of each field: one, or the two parts of a complex field."""
+        imaginary = dict(self.complex_pairs)
+        for i, name in enumerate(self.channels):
+            other = _REAL.sub(lambda part: _IMAGINARY[part[0]], name, count=1)
+            if other != name and other in self.channels:
+                imaginary[i] = self.channels.index(other)
+        return [
+            [i, imaginary[i]] if i in imaginary else [i]
+            for i in range(len(self.channels))
+            if i not in imaginary.values()
+        ]
 
     @property
     def is_steady(self) -> bool:

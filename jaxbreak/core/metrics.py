@@ -45,7 +45,8 @@ def require_defined(errors: Errors, given_frames: int, kind: str) -> None:
         if not (is_defined := np.isfinite(errors.chosen)).all():
             raise InputError(
                 f"error: it is undefined for {kind} trajectory {is_defined.argmin()}, "
-                "as a relative error is for a channel that is zero; choose another"
+                "as a relative error is for a channel that is zero; leave that channel "
+                'out, or choose another error, such as error = "nrmse" for all together'
             )
         return
     norms = errors.squared_norm[:, given_frames:].sum(axis=1)
@@ -100,6 +101,23 @@ def per_channel(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
     sums = compare([(predicted.swapaxes(1, 2), true.swapaxes(1, 2))])
     norms = np.where(sums.squared_norm > 0, sums.squared_norm, np.nan)
     return np.sqrt(sums.squared_error / norms)
+
+
+def worst_channel(
+    fields: Sequence[Sequence[int]], predicted: np.ndarray, true: np.ndarray
+) -> np.ndarray:
+    """The largest nRMSE of any field in each trajectory; inf if a true one is zero.
+
+    Args:
+        fields: The channels of each field.
+    """
+    sums = compare([(predicted.swapaxes(1, 2), true.swapaxes(1, 2))])
+    error, norm = (
+        np.stack([squares[:, own].sum(axis=1) for own in fields])
+        for squares in (sums.squared_error, sums.squared_norm)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(norm > 0, np.sqrt(error / norm), np.inf).max(axis=0)
 
 
 def summarise(errors: np.ndarray, case: Case) -> np.ndarray:

@@ -29,13 +29,15 @@ def vrmse(predicted: np.ndarray, true: np.ndarray) -> float:
 
 
 NAMED: dict[str, ErrorFunction] = {"channel_nrmse": channel_nrmse, "vrmse": vrmse}
+#: The nRMSE of all channels together, and the largest of each channel's own.
+POOLED, WORST_CHANNEL = "nrmse", "worst_channel"
 
 
-def _word_or_function(key: str, *words: str) -> BeforeValidator:
+def _word_or_function(key: str, *words: str, optional: bool = False) -> BeforeValidator:
     def resolve(value: Any) -> Any:
         if isinstance(value, str) and ":" in value:
             value = plugins.load(value)
-        if not callable(value) and value not in words:
+        if not (callable(value) or value in words or (value is None and optional)):
             raise InputError(f"{unknown(key, str(value), words)}, or give a function")
         return value
 
@@ -44,7 +46,9 @@ def _word_or_function(key: str, *words: str) -> BeforeValidator:
 
 #: The settings `error` and `deliver`. A study file names a function `module:object`.
 ChosenError: TypeAlias = Annotated[
-    Any, _word_or_function("error", "nrmse", *NAMED), PlainSerializer(plugins.name_of)
+    Any,
+    _word_or_function("error", POOLED, WORST_CHANNEL, *NAMED, optional=True),
+    PlainSerializer(lambda error: error and plugins.name_of(error)),
 ]
 Delivered: TypeAlias = Annotated[
     Any, _word_or_function("word", "frames", "last"), PlainSerializer(plugins.name_of)

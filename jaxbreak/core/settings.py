@@ -3,7 +3,7 @@
 import inspect
 import numbers
 from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Self, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from pydantic import (
@@ -18,6 +18,7 @@ from pydantic import (
 
 from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, unknown, within
+from jaxbreak.core.layout import Boundary
 
 T = TypeVar("T")
 
@@ -46,6 +47,19 @@ def _several(value: Any) -> Any:
 #: A list without repeats, which may be typed as a single value.
 Several: TypeAlias = Annotated[
     tuple[T, ...], BeforeValidator(_several), AfterValidator(_without_repeats)
+]
+
+
+def _boundaries(value: Any) -> Any:
+    kinds = value if isinstance(value, list | tuple) else [value]
+    for kind in (kind for kind in kinds if kind not in get_args(Boundary)):
+        raise InputError(unknown("boundary", str(kind), get_args(Boundary)))
+    return value
+
+
+#: One kind of boundary for all axes, or one for each.
+Boundaries: TypeAlias = Annotated[
+    Boundary | tuple[Boundary, ...], BeforeValidator(_boundaries)
 ]
 
 

@@ -9,10 +9,8 @@ import numpy as np
 
 from jaxbreak.core import metrics, scoring
 from jaxbreak.core.dataset import Dataset
-from jaxbreak.core.errors import SolverFailed
 from jaxbreak.core.layout import FIELDS, FRAMES, ROW, START, Arrays, Layout
 from jaxbreak.core.measurement import Errors
-from jaxbreak.core.start import is_same_start
 
 Solve: TypeAlias = Callable[[Arrays], Arrays]
 
@@ -90,7 +88,7 @@ class TrajectoryTask(Task):
     layout: Layout
     given_frames: int = 1
     align: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
-    error: str | scoring.ErrorFunction = "nrmse"
+    error: str | scoring.ErrorFunction = scoring.POOLED
     is_itemised: bool = True
 
     @property
@@ -118,18 +116,15 @@ class TrajectoryTask(Task):
         if self.layout.mask and not self.layout.is_quantity:
             fluid = data.read(self.layout.mask, rows) > 0
             predicted = np.where(fluid[:, None, None], predicted, 0)
-        if self.given_frames and not is_same_start(predicted[:, 0], true[:, 0]):
-            raise SolverFailed(
-                "its frame 0 is not the reference's, so it solves another problem; "
-                "draw the same initial function for a seed at every fidelity"
-            )
         if self.align:
             predicted = self.align(predicted, true)
         scored = [fields[:, self.given_frames :] for fields in (predicted, true)]
         more = {}
         if self.is_itemised and len(self.layout.channels) > 1:
             more["by_channel"] = metrics.per_channel(*scored)
-        if self.error != "nrmse":
+        if self.error == scoring.WORST_CHANNEL:
+            more["chosen"] = metrics.worst_channel(self.layout.fields, *scored)
+        elif self.error != scoring.POOLED:
             masks = [None] * len(true) if fluid is None else fluid
             more["chosen"] = np.array(list(map(self.chosen_error, *scored, masks)))
         return metrics.compare([(predicted, true)]).model_copy(update=more)

@@ -57,7 +57,7 @@ def of_rung(problem: Problem, rung: Rung, unknown: str) -> Differentiable:
     if isinstance(problem, Darcy):
         function = eqx.Partial(_from_permeability, solver.function)
         grid, rule = (rung.fidelity.cells,) * 2, regridding.by_cell_means
-        restrict = partial(regridding.regridded, grid=grid, rule=rule)
+        restrict = partial(regridding.regridded, grid=grid, rules=rule)
         prolong = partial(interpolated, cells=problem.cells)
     else:
         function = eqx.Partial(_from_frame, solver.function)

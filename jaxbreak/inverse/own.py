@@ -15,7 +15,7 @@ from jaxtyping import Array, PyTree
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import FRAMES, Arrays
-from jaxbreak.solvers import regridding
+from jaxbreak.solvers import placement, regridding
 from jaxbreak.solvers.callables import JaxSolver
 from jaxbreak.solvers.problem import key_data, seeds
 from jaxbreak.timing.throughput import Batched, Vmapped, apply
@@ -74,14 +74,12 @@ def restriction(solver: JaxSolver, unknown: str) -> Callable[[np.ndarray], np.nd
             f"which is not the reference's {fine.shape[1:]} on another grid"
         )
     grid = coarse.shape[-ndim:]
-    rule = regridding.BestInterpolation(grid, has_land=False).closest(fine, coarse)
-    restricted, stored = regridding.regridded(fine, grid, rule), fine.shape[-ndim:]
-    back = regridding.BestInterpolation(stored, has_land=False).closest(
-        restricted, fine
-    )
+    rules = placement.between(fine, coarse, ndim)
+    restricted, stored = regridding.regridded(fine, grid, rules), fine.shape[-ndim:]
+    back = placement.between(restricted, fine, ndim)
     unresolved = _rms(regridding.regridded(restricted, stored, back) - fine)
     _require_fit(solver, fine, restricted - coarse, unresolved)
-    return partial(regridding.regridded, grid=grid, rule=rule)
+    return partial(regridding.regridded, grid=grid, rules=rules)
 
 
 def prolonged(solver: JaxSolver, frames: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ def warnings(analysis: Analysis) -> list[str]:
             sentences.append(
                 f"On {analysis.label}, {model}'s nRMSE of {numbers.error(overall)} "
                 f"hides an error of {' and '.join(hidden)}. Larger channels outweigh "
-                'smaller ones; to weigh all alike, set error = "channel_nrmse".'
+                'smaller ones; to hold each to the error, set error = "worst_channel".'
             )
     return sentences
 

@@ -7,7 +7,7 @@ cores.
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -33,7 +33,7 @@ from jaxbreak.solvers.problem import Sampler, key_data, small_seed
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, digest, plain_part, with_contents
 from jaxbreak.storage.tracing import trace
-from jaxbreak.timing import in_worker, throughput
+from jaxbreak.timing import in_worker, processes, throughput
 from jaxbreak.timing.compiled import Compiled
 from jaxbreak.timing.throughput import Vmapped
 from jaxbreak.timing.workers import PythonSolver, Workers
@@ -103,7 +103,8 @@ class CallableProblem(OwnProblem):
         if self.jit and self.layout:
             ladder = self.ladder()
             for rung in filter(None, [*ladder.paper, *ladder.listed, ladder.finer]):
-                JaxSolver(self, rung).upsampled_noise()
+                with suppress(SolverFailed):  # its own job will fail too, and say why
+                    JaxSolver(self, rung).upsampled_noise()
         return self
 
     @property
@@ -142,7 +143,9 @@ class CallableProblem(OwnProblem):
         # A callback may hold the fidelity where no trace shows it.
         opaque = drawing.opaque or solving.opaque
         hidden = with_contents(fidelity) if opaque else None
-        names = filter(None, [self.layout.inputs, self.layout.static])
+        is_upsampled = self.upsample and upsampled is not None
+        code = code_digest(self.upsample, with_files=True) if is_upsampled else ""
+        names = filter(None, [self.layout.inputs, self.layout.static, code])
         key = digest(drawing.digest, solving.digest, upsampled, hidden, *names)
         return Identity(key, opaque)
 
@@ -189,7 +192,7 @@ class CallableProblem(OwnProblem):
         return self._declared(layout)
 
     def _example(self, rung: Rung, seed: int) -> np.ndarray:
-        with blame(f"solver at fidelity {rung.name}"):
+        with blame(f"solver at fidelity {rung.name}"), processes.owned():
             case = self.drawing(rung.fidelity)(seed)
             return np.asarray(self.solving(rung.fidelity)(case))
 
@@ -242,7 +245,7 @@ class JaxSolver(Compiled):
         results = self.apply(cases)
         problem.check_start(self, jax.tree.map(lambda x: x[0], cases), results[0])
         fields = np.stack([problem.on_stored_grid(x, self.rung) for x in results])
-        return problem.with_mask({FIELDS: fields}, inputs)
+        return problem.checked({FIELDS: fields}, inputs, self.rung)
 
     def example(self, seed: int) -> np.ndarray:
         """The solution of one case, as the user's function returns it."""
@@ -285,7 +288,7 @@ class _Keys(Sampler):
 
 class _PlainSolver(PythonSolver):
     def __init__(self, problem: CallableProblem, rung: Rung, workers: Workers) -> None:
-        self._problem = problem
+        self._problem, self._rung = problem, rung
         self._own = DrawnInputs(partial(problem.drawn_inputs, rung))
         pair = problem.drawing(rung.fidelity), problem.solving(rung.fidelity)
         super().__init__(
@@ -301,22 +304,25 @@ class _PlainSolver(PythonSolver):
         if ROW in inputs:  # it is being scored
             own = self._own.inputs(inputs[START])
             require_same(own, inputs, layout.inputs, len(layout.grid))
-        return self._problem.with_mask(outputs, inputs)
+        return self._problem.checked(outputs, inputs, self._rung)
 
 
 @contextmanager
 def tracing(culprit: str) -> Iterator[None]:
-    """Like `blame`, but suggest `jit=False` if the code could not be traced."""
+    """Take an error of the user's code for the failure of one rung.
+
+    Code that cannot be traced is a mistake at any rung.
+    """
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        is_of_jax = isinstance(error, jax.errors.JAXTypeError) or "Trace" in str(error)
-        remedy = "; if it is plain Python, such as NumPy or SciPy, pass jit=False"
-        raise InputError(
-            f"{culprit} raised {cause(error)}{remedy * is_of_jax}"
-        ) from error
+        message = f"{culprit} raised {cause(error)}"
+        if isinstance(error, jax.errors.JAXTypeError) or "Trace" in str(error):
+            remedy = "if it is plain Python, such as NumPy or SciPy, pass jit=False"
+            raise InputError(f"{message}; {remedy}") from error
+        raise SolverFailed(message) from error
 
 
 def traced_solution(solve: Any, case: PyTree, rung: Rung) -> jax.ShapeDtypeStruct:

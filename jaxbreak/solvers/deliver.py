@@ -14,7 +14,7 @@ from pydantic import AfterValidator
 from jaxbreak.core import plugins, shapes
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import InputError, blame
-from jaxbreak.core.layout import FIELDS, FRAMES, SPLITS, Arrays, Input, Layout
+from jaxbreak.core.layout import FIELDS, FRAMES, SPLITS, START, Arrays, Input, Layout
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Method
 from jaxbreak.core.task import TrajectoryTask
@@ -52,6 +52,10 @@ class Delivering(Problem):
     def layout(self) -> Layout:
         return self._layout
 
+    @property
+    def has_own_units(self) -> bool:
+        return self.whole.has_own_units
+
     def facts(self) -> dict[str, str]:
         what = plugins.name_of(self.deliver) if self._is_function else "the last frame"
         return self.whole.facts() | {"delivered": what}
@@ -80,7 +84,7 @@ class Delivering(Problem):
         """
         whole, asked = self.whole.identity(rung), self.deliver
         if self._is_function:
-            asked = code_digest(self.deliver, with_lists=True), self._of_noise
+            asked = code_digest(self.deliver, with_files=True), self._of_noise
         sizes = [len(self.whole.existing(split) or ()) for split in SPLITS]
         return Identity(digest(whole.digest, asked, sizes), whole.opaque)
 
@@ -91,7 +95,7 @@ class Delivering(Problem):
         fields = outputs[FIELDS]
         if not self._is_function:
             return outputs | {FIELDS: fields[:, [0, -1]]}
-        given = {FRAMES: fields[:, :1]} if FRAMES in self.layout.known else {}
+        given = {FRAMES: fields[:, :1].copy()} if FRAMES in self.layout.known else {}
         return outputs | given | {FIELDS: np.stack([*map(self._quantity, fields)])}
 
     @property
@@ -116,7 +120,7 @@ class Delivering(Problem):
     def _layout(self) -> Layout:
         whole = self.whole.layout
         if not self._is_function:
-            return replace(whole, frames=1)
+            return replace(whole, frames=1, times=whole.times[:: whole.frames])
         shape, ndim = self._of_noise.shape, len(whole.grid)
         is_field = shape[-ndim:] == whole.grid and not whole.is_quantity
         count = math.prod(shape[:-ndim] if is_field else shape)
@@ -132,6 +136,9 @@ class Delivering(Problem):
             channels=shapes.named(count, None),
             benchmark=None,
             symmetries=(),
+            axes=tuple(replace(axis, points=axis.points[:1]) for axis in whole.axes),
+            times=(),
+            complex_pairs=(),
             inputs=whole.inputs if whole.is_steady else (start, *whole.inputs),
             is_quantity=not is_field,
         )
@@ -174,7 +181,18 @@ class _Delivered(Method):
             shorter.function = eqx.Partial(_last_frames, whole.function)
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        return self._problem.delivered(self._whole(inputs))
+        """Whole solutions are far larger than their parts, so few are held at once."""
+        problem, at_once = self._problem, self._whole.at_once
+        step = at_once * max(1, problem.whole.task().block_length // at_once)
+        parts = [
+            problem.delivered(
+                self._whole({n: x[i : i + step] for n, x in inputs.items()})
+            )
+            for i in range(0, len(inputs[START]), step)
+        ]
+        return {
+            name: np.concatenate([part[name] for part in parts]) for name in parts[0]
+        }
 
     def time(self, inputs: Arrays) -> Timing:
         return self._timed.time(inputs)

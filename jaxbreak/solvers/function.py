@@ -14,7 +14,7 @@ from pydantic import model_validator
 
 from jaxbreak.core import plugins, shapes
 from jaxbreak.core.docstrings import with_inherited_arguments
-from jaxbreak.core.errors import InputError, blame
+from jaxbreak.core.errors import InputError, SolverFailed, blame
 from jaxbreak.core.layout import Layout
 from jaxbreak.solvers import calls
 from jaxbreak.solvers.callables import KEY, CallableProblem, JaxSolver
@@ -93,8 +93,10 @@ class FunctionProblem(CallableProblem):
         if not self.jit:
             return
         ladder = self.ladder()
-        rungs = [*ladder.paper, *ladder.listed, ladder.reference]
-        solvers = [JaxSolver(self, rung) for rung in rungs]
+        solvers = []
+        for rung in (*ladder.paper, *ladder.listed, ladder.reference):
+            with suppress(SolverFailed):  # its own job will say why
+                solvers.append(JaxSolver(self, rung))
         for solver in sorted(solvers, key=lambda solver: solver.values):
             state = solver.case[0] if self.parameters else solver.case
             if state.size == math.prod(solver.solution.shape[1:]) <= _QUICK_VALUES:

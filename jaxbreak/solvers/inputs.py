@@ -7,13 +7,9 @@ import numpy as np
 
 from jaxbreak.core.arrays import as_real
 from jaxbreak.core.errors import InputError, SolverFailed
-from jaxbreak.core.layout import Arrays, Input
-from jaxbreak.solvers import regridding
+from jaxbreak.core.layout import FRAMES, Arrays, Input, Layout, channel_names
+from jaxbreak.solvers import sameness
 from jaxbreak.solvers.problem import Sampler
-
-# An input must correlate with the reference's. Each pair is the least correlation that
-# is accepted, and the number of values from which a lower one cannot be chance.
-_SAME_GRID, _OTHER_GRID = (0.9, 4), (0.3, 64)
 
 
 def shapes_of(drawn: Any, source: str) -> dict[str, tuple[int, ...]]:
@@ -52,24 +48,50 @@ def require_repeatable(draw: Callable[[], Mapping[str, Any]], source: str) -> No
 
 
 def require_same(own: Arrays, true: Arrays, inputs: Sequence[Input], ndim: int) -> None:
-    """Refuse a rung whose samples are not the reference's, seen on another grid."""
+    """Refuse a rung whose inputs are not the reference's, seen on another grid.
+
+    A number that is the same for all samples, such as a cell's width, may be a setting
+    of the fidelity.
+    """
     for one in inputs:
         if one.name not in own or one.name not in true:
             continue
-        ours, theirs = own[one.name], true[one.name]
-        if ours.shape == theirs.shape:
-            (least, enough), views = _SAME_GRID, [theirs]
-        elif one.is_field and ours.shape[:-ndim] == theirs.shape[:-ndim]:
-            least, enough = _OTHER_GRID
-            views = regridding.views(theirs, ours.shape[-ndim:])
-        else:
-            continue
-        is_telling = (len(ours) - 1) * ours[0].size >= enough
-        if is_telling and all(_correlation(ours, view) < least for view in views):
+        ours, theirs, fault = np.asarray(own[one.name]), true[one.name], None
+        if one.is_field and ours.shape[:-ndim] == theirs.shape[:-ndim]:
+            fields = [
+                x.reshape(len(x), 1, -1, *x.shape[-ndim:]) for x in (ours, theirs)
+            ]
+            layouts = [
+                Layout(0, channel_names(x.shape[2]), x.shape[3:]) for x in fields
+            ]
+            fault = sameness.other_input(fields[0], fields[1], *layouts)
+        elif ours.shape == theirs.shape:
+            varies = (np.ptp(theirs, axis=0) > 0) | (ours != ours[:1]).any(axis=0)
+            fault = sameness.other_numbers(np.where(varies, ours, theirs), theirs)
+        if fault:
             raise SolverFailed(
-                f"its input {one.name} is not the reference's, so it solves other "
-                "problems; a sample should be the same function at every fidelity"
+                f"its input {one.name} is not the reference's ({fault}), so it solves "
+                "other problems; a sample should be the same function at every fidelity"
             )
+
+
+def require_same_start(
+    fields: np.ndarray, inputs: Arrays, layout: Layout, grid: Sequence[int] | None
+) -> None:
+    """Refuse a rung whose solutions do not begin with the frames that were given.
+
+    Args:
+        grid: The rung's own grid.
+    """
+    if layout.is_steady or FRAMES not in inputs:
+        return
+    if layout.mask in inputs:
+        fields = np.where(inputs[layout.mask][:, None, None] > 0, fields, 0)
+    if fault := sameness.other_start(fields, inputs[FRAMES][:, 0], grid):
+        raise SolverFailed(
+            f"its frame 0 is not the reference's ({fault}), so it solves another "
+            "problem; draw the same initial function for a seed at every fidelity"
+        )
 
 
 class DrawnInputs(Sampler):
@@ -80,10 +102,3 @@ class DrawnInputs(Sampler):
 
     def inputs(self, starts: np.ndarray) -> Arrays:
         return stacked([self._draw(seed) for seed in starts.tolist()])
-
-
-def _correlation(one: np.ndarray, other: np.ndarray) -> float:
-    """The correlation of the deviations from the sample mean; NaN if there are none."""
-    one, other = (x - x.mean(axis=0, dtype=np.float64) for x in (one, other))
-    with np.errstate(invalid="ignore"):
-        return float((one * other).sum() / np.sqrt((one**2).sum() * (other**2).sum()))

@@ -2,15 +2,19 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy import ndimage
 
 from jaxbreak.core import plugins
 from jaxbreak.core.arrays import as_real, is_real
 from jaxbreak.core.errors import InputError, blame
-from jaxbreak.core.layout import FIELDS, PRESENT, Arrays, Boundary, Layout, Symmetry
+from jaxbreak.core.layout import FIELDS, PRESENT, Arrays, Layout, Symmetry
+from jaxbreak.core.settings import Boundaries
+from jaxbreak.solvers.inputs import require_same_start
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.ranges import OwnLadder
@@ -32,8 +36,8 @@ class OwnProblem(Problem):
         upsample: `upsample(solution, grid)` interpolates a coarse solution to the
             stored grid. It is not timed.
         equation: The PDE as text, for the report.
-        boundary: `"open"`, `"wall"` or `"periodic"`. It tells the built-in models how
-            to pad.
+        boundary: `"open"`, `"wall"` or `"periodic"`, or a list with one for each axis.
+            It tells the built-in models how to pad.
         symmetries: What training may augment the data by. Each is a dict of `kind`
             (`"shift"` or `"mirror"`), `axis` and, for a mirror, the channels that it
             `negates`.
@@ -48,7 +52,7 @@ class OwnProblem(Problem):
     finer: Any = None
     upsample: plugins.Plugin = None
     equation: str = "not stated"
-    boundary: Boundary = "open"
+    boundary: Boundaries = "open"
     symmetries: tuple[Symmetry, ...] = ()
     masked: bool = False
 
@@ -66,6 +70,10 @@ class OwnProblem(Problem):
             )
         return self
 
+    @property
+    def has_own_units(self) -> bool:
+        return True
+
     def ladder(self) -> OwnLadder:
         return OwnLadder(self.fidelities, self.tuned, self.finer, self.ranges)
 
@@ -81,6 +89,7 @@ class OwnProblem(Problem):
         layout = self.layout
         ndim = len(layout.grid)
         is_coarse = solution.shape[-ndim:] != layout.grid and not layout.is_quantity
+        self._grids[rung.name] = solution.shape[-ndim:]
         if self.upsample and is_coarse:
             with blame(f"upsample at fidelity {rung.name}"):
                 solution = np.asanyarray(self.upsample(solution, layout.grid))
@@ -104,12 +113,17 @@ class OwnProblem(Problem):
             )
         return as_real(stored, f"the solution at fidelity {rung.name}")
 
+    def checked(self, outputs: Arrays, inputs: Arrays, rung: Rung) -> Arrays:
+        """A rung's outputs with the mask, unless it started from other states."""
+        outputs, grid = self.with_mask(outputs, inputs), self._grids.get(rung.name)
+        require_same_start(outputs[FIELDS], inputs, self.layout, grid)
+        return outputs
+
     def with_mask(self, outputs: Arrays, inputs: Arrays) -> Arrays:
         """Set masked points to 0 in a batch, by the reference's mask if it is known.
 
-        Points that only this rung masks are filled from the nearest unmasked point.
-        That is not done on a steady problem or for a solution that is all NaN, where
-        masking cannot be told from divergence.
+        Points that only this rung masks take the nearest unmasked value. A steady rung
+        with NaN that does not adjoin the reference's mask has diverged instead.
         """
         if not self.masked:
             return outputs
@@ -117,21 +131,33 @@ class OwnProblem(Problem):
         if (present := inputs.get(PRESENT)) is None:
             present = np.asarray(~np.isnan(fields[:, 0]).any(axis=1))
             present[~present.reshape(len(present), -1).any(axis=1)] = True
-        elif not self.layout.is_steady:
-            fields = np.stack([*map(without_land, fields)])
+        else:
+            fields = np.stack([*map(self._filled, fields, present > 0)])
         zeroed = np.where(present[:, None, None], fields, 0)
         return outputs | {FIELDS: zeroed, PRESENT: present}
+
+    def _filled(self, solution: np.ndarray, present: np.ndarray) -> np.ndarray:
+        if self.layout.is_steady:
+            land = np.isnan(solution[0]).any(axis=0)
+            patches = ndimage.label(land | ~present, np.ones((3,) * land.ndim))[0]
+            if not np.isin(patches[land], patches[~present]).all():
+                return solution
+        return without_land(solution)
 
     def _declared(self, layout: Layout) -> Layout:
         """Add the boundary, symmetries and mask that the user declared to a layout."""
         if self.masked and layout.is_quantity:
             raise InputError("masked: that is for a solution that is a field")
         return replace(
-            layout,
-            boundary=self.boundary,
+            layout.bounded(self.boundary),
             symmetries=self.symmetries,
             static=(PRESENT,) * self.masked,
         )
+
+    @cached_property
+    def _grids(self) -> dict[str, tuple[int, ...]]:
+        """The grid that each rung has been seen to return, by its name."""
+        return {}
 
     @abstractmethod
     def _solver_name(self) -> str: ...

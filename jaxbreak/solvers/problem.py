@@ -9,7 +9,13 @@ from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import SPLITS, Arrays, Layout, Split
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
-from jaxbreak.core.scoring import ChosenError, Delivered
+from jaxbreak.core.scoring import (
+    POOLED,
+    WORST_CHANNEL,
+    ChosenError,
+    Delivered,
+    ErrorFunction,
+)
 from jaxbreak.core.settings import Settings
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers.ladder import Ladder, Rung
@@ -87,14 +93,27 @@ class Problem(Settings, ABC):
     """A PDE as a study names it, with its task, its inputs and its solvers.
 
     Args:
-        error: How both sides are scored: `"nrmse"`, `"channel_nrmse"`, `"vrmse"`, or a
-            function of one predicted and one true sample.
+        error: How both sides are scored: `"nrmse"`, `"worst_channel"`,
+            `"channel_nrmse"`, `"vrmse"`, or a function of one predicted and one true
+            sample. By default it is the first for a built-in problem, and the second
+            for your own.
         deliver: What both sides must produce: `"frames"`, `"last"`, or a function from
             a solution to a quantity of interest.
     """
 
-    error: ChosenError = "nrmse"
+    error: ChosenError = None
     deliver: Delivered = "frames"
+
+    @property
+    def has_own_units(self) -> bool:
+        """Whether its channels may have any units, so that none can be pooled."""
+        return False
+
+    @property
+    def metric(self) -> str | ErrorFunction:
+        """The error that is in force."""
+        is_mixed = self.has_own_units and len(self.layout.fields) > 1
+        return self.error or (WORST_CHANNEL if is_mixed else POOLED)
 
     @property
     @abstractmethod
@@ -121,7 +140,7 @@ class Problem(Settings, ABC):
 
     def task(self, given_frames: int = 1) -> TrajectoryTask:
         given = 0 if self.layout.is_steady else given_frames
-        return TrajectoryTask(self.layout, given, error=self.error)
+        return TrajectoryTask(self.layout, given, error=self.metric)
 
     def sampler(self) -> Sampler:
         return Sampler()

@@ -1,113 +1,108 @@
-"""Move fields between grids whose points may lie at nodes or at cells' centres."""
+"""Move fields between grids, one axis at a time, in memory that follows their size."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
-from itertools import product
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import interpolate, ndimage, signal
+from scipy import fft, interpolate, ndimage, signal, sparse
 
-#: An interpolation rule: it takes the old and the new number of points on an axis, and
-#: returns a matrix `(new, old)`.
-Rule: TypeAlias = Callable[[int, int], np.ndarray]
+#: A linear rule of interpolation. It takes lines `[old, line]` and the number of new
+#: points, and returns `[new, line]`.
+Rule: TypeAlias = Callable[[np.ndarray, int], np.ndarray]
 
-_POSITIONS: dict[str, Callable[[int], np.ndarray]] = {
-    "nodes": lambda n: np.linspace(0, 1, n),
-    "interior nodes": lambda n: np.arange(1, n + 1) / (n + 1),
-    "nodes but the last": lambda n: np.arange(n) / n,
-    "centres": lambda n: (np.arange(n) + 0.5) / n,
-}
+_WRAPPED = 24  # points from the far end, beyond which a spline does not feel its ends
+_BLOCK = 256  # new points at which a polynomial is evaluated at once
 
 
-def regridded(fields: Any, grid: Sequence[int], rule: Rule) -> Any:
-    """Interpolate NumPy or JAX fields from `[..., *old]` to `[..., *grid]`."""
-    for axis, new in zip(range(-len(grid), 0), grid, strict=True):
-        if (old := fields.shape[axis]) != new:
-            matrix = rule(old, new).astype(np.float32)
+def regridded(
+    fields: Any, grid: Sequence[int], rules: Rule | Sequence[Rule | None]
+) -> Any:
+    """Interpolate NumPy or JAX fields from `[..., *old]` to `[..., *grid]`.
+
+    Under JAX a rule becomes its matrix, which compiles to one product.
+
+    Args:
+        rules: One rule for every axis whose length changes, or one for each axis, with
+            None for an axis that stays as it is.
+    """
+    axes = range(-len(grid), 0)
+    if callable(rules):
+        rules = [rules if fields.shape[i] != grid[i] else None for i in axes]
+    for axis, new, rule in zip(axes, grid, rules, strict=True):
+        if rule is None:
+            continue
+        if isinstance(fields, np.ndarray):
+            lines = np.moveaxis(fields, axis, 0)
+            moved = rule(lines.reshape(len(lines), -1), new)
+            moved = moved.astype(np.result_type(fields, np.float32), copy=False)
+            fields = np.moveaxis(moved.reshape(new, *lines.shape[1:]), 0, axis)
+        else:
+            matrix = _matrix(rule, fields.shape[axis], new)
             fields = (fields.swapaxes(axis, -1) @ matrix.T).swapaxes(axis, -1)
     return fields
 
 
-@cache
-def by_fourier(old: int, new: int) -> np.ndarray:
-    return signal.resample(np.eye(old), new)
+@lru_cache(maxsize=64)
+def _matrix(rule: Rule, old: int, new: int) -> np.ndarray:
+    return rule(np.eye(old), new).astype(np.float32)
 
 
-@cache
-def by_periodic_spline(offset: float, degree: int, old: int, new: int) -> np.ndarray:
-    """`offset` is that of the first point from the edge, in cells."""
-    knots, values = (np.arange(old + 1) + offset) / old, np.eye(old)[np.r_[:old, 0]]
-    spline = interpolate.make_interp_spline(knots, values, degree, bc_type="periodic")
-    return spline((np.arange(new) + offset) / new, extrapolate="periodic")
+def by_fourier(lines: np.ndarray, new: int, shift: float = 0) -> np.ndarray:
+    """The first new point lies `shift` periods after the first old one."""
+    lines = signal.resample(lines, new)
+    if not shift:
+        return lines
+    turns = np.exp(2j * np.pi * shift * np.arange(new // 2 + 1))
+    return fft.irfft(fft.rfft(lines, axis=0) * turns[:, None], new, axis=0)
 
 
-@cache
-def by_cell_means(old: int, new: int) -> np.ndarray:
-    edges, others = np.linspace(0, 1, old + 1), np.linspace(0, 1, new + 1)[:, None]
-    overlaps = np.minimum(edges[1:], others[1:]) - np.maximum(edges[:-1], others[:-1])
-    return new * np.maximum(overlaps, 0)
+def by_cell_means(lines: np.ndarray, new: int) -> np.ndarray:
+    """Between two divisions of one interval into equal cells."""
+    edges = [np.linspace(0, 1, cells + 1) for cells in (len(lines), new)]
+    return by_overlaps(*edges)(lines, new)
 
 
-@cache
-def by_spline(positions: str, degree: int, old: int, new: int) -> np.ndarray:
-    at = _POSITIONS[positions]
-    spline = interpolate.make_interp_spline(at(old), np.eye(old), min(degree, old - 1))
-    return spline(at(new))
+def by_overlaps(old: np.ndarray, new: np.ndarray) -> Rule:
+    """Average over the cells between the `new` edges. The outermost old cells go on."""
+    edges = np.union1d(np.clip(old, new[0], new[-1]), new)
+    middles = (edges[1:] + edges[:-1]) / 2
+    rows, columns = (np.searchsorted(one[1:-1], middles) for one in (new, old))
+    shares = np.diff(edges) / np.diff(new)[rows]
+    matrix = sparse.csr_array((shares, (rows, columns)), (len(new) - 1, len(old) - 1))
+    return lambda lines, _: matrix @ lines
 
 
-def views(fields: np.ndarray, grid: Sequence[int]) -> list[np.ndarray]:
-    """These fields on another grid, once for each way of placing its points."""
-    rules: list[Rule] = [partial(by_spline, name, 1) for name in _POSITIONS]
-    rules.append(by_cell_means)
-    return [regridded(fields, grid, rule) for rule in rules]
+def by_spline(
+    old: np.ndarray, new: np.ndarray, degree: int, period: float | None = None
+) -> Rule:
+    """From the points `old`, which ascend, to any others."""
+    rows = np.arange(len(old))
+    if period:
+        turns, rows = np.divmod(np.arange(-_WRAPPED, len(old) + _WRAPPED), len(old))
+        old, new = old[rows] + period * turns, old[0] + (new - old[0]) % period
+    if len(old) == 1:
+        return lambda lines, count: lines.repeat(count, axis=0)
+    degree = min(degree, len(old) - 1)
+    return lambda lines, _: interpolate.make_interp_spline(
+        old, lines[rows], degree, check_finite=False
+    )(new)
 
 
-class BestInterpolation:
-    """Interpolates coarse runs whose files do not say where their points lie.
+def by_polynomial(old: np.ndarray, new: np.ndarray) -> Rule:
+    """Through all points. That suits Chebyshev's, which crowd at both ends."""
 
-    Of the usual rules, it keeps the one that brings the first runs nearest the truth.
+    def rule(lines: np.ndarray, _: int) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            polynomial = interpolate.BarycentricInterpolator(old, lines, rng=0)
+            blocks = np.split(new, range(_BLOCK, len(new), _BLOCK))
+            return np.concatenate([polynomial(block) for block in blocks])
 
-    Args:
-        has_land: Whether NaN marks masked points, such as land, rather than divergence.
-    """
+    return rule
 
-    def __init__(self, grid: tuple[int, ...], has_land: bool) -> None:
-        self._grid, self._has_land = grid, has_land
-        self._rule: Rule | None = None
 
-    def __call__(
-        self, coarse: np.ndarray, true: Callable[[], np.ndarray]
-    ) -> np.ndarray:
-        """One solution `(frame, channel, *grid)` on the stored grid."""
-        if self._has_land:
-            coarse = without_land(coarse)
-        if coarse.shape[2:] == self._grid or not np.isfinite(coarse).all():
-            return regridded(coarse, self._grid, by_cell_means)
-        self._rule = self._rule or self.closest(coarse, true())
-        return regridded(coarse, self._grid, self._rule)
-
-    def choose(self, runs: np.ndarray, true: np.ndarray) -> None:
-        """Choose the rule on several runs, rather than on the first alone."""
-        if self._has_land:
-            runs = np.stack([*map(without_land, runs)])
-        if runs.shape[3:] != self._grid and np.isfinite(runs).all():
-            self._rule = self.closest(runs, true)
-
-    def closest(self, coarse: np.ndarray, true: np.ndarray) -> Rule:
-        """The rule that brings the first fields nearest to the second."""
-
-        def distance(rule: Rule) -> float:
-            difference = regridded(coarse, self._grid, rule) - true
-            scored = difference[true != 0] if self._has_land else difference
-            return float(np.square(scored, dtype=np.float64).sum())
-
-        splines = [partial(by_spline, name, k) for name in _POSITIONS for k in (1, 3)]
-        rules: list[Rule] = [*splines, by_fourier, by_cell_means]
-        if min(coarse.shape[-len(self._grid) :]) > 5:
-            kinds = product((0, 0.5), (1, 3, 5))
-            rules += [partial(by_periodic_spline, *kind) for kind in kinds]
-        return min(rules, key=distance)
+def centres(count: int) -> np.ndarray:
+    return (np.arange(count) + 0.5) / count
 
 
 def without_land(solution: np.ndarray) -> np.ndarray:

@@ -43,15 +43,15 @@ _OF_A_MEMBER = ("LOAD_ATTR", "LOAD_METHOD")
 _OF_A_VIEW = ("name", "shape", "offset")  # which part of its file an array is
 
 
-def code_digest(*functions: Any, with_lists: bool = False) -> str:
+def code_digest(*functions: Any, with_files: bool = False) -> str:
     """A digest of these functions' instructions and of the values that they use.
 
-    The files that they name count only `with_lists`, which is for functions that no
+    The files that they name count only `with_files`, which is for functions that no
     probe checks. A probe can tell the files that are read from those that are written.
     """
     walk = _Walk(functions)
     files = [file for root in walk.sources.roots.values() for file in root]
-    more = [data_digest(files)] if files and with_lists else []
+    more = [data_digest(files)] if files and with_files else []
     if versions := walk.sources.versions():
         more.append(digest(versions))
     return digest(walk.described, *more)

@@ -14,7 +14,7 @@ from jaxbreak.report.finding import Finding, finding
 from jaxbreak.report.report import Report, write_report
 from jaxbreak.solvers.spectral import presets
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study import export, runner, spec
+from jaxbreak.study import export, pooling, runner, spec
 from jaxbreak.study.cluster import Cluster
 from jaxbreak.study.preview import preview
 from jaxbreak.study.progress import progress as show_progress
@@ -194,6 +194,7 @@ def _run(
         _resolved(study, edit) as (declared, setups),
         show_progress(progress) as tracker,
     ):
+        declared, setups = pooling.kept(declared, setups, folder, tracker.say)
         executor = (
             runner.Here(folder)
             if slurm is None

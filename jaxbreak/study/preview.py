@@ -5,6 +5,7 @@ from statistics import fmean
 
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.plugins import name_of
+from jaxbreak.core.scoring import POOLED
 from jaxbreak.report.caveats import LEAST_TRAINING_S, MORE_TRAINING
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
@@ -25,7 +26,7 @@ def preview(setups: Sequence[Setup]) -> str:
     lines = [f"{study.title} ({study.scale} scale)"]
     for setup in setups:
         with within(setup.label):
-            setup.problem.try_out()
+            setup.try_out()
         rows = _description(setup).items()
         lines += ["", setup.label, *(f"  {name:<16} {value}" for name, value in rows)]
     if budgets := [budget for setup in setups for budget in _budgets(setup)]:
@@ -70,8 +71,8 @@ def _description(setup: Setup) -> dict[str, str]:
         rows[f"model {external.title}"] = f"trained elsewhere, for {duration(budget_s)}"
     if available := setup.problem.available:
         rows["trajectories"] += f", {available:,} train"
-    if setup.problem.error != "nrmse":
-        rows["error"] = name_of(setup.problem.error)
+    if setup.task.error != POOLED:
+        rows["error"] = name_of(setup.task.error)
     if setup.inverse:
         rows |= setup.inverse.facts()
     if study.budgets:

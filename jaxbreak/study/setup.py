@@ -119,7 +119,7 @@ class Setup:
             )
             noise = np.random.default_rng(0).random(shape) + 0.5
             parts += [
-                code_digest(task.error, with_lists=True),
+                code_digest(task.error, with_files=True),
                 f"{task.chosen_error(*noise):.6g}",
             ]
         if task.error != "nrmse":
@@ -152,6 +152,12 @@ class Setup:
     def named_rungs(self) -> list[Rung]:
         """The reference, and the rungs that are measured whatever the search finds."""
         return [self.ladder.reference, *self.ladder.paper, *self.ladder.listed]
+
+    def try_out(self) -> None:
+        """Refuse what a few quick solves show to be wrong, before any job begins."""
+        self.problem.try_out()
+        if self.inverse:
+            self.inverse.try_out()
 
     def identity(self, rung: Rung) -> Identity:
         if rung.name not in self.identities:

@@ -222,8 +222,8 @@ class Study(Settings):
         target_error: The error that you need. The ladder is refined there, and `auto`
             and `learned_solver` aim at it.
         solves: The number of solves whose total cost `auto` minimises.
-        error: How both sides are scored, if not by `"nrmse"`. A problem's own choice
-            comes first.
+        error: How both sides are scored, if not as is usual for the problem. A
+            problem's own choice comes first.
         deliver: What both sides must produce, if not all `"frames"`.
         inverse: A table (`Inverse`) that asks for a race of whole inversions too.
         data_seed: Selects other training, validation and test trajectories.

@@ -54,6 +54,6 @@ def _on_grid(
     """Turn an input into channels on the grid. A scalar becomes a constant channel."""
     values, grid = jnp.asarray(values, jnp.float32), layout.grid
     if one.is_field:
-        return regridded(values, grid, layout.boundary).reshape(len(values), -1, *grid)
+        return regridded(values, grid, layout).reshape(len(values), -1, *grid)
     numbers = values.reshape(len(values), -1, *[1] * len(grid))
     return jnp.broadcast_to(numbers, (*numbers.shape[:2], *grid))

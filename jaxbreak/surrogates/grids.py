@@ -1,41 +1,47 @@
-"""Move fields from one grid to another, by a matrix for each axis."""
+"""The grids of a surrogate: how its fields move between them."""
 
-from functools import cache
+from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
-from jaxbreak.core.layout import Boundary
+from jaxbreak.core.layout import Layout
 from jaxbreak.models import precision
+from jaxbreak.solvers import regridding
 from jaxbreak.solvers.spectral.fourier import resample
 
 
-def regridded(fields: Any, grid: tuple[int, ...], boundary: Boundary) -> Any:
+def regridded(fields: Any, grid: Sequence[int], layout: Layout) -> Any:
     """Resample NumPy or JAX fields from `[..., *old]` to `[..., *grid]`.
 
-    Periodic fields keep their Fourier modes. Others are interpolated linearly to a
-    finer grid, and fitted by least squares to a coarser one.
+    Along a periodic axis they keep their Fourier modes. Along others they are
+    interpolated linearly to a finer grid, and fitted by least squares to a coarser one.
     """
-    axes = "xyz"[: len(grid)]
-    for axis, old, new in zip(axes, fields.shape[-len(grid) :], grid, strict=True):
-        if old != new:
-            product = f"n{axis},...{axes}->...{axes.replace(axis, 'n')}"
-            matrix = _matrix(old, new, boundary == "periodic")
-            if isinstance(fields, np.ndarray):
-                fields = np.einsum(product, matrix, fields)
-            else:
-                with precision.unrounded():
-                    fields = jnp.einsum(product, matrix, fields)
-    return fields
+    axes = zip(fields.shape[-len(grid) :], grid, layout.boundaries, strict=True)
+    rules = [
+        None if old == new else _by_modes if boundary == "periodic" else _by_hats
+        for old, new, boundary in axes
+    ]
+    with precision.unrounded():
+        return regridding.regridded(fields, grid, rules)
 
 
-@cache
-def _matrix(old: int, new: int, is_periodic: bool) -> np.ndarray:
-    if is_periodic:
-        return resample(np.eye(old, dtype=np.float32), 1, new).T
-    if new < old:
-        return np.linalg.pinv(_matrix(new, old, is_periodic))
-    nodes, points = np.linspace(0, 1, old), np.linspace(0, 1, new)
-    hats = [np.interp(points, nodes, unit) for unit in np.eye(old)]
-    return np.stack(hats, axis=1).astype(np.float32)
+def _by_modes(lines: np.ndarray, new: int) -> np.ndarray:
+    return resample(lines.T.astype(np.float32), 1, new).T
+
+
+def _by_hats(lines: np.ndarray, new: int) -> np.ndarray:
+    if new > len(lines):
+        return _hats(len(lines), new) @ lines
+    hats = _hats(new, len(lines))
+    return splu((hats.T @ hats).tocsc()).solve(hats.T @ lines)
+
+
+def _hats(nodes: int, points: int) -> sparse.csr_array:
+    """The linear basis functions of evenly spaced nodes, at more such points."""
+    left, share = np.divmod(np.linspace(0, nodes - 1, points), 1)
+    columns = np.minimum([left, left + 1], nodes - 1).astype(int).ravel()
+    places = np.tile(np.arange(points), 2), columns
+    return sparse.csr_array((np.r_[1 - share, share], places), (points, nodes))

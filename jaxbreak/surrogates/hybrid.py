@@ -36,10 +36,10 @@ class InTheLoop(NextFrame):
         return super().next_frame(weights, solved, context, keys)
 
     def solve(self, frame: Array) -> Array:
-        grid, boundary = self.layout.grid, self.layout.boundary
+        layout = self.layout
         with precision.unrounded():
-            state = regridded(frame, self.stepper.grid, boundary)
-            return regridded(self.stepper.advance(state), grid, boundary)
+            state = regridded(frame, self.stepper.grid, layout)
+            return regridded(self.stepper.advance(state), layout.grid, layout)
 
     def fitted(self, weights: Weights, draw: Draw) -> Weights:
         frames = draw(_SAMPLES).arrays[FIELDS]

@@ -1,16 +1,20 @@
 """The answers of an external model, from its function or from its file."""
 
-from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxbreak.core.arrays import as_real
-from jaxbreak.core.errors import InputError, blame
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.errors import InputError, blame, within
 from jaxbreak.core.layout import FIELDS, FRAMES, ROW, Arrays, Layout
-from jaxbreak.core.start import is_same_start
 from jaxbreak.core.task import TrajectoryTask
-from jaxbreak.storage.outside import containers
+from jaxbreak.solvers import answers, sameness
+from jaxbreak.solvers.alignment import FITTED_ON, Alignment
+from jaxbreak.storage.outside import axes, containers, orientation
+from jaxbreak.storage.outside.axes import CHANNEL, FRAME, SAMPLE, SPACE, Variable
+from jaxbreak.storage.outside.samples import Samples, Shard
 from jaxbreak.surrogates.external import ExternalModel
 from jaxbreak.timing.called import Called
 
@@ -29,8 +33,7 @@ class Predicting(Called):
     def function(self, batch: Arrays) -> Any:
         with blame(self._culprit):
             result = self._predict(batch)
-            # A PyTorch tensor, which may be on a GPU.
-            return result.detach().cpu() if hasattr(result, "detach") else result
+            return _from_torch(result) if hasattr(result, "detach") else result
 
     def __call__(self, inputs: Arrays) -> Arrays:
         batches, layout = self.apply(self.arguments(inputs)), self._task.layout
@@ -42,63 +45,147 @@ class Predicting(Called):
 
 
 class Predictions:
-    """A file with an answer for each test sample, in their order."""
+    """A file with an answer for each test sample, in their order.
+
+    One that names its dimensions is read by those names and by its coordinates.
+    """
 
     def __init__(self, model: ExternalModel, task: TrajectoryTask, tests: int) -> None:
         assert model.predictions
         self._path, self._task = model.predictions, task
-        if (shape := self._array.shape)[:1] != (tests,):
-            raise InputError(
-                f"predictions: {self._path.name} has shape {shape}, but the study has "
-                f"{tests} test samples; match `test_trajectories` to it"
-            )
-        self._read(slice(0, 1))
+        with within(f"predictions: {self._path.name}"):
+            self._samples = _opened(self._path, task.layout)
+            if len(self._samples) != tests:
+                shape = self._samples.variables[self._samples.outputs[0]].array.shape
+                raise InputError(
+                    f"it has shape {shape}, but the study has {tests} test samples; "
+                    "match `test_trajectories` to it"
+                )
+            self._own = self._samples.layout(self._samples.outputs, task.layout, 0)
+            self._alignment = Alignment(self._own, task.layout)
+        labels, self._rows = self._samples.sample_labels, np.arange(tests)
+        if labels is not None and (np.diff(np.sort(labels)) == 1).all():
+            self._rows = np.argsort(labels)  # they number the samples
+
+    def verify(self, test: Dataset) -> None:
+        """Refuse answers that are of other samples, or that would be misread."""
+        task, mask = self._task, self._task.layout.mask
+
+        def pair(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            ours, true = self._read(rows), test.read(FIELDS, rows)
+            if not self._alignment.is_fitted:
+                with within(f"predictions: {self._path.name}"):
+                    self._alignment.fit(ours[:FITTED_ON], true[:FITTED_ON])
+            ours = self._alignment(ours)
+            if mask and not task.layout.is_quantity:
+                ours = np.where(test.read(mask, rows)[:, None, None] > 0, ours, 0)
+            if task.given_frames:
+                fault = sameness.other_start(ours, true[:, 0], self._own.grid)
+                self._refuse("frame 0 of {} is not that", fault)
+            return ours, true
+
+        fault = answers.other_answers(pair, len(test), task.block_length)
+        self._refuse("the answers in {} are not those", fault)
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        fields = self._read(slice(int(inputs[ROW][0]), int(inputs[ROW][-1]) + 1))
+        rows = slice(int(inputs[ROW][0]), int(inputs[ROW][-1]) + 1)
+        fields = self._alignment(self._read(rows))
         if given := self._task.given_frames:
-            if not is_same_start(fields[:, 0], inputs[FRAMES][:, 0]):
-                raise InputError(
-                    f"predictions: frame 0 of {self._path.name} is not that of the "
-                    'test samples; export those by generate(..., split="test"), and '
-                    "keep their order"
-                )
             fields[:, :given] = inputs[FRAMES]
         return {FIELDS: fields}
 
-    @cached_property
-    def _array(self) -> containers.FileArray:
-        arrays = containers.arrays_in(self._path)
-        if len(arrays) != 1 and "predictions" not in arrays:
-            raise InputError(
-                f"predictions: {self._path.name} should hold one array, or one of that "
-                f"name; found {containers.describe(arrays)}"
-            )
-        return arrays.get("predictions") or next(iter(arrays.values()))
-
     def _read(self, rows: slice) -> np.ndarray:
-        with containers.readable(self._path), self._array.opened() as opened:
-            values = self._array.decoded(opened[rows])
-        where = f"predictions: {self._path.name}, read {len(values)} at a time, has"
-        return _stored(values, len(values), self._task.layout, where)
+        values = self._samples.read(self._samples.outputs, self._rows[rows])
+        return values.reshape(-1, *self._own.shape)
+
+    def _refuse(self, complaint: str, fault: str | None) -> None:
+        if fault:
+            raise InputError(
+                f"predictions: {complaint.format(self._path.name)} of the test samples "
+                f'({fault}); export those by generate(..., split="test"), and keep '
+                "their order, axes and units"
+            )
 
 
-def _channels_first(sample: np.ndarray, layout: Layout) -> np.ndarray:
-    return np.moveaxis(sample, -1, int(not layout.is_steady))
+def _opened(path: Path, layout: Layout) -> Samples:
+    """The file's one array or, if it has one for each channel, those."""
+    listing = containers.arrays_in(path)
+    arrays = {name: one for name, one in listing.items() if not one.is_coordinate}
+    choices = [["predictions"], layout.channels, list(arrays)[: len(arrays) == 1]]
+    names = next((own for own in choices if own and set(own) <= arrays.keys()), None)
+    if names is None:
+        raise InputError(
+            "it should hold one array, one of the name `predictions`, or one for each "
+            f"of {', '.join(layout.channels)}; found {containers.describe(arrays)}"
+        )
+    variables = {name: _variable(arrays[name], layout) for name in names}
+    shards = orientation.alike([Shard(variables)], names[0], False, False)
+    samples = Samples(shards, tuple(names), order=_space(layout))
+    count, first = samples.shape(names)[1], variables[names[0]]
+    is_placed = all(first.points(axis) is not None for axis in first.space)
+    is_framed = (
+        first.size(FRAME) == layout.frames + 1 or first.points(FRAME) is not None
+    )
+    if (
+        count != len(layout.channels)
+        or not is_framed
+        or not (layout.is_quantity or is_placed or samples.grid(names) == layout.grid)
+    ):
+        raise _misshapen(first.array.shape, len(samples), layout, "it has")
+    return samples
+
+
+def _variable(array: containers.FileArray, layout: Layout) -> Variable:
+    """An array's axes: a solution's, unless its dimensions' names say otherwise."""
+    if array.fault:
+        raise InputError(f"cannot read {array}")
+    space = () if layout.is_quantity else _space(layout)
+    leading = (SAMPLE,) if layout.is_steady else (SAMPLE, FRAME)
+    has_channels = len(array.shape) > len(leading) + len(space)
+    usual = (*leading, *[CHANNEL] * has_channels, *space)
+    if len(usual) != len(array.shape):
+        raise _misshapen(array.shape, (*array.shape, 1)[0], layout, "it has")
+    known = {axes.usual_name(x.dimension): x.label for x in layout.axes if x.dimension}
+    found = axes.reordered(array, usual, known)
+    if not layout.axes:  # the problem has no names for space, so its order is kept
+        order = iter(space)
+        found = tuple(next(order) if axis in space else axis for axis in found)
+    return Variable(array, found)
+
+
+def _space(layout: Layout) -> tuple[str, ...]:
+    return tuple(axis.label for axis in layout.axes) or SPACE[: len(layout.grid)]
+
+
+def _from_torch(tensor: Any) -> Any:
+    """A PyTorch tensor on the host. NumPy has no bfloat16, which autocast returns."""
+    tensor = tensor.detach().cpu()
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return tensor.float() if is_narrow else tensor
 
 
 def _stored(values: np.ndarray, count: int, layout: Layout, where: str) -> np.ndarray:
     """A batch of solutions in the layout's shape, with NaN where it was masked."""
     values = as_real(values, "the prediction")
     if values.shape[:1] != (count,) or layout.stored(values[0]) is None:
-        remedy = "" if layout.is_steady else ", frame 0 included"
-        if (
-            values.ndim > 2
-            and layout.stored(_channels_first(values[0], layout)) is not None
-        ):
-            remedy = "; move its last axis, the channels, before the grid"
-        raise InputError(
-            f"{where} shape {values.shape}, not {count} samples of "
-            f"{layout.describe_solution()}{remedy}"
-        )
+        raise _misshapen(values.shape, count, layout, where)
     return values.reshape(count, *layout.shape).copy()
+
+
+def _misshapen(
+    shape: tuple[int, ...], count: int, layout: Layout, where: str
+) -> InputError:
+    remedy, first = (
+        "" if layout.is_steady else ", frame 0 included",
+        2 - layout.is_steady,
+    )
+    if (
+        (*shape[1:first], *shape[-1:], *shape[first:-1])
+        == layout.solution_shape
+        != shape[1:]
+    ):
+        remedy = "; move its last axis, the channels, before the grid"
+    return InputError(
+        f"{where} shape {shape}, not {count} samples of "
+        f"{layout.describe_solution()}{remedy}"
+    )

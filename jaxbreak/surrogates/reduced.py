@@ -60,7 +60,7 @@ class Coarse(_Around):
     def restricted(self, inputs: dict[str, Any]) -> dict[str, Any]:
         layout, grid = self.layout, self.inner.layout.grid
         coarse = inputs | {
-            name: regridded(x.astype(np.float32), grid, layout.boundary)
+            name: regridded(x.astype(np.float32), grid, layout)
             for name, x in inputs.items()
             if layout.has_grid(name)
         }
@@ -72,7 +72,7 @@ class Coarse(_Around):
         layout = self.layout
         if layout.is_quantity:
             return frames
-        fine = regridded(frames, layout.grid, layout.boundary)
+        fine = regridded(frames, layout.grid, layout)
         return fine * inputs[layout.mask][:, None, None] if layout.mask else fine
 
     def loss(self, weights: Weights, batch: Batch) -> tuple[Array, PyTree]:

@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from jaxbreak.core import plugins, scoring
+from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.layout import SOLVED, Input, Layout, Scale
+from jaxbreak.core.scoring import NAMED, WORST_CHANNEL
 from jaxbreak.core.settings import Settings, arguments, parameters_of
 from jaxbreak.models import pdequinox, weights
 from jaxbreak.models.architecture import Architecture, Foundation
@@ -115,7 +116,7 @@ def resolve(
     is_free = base.loss == "nrmse" and not (
         architecture.has_own_loss or architecture.solver
     )
-    if is_free and problem and problem.error in (*scoring.NAMED,):
+    if is_free and problem and problem.metric in (WORST_CHANNEL, *NAMED):
         base = base.replace(loss="mse")
     with within("recipe"):
         checked_recipe = _recipe(base, recipe, layout)

@@ -133,7 +133,8 @@ def _move(arrays: Arrays, layout: Layout, random: np.random.Generator) -> None:
             if symmetry.kind == "shift":
                 x[:] = np.roll(x, shift, axis)
                 continue
+            is_periodic = layout.boundaries[axis] == "periodic"
             # A periodic grid lacks its far end, so its first point stays where it is.
-            x[:] = np.roll(np.flip(x, axis), layout.boundary == "periodic", axis)
+            x[:] = np.roll(np.flip(x, axis), is_periodic, axis)
             for channel in symmetry.negates if name in (FIELDS, SOLVED) else ():
                 x[:, :, layout.channels.index(channel)] *= -1

@@ -235,14 +235,14 @@ class S:
     names = {"OPT": {"n": 1}, "STATS": {"calls": 0}, "log": [], "LIMITS": [1]}
     exec(source, names := names | {"__name__": "__main__"})
     solver = names["S"]()
-    keys, listed = [code_digest(solver)], code_digest(solver, with_lists=True)
+    keys, listed = [code_digest(solver)], code_digest(solver, with_files=True)
     solver()
-    assert (code_digest(solver), code_digest(solver, with_lists=True)) == (
+    assert (code_digest(solver), code_digest(solver, with_files=True)) == (
         *keys,
         listed,
     )
     names["LIMITS"][0] = 2
-    assert code_digest(solver, with_lists=True) != listed
+    assert code_digest(solver, with_files=True) != listed
     for settings in (names["OPT"], vars(solver)):
         settings["n"] = 2
         keys.append(code_digest(solver))

@@ -8,9 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak import CommandProblem, FunctionProblem, InputError, SteadyProblem
+from jaxbreak import (
+    CommandProblem,
+    DataProblem,
+    FunctionProblem,
+    InputError,
+    SteadyProblem,
+)
 from jaxbreak.core import metrics
+from jaxbreak.core.errors import SolverFailed
 from jaxbreak.solvers.problem import seeds
+from jaxbreak.solvers.registry import resolve
 from jaxbreak.storage.store import Stored
 from jaxbreak.study.data import Source
 
@@ -216,7 +224,11 @@ def test_a_rung_is_masked_by_the_references_land(tmp_path):
         return {"a": solver(None, 3)}
 
     steady = SteadyProblem(inputs=inputs, solver=solver, fidelities=[3, 5], masked=True)
-    assert np.isinf(error_of(steady, tmp_path / "a", "5")).all()
+    assert not error_of(steady, tmp_path / "a", "5").any()
+    holed = steady.replace(
+        solver=lambda c, n: solver(c, 3).at[20].set(1 if n == 3 else jnp.nan)
+    )
+    assert np.isinf(error_of(holed, tmp_path / "c", "5")).all()
     assert Stored(tmp_path / "a", 2, 0).read("a", 0)[2:4].tolist() == [0, 1]
     coast = waves(
         jnp, lambda u, s: jnp.stack([solver(None, 4 - s)[None, :8]] * 2), masked=True
@@ -290,3 +302,42 @@ def test_a_jax_solver_can_be_differentiated_in_reverse_mode():
 def test_a_command_that_cannot_work_is_refused_at_once(command, message):
     with pytest.raises(InputError, match=message):
         CommandProblem(command=command, fidelities=[1], frames=1, grid=[3])
+
+
+def test_a_jax_rung_that_raises_has_failed_and_the_others_stand(tmp_path):
+    def solver(u, steps):
+        if steps < 4:
+            raise ValueError("CFL limit exceeded")
+        return jnp.stack([u, u / steps])
+
+    np.save(tmp_path / "u.npy", np.random.default_rng(0).normal(size=(8, 2, 16)))
+    data = {"path": tmp_path / "u.npy", "axes": "sample frame x", "cost_s": 1}
+    keys = {"solver": solver, "fidelities": [8, 2]}
+    for problem in (
+        FunctionProblem(initial=lambda key, _: jax.random.normal(key, (1, 16)), **keys),
+        DataProblem(**data, **keys).holding_out(2, 2),
+    ):
+        problem.try_out()
+        problem.method(problem.ladder().rung("8"))
+        with pytest.raises(SolverFailed, match="fidelity 2 raised ValueError: CFL"):
+            problem.method(problem.ladder().rung("2"))
+
+
+@pytest.mark.parametrize("xp", [jnp, np])
+@pytest.mark.filterwarnings("ignore:solver")
+def test_a_rung_whose_start_is_in_other_units_has_failed(tmp_path, xp):
+    problem = waves(xp, lambda u, sense: xp.stack([u, u / 2]) * 1e-3 ** (sense < 0))
+    with pytest.raises(SolverFailed, match=r"it is 0\.001 times as large"):
+        error_of(problem, tmp_path, "-1")
+
+
+def test_own_channels_are_each_held_to_the_error(tmp_path):
+    def solver(u, sense):
+        start = jnp.concatenate([1e3 * u, u])
+        return jnp.stack([start, start * jnp.array([[1], [1 + 0.27 * (sense < 0)]])])
+
+    assert error_of(waves(jnp, solver), tmp_path / "a", "-1") == pytest.approx(0.27)
+    assert (
+        error_of(waves(jnp, solver, error="nrmse"), tmp_path / "b", "-1").max() < 1e-3
+    )
+    assert resolve("gray_scott", "smoke", {}).task().error == "nrmse"

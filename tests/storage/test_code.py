@@ -167,7 +167,7 @@ def test_a_file_counts_for_a_function_that_no_probe_checks(home):
     for text in "121":
         write(home, {"weights.txt": text})
         function = made("f = lambda: np.loadtxt('weights.txt')")
-        keys.add(code_digest(function, with_lists=True))
+        keys.add(code_digest(function, with_files=True))
     assert len(keys) == 2
 
 

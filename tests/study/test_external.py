@@ -7,6 +7,7 @@ import pytest
 
 import jaxbreak
 from jaxbreak import DataProblem, ExternalModel, InputError, Study
+from tests.helpers import peer
 from tests.study import tiny
 
 RANDOM = np.random.default_rng(0)
@@ -255,3 +256,34 @@ def test_pdequinox_networks_fit_by_name(name):
         problems=["ks_1d", "darcy"], models=f"pdequinox.arch:{name}", budgets=1
     )
     assert f"model {name}" in jaxbreak.dry_run(study)
+
+
+def test_a_pytorch_model_may_answer_in_bfloat16(tmp_path, problem):
+    def predict(batch):
+        return peer("torch").from_numpy(off_by(1.1)(batch)).bfloat16()
+
+    model = ExternalModel(predict=predict, budget_s=1)
+    report = run(tmp_path, problems=problem, models=model)
+    assert average(report).nrmse.item() == pytest.approx(0.1, rel=0.02)
+
+
+def test_steady_predictions_in_another_order_are_refused(tmp_path):
+    u = np.outer(NU, np.arange(1, 33))
+    np.savez(tmp_path / "a.npz", u=u, nu=NU)
+    np.save(tmp_path / "p.npy", 1.001 * u[[36, 38, 37, 39]])
+    data = DataProblem(path=tmp_path / "a.npz", inputs="nu", axes="sample x", cost_s=1)
+    model = ExternalModel(predictions=tmp_path / "p.npy", inference_s=1, budget_s=1)
+    with pytest.raises(
+        InputError, match=r"another order: answer [12] fits sample [12]"
+    ):
+        run(tmp_path / "out", problems=data, models=model)
+
+
+def test_a_folder_keeps_the_pooled_error_that_it_was_scored_by(tmp_path, problem):
+    def error(folder, **keys):
+        model = ExternalModel(predict=off_by([1, 1.4]), budget_s=1)
+        report = run(tmp_path / folder, problems=problem, models=model, **keys)
+        return round(average(report).nrmse.item(), 3)
+
+    assert [error("new"), error("old", error="nrmse"), error("old")] == [0.4, 0, 0]
+    assert [error("old", error="worst_channel"), error("old")] == [0.4, 0.4]

@@ -1,6 +1,5 @@
 """Darcy flow as Li et al. pose it (arXiv:2010.08895), from permeability to pressure."""
 
-from functools import cache
 from typing import Annotated, Any
 
 import equinox as eqx
@@ -9,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from pydantic import Field, PositiveFloat
-from scipy import interpolate
 
 from jaxbreak.core.layout import FIELDS, START, Arrays, Input, Layout, Scale, Symmetry
 from jaxbreak.core.measurement import Timing
@@ -17,7 +15,7 @@ from jaxbreak.solvers.darcy import multigrid
 from jaxbreak.solvers.darcy.rungs import DarcyLadder, Fidelity
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem, Sampler, key_data
-from jaxbreak.solvers.regridding import by_cell_means, regridded
+from jaxbreak.solvers.regridding import by_cell_means, by_spline, centres, regridded
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.timing import throughput
 from jaxbreak.timing.compiled import Compiled
@@ -161,9 +159,7 @@ def _permeability(cells: int, low: float, high: float, words: Array) -> Array:
     return jnp.where(field >= 0, jnp.float32(high), jnp.float32(low))
 
 
-@cache
-def _by_spline(old: int, new: int) -> np.ndarray:
-    """The matrix of a cubic spline through the cells' centres and zero at the walls."""
-    knots = np.r_[0, (np.arange(old) + 0.5) / old, 1]
-    spline = interpolate.make_interp_spline(knots, np.eye(old + 2)[:, 1:-1], 3)
-    return spline((np.arange(new) + 0.5) / new)
+def _by_spline(lines: np.ndarray, new: int) -> np.ndarray:
+    """A cubic spline through the cells' centres and zero at the walls."""
+    rule = by_spline(np.r_[0, centres(len(lines)), 1], centres(new), 3)
+    return rule(np.pad(lines, [(1, 1), (0, 0)]), new)

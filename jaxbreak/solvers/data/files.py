@@ -1,18 +1,20 @@
 """Files of coarse runs, matched sample by sample with the data set's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from jaxbreak.core import points
 from jaxbreak.core.errors import InputError, SolverFailed
-from jaxbreak.core.layout import FIELDS, Arrays, Split
-from jaxbreak.core.start import is_same_start
+from jaxbreak.core.layout import FIELDS, Layout, Split
+from jaxbreak.solvers import answers, sameness
+from jaxbreak.solvers.alignment import FITTED_ON, Alignment
 from jaxbreak.solvers.data.reference import Reference
 from jaxbreak.solvers.data.rungs import FileRung
-from jaxbreak.solvers.inputs import require_same
 from jaxbreak.storage.outside import axes, opening
+from jaxbreak.storage.outside.samples import Samples
 
 
 def named_axes(given: Any) -> axes.Axes | dict[str, axes.Axes] | None:
@@ -23,74 +25,70 @@ def named_axes(given: Any) -> axes.Axes | dict[str, axes.Axes] | None:
 
 
 class CoarseRuns:
-    """The coarse solutions in one rung's file.
+    """The solutions in one rung's file, at the data set's points and times.
 
     Args:
+        tests: The numbers of the test samples in the data set.
         has_axes: Whether the user named the data set's axes.
+        upsample: The user's interpolation of one run to the stored grid, if any.
     """
 
-    def __init__(self, rung: FileRung, reference: Reference, has_axes: bool) -> None:
-        self._reference, true = reference, reference.samples
-        usual = {name: one.axes for name, one in true.variables.items()}
-        outputs = rung.outputs or true.outputs
-        usual |= zip(outputs, (usual[name] for name in true.outputs), strict=False)
-        wanted = opening.Wanted(
-            outputs,
-            inputs=(),
-            axes=named_axes(rung.axes) or (usual if has_axes else None),
-            optional=true.inputs,
-            usual_axes=usual,
-        )
-        self.samples = replace(opening.samples(rung.path, wanted), order=true.space)
-        own, expected = self.samples.shape(outputs), true.shape(true.outputs)
+    def __init__(
+        self,
+        rung: FileRung,
+        reference: Reference,
+        tests: np.ndarray,
+        has_axes: bool,
+        upsample: Callable[[np.ndarray], np.ndarray] | None,
+    ) -> None:
+        self._reference, self._tests, self._upsample = reference, tests, upsample
+        self.samples = _opened(rung, reference.samples, has_axes)
+        own, expected = (x.shape(x.outputs) for x in (self.samples, reference.samples))
         is_field = not reference.layout.is_quantity
-        if own[:2] != expected[:2] or (is_field and len(own) != len(expected)):
+        if own[1] != expected[1] or (is_field and len(own) != len(expected)):
             raise InputError(
                 f"a sample has shape {own} as (frame, channel, *grid), and the data "
-                f"set's have {expected}; only the grid may differ"
+                f"set's have {expected}; the channels and the axes should be the same"
             )
+        self._alignments: dict[tuple[Layout, Layout], Alignment] = {}
+        self._alignment(0, 0)
 
-    def require_samples(self, tests: int) -> None:
-        if len(self.samples) not in (total := len(self._reference.samples), tests):
+    def require_samples(self) -> None:
+        total, tests = len(self._reference.samples), len(self._tests)
+        if len(self.samples) not in (total, tests):
             raise InputError(
                 f"it holds {len(self.samples)} samples, which are neither all {total} "
                 f"nor the {tests} of the test set; match `test_trajectories` to it"
             )
 
-    def read(self, split: Split, indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Read some samples on their coarse grid, and check that their inputs match.
+    def verify(self, block_length: int) -> None:
+        """Refuse a file whose test runs are of other samples, or are misread."""
+
+        def pair(at: slice) -> tuple[np.ndarray, np.ndarray]:
+            rows = self._tests[at]
+            return self.read("test", rows), self._reference.read(FIELDS, rows)
+
+        if fault := answers.other_answers(pair, len(self._tests), block_length):
+            raise self._other_samples("runs", fault)
+
+    def read(self, split: Split, rows: np.ndarray) -> np.ndarray:
+        """The runs of these samples, whose inputs and starts are checked.
 
         Args:
-            indices: The samples' positions within their split.
             rows: Their numbers in the data set.
         """
-        samples, layout = self.samples, self._reference.layout
-        is_whole = len(samples) == len(self._reference.samples)
-        if not is_whole and split != "test":
+        reference, layout = self._reference, self._reference.layout
+        if split != "test" and len(self.samples) != len(reference.samples):
             raise InputError(
                 "this rung's file holds the test set alone, and a model that uses it "
                 "needs all samples"
             )
-        own_rows = rows if is_whole else indices
-        own: Arrays = {}
-        true: Arrays = {}
-        for name in samples.inputs:
-            key = name.replace("/", "_")
-            own[key] = np.nan_to_num(samples.read([name], own_rows))
-            true[key] = np.nan_to_num(self._reference.samples.read([name], rows))
-        try:
-            require_same(own, true, layout.inputs, len(layout.grid))
-        except SolverFailed:
-            raise self._other_samples("inputs") from None
-        return samples.read(samples.outputs, own_rows)
-
-    def check(self, fields: np.ndarray, rows: np.ndarray) -> None:
-        """Require coarse runs to be finite, and to start as the data set's samples do.
-
-        `fields` are already on the stored grid, and `rows` are the samples' numbers in
-        the data set.
-        """
-        reference, layout = self._reference, self._reference.layout
+        for name in self.samples.inputs:
+            if fault := self._other_input(name, rows):
+                raise self._other_samples("inputs", f"in {name}, {fault}")
+        if len(self._tests):  # so that the interpolation is always chosen on these
+            self._aligned(self._tests[:FITTED_ON], is_needed=False)
+        fields = self._aligned(rows)
         if layout.mask:
             fields = np.where(
                 reference.read(layout.mask, rows)[:, None, None], fields, 0
@@ -99,12 +97,90 @@ class CoarseRuns:
             raise SolverFailed(
                 f"its run of sample {rows[is_finite.argmin()]} has NaN or infinity"
             )
-        first = reference.read(FIELDS, rows, np.zeros(1, int))[:, 0]
-        if not (layout.is_steady or is_same_start(fields[:, 0], first)):
-            raise self._other_samples("initial states")
+        if not layout.is_steady:
+            first = reference.read(FIELDS, rows, np.zeros(1, int))[:, 0]
+            grid = self.samples.grid(self.samples.outputs)
+            if fault := sameness.other_start(fields, first, grid):
+                raise self._other_samples("initial states", fault)
+        return fields
 
-    def _other_samples(self, what: str) -> InputError:
+    def _own_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Where the file holds these samples: by their coordinates, or in order."""
+        true = self._reference.samples
+        is_whole = len(self.samples) == len(true)
+        held = np.arange(len(true)) if is_whole else self._tests
+        order: np.ndarray | None = None
+        own, wanted = self.samples.sample_labels, true.sample_labels
+        if own is not None and wanted is not None:
+            order = points.places(own, wanted[held])
+        by_row = np.zeros(len(true), int)
+        by_row[held] = np.arange(len(held)) if order is None else order
+        return by_row[rows]
+
+    def _aligned(self, rows: np.ndarray, is_needed: bool = True) -> np.ndarray:
+        """Align these runs, each by what its own file and the data set's state."""
+        samples, reference, own = self.samples, self._reference, self._own_rows(rows)
+        shards = np.stack([samples.shard_of(own), reference.samples.shard_of(rows)], 1)
+        alignments = np.array([self._alignment(*pair) for pair in shards.tolist()])
+        fields = np.empty((len(rows), *reference.layout.shape), np.float32)
+        for alignment in dict.fromkeys(alignments):
+            if alignment.is_fitted and not is_needed:
+                continue
+            at = alignments == alignment
+            runs = samples.read(samples.outputs, own[at])
+            if reference.layout.is_quantity:
+                runs = runs.reshape(-1, *reference.layout.shape)
+            elif self._upsample:
+                runs = np.stack([*map(self._upsample, runs)])
+            if not alignment.is_fitted:
+                true = reference.read(FIELDS, rows[at][:FITTED_ON])
+                alignment.fit(runs[:FITTED_ON], true)
+            fields[at] = alignment(runs)
+        return fields
+
+    def _alignment(self, own_shard: int, shard: int) -> Alignment:
+        samples, stored = self.samples, self._reference.layout_of(shard)
+        own = samples.layout(samples.outputs, stored, own_shard)
+        if self._upsample and own.grid != stored.grid:
+            own = replace(own, grid=stored.grid, axes=())
+        if (own, stored) not in self._alignments:
+            self._alignments[own, stored] = Alignment(own, stored)
+        return self._alignments[own, stored]
+
+    def _other_input(self, name: str, rows: np.ndarray) -> str | None:
+        samples, true, own = self.samples, self._reference.samples, self._own_rows(rows)
+        ours, theirs = samples.read([name], own), true.read([name], rows)
+        if ours.shape[1:3] != theirs.shape[1:3]:
+            return None  # it varies in time, and the rung has other frames
+        if not true.variables[name].space:
+            return sameness.other_numbers(ours, theirs)
+        like = replace(self._reference.layout, is_quantity=False)
+        layouts = [
+            one.layout([name], like, one.shard_of(at)[0])
+            for one, at in ((samples, own), (true, rows))
+        ]
+        return sameness.other_input(ours, theirs, *layouts)
+
+    def _other_samples(self, what: str, fault: str) -> InputError:
         return InputError(
-            f"the {what} in {self.samples.files[0]} are not the data set's; it should "
-            "hold the same samples in the same order, or the last ones alone"
+            f"the {what} in {self.samples.files[0]} are not the data set's ({fault}); "
+            "it should hold the same samples in the same order and units, or the test "
+            "samples alone"
         )
+
+
+def _opened(rung: FileRung, true: Samples, has_axes: bool) -> Samples:
+    usual = {name: one.axes for name, one in true.variables.items()}
+    outputs = rung.outputs or true.outputs
+    usual |= zip(outputs, (usual[name] for name in true.outputs), strict=False)
+    known = axes.axes_by_dimension(true.variables.values())
+    wanted = opening.Wanted(
+        outputs,
+        inputs=(),
+        axes=named_axes(rung.axes) or (usual if has_axes else None),
+        optional=true.inputs,
+        usual_axes=usual,
+        dimensions=known if known or not rung.axes else None,
+        is_reference=False,
+    )
+    return replace(opening.samples(rung.path, wanted), order=true.space)

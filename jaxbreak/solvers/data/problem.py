@@ -1,9 +1,10 @@
 """A data set as a problem: nothing is solved again, and its cost is declared."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import equinox as eqx
 import numpy as np
@@ -13,44 +14,42 @@ from jaxbreak.core import plugins, shapes
 from jaxbreak.core.arrays import as_real
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.docstrings import with_inherited_arguments
-from jaxbreak.core.errors import InputError, blame, within
+from jaxbreak.core.errors import InputError, SolverFailed, blame, within
 from jaxbreak.core.layout import (
     FIELDS,
     START,
     Arrays,
-    Boundary,
     Layout,
     Split,
     Symmetry,
 )
 from jaxbreak.core.method import Method
 from jaxbreak.core.prices import Priced
-from jaxbreak.core.settings import Several
+from jaxbreak.core.settings import Boundaries, Several
 from jaxbreak.solvers import calls
 from jaxbreak.solvers.callables import traced_solution
-from jaxbreak.solvers.data import reference
+from jaxbreak.solvers.data import inspection, reference, splitting
 from jaxbreak.solvers.data.files import CoarseRuns, named_axes
 from jaxbreak.solvers.data.rungs import (
     REFERENCE,
     DataLadder,
     FileRung,
-    JaxOnData,
     is_solved,
 )
+from jaxbreak.solvers.data.solving import JaxOnData, PythonOnData, Solutions
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import layout_facts
 from jaxbreak.solvers.problem import Problem, Sampler, place_of, seeds
 from jaxbreak.solvers.ranges import OwnLadder
-from jaxbreak.solvers.regridding import BestInterpolation
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, data_digest, digest, plain_part
 from jaxbreak.storage.outside import opening
 from jaxbreak.storage.outside.samples import Samples
 from jaxbreak.timing import in_worker
 from jaxbreak.timing.declared import Declared
-from jaxbreak.timing.workers import PythonSolver, Workers
+from jaxbreak.timing.workers import Workers
 
-_COMPARED = 4  # the number of test samples on which an interpolation is chosen
+_VERSION = 2  # of how a rung is aligned with the data and checked
 
 
 @with_inherited_arguments
@@ -81,12 +80,14 @@ class DataProblem(Problem, Priced):
         jit: False if the solver is plain Python.
         processes: How many copies of a plain Python solver run at once.
         upsample: `upsample(solution, grid)` interpolates a coarse solution to the
-            stored grid. By default jaxbreak takes the most accurate of spline, Fourier
-            and piecewise constant interpolation, on a file's first four test runs or a
-            solver's first.
+            stored grid. By default jaxbreak takes, for each axis and channel, the most
+            accurate of spline, Fourier, Chebyshev and piecewise constant interpolation
+            on the first test runs.
+        split: For data without a published test set, `"last"` or `"shuffled"`. By
+            default the last samples test, unless they are sorted or are copies.
         channels: Names for the channels, in place of the arrays' names.
-        boundary: `"open"`, `"wall"` or `"periodic"`; by default what the file states,
-            or else `"open"`.
+        boundary: `"open"`, `"wall"` or `"periodic"`, or a list with one for each axis;
+            by default what the file states, or else `"open"`.
         symmetries: What training may augment the data by, as for a `FunctionProblem`.
         equation: The PDE as text, for the report.
         held_out: The numbers of test and validation samples. A study sets them itself.
@@ -106,8 +107,9 @@ class DataProblem(Problem, Priced):
     jit: bool = True
     processes: PositiveInt | None = None
     upsample: plugins.Plugin = None
+    split: Literal["last", "shuffled"] | None = None
     channels: tuple[str, ...] | None = None
-    boundary: Boundary | None = None
+    boundary: Boundaries | None = None
     symmetries: tuple[Symmetry, ...] = ()
     equation: str = "not stated"
     held_out: tuple[int, int] = (0, 0)
@@ -129,26 +131,41 @@ class DataProblem(Problem, Priced):
         return replace(
             found,
             channels=shapes.named(len(found.channels), self.channels or found.channels),
-            boundary=self.boundary or found.boundary,
             symmetries=self.symmetries,
         )
 
+    @property
+    def has_own_units(self) -> bool:
+        return True
+
     def facts(self) -> dict[str, str]:
+        samples, layout = self._reference.samples, self.layout
+        kinds = layout.boundaries
         cost = f"{self.cost_s:g} s a sample, as declared"
         if self.price:
             cost += f"; at the given prices, {self.local_s(self.cost_s):.3g} s here"
         facts = {
             "equation": self.equation,
-            "data": f"{self.path.name}, {len(self._reference.samples):,} samples",
+            "data": f"{self.path.name}, {len(samples):,} samples",
             "cost": cost,
-            "outputs": ", ".join(self.layout.channels),
-            "boundary": self.layout.boundary,
+            "outputs": ", ".join(layout.channels),
+            "boundary": ", ".join(kinds if len(set(kinds)) > 1 else kinds[:1]),
         }
-        if unused := self._reference.samples.unused:
+        for split, rows in self._rows.items():
+            if len(rows):
+                facts[f"{split} set"] = splitting.described(samples, rows)
+        if samples.notes:
+            facts["as read"] = "; ".join(samples.notes)
+        if unused := samples.unused:
             facts["unused arrays"] = f"{', '.join(unused)}; models see only `inputs`"
         if self.rungs:
             facts["coarse runs"] = ", ".join(rung.name for rung in self.rungs)
-        return facts | layout_facts(self.layout)
+        return facts | layout_facts(layout)
+
+    def try_out(self) -> None:
+        for name, runs in self._coarse.items():
+            with within(f"rung {name}"), suppress(SolverFailed):  # its job will say why
+                runs.verify(self.task().block_length)
 
     def ladder(self) -> DataLadder:
         if not self.fidelities:
@@ -160,6 +177,7 @@ class DataProblem(Problem, Priced):
         return _LookUp(self._known)
 
     def holding_out(self, test: int, validation: int) -> "DataProblem":
+        inspection.require_question(self._reference.samples)
         problem = self.replace(held_out=(test, validation))
         counts = {split: len(rows) for split, rows in problem._rows.items()}
         if not counts["train"] or (counts["test"], counts["validation"]) != (
@@ -174,7 +192,7 @@ class DataProblem(Problem, Priced):
             )
         for name, runs in problem._coarse.items():
             with within(f"rung {name}"):
-                runs.require_samples(test)
+                runs.require_samples()
         return problem
 
     def existing(self, split: Split) -> Dataset:
@@ -189,21 +207,16 @@ class DataProblem(Problem, Priced):
     def method(self, rung: Rung) -> Method:
         if rung.name == REFERENCE:
             return Declared(self._true, self.local_s(self.cost_s))
-        best = BestInterpolation(self.layout.grid, has_land=bool(self.layout.mask))
-        stored = partial(self._stored, rung, best)
         if not is_solved(rung):
-            runs, rows = self._coarse[rung.name], self._rows["test"][:_COMPARED]
-            if len(rows) and not (self.upsample or self.layout.is_quantity):
-                coarse = runs.read("test", np.arange(len(rows)), rows)
-                best.choose(coarse, self._reference.read(FIELDS, rows))
-            outputs = partial(self._from_file, runs, stored)
+            outputs = partial(self._from_file, self._coarse[rung.name])
             return Declared(outputs, self.local_s(rung.fidelity.cost_s))
         solve = self._solving(rung)
+        solutions = Solutions(rung, self.layout, self._upsampling(rung), self._solution)
         if self.jit:
             traced_solution(solve, self._case(0), rung)
-            return JaxOnData(solve, self._case, stored)
+            return JaxOnData(solve, self._case, solutions)
         solver = in_worker.Solver(calls.unchanged, solve)
-        return PythonSolver(rung.name, solver, self._workers, self._case, stored)
+        return PythonOnData(solver, self._workers, self._case, solutions)
 
     def identity(self, rung: Rung) -> Identity:
         if rung.name == REFERENCE:
@@ -211,10 +224,14 @@ class DataProblem(Problem, Priced):
             return Identity(digest(self._content, cost_s), opaque=False)
         if is_solved(rung):
             code = code_digest(self.solver, self.upsample), self.jit, self.processes
-            key = digest(self._content, code, plain_part(rung.fidelity))
+            key = digest(_VERSION, self._content, code, plain_part(rung.fidelity))
             return Identity(key, opaque=True)
-        own = _content(self._coarse[rung.name].samples), code_digest(self.upsample)
-        key = digest(self._content, own, self.local_s(rung.fidelity.cost_s))
+        own = (
+            _content(self._coarse[rung.name].samples),
+            code_digest(self.upsample, with_files=True),
+        )
+        cost_s = self.local_s(rung.fidelity.cost_s)
+        key = digest(_VERSION, self._content, own, cost_s, self.layout.boundaries)
         return Identity(key, opaque=False)
 
     @cached_property
@@ -222,43 +239,38 @@ class DataProblem(Problem, Priced):
         wanted = opening.Wanted(
             self.outputs, self.inputs, self.mask, named_axes(self.axes)
         )
-        return reference.Reference(opening.samples(self.path, wanted))
+        return reference.Reference(opening.samples(self.path, wanted), self.boundary)
 
     @cached_property
     def _coarse(self) -> dict[str, CoarseRuns]:
-        files = {}
+        files, tests = {}, self._rows["test"]
         for rung in self.rungs:
+            upsample = self._upsampling(self.ladder().rung(rung.name))
             with within(f"rung {rung.name}"):
-                files[rung.name] = CoarseRuns(rung, self._reference, bool(self.axes))
+                files[rung.name] = CoarseRuns(
+                    rung, self._reference, tests, bool(self.axes), upsample
+                )
         return files
 
     @cached_property
     def _content(self) -> str:
-        return _content(self._reference.samples)
+        content, changes = _content(self._reference.samples), self._splits.changes
+        return digest(content, changes) if changes else content
 
     @cached_property
-    def _rows(self) -> dict[Split, np.ndarray]:
-        """The numbers of each split's samples in the data set.
+    def _splits(self) -> splitting.Splits:
+        return splitting.split(self._reference.samples, *self.held_out, self.split)
 
-        A split that the data set's authors published is kept. Any other is taken from
-        the end of the training samples.
-        """
-        samples = self._reference.samples
-        rows: dict[Split, np.ndarray] = {"train": samples.published("train")}
-        held_out: tuple[Split, Split] = "test", "validation"
-        for split, count in zip(held_out, self.held_out, strict=True):
-            rows[split] = samples.published(split)[:count]
-            if not len(samples.published(split)):
-                end = max(0, len(rows["train"]) - count)
-                rows["train"], rows[split] = np.split(rows["train"], [end])
-        return rows
+    @property
+    def _rows(self) -> dict[Split, np.ndarray]:
+        return self._splits.rows
 
     @cached_property
     def _workers(self) -> Workers:
         return Workers(self.processes, [self.solver])
 
-    def _places(self, starts: np.ndarray) -> tuple[Split, np.ndarray, np.ndarray]:
-        """The split of these samples, their indices in it, and their numbers."""
+    def _places(self, starts: np.ndarray) -> tuple[Split, np.ndarray]:
+        """The split of these samples, and their numbers in the data set."""
         splits, indices = zip(*map(place_of, starts.tolist()), strict=True)
         if max(indices) >= len(rows := self._rows[splits[0]]):
             raise InputError(
@@ -266,23 +278,20 @@ class DataProblem(Problem, Priced):
                 "a study file sets that by test_trajectories and "
                 "validation_trajectories"
             )
-        return splits[0], np.array(indices), rows[list(indices)]
+        return splits[0], rows[list(indices)]
 
     def _true(self, inputs: Arrays) -> Arrays:
-        return {FIELDS: self._reference.read(FIELDS, self._places(inputs[START])[2])}
+        return {FIELDS: self._reference.read(FIELDS, self._places(inputs[START])[1])}
 
     def _known(self, starts: np.ndarray) -> Arrays:
-        rows = self._places(starts)[2]
+        rows = self._places(starts)[1]
         return {name: self._reference.read(name, rows) for name in self.layout.known}
 
-    def _from_file(
-        self, runs: CoarseRuns, stored: Callable[..., np.ndarray], inputs: Arrays
-    ) -> Arrays:
-        split, indices, rows = self._places(inputs[START])
-        coarse = runs.read(split, indices, rows)
-        fields = np.stack([*map(stored, inputs[START].tolist(), coarse)])
-        runs.check(fields, rows)
-        return {FIELDS: fields}
+    def _solution(self, seed: int) -> np.ndarray:
+        return self._true({START: np.array([seed])})[FIELDS]
+
+    def _from_file(self, runs: CoarseRuns, inputs: Arrays) -> Arrays:
+        return {FIELDS: runs.read(*self._places(inputs[START]))}
 
     def _case(self, seed: int) -> Any:
         """What the user's solver starts from."""
@@ -290,7 +299,7 @@ class DataProblem(Problem, Priced):
         known = {name: values[0] for name, values in self._known(starts).items()}
         if self.layout.is_steady:
             return known
-        rows = self._places(starts)[2]
+        rows = self._places(starts)[1]
         state = self._reference.read(FIELDS, rows, np.zeros(1, int))[0, 0]
         return (state, known) if known else state
 
@@ -299,25 +308,18 @@ class DataProblem(Problem, Priced):
         call = calls.with_parameters if has_parameters else calls.at_fidelity
         return (eqx.Partial if self.jit else partial)(call, self.solver, rung.fidelity)
 
-    def _stored(
-        self, rung: Rung, best: BestInterpolation, seed: int, solution: np.ndarray
-    ) -> np.ndarray:
-        layout, ndim = self.layout, len(self.layout.grid)
-        solution = as_real(solution, f"the solution at rung {rung.name}")
-        if layout.is_quantity and solution.size == len(layout.channels):
-            return solution.reshape(layout.shape)
-        coarse = replace(layout, grid=solution.shape[-ndim:], symmetries=())
-        own = solution if solution.shape == coarse.shape else coarse.stored(solution)
-        if own is None or len(coarse.grid) != ndim or layout.is_quantity:
-            raise InputError(
-                f"the solver gives shape {solution.shape} at fidelity {rung.name}, not "
-                f"{layout.describe_solution()} on any grid"
-            )
-        if self.upsample and coarse.grid != layout.grid:
+    def _upsampling(self, rung: Rung) -> Callable[[np.ndarray], np.ndarray] | None:
+        """The user's `upsample`, for one run `[frame, channel, *grid]`."""
+        layout = self.layout
+
+        def upsampled(run: np.ndarray) -> np.ndarray:
+            if run.shape[2:] == layout.grid:
+                return run
             with blame(f"upsample at rung {rung.name}"):
-                fine = self.upsample(own.reshape(coarse.solution_shape), layout.grid)
-                own = as_real(fine, "its result").reshape(layout.shape)
-        return best(own, lambda: self._true({START: np.array([seed])})[FIELDS][0])
+                fine = self.upsample(run[0] if layout.is_steady else run, layout.grid)
+                return as_real(fine, "its result").reshape(*run.shape[:2], *layout.grid)
+
+        return upsampled if self.upsample and not layout.is_quantity else None
 
 
 class _LookUp(Sampler):
@@ -336,4 +338,10 @@ def _content(samples: Samples) -> str:
     axes = [samples.variables[name].axes for name in names]
     splits = [(shard.split, len(shard)) for shard in samples.shards]
     roles = samples.outputs, samples.inputs, samples.mask
-    return digest("data", data_digest(samples.files), roles, axes, splits)
+    turned = [
+        (i, name, one.axes, dict(one.orders))
+        for i, shard in enumerate(samples.shards)
+        for name, one in shard.variables.items()
+        if one.orders or one.axes != samples.variables[name].axes
+    ]
+    return digest("data", data_digest(samples.files), roles, axes, splits, *turned)

@@ -1,16 +1,17 @@
 """A data set's samples as a study sees them: checked, masked and in its layout."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jaxbreak.core import shapes
+from jaxbreak.core import points, shapes
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import FIELDS, PRESENT, START, Arrays, Input, Layout
+from jaxbreak.core.layout import FIELDS, PRESENT, START, Arrays, Boundary, Input, Layout
 from jaxbreak.storage.outside.axes import CHANNEL, FRAME, SAMPLE
 from jaxbreak.storage.outside.samples import Samples
 
@@ -28,8 +29,11 @@ class Reference:
         layout: The problem's layout, as far as the files determine it.
     """
 
-    def __init__(self, samples: Samples) -> None:
-        self.samples = samples
+    def __init__(
+        self, samples: Samples, boundary: Boundary | tuple[Boundary, ...] | None
+    ) -> None:
+        self.samples, self._boundary = samples, boundary
+        self._layouts: dict[int, Layout] = {}
         self._arrays = {name.replace("/", "_"): name for name in samples.inputs}
         _require_usable(samples)
         frames, _, *grid = samples.shape(samples.outputs)
@@ -37,7 +41,7 @@ class Reference:
         if self._is_quantity:
             grid = list(samples.grid([*samples.outputs, *samples.inputs])) or [1]
         self._grid = tuple(grid)
-        self.layout = Layout(
+        self._unplaced = Layout(
             frames - 1,
             self._channels(),
             self._grid,
@@ -45,7 +49,16 @@ class Reference:
             static=(PRESENT,) * self._has_mask,
             inputs=tuple(map(self._input, sorted(self._arrays))),
             is_quantity=self._is_quantity,
+            complex_pairs=tuple(self._complex_pairs()),
         )
+        self.layout = _shared([*map(self.layout_of, range(len(samples.shards)))])
+
+    def layout_of(self, shard: int) -> Layout:
+        """The layout with the points and times that one shard states."""
+        if shard not in self._layouts:
+            layout = self.samples.placed(self._unplaced, self.samples.outputs, shard)
+            self._layouts[shard] = layout.bounded(self._boundary or layout.boundaries)
+        return self._layouts[shard]
 
     def read(self, name: str, rows: np.ndarray, frames: Any = None) -> np.ndarray:
         """One of the layout's arrays, for samples that are given by their numbers."""
@@ -112,6 +125,13 @@ class Reference:
             names += [label + part for part in parts for label in own]
         return tuple(names)
 
+    def _complex_pairs(self) -> Iterator[tuple[int, int]]:
+        first = 0
+        for one in (self.samples.variables[name] for name in self.samples.outputs):
+            count = one.components - one.size(CHANNEL)
+            yield from ((first + i, first + count + i) for i in range(count))
+            first += one.components
+
     def _input(self, name: str) -> Input:
         """Describe an input. If it varies in time, its frames become channels."""
         shapes.require_free_name(name)
@@ -166,6 +186,26 @@ class Split(Dataset):
         values = self._reference.read(FIELDS, rows.ravel(), flat)
         leading = frames.shape if is_paired else rows.shape + frames.shape
         return values.reshape(leading + values.shape[2:])
+
+
+def _shared(layouts: Sequence[Layout]) -> Layout:
+    """The first layout, without the points or times that another has otherwise."""
+
+    def agree(rows: Iterable[Any]) -> bool:
+        first, *others = (np.array(own) for own in dict.fromkeys(rows))
+        return all(
+            other.shape == first.shape
+            and np.abs(other - first).max() <= points.tolerance(first)
+            for other in others
+        )
+
+    axes = [
+        own[0] if agree(one.points for one in own) else replace(own[0], points=())
+        for own in zip(*(layout.axes for layout in layouts), strict=True)
+    ]
+    elapsed = (tuple(t - one.times[0] for t in one.times) for one in layouts)
+    times = layouts[0].times if agree(elapsed) else ()
+    return replace(layouts[0], axes=tuple(axes), times=times)
 
 
 def _require_usable(samples: Samples) -> None:

@@ -1,22 +1,14 @@
 """The coarse runs beside a data set: files, or the user's solver at some fidelities."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-import jax
-import numpy as np
-from jaxtyping import PyTree
 from pydantic import Field, PositiveFloat
 
 from jaxbreak.core import plugins
-from jaxbreak.core.layout import FIELDS, START, Arrays
 from jaxbreak.core.settings import Settings, Several
 from jaxbreak.solvers.ladder import Ladder, Rung, Trials
 from jaxbreak.solvers.ranges import OwnLadder
-from jaxbreak.timing import throughput
-from jaxbreak.timing.compiled import Compiled
-from jaxbreak.timing.throughput import Vmapped
 
 REFERENCE = "data"
 
@@ -74,34 +66,3 @@ class DataLadder(Ladder):
 def is_solved(rung: Rung) -> bool:
     """Whether the user's solver computes this rung, rather than a file holding it."""
     return rung.name != REFERENCE and not isinstance(rung.fidelity, FileRung)
-
-
-class JaxOnData(Compiled):
-    """A JAX solver that starts from the data set's samples.
-
-    Args:
-        case: Maps a seed to the argument of `solve`.
-        stored: Maps that seed and the result to a solution on the stored grid.
-    """
-
-    def __init__(
-        self,
-        solve: Callable[[Any], Any],
-        case: Callable[[int], Any],
-        stored: Callable[[int, np.ndarray], np.ndarray],
-    ) -> None:
-        self._solve, self._case, self._stored = solve, case, stored
-        self.function = Vmapped(solve)
-        self.values = max(np.size(leaf) for leaf in jax.tree.leaves(case(0)))
-
-    @cached_property
-    def adaptive(self) -> bool:
-        return throughput.is_adaptive(self._solve, self._case(0))
-
-    def arguments(self, inputs: Arrays) -> PyTree:
-        cases = map(self._case, inputs[START].tolist())
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *cases)
-
-    def __call__(self, inputs: Arrays) -> Arrays:
-        results = self.apply(self.arguments(inputs))
-        return {FIELDS: np.stack([*map(self._stored, inputs[START].tolist(), results)])}

@@ -78,6 +78,10 @@ class VaryingProblem(FunctionProblem):
 
     settings: dict[str, Any]
 
+    @property
+    def has_own_units(self) -> bool:
+        return False
+
     def facts(self) -> dict[str, str]:
         solver: _Solver = self.solver
         drawn = "; ".join(f"{one.name} {one.range}" for one in solver.varied)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import FIELDS, Split
-from jaxbreak.storage.outside import axes, published
+from jaxbreak.storage.outside import axes, orientation, published, splits
 from jaxbreak.storage.outside.axes import Axes
 from jaxbreak.storage.outside.containers import (
     LISTERS,
@@ -19,14 +20,6 @@ from jaxbreak.storage.outside.containers import (
 )
 from jaxbreak.storage.outside.samples import Samples, Shard
 
-_SPLITS: dict[str, Split] = {
-    "train": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-}
-
 
 @dataclass(frozen=True)
 class Wanted:
@@ -36,6 +29,9 @@ class Wanted:
         optional: Further inputs, which are read only if they are there.
         usual_axes: The axes to assume if `axes` is not given and the layout is not a
             published one.
+        dimensions: If the axes are those of another file, the axis of each of its
+            dimensions.
+        is_reference: Whether models learn from these samples, which must then be alike.
     """
 
     outputs: tuple[str, ...] | None = None
@@ -44,6 +40,8 @@ class Wanted:
     axes: Axes | Mapping[str, Axes] | None = None
     optional: tuple[str, ...] = ()
     usual_axes: Mapping[str, Axes] | None = None
+    dimensions: Mapping[str, str] | None = None
+    is_reference: bool = True
 
 
 def samples(path: Path, wanted: Wanted) -> Samples:
@@ -65,12 +63,23 @@ def samples(path: Path, wanted: Wanted) -> Samples:
 
 def _expanded(path: Path) -> list[Path]:
     if not path.exists():
-        matches = [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
-        return sorted(matches, key=_by_numbers) or [path]
-    if not path.is_dir() or is_zarr(path) or any(path.glob("*.npy")):
+        root = next(folder for folder in path.parents if folder.is_dir())
+        names = glob.glob(str(path.relative_to(root)), root_dir=root)  # noqa: PTH207
+        return sorted((root / name for name in names), key=_by_numbers) or [path]
+    if not path.is_dir() or is_zarr(path):
         return [path]
-    files = [file for file in path.glob("[!.]*") if file.suffix.lower() in LISTERS]
-    return published.well_files(path) or sorted(files, key=_by_numbers) or [path]
+    if arrays := sorted(path.glob("[!.]*.npy"), key=_by_numbers):
+        return arrays if splits.are_one_array(arrays) else [path]
+    folders = [
+        one for one in path.glob("[!.]*") if splits.is_named(one) and one.is_dir()
+    ]
+    inside = (file for one in sorted(folders) for file in _expanded(one))
+    return published.well_files(path) or _files(path) or list(inside) or [path]
+
+
+def _files(folder: Path) -> list[Path]:
+    entries = sorted(folder.glob("[!.]*"), key=_by_numbers)
+    return [one for one in entries if one.suffix.lower() in LISTERS or is_zarr(one)]
 
 
 def _by_numbers(path: Path) -> list[str | int]:
@@ -82,46 +91,67 @@ def _by_numbers(path: Path) -> list[str | int]:
 def _by_named_axes(
     paths: Sequence[Path], listings: Sequence[Listing], wanted: Wanted
 ) -> Samples:
-    first = listings[0]
+    parts = _parts(paths, listings, wanted)
+    first = parts[0].arrays
     inputs = (*(wanted.inputs or ()), *(n for n in wanted.optional if n in first))
     others = [*inputs, *filter(None, [wanted.mask])]
     outputs = wanted.outputs or _only_output(paths[0], first, others)
-    shards = []
-    for path, arrays, split in zip(paths, listings, _splits(paths), strict=True):
+    shards: list[Shard] = []
+    known, given = wanted.dimensions, wanted.axes or wanted.usual_axes
+    for path, arrays, split in parts:
         # The array of a `.npy` file is named after that file.
         if path.suffix == ".npy" and len(outputs) == 1:
             arrays = dict.fromkeys(outputs, *arrays.values())
         for name in {*outputs, *others} - arrays.keys():
             raise InputError(f"{path} has no {name!r}; found {describe(arrays)}")
         chosen = {name: arrays[name] for name in (*outputs, *others)}
-        given = wanted.axes or wanted.usual_axes
-        shards.append(Shard(axes.named(chosen, outputs, given), split))
+        for array in (array for array in chosen.values() if array.fault):
+            raise InputError(f"cannot read {path}: {array}")
+        variables = axes.named(chosen, outputs, given, known)
+        known = {**(known or {}), **axes.axes_by_dimension(variables.values())}
+        given = given or {name: one.axes for name, one in variables.items()}
+        shards.append(Shard(variables, split))
     unused = tuple(
         name
         for name, array in first.items()
-        if name not in (*outputs, *others) and array.shape[:1] == (len(shards[0]),)
+        if name not in (*outputs, *others)
+        and array.shape[:1] == (len(shards[0]),)
+        and not array.is_coordinate
     )
+    shards = orientation.alike(shards, outputs[0], bool(inputs), wanted.is_reference)
     return Samples(shards, outputs, inputs, wanted.mask, unused=unused)
 
 
-def _splits(paths: Sequence[Path]) -> list[Split]:
-    """The split of each file, from its name or else its folder's.
+class _Part(NamedTuple):
+    path: Path
+    arrays: Listing
+    split: Split
 
-    All are training data unless that gives both a training and a test set.
-    """
 
-    def split_in(name: str) -> Split:
-        words = re.findall("[a-z]+", name.lower())
-        return next((_SPLITS[word] for word in words if word in _SPLITS), "train")
-
-    for names in ([p.stem for p in paths], [p.parent.name for p in paths]):
-        if {"train", "test"} <= set(splits := [split_in(name) for name in names]):
-            return splits
-    return ["train"] * len(paths)
+def _parts(
+    paths: Sequence[Path], listings: Sequence[Listing], wanted: Wanted
+) -> list[_Part]:
+    """Each file with its split, or each of its groups that is named after one."""
+    groups = [published.split_groups(arrays) for arrays in listings]
+    is_by_path = any(name in listings[0] for name in wanted.outputs or ())
+    is_alone = sum(map(len, groups)) == 1 and not wanted.outputs
+    if is_by_path or is_alone or not all(groups):
+        unnamed: list[Split] = ["train"] * len(paths)
+        named = splits.of_files(paths) if wanted.is_reference else unnamed
+        return list(map(_Part, paths, listings, named))
+    pairs = zip(paths, groups, strict=True)
+    found = [
+        (path, split, arrays) for path, own in pairs for split, arrays in own.items()
+    ]
+    kept = splits.usable([split for _, split, _ in found])
+    return [
+        _Part(path, arrays, split)
+        for (path, _, arrays), split in zip(found, kept, strict=True)
+    ]
 
 
 def _only_output(path: Path, arrays: Listing, others: Sequence[str]) -> tuple[str]:
-    rest = [name for name in arrays if name not in others]
+    rest = [n for n, one in arrays.items() if n not in others and not one.is_coordinate]
     usual = [name for name in rest if name in (FIELDS, "solution")]
     if len(usual or rest) != 1:
         raise InputError(

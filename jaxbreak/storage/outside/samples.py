@@ -1,16 +1,15 @@
 """The samples of a data set that is spread over files, read by their numbers."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import Boundary, Split
+from jaxbreak.core.layout import Axis, Boundary, Layout, Split, channel_names
 from jaxbreak.storage.outside.axes import AXES, FRAME, SAMPLE, Axes, Variable
 from jaxbreak.storage.outside.containers import readable
 
@@ -83,8 +82,10 @@ class Samples:
 
     @property
     def files(self) -> list[Path]:
-        variables = (one for shard in self.shards for one in shard.variables.values())
-        return list(dict.fromkeys(one.array.file for one in variables))
+        arrays = [x.array for shard in self.shards for x in shard.variables.values()]
+        return list(
+            dict.fromkeys(p for one in arrays for p in (one.file, *one.sources))
+        )
 
     def grid(self, names: Sequence[str]) -> tuple[int, ...]:
         """The grid of these arrays. One of them may be constant along an axis."""
@@ -106,52 +107,102 @@ class Samples:
             return rows[np.argsort(within, kind="stable")]
         return rows
 
+    def shard_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._starts, rows, side="right") - 1
+
+    def origins(self, rows: np.ndarray) -> dict[Path, np.ndarray]:
+        """The files of these samples, and their rows in each."""
+        files = [shard.file for shard in self.shards]
+        first = {file: self._starts[i] for i, file in reversed(list(enumerate(files)))}
+        shards, found = self.shard_of(rows), defaultdict(list)
+        for i in np.unique(shards):
+            found[files[i]].append(rows[shards == i] - first[files[i]])
+        return {file: np.sort(np.concatenate(own)) for file, own in found.items()}
+
+    @property
+    def sample_labels(self) -> np.ndarray | None:
+        """The coordinate of each sample, if the files state distinct ones."""
+        parts = [
+            shard.variables[self.outputs[0]].points(SAMPLE) for shard in self.shards
+        ]
+        labels = np.concatenate([[] if part is None else part for part in parts])
+        return labels if len(np.unique(labels)) == len(self) else None
+
+    def layout(self, names: Sequence[str], like: Layout, shard: int) -> Layout:
+        """The layout of these arrays in one shard, and otherwise like another."""
+        frames, count, *grid = self.shape(names)
+        own = replace(
+            like,
+            frames=frames - 1,
+            channels=channel_names(count),
+            grid=like.grid if like.is_quantity else tuple(grid),
+            symmetries=(),
+        )
+        return self.placed(own, names, shard)
+
+    def placed(self, layout: Layout, names: Sequence[str], shard: int) -> Layout:
+        """A layout with the points and times that a shard states for these arrays."""
+        arrays = [self.shards[shard].variables[name] for name in names]
+        axes = []
+        for label, length in zip(self.space, layout.grid, strict=False):
+            full = [one for one in arrays if one.size(label) == length] or arrays
+            rows = [(one if one in full else full[0]).points(label) for one in arrays]
+            points = [
+                tuple(row.tolist())
+                for row, one in zip(rows, arrays, strict=True)
+                for _ in range(one.components)
+                if row is not None and all(other is not None for other in rows)
+            ]
+            axes.append(
+                Axis(
+                    label,
+                    self.boundaries.get(label, self.boundary),
+                    full[0].dimensions.get(label, ""),
+                    tuple(points[: None if len(set(points)) > 1 else 1]),
+                )
+            )
+        times = arrays[0].points(FRAME)
+        return replace(
+            layout,
+            axes=tuple(axes) if len(axes) == len(layout.grid) else (),
+            times=() if times is None else tuple(times.tolist()),
+        )
+
     def read(
-        self, names: Sequence[str], rows: np.ndarray, frames: np.ndarray | None = None
+        self,
+        names: Sequence[str],
+        rows: np.ndarray,
+        frames: np.ndarray | None = None,
+        is_line: bool = False,
     ) -> np.ndarray:
         """These arrays, side by side as `(sample, frame, channel, *grid)` in float32.
 
         Args:
             frames: The frame numbers to read: one list for all samples, or an array
                 `(sample, frame)`.
+            is_line: Whether to read only the middle line along the grid's last axis.
         """
-        count, *shape = self.shape(names)
+        count, channels, *grid = self.shape(names)
+        grid = [1] * len(grid[:-1]) + grid[-1:] if is_line else grid
         frames = np.arange(count) if frames is None else frames
-        result = np.empty((len(rows), frames.shape[-1], *shape), np.float32)
+        result = np.empty((len(rows), frames.shape[-1], channels, *grid), np.float32)
         longest = 1 if frames.ndim > 1 else max(1, _RUN_BYTES // result[:1].nbytes)
-        shards = np.searchsorted(self._starts, rows, side="right") - 1
+        shards = self.shard_of(rows)
         for i in np.unique(shards):
             shard, places = self.shards[i], np.flatnonzero(shards == i)
-            arrays = [shard.variables[name] for name in names]
-            with readable(shard.file), ExitStack() as stack, np.errstate(over="ignore"):
-                opened = [stack.enter_context(one.array.opened()) for one in arrays]
-                for place, row in _runs(places, rows - self._starts[i], longest):
-                    own = frames[place.start] if frames.ndim > 1 else frames
-                    self._fill(result[place], arrays, opened, row, own)
+            runs, first = list(_runs(places, rows - self._starts[i], longest)), 0
+            for one in (shard.variables[name] for name in names):
+                own = slice(first, first := first + one.components)
+                with (
+                    readable(one.array.file),
+                    one.array.opened() as opened,
+                    np.errstate(over="ignore"),
+                ):
+                    for place, row in runs:
+                        at = frames[place.start] if frames.ndim > 1 else frames
+                        values = one.read(opened, row, at, self.space, is_line)
+                        result[place, :, own] = values
         return result
-
-    def _fill(
-        self,
-        target: np.ndarray,
-        arrays: Sequence[Variable],
-        opened: Sequence[Any],
-        rows: slice,
-        frames: np.ndarray,
-    ) -> None:
-        """Read these rows and frames of each array into its channels of `target`.
-
-        HDF5 reads frames only in increasing order, and is fastest with a slice of them.
-        """
-        distinct, order = np.unique(frames, return_inverse=True)
-        span = slice(int(distinct[0]), int(distinct[-1]) + 1)
-        index = span if span.stop - span.start == len(distinct) else distinct.tolist()
-        first = 0
-        for variable, source in zip(arrays, opened, strict=True):
-            values = variable.read(source, rows, index, self.space)
-            if len(distinct) > 1 and not np.array_equal(distinct, frames):
-                values = values[:, order]
-            target[:, :, first : first + variable.components] = values
-            first += variable.components
 
     @cached_property
     def _starts(self) -> np.ndarray:

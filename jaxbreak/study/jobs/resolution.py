@@ -50,10 +50,8 @@ class Resolve(Job[records.Resolution]):
         }
         by_grid = []
         for grid in sorted(grids):
-            coarse = regridded(true, grid, layout.boundary)
-            by_grid.append(
-                (grid, error(regridded(coarse, layout.grid, layout.boundary)))
-            )
+            coarse = regridded(true, grid, layout)
+            by_grid.append((grid, error(regridded(coarse, layout.grid, layout))))
         by_stride = [(1, 0.0)] * layout.is_steady
         for stride in range(1, layout.frames + 1):
             if layout.frames % stride == (given - 1) % stride == 0:

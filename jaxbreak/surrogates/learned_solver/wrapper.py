@@ -57,10 +57,10 @@ class LearnedSolver(Wrapper):
 
     def restricted(self, inputs: dict[str, Any]) -> dict[str, Any]:
         grid = (self.rung.grid,) * self.rung.ndim
-        return {FRAMES: regridded(inputs[FRAMES], grid, "periodic")}
+        return {FRAMES: regridded(inputs[FRAMES], grid, self.layout)}
 
     def prolonged(self, frames: Any, inputs: dict[str, Any]) -> Any:
-        return regridded(frames, self.layout.grid, "periodic")
+        return regridded(frames, self.layout.grid, self.layout)
 
     def training_frames(
         self, random: np.random.Generator, shape: tuple[int, ...], given_frames: int
@@ -84,7 +84,7 @@ class LearnedSolver(Wrapper):
         start = self.restricted({FRAMES: fields[:, :1]})[FRAMES][:, 0]
         predicted = solver(start)[:, : fields.shape[1] - 1]
         grid = predicted.shape[-self.rung.ndim :]
-        true = regridded(fields[:, 1:], grid, "periodic")
+        true = regridded(fields[:, 1:], grid, self.layout)
 
         axes = tuple(range(2, true.ndim))
         errors = jnp.square((predicted - true) / _unit(weights)).sum(
