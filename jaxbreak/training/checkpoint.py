@@ -1,5 +1,6 @@
 """Orbax checkpoints: of a trained surrogate, and of training that is under way."""
 
+import glob
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -115,8 +116,12 @@ def _by_position(progress: TrainingProgress, seconds: float) -> dict[str, Any]:
 
 
 def _save(path: Path, tree: Any) -> None:
-    with writing(path):
-        ocp.save(path.resolve(), _tensors(tree), overwrite=True)
+    # Orbax finds the parts of its usual format by a pattern that includes the path, so
+    # in a folder such as `run[1]` it would save nothing that can be loaded.
+    context, whole = ocp.Context(), path.resolve()
+    context.array.saving.use_ocdbt = glob.escape(str(whole)) == str(whole)
+    with writing(path), context:
+        ocp.save(whole, _tensors(tree), overwrite=True)
 
 
 def _load(path: Path, like: T, names: Sequence[str] = ()) -> T:
