@@ -7,7 +7,6 @@ import atexit
 import os
 import shutil
 import tempfile
-from pathlib import Path
 
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder = tempfile.mkdtemp()
@@ -23,19 +22,20 @@ IS_CROWDED = Load.is_crowded
 
 jax.config.update("jax_num_cpu_devices", 2)
 
-# All the tests in these files are marked `internals`.
-ON_INTERNALS = {
-    "experiments/test_flops.py",
-    "models/test_precision.py",
-    "storage/test_code.py",
-    "storage/test_identity.py",
-    "storage/test_tracing.py",
-    "surrogates/test_spec.py",
-    "timing/test_clock.py",
-    "timing/test_executables.py",
-    "timing/test_throughput.py",
-    "study/test_trained.py",
-}
+# The tests whose IDs begin so are marked `internals`.
+ON_INTERNALS = (
+    "tests/experiments/test_flops.py",
+    "tests/models/test_precision.py",
+    "tests/storage/test_code.py",
+    "tests/storage/test_identity.py",
+    "tests/storage/test_tracing.py",
+    "tests/study/test_trained.py",
+    "tests/surrogates/test_spec.py",
+    "tests/timing/test_clock.py",
+    "tests/timing/test_executables.py::test_a_",
+    "tests/timing/test_executables.py::test_quick",
+    "tests/timing/test_throughput.py::test_work_is_adaptive",
+)
 
 
 def pytest_configure(config):
@@ -48,10 +48,8 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    paths = {Path(__file__).parent / name for name in ON_INTERNALS}
-    assert all(path.exists() for path in paths)
     for item in items:
-        if item.path in paths:
+        if item.nodeid.startswith(ON_INTERNALS):
             item.add_marker("internals")
 
 

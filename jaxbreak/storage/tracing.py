@@ -37,6 +37,8 @@ _FOREIGN = {"pure_callback", "io_callback", "buffer_callback", "ffi_call"}
 # Lineax's solve, alone and batched. Its parameters are Python objects, but it is
 # implemented in JAX, so the implementation is traced in its place.
 _WRITTEN_IN_JAX = {"linear_solve", "vprim"}
+# JAX's own operations of that kind, such as `searchsorted` in version 0.12.
+_HIGH_LEVEL = "call_hi_primitive"
 
 
 def trace(function: Callable[..., Any], *arguments: Any) -> Identity:
@@ -53,7 +55,18 @@ def trace(function: Callable[..., Any], *arguments: Any) -> Identity:
         arguments: Pytrees of arrays or `jax.ShapeDtypeStruct`s, of which only shapes
             and dtypes count. Any other leaf reaches `function` as it is.
     """
-    walk = _Walk()
+    return _traced(_Walk(), function, arguments)
+
+
+def shallow_trace(function: Callable[..., Any], *arguments: Any) -> Identity:
+    """The `trace` that models of release 0.1.0 were stored with.
+
+    It does not look into callbacks, or into what JAX has added after 0.10.
+    """
+    return _traced(_Walk(is_deep=False), function, arguments)
+
+
+def _traced(walk: "_Walk", function: Any, arguments: Sequence[Any]) -> Identity:
     computation = walk.describe(_jaxpr_of(function, arguments))
     # This setting changes random numbers without showing in any operation.
     random_stream = jax.threefry_partitionable.value
@@ -80,8 +93,8 @@ def _jaxpr_of(function: Callable[..., Any], arguments: Sequence[Any]) -> ClosedJ
 class _Walk:
     """Turns a jaxpr into plain data, and notes whether any of it is opaque."""
 
-    def __init__(self) -> None:
-        self.opaque = False
+    def __init__(self, is_deep: bool = True) -> None:
+        self.opaque, self._is_deep = False, is_deep
         self._known = _library_primitives()
         # Layers share jaxprs and arrays. Holding each keeps its id from being reused.
         self._seen: dict[int, tuple[Any, str]] = {}
@@ -121,7 +134,7 @@ class _Walk:
             return "..."
         if is_plain(value) and not callable(value):
             return value
-        if _prints_in_full(value):
+        if self._is_deep and _prints_in_full(value):
             return str(value)
         self.opaque = True
         return "<opaque>"
@@ -163,7 +176,9 @@ class _Walk:
         primitive = equation.primitive
         name = primitive.name
         if name in _WRITTEN_IN_JAX and primitive in self._known:
-            return [name, self.describe(_implementation(equation))]
+            return [name, self.describe(_unfolded(primitive.impl, equation))]
+        if name == _HIGH_LEVEL and self._is_deep:
+            return [name, self.describe(_unfolded(primitive.to_lojax, equation))]
         outside = []
         if primitive not in self._known:
             name, outside = "<opaque>", [code_digest(primitive.impl)]
@@ -177,7 +192,7 @@ class _Walk:
         if name in ("random_seed", "random_wrap"):
             counted.discard("impl")  # the generator shows in the dtype of the key
         parameters = {key: equation.params[key] for key in counted}
-        return [name, self.describe(parameters), *outside]
+        return [name, self.describe(parameters), *outside * self._is_deep]
 
 
 def _type(atom: Any) -> str:
@@ -192,9 +207,9 @@ def _is_bare(structure: Any) -> bool:
     return is_sequence and all(map(_is_bare, structure.children()))
 
 
-def _implementation(equation: JaxprEqn) -> ClosedJaxpr:
+def _unfolded(rule: Callable[..., Any], equation: JaxprEqn) -> ClosedJaxpr:
     def run(*operands: jax.Array) -> Any:
-        return equation.primitive.impl(*operands, **equation.params)
+        return rule(*operands, **equation.params)
 
     return jax.make_jaxpr(run)(*(atom.aval for atom in equation.invars))
 

@@ -75,7 +75,7 @@ def load_model(
             stacklevel=2,
         )
 
-    is_same = spec.inference_key == weights.network
+    is_same = spec.computes(weights.network)
     like = spec.build(training.seed)
     if is_same or not spec.is_own_code:
         # The same computation has its arrays in the same order, whatever their names.

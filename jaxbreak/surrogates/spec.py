@@ -22,8 +22,8 @@ from jaxbreak.models.architecture import Foundation
 from jaxbreak.models.forecaster import Forecaster
 from jaxbreak.models.network import Network
 from jaxbreak.models.recipe import Recipe
-from jaxbreak.storage.identity import digest, is_plain, plain_part
-from jaxbreak.storage.tracing import trace
+from jaxbreak.storage.identity import Identity, digest, is_plain, plain_part
+from jaxbreak.storage.tracing import shallow_trace, trace
 from jaxbreak.surrogates import features, modes, reduced
 from jaxbreak.surrogates.form import AS_STORED, Form
 from jaxbreak.surrogates.standardised import example_window
@@ -148,6 +148,16 @@ class ModelSpec:
             more: list[Any] = [form, self.solver_key, layout.boundary] if form else []
             more += [layout.inputs, layout.is_quantity] if layout.inputs else []
             return digest(_VERSION, network, use, layout.shape, layout.static, *more)
+        return self._traced_key(trace)
+
+    def computes(self, key: str) -> bool:
+        """Whether a stored `inference_key`, of any release, is this model's."""
+        return key == self.inference_key or (
+            self.is_own_code and key == self._traced_key(shallow_trace)
+        )
+
+    def _traced_key(self, tracer: Callable[..., Identity]) -> str:
+        layout = self.layout
 
         def predict(key: PRNGKeyArray, frames: Array) -> tuple[Array, Weights]:
             surrogate = self._traced(key)
@@ -158,7 +168,7 @@ class ModelSpec:
         noise = np.random.default_rng(0).random((1, 1, *layout.frame_shape), np.float32)
         key = jax.random.key(0)
         with blame("calling the model"):
-            traced = trace(predict, key, noise)
+            traced = tracer(predict, key, noise)
             probe = jax.jit(predict)(key, noise)[0] if traced.opaque else None
         return digest(_VERSION, traced.digest, probe, plain_part(self.options))
 

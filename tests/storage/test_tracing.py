@@ -182,6 +182,7 @@ FAMILIES = {
     ),
     "custom_vjp": lambda c: with_rule(c, 1),
     "cg": lambda c: lambda x: jax.scipy.sparse.linalg.cg(lambda v: c * v, x),
+    "search": lambda c: lambda x: jnp.searchsorted(x, x, side=["left", "right"][c - 1]),
     "fft": lambda c: lambda x: jnp.fft.rfft(x, 4 * c),
     "convolution": lambda c: lambda x: jnp.convolve(x, np.array([1.0, c])),
     "pooling": lambda c: jax.grad(lambda x: linen.max_pool(x[:, None], (c,)).sum()),

@@ -87,14 +87,14 @@ def test_another_computation_has_another_key(make, before, after, expected):
 
 
 @pytest.mark.parametrize("make", FRAMEWORKS)
-def test_code_outside_jax_counts_by_what_it_returns(make):
+def test_code_outside_jax_counts_too(make):
     def key(function):
         def between(x):
             return jax.pure_callback(function, x, x, vmap_method="expand_dims")
 
         return spec_of(make(between)).inference_key
 
-    assert key(np.tanh) == key(lambda x: np.tanh(x)) != key(np.sin)
+    assert key(lambda x: np.tanh(x)) == key(lambda u: np.tanh(u)) != key(np.sin)
 
 
 @pytest.mark.parametrize("make", FRAMEWORKS)
