@@ -149,6 +149,18 @@ def test_a_search_that_stops_early_reaches_any_surrogate_and_the_target(
     assert len(list(tmp_path.glob("records/search-*"))) == 1 + (tried > 5)
 
 
+def test_a_steady_load_marks_the_data_the_training_and_the_timings(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("jaxbreak.timing.load.Load.is_crowded", True)
+    problem = jaxbreak.FunctionProblem(initial=initial, solver=euler, fidelities=[4])
+    results = run(tmp_path, problem, Fixed, scale="smoke").results
+    (model,) = tiny.comparison(tmp_path).runs["Fixed"]
+    assert model.training.noisy_data and model.training.is_crowded
+    assert model.timing.noisy and model.timing.in_turns
+    assert all("noisy" in flags for flags in results["flags"])
+
+
 def test_a_rung_that_raises_is_named_with_its_reason_and_the_others_go_on(tmp_path):
     def solve(u, steps):
         if steps == 3:
