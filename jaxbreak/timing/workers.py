@@ -228,6 +228,7 @@ def _new_starts(known: list[Any]) -> Callable[[int], list[Any]]:
 
     def starts(count: int) -> list[Any]:
         leaves, structure = jax.tree.flatten(variants.take(count))
-        return [structure.unflatten(sample) for sample in zip(*leaves, strict=True)]
+        samples = zip(*leaves, strict=True)
+        return [jax.tree.unflatten(structure, sample) for sample in samples]
 
     return starts
