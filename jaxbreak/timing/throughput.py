@@ -74,6 +74,10 @@ def equations(program: Jaxpr) -> Iterator[JaxprEqn]:
         yield equation
         for inner in jaxprs_in_params(equation.params):
             yield from equations(inner)
+        if equation.primitive.name == "call_hi_primitive":  # such as `custom_root`
+            unfold = partial(equation.primitive.to_lojax, **equation.params)
+            operands = [atom.aval for atom in equation.invars]
+            yield from equations(jax.make_jaxpr(unfold)(*operands).jaxpr)
 
 
 def micro_batch(values: int) -> int:

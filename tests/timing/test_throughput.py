@@ -72,6 +72,13 @@ def branching(x):
     return jax.lax.cond(x[0] > 0, jnp.sin, jnp.cos, x)
 
 
+def root(x):
+    def solve(_, guess):
+        return halved_until_small(guess)
+
+    return jax.lax.custom_root(lambda y: y - x, x, solve, lambda _, y: y)
+
+
 def repeated(step):
     return lambda x: jax.lax.scan(lambda x, _: (step(x), None), x, length=3)[0]
 
@@ -81,11 +88,12 @@ def repeated(step):
     [
         (halved_until_small, True),
         (branching, True),
+        (root, True),
         (jax.jit(repeated(branching)), True),
         (repeated(jnp.sin), False),
         (lambda x: jax.lax.fori_loop(0, 3, lambda _, x: jnp.sin(x), x), False),
     ],
-    ids=["while", "cond", "cond in a scan", "scan", "fixed loop"],
+    ids=["while", "cond", "root", "cond in a scan", "scan", "fixed loop"],
 )
 def test_work_is_adaptive_if_it_loops_or_branches_on_its_input(function, adaptive):
     sample = np.ones((1, 4), np.float32)
