@@ -35,11 +35,17 @@ def beside(folder: Path) -> Iterator[None]:
     path = sys.path.copy()
     sys.path[:0] = [str(folder.resolve()), str(Path.cwd())]
     _homes.append(folder.resolve())
+    before = set(sys.modules)
     try:
         yield
     finally:
         sys.path[:] = path
         _homes.pop()
+        _imported.update(  # a solver may import its helpers only once it runs
+            name
+            for name, module in list(sys.modules.items())
+            if name.partition(".")[0] not in before and is_users(module)
+        )
 
 
 def located(path: str | os.PathLike[str]) -> Path:

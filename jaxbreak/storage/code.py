@@ -26,6 +26,7 @@ from types import CodeType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from jaxbreak.core import plugins
 from jaxbreak.storage.identity import data_digest, digest, is_plain, without_place
@@ -36,7 +37,7 @@ from jaxbreak.storage.state import State, contents
 _TOOLS = tuple(
     f"{name}."
     for name in {*sys.stdlib_module_names, "jax", "jaxlib", "numpy.random"}
-    | {"loguru", "rich", "tqdm"}
+    | {"flax.ids", "loguru", "rich", "tqdm"}
     if name not in ("argparse", "functools", "types")
 )
 _OF_A_MEMBER = ("LOAD_ATTR", "LOAD_METHOD")
@@ -49,9 +50,9 @@ def code_digest(*functions: Any, with_files: bool = False) -> str:
     The files that they name count only `with_files`, which is for functions that no
     probe checks. A probe can tell the files that are read from those that are written.
     """
-    walk = _Walk(functions)
+    walk = _Walk(functions, Sources(with_files=with_files))
     files = [file for root in walk.sources.roots.values() for file in root]
-    more = [data_digest(files)] if files and with_files else []
+    more = [data_digest(files)] if files else []
     if versions := walk.sources.versions():
         more.append(digest(versions))
     return digest(walk.described, *more)
@@ -59,14 +60,14 @@ def code_digest(*functions: Any, with_files: bool = False) -> str:
 
 def sources_of(*functions: Any) -> Sources:
     """The files and packages that these functions, or plain values, lead to."""
-    return _Walk(functions).sources
+    return _Walk(functions, Sources()).sources
 
 
 class _Walk:
     """Turns objects into plain data, and notes the files that they name on the way."""
 
-    def __init__(self, functions: tuple[Any, ...]) -> None:
-        self.sources = Sources()
+    def __init__(self, functions: tuple[Any, ...], sources: Sources) -> None:
+        self.sources = sources
         self._state = State(functions, _is_users)
         # Holding each object keeps its id from being used again.
         self._seen: dict[int, tuple[int, Any]] = {}
@@ -175,6 +176,8 @@ class _Walk:
             matrix.sum_duplicates()
             return matrix.shape, digest(matrix.coords, matrix.data)
         kind = type(thing)
+        if kind.__name__ == "SuperLU":
+            return self._describe((thing.L, thing.U, thing.perm_r, thing.perm_c))
         self._note_compiled(thing)
         name = str(getattr(thing, "__name__", None)) if callable(thing) else None
         if inspect.isbuiltin(thing):
@@ -183,9 +186,9 @@ class _Walk:
             return name
         hidden = None
         if callable(getattr(kind, "state_dict", None)):
-            hidden = dict(thing.state_dict())
+            hidden = dict(thing.state_dict()), getattr(thing, "code", None)
         elif not kind.__dictoffset__:  # it is compiled, or has slots
-            with suppress(TypeError):
+            with suppress(TypeError, RuntimeError):
                 hidden = thing.__getstate__()
         return name, self._describe(hidden), self._attributes(thing)
 
@@ -217,8 +220,13 @@ class _Walk:
         members = {
             name: member
             for name, member in sorted(vars(kind).items())
-            if not name.startswith("__") or isinstance(member, FunctionType)
+            if not name.startswith("__") or name == "__call__" or callable(member)
         }
+        if issubclass(kind, BaseModel):
+            fields = kind.model_fields.items()
+            members |= {
+                name: (one.default, one.default_factory) for name, one in fields
+            }
         return self._entries(kind, members), self._describe(kind.__bases__)
 
     def _function(self, function: FunctionType) -> Any:
@@ -253,7 +261,8 @@ class _Walk:
         ]
         scope: dict[str, Any] = {}
         for step, following in zip(listed, [*listed[1:], listed[0]], strict=True):
-            scope, value = names if step.opname == "LOAD_GLOBAL" else scope, step.arg
+            scope = names if step.opname == "LOAD_GLOBAL" else scope
+            value: Any = step.arg
             inner: dict[str, Any] = {}
             if step.opcode in dis.hasconst:
                 constant = code.co_consts[step.arg or 0]
@@ -310,6 +319,8 @@ def _file_behind(thing: Any) -> str | None:
     match type(thing).__module__.partition(".")[0]:
         case "ctypes" if isinstance(thing, ctypes.CDLL):
             return thing._name
+        case "cffi" if library := re.fullmatch("FFILibrary_(.+)", type(thing).__name__):
+            return library[1]
         case "h5py" if thing and hasattr(thing, "file"):
             return thing.file.filename
         case "zarr" if hasattr(thing, "store"):

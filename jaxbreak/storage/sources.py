@@ -16,21 +16,26 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from importlib.machinery import all_suffixes
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import NamedTuple
 
 from jaxbreak.core import plugins
 from jaxbreak.storage.identity import digest, files_in
 
 _SCANNED_BYTES = 2**18  # of a text, since a longer one is data
 _BINARY_BYTES = 2**26
+# Names are looked for in so many folders, besides that of the file that holds them. A
+# folder with more entries than this is such a place too, and not one input.
+_MOST_FOLDERS, _MOST_ENTRIES = 12, 20_000
 _ELF = b"\x7fELF"
 _WORD = re.compile(r"[\w./*~+@-]+")
 _VARIABLE = re.compile(r"\$\([^)]*\)|\$\{[^}]*\}|\$\w+|\{[^{}\n]*\}|%[\d.]*[dsgf]")
+_NO_NAME = re.compile(r"([\W\d]|(?<=\d)[eE])*")  # a number, or punctuation
 _HAS_ENDING = re.compile(r"\.[A-Za-z]\w*$")
 _RUNS_PROGRAMS = {
     "subprocess",
@@ -41,11 +46,17 @@ _RUNS_PROGRAMS = {
     "check_output",
 }
 _SYSTEM = [
-    Path(prefix, name).resolve()
+    Path(prefix, name)
     for prefix in ("/", "/usr", sys.prefix, sys.base_prefix)
     for name in ("bin", "sbin", "lib", "lib64", "libexec", "etc", "share", "include")
 ]
-_NOT_FILES = ("/dev/", "/proc/", "/sys/", "/run/")
+_BY_BARE_NAME = (
+    ".m",
+    ".jl",
+    ".lua",
+    ".js",
+)  # these languages leave a file's ending out
+_NOT_FILES = r"//|/(dev(?!/shm/)|proc|sys|run)(/|$)"  # such as the rest of a URL
 # Every study uses these, and an upgrade that changes an answer shows in the probe.
 _ALWAYS_THERE = {
     "jaxbreak",
@@ -57,18 +68,35 @@ _ALWAYS_THERE = {
 }
 
 
+class _Mentions(NamedTuple):
+    """What some Python code may name.
+
+    Attributes:
+        imports: Each with the number of dots before it.
+        looks_up: Whether it may take the folder above its own.
+    """
+
+    strings: list[str]
+    imports: list[tuple[str, int]]
+    inner: list[CodeType]
+    runs_programs: bool
+    looks_up: bool
+
+
 class Sources:
-    """What has been found so far.
+    """What has been found so far. Without `with_files`, that is only packages.
 
     Attributes:
         roots: Each file, folder or pattern that was named, with its files.
         libraries: The installed packages that were named.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, with_files: bool = True) -> None:
         self.roots: dict[Path, list[Path]] = {}
         self.libraries: set[str] = set()
+        self._with_files = with_files
         self._names: set[str] = set()
+        self._tried: set[object] = set()
         self._folders = [Path.cwd()]
 
     def add_command(self, command: Sequence[str]) -> None:
@@ -84,40 +112,35 @@ class Sources:
     def add_code(self, code: CodeType, home: Path) -> None:
         """Add what these instructions, of a file in `home`, name or import."""
         self.search_in(home)
-        constants = [None, None]
-        strings: list[str] = []
-        for step in dis.get_instructions(code):
-            if step.opname == "IMPORT_NAME":
-                level, members = constants[-2:]
-                package = [home, *home.parents][level - 1 :][:1] if level else None
-                for member in members or [""]:
-                    self.add_module(f"{step.argval}.{member}", package)
-            elif step.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
-                constants.append(step.argval)
-                strings += _strings(step.argval)
-                if isinstance(step.argval, CodeType):
-                    self.add_code(step.argval, home)
-        for before, text in pairwise(["", *strings]):
-            self.add_text(text)
+        found = _mentions(code)
+        if found.looks_up and not _is_everyones(home.parent):
+            self.search_in(home.parent)
+        for before, text in pairwise(["", *found.strings]):
+            self.add_text(text, home)
             if before and _HAS_ENDING.search(text):  # as in f"mesh_{n}.msh"
-                self.add_name(f"{before}*{text}")
-            if {"import_module", "__import__"} & {*code.co_names}:
-                self.add_module(text)
-        if _RUNS_PROGRAMS & {*code.co_names}:
-            self.add_command(strings)
+                self.add_name(f"{before}*{text}", home)
+        if found.runs_programs:
+            self.add_command(found.strings)
+        for name, level in found.imports:
+            package = [home, *home.parents][level - 1 : level] if level else None
+            self.add_module(name, package)
+        for inner in found.inner:
+            self.add_code(inner, home)
 
-    def add_text(self, text: str) -> None:
+    def add_text(self, text: str, *homes: Path) -> None:
         """Add a string that may be a name or a template of one, or may hold names."""
-        self.add_name(text)
+        self.add_name(text, *homes)
         for word in _words(text[:_SCANNED_BYTES]):
             if "/" in word or _HAS_ENDING.search(word):
-                self.add_name(word)
+                self.add_name(word, *homes)
 
-    def add_name(self, name: str) -> None:
-        if name in self._names or not 0 < len(name) < 1024 or "\0" in name:
+    def add_name(self, name: str, *homes: Path) -> None:
+        """Look for a name in the folders that are searched, and in these."""
+        if not (self._with_files and 0 < len(name) < 1024) or "\0" in name:
             return
+        everywhere = [] if name in self._names else [*self._folders]
         self._names.add(name)
-        for folder in list(self._folders):
+        for folder in [*everywhere, *homes]:
             self._look_up(folder, name)
 
     def add_module(self, name: str, package: list[Path] | None = None) -> None:
@@ -125,6 +148,9 @@ class Sources:
         parts = [part for part in name.split(".") if part.isidentifier()]
         if not (parts and (package or parts[0] not in _ALWAYS_THERE)):
             return
+        if (request := (name, *(package or ()))) in self._tried:
+            return
+        self._tried.add(request)
         folders = package or [*self._folders, *_import_path(parts[0])]
         if not package and not _is_own(parts[0], folders):
             self.libraries.add(parts[0])
@@ -135,14 +161,15 @@ class Sources:
             folders = [folder / part for folder in folders]
 
     def add_file(self, file: Path) -> None:
-        if file not in self.roots:
+        if self._with_files and file not in self.roots:
             self.roots[file] = [file]
             with suppress(OSError):  # the solver cannot read it either
                 self._scan(file)
 
     def search_in(self, folder: Path) -> None:
         """Look for names in this folder too, including those that came before it."""
-        if folder not in self._folders and not _is_system(folder):
+        has_room = len(self._folders) < _MOST_FOLDERS
+        if has_room and folder not in self._folders and not _is_system(folder):
             self._folders.append(folder)
             for name in sorted(self._names):
                 self._look_up(folder, name)
@@ -153,15 +180,19 @@ class Sources:
         return {name: key for name in names if (key := _installed(name))}
 
     def _look_up(self, folder: Path, name: str) -> None:
-        path = Path(os.path.normpath(folder / os.path.expanduser(name)))  # noqa: PTH111
-        if str(path).startswith(_NOT_FILES) and not str(path).startswith("/dev/shm/"):
+        text = os.path.normpath(os.path.join(folder, os.path.expanduser(name)))  # noqa: PTH111, PTH118
+        if text in self._tried or re.match(_NOT_FILES, text):
             return
+        self._tried.add(text)
+        if "*" not in name and not os.path.exists(text):  # noqa: PTH110
+            return
+        path = Path(text)
         if "*" in name:
             self._add_pattern(path, name)
-        elif os.path.isfile(path):  # noqa: PTH113
+        elif path.is_file():
             if not _is_system(path) or _is_python(path):
                 self.add_file(path)
-        elif os.path.isdir(path) and path not in self.roots:  # noqa: PTH112
+        elif path.is_dir():
             self._add_folder(path)
 
     def _add_pattern(self, path: Path, name: str) -> None:
@@ -175,10 +206,13 @@ class Sources:
 
     def _add_folder(self, folder: Path) -> None:
         """Count all of a folder, unless the code or the work itself lies in it."""
-        if _is_system(folder) or _is_no_input(folder):
+        if _is_system(folder) or _is_no_input(folder) or _is_everyones(folder):
             return
-        places = [*self._folders, Path.home(), Path(tempfile.gettempdir())]
-        if any(place.is_relative_to(folder) for place in places):
+        places = [*self._folders, Path.home()]
+        counts = accumulate(len(a) + len(b) for _, a, b in os.walk(folder))
+        if any(place.is_relative_to(folder) for place in places) or any(
+            count > _MOST_ENTRIES for count in counts
+        ):
             self.search_in(folder)
         else:
             self.roots[folder] = files_in(folder, _is_no_input)
@@ -191,7 +225,7 @@ class Sources:
             self._add_python(file.read_bytes(), home)
         elif b"\0" not in start:
             if size < _SCANNED_BYTES:
-                self._add_script(file.read_text(errors="replace"), home)
+                self._add_script(file.read_text(errors="replace"), home, file.suffix)
         elif start.startswith(_ELF) or os.access(file, os.X_OK):
             self.search_in(home)
             for library in _linked(file) if start.startswith(_ELF) else ():
@@ -201,7 +235,7 @@ class Sources:
                     rb"\0([\w./-]+\.[A-Za-z]\w*)(?=\0)", file.read_bytes()
                 )
                 for name in sorted(set(names)):
-                    self.add_name(name.decode())
+                    self.add_name(name.decode(), home)
 
     def _add_python(self, source: str | bytes, home: Path) -> bool:
         try:
@@ -212,16 +246,46 @@ class Sources:
         self.add_code(code, home)
         return True
 
-    def _add_script(self, text: str, home: Path) -> None:
+    def _add_script(self, text: str, home: Path, suffix: str = "") -> None:
         """Add the words of a shell script, of other scripts, or of settings."""
         self.search_in(home)
         words = _words(re.sub(r"(?m)(^|\s)#(?!include).*", " ", text))
-        for before, word in pairwise(["", *words]):
-            self.add_name(word)
+        programs = _own_programs()
+        for before, word in dict.fromkeys(pairwise(["", *words])):
+            self.add_name(word, home)
+            if suffix in _BY_BARE_NAME:
+                self.add_name(word + suffix, home)
             if before == "-m":
                 self.add_module(f"{word}.__main__")
-            elif program := shutil.which(word, path=_own_programs()):
+            elif program := shutil.which(word, path=programs):
                 self.add_name(program)
+
+
+@lru_cache(maxsize=2**16)
+def _mentions(code: CodeType) -> _Mentions:
+    steps = list(dis.get_instructions(code))
+    used = [step.argval for step in steps if step.opcode in dis.hasname]
+    constants = [code.co_consts[s.arg or 0] for s in steps if s.opcode in dis.hasconst]
+    strings = [text for constant in constants for text in _strings(constant)]
+    imports = [*_imports(steps)]
+    if {"import_module", "__import__"} & {*used}:
+        imports += [(text, 0) for text in strings]
+    return _Mentions(
+        strings,
+        imports,
+        inner=[one for one in constants if isinstance(one, CodeType)],
+        runs_programs=bool(_RUNS_PROGRAMS & {*used}),
+        looks_up=used.count("parent") + used.count("dirname") > 1 or "parents" in used,
+    )
+
+
+def _imports(steps: Sequence[dis.Instruction]) -> Iterator[tuple[str, int]]:
+    """All that these steps may import, each with the number of dots before it."""
+    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            for member in members.argval or [""]:
+                yield f"{step.argval}.{member}", level.argval
 
 
 def _strings(constant: object) -> list[str]:
@@ -232,19 +296,24 @@ def _strings(constant: object) -> list[str]:
 
 def _words(text: str) -> list[str]:
     """The words that may be names. A variable becomes `*`, or is taken for a folder."""
-    words = _WORD.findall(f"{text} {_VARIABLE.sub('*', text)}")
+    readings = re.sub(r"\{\w+\}|\$\w+", "*", text), _VARIABLE.sub("*", text)
+    words = _WORD.findall(" ".join(dict.fromkeys(readings)))
     names = (re.sub(r"^(\*/)+", "", word) for word in words)
-    return [name for name in names if re.search(r"[^\W\d]", name)]
+    return [name for name in names if not _NO_NAME.fullmatch(name)]
 
 
 def _is_system(path: Path) -> bool:
     return any(map(path.is_relative_to, _SYSTEM))
 
 
+def _is_everyones(folder: Path) -> bool:
+    return Path(tempfile.gettempdir()).is_relative_to(folder)
+
+
 def _is_no_input(path: Path) -> bool:
     """Whether this is hidden, a cache, an environment, or what jaxbreak wrote."""
     marks = (".locks", "fields/.sources.json", "pyvenv.cfg", "conda-meta")
-    is_marked = any(os.path.exists(path / mark) for mark in marks)  # noqa: PTH110
+    is_marked = path.is_dir() and any(os.path.exists(path / m) for m in marks)  # noqa: PTH110
     return is_marked or path.name.startswith((".", "__pycache__"))
 
 

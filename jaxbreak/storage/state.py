@@ -161,7 +161,7 @@ class State:
             elif op.startswith(("LOAD_FAST", "LOAD_DEREF")):
                 stack += [local.get(one, _UNKNOWN) for one in both]
             elif op in ("LOAD_ATTR", "LOAD_METHOD"):
-                stack += [self._attribute(*take(1), name)] * (effect + 1)
+                stack += [self._attribute(take(1)[0], name)] * (effect + 1)
             elif op == "BINARY_SUBSCR" or (op, step.argrepr) == ("BINARY_OP", "[]"):
                 stack.append(self._item(*take(2)))
             elif op == "BINARY_OP" and step.argrepr.endswith("="):

@@ -24,9 +24,11 @@ SETTINGS = {
     "table": "A = {'a': lambda: X}\nf = lambda: A['a']()",
     "class": "class A: k = X\nclass B(A): pass\nf = lambda: B.k",
     "inherited": "class A:\n def __call__(s): return X\nclass B(A): pass\nf = B()",
+    "wrapped call": "class A:\n __call__ = functools.cache(lambda s: X)\nf = A()",
     "property": "class A:\n k = property(lambda s: X)\na = A()\nf = lambda: a.k",
     "static": "class A:\n @staticmethod\n def g(): return X\nf = lambda: A.g()",
     "default": "@dataclasses.dataclass\nclass A:\n k: int = X\na = A()\nf = lambda: a.k",
+    "pydantic": "import pydantic\nclass A(pydantic.BaseModel):\n k: int = X\nf = lambda: A().k",
     "slots": "class A: __slots__ = 'k',\na = A(); a.k = X\nf = lambda: a.k",
     "namespace": "a = types.SimpleNamespace(k=[X])\nf = lambda: a.k",
     "closure": "f = (lambda k: lambda: k)([np.full(3, X)])",
@@ -36,6 +38,7 @@ SETTINGS = {
     "cached": "f = functools.cache(lambda: X)",
     "vectorised": "f = np.vectorize(lambda x: X)",
     "sparse": "import scipy.sparse\nA = X * scipy.sparse.eye(3)\nf = lambda: A",
+    "factors": "import scipy.sparse as s\nf = s.linalg.splu(X * s.eye(3, format='csc')).solve",
     "spline": "from scipy.interpolate import CubicSpline\nf = CubicSpline([0, 1], [0, X])",
     "jitted": "import jax\nw = jax.numpy.ones(2) * X\nf = jax.jit(lambda: w)",
     "fitted": "class A:\n def fit(s, w): s.w = w\n def __call__(s): return s.w\nf = A(); f.fit([X])",
@@ -131,8 +134,11 @@ def test_a_command_leads_to_its_scripts_settings_and_links(home):
         "bin/env.sh": "export CONFIG=my.ini",
         "my.ini": "mesh = a/mesh",
         "a/mesh": "",
-        "app/__main__.py": "import kernel",
-        "kernel.py": "",
+        "app/__main__.py": "sys.path.append(Path(__file__).parents[1] / 'src'); import kernel",
+        "src/other.py": "",
+        "kernel.py": "subprocess.run(['octave', 'solve.m'])",
+        "solve.m": "u = advance(1e-3)",
+        "advance.m": "",
         "far away/inner/b": "",
     }
     write(home, used | {"notes.txt": "", "out/.locks/driver": "", "out/record": ""})
@@ -157,7 +163,7 @@ def test_compiled_code_leads_to_its_libraries(home):
     build = f"cc -s -shared k.c -o deep/libk.so; cc -s main.c -Ldeep -lk -Wl,-rpath,{home}/deep"
     subprocess.run(build, shell=True, check=True)
     (found := sources.Sources()).add_command(["./a.out"])
-    assert names(found, home) == {"a.out", "deep/libk.so", "my.ini"}
+    assert {root.name for root in found.roots} == {"a.out", "libk.so", "my.ini"}
     loaded = made("import ctypes\nk = ctypes.CDLL('deep/libk.so').k\nf = lambda: k()")
     assert names(sources_of(loaded), home) == {"deep/libk.so"}
 

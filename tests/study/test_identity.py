@@ -319,3 +319,13 @@ def test_a_model_whose_answers_scatter_is_never_taken_for_an_earlier_one(project
 
     assert revision(0) == revision(0)
     assert revision(0.01) != revision(0.01)
+
+
+def test_a_module_that_a_solver_imports_as_it_runs_is_read_again(project):
+    (project / "late.py").write_text(
+        "def rate():\n import constants\n return constants.RATE"
+    )
+    for rate in (0.25, 0.125):
+        (project / "constants.py").write_text(f"RATE = {rate}")
+        with plugins.beside(project):
+            assert plugins.load("late:rate")() == rate
