@@ -99,7 +99,9 @@ def test_the_study_files_plan(tmp_path, page, label):
 
 def test_the_study_of_a_data_file_plans_as_it_says(tmp_path):
     for name, points in {"darcy": 16, "coarse": 8}.items():
-        fields = np.ones((1000, points, points))
+        fields = np.random.default_rng(0).random((1000, 1, 1)) * np.ones(
+            (points, points)
+        )
         np.savez(tmp_path / f"{name}.npz", a=fields, u=fields)
     (tmp_path / "study.toml").write_text(*blocks("docs/data.md", "toml"))
     assert "976 train" in jaxbreak.dry_run(tmp_path / "study.toml")

@@ -58,6 +58,10 @@ class Method(ABC):
         """Prepare for `time`. This may run in another thread, but is never timed."""
         return
 
+    def verify(self, test: Dataset) -> None:
+        """Refuse outputs from outside that do not belong to these samples."""
+        return
+
     def recorded_timing(self, outputs: Dataset) -> Timing | None:
         """The cost of the runs behind these outputs, if each run timed itself."""
         return None

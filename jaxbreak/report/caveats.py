@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from jaxbreak.analysis import allocation
 from jaxbreak.analysis.ladders import Ladder, reference_error
 from jaxbreak.core.metrics import Case
+from jaxbreak.core.scoring import POOLED, WORST_CHANNEL
 from jaxbreak.report import numbers
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
@@ -184,8 +185,10 @@ def on_seeds(comparison: Comparison) -> list[str]:
 
 def on_error(comparison: Comparison) -> list[str]:
     """Name the error metric, if the study chose one other than nRMSE."""
-    if comparison.error == "nrmse":
+    if comparison.error == POOLED:
         return []
+    if comparison.error == WORST_CHANNEL:
+        return [f"Each nRMSE on {comparison.label} is that of the worst channel."]
     return [
         f"Every error on {comparison.label} is {comparison.error}, also where a table "
         "or figure is labelled nRMSE."

@@ -209,7 +209,7 @@ class _Command(Program):
             inputs[START]
         )
         require_same(own, inputs, layout.inputs, len(layout.grid))
-        return self._problem.with_mask(outputs, inputs)
+        return self._problem.checked(outputs, inputs, self._rung)
 
     def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
         command = self._problem.command

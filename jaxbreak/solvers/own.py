@@ -115,11 +115,11 @@ class OwnProblem(Problem):
 
     def checked(self, outputs: Arrays, inputs: Arrays, rung: Rung) -> Arrays:
         """A rung's outputs with the mask, unless it started from other states."""
-        outputs, grid = self.with_mask(outputs, inputs), self._grids.get(rung.name)
+        outputs, grid = self._with_mask(outputs, inputs), self._grids.get(rung.name)
         require_same_start(outputs[FIELDS], inputs, self.layout, grid)
         return outputs
 
-    def with_mask(self, outputs: Arrays, inputs: Arrays) -> Arrays:
+    def _with_mask(self, outputs: Arrays, inputs: Arrays) -> Arrays:
         """Set masked points to 0 in a batch, by the reference's mask if it is known.
 
         Points that only this rung masks take the nearest unmasked value. A steady rung

@@ -58,8 +58,8 @@ def write(
 
     if held_out and split == "train":
         progress.say(
-            f"The last {sum(held_out)} samples are left for testing and validation. A "
-            "study that holds out more than that may test on some of these."
+            f"{sum(held_out)} samples are left for testing and validation. A study "
+            "that holds out more than that may test on some of these."
         )
     progress.stage("Costing", [8])
     with progress.job(f"{setup.label}: time rung {rung.name}"):

@@ -14,7 +14,8 @@ from jaxbreak.study.spec import EXTERNAL, ModelEntry
 from jaxbreak.study.trained import TrainedModel, key_of, method_of
 from jaxbreak.surrogates.external import ExternalModel
 from jaxbreak.surrogates.predictions import Predicting, Predictions
-from jaxbreak.timing.declared import Declared
+
+_VERSION = 2  # of how a file of predictions is read and checked
 
 
 def declared_by(entry: ModelEntry) -> ExternalModel | None:
@@ -64,7 +65,8 @@ class External:
         if model.predictions and model.inference_s:
             content = data_digest([model.predictions])
             return replace(
-                external, key=digest(content, model.local_s(model.inference_s))
+                external,
+                key=digest(_VERSION, content, model.local_s(model.inference_s)),
             )
         identify = key_of if external._compiled else code_digest
         return replace(external, key=identify(model.predict))
@@ -76,8 +78,7 @@ class External:
     def method(self) -> Method:
         model = self.model
         if model.inference_s:
-            outputs = Predictions(model, self.task, self.tests)
-            return Declared(outputs, model.local_s(model.inference_s))
+            return Predictions(model, self.task, self.tests)
         if self._compiled:
             return method_of(self._compiled, self.task)
         return Predicting(model.predict, self.task)

@@ -55,9 +55,7 @@ class Here:
         placed = []
         for setup in planned:
             with within(setup.label):
-                setup.problem.try_out()
-                if setup.inverse:
-                    setup.inverse.try_out()
+                setup.try_out()
             if probe.is_needed(setup):
                 progress.say(
                     f"{setup.label}: solving a sample, to identify the solver."

@@ -17,6 +17,7 @@ from jaxbreak.storage.outside.axes import CHANNEL, FRAME, SAMPLE, SPACE, Variabl
 from jaxbreak.storage.outside.samples import Samples, Shard
 from jaxbreak.surrogates.external import ExternalModel
 from jaxbreak.timing.called import Called
+from jaxbreak.timing.declared import Declared
 
 
 class Predicting(Called):
@@ -44,14 +45,15 @@ class Predicting(Called):
         return {FIELDS: fields}
 
 
-class Predictions:
+class Predictions(Declared):
     """A file with an answer for each test sample, in their order.
 
     One that names its dimensions is read by those names and by its coordinates.
     """
 
     def __init__(self, model: ExternalModel, task: TrajectoryTask, tests: int) -> None:
-        assert model.predictions
+        assert model.predictions and model.inference_s
+        super().__init__(self._answers, model.local_s(model.inference_s))
         self._path, self._task = model.predictions, task
         with within(f"predictions: {self._path.name}"):
             self._samples = _opened(self._path, task.layout)
@@ -87,7 +89,7 @@ class Predictions:
         fault = answers.other_answers(pair, len(test), task.block_length)
         self._refuse("the answers in {} are not those", fault)
 
-    def __call__(self, inputs: Arrays) -> Arrays:
+    def _answers(self, inputs: Arrays) -> Arrays:
         rows = slice(int(inputs[ROW][0]), int(inputs[ROW][-1]) + 1)
         fields = self._alignment(self._read(rows))
         if given := self._task.given_frames:

@@ -341,3 +341,9 @@ def test_own_channels_are_each_held_to_the_error(tmp_path):
         error_of(waves(jnp, solver, error="nrmse"), tmp_path / "b", "-1").max() < 1e-3
     )
     assert resolve("gray_scott", "smoke", {}).task().error == "nrmse"
+
+
+def test_a_program_that_starts_elsewhere_has_failed(tmp_path):
+    body = "np.save(out, np.arange(6.0).reshape(2, 1, 3) * (int(seed) + 1) * int(n))"
+    with pytest.raises(SolverFailed, match="frame 0 is not the reference's"):
+        error_of(program(tmp_path, body, processes=1), tmp_path / "a", "2")

@@ -79,6 +79,7 @@ class Score(Job[records.Score]):
 
     def run(self) -> records.Score:
         method, data = self.subject.method(), self.data("test")
+        method.verify(data)
         first = self.setup.task.inputs(data, slice(0, 1))
         # Compile for `Time` meanwhile. Any error in that will recur there.
         with ThreadPoolExecutor(1) as idle_core:
