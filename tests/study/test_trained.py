@@ -7,8 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import linen
 
 import jaxbreak
+from jaxbreak.core.layout import PRESENT, Input, Layout
+from jaxbreak.study.trained import checked_spec
+from jaxbreak.surrogates import known_answers
+from jaxbreak.surrogates.form import Form
 from tests.training.waves import Sum, waves
 
 
@@ -126,3 +131,27 @@ def test_a_model_without_stored_answers_loads_only_if_unchanged(own, tmp_path):
     assert jaxbreak.load_model(tmp_path, model=respelt, check=False).steps
     jaxbreak.load_model(tmp_path, model=network()).save(tmp_path / "again")
     assert jaxbreak.load_model(tmp_path / "again", model=respelt).steps
+
+
+@pytest.mark.parametrize(
+    ("frames", "mode"), [(0, None), (2, "direct"), (2, "autoregressive")]
+)
+def test_stored_answers_depend_on_every_input(frames, mode):
+    inputs = (Input("nu", (), False), Input("a", (2, 8, 8), True))
+    layout = Layout(frames, ("u",), (8, 8), inputs=inputs, static=(PRESENT,))
+
+    def answers(blind):
+        class Net(linen.Module):
+            channels: int
+
+            @linen.compact
+            def __call__(self, x):
+                seen = x if blind is None else x.at[..., blind].set(0)
+                return linen.Dense(self.channels)(seen)
+
+        spec = checked_spec(Net, "small", layout, {}, {}, Form(mode=mode))
+        return known_answers.of(spec.build(0))
+
+    whole = answers(None)
+    assert known_answers.agree(whole * (1 + 1e-7), whole)
+    assert not any(known_answers.agree(answers(blind), whole) for blind in (-1, -3))
