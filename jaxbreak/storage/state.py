@@ -52,7 +52,7 @@ class State:
         self._is_users = is_users
         # Both hold the objects, so that their ids are not used again.
         self._written: dict[tuple[int, Any], Any] = {}
-        self._followed: dict[tuple[int, ...], Any] = {}
+        self._followed: dict[tuple[Any, ...], Any] = {}
         for function in functions:
             self._call(function, [], {})
 
@@ -70,7 +70,7 @@ class State:
             self._written[id(holder), key] = holder
 
     def _call(self, thing: Any, given: list[Any], named: Mapping[str, Any]) -> None:
-        mark = tuple(map(id, [thing, *given, *named.values()]))
+        mark = tuple(map(_mark, [thing, *given, *named.values()]))
         if thing is _UNKNOWN or mark in self._followed:
             return
         self._followed[mark] = thing, given, named
@@ -252,6 +252,13 @@ class State:
             is_method = found is inspect.getattr_static(type(holder), name, None)
             return MethodType(found, holder) if is_method else found
         return found
+
+
+def _mark(thing: Any) -> Any:
+    """What identifies an object. A bound method is a new one at each look-up."""
+    if isinstance(thing, MethodType):
+        return id(thing.__self__), id(thing.__func__)
+    return (id(thing.container), thing.name) if type(thing) is _Change else id(thing)
 
 
 def contents(cell: Any) -> Any:

@@ -82,6 +82,7 @@ STATE = {
     "attribute": "def f(): f.n += 1\nf.n = 0",
     "object": "class A:\n def __init__(s): s.c = {}\n def put(s): s.c[time.time()] = s.last = 1\n def __call__(s): s.put()\nf = A()",
     "class": "class A:\n n = 0\n def g(s): type(s).n += 1\nf = A().g",
+    "recursive": "class A:\n def put(s): s.t = time.time()\n def r(s, g, n): s.r(s.put, n - 1) if n else g()\n def __call__(s): s.r(s.put, 2)\nf = A()",
     "lazy": "class A:\n k = functools.cached_property(lambda s: time.time())\na = A()\nf = lambda: a.k",
     "tools": "r, log = np.random.default_rng(), logging.getLogger('a')\n@functools.cache\ndef g(x): log.debug(x)\nf = lambda: g(r.random())",
 }
