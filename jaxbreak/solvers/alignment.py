@@ -13,6 +13,9 @@ from jaxbreak.solvers.regridding import Rule, by_spline, regridded, without_land
 FITTED_ON = 4  # runs
 _DEGREE = 5  # in time
 _NEGLIGIBLE = 1e-3  # a relative error of the interpolation in time
+# A run that lasts so many times as long has another unit of time. With as many frames
+# as the reference, less shows that.
+_LONGER, _LONGER_FRAME_BY_FRAME = 4, 1.5
 
 
 class Alignment:
@@ -129,13 +132,18 @@ def _times(own: Layout, stored: Layout) -> tuple[np.ndarray, np.ndarray] | None:
                 "; give the same frames, frame 0 included, or state their times in both"
             )
         return None
-    if points.places(ours, theirs[:1]) is None:
+    slack = (theirs[-1] - theirs[-2]) / 4
+    is_around = ours[0] <= theirs[0] and ours[-1] > theirs[-1] - slack
+    if not (is_around and np.ptp(ours) > np.ptp(theirs) + slack):
         ours = ours - ours[0] + theirs[0]
     if points.places(ours, theirs) is None:
         if points.is_numbering(ours):
             raise _other_times(ours, theirs, "only the frames' numbers")
-        if ours[-1] < theirs[-1] - (theirs[-1] - theirs[-2]) / 4:
+        if ours[-1] < theirs[-1] - slack:
             raise _other_times(ours, theirs, "over before the last frame")
+        longer = (ours[-1] - theirs[0]) / np.ptp(theirs)
+        if longer > (_LONGER_FRAME_BY_FRAME if len(ours) == len(theirs) else _LONGER):
+            raise _other_times(ours, theirs, "too long a span, as if in other units")
     return ours, theirs
 
 

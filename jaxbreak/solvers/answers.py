@@ -30,7 +30,7 @@ def other_answers(
     thinned = []
     for start in range(0, count, block):
         ours, true = pair(slice(start, min(start + block, count)))
-        if not start and (fault := misread(ours[:, -1], true[:, -1])):
+        if not start and (fault := misread(ours, true)):
             return fault
         last = np.stack([ours[:, -1], true[:, -1]]).reshape(2, *true.shape[::2][:2], -1)
         some = np.random.default_rng(0).permutation(last.shape[-1])
@@ -45,14 +45,21 @@ def other_answers(
 
 
 def misread(ours: np.ndarray, true: np.ndarray) -> str | None:
-    """Whether answers `[sample, channel, *grid]` have other units, axes or channels."""
+    """Whether answers have other units, axes or channels.
+
+    Args:
+        ours: `[sample, frame, channel, *grid]`; `true` likewise.
+    """
+    ends = [min(1, true.shape[1] - 1), -1]  # the first and last that are solved for
+    ours, true = ours[:, ends], true[:, ends]
     is_finite = np.isfinite(ours).reshape(len(ours), -1).all(axis=1)
     ours, true = (x[is_finite].astype(float) for x in (ours, true))
     if not len(true):
         return None
-    for own, theirs in zip(ours.swapaxes(0, 1), true.swapaxes(0, 1), strict=True):
-        if fault := _other_units(own, theirs):
+    for channel in range(true.shape[2]):
+        if fault := _other_units(ours[:, :, channel], true[:, :, channel]):
             return fault
+    ours, true = ours[:, -1], true[:, -1]
     sizes = rms(true.swapaxes(0, 1))
     scales = np.where(sizes > 0, sizes, 1).reshape(-1, *[1] * (true.ndim - 2))
     miss = squared((ours - true) / scales)
@@ -70,11 +77,16 @@ def misread(ours: np.ndarray, true: np.ndarray) -> str | None:
 
 
 def _other_units(ours: np.ndarray, true: np.ndarray) -> str | None:
-    """Whether one channel's values `[sample, *grid]` are right but for a big factor."""
+    """Whether one channel's first and last frame are right but for one big factor.
+
+    A wrong rate of decay gives a factor too, but one that grows from frame to frame.
+    """
     if len(true) > 2:  # a poor model that answers a constant has no wrong units
         ours, true = ours - ours.mean(axis=0), true - true.mean(axis=0)
-    slope, left = fit(ours, true)
-    if left < 0.1 and not 1 / _UNITS < abs(slope) < _UNITS and true.size > 3:
+    (early, unexplained), (slope, left) = (fit(ours[:, i], true[:, i]) for i in (0, 1))
+    if unexplained < 0.1 and not abs(early) / 2 < abs(slope) < 2 * abs(early):
+        return None
+    if left < 0.1 and not 1 / _UNITS < abs(slope) < _UNITS and true[:, 1].size > 3:
         return times_as_large(slope)
     return None
 

@@ -8,7 +8,7 @@ flattered by one whose error cancels its own.
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import compress
+from itertools import compress, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,15 @@ _PLACEMENTS: dict[str, Callable[[int], np.ndarray]] = {
     "Chebyshev roots": lambda n: (1 - np.cos(np.pi * regridding.centres(n))) / 2,
     "Chebyshev extrema": lambda n: (1 - np.cos(np.linspace(0, np.pi, n))) / 2,
 }
-_MAY_WRAP = ("centres", "lower faces", "upper faces")
+_MAY_WRAP = ("centres", "nodes", "lower faces", "upper faces")
+# The old and the new placement: alike, or those of two kinds of solver.
+_PAIRS = [
+    *((name, name) for name in _PLACEMENTS),
+    *permutations(("centres", "nodes")),
+    *permutations(("centres", "lower faces")),
+    ("upper faces", "centres"),
+    ("interior nodes", "nodes"),
+]
 _DEGREES = (3, 1, 5)
 _LINES = 256  # along an axis, on which its rule is chosen
 _SHORT, _GHOSTS = 1.5, 4.5  # cells by which a grid may end before another, or beyond it
@@ -53,9 +61,12 @@ def guessed(old: int, new: int, is_reversed: bool = False) -> list[Option]:
         return [_taking(order)]
     return [
         option
-        for name, at in _PLACEMENTS.items()
+        for ours, theirs in _PAIRS
         for option in _options(
-            name, at(old)[order], at(new), period=1 if name in _MAY_WRAP else None
+            f"{ours} to {theirs}",
+            _PLACEMENTS[ours](old)[order],
+            _PLACEMENTS[theirs](new),
+            period=1 if ours in _MAY_WRAP else None,
         )
     ]
 
@@ -67,9 +78,7 @@ def stated(old: np.ndarray, new: np.ndarray, axis: Axis) -> list[Option]:
     if (same := places(old, new)) is not None and len(old) == len(new):
         return [_taking(same)]
     ours, theirs = np.unique(old), np.unique(new)
-    is_spanned, period = _spans(ours, theirs), _period(ours)
-    if not math.isclose(period or 0, _period(theirs) or 0, rel_tol=1e-3):
-        period = None
+    is_spanned, period = _spans(ours, theirs), _shared_period(ours, theirs)
     wraps = axis.boundary == "periodic" or math.isclose(period or 0, 360, rel_tol=1e-3)
     if not (is_spanned or (period and wraps)):
         raise InputError(
@@ -158,11 +167,19 @@ def _options(
 ) -> list[Option]:
     ours, order = np.unique(old, return_index=True)
     theirs, firsts, ranks = np.unique(new, return_index=True, return_inverse=True)
-    rules = _bounded(ours, theirs) if is_spanned else []
-    rules += _periodic(ours, theirs, period) if period else []
+    bounded = _bounded(ours, theirs) if is_spanned else []
+    rules = [partial(_ordered, order, rule, ranks) for rule in bounded]
+    if period:
+        ours, wanted = _one_period(ours, period), _one_period(theirs, period)
+        rules += [
+            partial(_ordered, order[: len(ours)], rule, ranks % len(wanted))
+            for rule in _periodic(ours, wanted, period)
+        ]
+        if not is_spanned:
+            theirs, firsts = wanted, firsts[: len(wanted)]
     spline = regridding.by_spline(theirs, old, 5, None if is_spanned else period)
     back = partial(_ordered, firsts, spline, np.arange(len(old)))
-    return [Option(name, partial(_ordered, order, rule, ranks), back) for rule in rules]
+    return [Option(name, rule, back) for rule in rules]
 
 
 def _lines(fields: np.ndarray, axis: int) -> np.ndarray:
@@ -200,11 +217,25 @@ def _edges(points: np.ndarray) -> np.ndarray:
     return (padded[1:] + padded[:-1]) / 2
 
 
-def _period(points: np.ndarray) -> float | None:
-    """The length of the domain if it is periodic, or None if the points are uneven."""
+def _shared_period(old: np.ndarray, new: np.ndarray) -> float | None:
+    """The length of a periodic domain that both would divide evenly, if any."""
+    pairs = [*product(_periods(old), _periods(new))]
+    pairs = pairs[:1] if len(old) == len(new) else pairs  # one is the other, shifted
+    ours, theirs = min(pairs, key=np.ptp, default=(0, 1))
+    return ours if math.isclose(ours, theirs, rel_tol=1e-3) else None
+
+
+def _periods(points: np.ndarray) -> list[float]:
+    """The period of even points, and that if the last is the first again."""
     gaps = np.diff(points)
     is_even = len(gaps) and np.ptp(gaps) < 0.02 * gaps.mean()
-    return len(points) * gaps.mean() if is_even else None
+    return [len(points) * gaps.mean(), gaps.sum()] if is_even else []
+
+
+def _one_period(points: np.ndarray, period: float) -> np.ndarray:
+    """The points without a last one that is the first again."""
+    is_closed = len(points) > 1 and period - np.ptp(points) < np.diff(points).mean() / 2
+    return points[:-1] if is_closed else points
 
 
 def _spans(old: np.ndarray, new: np.ndarray) -> bool:

@@ -92,6 +92,58 @@ def test_an_exact_rung_has_no_error_wherever_its_values_lie(tmp_path, coarse):
     assert errors(problem_of(tmp_path, FINE, coarse)).max() < 2e-5
 
 
+@pytest.mark.parametrize("closed", [(0, 1), (1, 0), (1, 1), "unstated"])
+def test_a_periodic_grid_may_repeat_its_first_point(tmp_path, closed):
+    ends = (1, 1) if closed == "unstated" else closed
+    pair = [
+        run(np.arange(n + end) / n, chebyshev(20)).drop_vars(DIMS * (ends != closed))
+        for n, end in zip((48, 12), ends, strict=True)
+    ]
+    assert errors(problem_of(tmp_path, *pair)).max() < 2e-5
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        (fourier(48, 0.5), fourier(24)),
+        (fourier(48), fourier(24, 0.5)),
+        (fourier(48, 0.5), np.linspace(0, 1, 25)),
+    ],
+)
+def test_files_without_coordinates_may_place_their_points_differently(tmp_path, places):
+    pair = [run(x, chebyshev(20)).drop_vars(DIMS) for x in places]
+    assert errors(problem_of(tmp_path, *pair)).max() < 2e-5
+
+
+@pytest.mark.parametrize("is_restarted", [True, False])
+def test_the_data_may_begin_after_a_spin_up(tmp_path, is_restarted):
+    fine = run(fourier(48), chebyshev(24), TIMES + 0.2)
+    times = TIMES + 0.2 if is_restarted else 0.03 * np.arange(36)
+    coarse = run(fourier(24), chebyshev(20), times)
+    coarse = coarse.assign_coords(time=times - times[0])
+    assert errors(problem_of(tmp_path, fine, coarse)).max() < 2e-5
+
+
+@pytest.mark.parametrize(("true", "own"), [(0.22, 0.4), (1, 0.5)])
+def test_a_wrong_rate_of_decay_is_scored_and_not_taken_for_units(tmp_path, true, own):
+    def decaying(n, rate):
+        start = np.sin(2 * np.pi * fourier(n) + PHASE[:, None, None])
+        return xr.Dataset({"u": (DIMS[:3], start * rate ** np.arange(5)[:, None])})
+
+    problem = problem_of(tmp_path, decaying(64, true), decaying(32, own))
+    ours, theirs = (rate ** np.arange(1, 5) for rate in (own, true))
+    expected = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    assert errors(problem) == pytest.approx(expected, rel=0.02)
+
+
+def test_a_rung_may_have_one_more_face_than_cells(tmp_path):
+    faces = run(np.linspace(0, 1, 25), chebyshev(20)).u.rename(x="face")
+    coarse = run(fourier(24, 0.5), chebyshev(20)).assign(u=faces)
+    assert errors(problem_of(tmp_path, FINE, coarse)).max() < 2e-5
+    with pytest.raises(InputError, match="state the coordinates of each"):
+        problem_of(tmp_path, FINE, coarse.drop_vars("face"), (".nc3", ".nc3"))
+
+
 @pytest.mark.parametrize("stated", ["offset", "dimensions", "nothing"])
 def test_staggered_values_are_interpolated_between_their_own_faces(tmp_path, stated):
     def staggered(n):
@@ -125,6 +177,8 @@ def test_a_lag_of_the_solver_is_not_taken_for_a_placement(tmp_path):
         (run(fourier(24), chebyshev(20), TIMES / 2), "over before the last frame"),
         (run(fourier(24), chebyshev(20), np.arange(5.0)), "only the frames' numbers"),
         (run(fourier(24), chebyshev(20), np.array([0, 0.9])), "too far apart"),
+        (FINE.assign_coords(time=2 * TIMES), "as if in other units"),
+        (run(fourier(24), chebyshev(20), np.arange(9) * 100.0), "as if in other units"),
         (1e-3 * run(fourier(24), chebyshev(20)), "0.001 times as large"),
     ],
 )  # fmt: skip
@@ -201,6 +255,16 @@ def test_shards_are_read_in_the_first_ones_order_and_at_its_times(tmp_path):
         saved(other, tmp_path / "3.nc")
         with pytest.raises(InputError, match=f"3.nc {message}"):
             DataProblem(**keys)
+
+
+def test_shards_may_count_longitude_from_another_meridian(tmp_path):
+    east = FINE.assign_coords(x=360 * FINE.x)
+    around = east.assign_coords(x=(east.x + 180) % 360 - 180).sortby("x")
+    saved(east.isel(sample=slice(6)), tmp_path / "nu0.01.nc")
+    saved(around.isel(sample=slice(6, None)), tmp_path / "nu0.1.nc")
+    problem = DataProblem(path=tmp_path / "*.nc", outputs="u", cost_s=1)
+    fields = problem.existing("train").read(FIELDS)
+    np.testing.assert_allclose(fields[:, :, 0], FINE.u, atol=1e-5)
 
 
 def test_a_coordinate_can_be_an_input(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,13 @@ def named_axes(given: Any) -> axes.Axes | dict[str, axes.Axes] | None:
     if isinstance(given, Mapping):
         return {name: axes.parsed(text) for name, text in given.items()}
     return None if given is None else axes.parsed(given)
+
+
+class _Part(NamedTuple):
+    """Outputs that share a grid, and the channels that they are."""
+
+    names: tuple[str, ...]
+    channels: slice
 
 
 class CoarseRuns:
@@ -51,7 +58,9 @@ class CoarseRuns:
                 f"set's have {expected}; the channels and the axes should be the same"
             )
         self._alignments: dict[tuple[Layout, Layout], Alignment] = {}
-        self._alignment(0, 0)
+        self._parts = _parts(self.samples, reference.layout)
+        for part in self._parts:
+            self._alignment(part, 0, 0)
 
     def require_samples(self) -> None:
         total, tests = len(self._reference.samples), len(self._tests)
@@ -87,8 +96,9 @@ class CoarseRuns:
             if fault := self._other_input(name, rows):
                 raise self._other_samples("inputs", f"in {name}, {fault}")
         if len(self._tests):  # so that the interpolation is always chosen on these
-            self._aligned(self._tests[:FITTED_ON], is_needed=False)
-        fields = self._aligned(rows)
+            for part in self._parts:
+                self._aligned(part, self._tests[:FITTED_ON], is_needed=False)
+        fields = np.concatenate([self._aligned(x, rows) for x in self._parts], axis=2)
         if layout.mask:
             fields = np.where(
                 reference.read(layout.mask, rows)[:, None, None], fields, 0
@@ -117,30 +127,33 @@ class CoarseRuns:
         by_row[held] = np.arange(len(held)) if order is None else order
         return by_row[rows]
 
-    def _aligned(self, rows: np.ndarray, is_needed: bool = True) -> np.ndarray:
+    def _aligned(
+        self, part: _Part, rows: np.ndarray, is_needed: bool = True
+    ) -> np.ndarray:
         """Align these runs, each by what its own file and the data set's state."""
         samples, reference, own = self.samples, self._reference, self._own_rows(rows)
         shards = np.stack([samples.shard_of(own), reference.samples.shard_of(rows)], 1)
-        alignments = np.array([self._alignment(*pair) for pair in shards.tolist()])
-        fields = np.empty((len(rows), *reference.layout.shape), np.float32)
+        alignments = np.array([self._alignment(part, *x) for x in shards.tolist()])
+        shape = _of_channels(reference.layout, part.channels).shape
+        fields = np.empty((len(rows), *shape), np.float32)
         for alignment in dict.fromkeys(alignments):
             if alignment.is_fitted and not is_needed:
                 continue
             at = alignments == alignment
-            runs = samples.read(samples.outputs, own[at])
+            runs = samples.read(part.names, own[at])
             if reference.layout.is_quantity:
-                runs = runs.reshape(-1, *reference.layout.shape)
+                runs = runs.reshape(-1, *shape)
             elif self._upsample:
                 runs = np.stack([*map(self._upsample, runs)])
             if not alignment.is_fitted:
                 true = reference.read(FIELDS, rows[at][:FITTED_ON])
-                alignment.fit(runs[:FITTED_ON], true)
+                alignment.fit(runs[:FITTED_ON], true[:, :, part.channels])
             fields[at] = alignment(runs)
         return fields
 
-    def _alignment(self, own_shard: int, shard: int) -> Alignment:
-        samples, stored = self.samples, self._reference.layout_of(shard)
-        own = samples.layout(samples.outputs, stored, own_shard)
+    def _alignment(self, part: _Part, own_shard: int, shard: int) -> Alignment:
+        stored = _of_channels(self._reference.layout_of(shard), part.channels)
+        own = self.samples.layout(part.names, stored, own_shard)
         if self._upsample and own.grid != stored.grid:
             own = replace(own, grid=stored.grid, axes=())
         if (own, stored) not in self._alignments:
@@ -167,6 +180,31 @@ class CoarseRuns:
             "it should hold the same samples in the same order and units, or the test "
             "samples alone"
         )
+
+
+def _parts(samples: Samples, stored: Layout) -> list[_Part]:
+    """All outputs together, or each alone if there are more faces than cells."""
+    grids = np.array([samples.grid([name]) for name in samples.outputs])
+    if stored.is_quantity or ((grids == 1) | (grids == grids.max(0))).all():
+        return [_Part(samples.outputs, slice(None))]
+    parts, first = [], 0
+    for name in samples.outputs:
+        one = samples.variables[name]
+        if not all(x.points and one.points(x.label) is not None for x in stored.axes):
+            raise InputError(
+                f"its outputs have different grids, such as {one.array}; state the "
+                "coordinates of each and of the data set, or save all on one grid"
+            )
+        parts.append(_Part((name,), slice(first, first := first + one.components)))
+    return parts
+
+
+def _of_channels(layout: Layout, channels: slice) -> Layout:
+    own = [
+        replace(axis, points=axis.points[channels]) if len(axis.points) > 1 else axis
+        for axis in layout.axes
+    ]
+    return replace(layout, channels=layout.channels[channels], axes=tuple(own))
 
 
 def _opened(rung: FileRung, true: Samples, has_axes: bool) -> Samples:

@@ -49,7 +49,7 @@ from jaxbreak.timing import in_worker
 from jaxbreak.timing.declared import Declared
 from jaxbreak.timing.workers import Workers
 
-_VERSION = 2  # of how a rung is aligned with the data and checked
+_VERSION = 3  # of how a rung is aligned with the data and checked
 
 
 @with_inherited_arguments

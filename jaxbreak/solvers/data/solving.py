@@ -69,7 +69,7 @@ class Solutions:
             true = np.concatenate([*map(self._true, inputs[START].tolist())])
             if self._layout.mask:
                 fields = np.where(inputs[self._layout.mask][:, None, None], fields, 0)
-            if fault := answers.misread(fields[:, 0], true[:, 0]):
+            if fault := answers.misread(fields, true):
                 raise SolverFailed(
                     f"its solution is not the data set's ({fault}); return it in the "
                     "same units and axes"

@@ -82,10 +82,10 @@ def _files(folder: Path) -> list[Path]:
     return [one for one in entries if one.suffix.lower() in LISTERS or is_zarr(one)]
 
 
-def _by_numbers(path: Path) -> list[str | int]:
-    """A sort key that puts `run_2` before `run_10`."""
+def _by_numbers(path: Path) -> tuple[list[str | int], str]:
+    """A sort key that puts `run_2` before `run_10`, and `0.01` before `0.1`."""
     parts = re.split(r"([0-9]+)", str(path))
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)]
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], str(path)
 
 
 def _by_named_axes(

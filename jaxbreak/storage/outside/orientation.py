@@ -77,6 +77,8 @@ def _require_same_points(
     own, wanted = variable.points(axis), like.points(axis)
     if own is None or wanted is None or len(own) != len(wanted):
         return
+    if axis != FRAME and _places(own, wanted) is not None:
+        return
     ours, theirs = own - own[0], wanted - wanted[0]
     ours = ours * theirs[-1] / ours[-1] if may_stretch else ours
     step = np.abs(np.diff(wanted)).mean()

@@ -119,7 +119,7 @@ class Samples:
             found[files[i]].append(rows[shards == i] - first[files[i]])
         return {file: np.sort(np.concatenate(own)) for file, own in found.items()}
 
-    @property
+    @cached_property
     def sample_labels(self) -> np.ndarray | None:
         """The coordinate of each sample, if the files state distinct ones."""
         parts = [
