@@ -92,7 +92,8 @@ class Challenge:
         for i, attempt in enumerate(attempts):
             solvers[str(i)] = self._solver(attempt.challenger, attempt.fidelity)
         calls = {name: self._calls(solver) for name, solver in solvers.items()}
-        samples = turns.in_turns(calls).samples
+        pairs = [(n, str(i)) for i, one in enumerate(attempts) for n in one.rungs]
+        samples = turns.in_turns(calls, pairs).samples
         costs = {name: float(np.median(samples[name])) for name in calls}
         return [
             min(costs[name] for name in attempt.rungs) / costs[str(i)]

@@ -64,7 +64,7 @@ class BareSteps:
         micro_batch: int | None = None,
     ) -> None:
         batches = Batches(data, surrogate.wrapper)
-        self.loop = Loop(surrogate, recipe, batches, micro_batch)
+        self.loop = Loop(surrogate, recipe, batches, micro_batch).at_fastest()
         self.count = min(count or self.loop.most, self.loop.most)
         self._progress = self.loop.start()
 

@@ -14,10 +14,10 @@ from .study.api import find as find
 from .study.api import generate as generate
 from .study.api import measure_ladder as measure_ladder
 from .study.api import run_study as run_study
+from .study.executors.status import status as status
 from .study.loading import load_model as load_model
 from .study.spec import Study as Study
 from .study.standalone import train as train
-from .study.status import status as status
 from .surrogates.external import ExternalModel as ExternalModel
 from .timing.compiled import measure_cost as measure_cost
 from .timing.devices import use_all_cores as use_all_cores

@@ -54,15 +54,14 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def one_sitting():
+def no_load():
     """Tests run beside each other, so it is no use to outlast a busy machine."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("jaxbreak.timing.turns._MOST_SITTINGS", 1)
         patch.setattr(Load, "is_crowded", False)
         yield
 
 
 @pytest.fixture
 def real_load(monkeypatch):
-    """Undo `one_sitting`'s blindness to other processes."""
+    """Undo `no_load`'s blindness to other processes."""
     monkeypatch.setattr(Load, "is_crowded", IS_CROWDED)

@@ -22,6 +22,7 @@ from jaxbreak.timing import clock, devices, throughput
 from jaxbreak.training.batches import Batches
 from jaxbreak.training.loop import Loop
 from tests.helpers import FakeClock
+from tests.timing import sizes as batch_sizes
 from tests.training.waves import Sum, dataset, spec_of
 
 
@@ -43,10 +44,10 @@ def test_every_way_to_run_out_of_memory_makes_the_batch_smaller(error):
             raise error
         return 1 / size
 
-    assert throughput.fastest(cost_at, 256, 4096) == 16
+    assert batch_sizes.fastest(cost_at, 256, 4096) == 16
     error = ValueError("shapes differ")
     with pytest.raises(ValueError, match="shapes differ"):
-        throughput.fastest(cost_at, 256, 4096)
+        batch_sizes.fastest(cost_at, 256, 4096)
 
 
 def batches_run(inputs, values):
@@ -83,7 +84,9 @@ def test_steps_that_are_queued_for_a_gpu_equal_the_compiled_loop(monkeypatch):
     def trained():
         spec = spec_of(Sum, learning_rate=0.1)
         surrogate = spec.build(0)
-        loop = Loop(surrogate, spec.recipe, Batches(dataset(8), surrogate.wrapper))
+        loop = Loop(
+            surrogate, spec.recipe, Batches(dataset(8), surrogate.wrapper)
+        ).at_fastest()
         progress = loop(loop(loop.start(), np.array([0.2])), np.array([0.3, 0.5, 0.7]))
         return jax.device_get(jax.tree.leaves((progress.params, progress.losses)))
 

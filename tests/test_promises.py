@@ -21,8 +21,8 @@ from jaxbreak.report.report import Report
 from jaxbreak.solvers.spectral import problem
 from jaxbreak.storage.identity import digest
 from jaxbreak.study import setup
+from jaxbreak.study.executors.status import Status
 from jaxbreak.study.spec import ModelEntry, ProblemEntry
-from jaxbreak.study.status import Status
 from jaxbreak.study.trained import TrainedModel
 from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.registry import MODELS, resolve

@@ -43,9 +43,9 @@ class Bootstrap:
         self._comparison = comparison
         self._weights = random.multinomial(tests, np.full(tests, 1 / tests), _DRAWS)
         self._starts = random.random(_DRAWS)
-        self._rounds = _from_a_stretch(len(pace), self._starts, random)
+        self._rounds = {len(pace): _from_a_stretch(len(pace), self._starts, random)}
         self._drift = _drift(comparison.repeats)
-        self._shared_factor = np.median(pace[self._rounds], axis=1)
+        self._shared_factor = np.median(pace[self._rounds[len(pace)]], axis=1)
         self._shared_factor *= random.choice(self._drift, _DRAWS)
         self._costs: dict[tuple[object, ...], np.ndarray] = {}
 
@@ -113,7 +113,7 @@ class Bootstrap:
 
         It gets a random factor, for the drift in the machine's speed between jobs. The
         methods that were timed in turns share theirs, so that it moves N* but not their
-        speed-up, and those that ran in every round are resampled by whole rounds. A
+        speed-up, and those that ran in the same rounds are resampled by whole rounds. A
         declared cost is the same in all draws.
         """
         key = timing.samples, timing.statistic, timing.in_turns, timing.declared
@@ -123,10 +123,11 @@ class Bootstrap:
             picks = random.integers(len(samples), size=(_DRAWS, len(samples)))
             if timing.in_turns:
                 factor = self._shared_factor
-                if len(samples) == len(self._comparison.pace):
-                    picks = self._rounds
-                else:
-                    picks = _from_a_stretch(len(samples), self._starts, random)
+                if len(samples) not in self._rounds:
+                    own = np.random.default_rng(len(samples))
+                    stretch = _from_a_stretch(len(samples), self._starts, own)
+                    self._rounds[len(samples)] = stretch
+                picks = self._rounds[len(samples)]
             elif timing.declared:
                 factor = np.ones(_DRAWS)
             else:

@@ -43,8 +43,12 @@ class Surrogates:
         return allocation.mean_error(errors, case, self._comparison.given_frames)
 
     def optima(self, model: str, case: Case) -> list[Performance]:
-        """For each budget, smallest first, the most accurate on validation data."""
+        """For each budget, smallest first, the most accurate on validation data.
+
+        What a search tried and did not choose is no part of this curve.
+        """
         trained = self.of(model, case)
+        trained = [one for one in trained if not self.seeds(one)[0].is_trial] or trained
         budgets = [self.seeds(one)[0].training.budget_s for one in trained]
         errors = [self.validation_error(one, case) for one in trained]
         return [trained[index] for index in allocation.optima(budgets, errors).values()]

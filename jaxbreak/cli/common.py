@@ -18,8 +18,8 @@ import typer
 from jaxbreak.cli import signals
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Scale
-from jaxbreak.study import slurm
-from jaxbreak.study.slurm import ExecutorName
+from jaxbreak.study.executors import slurm
+from jaxbreak.study.executors.slurm import ExecutorName
 
 if TYPE_CHECKING:
     from jaxbreak.study.spec import Study

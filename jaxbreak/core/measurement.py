@@ -56,7 +56,7 @@ class Timing(Value):
         noisy: Whether the samples scattered widely, or had to share their cores.
         batch_size: The fastest number of trajectories for one device at a time.
         runner_up_size: Another batch size that may be as fast.
-        third_size: A third batch size that competes with those two.
+        is_rough: Whether only the usual batch size was tried.
         call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.
         declared: Whether the only sample was declared by the user, not measured.
@@ -68,7 +68,7 @@ class Timing(Value):
     noisy: bool = False
     batch_size: int = 1
     runner_up_size: int | None = None
-    third_size: int | None = None
+    is_rough: bool = False
     call_s: float | None = None
     in_turns: bool = False
     declared: bool = False
@@ -239,6 +239,7 @@ class Run(Measurement):
 
     Attributes:
         choice: What a search chose for it, in words.
+        is_trial: Whether that search went on to choose another configuration.
         parts: Where a solver runs before it, the network's timing and the solver's.
     """
 
@@ -247,6 +248,7 @@ class Run(Measurement):
     training: Training
     snapshot: Floats  # a few frames of the first test trajectory, for figures
     choice: str = ""
+    is_trial: bool = False
     parts: tuple[Timing, ...] = ()
 
     @property

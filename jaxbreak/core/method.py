@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.task import Task
+
+#: Functions that compile, and that may run in several threads at once.
+Compilations: TypeAlias = list[Callable[[], Any]]
 
 
 class Call(NamedTuple):
@@ -54,9 +57,13 @@ class Method(ABC):
     def samples_to_time(self, available: int) -> int:
         """How many of the test samples a timing needs."""
 
-    def compile_ahead(self, inputs: Arrays) -> None:
-        """Prepare for `time`. This may run in another thread, but is never timed."""
-        return
+    def rough_time(self, inputs: Arrays) -> Timing:
+        """Like `time`, but it may leave out the search for the fastest batch size."""
+        return self.time(inputs)
+
+    def compilations(self, inputs: Arrays) -> Compilations:
+        """What a call will compile, followed by what `time` will."""
+        return []
 
     def verify(self, test: Dataset) -> None:
         """Refuse outputs from outside that do not belong to these samples."""

@@ -16,7 +16,7 @@ from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import InputError, blame
 from jaxbreak.core.layout import FIELDS, FRAMES, SPLITS, START, Arrays, Input, Layout
 from jaxbreak.core.measurement import Timing
-from jaxbreak.core.method import Call, Method
+from jaxbreak.core.method import Call, Compilations, Method
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers.ladder import Ladder, Rung
 from jaxbreak.solvers.problem import Problem, Sampler, Stepper
@@ -196,6 +196,12 @@ class _Delivered(Method):
 
     def time(self, inputs: Arrays) -> Timing:
         return self._timed.time(inputs)
+
+    def rough_time(self, inputs: Arrays) -> Timing:
+        return self._timed.rough_time(inputs)
+
+    def compilations(self, inputs: Arrays) -> Compilations:
+        return self._whole.compilations(inputs)[:1] + self._timed.compilations(inputs)
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         return self._timed.repeatable(inputs, batch_size)

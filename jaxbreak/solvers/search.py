@@ -23,7 +23,6 @@ _GAIN = 0.9  # a slower rung must cut the error to this fraction to count
 _SMALL_GAIN = 0.95  # and to this fraction for its neighbours to be tried
 _AT_ONCE = 4  # candidates that `promising` screens together
 _MOST_RUNGS = 30  # that are kept near the front
-_SPARSE_STEP = 2.0  # the ratio of work between the rungs that `thinned` keeps
 
 
 class Screening:
@@ -245,15 +244,17 @@ def _best_of_each_step(ordered: Sequence[Screened], step: float) -> list[Screene
     return sorted(kept, key=_by_work)
 
 
-def thinned(names: Sequence[str], screened: Sequence[Screened]) -> list[str]:
-    """Thin the rungs out to factors of two in work. Refinement fills the gaps."""
+def thinned(
+    names: Sequence[str], screened: Sequence[Screened], step: float
+) -> list[str]:
+    """Thin the rungs out until their work differs by a factor of `step`."""
     known = {s.rung: s for s in screened if s.work}
     ordered = sorted((known[n] for n in names if n in known), key=lambda s: s.work or 0)
     kept: list[Screened] = []
     for candidate in ordered:
         last = kept[-1] if kept else None
         if last is None or (
-            (candidate.work or 0) >= _SPARSE_STEP * (last.work or 0)
+            (candidate.work or 0) >= step * (last.work or 0)
             and candidate.nrmse_avg < last.nrmse_avg
         ):
             kept.append(candidate)

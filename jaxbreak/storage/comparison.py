@@ -115,7 +115,8 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         if keys.solver:
             network, solver = fields["parts"] = fields["timing"], timings[keys.solver]
             fields["timing"] = network.plus(solver)
-        return Run(**fields, training=training, snapshot=snapshot, choice=keys.choice)
+        fields |= {"choice": keys.choice, "is_trial": keys.is_trial}
+        return Run(**fields, training=training, snapshot=snapshot)
 
     rungs = tuple(measured(name, keys) for name, keys in entry.rungs.items())
     reference_timing = turns.timings.get(entry.generation, generation.solve)
@@ -193,7 +194,7 @@ def _wall_s(folder: RunFolder, entry: Entry) -> dict[str, float]:
     of_runs += [key for search in entry.searches.values() for key in search.jobs]
     groups: dict[str, Iterable[str | None]] = {
         CALIBRATION: [entry.generation, entry.calibration],
-        LADDERS: [entry.search, entry.turns, *of_rungs],
+        LADDERS: [entry.search, entry.turns, *of_rungs, *entry.superseded],
         TRAINING: [*entry.preparation, *of_runs],
     }
     if entry.inverse:

@@ -42,6 +42,7 @@ class Keys(Value):
         cost: The key of its timing, or None if the score holds the timing.
         solver: The rung that runs before a hybrid's network, and adds to its cost.
         choice: What a search chose for it, in words.
+        is_trial: Whether a search tried it, and then chose another configuration.
         declared: The declared training of a model that was trained elsewhere, which has
             no `weights`.
     """
@@ -51,6 +52,7 @@ class Keys(Value):
     weights: str | None = None
     solver: str | None = None
     choice: str = ""
+    is_trial: bool = False
     declared: Training | None = None
 
 
@@ -115,6 +117,7 @@ class Entry(ProblemSummary):
         searches: The keys of each search among surrogates, by the model's label.
         seeds: How many runs each configuration should have.
         preparation: The records of step times and of generating data.
+        superseded: The rough timings that a later one has replaced.
         identities: A digest of each solver and model, to tell what a rerun changed.
     """
 
@@ -131,6 +134,7 @@ class Entry(ProblemSummary):
     seeds: int = 1
     turns: str | None = None
     preparation: tuple[str, ...] = ()
+    superseded: tuple[str, ...] = ()
     identities: dict[str, str] = Field(default_factory=dict)
     inverse: InverseEntry | None = None
 

@@ -14,12 +14,14 @@ from jaxbreak.report.finding import Finding, finding
 from jaxbreak.report.report import Report, write_report
 from jaxbreak.solvers.spectral import presets
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study import export, pooling, runner, spec
-from jaxbreak.study.cluster import Cluster
+from jaxbreak.study import export, pooling, spec
+from jaxbreak.study.executors.cluster import Cluster
+from jaxbreak.study.executors.here import Here
+from jaxbreak.study.executors.progress import progress as show_progress
+from jaxbreak.study.executors.slurm import ExecutorName, sbatch_options
+from jaxbreak.study.plan import driver
 from jaxbreak.study.preview import preview
-from jaxbreak.study.progress import progress as show_progress
 from jaxbreak.study.setup import Setup, resolve
-from jaxbreak.study.slurm import ExecutorName, sbatch_options
 from jaxbreak.study.spec import AUTO, Study
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -196,11 +198,11 @@ def _run(
     ):
         declared, setups = pooling.kept(declared, setups, folder, tracker.say)
         executor = (
-            runner.Here(folder)
+            Here(folder)
             if slurm is None
             else Cluster(declared, _home(study), folder, slurm)
         )
-        runner.run(declared, setups, folder, executor, tracker)
+        driver.run(declared, setups, folder, executor, tracker)
     return write_report(out)
 
 

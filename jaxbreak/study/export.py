@@ -19,8 +19,8 @@ from jaxbreak.storage.identity import digest
 from jaxbreak.storage.records import Generation
 from jaxbreak.storage.watch import Files, Watch
 from jaxbreak.study.data import Source
+from jaxbreak.study.executors.progress import Progress
 from jaxbreak.study.probe import Probe, sources
-from jaxbreak.study.progress import Progress
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import devices
 

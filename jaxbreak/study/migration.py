@@ -18,13 +18,13 @@ from jaxbreak.storage.manifest import Manifest
 from jaxbreak.study.jobs.data import TimeGeneration
 from jaxbreak.study.jobs.measure import Score
 from jaxbreak.study.jobs.training import ModelSubject, Train
-from jaxbreak.study.plan import Plan
+from jaxbreak.study.plan.sweep import Sweep
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.study.spec import ProblemEntry
 
 
-def carry_over(plans: Sequence[Plan], new: Manifest, folder: RunFolder) -> int:
-    """Adopt all that these plans can reuse, and count the training runs adopted.
+def carry_over(setups: Sequence[Setup], new: Manifest, folder: RunFolder) -> int:
+    """Adopt all that these problems can reuse, and count the training runs adopted.
 
     Doing so again, also after an interruption, does no harm.
     """
@@ -33,10 +33,10 @@ def carry_over(plans: Sequence[Plan], new: Manifest, folder: RunFolder) -> int:
         for entry in map(
             format_1.Entry.model_validate, old.entries * (old.format == 1)
         ):
-            for plan in plans:
-                if _same_trajectories(old, entry, new, plan.setup):
-                    folder.adopt_trajectories(plan.setup.data_key, entry.trajectories)
-                    count += _Adoption(plan, old, entry).runs(new)
+            for setup in setups:
+                if _same_trajectories(old, entry, new, setup):
+                    folder.adopt_trajectories(setup.data_key, entry.trajectories)
+                    count += _Adoption(Sweep(setup, folder), old, entry).runs(new)
     return count
 
 
@@ -64,9 +64,9 @@ def _same_trajectories(
 class _Adoption:
     """The training runs of one problem of a format-1 manifest, for one plan."""
 
-    def __init__(self, plan: Plan, old: Manifest, entry: format_1.Entry) -> None:
-        self._plan, self._old, self._entry = plan, old, entry
-        self._setup, self._folder = plan.setup, plan.folder
+    def __init__(self, sweep: Sweep, old: Manifest, entry: format_1.Entry) -> None:
+        self._sweep, self._old, self._entry = sweep, old, entry
+        self._setup, self._folder = sweep.setup, sweep.folder
 
     def runs(self, new: Manifest) -> int:
         """Adopt the training runs that the plan can reuse, and count them.
@@ -74,7 +74,7 @@ class _Adoption:
         The cost of a trajectory and the step times are adopted first, since runs are
         planned from them.
         """
-        setup, folder, sweep = self._setup, self._folder, self._plan.sweep
+        setup, folder, sweep = self._setup, self._folder, self._sweep
         same_costs = self._old.versions["jaxlib"] == new.versions["jaxlib"]
         same_task = self._entry.given_frames == setup.study.given_frames
         if not (same_costs and same_task and folder.has(self._entry.generation)):

@@ -9,9 +9,9 @@ from jaxbreak.core.scoring import POOLED
 from jaxbreak.report.caveats import LEAST_TRAINING_S, MORE_TRAINING
 from jaxbreak.report.numbers import duration, size
 from jaxbreak.study import needs
+from jaxbreak.study.jobs.ladder import search_duration_s
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.study.spec import AUTO
-from jaxbreak.study.stages import STAGES, larger_budgets, swept_budgets, training_s
 from jaxbreak.timing import devices
 from jaxbreak.training.loop import division
 
@@ -78,9 +78,9 @@ def _description(setup: Setup) -> dict[str, str]:
     if study.budgets:
         shares = ", ".join(f"{100 * share:g}%" for share in study.data_shares)
         rows["swept budgets"] = f"{_seconds(study.budgets)}, each with {shares} on data"
-        if available and (budgets := swept_budgets(setup)):
-            rows["real training"] = f"{duration(training_s(setup, budgets))} in all"
-            if training_s(setup, budgets) < LEAST_TRAINING_S * len(budgets):
+        if available and (budgets := _swept(setup)):
+            rows["real training"] = f"{duration(_training_s(setup, budgets))} in all"
+            if _training_s(setup, budgets) < LEAST_TRAINING_S * len(budgets):
                 rows["real training"] += f"; {MORE_TRAINING}"
     if larger := study.larger_budgets:
         rows["larger budgets"] = f"{_seconds(larger)}, with data from the power law"
@@ -90,11 +90,7 @@ def _description(setup: Setup) -> dict[str, str]:
 def _resources(setups: Sequence[Setup]) -> list[str]:
     hardware, memory = devices.hardware(), devices.memory()
     jobs = sum(map(_jobs, setups))
-    seconds = sum(
-        stage.guess_s(setup, setup.problem.guess_s())
-        for setup in setups
-        for stage in STAGES
-    )
+    seconds = sum(map(_duration_s, setups))
     data = needs.shared_bytes(
         (setup.rung_key(setup.ladder.reference), _data_bytes(setup)) for setup in setups
     )
@@ -127,7 +123,39 @@ def _resources(setups: Sequence[Setup]) -> list[str]:
 
 
 def _budgets(setup: Setup) -> list[float]:
-    return swept_budgets(setup) + larger_budgets(setup)
+    study = setup.study
+    models = sum(model.name != AUTO for model in study.models)
+    models -= len(setup.external_models)
+    return _swept(setup) + models * len(study.seeds) * [*study.larger_budgets]
+
+
+def _swept(setup: Setup) -> list[float]:
+    """The budget of each run of the sweep, if no two shares buy the same data."""
+    study = setup.study
+    searched = sum(m.is_searched and m.name != AUTO for m in study.models)
+    repeats = (len(setup.configurations) + searched) * len(study.data_shares)
+    return repeats * len(study.seeds) * [*study.budgets]
+
+
+def _training_s(setup: Setup, budgets: list[float]) -> float:
+    """The time that these runs take. Existing data are charged, but take no time."""
+    existing = setup.problem.existing("train")
+    if not existing:
+        return sum(budgets)
+    whole_s, shares = len(existing) * existing.price_s, setup.study.data_shares
+    return sum(b - fmean(min(share * b, whole_s) for share in shares) for b in budgets)
+
+
+def _duration_s(setup: Setup) -> float:
+    """A guess at a problem's time: a second a job, and its solves and budgets."""
+    study, solve_s = setup.study, setup.problem.guess_s()
+    solves = 20 + 6 * study.test_trajectories
+    if setup.inverse:
+        samples = study.test_trajectories + study.validation_trajectories
+        solves += 10 * samples * setup.inverse.counts[-1]
+    minutes = sum(model.search.minutes for model in study.models if model.name == AUTO)
+    spent_s = _training_s(setup, _budgets(setup)) + 60 * minutes
+    return _jobs(setup) + search_duration_s(setup, solve_s) + solves * solve_s + spent_s
 
 
 def _jobs(setup: Setup) -> int:

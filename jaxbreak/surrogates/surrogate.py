@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from jaxbreak.core.errors import InputError, blame
 from jaxbreak.core.layout import FIELDS, FRAMES, SOLVED, Arrays, Layout
 from jaxbreak.core.measurement import Timing
-from jaxbreak.core.method import Method
+from jaxbreak.core.method import Compilations, Method
 from jaxbreak.models import precision
 from jaxbreak.models.forecaster import Context, Scales
 from jaxbreak.models.precision import Precision
@@ -263,5 +263,6 @@ class AfterSolver(SurrogateMethod):
     def arguments(self, inputs: Arrays) -> Arrays:
         return super().arguments(inputs | {SOLVED: self._solver(inputs)[FIELDS]})
 
-    def compile_ahead(self, inputs: Arrays) -> None:
-        """Do nothing, since compiling would run this solver while another is scored."""
+    def compilations(self, inputs: Arrays) -> Compilations:
+        """None, since its arguments would take a solve."""
+        return []

@@ -1,6 +1,7 @@
 """Methods that are a Python function of a batch, such as a PyTorch model."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Method
 from jaxbreak.timing import throughput
+from jaxbreak.timing.batch_size import around
 from jaxbreak.timing.fresh import Fresh, Variants
 
 # The number of values, in a batch and its result, at which the search for the fastest
@@ -47,10 +49,9 @@ class Called(Method):
         return throughput.fitting(results, first)[1]
 
     def time(self, inputs: Arrays) -> Timing:
-        sizes = self._sizes(self.arguments(inputs))
+        first, most = self._sizes(self.arguments(inputs))
         timing = throughput.at_best_size(
-            lambda size: self.repeatable(inputs, size),
-            lambda cost_at: throughput.fastest(cost_at, *sizes),
+            partial(self.repeatable, inputs), first, around(first, most)
         )
         return timing.model_copy(update={"precision": "the model's own"})
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
-from jaxbreak.core.method import Call, Method
+from jaxbreak.core.method import Call, Compilations, Method
 from jaxbreak.timing import throughput
 from jaxbreak.timing.throughput import Batched, Vmapped
 
@@ -42,10 +42,13 @@ class Compiled(Method):
         arguments = self.arguments(inputs)
         return throughput.cost(self.function, arguments, self.values, self.adaptive)
 
-    def compile_ahead(self, inputs: Arrays) -> None:
-        if not self.adaptive:
-            size = throughput.second_size(self.values)
-            throughput.call(self.function, self.arguments(inputs), size, self.values)
+    def rough_time(self, inputs: Arrays) -> Timing:
+        arguments = self.arguments(inputs)
+        return throughput.cost(self.function, arguments, self.values, is_rough=True)
+
+    def compilations(self, inputs: Arrays) -> Compilations:
+        arguments, values = self.arguments(inputs), self.values
+        return throughput.compilations(self.function, arguments, values, self.adaptive)
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         arguments = self.arguments(inputs)

@@ -7,7 +7,7 @@ compiler settings. A function takes and returns pytrees whose first axis is the 
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,8 +18,9 @@ from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from jaxtyping import PyTree
 
 from jaxbreak.core.measurement import Timing
-from jaxbreak.core.method import Call
-from jaxbreak.timing import clock, devices
+from jaxbreak.core.method import Call, Compilations
+from jaxbreak.timing import batch_size, clock, devices
+from jaxbreak.timing.batch_size import STRIDE
 from jaxbreak.timing.fresh import Fresh, Variants
 
 T = TypeVar("T")
@@ -30,11 +31,8 @@ Batched: TypeAlias = Callable[[PyTree], PyTree]
 # fill it.
 _CPU_VALUES = (2**13, 2**15)
 _ACCELERATOR_VALUES = (2**20, 2**24)
-_STRIDE = 4
-_WORTHWHILE = 0.97
 # Two batch sizes are compared in up to this many pairs of calls, within these seconds.
 _PAIRS, _PAIRING_S = 2, 0.5
-_CLOSE = 2  # rough times within this factor may be in the wrong order
 # What XLA, PyTorch and TensorFlow say when memory has run out. cuFFT's plans need some
 # of their own.
 _OUT_OF_MEMORY = re.compile(
@@ -85,18 +83,19 @@ def micro_batch(values: int) -> int:
     return max(1, _limits()[0] // values)
 
 
-def second_size(values: int) -> int:
-    """The batch size that the search for the fastest tries after `micro_batch`."""
-    start = micro_batch(values)
-    has_room = _STRIDE * start <= _limits()[1] // values
-    return _STRIDE * start if has_room else math.ceil(start / _STRIDE)
-
-
-def sizes_to_come(count: int, values: int, adaptive: bool) -> list[int]:
-    """The batch sizes that `cost` is sure to compile, and that `apply` does not."""
-    if adaptive:
-        return _sizes_of_a_pass(count, micro_batch(values))
-    return [second_size(values)]
+def compilations(
+    function: Batched, inputs: PyTree, values: int, adaptive: bool
+) -> Compilations:
+    """What `apply` will compile, followed by what `cost` is likely to."""
+    sizes, start = _sizes(_count(inputs), values, adaptive)
+    if not adaptive:
+        nearby = [batch_size.neighbour(sizes, start, f) for f in (STRIDE, 1 / STRIDE)]
+        sizes = [start, *filter(None, nearby)]
+    first = partial(call, function, inputs, _size_to_apply(inputs, values), values)
+    return [
+        first,
+        *(partial(call, function, inputs, n, values, adaptive) for n in sizes),
+    ]
 
 
 def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTree:
@@ -112,15 +111,15 @@ def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTre
         parts = [jax.device_get(run(batch)) for batch in batches]
         return jax.tree.map(lambda *x: np.concatenate(x)[: _count(inputs)], *parts)
 
-    size = micro_batch(values or _values(inputs))
-    if devices.has_accelerator():  # where the padding would be far larger than a block
-        each = math.ceil(_count(inputs) / jax.local_device_count())
-        size = min(size, 2 ** math.ceil(math.log2(each)))
-    return fitting(outputs, size)[1]
+    return fitting(outputs, _size_to_apply(inputs, values or _values(inputs)))[1]
 
 
 def cost(
-    function: Batched, inputs: PyTree, values: int | None = None, adaptive: bool = False
+    function: Batched,
+    inputs: PyTree,
+    values: int | None = None,
+    adaptive: bool = False,
+    is_rough: bool = False,
 ) -> Timing:
     """Seconds per sample, from inputs on the devices to outputs on the devices.
 
@@ -128,63 +127,55 @@ def cost(
         values: The size of the state that one sample works on; by default its input's.
         adaptive: Whether the work depends on the input. Every sample of the timing is
             then a whole pass over the inputs.
+        is_rough: Whether to try only the usual batch size.
     """
     values = values or _values(inputs)
-
-    def choose(cost_at: Callable[[int], float]) -> int:
-        if not adaptive:
-            return fastest(cost_at, micro_batch(values), _limits()[1] // values)
-        costs = {}
-        for size in _sizes_of_a_pass(_count(inputs), micro_batch(values)):
-            if (seconds := unless_out_of_memory(cost_at, size)) is None:
-                break
-            costs[size] = seconds
-        return min(costs, key=costs.__getitem__)
-
-    return at_best_size(
-        lambda size: call(function, inputs, size, values, adaptive), choose
+    sizes, start = _sizes(_count(inputs), values, adaptive)
+    timing = at_best_size(
+        lambda size: call(function, inputs, size, values, adaptive),
+        start,
+        [] if is_rough else sizes,
+        also=sizes if adaptive else (),
     )
+    return timing.model_copy(update={"is_rough": is_rough and len(sizes) > 1})
 
 
 def at_best_size(
-    call_at: Callable[[int], Call], choose: Callable[[Callable[[int], float]], int]
+    call_at: Callable[[int], Call],
+    start: int,
+    sizes: Sequence[int],
+    also: Sequence[int] = (),
 ) -> Timing:
     """Time a piece of work at its fastest batch size.
 
     Args:
         call_at: Makes the work ready for a batch size.
-        choose: Searches the sizes, given a function for the rough cost of each.
     """
-    calls: dict[int, Call] = {}
-    rough: dict[int, float] = {}
 
-    def rough_cost(size: int) -> float:
-        """Estimate the cost per sample at this batch size.
+    def warmed(size: int) -> tuple[Call, float]:
+        ready = call_at(size)
+        return ready, clock.warm_up(ready.run)
 
-        The machine's speed may have drifted during compilation, so the estimate is made
-        relative to the best size so far, by alternating the two if time allows.
-        """
-        calls[size] = call_at(size)
-        seconds = clock.warm_up(calls[size].run) / calls[size].samples
-        if best := min(rough, key=rough.__getitem__, default=None):
-            pair = [(size, seconds), (best, rough[best])]
-            one, other = [(calls[n], each * calls[n].samples) for n, each in pair]
-            if rounds := min(_PAIRS, int(_PAIRING_S / (one[1] + other[1]))):
-                seconds = rough[best] * clock.ratio(one, other, rounds)
-        rough[size] = seconds
-        return seconds
+    def ratio(size: int, best: int) -> float | None:
+        """The machine may have drifted, so the two alternate if time allows."""
+        if (found := unless_out_of_memory(warmed, size)) is None:
+            return None
+        calls[size] = found
+        (one, one_s), (other, other_s) = found, calls[best]
+        if rounds := min(_PAIRS, int(_PAIRING_S / (one_s + other_s))):
+            return clock.ratio(found, calls[best], rounds)
+        return one_s / one.samples / (other_s / other.samples)
 
-    size = choose(rough_cost)
-    best, others = calls[size], sorted(rough.keys() - {size}, key=rough.__getitem__)
-    close = [other for other in others if rough[other] < _CLOSE * rough[size]]
-    runner_up, third, *_ = *close, None, None
-    samples, noisy = clock.sample(best.run, rough[size] * best.samples)
+    start, first = fitting(warmed, start)
+    calls = {start: first}
+    size, *close = batch_size.search(ratio, start, sizes, also)
+    best, rough_s = calls[size]
+    samples, noisy = clock.sample(best.run, rough_s)
     return Timing(
         samples=tuple(samples / best.samples),
         noisy=noisy,
         batch_size=size,
-        runner_up_size=runner_up,
-        third_size=third,
+        runner_up_size=close[0] if close else None,
         call_s=float(np.median(samples)),
         precision=jax.dtypes.canonicalize_dtype(float).name,
         hardware=devices.hardware(),
@@ -207,21 +198,6 @@ def call(
     return Call(lambda: run(next(endless)), count)
 
 
-def fastest(cost_at: Callable[[int], float], start: int, largest: int) -> int:
-    """Find the fastest batch size: try larger ones while that helps, else smaller."""
-    best, least = fitting(cost_at, start)
-    start = best
-    for factor in (_STRIDE, 1 / _STRIDE):
-        while (size := math.ceil(best * factor)) != best and size <= largest:
-            seconds = unless_out_of_memory(cost_at, size)
-            if seconds is None or seconds > _WORTHWHILE * least:
-                break
-            best, least = size, seconds
-        if best != start:
-            break
-    return best
-
-
 class _InSequence(eqx.Module):
     """A function applied to `size` samples at a time, within one compiled call."""
 
@@ -233,19 +209,29 @@ class _InSequence(eqx.Module):
         return jax.lax.map(lambda part: self.function(part), parts)
 
 
-def _sizes_of_a_pass(count: int, usual: int) -> list[int]:
-    """The batch sizes to try for an adaptive function of `count` inputs.
+def _sizes(count: int, values: int, adaptive: bool) -> tuple[list[int], int]:
+    """The batch sizes that may be tried for `count` inputs, and the first of them.
 
-    They are divisors or multiples of `count`, so that all inputs weigh alike.
-
-    A size of 1 is always among them, since a batch waits for its slowest member.
+    For an adaptive function they are divisors or multiples of `count`, so that all
+    inputs weigh alike. The first is then 1, since a batch waits for its slowest member.
     """
+    usual = micro_batch(values)
+    if not adaptive:
+        return batch_size.around(usual, _limits()[1] // values), usual
     even = [*_divisors(count), count * max(1, usual // count)]
     nearest = {
         min(even, key=lambda size: abs(math.log(size / wanted)))
         for wanted in (1, math.sqrt(usual), usual)
     }
-    return sorted(nearest)
+    return sorted(nearest), 1
+
+
+def _size_to_apply(inputs: PyTree, values: int) -> int:
+    size = micro_batch(values)
+    if devices.has_accelerator():  # where the padding would be far larger than a block
+        each = math.ceil(_count(inputs) / jax.local_device_count())
+        return min(size, 2 ** math.ceil(math.log2(each)))
+    return size
 
 
 def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Call:
@@ -286,7 +272,7 @@ def _calls_python(run: partial[Any]) -> bool:
 def fitting(attempt: Callable[[int], T], size: int) -> tuple[int, T]:
     """The first batch size, from `size` down, that fits in memory, and its result."""
     while (result := unless_out_of_memory(attempt, size)) is None:
-        size = math.ceil(size / _STRIDE)
+        size = math.ceil(size / STRIDE)
     return size, result
 
 

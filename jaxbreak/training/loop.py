@@ -1,6 +1,6 @@
 """A surrogate's compiled training steps, fed with batches and learning rates."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -58,8 +58,8 @@ class Loop:
     step's learning rate. It overwrites the progress that it starts from.
 
     Args:
-        micro_batch: A micro-batch size that was chosen before. By default, or if it
-            does not suit these devices, the fastest is searched for.
+        micro_batch: A micro-batch size that was chosen before. If it suits these
+            devices, `at_fastest` keeps it.
 
     Attributes:
         most: The most steps that one call should take.
@@ -110,9 +110,20 @@ class Loop:
         if micro_batch in sizes and trials.has_room(micro_batch):
             usual, sizes = micro_batch, (micro_batch,)
         trials.require_memory(usual)
-        self.micro_batch, step_s = fastest(trials.take, trials.has_room, sizes, usual)
+        self.micro_batch, self.run, self.most = usual, trials.compiled(usual), fewest
+        self._trials: Trials | None = trials
+        self._sizes = sizes
+
+    def at_fastest(self) -> Self:
+        """Time its steps, and go on with the fastest micro-batch."""
+        trials, self._trials = self._trials, None
+        assert trials
+        self.micro_batch, step_s = fastest(
+            trials.take, trials.has_room, self._sizes, self.micro_batch
+        )
         self.run = trials.compiled(self.micro_batch)
-        self.most = int(np.clip(_CALL_S / step_s, fewest, self._feed))
+        self.most = int(np.clip(_CALL_S / step_s, self.most, self._feed))
+        return self
 
     def __call__(
         self, progress: TrainingProgress, shares: np.ndarray

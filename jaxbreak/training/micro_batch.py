@@ -16,11 +16,9 @@ from jax.sharding import Mesh
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.surrogates.surrogate import Batch
-from jaxbreak.timing import clock, devices, throughput
+from jaxbreak.timing import batch_size, clock, devices, throughput
 from jaxbreak.training.step import CompiledSteps, Steps, TrainingProgress
 
-_STRIDE = 4
-_WORTHWHILE = 0.97
 _SLOW_S = 0.1  # a faster step is not worth recompiling for another size
 _TURNS, _TURN_S = 2, 1.0
 _ROOM = 0.5  # the share of a device's memory that may be taken for the sake of speed
@@ -33,7 +31,7 @@ def fastest(
     start: int,
     now: clock.Now = time.perf_counter,
 ) -> tuple[int, float]:
-    """Find the fastest micro-batch: try larger ones while that helps, else smaller.
+    """Find the fastest micro-batch, if a step is slow enough for that to pay.
 
     Args:
         take: Takes steps, given a micro-batch size and the number of steps.
@@ -55,24 +53,17 @@ def fastest(
     if best_s <= _SLOW_S:
         return best, best_s
 
-    steps = math.ceil(_TURN_S / best_s)
-    for factor in (_STRIDE, 1 / _STRIDE):
-        while (rival := _next(sizes, best, factor)) and has_room(rival):
-            # The machine may have drifted during compilation, so the best runs again.
-            turns = [(step_s(rival, steps), step_s(best, steps)) for _ in range(_TURNS)]
-            rival_s, best_s = np.min(turns, axis=0)
-            if rival_s > _WORTHWHILE * best_s:
-                break
-            best, best_s = rival, rival_s
-        if best != start:
-            break
-    return best, best_s
+    steps, seconds = math.ceil(_TURN_S / best_s), {start: best_s}
 
+    def ratio(size: int, best: int) -> float | None:
+        if not has_room(size):
+            return None
+        turns = [(step_s(size, steps), step_s(best, steps)) for _ in range(_TURNS)]
+        seconds[size], seconds[best] = np.min(turns, axis=0)
+        return seconds[size] / seconds[best]
 
-def _next(sizes: Sequence[int], size: int, factor: float) -> int | None:
-    """The size nearest to `factor * size`, among those on that side of `size`."""
-    beyond = [other for other in sizes if (other - size) * (factor - 1) > 0]
-    return min(beyond, key=lambda n: abs(math.log(n / size / factor)), default=None)
+    best = batch_size.search(ratio, start, sizes)[0]
+    return best, seconds[best]
 
 
 @dataclass

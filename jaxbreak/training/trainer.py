@@ -72,7 +72,7 @@ def train(
     saved = snapshots.latest() if snapshots else None
     batches.random = np.random.default_rng([seed, saved or 0])
     micro_batch = snapshots.micro_batch(saved) if snapshots and saved else None
-    loop = Loop(surrogate, recipe, batches, micro_batch)
+    loop = Loop(surrogate, recipe, batches, micro_batch).at_fastest()
     step_s = budget.step_time(loop, loop.start(), loop.most, now)
 
     progress, spent = loop.start(), Spent(0, setup_s)
@@ -126,14 +126,22 @@ def train(
 
 def step_time(surrogate: Surrogate, recipe: Recipe) -> float:
     """The seconds that one training step takes, measured on random data."""
+    loop = _on_noise(surrogate, recipe).at_fastest()
+    return budget.step_time(loop, loop.start(), loop.most)
+
+
+def compile_steps(surrogate: Surrogate, recipe: Recipe) -> None:
+    _on_noise(surrogate, recipe)
+
+
+def _on_noise(surrogate: Surrogate, recipe: Recipe) -> Loop:
     layout = surrogate.layout
     noise = np.random.default_rng(0).standard_normal((1, *layout.shape), np.float32)
     known = {n: np.ones((1, *shape), np.float32) for n, shape in layout.known.items()}
     data = InMemory({FIELDS: noise, SOLVED: noise} | known)
     given_frames = int(not layout.is_steady)
     surrogate, batches = _prepared(surrogate, recipe, data, given_frames, seed=0)
-    loop = Loop(surrogate, recipe, batches)
-    return budget.step_time(loop, loop.start(), loop.most)
+    return Loop(surrogate, recipe, batches)
 
 
 def _prepared(

@@ -7,7 +7,7 @@ import pytest
 
 from jaxbreak.analysis import iterations
 from jaxbreak.analysis.performance import Performance
-from jaxbreak.study.inversions import InversePlan
+from jaxbreak.study.plan.inversions import InversePlan
 
 LEVEL = {2**i: 0.3 for i in range(11)}
 
@@ -31,9 +31,9 @@ class Plan(InversePlan):
         ladder = SimpleNamespace(rung=lambda name: SimpleNamespace(name=name))
         self._setup = SimpleNamespace(problem=None, ladder=ladder)
         self._reference, self._seeds = self._front[-1].name, [["net"]]
-        self._through, self._origins, self._climbed, self._turns = {}, {}, [], None
+        self._through, self._origins, self._climbed = {}, {}, []
         self._add_rungs([self._reference])
-        self.jobs()
+        list(self.rounds())
 
     def race(self, rungs):
         return iterations.race(self._stops(["net"])[0], self._ladder(rungs), 1.0)
@@ -48,8 +48,8 @@ class Plan(InversePlan):
         self._origins |= {name: name for name in names}
         self._through = self._origins
 
-    def _in_turns(self):
-        return "turns"
+    def _race(self):
+        return SimpleNamespace(done=False)
 
 
 @pytest.mark.parametrize(

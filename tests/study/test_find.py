@@ -10,7 +10,7 @@ import pytest
 
 import jaxbreak
 from jaxbreak.storage import store
-from jaxbreak.study.halving import Trial, _foreseen
+from jaxbreak.study.plan.search import Trial, _foreseen
 from tests.study import tiny
 
 FORMS = """

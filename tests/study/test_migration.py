@@ -11,7 +11,6 @@ import jaxbreak
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.store import Store
 from jaxbreak.study import migration, setup
-from jaxbreak.study.plan import Plan
 from jaxbreak.timing import devices
 from tests.study import tiny
 
@@ -101,8 +100,8 @@ def test_the_agenda_of_a_later_study_lends_no_weights_to_an_earlier_one(out):
     folder.keep_manifest()
     manifest["study"]["data_seed"] = 1
     (out / "manifest.json").write_text(json.dumps(manifest))
-    plans = [Plan(one, folder) for one in setup.resolve(study())]
-    assert migration.carry_over(plans, RunFolder(FIXTURE).manifest(), folder) == 0
+    setups = setup.resolve(study())
+    assert migration.carry_over(setups, RunFolder(FIXTURE).manifest(), folder) == 0
 
 
 @pytest.mark.parametrize(
@@ -110,8 +109,8 @@ def test_the_agenda_of_a_later_study_lends_no_weights_to_an_earlier_one(out):
 )
 def test_old_weights_do_not_stand_for_a_recipe_that_format_1_lacked(out, recipe):
     folder, changed = RunFolder(out), study(models={"name": "ffno", "recipe": recipe})
-    plans = [Plan(one, folder) for one in setup.resolve(changed)]
-    assert migration.carry_over(plans, folder.manifest(), folder) == 0
+    setups = setup.resolve(changed)
+    assert migration.carry_over(setups, folder.manifest(), folder) == 0
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import jaxbreak
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import activity
 from jaxbreak.report import early
-from jaxbreak.study import progress
+from jaxbreak.study.executors import progress
 from tests import helpers
 from tests.study.test_fairness import FEW, euler, initial
 
@@ -28,8 +28,8 @@ def test_a_long_job_speaks_up_and_its_share_corrects_the_estimate(monkeypatch):
                 break
             time.sleep(0.01)
     first, *_, last = log.getvalue().splitlines()
-    assert first.endswith("about 0:10 left: generate")
-    assert last.endswith("about 3:00 left: generate (1 of 4 trajectories)")
+    assert first == "Data (at least 0:10 left)"
+    assert last.endswith("at least 3:00 left: generate (1 of 4 trajectories)")
 
 
 def test_an_early_verdict_is_given_only_where_refinement_cannot_overturn_it():
@@ -60,10 +60,11 @@ def test_one_problem_is_finished_before_the_next_is_searched(tmp_path, capsys):
     jaxbreak.run_study(jaxbreak.Study(problems=[entry(4), entry(8)], **FEW), tmp_path)
     log = capsys.readouterr().err
     order = [
-        "steps_8: time the reference",
-        "steps_4: search",
-        "in turns",
-        "steps_8: search",
+        "steps_4, steps_8: costing",
+        "steps_4: ladder search",
+        "steps_4: timing in turns",
+        "steps_8: ladder search",
     ]
+    assert len(log.splitlines()) <= 14
     assert sorted(order, key=log.index) == order
     assert jaxbreak.status(tmp_path).summary == "The study has ended."

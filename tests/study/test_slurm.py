@@ -13,10 +13,11 @@ from jaxbreak import InputError
 from jaxbreak.core import plugins
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import setup, spec
-from jaxbreak.study.cluster import Cluster
-from jaxbreak.study.plan import Plan
-from jaxbreak.study.runner import Here
-from jaxbreak.study.slurm import Queue
+from jaxbreak.study.executors.cluster import Cluster
+from jaxbreak.study.executors.here import Here
+from jaxbreak.study.executors.slurm import Queue
+from jaxbreak.study.plan.ledger import Ledger
+from jaxbreak.study.plan.stages import rounds
 from tests.helpers import HARDWARE, python
 from tests.study import local_slurm, tiny
 from tests.study.local_slurm import until
@@ -60,7 +61,7 @@ def test_a_study_outlives_its_driver_a_requeue_and_a_killed_task(slurm, tmp_path
     command += ["--slurm", "partition=main", "--slurm", "time=10"]
 
     def driver():
-        impatient = "from jaxbreak.study import cluster; cluster._LAG_S = 5; import jaxbreak.__main__"
+        impatient = "from jaxbreak.study.executors import cluster; cluster._LAG_S = 5; import jaxbreak.__main__"
         return subprocess.Popen(
             [sys.executable, "-c", impatient, *command[2:]],
             cwd=home,
@@ -190,9 +191,9 @@ def test_a_job_that_lands_on_other_hardware_fails_and_measures_nothing(slurm, tm
         (here,) = setup.resolve(study)
         planned = here.machine.model_copy(update={"hardware": HARDWARE})
         there = replace(here, node=planned)
-        key = Plan(there, folder).costing()[0].key
+        key = next(rounds(Ledger(there, folder))).jobs[0].key
         cluster = Cluster(study, tmp_path, folder, {}, [here.computations()])
-        cluster._work(cluster._placed(there), 0, key)
+        cluster._work(cluster._placed(there), key)
     assert "and the study is on test" in folder.failure(key).cause
     assert not folder.has(key)
 
@@ -210,11 +211,11 @@ def test_a_task_uses_the_drivers_keys_unless_the_code_changed_since_the_survey(
 
     def work():
         with folder.claim(), plugins.beside(tmp_path):
-            cluster._work(cluster._placed(on_login), 0, key)
+            cluster._work(cluster._placed(on_login), key)
 
     on_login, on_node = resolved("0.3001"), resolved("0.3")
     assert on_login.data_key != on_node.data_key
-    key = Plan(on_login, folder).costing()[0].key
+    key = next(rounds(Ledger(on_login, folder))).jobs[0].key
     cluster = Cluster(study, tmp_path, folder, {}, [on_node.computations()])
     work()
     assert folder.has(key)

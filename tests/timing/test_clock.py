@@ -74,7 +74,7 @@ def test_scattered_samples_are_taken_again_and_only_then_flagged():
     assert clock.sample(calls_of(itertools.cycle([1, 2, 4]), now), 1.0, now)[1]
 
 
-def test_pooled_sittings_may_scatter_no_more_than_one():
+def test_many_samples_may_scatter_no_more_than_forty():
     def scatter_widely(count, half_range):
         return clock.scatter_widely(1 + np.linspace(-half_range, half_range, count))
 

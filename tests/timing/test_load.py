@@ -16,8 +16,6 @@ from jaxbreak.timing.load import Load
 from jaxbreak.timing.workers import PythonSolver, Workers
 from tests.helpers import FakeClock
 
-SITTINGS = turns._MOST_SITTINGS
-
 
 @pytest.mark.parametrize(
     ("own_s", "waited_s", "busy_s", "is_crowded"),
@@ -62,7 +60,6 @@ def test_beside_a_busy_process_work_is_noisy_and_sleep_is_not(rival):
 
 @pytest.mark.parametrize("stays", [False, True])
 def test_a_crowded_timing_is_repeated_and_only_then_flagged(monkeypatch, stays):
-    monkeypatch.setattr(turns, "_MOST_SITTINGS", SITTINGS)
     now = FakeClock()
 
     def crowded_at_first():
@@ -75,6 +72,5 @@ def test_a_crowded_timing_is_repeated_and_only_then_flagged(monkeypatch, stays):
     crowded_at_first()
     assert clock.sample(call, 0.01, now)[1] == stays
     crowded_at_first()
-    timed = turns.in_turns({"a": [Call(call, 1)], "b": [Call(call, 2)]}, now)
+    timed = turns.in_turns({"a": [Call(call, 1)], "b": [Call(call, 2)]}, [], now=now)
     assert timed.unsteady == stays
-    assert len(timed.pace) == turns.ROUNDS * (1 + stays)

@@ -11,6 +11,7 @@ import pytest
 import jaxbreak
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock, devices, throughput
+from tests.timing import sizes as batch_sizes
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,7 @@ from jaxbreak.timing import clock, devices, throughput
 )
 def test_the_search_climbs_to_the_fastest_batch_size_in_either_direction(best, found):
     assert (
-        throughput.fastest(
+        batch_sizes.fastest(
             lambda size: 1 + abs(np.log(size / best)), start=16, largest=1024
         )
         == found
@@ -31,7 +32,7 @@ def test_running_out_of_memory_ends_the_climb():
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: out of memory")
         return 1 / size
 
-    assert throughput.fastest(cost_at, start=4, largest=1024) == 16
+    assert batch_sizes.fastest(cost_at, start=4, largest=1024) == 16
 
 
 def test_a_cost_is_per_trajectory_over_all_devices(monkeypatch):
@@ -61,7 +62,7 @@ def test_a_batch_that_does_not_fit_in_memory_shrinks():
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: out of memory")
         return 1 / size
 
-    assert throughput.fastest(cost_at, 256, 4096) == 16
+    assert batch_sizes.fastest(cost_at, 256, 4096) == 16
 
 
 def halved_until_small(x):
@@ -197,17 +198,29 @@ def test_batch_size_device_count_and_number_change_results_only_by_rounding(tmp_
     assert len(set(one["surrogate"])) == 5
 
 
-@pytest.mark.parametrize(("larger", "third"), [(1.2, 128), (1.6, 128), (2.5, None)])
-def test_both_neighbours_of_the_best_batch_size_go_on_unless_they_are_far_behind(
-    monkeypatch, larger, third
+@pytest.mark.parametrize(
+    ("smaller", "larger", "other"), [(1.1, 1.2, 8), (1.6, 1.1, 128), (1.6, 2.5, None)]
+)
+def test_the_next_best_batch_size_goes_on_unless_it_is_far_behind(
+    smaller, larger, other
 ):
-    """Either may prove the fastest in turns, since a rough time is easily 1.5 off."""
-    costs = {8: 1.1, 32: 1.0, 128: larger, 512: 3}
-    monkeypatch.setattr(clock, "warm_up", lambda run: run())
-    monkeypatch.setattr(clock, "sample", lambda run, _: (np.array([run()]), False))
+    timed = batch_sizes.timed_at_best({8: smaller, 32: 1, 128: larger}.get, 32, 512)
+    assert (timed.batch_size, timed.runner_up_size) == (32, other)
 
-    def choose(cost_at):
-        return min(costs, key=cost_at)
 
-    timed = throughput.at_best_size(lambda n: Call(lambda: n * costs[n], n), choose)
-    assert (timed.batch_size, timed.runner_up_size, timed.third_size) == (32, 8, third)
+def test_a_rough_timing_compiles_no_other_batch_size():
+    function, inputs = throughput.Vmapped(jnp.tanh), np.ones((2, 77), np.float32)
+    throughput.apply(function, inputs)
+    with clock.compilations() as compiled:
+        assert throughput.cost(function, inputs, is_rough=True).is_rough
+    assert not compiled
+
+
+def test_a_timing_needs_no_compilation_beyond_those_that_were_done_ahead(monkeypatch):
+    monkeypatch.setattr(clock, "ratio", lambda *_: 1.0)
+    function, inputs = throughput.Vmapped(jnp.tanh), np.ones((2, 78), np.float32)
+    for compile_one in throughput.compilations(function, inputs, 78, adaptive=False):
+        compile_one()
+    with clock.compilations() as compiled:
+        assert not throughput.cost(function, inputs).is_rough
+    assert not compiled

@@ -8,12 +8,7 @@ from jaxbreak.core.method import Call
 from jaxbreak.timing import turns
 from tests.helpers import FakeClock, comparison, run, timing
 
-SITTINGS = turns._MOST_SITTINGS
-
-
-@pytest.fixture(autouse=True)
-def all_sittings(monkeypatch):
-    monkeypatch.setattr(turns, "_MOST_SITTINGS", SITTINGS)
+FEWEST, MOST = turns.STOPPING.fewest_rounds, turns.STOPPING.most_rounds
 
 
 class Machine:
@@ -29,16 +24,44 @@ class Machine:
 
         return Call(solve, samples)
 
-    def in_turns(self, **seconds):
+    def in_turns(self, *pairs, **seconds):
         methods = {name: [self.call(s)] for name, s in seconds.items()}
-        return turns.in_turns(methods, self.now)
+        return turns.in_turns(methods, list(map(tuple, pairs)), now=self.now)
+
+
+def rounds(timed):
+    return [len(samples) for samples in timed.samples.values()]
+
+
+def result_of(timed, *names):
+    network, rung = (timing(*timed.samples[name], in_turns=True) for name in names)
+    pace = tuple(timed.pace)
+    measured = comparison([run(0.1, network)], {"b": (0.01, rung)}, pace=pace)
+    return Analysis(measured).results[0]
 
 
 def test_samples_are_seconds_for_one_input():
     machine = Machine()
-    timed = turns.in_turns({"batched": [machine.call(0.001, samples=8)]}, machine.now)
-    np.testing.assert_allclose(timed.samples["batched"], [0.001 / 8] * turns.ROUNDS)
+    timed = turns.in_turns({"a": [machine.call(0.001, samples=8)]}, [], now=machine.now)
+    np.testing.assert_allclose(timed.samples["a"], [0.001 / 8] * FEWEST)
     np.testing.assert_allclose(timed.pace, 1)
+
+
+def test_only_a_race_that_is_undecided_goes_on_to_the_cap():
+    timed = Machine().in_turns("ab", "ac", a=0.02, b=0.0204, c=1.0, d=0.02)
+    assert rounds(timed) == [MOST, MOST, FEWEST, FEWEST]
+
+
+def test_a_noisier_machine_gets_more_rounds_and_the_same_accuracy():
+    def outcome(sigma):
+        random = np.random.default_rng(0)
+        machines = [Machine(lambda _: random.lognormal(sigma=sigma)) for _ in range(40)]
+        races = [one.in_turns("ab", a=0.02, b=0.04) for one in machines]
+        ratios = [np.median(x.samples["b"]) / np.median(x.samples["a"]) for x in races]
+        assert np.quantile(np.abs(np.log(ratios) - np.log(2)), 0.8) < 0.05
+        return np.mean([len(one.pace) for one in races])
+
+    assert outcome(0.01) == FEWEST and 2 * FEWEST < outcome(0.08) < MOST
 
 
 @pytest.mark.parametrize(
@@ -47,50 +70,24 @@ def test_samples_are_seconds_for_one_input():
     ids=["gradual", "sudden"],
 )
 def test_a_machine_that_slows_to_half_its_speed_leaves_the_ratios_alone(slowness):
-    seconds = {"a": 0.002, "b": 0.01, "c": 0.02, "d": 0.04, "slow": 0.25}
-    timed = Machine(slowness).in_turns(**seconds)
-    factors = {name: np.median(timed.samples[name]) / s for name, s in seconds.items()}
+    seconds = {"a": 0.04, "b": 0.04, "c": 0.02, "d": 0.02, "early": 0.01}
+    machine = Machine(slowness)
+    methods = {name: [machine.call(s)] for name, s in seconds.items()}
+    patient = turns.Stopping(unsteady=3)
+    timed = turns.in_turns(methods, [("a", "b"), ("c", "d")], patient, machine.now)
+    factors = [np.median(timed.samples[name]) / s for name, s in seconds.items()]
     assert timed.pace.max() / timed.pace.min() > 1.8
-    # What the speed does within a round stays, and rounds with a slow call are long.
-    assert factors.pop("slow") == pytest.approx(factors["a"], rel=0.06)
-    assert max(factors.values()) / min(factors.values()) < 1.01
-    assert timed.unsteady
-
-
-def test_a_slow_method_sits_rounds_out():
-    machine = Machine()
-    timed = machine.in_turns(a=0.02, b=0.03, slow=0.125, slowest=turns.LONGEST_CALL_S)
-    counts = {name: len(samples) for name, samples in timed.samples.items()}
-    assert counts == {"a": turns.ROUNDS, "b": turns.ROUNDS, "slow": 32, "slowest": 5}
-    assert machine.calls[turns.LONGEST_CALL_S] == 1 + 5  # one warms it up
-    np.testing.assert_allclose(timed.samples["slow"], 0.125)
+    assert max(factors) / min(factors) < 1.01
 
 
 @pytest.mark.parametrize("best", [0, 1])
 def test_the_form_that_is_faster_for_each_input_is_kept(best):
-    machine = Machine()
+    machine = Machine(lambda time: 1 + (time < 0.12))  # a slow moment in the warm-up
     forms = [machine.call(0.02)]
     forms.insert(best, machine.call(0.04, samples=4))
-    timed = turns.in_turns({"method": forms}, machine.now)
+    timed = turns.in_turns({"method": forms}, [], now=machine.now)
     assert timed.form == {"method": best}
     np.testing.assert_allclose(timed.samples["method"], 0.01)
-    assert machine.calls[0.02] < turns.ROUNDS < machine.calls[0.04]
-
-
-def test_a_form_that_is_clearly_slower_drops_out_after_three_rounds():
-    machine = Machine()
-    forms = [machine.call(0.03), machine.call(0.02), machine.call(0.025)]
-    assert turns.in_turns({"method": forms}, machine.now).form == {"method": 1}
-    assert machine.calls[0.03] == machine.calls[0.025] == 3 + 3  # with its warm-up
-
-
-def test_noise_that_is_twice_their_difference_seldom_picks_the_slower_form():
-    random, picked = np.random.default_rng(0), []
-    for _ in range(100):
-        machine = Machine(lambda time: random.lognormal(sigma=0.2))
-        methods = {"network": [machine.call(0.022), machine.call(0.02)]}
-        picked.append(turns.in_turns(methods, machine.now).form["network"])
-    assert np.mean(picked) >= 0.94
 
 
 def test_a_form_that_is_fastest_only_without_the_other_methods_is_dropped():
@@ -104,16 +101,10 @@ def test_a_form_that_is_fastest_only_without_the_other_methods_is_dropped():
         return Call(solve, 1)
 
     forms = [call("fragile", 0.02, 0.04), call("steady", 0.022, 0.022)]
-    solvers = {f"rung {i}": [call("solver", 0.02, 0.02)] for i in range(8)}
-    timed = turns.in_turns({"network": forms, **solvers}, machine.now)
+    solvers = {f"rung {i}": [call("solver", 0.02, 0.02)] for i in range(30)}
+    timed = turns.in_turns({"network": forms, **solvers}, [], now=machine.now)
     assert timed.form["network"] == 1
     np.testing.assert_allclose(timed.samples["network"], 0.022)
-
-
-def test_a_form_is_not_dropped_for_a_slow_moment_in_its_warm_up():
-    machine = Machine(lambda time: 1 + (time < 0.12))
-    forms = [machine.call(0.02), machine.call(0.03)]
-    assert turns.in_turns({"method": forms}, machine.now).form == {"method": 0}
 
 
 @pytest.mark.parametrize(
@@ -128,91 +119,24 @@ def test_a_form_is_not_dropped_for_a_slow_moment_in_its_warm_up():
     ids=["steady", "a small drift", "one hiccup", "a job that ends", "another job"],
 )
 def test_only_a_wide_and_lasting_swing_is_unsteady(slowness, unsteady):
-    assert Machine(slowness).in_turns(a=0.02, b=0.02, c=0.02).unsteady == unsteady
+    timed = Machine(slowness).in_turns("ab", "bc", a=0.02, b=0.02, c=0.02)
+    assert timed.unsteady == unsteady
 
 
-def unequally_slowed(is_busy, network, rung):
-    """A race that the network wins twice over, unless the machine is busy."""
+def test_the_interval_holds_the_truth_though_most_rounds_were_busy():
+    """The machine slows the rung by a tenth more than the network."""
     now = FakeClock()
 
     def call(seconds, when_busy):
         def solve():
-            now.time += seconds * (when_busy if is_busy(now.time) else 1)
+            now.time += seconds * (when_busy if now.time > 0.3 else 1)
 
         return Call(solve, 1)
 
-    methods = {"network": [call(0.02, network)], "rung": [call(0.04, rung)]}
-    return result_of(turns.in_turns(methods, now), "network", "rung")
-
-
-def result_of(timed, *names):
-    network, rung = (timing(*timed.samples[name], in_turns=True) for name in names)
-    pace = tuple(timed.pace)
-    measured = comparison([run(0.1, network)], {"b": (0.01, rung)}, pace=pace)
-    return Analysis(measured).results[0]
-
-
-def test_a_busy_spell_that_slows_one_method_more_is_outlasted():
-    """It takes most of the first sitting, so that alone would give a ratio of 2.4."""
-    row = unequally_slowed(lambda time: time < 3.2, 1.5, 1.8)
-    assert row.speed_up == pytest.approx(2)
-
-
-def test_a_machine_that_becomes_busy_for_good_does_not_outvote_the_quiet_rounds():
-    row = unequally_slowed(lambda time: time > 2, 1.3, 1.43)
-    assert row.speed_up == pytest.approx(2)
-
-
-def test_the_interval_holds_the_truth_though_most_rounds_were_busy():
-    row = unequally_slowed(lambda time: time > 1, 1.3, 1.43)
-    assert row.speed_up_low == pytest.approx(2)
-    assert row.speed_up_high == pytest.approx(2.2)
-
-
-@pytest.mark.parametrize("seconds", [0.02, 0.2, 0.4])
-def test_a_machine_that_becomes_busy_for_good_is_unsteady_however_slow_the_calls(
-    seconds,
-):
-    machine = Machine(lambda time: 1 + (time > 1 + 10 * seconds))
-    assert machine.in_turns(a=seconds, b=seconds, c=seconds).unsteady
-
-
-def test_further_sittings_do_not_make_even_noise_seem_wider(monkeypatch):
-    def swing():
-        random = np.random.default_rng(0)
-        machine = Machine(lambda time: random.lognormal(sigma=0.18))
-        return np.mean([machine.in_turns(a=0.02, b=0.02).swing for _ in range(20)])
-
-    pooled = swing()
-    monkeypatch.setattr(turns, "_MOST_SITTINGS", 1)
-    assert pooled == pytest.approx(swing(), rel=0.03)
-
-
-def test_a_large_batch_that_loses_takes_no_rounds_from_its_method():
-    machine = Machine()
-    forms = [machine.call(0.05), machine.call(1.0, 16), machine.call(4.0, 64)]
-    timed = turns.in_turns({"method": forms, "b": [machine.call(0.02)]}, machine.now)
-    assert len(timed.samples["method"]) == turns.ROUNDS
-    assert machine.calls[4.0] == 1  # its warm-up
-
-
-@pytest.mark.parametrize(
-    ("seconds", "most", "rounds"),
-    [(0.02, 40, 160), (0.1, 40, 120), (0.1, turns.FEWEST_ROUNDS, 5)],
-    ids=["four sittings", "within a minute", "no close race"],
-)
-def test_a_machine_that_stays_busy_gets_only_so_many_sittings(seconds, most, rounds):
-    machine = Machine(lambda time: 1 + (time % 3 > 1))
-    methods = {name: [machine.call(seconds * 0.99)] for name in "abc"}
-    timed = turns.in_turns(methods, machine.now, dict.fromkeys(methods, most))
-    assert len(timed.pace) == len(timed.samples["a"]) == rounds and timed.unsteady
-
-
-def test_two_slow_methods_share_their_rounds():
-    timed = Machine(lambda time: 1 + time / 50).in_turns(a=1.0, b=1.5)
-    assert len(timed.pace) == len(timed.samples["a"]) == len(timed.samples["b"]) == 5
-    assert timed.pace.max() / timed.pace.min() > 1.15
-    np.testing.assert_allclose(timed.samples["b"] / timed.samples["a"], 1.5, rtol=0.04)
+    methods = {"network": [call(0.02, 1.2)], "rung": [call(0.04, 1.32)]}
+    timed = turns.in_turns(methods, [("network", "rung")], now=now)
+    row = result_of(timed, "network", "rung")
+    assert row.speed_up_low < 2.1 and row.speed_up_high == pytest.approx(2.2)
 
 
 @pytest.mark.parametrize(
@@ -225,33 +149,12 @@ def test_the_interval_of_a_speed_up_holds_the_truth_however_few_take_turns(secon
     random, held = np.random.default_rng(0), []
     for _ in range(40):
         machine = Machine(lambda time: random.lognormal(sigma=0.05))
-        timed = machine.in_turns(**dict(zip("abc", seconds, strict=False)))
+        timed = machine.in_turns("ab", **dict(zip("abc", seconds, strict=False)))
         row = result_of(timed, "a", "b")
         held.append(row.speed_up_low <= seconds[1] / seconds[0] <= row.speed_up_high)
     assert np.mean(held) >= 0.8
 
 
-def test_the_forms_of_a_slow_method_meet_in_the_same_rounds():
-    machine, played = Machine(), []
-
-    def call(name, seconds):
-        def solve():
-            machine.now.time += seconds
-            played.append(name)
-
-        return Call(solve, 1)
-
-    methods = {"slow": [call("one", 0.4), call("other", 0.5)]}
-    turns.in_turns(methods | {n: [call(n, 0.02)] for n in "ab"}, machine.now)
-    rounds = np.cumsum([name == "a" for name in played])
-    one, other = (rounds[np.array(played) == name] for name in ("one", "other"))
-    assert np.abs(one[: len(other)] - other).max() <= 1
-
-
 def test_a_call_of_many_seconds_gets_two_rounds_unless_its_race_is_close():
-    machine = Machine()
-    seconds = {"a": 0.02, "b": 0.02, "far": 15.0, "close": 3.0}
-    methods = {name: [machine.call(s)] for name, s in seconds.items()}
-    timed = turns.in_turns(methods, machine.now, {"far": turns.FEWEST_ROUNDS})
-    np.testing.assert_allclose(timed.samples["far"], [15.0] * 2)
-    np.testing.assert_allclose(timed.samples["close"], [3.0] * 5)
+    timed = Machine().in_turns("ab", "cd", a=0.02, b=15.0, c=3.0, d=3.1, e=4.0)
+    assert rounds(timed) == [FEWEST, 2, FEWEST, FEWEST, 2]

@@ -57,7 +57,7 @@ def loop_at(size, model=Sum, **recipe):
     surrogate = spec.build(0)
     return loop.Loop(
         surrogate, spec.recipe, Batches(dataset(8), surrogate.wrapper), size
-    )
+    ).at_fastest()
 
 
 def test_the_gradient_is_the_batchs_at_any_size_and_in_any_exchange(monkeypatch):

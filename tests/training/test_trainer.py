@@ -44,7 +44,9 @@ def test_a_checkpoint_repeats_the_rollout(trained_ffno, tmp_path):
 def test_calls_of_any_length_take_each_batch_once_with_its_own_rate():
     spec = spec_of(Sum(), schedule="halving", learning_rate=1)
     surrogate, taken = spec.build(0), []
-    loop = Loop(surrogate, spec.recipe, Batches(dataset(4), surrogate.wrapper))
+    loop = Loop(
+        surrogate, spec.recipe, Batches(dataset(4), surrogate.wrapper)
+    ).at_fastest()
     loop.run = lambda _, batches, rates, bounds: taken.extend(
         (np.asarray(batches.key_data)[i].tobytes(), rates[i]) for i in range(*bounds)
     )

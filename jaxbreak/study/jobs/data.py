@@ -8,7 +8,8 @@ import numpy as np
 from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import cause, is_mistake
-from jaxbreak.core.layout import FIELDS, MASK
+from jaxbreak.core.layout import FIELDS, MASK, START
+from jaxbreak.core.method import Compilations
 from jaxbreak.core.task import ZERO
 from jaxbreak.report import numbers
 from jaxbreak.solvers.ladder import Rung
@@ -31,6 +32,21 @@ class TimeGeneration(Job[records.Generation]):
 
     def settings(self) -> Any:
         return TIMING_VERSION, self.setup.study.test_trajectories
+
+    def compilations(self) -> Compilations:
+        setup = self.setup
+        method, sampler = (
+            setup.problem.method(setup.ladder.reference),
+            setup.problem.sampler(),
+        )
+
+        def both() -> None:
+            count = method.samples_to_time(setup.study.test_trajectories)
+            start = sampler(seeds(setup.study.data_seed, "test", range(count)))
+            for one in method.compilations({START: start}):
+                one()
+
+        return [] if setup.problem.available else [both]
 
     @property
     def done(self) -> bool:

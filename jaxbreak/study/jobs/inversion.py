@@ -1,6 +1,5 @@
 """The jobs of an inverse problem: its prior, and the inversions through a method."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from jaxbreak.analysis import iterations
 from jaxbreak.core import metrics
 from jaxbreak.core.layout import Split
 from jaxbreak.core.measurement import Errors
+from jaxbreak.core.method import Compilations
 from jaxbreak.core.task import PRIOR_MEAN
 from jaxbreak.inverse import differentiable, gradients
 from jaxbreak.inverse.inversion import Inversion
@@ -18,15 +18,15 @@ from jaxbreak.inverse.problem import InverseProblem
 from jaxbreak.storage.inversions import Posed, Recovered
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject
+from jaxbreak.study.jobs.measure import compilations_of
 from jaxbreak.study.jobs.training import ModelSubject
-from jaxbreak.timing import throughput
 
 _VERSION = 1  # raise it when a change makes earlier inversions unfit for reuse
 _GRADIENT_SAMPLES = 16
 
 
 @dataclass(frozen=True)
-class Pose(Job[Posed]):
+class FitPrior(Job[Posed]):
     """Fit the prior and score its mean, which shows mistakes before any training."""
 
     problem: InverseProblem
@@ -66,7 +66,7 @@ class Pose(Job[Posed]):
 class Through:
     """The inversion through a rung or a trained model. It is built only once."""
 
-    pose: Pose
+    pose: FitPrior
     subject: RungSubject | ModelSubject
 
     @cached_property
@@ -127,20 +127,15 @@ class Invert(Job[Recovered]):
     def settings(self) -> Any:
         return self.through.pose.key, self.through.subject.outputs_key()
 
+    def compilations(self) -> Compilations:
+        return compilations_of(self, Stopped(self.through, 1), 1)
+
     def run(self) -> Recovered:
         problem, inversion = self.through.pose.problem, self.through.inversion
         task, test = problem.task("test"), self.data("test")
-        count = inversion.samples_to_time(len(test))
-        timed = task.inputs(test, slice(0, count))
-        sizes = throughput.sizes_to_come(count, inversion.values, inversion.adaptive)
-        # Compile for `Time` meanwhile. Any error in that will recur there.
-        with ThreadPoolExecutor() as idle_cores:
-            for size in sizes:
-                idle_cores.submit(inversion.repeatable, timed, size)
-            errors, first = self._scored()
-            rows = slice(0, min(_GRADIENT_SAMPLES, len(test)))
-            inputs = task.inputs(test, rows)
-            checked = gradients.checked(inversion, inputs, problem.prior.modes)
+        errors, first = self._scored()
+        inputs = task.inputs(test, slice(0, min(_GRADIENT_SAMPLES, len(test))))
+        checked = gradients.checked(inversion, inputs, problem.prior.modes)
         validation = errors["validation"]
         means = {n: metrics.overall(one, "avg", 0) for n, one in validation.items()}
         best = iterations.worthwhile(means)[-1]

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Split
+from jaxbreak.core.method import Compilations
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.storage import records, store
 from jaxbreak.storage.folder import RunFolder
@@ -22,7 +23,7 @@ R = TypeVar("R", bound=records.Record)
 _VERSION = 2  # raise it when a change makes all earlier records unfit for reuse
 #: Raise this when methods or their timing change, so that old costs are never compared
 #: with new ones.
-TIMING_VERSION = 3
+TIMING_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,15 @@ class Job(ABC, Generic[R]):
     @abstractmethod
     def settings(self) -> Any:
         """What determines the record besides the trajectories and the machine."""
+
+    def compilations(self) -> Compilations:
+        """What it will compile, which can be done ahead and side by side."""
+        return []
+
+    @property
+    def code_key(self) -> Any:
+        """What it has in common with the jobs of its kind that compile the same."""
+        return self.key
 
     @cached_property
     def key(self) -> str:

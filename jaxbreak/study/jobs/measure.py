@@ -1,9 +1,8 @@
 """The jobs that measure any method: its errors, its cost, and costs in turns."""
 
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from jaxbreak.core import activity, metrics
 from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS, Arrays, Split
 from jaxbreak.core.measurement import Errors, Floats, Timing, Value
-from jaxbreak.core.method import Method
+from jaxbreak.core.method import Compilations, Method
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
@@ -77,14 +76,17 @@ class Score(Job[records.Score]):
         counts = study.test_trajectories, validation
         return self.subject.outputs_key(), *counts, *self.setup.scoring
 
+    @property
+    def code_key(self) -> Any:
+        return self.subject.work_key()
+
+    def compilations(self) -> Compilations:
+        return compilations_of(self, self.subject, 1)
+
     def run(self) -> records.Score:
         method, data = self.subject.method(), self.data("test")
         method.verify(data)
-        first = self.setup.task.inputs(data, slice(0, 1))
-        # Compile for `Time` meanwhile. Any error in that will recur there.
-        with ThreadPoolExecutor(1) as idle_core:
-            idle_core.submit(method.compile_ahead, first)
-            test = self._blocks(method, "test")
+        test = self._blocks(method, "test")
         validation = None
         if self.subject.is_trained:
             blocks = self._blocks(method, "validation")
@@ -128,10 +130,14 @@ class Time(Job[records.Cost]):
 
     Unless it is adaptive, its cost does not depend on its weights, so the runs of a
     sweep share this job.
+
+    Attributes:
+        is_rough: Whether to leave out the search for the fastest batch size.
     """
 
     subject: Subject
     adaptive: bool
+    is_rough: bool = False
 
     kind, record = "cost", records.Cost
 
@@ -139,89 +145,89 @@ class Time(Job[records.Cost]):
         return f"time {self.subject.title}"
 
     def estimate_s(self) -> float:
-        return 1 + 20 * self.subject.guess_s()
+        return (0.2 if self.is_rough else 1.5) + 20 * self.subject.guess_s()
 
     def settings(self) -> Any:
         subject, tests = self.subject, self.setup.study.test_trajectories
         work = (subject.outputs_key(), tests) if self.adaptive else subject.work_key()
-        return TIMING_VERSION, work
+        return TIMING_VERSION, work, self.is_rough
+
+    def compilations(self) -> Compilations:
+        return [] if self.is_rough else compilations_of(self, self.subject)
 
     def run(self) -> records.Cost:
         method = self.subject.method()
         inputs = _inputs_to_time(self.setup, method, self.data("test"))
-        return records.Cost(timing=method.time(inputs))
+        time = method.rough_time if self.is_rough else method.time
+        return records.Cost(timing=time(inputs))
+
+
+class Entrant(NamedTuple):
+    """A method in a race, with the timing that it had alone."""
+
+    subject: Subject
+    timing: Timing
 
 
 @dataclass(frozen=True)
-class TimeInTurns(Job[records.Turns]):
-    """Time again, in one process, all the methods whose costs are compared.
+class Race(Job[records.Turns]):
+    """Time again, in turns and in one process, the methods whose costs are compared.
 
     Attributes:
-        members: Each method with the timing that it had alone, by that record's key.
-        most_rounds: By the same keys, a limit on the rounds of methods that decide no
-            N*. At the smoke scale all get the fewest rounds.
+        entrants: By the key of the record whose timing each replaces.
+        pairs: The keys of each two whose ratio must be known. The other entrants get
+            the fewest rounds, as all do at the smoke scale.
     """
 
-    members: Mapping[str, tuple[Subject, Timing]]
-    most_rounds: Mapping[str, int] = field(default_factory=dict)
+    entrants: Mapping[str, Entrant]
+    pairs: tuple[tuple[str, str], ...]
 
     kind, record = "turns", records.Turns
 
     def describe(self) -> str:
-        return f"time {numbers.counted(len(self.members), 'method')} in turns"
+        return f"time {numbers.counted(len(self.entrants), 'method')} in turns"
 
     def estimate_s(self) -> float:
-        return sum(
-            turns.duration_s(timing.call_s or 1, self._rounds(key))
-            for key, (_, timing) in self.members.items()
-        )
+        calls_s = (one.timing.call_s or 0 for one in self.entrants.values())
+        return sum(12 * max(call_s, clock.SAMPLE_S) for call_s in calls_s)
 
     def settings(self) -> Any:
-        return TIMING_VERSION, {key: self._rounds(key) for key in sorted(self.members)}
+        return TIMING_VERSION, sorted(self.entrants), self._pairs
 
     def run(self) -> records.Turns:
-        test, forms, sizes = self.data("test"), {}, {}
-        for key, (subject, timing) in self.members.items():
+        test, calls, sizes = self.data("test"), {}, {}
+        paired = {key for pair in self._pairs for key in pair}
+        for key, (subject, timing) in self.entrants.items():
             method = subject.method()
             inputs = _inputs_to_time(self.setup, method, test)
-            sizes[key] = [timing.batch_size]
-            if self._rounds(key) > turns.FEWEST_ROUNDS:
-                sizes[key] += filter(None, [timing.runner_up_size, timing.third_size])
-            forms[key] = [method.repeatable(inputs, size) for size in sizes[key]]
-        timed = turns.in_turns(forms, most_rounds={k: self._rounds(k) for k in forms})
-        timings = {}
-        for key, (_, alone) in self.members.items():
-            samples = timed.samples[key]
+            is_quick = (timing.call_s or 0) <= turns.STOPPING.bystander_s
+            other = timing.runner_up_size if key in paired and is_quick else None
+            sizes[key] = [timing.batch_size, *filter(None, [other])]
+            calls[key] = [method.repeatable(inputs, size) for size in sizes[key]]
+        timed, timings = turns.in_turns(calls, self._pairs), {}
+        for key, samples in timed.samples.items():
             changes = {
                 "samples": tuple(samples.tolist()),
                 "noisy": timed.unsteady or clock.scatter_widely(samples),
                 "batch_size": sizes[key][timed.form[key]],
                 "runner_up_size": None,
-                "third_size": None,
                 "in_turns": True,
             }
-            timings[key] = alone.model_copy(update=changes)
+            timings[key] = self.entrants[key].timing.model_copy(update=changes)
         return records.Turns(timings=timings, pace=tuple(timed.pace))
 
-    def _rounds(self, key: str) -> int:
-        is_smoke = self.setup.study.scale == "smoke"
-        return (
-            turns.FEWEST_ROUNDS if is_smoke else self.most_rounds.get(key, turns.ROUNDS)
-        )
+    @property
+    def _pairs(self) -> tuple[tuple[str, str], ...]:
+        return () if self.setup.study.scale == "smoke" else self.pairs
 
 
-def measuring(
-    setup: Setup, folder: RunFolder, subjects: Iterable[Subject]
-) -> list[Job[Any]]:
-    """The jobs that score each method and then time it, unless scoring timed it too."""
-    jobs: list[Job[Any]] = []
-    for subject in subjects:
-        jobs.append(score := Score(setup, folder, subject))
-        scored = score.result() if score.done else None
-        # Only a program, which starts afresh for each run, is timed as it is scored.
-        if scored and not (scored.timing and scored.timing.end_to_end):
-            jobs.append(Time(setup, folder, subject, scored.adaptive))
-    return jobs
+def compilations_of(
+    job: Job[Any], subject: Subject, count: int | None = None
+) -> Compilations:
+    """The first compilations of a method: what scoring needs, and then timing."""
+    method = subject.method()
+    inputs = _inputs_to_time(job.setup, method, job.data("test"))
+    return method.compilations(inputs)[:count]
 
 
 def _inputs_to_time(setup: Setup, method: Method, test: Dataset) -> Arrays:

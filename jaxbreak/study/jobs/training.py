@@ -1,19 +1,21 @@
 """The neural side: timing a step, training on a budget, and the trained model."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset, InMemory, WithSolved
 from jaxbreak.core.layout import FIELDS, SOLVED
 from jaxbreak.core.measurement import Training
+from jaxbreak.core.method import Compilations
 from jaxbreak.core.plugins import name_of, plain
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.data import Generate, PriceRung
 from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.measure import compilations_of
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.surrogate import AfterSolver, Surrogate, SurrogateMethod
@@ -38,6 +40,9 @@ class TimeStep(Job[records.Seconds]):
 
     def settings(self) -> Any:
         return self.configuration.key
+
+    def compilations(self) -> Compilations:
+        return [partial(_compile_steps, self.configuration)]
 
     def run(self) -> records.Seconds:
         spec = self.configuration.spec
@@ -68,6 +73,16 @@ class Train(Job[records.Weights]):
         rungs = filter(None, [self.configuration.source, self.configuration.corrected])
         solvers = map(self.setup.rung_key, rungs)
         return self.configuration.key, allocation, self.seed, feeding, *solvers
+
+    @property
+    def code_key(self) -> Any:
+        return self.configuration.key
+
+    def compilations(self) -> Compilations:
+        """Its steps, and the inference that its training curve needs."""
+        untrained = Untrained(self.setup, self.configuration)
+        steps = partial(_compile_steps, self.configuration)
+        return [steps, *compilations_of(self, untrained, 1)]
 
     @property
     def done(self) -> bool:
@@ -257,6 +272,12 @@ def price_s(setup: Setup, folder: RunFolder, configuration: Configuration) -> fl
     if rung := configuration.corrected:
         parts.append(Generate(setup, folder, 1, rung).each_s(with_start=False))
     return 0.0 if None in parts else sum(filter(None, parts))
+
+
+def _compile_steps(configuration: Configuration) -> None:
+    """Pretrained weights are left to the job, as they may be large."""
+    if not (spec := configuration.spec).start:
+        trainer.compile_steps(spec.build(0), spec.recipe)
 
 
 def _method(

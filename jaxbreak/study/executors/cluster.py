@@ -19,14 +19,14 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.storage.records import Failure, Machine, Record
 from jaxbreak.study import probe
-from jaxbreak.study.attempt import attempt
+from jaxbreak.study.executors.attempt import attempt
+from jaxbreak.study.executors.progress import Progress
+from jaxbreak.study.executors.slurm import Queue
 from jaxbreak.study.jobs.job import Job
-from jaxbreak.study.plan import Plan
-from jaxbreak.study.progress import Progress
+from jaxbreak.study.plan.ledger import Ledger
+from jaxbreak.study.plan.stages import job_of
 from jaxbreak.study.setup import Setup, resolve
-from jaxbreak.study.slurm import Queue
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
-from jaxbreak.study.stages import STAGES
 from jaxbreak.timing import devices
 
 _LAG_S = 75  # NFS remembers for up to a minute that a file was not there
@@ -82,14 +82,12 @@ class Cluster:
     home: Path
     folder: RunFolder
     options: Mapping[str, Any]
+    is_serial: bool = False
     _surveyed: list[dict[str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         _require_plain(self.study, "")
         self._queue.check()
-
-    def groups(self, plans: Sequence[Plan]) -> list[Sequence[Plan]]:
-        return [plans]
 
     def place(self, planned: Sequence[Setup], progress: Progress) -> list[Setup]:
         """The setups as they are on a compute node, which a first task surveys.
@@ -115,14 +113,11 @@ class Cluster:
         found = zip(planned, survey.machines, survey.revisions, strict=True)
         return [replace(s, node=node, revisions=probed) for s, node, probed in found]
 
-    def run(self, stage: int, jobs: Sequence[Job[Any]], progress: Progress) -> None:
+    def run(self, jobs: Sequence[Job[Any]], progress: Progress) -> None:
         def task(job: Job[Any]) -> Callable[[], None]:
-            return partial(self._work, self._placed(job.setup), stage, job.key)
+            return partial(self._work, self._placed(job.setup), job.key)
 
-        progress.say(
-            f"{STAGES[stage].name}: {len(jobs)} on Slurm. They go on if this command "
-            "is stopped."
-        )
+        progress.say(f"{len(jobs)} on Slurm. They go on if this command is stopped.")
         self._run({job.key: (job.title, task(job)) for job in jobs}, progress.ended)
         for job in jobs:
             if (failure := self.folder.failure(job.key)) and failure.mistake:
@@ -196,11 +191,10 @@ class Cluster:
         )
         self.folder.write(key, survey)
 
-    def _work(self, placed: _Placed, stage: int, key: str) -> None:
+    def _work(self, placed: _Placed, key: str) -> None:
         problems = (self.study.problems[placed.problem],)
         (setup,) = resolve(self.study.model_copy(update={"problems": problems}))
-        plan = Plan(placed.applied_to(setup), self.folder)
-        job = next((job for job in STAGES[stage].jobs(plan) if job.key == key), None)
+        job = job_of(Ledger(placed.applied_to(setup), self.folder), key)
         if job and setup.machine.identity != placed.machine.identity:
             cause = (
                 f"it landed on {setup.machine}, and the study is on {placed.machine}; "

@@ -1,7 +1,9 @@
 """The jobs of a problem's inversions, which follow those of its forward task."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any
 
 from jaxbreak.analysis import allocation, iterations
@@ -13,18 +15,24 @@ from jaxbreak.core.measurement import Timing
 from jaxbreak.inverse.differentiable import kin
 from jaxbreak.storage.inversions import stopped
 from jaxbreak.storage.manifest import InverseEntry, InverseKeys
-from jaxbreak.study.jobs.inversion import Invert, Pose, Stopped, Through
+from jaxbreak.study import index
+from jaxbreak.study.jobs.inversion import FitPrior, Invert, Stopped, Through
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject
-from jaxbreak.study.jobs.measure import Subject, Time, TimeInTurns
+from jaxbreak.study.jobs.measure import Entrant, Race, Time
 from jaxbreak.study.jobs.training import ModelSubject, Train
-from jaxbreak.timing.turns import FEWEST_ROUNDS
+from jaxbreak.study.plan.ledger import Ledger, Rounds
 
 _FIRST_STEP = 2  # the ratio of forward costs between the rungs that are tried first
 _LEVEL_STEPS = 2  # errors have levelled off once this many steps gain nothing
 _CLOSE = 1.5  # a speed-up within this factor gets more rungs and rounds of timing
 _QUICK_S = 0.1  # a call this short is timed even if only a figure needs it
 _FEW_ITERATIONS = 6  # enough to find a batch size, and to estimate costs
+
+
+def raced(ledger: Ledger, prior: FitPrior) -> Rounds[None]:
+    plan = InversePlan(prior, index.analysis(ledger), [*ledger.runs.values()])
+    ledger.inverse = yield from plan.rounds()
 
 
 class InversePlan:
@@ -39,7 +47,9 @@ class InversePlan:
         runs: Its training runs.
     """
 
-    def __init__(self, pose: Pose, forward: Analysis, runs: Sequence[Train]) -> None:
+    def __init__(
+        self, pose: FitPrior, forward: Analysis, runs: Sequence[Train]
+    ) -> None:
         self._pose, self._forward = pose, forward
         self._setup, self._folder = pose.setup, pose.folder
         self._through: dict[str, Through] = {}
@@ -64,26 +74,23 @@ class InversePlan:
                 self._add_rungs([rung])
         self._climbed: list[Performance] = []
         self._chosen: dict[str, set[int]] = {}
-        self._turns: TimeInTurns | None = None
 
-    def jobs(self) -> list[Job[Any]]:
-        while not self._turns and all(job.ended for job in self._measuring()):
-            if not self._stops([self._reference]):
-                break
-            if name := self._next_rung():
-                self._add_rungs([name])
-                continue
+    def rounds(self) -> Rounds[InverseEntry | None]:
+        tried = 0
+        while tried < len(self._through):
             tried = len(self._through)
-            self._add_rungs(self._further_rungs())
-            if len(self._through) == tried:
-                self._turns = self._in_turns()
-        return [*self._measuring(), *filter(None, [self._turns])]
+            for _ in ("scores", "and then timings"):
+                yield self._measuring()
+            if not self._stops([self._reference]):
+                return None
+            while tried == len(self._through) and (name := self._next_rung()):
+                self._add_rungs([name])
+            if tried == len(self._through):
+                self._add_rungs(self._further_rungs())
+        yield [race := self._race()]
+        return self._entry(race) if race.done else None
 
-    def entry(self) -> InverseEntry | None:
-        """The manifest's index of these inversions, or None until all are measured."""
-        jobs = self.jobs()
-        if not (self._turns and self._turns.done):
-            return None
+    def _entry(self, race: Race) -> InverseEntry:
         keys, failed = {}, {}
         for name in self._through:
             score, *timing = own = self._jobs(name)
@@ -101,8 +108,10 @@ class InversePlan:
             rungs={n: one for n, one in keys.items() if n not in self._models},
             runs={n: one for n, one in keys.items() if n in self._models},
             failed_rungs={n: why for n, why in failed.items() if n not in self._models},
-            turns=self._turns.key,
-            jobs=tuple(job.key for job in (self._pose, *jobs) if job.done),
+            turns=race.key,
+            jobs=tuple(
+                job.key for job in (self._pose, *self._measuring(), race) if job.done
+            ),
         )
 
     def _next_rung(self) -> str | None:
@@ -213,28 +222,30 @@ class InversePlan:
     def _prior_error(self) -> float:
         return metrics.overall(self._pose.result().validation, "avg", 0)
 
-    def _in_turns(self) -> TimeInTurns:
+    def _race(self) -> Race:
+        """Each surrogate races the stops whose cost is near that of its match."""
         tuned = self._ladder(self._origins)
-        surrogates, close = self._surrogates(tuned), set()
-        for stop in surrogates:
-            outcome = iterations.race(stop, tuned, self._prior_error)
-            if outcome.rung and _CLOSE * (outcome.speed_up or 0) > 1:
-                match_s = outcome.rung.solve_s
-                close |= {s for s in tuned if 1 / _CLOSE < s.solve_s / match_s < _CLOSE}
-                close.add(stop)
-        reference = self._stops([self._reference])[-1]
-        members: dict[str, tuple[Subject, Timing]] = {}
-        thorough = set()
+        surrogates, reference = (
+            self._surrogates(tuned),
+            self._stops([self._reference])[-1],
+        )
+        entrants, keys = {}, defaultdict(list)
         for stop in (*tuned, *self._paper_stops(surrogates), reference, *surrogates):
             for name in self._measured(stop):
-                key = stopped(self._jobs(name)[-1].key, stop.iterations)
+                keys[stop] += [stopped(self._jobs(name)[-1].key, stop.iterations)]
                 subject = Stopped(self._through[name], stop.iterations)
-                members[key] = subject, self._timing(name, stop.iterations)
+                timing = self._timing(name, stop.iterations)
+                entrants[keys[stop][-1]] = Entrant(subject, timing)
                 self._chosen.setdefault(name, set()).add(stop.iterations)
-                if stop in close:
-                    thorough.add(key)
-        brief = dict.fromkeys(members.keys() - thorough, FEWEST_ROUNDS)
-        return TimeInTurns(self._setup, self._folder, members, brief)
+        pairs = {
+            (one, other)
+            for stop in surrogates
+            if (match := iterations.race(stop, tuned, self._prior_error).rung)
+            for rival in tuned
+            if match.solve_s / _CLOSE < rival.solve_s < _CLOSE * match.solve_s
+            for one, other in product(keys[stop], keys[rival])
+        }
+        return Race(self._setup, self._folder, entrants, tuple(sorted(pairs)))
 
     def _paper_stops(self, surrogates: Sequence[Stop]) -> list[Stop]:
         """The stops of the `paper` ladder to time.

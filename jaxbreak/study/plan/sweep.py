@@ -13,6 +13,7 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.data import Generate
 from jaxbreak.study.jobs.measure import Score
 from jaxbreak.study.jobs.training import ModelSubject, TimeStep, Train, price_s
+from jaxbreak.study.plan.ledger import Ledger, Rounds
 from jaxbreak.study.setup import Configuration, Setup
 
 
@@ -33,6 +34,13 @@ class Sweep:
 
     def steps(self) -> list[TimeStep]:
         return [TimeStep(self.setup, self.folder, c) for c in self.setup.configurations]
+
+    def trained(self, ledger: Ledger, runs: Sequence[Train]) -> Rounds[None]:
+        """Generate the data of those runs that are new, and then train them."""
+        runs = [r for r in runs if (r.configuration.model, r.key) not in ledger.runs]
+        yield (data := self.data(runs))
+        ledger.preparation += data
+        yield from ledger.train(runs)
 
     def swept(self) -> list[Train]:
         """Every configuration at every data share of every swept budget.

@@ -1,35 +1,31 @@
-"""The search among surrogates, which chooses on validation data alone.
-
-A search is a generator, which yields each round of jobs that it has to wait for. It
-reads only their records, so any process that opens the run folder arrives at the same
-rounds.
-"""
+"""The search among surrogates, which chooses on validation data alone."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
 from jaxbreak.analysis import allocation
 from jaxbreak.core.errors import InputError
-from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.candidates import Candidates
-from jaxbreak.study.jobs.data import TimeGeneration
+from jaxbreak.storage.manifest import Searched
+from jaxbreak.study import index
+from jaxbreak.study.jobs.data import Generate, TimeGeneration
 from jaxbreak.study.jobs.job import Job
-from jaxbreak.study.jobs.measure import Time, measuring
+from jaxbreak.study.jobs.measure import Time
 from jaxbreak.study.jobs.resolution import Resolve
-from jaxbreak.study.jobs.training import ModelSubject, Train, Untrained, prices
-from jaxbreak.study.setup import Configuration, Setup, configurations
+from jaxbreak.study.jobs.training import Train, Untrained, prices
+from jaxbreak.study.plan import ladder
+from jaxbreak.study.plan.candidates import Candidates
+from jaxbreak.study.plan.ledger import Ledger, Rounds
+from jaxbreak.study.plan.sweep import Sweep
+from jaxbreak.study.setup import Configuration, configurations
 from jaxbreak.study.spec import AUTO, ModelEntry
-from jaxbreak.study.sweep import Sweep
 
-T = TypeVar("T")
-Rounds: TypeAlias = Generator[Sequence[Job[Any]], None, T]
-
+_USUAL_ERROR = 0.02  # what a learned solver aims at, unless the study says
 _GROWTH = 3  # of the budget, from one round to the next
 # The first budget is about 3 s for every 10 minutes of the search.
 _FIRST_BUDGET_S, _OF_MINUTES = 3, 10
@@ -59,47 +55,55 @@ class Trial:
     errors: tuple[float, ...] = ()
 
 
-class Search:
+def searched(ledger: Ledger) -> Rounds[None]:
+    """Search for each model that needs it, once the solver to beat is known."""
+    setup = ledger.setup
+    if not (entries := [model for model in setup.study.models if model.is_searched]):
+        return
+    error = setup.study.target_error or _USUAL_ERROR
+    yield from ladder.refined(ledger, aim=error)
+    analysis = index.analysis(ledger)
+    measured, rungs = analysis.comparison, analysis.ladders["tuned"].performances("avg")
+    solvers = [rung for rung in rungs if not rung.is_baseline]
+    known = Candidates(setup, error, solvers, measured.screened, measured.given_s)
+    for entry in entries:
+        yield from _Search(entry, known, ledger, sum(measured.wall_s.values())).rounds()
+
+
+class _Search:
     """A search for the rung of a `learned_solver`, or among all models for `auto`.
 
-    Attributes:
-        jobs: Every job so far.
-        timed: The timing of each candidate before training, by its description.
-        added_s: Each candidate's further cost per solve: that of the given frames, and
-            of any solver that runs before it.
-        chosen: The configurations that go on to be trained at the study's own budgets.
-        is_cut_short: Whether it ran out of time with candidates left to try.
+    Args:
+        spent_s: The time that the problem has taken before it.
     """
 
     def __init__(
-        self, entry: ModelEntry, known: Candidates, folder: RunFolder, spent_s: float
+        self, entry: ModelEntry, known: Candidates, ledger: Ledger, spent_s: float
     ) -> None:
-        self.entry, self._known, self._folder = entry, known, folder
-        self._setup: Setup = known.setup
-        self._ladder_s = spent_s
-        self.jobs: dict[str, Job[Any]] = {}
-        self.timed: dict[str, Time] = {}
-        self.added_s: dict[str, float] = {}
-        self.chosen: list[Configuration] = []
-        self.is_cut_short = False
+        self.entry, self._known, self._ledger = entry, known, ledger
+        self._setup, self._folder, self._ladder_s = ledger.setup, ledger.folder, spent_s
+        self._jobs: dict[str, Job[Any]] = {}
+        self._untrained: dict[str, str] = {}  # the key of each candidate's timing
+        self._added_s: dict[str, float] = {}
+        self._is_cut_short = False
         self._errors: dict[str, float] = {}  # each trained candidate's latest error
         self._tried: list[ModelEntry] = []
         self._entries: dict[str, ModelEntry] = {}  # by their descriptions
         self._best_s = known.match.solve_s  # the least cost that meets the target error
         self._least_total_s = (self._setup.study.solves or 0) * self._best_s
-        self._rounds = self._auto() if entry.name == AUTO else self._rung()
-        self._awaited: Sequence[Job[Any]] | None = []
 
-    @property
-    def runs(self) -> list[Train]:
-        return [job for job in self.jobs.values() if isinstance(job, Train)]
-
-    def advance(self) -> bool:
-        """Go on as far as the records allow, and say whether the search has ended."""
-        while self._awaited is not None and all(job.ended for job in self._awaited):
-            self._awaited = next(self._rounds, None)
-            self.jobs |= {job.key: job for job in self._awaited or ()}
-        return self._awaited is None
+    def rounds(self) -> Rounds[None]:
+        for jobs in self._auto() if self.entry.name == AUTO else self._rung():
+            self._jobs |= {job.key: job for job in jobs}
+            yield jobs
+        done = [job for job in self._jobs.values() if job.done]
+        self._ledger.preparation += [job for job in done if isinstance(job, Generate)]
+        self._ledger.searches[self.entry.shown] = Searched(
+            timed=self._untrained,
+            added_s=self._added_s,
+            jobs=tuple(j.key for j in done if not isinstance(j, Train | Generate)),
+            is_cut_short=self._is_cut_short,
+        )
 
     def _rung(self) -> Rounds[None]:
         """Choose a learned solver's rung, by training a few at the smallest budget.
@@ -129,7 +133,7 @@ class Search:
 
         if best := max(trials, key=merit, default=None):
             entry = self.entry.replace(rung=best.configuration.spec.form.rung)
-            self.chosen = configurations(entry, self._setup, is_choice=True)
+            self._ledger.chosen += configurations(entry, self._setup, is_choice=True)
 
     def _auto(self) -> Rounds[None]:
         """Try the largest network of each family, and then what may beat the best.
@@ -150,7 +154,7 @@ class Search:
             if not networks + solvers:
                 return
             yield from self._halve(networks + solvers)
-        self.is_cut_short = True
+        self._is_cut_short = True
 
     def _next_of(self, family: Sequence[Trial]) -> list[Trial]:
         """The next network of a family to train, as a list of at most one.
@@ -209,7 +213,7 @@ class Search:
             cheaper: list[Trial] = []
             for configuration in self._resolved(family):
                 if self._left_s() < last_s and (any(kept) or len(cheaper) > 2):
-                    self.is_cut_short = True
+                    self._is_cut_short = True
                     break
                 timed = yield from self._timed([configuration])
                 if not timed or not self._may_be_faster(timed[0]):
@@ -259,9 +263,9 @@ class Search:
         for one, job in jobs:
             if job.done:
                 solver_s = costs[one.corrected.name] if one.corrected else 0
-                added_s = self.added_s[one.choice] = solver_s + self._known.given_s
+                added_s = self._added_s[one.choice] = solver_s + self._known.given_s
                 trials.append(Trial(one, job.result().timing.seconds + added_s))
-                self.timed[one.choice] = job
+                self._untrained[one.choice] = job.key
         yield [job for t in trials for job in prices(setup, folder, t.configuration)]
         return trials
 
@@ -283,10 +287,7 @@ class Search:
         if failed & {self._entries[t.configuration.choice].train_on for t in trials}:
             trials = [self._on_reference(trial) for trial in trials]
             return (yield from self._trained(trials, budget, share))
-        yield every_run
-        for _ in ("scores", "and then timings"):
-            subjects = [ModelSubject(run) for run in every_run if run.done]
-            yield measuring(self._setup, self._folder, subjects)
+        yield from self._ledger.train(every_run)
         after = []
         for trial, seeds in zip(trials, runs, strict=True):
             errors = [errors for run in seeds if (errors := sweep.validation(run))]
@@ -356,7 +357,7 @@ class Search:
         The time spent on the ladder counts too, but for at most half of the total.
         """
         total_s = 60 * self._minutes
-        spent_s = sum(job.result().wall_s for job in self.jobs.values() if job.done)
+        spent_s = sum(job.result().wall_s for job in self._jobs.values() if job.done)
         return (1 - _LAST_STAGES) * total_s - min(self._ladder_s, total_s / 2) - spent_s
 
     def _solver_s(self, error: float) -> float:

@@ -1,4 +1,4 @@
-"""Progress on stderr: live bars on a terminal, and a line per job in a log."""
+"""Progress on stderr: live bars on a terminal, and a line per stage in a log."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from rich.text import Text
 
 from jaxbreak.core import activity
 
-_SILENCE_S = 30  # the longest that a log goes without a line
+_SILENCE_S = 60  # the longest that a log goes without a line
 
 
 @dataclass
@@ -26,6 +26,7 @@ class _Bar:
     """
 
     name: str
+    subject: str
     estimates: Sequence[float]
     started: float = field(default_factory=time.monotonic)
     marked: float = field(default_factory=time.monotonic)  # when the latest job ended
@@ -55,60 +56,61 @@ class Progress:
     def __init__(self, console: Console) -> None:
         self._console, self._later_s, self._doing = console, 0.0, ""
         self._bars: list[_Bar] = []
+        self._said = time.monotonic()
 
     def stage(
-        self, name: str, estimates: Sequence[float], later_s: float = 0.0
+        self,
+        name: str,
+        estimates: Sequence[float],
+        later_s: float = 0.0,
+        subject: str = "",
     ) -> None:
         """Begin a stage of jobs, or add a round of them to the present stage.
 
         Args:
-            later_s: A guess at the seconds of all the stages after it.
+            later_s: The seconds of the training runs that are known to follow.
+            subject: The problems that it is for. Each has bars of its own.
         """
+        self._later_s = later_s
+        self._bars = [bar for bar in self._bars if bar.subject == subject]
         if self._bars and self._bars[-1].name == name:
             self._bars[-1].estimates = [*self._bars[-1].estimates, *estimates]
-        else:
-            self._bars.append(_Bar(name, estimates))
-        self._later_s = later_s
+            return
+        self._bars.append(_Bar(name, subject, estimates))
+        if not self._console.is_terminal:
+            self.say(f"{self._title(self._bars[-1])} ({self._time_left()})")
 
     @contextmanager
     def job(self, description: str) -> Iterator[None]:
-        bar, self._doing = self._bars[-1], description
-        with activity.watched() as bar.running, self._logged():
+        with self.doing(description):
             yield
-        bar.finished, bar.marked, self._doing = bar.finished + 1, time.monotonic(), ""
-        bar.running = activity.Activity()
-
-    def conclude(self, lines: Sequence[str]) -> None:
-        """Print one problem's conclusion, and clear its bars for the next problem."""
-        self._bars = []
-        for line in lines:
-            self.say(line)
+        self._bars[-1].finished += 1
+        self._bars[-1].marked = time.monotonic()
 
     @contextmanager
-    def _logged(self) -> Iterator[None]:
-        """In a log, write a line as a job begins, and more if it lasts."""
-        if self._console.is_terminal:
-            yield
-            return
-        over = Event()
+    def doing(self, description: str) -> Iterator[None]:
+        """Show what is under way. A log says so only after a long silence."""
+        bar, over, self._doing = self._bars[-1], Event(), description
 
         def log() -> None:
-            bar = self._bars[-1]
-            filled = "#" * round(20 * bar.share())
-            count = f"{bar.name} {bar.finished + 1}/{len(bar.estimates)}"
-            self.say(f"[{filled:-<20}] {count}, {self._time_left()}: {self._status()}")
+            while not over.wait(self._said + _SILENCE_S - time.monotonic()):
+                count = f"{bar.finished + 1}/{len(bar.estimates)}"
+                self.say(f"  {count}, {self._time_left()}: {self._status()}")
 
-        def keep_logging() -> None:
-            while not over.wait(_SILENCE_S):
-                log()
-
-        log()
-        (thread := Thread(target=keep_logging, daemon=True)).start()
+        thread = Thread(target=log, daemon=True)
         try:
-            yield
+            with activity.watched() as bar.running:
+                if not self._console.is_terminal:
+                    thread.start()
+                yield
         finally:
             over.set()
-            thread.join()
+            if thread.ident:
+                thread.join()
+            bar.running, self._doing = activity.Activity(), ""
+
+    def _title(self, bar: _Bar) -> str:
+        return f"{bar.subject}: {bar.name.lower()}" if bar.subject else bar.name
 
     def _status(self) -> str:
         words = self._bars[-1].running.words if self._bars else ""
@@ -120,6 +122,7 @@ class Progress:
             pass
 
     def say(self, message: str) -> None:
+        self._said = time.monotonic()
         self._console.print(Text(message), soft_wrap=True)
 
     def __rich__(self) -> RenderableType:
@@ -145,7 +148,7 @@ class Progress:
         return outer
 
     def _time_left(self) -> str:
-        return f"about {_clock(self._bars[-1].left_s() + self._later_s)} left"
+        return f"at least {_clock(self._bars[-1].left_s() + self._later_s)} left"
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jaxbreak.report import terminal
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.slurm import Queue
+from jaxbreak.study.executors.slurm import Queue
 
 STATES = ("done", "running", "queued", "waiting", "failed")
 

@@ -1,0 +1,1 @@
+"""Where jobs run, here or on Slurm, and how far they have got."""

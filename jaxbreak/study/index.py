@@ -1,0 +1,89 @@
+"""The manifest's index of a problem's finished jobs. It follows from the records."""
+
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core.plugins import name_of
+from jaxbreak.storage import comparison
+from jaxbreak.storage.manifest import Entry, Keys
+from jaxbreak.study.jobs.measure import Subject
+from jaxbreak.study.jobs.training import ModelSubject
+from jaxbreak.study.plan.ledger import Ledger
+
+
+def analysis(ledger: Ledger) -> Analysis:
+    return Analysis(comparison.read(ledger.folder, entry(ledger)))
+
+
+def entry(ledger: Ledger) -> Entry:
+    """The index of a problem whose ladder has been searched."""
+    assert ledger.search
+    setup, measured, failed = ledger.setup, {}, {}
+    for name, rung in ledger.rungs.items():
+        subject = ledger.subject(rung)
+        last = ledger.timing(subject) or ledger.score(subject)
+        if keys := _keys(ledger, subject):
+            measured[name] = keys
+        elif failure := ledger.folder.failure(last.key):
+            failed[name] = failure.cause
+    superseded = [job for timings in ledger.timings.values() for job in timings[:-1]]
+    return Entry(
+        problem=setup.entry.shown,
+        variant=setup.entry.variant,
+        facts=_facts(ledger),
+        layout=setup.problem.layout,
+        given_frames=setup.task.given_frames,
+        error=name_of(setup.task.error),
+        trajectories=ledger.folder.trajectories(setup.data_key),
+        generation=ledger.generation.key,
+        calibration=ledger.calibration.key,
+        search=ledger.search.key,
+        reference=setup.ladder.reference.name,
+        paper=tuple(rung.name for rung in setup.ladder.paper),
+        rungs=measured,
+        failed_rungs=failed,
+        runs=_runs(ledger, {setup.ladder.reference.name, *measured}),
+        searches=ledger.searches,
+        seeds=len(setup.study.seeds),
+        turns=ledger.race.key if ledger.race else None,
+        preparation=tuple(job.key for job in ledger.preparation if job.done),
+        superseded=tuple(job.key for job in superseded if job.done),
+        identities=setup.computations(),
+        inverse=ledger.inverse,
+    )
+
+
+def _runs(ledger: Ledger, rungs: set[str]) -> dict[str, tuple[Keys, ...]]:
+    """The finished runs of each model. A hybrid counts only if its rung does."""
+    runs: dict[str, list[Keys]] = {one.shown: [] for one in ledger.setup.study.models}
+    for run in (run for run in ledger.runs.values() if run.done):
+        one = run.configuration
+        solver = one.corrected.name if one.corrected else None
+        chosen = [other.key for other in ledger.chosen if other.model == one.model]
+        if solver in (None, *rungs) and (keys := _keys(ledger, ModelSubject(run))):
+            more = {
+                "weights": run.key,
+                "solver": solver,
+                "choice": one.choice,
+                "is_trial": bool(chosen) and one.key not in chosen,
+            }
+            runs[one.model].append(keys.model_copy(update=more))
+    for external in ledger.setup.externals:
+        if keys := _keys(ledger, external):
+            declared = {"declared": external.training()}
+            runs[external.title].append(keys.model_copy(update=declared))
+    return {model: tuple(keys) for model, keys in runs.items()}
+
+
+def _keys(ledger: Ledger, subject: Subject) -> Keys | None:
+    """The keys of a method's records, or None unless it is scored and timed."""
+    score, timing = ledger.score(subject), ledger.timing(subject)
+    if not score.done or not (timing.done if timing else score.result().timing):
+        return None
+    return Keys(score=score.key, cost=timing.key if timing else None)
+
+
+def _facts(ledger: Ledger) -> dict[str, str]:
+    facts = ledger.setup.problem.facts()
+    if cause := ledger.calibration.result().refined_failure:
+        unknown = f"the finer run failed, so the reference's error is unknown ({cause})"
+        facts["caveat"] = "; ".join(filter(None, [facts.get("caveat"), unknown]))
+    return facts

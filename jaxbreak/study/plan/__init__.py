@@ -1,0 +1,1 @@
+"""What a study measures next: generators of rounds of jobs, and their driver."""

@@ -1,0 +1,251 @@
+"""The classical side of a plan: a rung is measured only if it may be a match."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbreak.analysis import performance
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core.metrics import CASES, Case
+from jaxbreak.solvers import search
+from jaxbreak.solvers.ladder import FINE_STEP, Rung
+from jaxbreak.study import index
+from jaxbreak.study.jobs.ladder import SearchLadder
+from jaxbreak.study.plan.ledger import Ledger, Rounds
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How finely a ladder is measured.
+
+    Attributes:
+        sparse_step: The ratio of work between the rungs that are measured before any
+            surrogate is known. They draw the ladder, and refinement fills the gaps.
+        usual_errors: Where a ladder without models is refined.
+        saving: The least ratio of work that is worth measuring another rung for.
+        slack: The factor by which a few trajectories may misjudge an error.
+        doubt: The factor by which a timing on its own is usually off.
+        drift: The most by which it may be off.
+        most_rounds: The most rounds of refinement at a time.
+    """
+
+    sparse_step: float = 4
+    usual_errors: tuple[float, ...] = (0.1, 0.01, 0.001)
+    saving: float = 1.1
+    slack: float = 1.02
+    doubt: float = 1.2
+    drift: float = 2
+    most_rounds: int = 30
+
+
+EFFORT = Effort()
+
+
+class Contest(NamedTuple):
+    """A surrogate or an error to aim at, its match, and other rungs that may be it."""
+
+    target: Performance
+    match: Performance
+    rivals: list[Performance]
+
+
+def searched(ledger: Ledger, error: float | None) -> Rounds[None]:
+    """Search for rungs, and search deeper if that has ended above this error."""
+    job = ledger.search or SearchLadder(ledger.setup, ledger.folder)
+    yield [job]
+    if job.done:
+        ledger.search = job
+        if error and (deeper := job.reaching(error)).key != job.key:
+            yield [deeper]
+            ledger.search = deeper if deeper.done else job
+
+
+def first_rungs(ledger: Ledger) -> Rounds[None]:
+    """Measure the paper's ladder, and the tuned one: with models, only sparsely."""
+    assert ledger.search
+    setup, found = ledger.setup, ledger.search.result()
+    names: Sequence[str] = found.tuned
+    if setup.study.models:
+        names = search.thinned(names, found.screened, EFFORT.sparse_step)
+    rungs = [*setup.ladder.paper, *map(setup.ladder.rung, names)]
+    parts = [
+        r for one in setup.configurations for r in (one.source, one.corrected) if r
+    ]
+    yield from ledger.add_rungs(parts, is_rough=False)
+    yield from ledger.add_rungs(rungs, is_rough=bool(setup.study.models))
+
+
+def refined(
+    ledger: Ledger, aim: float | None = None, may_add: bool = True
+) -> Rounds[None]:
+    """Measure the rungs that may be a match, and time those that are with care.
+
+    Args:
+        aim: An error to refine at, in place of the surrogates' errors.
+        may_add: Whether to measure further rungs.
+    """
+    analysis = index.analysis(ledger)
+    if errors := [one.nrmse for one in analysis.surrogates("avg")]:
+        yield from searched(ledger, min(errors))
+    for _ in range(EFFORT.most_rounds):
+        analysis = index.analysis(ledger)
+        if may_add and (new := _next_rungs(ledger, analysis, aim)):
+            yield from ledger.add_rungs(new, is_rough=bool(ledger.setup.study.models))
+        elif rough := _roughly_timed(ledger, analysis, aim):
+            yield from ledger.time(map(ledger.subject, rough))
+        else:
+            return
+
+
+def contests(
+    ledger: Ledger, analysis: Analysis, aim: float | None = None
+) -> Iterator[Contest]:
+    """The contest for each target on each ladder.
+
+    A rival is as accurate, and costs no more than its timing may be off by. A rough
+    timing may be off by the most that a batch size has gained on this problem.
+    """
+    gains = [
+        own[0].result().timing.seconds / own[-1].result().timing.seconds
+        for own in ledger.timings.values()
+        if len(own) > 1 and own[-1].done
+    ]
+    for ladder in analysis.ladders.values():
+        timings = dict(zip(ladder.rungs, ladder.timings, strict=True))
+        doubts = {
+            name: max([EFFORT.doubt, *gains]) if timing.is_rough else EFFORT.doubt
+            for name, timing in timings.items()
+            if timing
+        }
+        for case, target in _targets(ledger, analysis, aim):
+            rungs = ladder.performances(case)
+            match = performance.compare(target, rungs).rung
+            if match and not match.is_baseline:
+                rivals = [
+                    rung
+                    for rung in rungs
+                    if rung is not match
+                    and rung.nrmse <= target.nrmse
+                    and 0 < rung.solve_s < doubts.get(rung.name, 0) * match.solve_s
+                ]
+                yield Contest(target, match, rivals)
+
+
+def _roughly_timed(ledger: Ledger, analysis: Analysis, aim: float | None) -> list[Rung]:
+    """The matches whose timings are rough or, once there are none, such rivals."""
+    rough = {
+        r.name for r in analysis.comparison.rungs if r.timing and r.timing.is_rough
+    }
+    found = list(contests(ledger, analysis, aim))
+    names = {one.match.name for one in found} & rough
+    names = names or {rival.name for one in found for rival in one.rivals} & rough
+    return [ledger.rungs[name] for name in sorted(names)]
+
+
+def _next_rungs(ledger: Ledger, analysis: Analysis, aim: float | None) -> list[Rung]:
+    """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
+
+    A cheaper match would only make a loser lose by more, so for that the search's word
+    is taken that the rungs in the gap are too inaccurate.
+    """
+    assert ledger.search
+    ladder, tuned = ledger.setup.ladder, analysis.ladders["tuned"]
+    costs = {r.name: r.solve_s for r in tuned.performances("avg") if not r.is_baseline}
+    costs |= dict.fromkeys(analysis.comparison.failed_rungs, math.nan)
+    for dropped in analysis.comparison.screened:  # no better than a free baseline
+        if not dropped.work:
+            costs.setdefault(dropped.rung, math.nan)
+    near_front = ledger.search.result().tuned
+    screened = {case: _Screened(analysis, case, near_front, costs) for case in CASES}
+    chosen: dict[str, Rung] = {}
+    for case, target in _targets(ledger, analysis, aim):
+        rungs = tuned.performances(case)
+        found = performance.compare(target, rungs).rung
+        if found is None or found.is_baseline:
+            continue
+        below = [r for r in rungs if r.solve_s < found.solve_s and not r.is_baseline]
+        next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
+        match = ladder.rung(found.name)
+        cheaper = ladder.rung(next_down.name) if next_down else None
+        name = screened[case].may_undercut(match, target.nrmse)
+        may_win = target.solve_s < EFFORT.drift * found.solve_s
+        has_gap = cheaper and found.solve_s > FINE_STEP * costs[cheaper.name]
+        if not name and cheaper and may_win and has_gap:
+            name = screened[case].just_below(match, cheaper)
+        proposed = (
+            [ladder.rung(name)] if name else ladder.between(cheaper, match, costs)
+        )
+        chosen |= {rung.name: rung for rung in proposed if rung.name not in costs}
+    return _without_near_twins(chosen.values())
+
+
+def _without_near_twins(rungs: Collection[Rung]) -> list[Rung]:
+    """Drop rungs whose work is almost that of a cheaper one, which may well serve."""
+    kept = [rung for rung in rungs if not rung.work]
+    least = 0.0
+    for rung in sorted((r for r in rungs if r.work), key=lambda r: r.work or 0):
+        if (rung.work or 0) > EFFORT.saving * least:
+            kept.append(rung)
+            least = rung.work or 0
+    return kept
+
+
+def _targets(
+    ledger: Ledger, analysis: Analysis, aim: float | None
+) -> Iterator[tuple[Case, Performance]]:
+    """What needs a match. An error to aim at is a method that costs next to nothing."""
+    errors = [aim or ledger.setup.study.target_error]
+    if not aim:
+        yield from ((case, one) for case in CASES for one in analysis.reported(case))
+        errors += [] if analysis.models else EFFORT.usual_errors
+    yield from (("avg", Performance("", e, 1e-30)) for e in errors if e)
+
+
+class _Screened:
+    """The candidates that were screened, have a `work`, and are not measured yet."""
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        case: Case,
+        near_front: Collection[str],
+        tried: Collection[str],
+    ) -> None:
+        screened = analysis.comparison.screened
+        errors = {one.rung: getattr(one, f"nrmse_{case}") for one in screened}
+        ratios = [
+            rung.nrmse / errors[rung.name]
+            for rung in analysis.ladders["tuned"].performances(case)
+            if 0 < errors.get(rung.name, 0) < 1 and math.isfinite(rung.nrmse)
+        ]
+        # The few trajectories of the screening are easier or harder than the test set.
+        bias = float(np.median(ratios or [1]))
+        self._errors = {name: bias * error for name, error in errors.items()}
+        self._work = {
+            s.rung: s.work for s in screened if s.work and s.rung not in tried
+        }
+        self._near_front = set(near_front)
+
+    def may_undercut(self, match: Rung, error: float) -> str | None:
+        """The cheapest candidate that may meet `error` and clearly beat `match`."""
+        hopeful = [
+            name
+            for name, work in self._work.items()
+            if self._errors[name] <= EFFORT.slack * error
+            and EFFORT.saving * work < (match.work or 0)
+        ]
+        return min(hopeful, key=self._work.__getitem__, default=None)
+
+    def just_below(self, match: Rung, cheaper: Rung) -> str | None:
+        """The candidate near the front with the most work between these two rungs'."""
+        between = [
+            name
+            for name, work in self._work.items()
+            if name in self._near_front
+            and (cheaper.work or 0) < work < (match.work or 0)
+        ]
+        return max(between, key=self._work.__getitem__, default=None)

@@ -1,0 +1,104 @@
+"""All that has been planned for one problem, and the rounds that measure a method.
+
+A plan is a generator that yields rounds of jobs, and goes on once they have ended. It
+reads only their records, so any process that opens the folder arrives at the same jobs.
+"""
+
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
+
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.manifest import InverseEntry, Searched
+from jaxbreak.study.jobs.data import Calibrate, TimeGeneration
+from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.ladder import RungSubject, SearchLadder
+from jaxbreak.study.jobs.measure import Race, Score, Subject, Time
+from jaxbreak.study.jobs.training import ModelSubject, Train
+from jaxbreak.study.setup import Configuration, Setup
+
+T = TypeVar("T")
+Rounds: TypeAlias = Generator[Sequence[Job[Any]], None, T]
+
+
+@dataclass
+class Ledger:
+    """The jobs of one problem so far, by what they are for.
+
+    Attributes:
+        search: The deepest search for rungs that has finished.
+        rungs: The rungs that were measured, the reference aside, by name.
+        runs: The training runs, by their model's label and their key.
+        chosen: The configurations that searches have added to the study's.
+        timings: The timings of each method, by the key of its score. The last counts.
+        race: The latest timing in turns that has finished.
+        preparation: The jobs that time training steps and generate training data.
+    """
+
+    setup: Setup
+    folder: RunFolder
+    search: SearchLadder | None = None
+    rungs: dict[str, Rung] = field(default_factory=dict)
+    runs: dict[tuple[str, str], Train] = field(default_factory=dict)
+    chosen: list[Configuration] = field(default_factory=list)
+    searches: dict[str, Searched] = field(default_factory=dict)
+    timings: dict[str, list[Time]] = field(default_factory=dict)
+    race: Race | None = None
+    inverse: InverseEntry | None = None
+    preparation: list[Job[Any]] = field(default_factory=list)
+
+    @cached_property
+    def generation(self) -> TimeGeneration:
+        return TimeGeneration(self.setup, self.folder)
+
+    @cached_property
+    def calibration(self) -> Calibrate:
+        return Calibrate(self.setup, self.folder)
+
+    def subject(self, rung: Rung) -> RungSubject:
+        return RungSubject(self.setup, rung, self.generation.price_s() or 0)
+
+    def score(self, subject: Subject) -> Score:
+        return Score(self.setup, self.folder, subject)
+
+    def timing(self, subject: Subject) -> Time | None:
+        """The job whose timing counts, or None if scoring has timed the method."""
+        timings = self.timings.get(self.score(subject).key)
+        return timings[-1] if timings else None
+
+    def add_rungs(self, rungs: Iterable[Rung], is_rough: bool = True) -> Rounds[None]:
+        known = {self.setup.ladder.reference.name, *self.rungs}
+        new = {rung.name: rung for rung in rungs if rung.name not in known}
+        yield from self.measure([*map(self.subject, new.values())], is_rough)
+        self.rungs |= new
+
+    def train(self, runs: Sequence[Train]) -> Rounds[None]:
+        """Train and measure these runs, whose data have been generated."""
+        yield runs
+        yield from self.measure([ModelSubject(run) for run in runs if run.done])
+        self.runs |= {(run.configuration.model, run.key): run for run in runs}
+
+    def measure(
+        self, subjects: Sequence[Subject], is_rough: bool = False
+    ) -> Rounds[None]:
+        yield [self.score(subject) for subject in subjects]
+        yield from self.time(subjects, is_rough)
+
+    def time(self, subjects: Iterable[Subject], is_rough: bool = False) -> Rounds[None]:
+        """Time those of these methods that were scored.
+
+        Args:
+            is_rough: Whether to leave out the search for the fastest batch size.
+        """
+        jobs = {}
+        for subject in subjects:
+            scored = score.result() if (score := self.score(subject)).done else None
+            # A program starts afresh for each run, so it is timed as it is scored.
+            if scored and not (scored.timing and scored.timing.end_to_end):
+                keys = self.setup, self.folder, subject, scored.adaptive
+                jobs[score.key] = Time(*keys, is_rough and not scored.adaptive)
+        yield list(jobs.values())
+        for key, job in jobs.items():
+            self.timings.setdefault(key, []).append(job)

@@ -1,0 +1,81 @@
+"""The plan of one problem, from the first timing to the last race."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import Any, NamedTuple
+
+from jaxbreak.study.jobs.inversion import FitPrior
+from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.training import prices
+from jaxbreak.study.plan import inversions, ladder, race, search
+from jaxbreak.study.plan.ledger import Ledger, Rounds
+from jaxbreak.study.plan.sweep import Sweep
+
+
+class Stage(Enum):
+    COSTING = "Costing"
+    TEST_DATA = "Test data"
+    LADDER_SEARCH = "Ladder search"
+    RUNGS = "Rungs"
+    SWEEP = "Allocation sweep"
+    SURROGATE_SEARCH = "Surrogate search"
+    LARGER_BUDGETS = "Larger budgets"
+    REFINEMENT = "Refinement"
+    RACE = "Timing in turns"
+    INVERSIONS = "Inversions"
+
+
+class Round(NamedTuple):
+    """Jobs that can run side by side."""
+
+    stage: Stage
+    jobs: Sequence[Job[Any]]
+
+
+def rounds(ledger: Ledger) -> Iterator[Round]:
+    """Every round of one problem. What would build on a failed job is left out."""
+    for stage, own in _stages(ledger):
+        yield from (Round(stage, jobs) for jobs in own if jobs)
+
+
+def job_of(ledger: Ledger, key: str) -> Job[Any] | None:
+    """The job with this key, if the records lead the plan to it."""
+    for _, jobs in rounds(ledger):
+        if found := next((job for job in jobs if job.key == key), None):
+            return found
+        if not all(job.ended for job in jobs):
+            break
+    return None
+
+
+def _stages(ledger: Ledger) -> Iterator[tuple[Stage, Rounds[None]]]:
+    setup, folder = ledger.setup, ledger.folder
+    sweep = Sweep(setup, folder, ledger.chosen)
+    ledger.preparation += sweep.steps()
+    yield Stage.COSTING, _round(*sweep.steps(), ledger.generation)
+    if not ledger.generation.done:
+        return
+    yield Stage.TEST_DATA, _round(ledger.calibration)
+    if not ledger.calibration.done:
+        return
+    priors = [FitPrior(setup, folder, setup.inverse)] if setup.inverse else []
+    yield Stage.LADDER_SEARCH, _round(*priors)
+    yield Stage.LADDER_SEARCH, ladder.searched(ledger, setup.study.target_error)
+    if not ledger.search:
+        return
+    yield Stage.RUNGS, ladder.first_rungs(ledger)
+    yield Stage.RUNGS, ledger.measure(setup.externals)
+    priced = [job for c in setup.configurations for job in prices(setup, folder, c)]
+    yield Stage.RUNGS, _round(*priced)
+    yield Stage.SWEEP, sweep.trained(ledger, sweep.swept())
+    yield Stage.SURROGATE_SEARCH, search.searched(ledger)
+    yield Stage.SURROGATE_SEARCH, sweep.trained(ledger, sweep.swept())
+    yield Stage.LARGER_BUDGETS, sweep.trained(ledger, sweep.extrapolated())
+    yield Stage.REFINEMENT, ladder.refined(ledger)
+    yield Stage.RACE, race.raced(ledger)
+    for prior in (prior for prior in priors if prior.done):
+        yield Stage.INVERSIONS, inversions.raced(ledger, prior)
+
+
+def _round(*jobs: Job[Any]) -> Rounds[None]:
+    yield jobs
