@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from jaxbreak.analysis import performance
 from jaxbreak.analysis.performance import Outcome, Performance
+from jaxbreak.core import pareto
 from jaxbreak.core.task import PRIOR_MEAN
 
 #: An inversion with up to this many times another's error is as accurate. Errors level
@@ -37,11 +39,8 @@ class Stop:
 def worthwhile(errors: Mapping[int, float]) -> list[int]:
     """The numbers of iterations that are more accurate than any fewer."""
     first, *others = sorted(errors)
-    kept = [first]
-    for count in others:
-        if errors[count] < _GAIN * errors[kept[-1]]:
-            kept.append(count)
-    return kept
+    gaining = pareto.front([errors[count] for count in others], _GAIN, errors[first])
+    return [first, *(others[i] for i in gaining)]
 
 
 def stops(method: str, errors: Mapping[int, float], each_s: float) -> list[Stop]:
@@ -51,14 +50,8 @@ def stops(method: str, errors: Mapping[int, float], each_s: float) -> list[Stop]
 
 def near_front(ladder: Sequence[Stop]) -> list[Stop]:
     """The stops for which no other is as accurate and clearly faster."""
-    return [
-        one
-        for one in ladder
-        if not any(
-            other.nrmse <= one.nrmse and _DOUBT * other.solve_s < one.solve_s
-            for other in ladder
-        )
-    ]
+    costs, errors = [one.solve_s for one in ladder], [one.nrmse for one in ladder]
+    return list(compress(ladder, ~pareto.beaten(costs, errors, _DOUBT)))
 
 
 def may_match(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxbreak.analysis.performance import Performance
-from jaxbreak.core import metrics
+from jaxbreak.core import metrics, pareto
 from jaxbreak.core.measurement import Measurement, Timing
 from jaxbreak.core.metrics import Case
 from jaxbreak.core.task import PERSISTENCE
@@ -59,17 +59,15 @@ class Ladder:
         """The rungs that are more accurate than every cheaper one, cheapest first."""
         errors = metrics.summarise(self.errors, case)
         order = np.lexsort((errors, self.costs))
-        best_before = np.minimum.accumulate(np.r_[np.inf, errors[order]])[:-1]
-        return order[errors[order] < best_before].tolist()
+        return order[pareto.front(errors[order])].tolist()
 
     def far_behind(self, factor: float) -> set[str]:
         """The rungs that an equally accurate one beats by over `factor` in speed.
 
         That must hold for both the average and the worst-case error.
         """
-        cheaper = factor * self.costs < self.costs[:, None]
         errors = [metrics.summarise(self.errors, case) for case in metrics.CASES]
-        beaten = [(cheaper & (own <= own[:, None])).any(axis=1) for own in errors]
+        beaten = [pareto.beaten(self.costs, own, factor) for own in errors]
         return {self.rungs[i] for i in np.flatnonzero(np.all(beaten, axis=0))}
 
     @cached_property

@@ -6,10 +6,12 @@ Reports, `advise` and `compute` all reduce their inputs to `Performance`s and en
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from jaxbreak.analysis.breakeven import match, n_star
+from jaxbreak.core import pareto
 from jaxbreak.core.task import BASELINES, PERSISTENCE
 
 #: A method must have less than this share of a free baseline's error to be better.
@@ -125,17 +127,10 @@ def front(methods: Sequence[Performance]) -> list[Performance]:
     def merits(method: Performance) -> tuple[float, float, float]:
         return method.solve_s, method.nrmse, method.upfront_s
 
-    kept: list[Performance] = []
-    for method in sorted(methods, key=merits):
-        beaten = any(
-            other.nrmse <= method.nrmse
-            and other.upfront_s <= method.upfront_s
-            and merits(other) != merits(method)
-            for other in kept
-        )
-        if math.isfinite(method.nrmse) and not beaten:
-            kept.append(method)
-    return kept
+    ordered = sorted((one for one in methods if math.isfinite(one.nrmse)), key=merits)
+    rows = [merits(method) for method in ordered]
+    ranks = [rows.index(row) for row in rows]  # equals share one, so both are kept
+    return list(compress(ordered, ~pareto.beaten(ranks, rows)))
 
 
 @dataclass(frozen=True)

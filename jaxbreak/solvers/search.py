@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from jaxbreak.core import activity, metrics
+from jaxbreak.core import activity, metrics, pareto
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import InputError, SolverFailed
 from jaxbreak.core.layout import FIELDS, Arrays
@@ -199,13 +199,10 @@ def by_neighbours(
 
 def _front(errors: Mapping[Rung, np.ndarray], trials: Trials) -> dict[Rung, np.ndarray]:
     """The rungs that are clearly more accurate than every one with less work."""
-    front, least = {}, trials.useless
-    for rung in sorted(errors, key=lambda rung: (_work(rung), errors[rung][0])):
-        error = np.maximum(errors[rung], trials.enough)
-        if (error < _SMALL_GAIN * least).any():
-            front[rung] = errors[rung]
-            least = np.minimum(least, error)
-    return front
+    rungs = sorted(errors, key=lambda rung: (_work(rung), errors[rung][0]))
+    floored = [np.maximum(errors[rung], trials.enough) for rung in rungs]
+    kept = pareto.front(floored, _SMALL_GAIN, trials.useless)
+    return {rungs[i]: errors[rungs[i]] for i in kept}
 
 
 def near_front(screened: Sequence[Screened], trivial: np.ndarray) -> list[str]:
