@@ -140,11 +140,12 @@ def test_the_main_job_runs_from_a_wheel_outside_the_checkout_and_a_rerun_reuses_
     out, err = python(
         "-m", "jaxbreak.experiments.ks_dimension", "--scale", "smoke", **where
     )
-    assert re.findall(r"^On (ks_\dd), ffno", out, re.MULTILINE) == [
+    assert re.findall(r"^(ks_\dd) +ffno .* pays off", out, re.MULTILINE) == [
         "ks_1d",
         "ks_2d",
         "ks_3d",
     ]
+    assert len(out.splitlines()) <= 24
     assert " left: " in err
     results = pd.read_csv(tmp_path / "runs/ks_dimension-smoke/results.csv")
     assert results.groupby("problem").budget_s.apply(tuple).nunique() == 1

@@ -20,6 +20,7 @@ import jaxbreak
 from docs import hooks
 from docs.measured.tables import tables
 from jaxbreak import cli
+from jaxbreak.analysis import flags
 from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
 from jaxbreak.models import Poseidon, Walrus
@@ -110,7 +111,7 @@ def test_the_study_of_a_data_file_plans_as_it_says(tmp_path):
 @pytest.mark.slow
 def test_a_model_that_is_trained_already(tmp_path):
     out, _ = python("-c", blocks("docs/external.md", "python")[0], cwd=tmp_path)
-    assert "On darcy, linear" in out
+    assert re.search(r"darcy +linear .* pays off", out)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_the_tutorial_ends_with_a_surrogate_that_is_accurate(tmp_path):
 def test_an_own_flax_network(tmp_path):
     write_files("docs/networks.md", tmp_path)
     out, _ = python("-m", "jaxbreak", "run", "study.toml", cwd=tmp_path)
-    assert "On ks_1d, Net with a budget of 2 s" in out
+    assert re.search(r"ks_1d +Net +2 s .* pays off", out)
 
 
 @pytest.mark.slow
@@ -151,7 +152,7 @@ def test_the_readmes_data_and_pytorch_model(tmp_path):
     np.save(tmp_path / "coarse.npy", fine[..., ::2] * [[1], [1.1], [1.1]])
     net = "def net(u): return 1.01 * torch.cat([u / 2, u / 4], dim=1)\n"
     out, _ = python("-c", net + blocks("README.md", "python")[0], cwd=tmp_path)
-    assert re.search(r"avg .* 0\.01 ", out)
+    assert re.search(r" 0\.01 .* pays off", out)
 
 
 @pytest.mark.slow
@@ -317,6 +318,17 @@ def test_help_lists_each_argument_once_and_names_no_base_class(name):
     listed = re.findall(r"^    (\w+): \S", text, re.MULTILINE)
     assert sorted(listed) == sorted(kind.model_fields)
     assert not any(f"`{base.__name__}`" in text for base in kind.__mro__[1:])
+
+
+@pytest.mark.parametrize(
+    ("page", "defined"), [("results.md", flags.FORWARD), ("inverse.md", flags.INVERSE)]
+)
+def test_the_flags_are_described_as_they_are_defined(page, defined):
+    rows = [
+        f"| `{name}` | {flag.meaning} | {flag.effect.value} |\n"
+        for name, flag in defined.items()
+    ]
+    assert f"|---|\n{''.join(rows)}\n" in read(f"docs/{page}")
 
 
 def test_the_columns_of_the_results_are_described():

@@ -1,7 +1,9 @@
 """The flags that qualify a result, and when each is raised."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
 
 from jaxbreak.analysis import performance
 from jaxbreak.analysis.ladders import Ladder, reference_error
@@ -12,31 +14,115 @@ from jaxbreak.storage.comparison import Comparison
 
 _WIDE_GAP = 3  # whole numbers of steps leave gaps of two, which no search can close
 
-FLAGS = {
-    "diverged": "the surrogate's error is infinite, for at least one seed",
-    "trivial": (
-        "the surrogate is no better than a free baseline, so neither its N* nor its "
-        "speed-up means anything"
+
+class Effect(Enum):
+    """What a flag does to N*."""
+
+    VOID = "N* means nothing"
+    LOWER_BOUND = "N* is a lower bound"
+    TOO_SMALL = "N* may be too small"
+    TOO_LARGE = "N* may be too large"
+    UNCERTAIN = "N* is less certain than its interval"
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A reason to trust a result less.
+
+    Attributes:
+        caution: A sentence with a place for the methods that have the flag. There is
+            none where the verdict itself, or a sentence on the ladder, says it.
+    """
+
+    meaning: str
+    effect: Effect
+    caution: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.meaning}, so {self.effect.value}"
+
+
+FORWARD = {
+    "diverged": Flag(
+        "the surrogate's error is infinite for at least one seed", Effect.VOID
     ),
-    "coarsest_rung": (
-        "the matched rung is the cheapest that was measured, and a cheaper one would "
-        "make the surrogate look worse"
+    "trivial": Flag(
+        "the surrogate is no better than a free baseline",
+        Effect.VOID,
+        "A free baseline is as accurate as {}, so speed is of no use.",
     ),
-    "wide_gap": (
-        "the next rung below the match is over three times faster, so a setting "
-        "between them may be as accurate, and N* may be too small"
+    "coarsest_rung": Flag(
+        "the matched rung is the cheapest that was measured", Effect.LOWER_BOUND
     ),
-    "below_reference_error": (
-        "the error is smaller than the reference's distance from a finer run of itself"
+    "wide_gap": Flag(
+        "the next rung below the match is over three times faster, and a setting "
+        "between them may be as accurate",
+        Effect.TOO_SMALL,
+        "The ladder has a wide gap below the match of {}, so N* may be too small; "
+        "offer the solver more settings there.",
     ),
-    "noisy": "a timing or training behind this N* scattered, or had to share its cores",
-    "from_scratch": "a foundation model that was trained from random weights",
-    "no_search": "the solver offered no settings to search, so N* may be too small",
-    "failed_rung": "a rung of this ladder failed, so N* may be too small",
-    "missing_seeds": "the runs of some seeds failed, and the others may flatter it",
-    "declared": "a cost behind this N* was declared, and adds nothing to its interval",
-    "external": "the model ran outside jaxbreak, so it did not share XLA's compilation",
+    "below_reference_error": Flag(
+        "the error is smaller than the reference's distance from a finer run of itself",
+        Effect.UNCERTAIN,
+        "The error of {} is below the reference's own.",
+    ),
+    "noisy": Flag(
+        "a timing or training behind this result scattered, or had to share its cores",
+        Effect.UNCERTAIN,
+        "Timings were noisy for {}, so the costs are uncertain.",
+    ),
+    "from_scratch": Flag(
+        "a foundation model was trained from random weights",
+        Effect.TOO_LARGE,
+        "Training began from random weights, not pretrained ones, for {}.",
+    ),
+    "no_search": Flag("the solver offered no settings to search", Effect.TOO_SMALL),
+    "failed_rung": Flag("a rung of this ladder failed", Effect.TOO_SMALL),
+    "missing_seeds": Flag(
+        "the runs of some seeds failed, and the others may flatter the model",
+        Effect.TOO_SMALL,
+        "The runs of some seeds failed for {}.",
+    ),
+    "declared": Flag(
+        "a cost or a budget was declared, not measured",
+        Effect.UNCERTAIN,
+        "Some costs of {} were declared, not measured.",
+    ),
+    "external": Flag(
+        "the model ran outside jaxbreak, without XLA's compilation",
+        Effect.TOO_LARGE,
+        "The code of {} ran outside jaxbreak, without XLA's compilation.",
+    ),
 }
+#: The further flags of a race between inversions.
+INVERSE = {
+    "no_match": Flag(
+        "no rung's inversion is within 2% of the surrogate's error, and the match is "
+        "the cheapest within 2% of the most accurate one",
+        Effect.TOO_LARGE,
+        "No rung's inversion is as accurate as that of {}.",
+    ),
+    "no_race": Flag(
+        "no inversion through a rung of this ladder is finite", Effect.VOID
+    ),
+    "iteration_limit": Flag(
+        "the surrogate, its match or a cheaper inversion took all of `iterations`",
+        Effect.UNCERTAIN,
+        "The race of {} reached the limit of `iterations`; more may change N*.",
+    ),
+    "wrong_gradient": Flag(
+        "the gradient of the surrogate or of the reference is over 25% off its own "
+        "finite differences",
+        Effect.UNCERTAIN,
+        "The gradient of {} or of the reference is far from its finite differences.",
+    ),
+}
+FLAGS = FORWARD | INVERSE
+
+
+def have(raised: Collection[str], effect: Effect) -> bool:
+    """Whether any of these flags has an effect."""
+    return any(FLAGS[flag].effect is effect for flag in raised)
 
 
 def of_seeds(comparison: Comparison, seeds: Sequence[Run]) -> set[str]:

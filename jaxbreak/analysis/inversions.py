@@ -6,29 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxbreak.analysis import performance
+from jaxbreak.analysis import flags, performance
 from jaxbreak.analysis.iterations import AS_GOOD
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.storage.inversions import Inversions, Recovered
 
 #: The flags that only an inversion's result can have.
-FLAGS = {
-    "no_match": (
-        "no rung's inversion is within 2% of its error, so N* is against the cheapest "
-        "that is within 2% of the most accurate one"
-    ),
-    "no_race": "no inversion through a rung of this ladder is finite",
-    "iteration_limit": (
-        "the surrogate, its match or a cheaper inversion took the most iterations "
-        "allowed, and more may change N*"
-    ),
-    "wrong_gradient": (
-        "the gradient of the surrogate or of the reference is far from its own finite "
-        "differences"
-    ),
-}
-
 _SOLVES_PER_ITERATION = 2  # forward, and adjoint
 _WRONG_SLOPE = 0.25
 
@@ -161,5 +145,5 @@ class InverseAnalysis:
             rung=rung,
             rung_iterations=count,
             gradient_error=float(np.mean([*map(self.gradient_error, scored)])),
-            flags=(*result.flags, *(flag for flag in FLAGS if raised[flag])),
+            flags=(*result.flags, *(flag for flag in flags.INVERSE if raised[flag])),
         )

@@ -63,7 +63,12 @@ class Result:
     @property
     def is_void(self) -> bool:
         """Whether its N* and its speed-up mean nothing."""
-        return "trivial" in self.flags or "diverged" in self.flags
+        return flags.have(self.flags, flags.Effect.VOID)
+
+    @property
+    def is_lower_bound(self) -> bool:
+        """Whether its N* is a lower bound, and its speed-up an upper one."""
+        return flags.have(self.flags, flags.Effect.LOWER_BOUND)
 
 
 def foremost(paying: Sequence[tuple[float, float]]) -> int:
@@ -234,7 +239,7 @@ class Analysis:
             n_star=outcome.n_star,
             n_star_low=intervals.n_star[0],
             n_star_high=intervals.n_star[1],
-            flags=tuple(flag for flag in flags.FLAGS if flag in raised),
+            flags=tuple(flag for flag in flags.FORWARD if flag in raised),
             nrmse_frame_0=persistence_error(comparison, case),
             allocation=_allocation(first),
             swept=method.swept,

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from jaxbreak.analysis import allocation
-from jaxbreak.analysis.ladders import Ladder, reference_error
+from jaxbreak.analysis.flags import FLAGS
+from jaxbreak.analysis.ladders import Ladder
+from jaxbreak.core.measurement import Training
 from jaxbreak.core.metrics import Case
 from jaxbreak.core.scoring import POOLED, WORST_CHANNEL
 from jaxbreak.report import numbers
@@ -21,27 +23,13 @@ MORE_TRAINING = "raise the budget above the cost of all samples, or lower data_s
 _WIDE_GAP = 1.3  # refinement narrows a gap in cost to 1.2, and timings scatter
 _NAMED_CAUSES = 3
 _NAMED_RUNGS = 6  # for each cause
-#: For each flag, a sentence with a place for the methods that have it.
-_CAUTIONS = {
-    "trivial": "A free baseline is as accurate as {}, so speed is of no use.",
-    "below_reference_error": "The error of {} is below the reference's own.",
-    "wide_gap": (
-        "The ladder has a wide gap below the match of {}, so N* may be too small; "
-        "offer the solver more settings there."
-    ),
-    "from_scratch": "Training began from random weights, not pretrained ones, for {}.",
-    "noisy": "Timings were noisy for {}, so the costs are uncertain.",
-    "missing_seeds": "The runs of some seeds failed for {}.",
-    "declared": "Some costs of {} were declared, not measured.",
-    "external": "The code of {} ran outside jaxbreak, without XLA's compilation.",
-}
 
 
 def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]:
     """Whatever is missing from a study, or makes its numbers mean less."""
     notes = [] if manifest.finished else [UNFINISHED]
     if manifest.failures:
-        notes += _other_failures(manifest, comparisons)
+        notes += other_failures(manifest, comparisons)
         notes += [
             f"Failed on {one.label}: {_by_cause(one.failed_rungs)}."
             for one in comparisons
@@ -51,12 +39,7 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
             "These results lack what failed and all that builds on it; mend the cause, "
             "and run again."
         )
-    if manifest.hardware.is_shared:
-        notes.append("Other jobs may have shared the node, and slowed these timings.")
-    if manifest.scale == "smoke":
-        notes.append(
-            "The smoke scale only exercises the plumbing, so these numbers mean little."
-        )
+    notes += on_conditions(manifest)
     for comparison in comparisons:
         label = comparison.label
         if comparison.failed_rungs:
@@ -70,16 +53,31 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
     return list(dict.fromkeys(notes))
 
 
-def on_drift(comparison: Comparison) -> list[str]:
-    """Warn if no method was timed twice, so the machine's drift is unknown."""
+def on_conditions(manifest: Manifest) -> list[str]:
+    """Warn of a machine or a scale that weakens all of a study's numbers."""
+    notes = []
+    if manifest.hardware.is_shared:
+        notes.append("Other jobs may have shared the node, and slowed these timings.")
+    if manifest.scale == "smoke":
+        notes.append(
+            "The smoke scale only exercises the plumbing, so these numbers mean little."
+        )
+    return notes
+
+
+def is_drift_unknown(comparison: Comparison) -> bool:
+    """Whether a race was timed, but no method in it twice."""
     timings = [run.timing for runs in comparison.runs.values() for run in runs]
     timings += [comparison.generation.solve] if timings else []
-    if comparison.repeats or all(timing.declared for timing in timings):
-        return []
-    return [
+    return not (comparison.repeats or all(timing.declared for timing in timings))
+
+
+def on_drift(comparison: Comparison) -> list[str]:
+    sentence = (
         f"No method of {comparison.label} was timed twice, so its intervals leave out "
         "any drift in the machine's speed."
-    ]
+    )
+    return [sentence] * is_drift_unknown(comparison)
 
 
 def on_training(comparison: Comparison) -> list[str]:
@@ -99,15 +97,19 @@ def on_training(comparison: Comparison) -> list[str]:
     ]
 
 
+def is_stalled(training: Training) -> bool:
+    """Whether steps took less than half of its time."""
+    return training.idle_s > max(LEAST_TRAINING_S, training.train_s / 2)
+
+
 def on_stalls(comparison: Comparison) -> list[str]:
-    """Warn if steps took less than half of a run's training time."""
     return [
         f"{model} lost {numbers.duration(training.idle_s)} of its "
         f"{numbers.duration(training.train_s)} of training on {comparison.label} to "
         "preparation or a busy machine, so its error may be too large."
         for model, runs in comparison.runs.items()
         for training in (run.training for run in runs)
-        if training.idle_s > max(LEAST_TRAINING_S, training.train_s / 2)
+        if is_stalled(training)
     ]
 
 
@@ -198,27 +200,14 @@ def on_error(comparison: Comparison) -> list[str]:
 def on_flags(flags: Mapping[str, Collection[str]]) -> list[str]:
     """The results' flags as sentences, for outputs with no table cell to show them."""
     sentences = []
-    for flag, sentence in _CAUTIONS.items():
-        if methods := [method for method, raised in flags.items() if flag in raised]:
-            sentences.append(sentence.format(", ".join(methods)))
+    for name, flag in FLAGS.items():
+        methods = [method for method, raised in flags.items() if name in raised]
+        if methods and flag.caution:
+            sentences.append(flag.caution.format(", ".join(methods)))
     return sentences
 
 
-def on_bare_ladder(comparison: Comparison) -> list[str]:
-    """The caveats of a ladder that is reported without any surrogate.
-
-    A surrogate's result carries flags for these instead.
-    """
-    sentences = on_ladder(comparison)
-    if (floor := reference_error(comparison, "avg")) is not None:
-        sentences.append(
-            f"errors are against the reference, which is itself {numbers.error(floor)} "
-            "from a finer run."
-        )
-    return [f"{comparison.label}: {sentence}" for sentence in sentences]
-
-
-def _other_failures(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]:
+def other_failures(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]:
     """The jobs that failed, except for rungs, which are reported with their ladder."""
     of_rungs = [
         (f" {one.label}: ", f" rung {name}: {cause}")
@@ -234,13 +223,18 @@ def _other_failures(manifest: Manifest, comparisons: Sequence[Comparison]) -> li
 
 def _by_cause(failed: Mapping[str, str], most: int | None = None) -> str:
     """List failed rungs, grouped by the reason. At most `most` reasons are named."""
-    groups = defaultdict(list)
+    groups: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    keys: dict[str, tuple[str, ...]] = {}
     for name, cause in failed.items():
-        first_line = cause.strip().partition("\n")[0].rstrip(":")
-        own_name = rf" at (fidelity|rung) {re.escape(name)}(?![\w.])"
-        groups[re.sub(own_name, "", first_line)].append(name)
+        line = first_line(cause)
+        # Two causes are alike if only the rung's own name tells them apart.
+        around = re.split(rf"(?<![\w.]){re.escape(name)}(?![\w.])", line, maxsplit=1)
+        key = keys.setdefault(line, tuple(around))
+        groups[key][name] = line
     named, unnamed = [], len(failed)
-    for cause, names in list(groups.items())[:most]:
+    for group in list(groups.values())[:most]:
+        names = list(group)
+        cause = group[names[0]]
         listed = ", ".join(names[:_NAMED_RUNGS])
         if names[_NAMED_RUNGS:]:
             listed += f" and {len(names) - _NAMED_RUNGS} more"
@@ -249,3 +243,7 @@ def _by_cause(failed: Mapping[str, str], most: int | None = None) -> str:
     if unnamed:
         named.append(f"and {unnamed} more, for other reasons")
     return "; ".join(named)
+
+
+def first_line(cause: str) -> str:
+    return cause.strip().partition("\n")[0].rstrip(":")

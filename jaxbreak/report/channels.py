@@ -32,25 +32,33 @@ def table(analysis: Analysis) -> list[Table]:
     return [Table(title, header, rows)] if rows else []
 
 
+def hidden(analysis: Analysis, model: str) -> str:
+    """The errors of those channels that are far above the model's nRMSE, if any."""
+    if analysis.comparison.error != "nrmse":
+        return ""
+    errors = _averages(analysis, analysis.final_runs(model, "avg"))
+    return " and ".join(
+        f"{numbers.error(error)} in {channel}"
+        for channel, error in errors.items()
+        if error > _HIDDEN * _overall(analysis, model)
+    )
+
+
 def warnings(analysis: Analysis) -> list[str]:
     """Warn of each model whose nRMSE hides a much larger error in some channel."""
-    sentences = []
-    for model in analysis.models if analysis.comparison.error == "nrmse" else ():
-        runs = analysis.final_runs(model, "avg")
-        given = analysis.comparison.given_frames
-        overall = fmean(metrics.overall(run.test, "avg", given) for run in runs)
-        hidden = [
-            f"{numbers.error(error)} in {channel}"
-            for channel, error in _averages(analysis, runs).items()
-            if error > _HIDDEN * overall
-        ]
-        if hidden:
-            sentences.append(
-                f"On {analysis.label}, {model}'s nRMSE of {numbers.error(overall)} "
-                f"hides an error of {' and '.join(hidden)}. Larger channels outweigh "
-                'smaller ones; to hold each to the error, set error = "worst_channel".'
-            )
-    return sentences
+    return [
+        f"On {analysis.label}, {model}'s nRMSE of "
+        f"{numbers.error(_overall(analysis, model))} hides an error of {errors}. "
+        "Larger channels outweigh smaller ones; to hold each to the error, set "
+        'error = "worst_channel".'
+        for model in analysis.models
+        if (errors := hidden(analysis, model))
+    ]
+
+
+def _overall(analysis: Analysis, model: str) -> float:
+    runs, given = analysis.final_runs(model, "avg"), analysis.comparison.given_frames
+    return fmean(metrics.overall(run.test, "avg", given) for run in runs)
 
 
 def _averages(analysis: Analysis, seeds: Sequence[Measurement]) -> dict[str, float]:

@@ -57,8 +57,8 @@ def section(analysis: InverseAnalysis) -> Section:
         measured.entry.facts | {"modes of the prior": str(measured.posed.modes)},
         [opening, *(_verdict(analysis, model) for model in models)],
         [_races(analysis)] if models else [],
-        _methods(analysis),
-        list(_notes(analysis)),
+        methods(analysis),
+        [*warnings(analysis), *_legend(analysis)],
     )
 
 
@@ -102,17 +102,16 @@ def ladder_frame(analyses: Sequence[InverseAnalysis]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*columns, "gradient_error"])
 
 
-def _verdict(analysis: InverseAnalysis, model: str) -> str:
-    """The verdict on a model's most accurate inversion.
-
-    If that never pays off, it also describes the most accurate one that does.
-    """
+def headlines(analysis: InverseAnalysis, model: str) -> list[InverseResult]:
+    """A model's most accurate inversion and, if only others pay off, their best."""
     results = analysis.tuned(model)
-    verdict = _outcome(results[0])
     paying = [result for result in results if math.isfinite(result.inverse.n_star)]
-    if paying and paying[0] is not results[0]:
-        verdict += f" A less accurate inversion does pay off. {_outcome(paying[0])}"
-    return verdict
+    return [results[0], *(one for one in paying[:1] if one is not results[0])]
+
+
+def _verdict(analysis: InverseAnalysis, model: str) -> str:
+    outcomes = map(_outcome, headlines(analysis, model))
+    return " A less accurate inversion does pay off. ".join(outcomes)
 
 
 def _outcome(result: InverseResult) -> str:
@@ -172,7 +171,7 @@ def _n_star(result: InverseResult) -> str:
     return "\n".join([*lines, predicted, *result.flags])
 
 
-def _methods(analysis: InverseAnalysis) -> Table:
+def methods(analysis: InverseAnalysis) -> Table:
     rows = [
         [
             name,
@@ -189,7 +188,7 @@ def _methods(analysis: InverseAnalysis) -> Table:
     )
 
 
-def _notes(analysis: InverseAnalysis) -> Iterator[str]:
+def warnings(analysis: InverseAnalysis) -> Iterator[str]:
     label, noise = analysis.label, analysis.measured.entry.noise
     if not analysis.has_sound_reference:
         yield (
@@ -209,6 +208,8 @@ def _notes(analysis: InverseAnalysis) -> Iterator[str]:
             f"{error(floor)}. The observations come from the reference, so this "
             "flatters whatever shares its error; raise `noise`, or refine it."
         )
-    meanings = flags.FLAGS | inversions.FLAGS
-    for flag in dict.fromkeys(f for result in analysis.results for f in result.flags):
-        yield f"{flag}: {meanings[flag]}."
+
+
+def _legend(analysis: InverseAnalysis) -> list[str]:
+    raised = dict.fromkeys(flag for one in analysis.results for flag in one.flags)
+    return [f"{flag}: {flags.FLAGS[flag]}." for flag in raised]

@@ -18,9 +18,7 @@ def legend(analyses: Sequence[Analysis]) -> list[str]:
             "power law; the model was really trained."
         )
     raised = {flag for _, row in rows for flag in row.flags}
-    lines += [
-        f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in raised
-    ]
+    lines += [f"{name}: {flag}." for name, flag in FLAGS.items() if name in raised]
     if any(row.n_star_end_to_end is not None for _, row in rows):
         lines.append(
             "end to end: N* if the solver also pays for start-up, meshing and "

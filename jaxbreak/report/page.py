@@ -32,7 +32,6 @@ class Remarks(NamedTuple):
     """
 
     answers: list[tuple[str, str, str]]
-    verdicts: list[str]
     warnings: list[str]
     legend: list[str]
     laws: list[str]
@@ -94,7 +93,7 @@ def _example(analyses: Sequence[Analysis]) -> tuple[str, str] | None:
 
 
 def _summaries(analysis: Analysis) -> list[tables.Table]:
-    by_budget = tables.summary(analysis, detailed=True)
+    by_budget = tables.summary(analysis)
     return [*by_budget, *tables.front(analysis), *channels.table(analysis)]
 
 

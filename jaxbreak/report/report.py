@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from jaxbreak.report import (
     laws,
     legend,
     page,
-    rungs,
+    screen,
     tables,
     terminal,
     verdicts,
@@ -36,7 +36,7 @@ _REMOVABLE = re.compile(r"(figures|tables)/[\w-]+\.\w+|inversion\w+\.csv")
 
 @dataclass(frozen=True)
 class Report(terminal.Printed):
-    """What a study found. Printing it gives the commands' output.
+    """What a study found. Printing it gives the verdicts and their cautions.
 
     Attributes:
         results: The rows of `results.csv`.
@@ -87,7 +87,6 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     pictures = figures.pictures(manifest, analyses, fitted, inverse)
     remarks = page.Remarks(
         answers=[(one.label, *verdicts.answer(one)) for one in analyses],
-        verdicts=[verdicts.verdict(one, m) for one in analyses for m in one.models],
         warnings=[
             *caveats.warnings(manifest, comparisons),
             *(warning for one in analyses for warning in channels.warnings(one)),
@@ -120,38 +119,13 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
 
     path = run.path / "report.html"
     return Report(
-        verdicts=remarks.verdicts,
+        verdicts=[verdicts.verdict(one, m) for one in analyses for m in one.models],
         page=path,
         failures=list(manifest.failures),
-        _text=_text(analyses, remarks, path),
+        _text=screen.text(manifest, analyses, inverse, path),
         inversions=inversions.results_frame(inverse),
         **frames,
     )
-
-
-def _text(
-    analyses: Sequence[Analysis], remarks: page.Remarks, path: Path
-) -> terminal.Text:
-    shown, footnotes = [], []
-    for analysis in analyses:
-        if analysis.models:
-            shown += tables.summary(analysis, detailed=False)
-        else:
-            shown.append(tables.rungs(analysis))
-            reference = analysis.comparison.reference.name
-            footnotes += rungs.key(analysis.comparison, reference)
-            footnotes += caveats.on_bare_ladder(analysis.comparison)
-    footnotes += [*remarks.legend, *remarks.laws, *remarks.warnings]
-    conclusions = list(remarks.verdicts)
-    if any(len(analysis.models) > 1 for analysis in analyses):
-        conclusions += [
-            f"{label}: {short} {why}" for label, short, why in remarks.answers
-        ]
-    for section in remarks.inversions:
-        shown += section.races or [section.methods]
-        footnotes += [note for note in section.notes if note not in footnotes]
-        conclusions.append(" ".join(section.verdicts))
-    return terminal.Text(shown, footnotes, [*conclusions, f"Report: {path}"])
 
 
 def _publish(folder: Path, files: Mapping[str, str | bytes]) -> None:

@@ -43,6 +43,11 @@ _PYFR = _TIME_STEP | {
     f"h{_NUMBER}": "mesh {} times coarser than the reference's",
     r"p(\d)": "polynomials of degree {}",
 }
+_SOLVERS = (
+    ({"initial state"}, _SPECTRAL),
+    ({"Reynolds number"}, _PYFR),
+    ({"equation", "domain", "grid", "inputs"}, _DARCY),
+)
 
 
 def settings(comparison: Comparison, name: str) -> str:
@@ -67,12 +72,8 @@ def key(comparison: Comparison, name: str) -> list[str]:
 
 
 def _patterns(facts: Mapping[str, str]) -> Mapping[str, str]:
-    """The name patterns of the problem's solver, recognised by a fact of its own."""
-    if "initial state" in facts:
-        return _SPECTRAL
-    if "Reynolds number" in facts:
-        return _PYFR
-    return _DARCY if facts.get("grid", "").endswith("by finite volumes") else {}
+    """The name patterns of the problem's solver, known by the facts that it records."""
+    return next((words for names, words in _SOLVERS if names <= facts.keys()), {})
 
 
 def _part(part: str, patterns: Mapping[str, str]) -> str:

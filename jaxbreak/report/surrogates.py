@@ -75,9 +75,9 @@ def describe(analysis: Analysis, model: str, names: Mapping[str, str]) -> Descri
             f"{rungs.spelled(comparison, tuned.rung)}."
         )
     facts["To pay off"] = requirement(analysis, tuned)
-    for flag, meaning in FLAGS.items():
-        if flag in tuned.flags:
-            facts[f"Flag: {flag}"] = f"{meaning[0].upper()}{meaning[1:]}."
+    for flag in tuned.flags:
+        meaning = str(FLAGS[flag])
+        facts[f"Flag: {flag}"] = f"{meaning[0].upper()}{meaning[1:]}."
     verdict = verdicts.verdict(analysis, model)
     return Description(model, verdicts.brief(tuned), verdict, facts)
 
@@ -127,7 +127,7 @@ def _kind(comparison: Comparison, name: str, training: Training) -> str:
         sentences.append(f"It {verb} rung {rungs.spelled(comparison, rung)}.")
     elif comparison.layout.is_steady or form.get("mode") == "direct":
         sentences.append("It gives the whole answer in one call.")
-    else:
+    elif name in KINDS:  # a user's own may have a wrapper that does not step
         sentences.append("It steps forward in time from its own predictions.")
     if grid := form.get("grid"):
         points = " × ".join(map(str, grid)) if isinstance(grid, Sequence) else grid

@@ -51,13 +51,12 @@ def csv(frame: pd.DataFrame) -> str:
     return frame.map(guarded).to_csv(header=header, index=False, lineterminator="\n")
 
 
-def summary(analysis: Analysis, *, detailed: bool) -> list[Table]:
+def summary(analysis: Analysis) -> list[Table]:
     """One table per model, with both ladders side by side."""
     return [
         _side_by_side(
             f"{analysis.label}, {model}",
             [result for result in analysis.results if result.model == model],
-            detailed,
         )
         for model in analysis.models
     ]
@@ -71,7 +70,7 @@ def front(analysis: Analysis) -> list[Table]:
     reported = set(analysis.results)
     others = [r for r in analysis.front if r.case == "avg" and r not in reported]
     return [
-        _side_by_side(f"{analysis.label}, {model}: other configurations", own, True)
+        _side_by_side(f"{analysis.label}, {model}: other configurations", own)
         for model in analysis.models
         if (own := [result for result in others if result.model == model])
     ]
@@ -109,17 +108,17 @@ def rungs(analysis: Analysis, *, detailed: bool = False) -> Table:
     return Table(f"{analysis.label}, ladders", header, rows)
 
 
-def _side_by_side(title: str, results: Sequence[Result], detailed: bool) -> Table:
+def _side_by_side(title: str, results: Sequence[Result]) -> Table:
     paper = [result for result in results if result.ladder == "paper"]
     tuned = [result for result in results if result.ladder == "tuned"]
-    rows = [_row(*pair, detailed) for pair in zip(paper, tuned, strict=True)]
+    rows = [_row(*pair) for pair in zip(paper, tuned, strict=True)]
     if not any(result.swept for result in results):
         for row in rows:
             row.pop("Chosen", None)
     return Table(title, list(rows[0]), [list(row.values()) for row in rows])
 
 
-def _row(paper: Result, tuned: Result, detailed: bool) -> dict[str, str]:
+def _row(paper: Result, tuned: Result) -> dict[str, str]:
     row = {
         "Budget": numbers.duration(paper.budget_s),
         "Case": paper.case,
@@ -128,18 +127,16 @@ def _row(paper: Result, tuned: Result, detailed: bool) -> dict[str, str]:
     }
     if paper.allocation == "declared":
         row["Data"] = "–"
-    elif detailed:
+    else:
         row["Data"] += f" ({paper.data_percent:.2g}%)"
-    if detailed:
-        row["Inference"] = numbers.duration(paper.inference_s)
+    row["Inference"] = numbers.duration(paper.inference_s)
     for result in (paper, tuned):
-        row[f"N*, {result.ladder} ladder"] = _n_star(result, detailed)
-    if detailed:
-        row["Chosen"] = paper.swept.replace(", ", "\n")
+        row[f"N*, {result.ladder} ladder"] = _n_star(result)
+    row["Chosen"] = paper.swept.replace(", ", "\n")
     return row
 
 
-def _n_star(result: Result, with_match: bool) -> str:
+def _n_star(result: Result) -> str:
     lines = [cells.n_star(result)]
     if "trivial" in result.flags:
         return "\n".join(["no better than a baseline", *result.flags])
@@ -147,7 +144,7 @@ def _n_star(result: Result, with_match: bool) -> str:
         lines.append(f"speed-up {cells.speed_up(result)}")
     if result.n_star_end_to_end is not None:
         lines.append(f"end to end: {numbers.solves(result.n_star_end_to_end)}")
-    if with_match and result.rung and result.rung_s is not None:
+    if result.rung and result.rung_s is not None:
         lines += [f"match: {numbers.duration(result.rung_s)}, at rung", result.rung]
     return "\n".join([*lines, *result.flags])
 

@@ -46,7 +46,7 @@ def brief(result: Result) -> str:
         return f"is no better than a free baseline, {reached}"
     if math.isinf(result.n_star):
         return f"is {cells.slowdown(result)} slower than the solver, {reached}"
-    bound = "at least " if "coarsest_rung" in result.flags else ""
+    bound = "at least " if result.is_lower_bound else ""
     doubt = "probably " if math.isinf(result.n_star_high) else ""
     count, _ = cells.n_star_and_interval(result)
     return f"{doubt}pays off after {bound}{count} solves, {reached}"
@@ -68,7 +68,7 @@ def answer(analysis: Analysis) -> tuple[str, str]:
         return "use the classical solver.", _why_none_pays(analysis)
     best = paying[foremost([(result.nrmse, result.n_star) for result in paying])]
     _, interval = cells.n_star_and_interval(best)
-    bound = "at most " if "coarsest_rung" in best.flags else ""
+    bound = "at most " if best.is_lower_bound else ""
     sentences = [
         f"With a budget of {duration(best.budget_s)} for data and training, it is "
         f"{bound}{cells.speed_up(best, interval=False)} faster than {_solver(best)} "
@@ -77,12 +77,12 @@ def answer(analysis: Analysis) -> tuple[str, str]:
     flags = {best.model: set(best.flags)}
     if sooner := _far_sooner(analysis, best):
         budget = duration(sooner.budget_s)
-        sentences.append(f"With {budget}, {_name(analysis, sooner)} {brief(sooner)}.")
+        sentences.append(f"With {budget}, {name(analysis, sooner)} {brief(sooner)}.")
         flags.setdefault(sooner.model, set()).update(sooner.flags)
     if len(headlines) > 1:
         sentences.append(f"{len(paying)} of {len(headlines)} models can pay off.")
     sentences += caveats.cautions(analysis.comparison, flags)
-    return f"{_name(analysis, best)} {brief(best)}.", " ".join(sentences)
+    return f"{name(analysis, best)} {brief(best)}.", " ".join(sentences)
 
 
 def chosen_kind(run: Run) -> str:
@@ -118,7 +118,7 @@ def _why_none_pays(analysis: Analysis) -> str:
     if any(math.isfinite(result.n_star_low) for result in front):
         sentences.append("Within the noise, one might.")
     sentences.append(
-        f"The most accurate, {_name(analysis, best)} with a budget of "
+        f"The most accurate, {name(analysis, best)} with a budget of "
         f"{duration(best.budget_s)}, reaches an error of {error(best.nrmse)} and is "
         f"{outcome}."
     )
@@ -144,7 +144,7 @@ def _cost_to_beat(analysis: Analysis) -> str:
     return " ".join([sentence, *key, *caveats.on_ladder(analysis.comparison)])
 
 
-def _name(analysis: Analysis, result: Result) -> str:
+def name(analysis: Analysis, result: Result) -> str:
     """A model's label and, if that stands for a search, the kind that it chose."""
     runs = analysis.comparison.runs[result.model]
     run = next(run for run in runs if run.training.checkpoint == result.checkpoint)
@@ -172,7 +172,7 @@ def _slower(result: Result) -> str:
 
 
 def _after(result: Result) -> str:
-    bound = "at least " if "coarsest_rung" in result.flags else ""
+    bound = "at least " if result.is_lower_bound else ""
     count, interval = cells.n_star_and_interval(result)
     seeds = ", from one seed" * result.has_one_seed
     return f"{bound}{count} solves (90%: {interval}{seeds})"

@@ -151,7 +151,7 @@ def test_a_flag_goes_with_every_figure_that_it_voids():
     both = pd.read_csv(io.StringIO(files["tables/ks_2d-published.csv"]))
     assert set(both.dropna(subset="n_star")["flags"]) == {"trivial"}
     assert "& trivial & 533,930" in files["tables/ks_2d-published.tex"]
-    for table in tables.summary(analysis, detailed=True):
+    for table in tables.summary(analysis):
         assert "1,200" not in str(table.rows)
 
 
@@ -171,7 +171,7 @@ def test_rounding_neither_hides_nor_widens_an_interval(as_text, values, expected
 
 def test_cells_stay_under_their_headings_when_only_some_rows_chose_a_setting():
     runs = [run(0.2, budget_s=10), run(0.1, options={"width": 64})]
-    (table,) = tables.summary(Analysis(comparison(runs, PAPER, TUNED)), detailed=True)
+    (table,) = tables.summary(Analysis(comparison(runs, PAPER, TUNED)))
     rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
     assert [row["Chosen"] for row in rows] == ["", "", "width=64", "width=64"]
     assert "speed-up 6× (6 to 6)" in rows[-1]["N*, paper ladder"]

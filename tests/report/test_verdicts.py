@@ -108,7 +108,7 @@ def test_rungs_that_failed_alike_are_listed_together(tmp_path):
     folder.write_manifest(folder.manifest().model_copy(update=failures))
     report = " ".join(str(write_report(tmp_path)).split())
     for text in (report, str(*advise(tmp_path, 1000, 0.1))):
-        assert "3, 33 (solver raised ValueError: odd); 1 (out of steps)" in text
+        assert "3, 33 (solver at fidelity 3 raised ValueError: odd); 1 (out of" in text
     assert "score rung" not in report and "train net: no room" in report
 
 

@@ -97,7 +97,9 @@ def test_a_job_that_ran_out_of_memory_is_tried_again_by_the_next_run(
     assert [
         failure.endswith("MemoryError: no room") for failure in report.failures
     ] == [True]
-    assert ("is missing, so its N* may be too small" in str(report)) == (kind is Time)
+    assert ("A rung failed, so a cheaper solver may exist" in str(report)) == (
+        kind is Time
+    )
     assert not rerun(home).failures
     assert lost.exists()
     assert str(jaxbreak.status(home / "out")).endswith("The study has ended.")

@@ -248,7 +248,7 @@ def test_the_experiment_reaches_an_n_star_and_resumes(tmp_path):
         tmp_path / "run é",
     )
     out, _ = python(*command)
-    assert "On breakflow (re_90_160), ffno" in out
+    assert "breakflow (re_90_160) ffno" in " ".join(out.split())
     paper = (
         pd.read_csv(tmp_path / "run é/results.csv")
         .query("ladder == 'paper' and case == 'avg'")
