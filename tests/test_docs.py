@@ -6,8 +6,6 @@ import inspect
 import pkgutil
 import re
 import shlex
-import sys
-import types
 from pathlib import Path
 
 import equinox as eqx
@@ -25,7 +23,6 @@ from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
 from jaxbreak.models import Poseidon, Walrus
 from jaxbreak.models.poseidon.config import Config
-from jaxbreak.surrogates import registry
 from tests.helpers import peer, python
 from tests.study import tiny
 
@@ -61,8 +58,8 @@ def test_no_example_goes_untested():
         for kind in ("python", "toml")
     }
     assert counts["python"] == {
-        "CONTRIBUTING.md": 1,
         "README.md": 1,
+        "classes.md": 1,
         "external.md": 2,
         "inverse.md": 1,  # in tests/inverse, with its study file
         "networks.md": 1,
@@ -195,18 +192,17 @@ def test_the_pretrained_networks_alone(tmp_path, monkeypatch):
     )
 
 
-def test_a_new_kind_of_method_is_one_file_and_one_line(tmp_path, monkeypatch):
-    module = types.ModuleType("jaxbreak.surrogates.decay")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    exec(*blocks("CONTRIBUTING.md", "python"), vars(module))
-    monkeypatch.setitem(registry.MODELS, "decay", ("surrogates.decay", ""))
-    study = tiny.STUDY.replace('"gain:Gain"', '"decay"').replace("0.1", "0.5")
+def test_a_new_kind_of_method_is_one_file_of_the_users(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_files("docs/classes.md", tmp_path)
+    study = tiny.STUDY.replace("gain:Gain", "rates:decay").replace("0.1", "0.5")
     results = jaxbreak.run_study(
         tiny.write(tmp_path, study), tmp_path / "out", progress=False
     ).results
     assert results.nrmse.max() < 0.05 * results.nrmse_frame_0.min()
-    rates = jaxbreak.load_model(tmp_path / "out", results.checkpoint[0]).network.rates
-    assert rates == pytest.approx(0.3, abs=0.02)
+    assert "steps forward" not in (tmp_path / "out/report.html").read_text("utf-8")
+    model = jaxbreak.load_model(tmp_path / "out", results.checkpoint[0], "rates:decay")
+    assert model.network.rates == pytest.approx(0.3, abs=0.02)
 
 
 def test_the_calculator_prints_what_the_docs_show(tmp_path):

@@ -46,7 +46,9 @@ def surface():
         for module in (jaxbreak, jaxbreak.models)
         for name in module.__all__
     ]
-    for thing in [*named, ProblemEntry, ModelEntry, Recipe, Inverse]:
+    classes = [thing.__name__ for thing in named if inspect.isclass(thing)]
+    yield f"jaxbreak exports {' '.join(classes)}"
+    for thing in [*named, ProblemEntry, ModelEntry, Inverse]:
         if hasattr(thing, "model_fields"):
             yield f"{thing.__name__}: {' '.join(sorted(thing.model_fields))}"
         elif inspect.isfunction(thing):

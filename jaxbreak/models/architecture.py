@@ -1,4 +1,4 @@
-"""What a built-in model declares about itself."""
+"""What a model declares about itself."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,14 +25,19 @@ class Foundation:
     transfer: Callable[[Any, str], tuple[Any, Pretraining]]
 
 
+def _no_preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
+    return {}, Recipe.for_layout(layout)
+
+
 @dataclass(frozen=True)
 class Architecture:
-    """A built-in model.
+    """A kind of model. A study names a user's own as `module:object`.
 
     Attributes:
         build: Makes the module with random weights, and refuses a grid or a size that
             it cannot take.
-        wrap: Makes a `surrogates.surrogate.Wrapper` from the network, the layout and
+        preset: Gives the options of `build` and the recipe, for a scale and a layout.
+        wrap: Makes a `Wrapper` from the network, the layout and
             the recipe. Without it, the model predicts one frame at a time.
         mode: The only mode that it works in, if it has its own wrapper.
         solver: For a model that is a solver, makes it from the problem and a rung. It
@@ -41,7 +46,7 @@ class Architecture:
     """
 
     build: Callable[..., Any]
-    preset: Preset
+    preset: Preset = _no_preset
     foundation: Foundation | None = None
     wrap: Callable[..., Any] | None = None
     mode: str | None = None

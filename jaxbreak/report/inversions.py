@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jaxbreak.analysis import flags, inversions
+from jaxbreak.analysis import flags
 from jaxbreak.analysis.inversions import InverseAnalysis, InverseResult
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.core import metrics

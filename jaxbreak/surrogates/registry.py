@@ -80,8 +80,8 @@ def resolve(
     """A model's settings on one problem, checked against its signature.
 
     Args:
-        model: A built-in name, `module:object`, a module, or a class or function that
-            makes one.
+        model: A built-in name, `module:object`, an `Architecture`, a module, or a
+            class or function that makes one.
         problem: The problem whose rung a hybrid corrects. Without it, a hybrid must be
             given the solver's output.
     """
@@ -234,6 +234,8 @@ def _find(model: Any) -> Architecture:
         module, _, name = MODELS[model][0].partition(":")
         return pkgutil.resolve_name(f"jaxbreak.{module}:{name or 'ARCHITECTURE'}")
     source = plugins.load(model) if isinstance(model, str) else model
+    if isinstance(source, Architecture):
+        return source
     kinds = (source if isinstance(source, type) else type(source)).__mro__
     if not callable(source) or any(k.__module__.startswith("torch") for k in kinds):
         raise InputError(
@@ -241,5 +243,4 @@ def _find(model: Any) -> Architecture:
             f"makes one, not {plugins.name_of(source)}; race one that is trained "
             "already, or is not JAX, as ExternalModel(predict=..., budget_s=...)"
         )
-    source = pdequinox.adapted(source)
-    return Architecture(source, lambda _, layout: ({}, Recipe.for_layout(layout)))
+    return Architecture(pdequinox.adapted(source))
