@@ -7,6 +7,7 @@ from .core.layout import Layout as Layout
 from .core.method import Method as Method
 from .core.metrics import nrmse as nrmse
 from .core.task import Task as Task
+from .core.task import TrajectoryTask as TrajectoryTask
 from .models.architecture import Architecture as Architecture
 from .models.network import Network as Network
 from .models.recipe import Recipe as Recipe

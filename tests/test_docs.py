@@ -200,7 +200,6 @@ def test_a_new_kind_of_method_is_one_file_of_the_users(tmp_path, monkeypatch):
         tiny.write(tmp_path, study), tmp_path / "out", progress=False
     ).results
     assert results.nrmse.max() < 0.05 * results.nrmse_frame_0.min()
-    assert "steps forward" not in (tmp_path / "out/report.html").read_text("utf-8")
     model = jaxbreak.load_model(tmp_path / "out", results.checkpoint[0], "rates:decay")
     assert model.network.rates == pytest.approx(0.3, abs=0.02)
 
@@ -266,7 +265,8 @@ def in_the_reference():
 
 
 def described(thing):
-    return set(re.findall(r"^    (\w+): \S", inspect.getdoc(thing), re.MULTILINE))
+    text = inspect.getdoc(thing).partition("\nRaises:")[0]
+    return set(re.findall(r"^    (\w+): \S", text, re.MULTILINE))
 
 
 def arguments(thing):

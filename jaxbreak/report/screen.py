@@ -148,7 +148,7 @@ def _on_problem(analysis: Analysis, finished: bool) -> Iterator[str]:
     if comparison.error != POOLED:
         yield f"The error is {comparison.error}, not the pooled nRMSE."
     if finished and caveats.is_drift_unknown(comparison):
-        yield "Nothing was timed twice, so intervals leave out the machine's drift."
+        yield "Nothing was timed twice, so intervals leave out any drift in speed."
     for model in analysis.models:
         if hidden := channels.hidden(analysis, model):
             remedy = 'Try error = "worst_channel".'

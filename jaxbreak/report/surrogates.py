@@ -127,8 +127,9 @@ def _kind(comparison: Comparison, name: str, training: Training) -> str:
         sentences.append(f"It {verb} rung {rungs.spelled(comparison, rung)}.")
     elif comparison.layout.is_steady or form.get("mode") == "direct":
         sentences.append("It gives the whole answer in one call.")
-    elif name in KINDS:  # a user's own may have a wrapper that does not step
-        sentences.append("It steps forward in time from its own predictions.")
+    else:
+        subject = "It" if name in KINDS else "Unless it has its own wrapper, it"
+        sentences.append(f"{subject} steps forward in time from its own predictions.")
     if grid := form.get("grid"):
         points = " × ".join(map(str, grid)) if isinstance(grid, Sequence) else grid
         per_axis = "" if isinstance(grid, Sequence) else " per axis"

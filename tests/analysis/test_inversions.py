@@ -11,8 +11,9 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.measurement import Measurement
 from jaxbreak.core.task import PRIOR_MEAN
 from jaxbreak.report import inversions as report
+from jaxbreak.report import screen
 from jaxbreak.storage.inversions import Inversions
-from tests.helpers import comparison, errors, run, timing
+from tests.helpers import comparison, errors, run, timing, write_folder
 
 CAP = 50
 
@@ -101,3 +102,15 @@ def test_a_verdict_begins_with_the_most_accurate_inversion():
     assert " 20 iterations" in first and "never pays off" in first
     assert " 2 iterations" in second and "pays off after" in second
     assert " 20 iterations" in verdict(0.1) and " 2 iterations" not in verdict(0.1)
+
+
+def test_the_screen_has_the_best_inversion_and_the_best_that_pays(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(report, "warnings", lambda _: [])
+    analysis = analysed({10: (0.4, 0.5), CAP: (0.31, 5.0)}, (0.3, 1.0), (0.29, 1000.0))
+    manifest = write_folder(tmp_path, analysis.forward.comparison).manifest()
+    text = screen.text(manifest, [analysis.forward], [analysis], tmp_path).plain()
+    _, inverting = text.split("Inverting pde\n")
+    assert "never pays off: 5× slower" in inverting
+    assert "200 inversions" in inverting and "limit of `iterations`" in inverting
