@@ -158,7 +158,7 @@ class Training(Value):
         data_share: The fraction of the budget that the study allotted to data. It is
             None if a power law chose `n_train`.
         configuration: A digest of the model, its options and its recipe.
-        form: Its `mode`, `rung`, `grid`, `stride` and `train_on`, where they were set.
+        form: The keys of its `Form` that were set.
         noisy_data: Whether the runs or the timing behind `data_s` were noisy.
         is_crowded: Whether training had to share its cores.
         diverged: Whether the weights ended as NaN or infinite.
@@ -241,6 +241,7 @@ class Run(Measurement):
         choice: What a search chose for it, in words.
         is_trial: Whether that search went on to choose another configuration.
         parts: Where a solver runs before it, the network's timing and the solver's.
+        cross_validated: The errors of its training samples, each by a fit without it.
     """
 
     validation: Errors
@@ -250,6 +251,7 @@ class Run(Measurement):
     choice: str = ""
     is_trial: bool = False
     parts: tuple[Timing, ...] = ()
+    cross_validated: Errors | None = None
 
     @property
     def solver_s(self) -> float:

@@ -43,6 +43,8 @@ class Architecture:
         solver: For a model that is a solver, makes it from the problem and a rung. It
             is the first argument of `build` and `wrap`, and has a `key`.
         has_own_loss: Whether it builds a `Forecaster`, which defines its own loss.
+        capacity: For a model that its wrapper fits in closed form, with no steps, the
+            most samples that it takes with given options.
     """
 
     build: Callable[..., Any]
@@ -52,6 +54,7 @@ class Architecture:
     mode: str | None = None
     solver: Callable[[Any, Any], Any] | None = None
     has_own_loss: bool = False
+    capacity: Callable[[Mapping[str, Any]], int] | None = None
 
 
 def at_scale(sizes: Mapping[str, Sequence[Any]], scale: Scale) -> dict[str, Any]:

@@ -19,6 +19,7 @@ KINDS = {
     "fno": "A Fourier neural operator",
     "unet": "A U-Net",
     "pod_mlp": "A small network between principal components",
+    "gp": "A Gaussian process",
     "learned_solver": "A cheap spectral solver with learned coefficients",
     "dpot": "A denoising operator transformer (DPOT)",
     "eddyformer": "A transformer on spectral elements (EddyFormer)",
@@ -154,6 +155,8 @@ def _data(comparison: Comparison, seeds: Sequence[Run]) -> str:
         count = numbers.counted(first.n_train, "sample")
     rung = first.form.get("train_on")
     source = f"rung {rungs.spelled(comparison, rung)}" if rung else "the reference"
+    if corrections := first.form.get("corrections"):
+        source += f", corrected by {corrections} from the reference"
     data_s = fmean(run.training.data_s for run in seeds)
     return f"{count} from {source}, charged at {duration(data_s)}."
 
@@ -162,4 +165,5 @@ def _training(seeds: Sequence[Run]) -> str:
     steps = round(fmean(run.training.steps for run in seeds))
     train_s = fmean(run.training.train_s for run in seeds)
     mean = f", as the mean of {len(seeds)} seeds" * (len(seeds) > 1)
-    return f"{numbers.counted(steps, 'step')} in {duration(train_s)}{mean}."
+    work = numbers.counted(steps, "step") if steps else "One fit"
+    return f"{work} in {duration(train_s)}{mean}."

@@ -108,7 +108,9 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
             training, fields["validation"] = keys.declared, fields["test"]
         else:
             assert keys.weights
-            training = folder.read(keys.weights, records.Weights).training
+            weights = folder.read(keys.weights, records.Weights)
+            training = weights.training
+            fields["cross_validated"] = weights.cross_validated
         if training.diverged:  # even where its outputs are still finite
             fields |= {name: fields[name].infinite() for name in ("test", "validation")}
         snapshot = folder.read(keys.score, records.Score).snapshot

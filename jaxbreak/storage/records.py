@@ -172,6 +172,8 @@ class Weights(Record):
         problem: The problem whose solver is inside the surrogate, if there is one.
         solver: A digest of that solver's computation.
         given_frames: The number of true frames that it started from in training.
+        on_training_data: Its errors on the first samples that it learned from.
+        cross_validated: The errors of its training samples, each by a fit without it.
     """
 
     training: Training
@@ -183,6 +185,8 @@ class Weights(Record):
     problem: ProblemName | None = None
     solver: str | None = None
     given_frames: int = 1
+    on_training_data: Errors | None = None
+    cross_validated: Errors | None = None
 
 
 class Score(Record):

@@ -362,6 +362,8 @@ def _configuration(
         source = ladder.rung(form.train_on) if form.train_on else None
     if source and source.name == ladder.reference.name:
         source, form = None, form.replace(train_on=None)
+    if form.corrections and not source:
+        raise InputError("corrections: name the cheaper rung to correct, in `train_on`")
     spec = models.resolve(
         entry.name, study.scale, problem.layout, options, recipe, form, problem
     )

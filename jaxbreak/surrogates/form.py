@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BeforeValidator, PositiveInt
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout
@@ -32,6 +32,8 @@ class Form(Settings):
             in between, and is timed.
         train_on: The rung that makes the training data, at its own cost; by default the
             reference.
+        corrections: How many of those samples the reference solves too. A Gaussian
+            process of the difference then corrects all the others.
     """
 
     mode: Mode | None = None
@@ -39,6 +41,7 @@ class Form(Settings):
     grid: PositiveInt | tuple[PositiveInt, ...] | None = None
     stride: PositiveInt = 1
     train_on: RungName | None = None
+    corrections: NonNegativeInt = 0
 
     @property
     def given(self) -> dict[str, Any]:

@@ -27,6 +27,7 @@ MODELS = {
     "fno": ("models.fno", "Fourier neural operator, in 1D to 3D"),
     "unet": ("models.unet", "U-Net, in 1D to 3D"),
     "pod_mlp": ("surrogates.pod", "A small network between principal components"),
+    "gp": ("surrogates.gp", "A Gaussian process, for a few numbers as inputs"),
     "learned_solver": (
         "surrogates.learned_solver",
         "A cheap spectral solver with learned coefficients",
@@ -121,6 +122,8 @@ def resolve(
     with within("recipe"):
         checked_recipe = _recipe(base, recipe, layout)
     built_in = model if isinstance(model, str) and model in MODELS else None
+    if architecture.capacity:
+        spec = replace(spec, capacity=architecture.capacity(options))
     return replace(
         spec, options=options, recipe=checked_recipe, start=start, built_in=built_in
     )

@@ -34,7 +34,7 @@ from jaxbreak.timing.devices import jit_once
 #: names them. Flax Linen adds `parent` and `name` to every signature.
 PROVIDED = (
     *("ndim", "grid", "boundary", "fields", "channels", "in_channels"),
-    *("history", "key", "rngs", "parent", "name"),
+    *("history", "working_layout", "key", "rngs", "parent", "name"),
 )
 MODULES = (eqx.Module, nnx.Module, linen.Module)
 _VERSION = 1  # raise it when a change makes trained weights unfit for reuse
@@ -63,6 +63,7 @@ class ModelSpec:
         built_in: Its name in the registry, if it has one.
         wrap: Makes the wrapper of its network, on the `working_layout`.
         solver_key: A digest of the solver inside that wrapper, if there is one.
+        capacity: If it is fitted in closed form, the most samples that it takes.
     """
 
     source: Any
@@ -74,6 +75,7 @@ class ModelSpec:
     wrap: Callable[[Any, Layout, Recipe], Wrapper] = modes.autoregressive
     form: Form = AS_STORED
     solver_key: str | None = None
+    capacity: int | None = None
 
     @cached_property
     def working_layout(self) -> Layout:
@@ -144,7 +146,7 @@ class ModelSpec:
             facts = _facts(self.source, *self._definition[2:])
             network = self.built_in, self.options, facts
             use = recipe.history, recipe.predicts, recipe.precision
-            form = self.form.replace(train_on=None).given
+            form = self.form.replace(train_on=None, corrections=0).given
             more: list[Any] = [form, self.solver_key, layout.boundary] if form else []
             more += [layout.inputs, layout.is_quantity] if layout.inputs else []
             return digest(_VERSION, network, use, layout.shape, layout.static, *more)
@@ -176,7 +178,8 @@ class ModelSpec:
     def training_key(self) -> str:
         """A digest of all that determines training, besides data, budget and seed."""
         recipe, start = self.recipe, self.start.version if self.start else None
-        more: list[Any] = list(filter(None, [self.form.rung, self.form.train_on]))
+        more: list[Any] = [self.form.rung, self.form.train_on, self.form.corrections]
+        more = list(filter(None, more))
         more += [self.layout.symmetries] if recipe.augment else []
         if self.built_in and is_plain([self.options, recipe]):
             return digest(self.inference_key, recipe, start, *more)
@@ -244,6 +247,7 @@ def _facts(source: Any, layout: Layout, history: int, frames: int) -> dict[str, 
         "channels": frames * len(layout.channels),
         "in_channels": len(fields),
         "history": history,
+        "working_layout": layout,
     }
     return {name: facts[name] for name in parameters_of(source) if name in facts}
 

@@ -145,7 +145,8 @@ class Wrapper(eqx.Module):
             inputs = self.example_inputs(2)
             frames = self(weights, self.restricted(inputs))
             returned = self.prolonged(frames, inputs).shape[1:]
-        if returned != (expected := (self.layout.frames, *self.layout.frame_shape)):
+        expected = max(1, self.layout.frames), *self.layout.frame_shape
+        if returned != expected:
             raise InputError(f"the model returns shape {returned}, not {expected}")
 
     def context(self, weights: Weights, arrays: dict[str, Array]) -> Context:

@@ -38,7 +38,10 @@ def load(path: Path, like: Surrogate, names: Sequence[str] = ()) -> Surrogate:
 
 def shapes_of(surrogate: Surrogate) -> dict[str, tuple[int, ...]]:
     """The shapes of the arrays that `save` would write, by name."""
-    return {name: array.shape for name, array in _tensors(surrogate.weights).items()}
+    return {
+        name: array.shape
+        for name, array in _filled(_tensors(surrogate.weights)).items()
+    }
 
 
 def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
@@ -121,7 +124,7 @@ def _save(path: Path, tree: Any) -> None:
     context, whole = ocp.Context(), path.resolve()
     context.array.saving.use_ocdbt = glob.escape(str(whole)) == str(whole)
     with writing(path), context:
-        ocp.save(whole, _tensors(tree), overwrite=True)
+        ocp.save(whole, _filled(_tensors(tree)), overwrite=True)
 
 
 def _load(path: Path, like: T, names: Sequence[str] = ()) -> T:
@@ -129,9 +132,14 @@ def _load(path: Path, like: T, names: Sequence[str] = ()) -> T:
     if names:
         expected = dict(zip(names, expected.values(), strict=True))
     with reading(path, "move it away and run again"):
-        saved = ocp.load(path.resolve(), expected)
+        saved = expected | ocp.load(path.resolve(), _filled(expected))
     leaves = [saved[name] for name in expected]
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def _filled(tensors: dict[str, Any]) -> dict[str, Any]:
+    """Orbax refuses an array without values."""
+    return {name: array for name, array in tensors.items() if array.size}
 
 
 def _tensors(tree: Any) -> dict[str, Any]:

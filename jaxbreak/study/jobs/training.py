@@ -5,9 +5,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from jaxbreak.core import metrics
-from jaxbreak.core.dataset import Dataset, InMemory, WithSolved
-from jaxbreak.core.layout import FIELDS, SOLVED
-from jaxbreak.core.measurement import Training
+from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.measurement import Errors, Training
 from jaxbreak.core.method import Compilations
 from jaxbreak.core.plugins import name_of, plain
 from jaxbreak.report import numbers
@@ -16,10 +15,11 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.data import Generate, PriceRung
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.measure import compilations_of
+from jaxbreak.study.jobs.training_set import TrainingSet
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.surrogate import AfterSolver, Surrogate, SurrogateMethod
-from jaxbreak.training import checkpoint, trainer
+from jaxbreak.training import checkpoint, fitting, trainer
 
 _CURVE_TRAJECTORIES = 8
 
@@ -45,7 +45,8 @@ class TimeStep(Job[records.Seconds]):
         return [partial(_compile_steps, self.configuration)]
 
     def run(self) -> records.Seconds:
-        spec = self.configuration.spec
+        if (spec := self.configuration.spec).capacity:  # it takes no steps
+            return records.Seconds(seconds=0)
         return records.Seconds(seconds=trainer.step_time(spec.begin(0)[0], spec.recipe))
 
 
@@ -64,6 +65,8 @@ class Train(Job[records.Weights]):
         return f"train {self.configuration.title} for {self.budget:g} s on {data}"
 
     def estimate_s(self) -> float:
+        if self.configuration.spec.capacity:
+            return 1.5
         data_s = self.n_train * price_s(self.setup, self.folder, self.configuration)
         return 1.5 + max(0, self.budget - data_s)
 
@@ -98,29 +101,17 @@ class Train(Job[records.Weights]):
         return data_bytes > 1e9 * self.setup.study.data_memory_gb
 
     def run(self) -> records.Weights:
-        study, spec = self.setup.study, self.configuration.spec
+        spec = self.configuration.spec
         # If the checkpoint was lost, its old record must go too.
         self.folder.forget(self.key)
         surrogate, pretraining = spec.begin(self.seed)
 
-        # Where trajectories differ in cost, fewer than planned may fit the budget.
-        costs = self._training_data(self.n_train).costs()
-        data = self._training_data(
-            max(1, int((costs <= self.setup.most_on_data * self.budget).sum()))
+        samples = TrainingSet.within(
+            self.setup.most_on_data * self.budget,
+            *(self.setup, self.folder, self.configuration, self.n_train),
         )
-        data_s = float(costs[len(data) - 1])
-        trained = trainer.train(
-            surrogate,
-            spec.recipe,
-            data if self.streams else self._in_memory(data),
-            self.budget - data_s,
-            seed=self.seed,
-            given_frames=self.setup.task.given_frames,
-            snapshots=checkpoint.Snapshots(
-                self.scratch / "snapshots", study.checkpoint_every_s
-            ),
-            validate=self._validation_error,
-        )
+        data, data_s = samples.prepared(self.streams)
+        trained = self._trained(surrogate, data, self.budget - data_s)
         training = Training(
             budget_s=self.budget,
             data_share=self.data_share,
@@ -131,7 +122,7 @@ class Train(Job[records.Weights]):
             form=spec.form.given,
             seed=self.seed,
             data_s=data_s,
-            noisy_data=data.crowded() or self._has_noisy_price(),
+            noisy_data=samples.solved.crowded() or self._has_noisy_price(),
             is_crowded=trained.is_crowded,
             train_s=trained.seconds,
             steps=trained.steps,
@@ -147,7 +138,16 @@ class Train(Job[records.Weights]):
         path = self.folder.path / training.checkpoint
         record = self.weights(training, checkpoint.save(path, trained.surrogate))
         answers = known_answers.of(trained.surrogate) if spec.is_own_code else None
-        return record.model_copy(update={"answers": answers})
+        more: dict[str, Any] = {"answers": answers}
+        if spec.capacity:
+            is_dear = data_s > fitting.FOLDS * trained.seconds / 2
+            folds = self._cross_validated(surrogate, samples) if is_dear else None
+            more["cross_validated"] = folds
+        elif self.configuration.choice and not self.configuration.corrected:
+            # A search asks whether it needs more data.
+            seen = data.first(self.setup.study.validation_trajectories)
+            more["on_training_data"] = self._errors(trained.surrogate, seen)
+        return record.model_copy(update=more)
 
     def weights(
         self, training: Training, tensors: tuple[str, ...] = ()
@@ -170,13 +170,33 @@ class Train(Job[records.Weights]):
             given_frames=self.setup.task.given_frames,
         )
 
-    def _training_data(self, count: int) -> Dataset:
-        setup, folder, configuration = self.setup, self.folder, self.configuration
-        true = Generate(setup, folder, count, configuration.source).trajectories()
-        if not configuration.corrected:
-            return true
-        cheap = Generate(setup, folder, count, configuration.corrected)
-        return WithSolved(true, cheap.trajectories(with_start=False))
+    def _trained(
+        self, surrogate: Surrogate, data: Dataset, seconds: float
+    ) -> trainer.Trained:
+        spec, given = self.configuration.spec, self.setup.task.given_frames
+        if spec.capacity:
+            return fitting.fit(surrogate, data, given)
+        every_s = self.setup.study.checkpoint_every_s
+        return trainer.train(
+            surrogate,
+            spec.recipe,
+            data,
+            seconds,
+            seed=self.seed,
+            given_frames=given,
+            snapshots=checkpoint.Snapshots(self.scratch / "snapshots", every_s),
+            validate=self._validation_error,
+        )
+
+    def _cross_validated(
+        self, untrained: Surrogate, samples: TrainingSet
+    ) -> Errors | None:
+        given = self.setup.task.given_frames
+        errors = [
+            self._errors(fitting.fit(untrained, rest, given).surrogate, held_out)
+            for rest, held_out in samples.folds()
+        ]
+        return metrics.joined(errors) if errors else None
 
     def _has_noisy_price(self) -> bool:
         keys = [job.key for job in prices(self.setup, self.folder, self.configuration)]
@@ -184,16 +204,15 @@ class Train(Job[records.Weights]):
         known = filter(self.folder.has, keys)
         return any(self.folder.read(key, records.Seconds).noisy for key in known)
 
-    def _in_memory(self, data: Dataset) -> InMemory:
-        names = {FIELDS, SOLVED, *self.configuration.spec.layout.known}
-        return InMemory({name: data.read(name) for name in names & set(data.names)})
-
     def _validation_error(self, surrogate: Surrogate) -> float:
         """The error for the training curve, on a few validation trajectories."""
-        task = self.setup.task
         data = self.data("validation").first(_CURVE_TRAJECTORIES)
-        errors = task.score(_method(self.setup, self.configuration, surrogate), data)
-        return metrics.overall(errors, "avg", task.given_frames)
+        given = self.setup.task.given_frames
+        return metrics.overall(self._errors(surrogate, data), "avg", given)
+
+    def _errors(self, surrogate: Surrogate, data: Dataset) -> Errors:
+        method = _method(self.setup, self.configuration, surrogate)
+        return self.setup.task.score(method, data)
 
 
 @dataclass(frozen=True)
@@ -276,7 +295,7 @@ def price_s(setup: Setup, folder: RunFolder, configuration: Configuration) -> fl
 
 def _compile_steps(configuration: Configuration) -> None:
     """Pretrained weights are left to the job, as they may be large."""
-    if not (spec := configuration.spec).start:
+    if not ((spec := configuration.spec).start or spec.capacity):
         trainer.compile_steps(spec.build(0), spec.recipe)
 
 

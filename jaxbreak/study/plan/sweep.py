@@ -70,7 +70,8 @@ class Sweep:
         """
         if not (each_s := self.price_s(configuration)):
             return []
-        wanted = min(share * budget / each_s, most)
+        on_data_s = share * budget - self.corrections_s(configuration)
+        wanted = min(max(on_data_s, 0) / each_s, most)
         return self._seeds(configuration, budget, share, wanted)
 
     def extrapolated(self) -> list[Train]:
@@ -102,12 +103,15 @@ class Sweep:
         Args:
             always: Whether to include those whose data were there anyway.
         """
-        largest: dict[str | None, Generate] = {}
-        for run in sorted(runs, key=lambda run: run.n_train):
+        wanted: list[Generate] = []
+        for run in runs:
             source, corrected = run.configuration.source, run.configuration.corrected
             for rung in (source, corrected) if corrected else (source,):
-                job = Generate(self.setup, self.folder, run.n_train, rung)
-                largest[rung.name if rung else None] = job
+                wanted.append(Generate(self.setup, self.folder, run.n_train, rung))
+            if count := min(run.n_train, run.configuration.spec.form.corrections):
+                wanted.append(Generate(self.setup, self.folder, count))
+        wanted.sort(key=lambda job: job.n_train)
+        largest = {job.rung and job.rung.name: job for job in wanted}
         is_awaited = not all(run.done for run in runs)
         jobs = largest.values()
         return [
@@ -116,6 +120,11 @@ class Sweep:
 
     def price_s(self, configuration: Configuration) -> float:
         return price_s(self.setup, self.folder, configuration)
+
+    def corrections_s(self, configuration: Configuration) -> float:
+        """The cost of the reference's samples that correct a cheaper rung's."""
+        each_s = Generate(self.setup, self.folder, 1).each_s() or 0
+        return configuration.spec.form.corrections * each_s
 
     def validation(self, run: Train) -> Errors | None:
         """A run's validation errors, or None until it has been scored."""
@@ -160,7 +169,8 @@ class Sweep:
     ) -> list[Train]:
         study = self.setup.study
         costs = self.price_s(configuration), self._step_s(configuration)
-        limits = self.setup.most_trajectories, self.setup.most_on_data
+        most = min(self.setup.most_trajectories, configuration.spec.capacity or 2**63)
+        limits = most, self.setup.most_on_data
         n_train = allocation.affordable(wanted, budget, *costs, *limits)
         return [
             Train(self.setup, self.folder, configuration, budget, share, n_train, seed)

@@ -1,0 +1,53 @@
+"""Fit a surrogate whose weights follow from its data in closed form."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxbreak.core.dataset import Dataset, InMemory
+from jaxbreak.core.layout import FIELDS
+from jaxbreak.surrogates.surrogate import Batch, Surrogate
+from jaxbreak.timing import clock
+from jaxbreak.timing.load import Load
+from jaxbreak.training.trainer import Trained
+
+FOLDS = 8
+
+
+def fit(surrogate: Surrogate, data: Dataset, given_frames: int) -> Trained:
+    """Fit once, on the host. Only the time that this takes is spent."""
+    wrapper = surrogate.wrapper
+
+    def first(count: int) -> Batch:
+        rows = np.arange(min(count, len(data)))
+        frames = wrapper.training_frames(
+            np.random.default_rng(0), rows.shape, given_frames
+        )
+        indices: dict[str, Any] = dict.fromkeys(wrapper.layout.known, rows)
+        arrays = data.request(
+            indices | {FIELDS: (rows[:, None], np.maximum(frames, 0))}
+        )
+        return Batch._make((arrays(), frames, np.zeros((len(rows), 2), np.uint32)))
+
+    # As a step is warmed up, so that no library's first call is charged.
+    wrapper.fitted(surrogate.weights, lambda _: first(4))
+    with (load := Load()).watching(), clock.stopwatch() as watch:
+        weights = wrapper.fitted(surrogate.weights, first)
+        seconds = watch.read()
+    fitted = surrogate.replace(**weights._asdict())
+    return Trained(fitted, 0, seconds, 1, 0.0, False, (), load.is_crowded)
+
+
+def folds(count: int) -> Iterator[np.ndarray]:
+    """The rows that each fold of a cross-validation holds out."""
+    for first in range(min(FOLDS, count) if count > 2 else 0):
+        yield np.arange(first, count, FOLDS)
+
+
+def rows_of(data: InMemory, rows: np.ndarray) -> InMemory:
+    return InMemory({name: values[rows] for name, values in data.arrays.items()})
+
+
+def without(data: InMemory, rows: np.ndarray) -> InMemory:
+    return rows_of(data, np.delete(np.arange(len(data)), rows))
