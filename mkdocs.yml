@@ -23,6 +23,7 @@ nav:
       - Race an inverse problem: inverse.md
       - Decide whether to train: deciding.md
       - Read a result: results.md
+      - Deploy a model: deploying.md
       - Run on a cluster: clusters.md
       - Change a study and rerun it: reuse.md
   - The protocol: protocol.md

@@ -66,8 +66,10 @@ def surface():
             "from_pretrained",
             "save_pretrained",
             "rollout",
+            "step",
             "cost",
             "save",
+            "export",
         ]:
             if name in vars(kind):
                 yield (

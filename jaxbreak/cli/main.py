@@ -219,6 +219,39 @@ def report(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> Non
 
 
 @app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(help="A run folder, or a saved model.")],
+    out: Annotated[Path, typer.Option(help="A .stablehlo or a .vmfb file.")],
+    checkpoint: Annotated[
+        str | None, typer.Option(help="From results.csv; by default the verdict's.")
+    ] = None,
+    frames: Annotated[
+        int | None, typer.Option(help="How many; by default as many as in training.")
+    ] = None,
+    step: Annotated[
+        bool, typer.Option("--step", help="Export one step instead of a rollout.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option(help="Your own network, as module:object.")
+    ] = None,
+    problem: Annotated[
+        str | None, typer.Option(help="A hybrid's own solver, as module:object.")
+    ] = None,
+) -> None:
+    """Write a trained model as a file that runs without jaxbreak."""
+    from jaxbreak.report.loading import checkpoint_of_verdict
+    from jaxbreak.storage import saved
+
+    with common.command():
+        if not (checkpoint or saved.is_in(folder)):
+            checkpoint = checkpoint_of_verdict(folder)
+        common.start_jax()
+        loaded = jaxbreak.load_model(folder, checkpoint, model, problem=problem)
+        loaded.export(out, frames=frames, step=step)
+        typer.echo(f"Model: {out}\nIts inputs, error and origin: {out}.json")
+
+
+@app.command()
 def status(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
     """Show which of a study's jobs are done, running and failed."""
     with common.command():

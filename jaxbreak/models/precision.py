@@ -5,13 +5,15 @@ All else, weights included, stays float32.
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
+from jax.extend.core import JaxprEqn
 
 from jaxbreak.core.errors import InputError
+from jaxbreak.models.rewriting import replaced, rewritten
 
 T = TypeVar("T")
 Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
@@ -39,9 +41,7 @@ def lowered(precision: Precision, function: Callable[..., T], *args: Any) -> T:
     """
     if precision == "float32":
         return function(*args)
-    program, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
-    outputs = jaxpr_as_fun(_edited(program, precision))(*jax.tree.leaves(args))
-    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+    return rewritten(partial(_operation, precision), function, *args)
 
 
 def require(precision: Precision) -> None:
@@ -59,30 +59,12 @@ def require(precision: Precision) -> None:
         )
 
 
-def _edited(part: Any, precision: Precision) -> Any:
-    """Lower the precision in a jaxpr, or in a parameter of one of its operations.
-
-    Such a parameter may itself be a jaxpr, as a loop's body is.
-    """
-    if isinstance(part, Jaxpr):
-        return part.replace(
-            eqns=[_operation(equation, precision) for equation in part.eqns]
-        )
-    if isinstance(part, ClosedJaxpr):
-        return part.replace(jaxpr=_edited(part.jaxpr, precision))
-    if type(part) is tuple:
-        return tuple(_edited(item, precision) for item in part)
-    return part
-
-
-def _operation(equation: JaxprEqn, precision: Precision) -> JaxprEqn:
+def _operation(precision: Precision, equation: JaxprEqn) -> JaxprEqn | None:
     if _UNROUNDED in str(equation.source_info.name_stack):
         return equation
     operands: list[Any] = [variable.aval for variable in equation.invars]
     if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
-        params = equation.params.items()
-        edited = {name: _edited(value, precision) for name, value in params}
-        return equation.replace(params=edited)
+        return None
     if any(operand.dtype != jnp.float32 for operand in operands):
         return equation
 
@@ -99,5 +81,4 @@ def _operation(equation: JaxprEqn, precision: Precision) -> JaxprEqn:
         # By default a GPU multiplies in TF32.
         return equation.primitive.bind(*arrays, **equation.params | fast)
 
-    (call,) = jax.make_jaxpr(jax.jit(product))(*operands).eqns
-    return call.replace(invars=equation.invars, outvars=equation.outvars)
+    return replaced(equation, product)

@@ -11,9 +11,28 @@ FORMAT = 1
 _RECORD, _WEIGHTS = "model.json", "weights"
 
 
+class Origin(Value):
+    """The study that trained a model, and what it measured on its test samples.
+
+    Attributes:
+        error: The name of the metric of `error_avg` and `error_worst`.
+    """
+
+    problem: str
+    facts: dict[str, str]
+    checkpoint: str
+    error: str
+    error_avg: float
+    error_worst: float
+    test_samples: int
+    solve_s: float
+    hardware: str
+
+
 class _Model(Value):
     format: int
     record: records.Weights
+    origin: Origin | None = None
 
 
 def begin(folder: Path) -> Path:
@@ -25,14 +44,19 @@ def begin(folder: Path) -> Path:
     return folder / _WEIGHTS
 
 
-def write(folder: Path, record: records.Weights) -> None:
-    text = _Model(format=FORMAT, record=record).model_dump_json(indent=1)
+def write(folder: Path, record: records.Weights, origin: Origin | None) -> None:
+    text = _Model(format=FORMAT, record=record, origin=origin).model_dump_json(indent=1)
     write_atomically(folder / _RECORD, text)
 
 
-def read(folder: Path) -> tuple[records.Weights, Path]:
-    """Read a saved model's record, and return it with the path of its weights."""
-    if not (path := folder / _RECORD).is_file():
+def is_in(folder: Path) -> bool:
+    return (folder / _RECORD).is_file()
+
+
+def read(folder: Path) -> tuple[records.Weights, Path, Origin | None]:
+    """Read a saved model's record, the path of its weights, and its origin."""
+    path = folder / _RECORD
+    if not is_in(folder):
         raise InputError(
             f"{folder} holds no saved model; for a run folder, also give a "
             "`checkpoint` from its results.csv"
@@ -44,4 +68,4 @@ def read(folder: Path) -> tuple[records.Weights, Path]:
             f"{folder} has format {model.format}, and this jaxbreak reads up to "
             f"{FORMAT}; upgrade it"
         )
-    return model.record, folder / _WEIGHTS
+    return model.record, folder / _WEIGHTS, model.origin

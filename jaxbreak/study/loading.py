@@ -1,12 +1,13 @@
 """Load a surrogate from its own folder, or from a run folder."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxbreak.core import plugins
+from jaxbreak.core import metrics, plugins
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.deliver import as_delivered
@@ -48,10 +49,11 @@ def load_model(
             in training.
     """
     if checkpoint is None:
-        weights, path = saved.read(Path(folder))
+        weights, path, origin = saved.read(Path(folder))
     else:
         weights = formats.weights(RunFolder(Path(folder)), checkpoint)
         path = Path(folder, weights.training.checkpoint)
+        origin = _origin(RunFolder(Path(folder)), weights.training.checkpoint)
     training = weights.training
     if model is None and (model := weights.model) not in registry.MODELS:
         label, held = weights.model.rpartition(":")[2], weights.problem
@@ -86,7 +88,26 @@ def load_model(
     if spec.is_own_code and not (is_same and weights.answers is not None):
         now["answers"] = known_answers.of(surrogate)
     record = weights.model_copy(update=now)
-    return TrainedModel(training.train_s, training.steps, surrogate, record)
+    return TrainedModel(training.train_s, training.steps, surrogate, record, origin)
+
+
+def _origin(folder: RunFolder, checkpoint: str) -> saved.Origin | None:
+    """What the folder's latest study measured of a checkpoint, if it scored that."""
+    for one in formats.comparisons(folder):
+        for run in itertools.chain(*one.runs.values()):
+            if run.training.checkpoint == checkpoint:
+                return saved.Origin(
+                    problem=one.label,
+                    facts=one.facts,
+                    checkpoint=checkpoint,
+                    error=one.error,
+                    error_avg=metrics.overall(run.test, "avg", one.given_frames),
+                    error_worst=metrics.overall(run.test, "worst", one.given_frames),
+                    test_samples=len(run.test.squared_norm),
+                    solve_s=run.solve_s,
+                    hardware=str(run.timing.hardware),
+                )
+    return None
 
 
 def _as_trained(

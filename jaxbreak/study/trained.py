@@ -1,40 +1,42 @@
-"""A trained surrogate as users hold it: to roll out, to time and to save."""
+"""A trained surrogate as users hold it: to roll out, time, save and export."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxbreak.core import plugins
-from jaxbreak.core.arrays import as_real
-from jaxbreak.core.errors import InputError, unknown
-from jaxbreak.core.layout import (
-    FIELDS,
-    FRAMES,
-    SOLVED,
-    Layout,
-)
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import FRAMES, SOLVED
 from jaxbreak.core.measurement import CurvePoint, Timing
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.storage import records, saved
 from jaxbreak.storage.identity import digest
+from jaxbreak.study import arguments
+from jaxbreak.study.deploy import export
 from jaxbreak.surrogates import registry
+from jaxbreak.surrogates.prediction import Prediction
 from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
+from jaxbreak.timing.resident import resident
 from jaxbreak.training import checkpoint as checkpoints
+
+_MOST_COMPILED = 32  # the shapes of calls that a model stays compiled for
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TrainedModel:
     """A trained surrogate, as `train` and `load_model` return it.
+
+    It compiles at the first call with each shape, and gives NumPy arrays. It also works
+    under `jax.jit`, `jax.vmap` and `jax.grad`.
 
     Attributes:
         train_s: The seconds that were really spent on training.
@@ -45,6 +47,11 @@ class TrainedModel:
     steps: int
     _surrogate: Surrogate
     _record: records.Weights
+    _origin: saved.Origin | None = None
+    _compiled: dict[Any, Callable[[Any], Any]] = field(default_factory=dict, init=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_compiled": {}}
 
     def __repr__(self) -> str:
         return f"<TrainedModel {self._record.model}, {self.steps:,} steps>"
@@ -63,23 +70,13 @@ class TrainedModel:
     def __call__(self, batch: Mapping[str, ArrayLike]) -> Any:
         """The solutions of a batch, as the `predict` of an `ExternalModel` gives them.
 
-        It works under `jax.jit`, `jax.vmap` and `jax.grad`, and otherwise gives NumPy.
-
         Args:
             batch: The given `"frames"`, unless the problem is steady; each input by
                 name; and, for a hybrid that corrects a solver afterwards, `"solved"`.
         """
-        layout = self._surrogate.layout
-        if not layout.is_steady:
-            rest = {n: x for n, x in batch.items() if n not in (FRAMES, SOLVED)}
-            return self.rollout(
-                batch.get(FRAMES, ()), inputs=rest, solved=batch.get(SOLVED)
-            )
-        inputs = _known(layout, batch, None, _namespace(batch))
-        shape = -1, *layout.solution_shape
-        if isinstance(next(iter(inputs.values())), jax.Array):
-            return self._surrogate.rollout(inputs, 1).reshape(shape)
-        return SurrogateMethod(self._surrogate)(inputs)[FIELDS].reshape(shape)
+        if self._surrogate.layout.is_steady:
+            return self._predict(self._arrays(None, None, batch, None), 0)
+        return self.rollout(batch.get(FRAMES, ()), inputs=batch)
 
     def rollout(
         self,
@@ -92,8 +89,6 @@ class TrainedModel:
     ) -> Any:
         """Predict whole trajectories `[trajectory, frame, channel, *grid]`.
 
-        It works under `jax.jit`, `jax.vmap` and `jax.grad`, and otherwise gives NumPy.
-
         Args:
             given: Their first frames, with the same axes.
             static: The mask `[trajectory, 1, *grid]`, on a problem with land or
@@ -103,13 +98,25 @@ class TrainedModel:
             solved: For a hybrid that corrects a solver afterwards, that solver's whole
                 trajectories on the stored grid.
         """
-        last = self._surrogate.layout.frames if frames is None else frames
-        arrays = self._inputs(given, static, inputs or {}, solved, last)
-        is_traced = isinstance(arrays[FRAMES], jax.Array)
-        if not is_traced and last == self._surrogate.layout.frames:
-            return SurrogateMethod(self._surrogate)(arrays)[FIELDS]
-        whole = _whole(self._surrogate, arrays, last + 1 - arrays[FRAMES].shape[1])
-        return whole if isinstance(whole, jax.core.Tracer) else np.asarray(whole)
+        self._require_frames()
+        return self._predict(
+            self._arrays(given, static, inputs, solved), self._last(frames)
+        )
+
+    def step(
+        self, frames: ArrayLike, *, inputs: Mapping[str, ArrayLike] | None = None
+    ) -> Any:
+        """Predict the next frame `[trajectory, channel, *grid]`.
+
+        Args:
+            frames: The frames so far, `[trajectory, frame, channel, *grid]`. The last
+                is enough, unless the model has a `history`.
+            inputs: As in `rollout`, with any mask.
+        """
+        window, arrays = self._window, self._arrays(frames, None, inputs, None)
+        if arrays[FRAMES].ndim > 1 and arrays[FRAMES].shape[1] > window:
+            arrays[FRAMES] = arrays[FRAMES][:, -window:]
+        return self._predict(arrays, "next")
 
     def cost(
         self,
@@ -127,13 +134,11 @@ class TrainedModel:
             inputs: As in `rollout`.
             solved: As in `rollout`. That solver's cost is not included.
         """
-        layout, known = self._surrogate.layout, dict(inputs or {})
-        if layout.is_steady:
-            known |= {} if solved is None else {SOLVED: solved}
-            arrays = _known(layout, known, None, np)
-        else:
-            arrays = self._inputs(given, static, known, solved, layout.frames)
-        return SurrogateMethod(self._surrogate).time(arrays)
+        layout = self._surrogate.layout
+        arrays = self._arrays(given, static, inputs, solved)
+        self._check({name: x.shape for name, x in arrays.items()}, layout.frames)
+        cleaned = jax.device_get(self._prediction(layout.frames).prepared(arrays))
+        return SurrogateMethod(self._surrogate).time(cleaned)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write all that `load_model` needs, so that it opens without the run.
@@ -142,64 +147,99 @@ class TrainedModel:
             folder: A new or empty folder.
         """
         tensors = checkpoints.save(saved.begin(Path(folder)), self._surrogate)
-        saved.write(Path(folder), self._record.model_copy(update={"tensors": tensors}))
+        record = self._record.model_copy(update={"tensors": tensors})
+        saved.write(Path(folder), record, self._origin)
 
-    def _inputs(
-        self, given: Any, static: Any, known: Mapping[str, Any], solved: Any, last: int
+    def export(
+        self,
+        file: str | os.PathLike[str],
+        *,
+        frames: int | None = None,
+        step: bool = False,
+    ) -> None:
+        """Write a file that [runs without jaxbreak](deploying.md#export-it).
+
+        Args:
+            file: It ends in `.stablehlo` or `.vmfb`. Its description has the same name,
+                followed by `.json`.
+            frames: As in `rollout`.
+            step: Whether to export `step` instead of `rollout`.
+        """
+        if step and frames is not None:
+            raise InputError(
+                "frames, step: a step is one frame, so give one of the two"
+            )
+        if frames is not None:
+            self._require_frames()
+        given = self._window if step else self._record.given_frames
+        last = given if step else self._last(frames)
+        shapes = arguments.expected(self._surrogate.wrapper, given, last)
+        self._check({name: (1, *shape) for name, shape in shapes.items()}, last)
+        prediction = self._prediction("next" if step else last)
+        export.write(Path(file), prediction, shapes, self._record, self._origin)
+
+    def _predict(self, arrays: dict[str, Any], last: int | Literal["next"]) -> Any:
+        """A repeated call is kept to a few microseconds more than its computation."""
+        key = last, *[(name, x.shape, type(x)) for name, x in arrays.items()]
+        if (run := self._compiled.get(key)) is None:
+            shapes = {name: x.shape for name, x in arrays.items()}
+            self._check(shapes, self._window if last == "next" else last)
+            if any(isinstance(x, jax.core.Tracer) for x in arrays.values()):
+                return self._prediction(last)(arrays)
+            if len(self._compiled) >= _MOST_COMPILED:
+                self._compiled.clear()
+            with jax.core.eval_context():  # the caller may be tracing something else
+                values = self._surrogate.wrapper.values
+                run = resident(self._prediction(last), arrays, values)
+            self._compiled[key] = run
+        return run(arrays)
+
+    def _prediction(self, last: int | Literal["next"]) -> Prediction:
+        return Prediction(self._surrogate, self._merged, last)
+
+    @cached_property
+    def _merged(self) -> Any:
+        with jax.core.eval_context():
+            return self._surrogate.wrapper.merged(self._surrogate.weights)
+
+    @cached_property
+    def _window(self) -> int:
+        self._require_frames()
+        if SOLVED in self._surrogate.wrapper.input_names:
+            raise InputError(
+                "this hybrid corrects a finished solution, so it takes no single step; "
+                "use `rollout`"
+            )
+        return arguments.window(self._record)
+
+    def _arrays(
+        self, given: Any, static: Any, inputs: Mapping[str, Any] | None, solved: Any
     ) -> dict[str, Any]:
-        layout, xp = self._surrogate.layout, _namespace([given, static, known, solved])
-        if layout.is_steady:
+        layout, named = self._surrogate.layout, dict(inputs or ())
+        if given is not None or not layout.is_steady:
+            named[FRAMES] = given
+        if static is not None:
+            named |= arguments.by_name(layout, static)
+        if solved is not None:
+            named[SOLVED] = solved
+        return {name: arguments.floats(x, name) for name, x in named.items()}
+
+    def _check(self, shapes: arguments.Shapes, last: int) -> None:
+        arguments.check(self._surrogate.wrapper, self._record, shapes, last)
+
+    def _last(self, frames: int | None) -> int:
+        if frames is None:
+            return self._surrogate.layout.frames
+        if not isinstance(frames, int | np.integer) or frames < 1:
+            raise InputError(f"frames should be a whole number from 1, not {frames!r}")
+        return int(frames)
+
+    def _require_frames(self) -> None:
+        if (layout := self._surrogate.layout).is_steady:
             raise InputError(
                 "this model is steady, so call it with a dict of its inputs, "
                 f"{list(layout.known)}"
             )
-        if not isinstance(last, int | np.integer) or last < 1:
-            raise InputError(f"frames should be a whole number from 1, not {last!r}")
-        array = _floats(given, "given", xp)
-        if (
-            array.shape[2:] != layout.frame_shape
-            or not 1 <= array.shape[1] <= min(last, layout.frames)
-            or not len(array)
-        ):
-            expected = ", ".join(map(str, layout.frame_shape))
-            raise InputError(
-                f"expected shape (trajectory, 1 to {min(last, layout.frames)} frames, "
-                f"{expected}), not {array.shape}"
-            )
-        is_direct = self._record.training.form.get("mode") == "direct"
-        if is_direct and array.shape[1] < self._record.given_frames:
-            raise InputError(
-                f"this direct model learned to start from {self._record.given_frames} "
-                f"frames, not from {array.shape[1]}"
-            )
-        if static is not None or not set(layout.static) <= known.keys():
-            fields = (
-                array[:, 0, :0] if static is None else _floats(static, "static", xp)
-            )
-            if fields.shape != (
-                shape := (len(array), len(layout.static), *layout.grid)
-            ):
-                raise InputError(
-                    f"static: this problem has the fields {list(layout.static)}, so "
-                    f"pass them as `static`, of shape {shape}"
-                )
-            known = {
-                **known,
-                **dict(zip(layout.static, fields.swapaxes(0, 1), strict=True)),
-            }
-        inputs = {FRAMES: array} | _known(layout, known, len(array), xp)
-        if layout.mask:  # land may be NaN
-            inputs[FRAMES] = xp.where(inputs[layout.mask][:, None, None] > 0, array, 0)
-        if SOLVED not in self._surrogate.wrapper.input_names:
-            if solved is not None:
-                raise InputError("solved: this model takes no solver's output")
-            return inputs
-        if np.shape(solved) != (shape := (len(array), last + 1, *layout.frame_shape)):
-            raise InputError(
-                f"solved: this model corrects rung {self._record.training.form['rung']}"
-                f", so give that solver's trajectories, of shape {shape}"
-            )
-        return inputs | {SOLVED: _floats(solved, "solved", xp)}
 
 
 def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
@@ -224,54 +264,6 @@ def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
 def key_of(model: TrainedModel) -> str:
     """A digest of a trained model's computation and its weights."""
     return digest(model._record.network, jax.tree.leaves(model._surrogate.weights))
-
-
-def _namespace(arrays: Any) -> Any:
-    """`jax.numpy` if any of these arrays is being traced, and otherwise NumPy."""
-    leaves = jax.tree.leaves(arrays)
-    return jnp if any(isinstance(x, jax.core.Tracer) for x in leaves) else np
-
-
-def _floats(values: Any, what: str, xp: Any) -> Any:
-    if xp is np:
-        return as_real(values, what)
-    if jnp.iscomplexobj(array := jnp.asarray(values)):
-        raise InputError(f"{what} should be real, as the model's channels are")
-    return array.astype(jnp.float32)
-
-
-def _known(
-    layout: Layout, given: Mapping[str, Any], count: int | None, xp: Any
-) -> dict[str, Any]:
-    """The mask and the inputs of `count` samples, or of as many as the first has."""
-    for name in given.keys() - layout.known.keys():
-        raise InputError(unknown("input", name, layout.known))
-    arrays = {}
-    for name, shape in layout.known.items():
-        array = _floats(given.get(name, ()), f"the input {name}", xp)
-        if name == SOLVED and array.shape[1:] == layout.solution_shape:
-            array = array.reshape(-1, *shape)
-        count = count or (len(array) if array.ndim else 0)
-        if array.shape != (count, *shape) or not count:
-            found = f"not {array.shape}" if name in given else "but it is missing"
-            expected = ", ".join(map(str, (count or "sample", *shape)))
-            raise InputError(
-                f"the input {name} should have shape ({expected}), {found}"
-            )
-        arrays[name] = array
-    for one in layout.inputs:
-        if layout.mask and one.shape[-len(layout.grid) :] == layout.grid:
-            values, land = arrays[one.name], arrays[layout.mask] == 0
-            land = land.reshape(
-                len(land), *[1] * (values.ndim - land.ndim), *layout.grid
-            )
-            arrays[one.name] = xp.where(land & xp.isnan(values), 0, values)
-    return arrays
-
-
-@eqx.filter_jit
-def _whole(surrogate: Surrogate, inputs: dict[str, Any], count: int) -> jax.Array:
-    return jnp.concatenate([inputs[FRAMES], surrogate.rollout(inputs, count)], axis=1)
 
 
 def checked_spec(model: Any, *settings: Any) -> ModelSpec:

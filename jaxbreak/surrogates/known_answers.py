@@ -20,7 +20,7 @@ def of(surrogate: Surrogate) -> np.ndarray:
     changes them only by rounding.
     """
     exact = Surrogate(surrogate.weights, surrogate.wrapper, "float32")
-    first = np.asarray(_first_frame(exact, _inputs(surrogate)), np.float64)
+    first = np.asarray(_first_frame(exact, inputs_of(surrogate)), np.float64)
     values = first.reshape(*first.shape[:2], -1)
     points = np.linspace(0, values.shape[2] - 1, min(_KEPT, values.shape[2]))
     return np.nan_to_num(values[..., points.astype(int)], posinf=0, neginf=0)
@@ -35,7 +35,7 @@ def agree(found: np.ndarray, stored: np.ndarray) -> bool:
     return bool((miss <= _TOLERANCE * spread + _ROUNDING * size).all())
 
 
-def _inputs(surrogate: Surrogate) -> dict[str, np.ndarray]:
+def inputs_of(surrogate: Surrogate) -> dict[str, np.ndarray]:
     """Noise around the training data's mean, from a generator that never changes."""
     layout, scales = surrogate.layout, jax.device_get(surrogate.weights.scales)
     random, ndim = np.random.RandomState(0), len(layout.grid)

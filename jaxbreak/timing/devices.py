@@ -100,12 +100,13 @@ def compile_on(
     the output is written over the first argument, which cannot be used again.
     """
     _make_room_for_code()
-    arrays, rest = eqx.partition(function, eqx.is_array)
+    # A flat list, since flattening modules would add microseconds each to every call.
+    leaves, structure = jax.tree.flatten(function)
+    arrays, rest = eqx.partition(leaves, eqx.is_array)
     arrays = place(arrays, SHARED, devices)
-    leaves, structure = jax.tree.flatten(rest)
     with jax.default_matmul_precision("highest"):
         lowered = _JITTED[consumes_first].lower(
-            (structure, tuple(leaves)), devices, in_specs, out_specs, arrays, *args
+            (structure, tuple(rest)), devices, in_specs, out_specs, arrays, *args
         )
     return partial(lowered.compile(_options(devices)), jax.block_until_ready(arrays))
 
@@ -144,7 +145,8 @@ def _on_every_device(
     rest: Any, devices: Mesh, in_specs: Any, out_specs: Any, arrays: Any, *args: Any
 ) -> Any:
     def run(arrays: Any, *args: Any) -> Any:
-        return eqx.combine(arrays, jax.tree.unflatten(*rest))(*args)
+        structure, others = rest
+        return jax.tree.unflatten(structure, eqx.combine(arrays, list(others)))(*args)
 
     # Without shard_map, some JAX versions gather a sharded batch before each FFT.
     sharded = jax.shard_map(

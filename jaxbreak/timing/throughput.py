@@ -15,6 +15,7 @@ import equinox as eqx
 import jax
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.sharding import Mesh
 from jaxtyping import PyTree
 
 from jaxbreak.core.measurement import Timing
@@ -48,7 +49,7 @@ class Vmapped(eqx.Module):
     function: Callable[[PyTree], PyTree]
 
     def __call__(self, batch: PyTree) -> PyTree:
-        if _count(batch) > 1:
+        if count_of(batch) > 1:
             return jax.vmap(self.function)(batch)
         # Under `vmap` a conditional computes both of its branches.
         alone = self.function(jax.tree.map(lambda x: x[0], batch))
@@ -87,7 +88,7 @@ def compilations(
     function: Batched, inputs: PyTree, values: int, adaptive: bool
 ) -> Compilations:
     """What `apply` will compile, followed by what `cost` is likely to."""
-    sizes, start = _sizes(_count(inputs), values, adaptive)
+    sizes, start = _sizes(count_of(inputs), values, adaptive)
     if not adaptive:
         nearby = [batch_size.neighbour(sizes, start, f) for f in (STRIDE, 1 / STRIDE)]
         sizes = [start, *filter(None, nearby)]
@@ -107,9 +108,9 @@ def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTre
 
     def outputs(size: int) -> PyTree:
         batches = _batches(inputs, size)
-        run = _compiled_to_fit(function, batches[0])
+        run = compiled_to_fit(function, batches[0])
         parts = [jax.device_get(run(batch)) for batch in batches]
-        return jax.tree.map(lambda *x: np.concatenate(x)[: _count(inputs)], *parts)
+        return jax.tree.map(lambda *x: np.concatenate(x)[: count_of(inputs)], *parts)
 
     return fitting(outputs, _size_to_apply(inputs, values or _values(inputs)))[1]
 
@@ -130,7 +131,7 @@ def cost(
         is_rough: Whether to try only the usual batch size.
     """
     values = values or _values(inputs)
-    sizes, start = _sizes(_count(inputs), values, adaptive)
+    sizes, start = _sizes(count_of(inputs), values, adaptive)
     timing = at_best_size(
         lambda size: call(function, inputs, size, values, adaptive),
         start,
@@ -190,7 +191,7 @@ def call(
     if adaptive:
         return _whole_pass(function, inputs, size, values)
     batches = _batches(inputs, size)
-    run, endless = _compiled_to_fit(function, batches[0]), itertools.cycle(batches)
+    run, endless = compiled_to_fit(function, batches[0]), itertools.cycle(batches)
     count = size * jax.local_device_count()
     if _calls_python(run):
         variants = Variants(inputs)
@@ -229,20 +230,20 @@ def _sizes(count: int, values: int, adaptive: bool) -> tuple[list[int], int]:
 def _size_to_apply(inputs: PyTree, values: int) -> int:
     size = micro_batch(values)
     if devices.has_accelerator():  # where the padding would be far larger than a block
-        each = math.ceil(_count(inputs) / jax.local_device_count())
+        each = math.ceil(count_of(inputs) / jax.local_device_count())
         return min(size, 2 ** math.ceil(math.log2(each)))
     return size
 
 
 def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Call:
     """A call in which every device solves all inputs, so none waits for another."""
-    count, copies = max(size, _count(inputs)), jax.local_device_count()
+    count, copies = max(size, count_of(inputs)), jax.local_device_count()
 
     def compiled(room: int) -> tuple[int, partial[Any]]:
         most = max(size, room)
         length = max(n for n in _divisors(count) if n % size == 0 and n <= most)
-        first = _placed(_take(inputs, np.arange(length * copies)))
-        return length, _compiled_to_fit(_InSequence(function, size), first)
+        first = _placed(take(inputs, np.arange(length * copies)))
+        return length, compiled_to_fit(_InSequence(function, size), first)
 
     def whole_pass(groups: list[PyTree]) -> Any:
         last = None
@@ -253,7 +254,7 @@ def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Ca
 
     def grouped(samples: PyTree) -> list[PyTree]:
         rows = np.arange(copies * count).reshape(copies, -1, length).swapaxes(0, 1)
-        return _placed([_take(samples, group.ravel()) for group in rows])
+        return _placed([take(samples, group.ravel()) for group in rows])
 
     length, run = fitting(compiled, min(count, micro_batch(values)))[1]
     if _calls_python(run):
@@ -304,7 +305,7 @@ def _divisors(count: int) -> list[int]:
     return [n for n in range(1, count + 1) if count % n == 0]
 
 
-def _count(batch: PyTree) -> int:
+def count_of(batch: PyTree) -> int:
     return len(jax.tree.leaves(batch)[0])
 
 
@@ -312,7 +313,7 @@ def _values(batch: PyTree) -> int:
     return sum(leaf[0].size for leaf in jax.tree.leaves(batch))
 
 
-def _take(inputs: PyTree, rows: np.ndarray) -> PyTree:
+def take(inputs: PyTree, rows: np.ndarray) -> PyTree:
     """Select these rows, wrapping around to the first after the last."""
     return jax.tree.map(lambda x: x[rows % len(x)], inputs)
 
@@ -324,8 +325,8 @@ def _batches(inputs: PyTree, size: int) -> list[PyTree]:
     """
     step = size * jax.local_device_count()
     batches = [
-        _take(inputs, np.arange(start, start + step))
-        for start in range(0, _count(inputs), step)
+        take(inputs, np.arange(start, start + step))
+        for start in range(0, count_of(inputs), step)
     ]
     return _placed(batches)
 
@@ -334,17 +335,17 @@ def _placed(batches: PyTree) -> PyTree:
     return jax.block_until_ready(devices.place(batches, devices.SPLIT, devices.mesh()))
 
 
-def _compiled_to_fit(function: Batched, batch: PyTree) -> partial[Any]:
+def compiled_to_fit(
+    function: Batched, batch: PyTree, mesh: Mesh | None = None
+) -> partial[Any]:
     """Compile for this batch, and raise `MemoryError` if it would not fit a device.
 
     A search holds several results at once, so they get a small share of the memory. The
     smallest batch, of one sample for each device, is tried regardless.
     """
-    split = devices.SPLIT
-    run = devices.compile_on(
-        devices.mesh(), function, batch, in_specs=(split,), out_specs=split
-    )
-    if _count(batch) > jax.local_device_count():
+    split, mesh = devices.SPLIT, mesh or devices.mesh()
+    run = devices.compile_on(mesh, function, batch, in_specs=(split,), out_specs=split)
+    if count_of(batch) > mesh.size:
         results = run.func.memory_analysis().output_size_in_bytes  # type: ignore[attr-defined]
         room = devices.memory().device
         too_many = results > min(room / 8, 2**12 * _limits()[1])

@@ -1,5 +1,6 @@
 """A trained model outside its run."""
 
+import copy
 import json
 import shutil
 
@@ -14,6 +15,8 @@ from jaxbreak.core.layout import PRESENT, Input, Layout
 from jaxbreak.study.trained import checked_spec
 from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.form import Form
+from jaxbreak.timing import clock
+from tests.study.untrained import untrained
 from tests.training.waves import Sum, waves
 
 
@@ -59,6 +62,28 @@ def test_it_works_under_jit_vmap_and_grad(model):
     assert np.vdot(slope, direction) == pytest.approx(
         np.vdot(change, direction), abs=2e-5
     )
+
+
+def test_it_compiles_once_for_a_shape_and_any_batch_gives_the_same(model):
+    given = waves(2500, seed=1)[:, :1]
+    many, few = model.rollout(given), model.rollout(given[:3])
+    with clock.compilations() as compiled:
+        again = model.rollout(given[3:6].astype(float))
+    assert not compiled
+    np.testing.assert_allclose(np.vstack([few, again]), many[:6], atol=1e-5)
+    np.testing.assert_allclose(model.rollout(given[-3:]), many[-3:], atol=1e-5)
+    assert copy.deepcopy(model).rollout(given[:3]).flags.writeable
+
+
+def test_steps_add_up_to_a_rollout_beyond_the_horizon():
+    model = untrained("ffno", Layout(4, ("u",), (16,)), history=2)
+    frames = waves(2)[:, :1]
+    for _ in range(7):
+        frames = np.hstack([frames, model.step(frames)[:, None]])
+    np.testing.assert_allclose(frames, model.rollout(frames[:, :1], frames=7), 1e-5)
+    assert jax.grad(lambda x: model.step(x).sum())(frames)[:, -3:].any(
+        (0, 2, 3)
+    ).tolist() == [False, True, True]
 
 
 def test_a_folder_never_decides_what_code_runs(tmp_path):

@@ -1,0 +1,1 @@
+"""Export a trained model, to run without jaxbreak."""

@@ -1,0 +1,176 @@
+"""An exported model gives the model's answers, without jaxbreak and without Python."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import diffrax
+import iree._runtime_libs
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import jaxbreak
+from jaxbreak import cli
+from jaxbreak.core.layout import PRESENT, Input, Layout
+from jaxbreak.solvers import registry
+from jaxbreak.study.deploy import formats
+from jaxbreak.surrogates.form import Form
+from tests.helpers import python
+from tests.study.test_format_2 import CHECKPOINTS, FIXTURE, ROLLOUTS
+from tests.study.untrained import untrained
+from tests.training.waves import waves
+
+ALONE = """
+import sys, jax, numpy as np
+model = jax.export.deserialize(bytearray(open("model.stablehlo", "rb").read()))
+np.savez("out.npz", *(model.call(np.load("given.npy")[:n]) for n in (1, 20)))
+assert not {"jaxbreak", "equinox", "flax"} & sys.modules.keys()
+"""
+
+
+def run(path, *inputs):
+    return np.asarray(formats.FORMATS[path.suffix].load(path.read_bytes())(*inputs))
+
+
+def assert_close(found, expected):
+    assert found.shape == expected.shape
+    assert np.linalg.norm(found - expected) < 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.fixture(scope="module")
+def model():
+    keys = {"grid": 12, "stride": 2, "boundary": "periodic", "validation": 9 * waves(2)}
+    return jaxbreak.train("fno", 9 * waves(16), 0.2, scale="smoke", **keys)
+
+
+def test_it_runs_without_jaxbreak_at_any_batch_size(model, tmp_path):
+    np.save(tmp_path / "given.npy", given := 9 * waves(20, seed=1)[:, :1])
+    model.export(tmp_path / "model.stablehlo", frames=7)
+    python("-c", ALONE, cwd=tmp_path)
+    one, many = np.load(tmp_path / "out.npz").values()
+    assert_close(many, model.rollout(given, frames=7))
+    assert_close(one, many[:1])
+    described = json.loads((tmp_path / "model.stablehlo.json").read_text())
+    assert described["inputs"] == [{"name": "frames", "shape": ["batch", 1, 1, 16]}]
+    assert described["validation_error"] == model.curve.validation.iloc[-1]
+
+
+def test_it_runs_outside_python(model, tmp_path):
+    program = Path(iree._runtime_libs.__file__).with_name("iree-run-module")
+    assert not program.read_bytes().startswith(b"#!")
+    np.save(tmp_path / "in.npy", given := 9 * waves(5, seed=1)[:, :1])
+    model.export(tmp_path / "model.vmfb")
+    options = "--module=model.vmfb --function=main --input=@in.npy --output=@out.npy"
+    subprocess.run([program, *options.split()], cwd=tmp_path, env={}, check=True)
+    assert_close(np.load(tmp_path / "out.npy"), model.rollout(given))
+
+
+def test_an_export_that_differs_is_not_kept(model, tmp_path, monkeypatch):
+    right = formats.FORMATS[".stablehlo"]
+    wrong = right._replace(load=lambda file: lambda x: 1.001 * right.load(file)(x))
+    monkeypatch.setitem(formats.FORMATS, ".stablehlo", wrong)
+    with pytest.raises(jaxbreak.InputError, match=r"differs from the model by 0\.001"):
+        model.export(tmp_path / "model.stablehlo")
+    with pytest.raises(jaxbreak.InputError, match="ONNX"):
+        model.export(tmp_path / "model.onnx")
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("frames", [0, 2])
+def test_inputs_come_in_the_order_that_is_described(frames, tmp_path):
+    inputs = (Input("nu", (), False), Input("depth", (8,), True))
+    layout = Layout(frames, ("u",), (8,), inputs=inputs, static=(PRESENT,))
+    model, random = untrained("ffno", layout), np.random.default_rng(0)
+    model.export(path := tmp_path / "model.vmfb", step=bool(frames))
+    listed = json.loads((tmp_path / "model.vmfb.json").read_text())["inputs"]
+    batch = {x["name"]: random.random((3, *x["shape"][1:]), "f4") for x in listed}
+    batch[PRESENT] = np.float32(batch[PRESENT] > 0.3)
+    batch["depth"][batch[PRESENT] == 0] = np.nan
+    expected = model(batch)[:, 1] if frames else model(batch)
+    assert_close(run(path, *batch.values()), expected)
+
+
+def decay(step):
+    return jaxbreak.FunctionProblem(
+        initial=lambda key, _: jax.random.normal(key, (1, 8)),
+        solver=lambda u, _: jnp.stack([u, u / 2, u / 4]),
+        step=step,
+        fidelities=[2, 1],
+    )
+
+
+def test_a_model_that_calls_python_is_refused(tmp_path):
+    problem = decay(
+        lambda u, _: jax.pure_callback(np.copy, u, u, vmap_method="sequential") / 2
+    )
+    hybrid = untrained("ffno", problem.layout, Form(rung=1), problem)
+    with pytest.raises(jaxbreak.InputError, match="the operation pure_callback"):
+        hybrid.export(tmp_path / "model.stablehlo")
+
+
+@pytest.mark.slow
+def test_a_hybrid_with_diffrax_inside(tmp_path):
+    def step(u, _):
+        term = diffrax.ODETerm(lambda t, u, _: -np.log(2) * u)
+        steps = diffrax.PIDController(1e-4, 1e-4)
+        solver = diffrax.Tsit5()
+        return diffrax.diffeqsolve(
+            term, solver, 0, 1, 0.1, u, stepsize_controller=steps
+        ).ys[0]
+
+    hybrid = untrained("ffno", decay(step).layout, Form(rung=1), decay(step))
+    hybrid.export(path := tmp_path / "model.stablehlo")
+    given = waves(3)[:, :1, :, :8]
+    assert_close(run(path, given), hybrid.rollout(given))
+
+
+@pytest.mark.parametrize("kind", ["fft", "ifft", "rfft", "irfft"])
+def test_ffts_become_products(kind):
+    x = np.random.default_rng(0).random((2, 5, 6), "f4")
+    x = x if kind == "rfft" else x + 1j * x[::-1]
+    transform = getattr(jnp.fft, f"{kind}2")
+    products = jax.jit(lambda x: formats.rewritten(formats._without_fft, transform, x))
+    assert "stablehlo.fft" not in products.lower(x).as_text()
+    assert_close(products(x), getattr(np.fft, f"{kind}2")(x))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dpot", "disco", "learned_solver"])
+def test_the_built_in_models_export(name, tmp_path):
+    problem = registry.resolve("navier_stokes", "smoke", {})
+    form = Form(rung="n12_dt0.1_rk2_f1" if name == "learned_solver" else None)
+    model = untrained(name, problem.layout, form, problem)
+    for suffix in formats.FORMATS:
+        model.export(tmp_path / f"model{suffix}")
+        described = json.loads((tmp_path / f"model{suffix}.json").read_text())
+        assert described["difference_from_model"] < 1e-5
+
+
+def test_the_command_exports_a_checkpoint_with_its_measured_error(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cli.common, "start_jax", lambda: None)
+    out, checkpoint = tmp_path / "model.stablehlo", CHECKPOINTS["ks_1d"]
+    command = ["export", str(FIXTURE / "run"), "--out", str(out)]
+    unchosen = CliRunner().invoke(cli.app, command)
+    assert unchosen.exit_code == 2
+    assert "own:Gain" in unchosen.stderr  # the only model that pays off
+    done = CliRunner().invoke(cli.app, [*command, "--checkpoint", checkpoint])
+    assert done.exit_code == 0, done.output
+    assert_close(run(out, ROLLOUTS["ks_1d"][:, :1]), ROLLOUTS["ks_1d"])
+    study = json.loads((tmp_path / "model.stablehlo.json").read_text())["study"]
+    results = pd.read_csv(FIXTURE / "run/results.csv").query("problem == 'ks_1d'")
+    assert study["error_avg"] == pytest.approx(results.nrmse.iloc[0])
+    assert "to T = " in study["facts"]["frames"]
+
+    jaxbreak.load_model(FIXTURE / "run", checkpoint).save(tmp_path / "saved")
+    assert (
+        not CliRunner()
+        .invoke(cli.app, ["export", str(tmp_path / "saved"), "--out", str(out)])
+        .exit_code
+    )
+    assert json.loads((tmp_path / "model.stablehlo.json").read_text())["study"] == study
