@@ -19,8 +19,8 @@ PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 def extras() -> list[str]:
     """Those that must install. JAX has CUDA on Linux alone."""
     if sys.platform != "linux":
-        return ["dev"]
-    return ["dev", "slurm", *["cuda"] * bool(shutil.which("nvidia-smi"))]
+        return ["dev", "mesh"]
+    return ["dev", "mesh", "slurm", *["cuda"] * bool(shutil.which("nvidia-smi"))]
 
 
 def obstacle() -> str | None:

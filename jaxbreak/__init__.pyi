@@ -18,6 +18,7 @@ from .solvers.data.problem import DataProblem as DataProblem
 from .solvers.function import FunctionProblem as FunctionProblem
 from .solvers.ladder import Ladder as Ladder
 from .solvers.ladder import Rung as Rung
+from .solvers.mesh.problem import MeshProblem as MeshProblem
 from .solvers.problem import Problem as Problem
 from .solvers.problem import Sampler as Sampler
 from .solvers.steady import SteadyProblem as SteadyProblem

@@ -26,6 +26,7 @@ from jaxbreak.study.spec import ModelEntry, ProblemEntry
 from jaxbreak.study.trained import TrainedModel
 from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.registry import MODELS, resolve
+from tests.mesh import rings
 
 DATA = Path(__file__).parent / "data"
 
@@ -96,6 +97,8 @@ def keys():
         on, form = found.problem, Form()
         if model == "learned_solver":
             on, form = setups[0].problem, Form(rung="n12_dt1_rk2_f1")
+        if "on meshes" in MODELS[model][1]:
+            on = rings.problem()
         yield f"{model} {resolve(model, 'small', on.layout, {}, {}, form, on).training_key}"
     for name, default in Recipe():
         yield f"recipe.{name} {digest(default)}"

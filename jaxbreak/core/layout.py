@@ -37,6 +37,10 @@ PRESENT = "is_present"
 SOLVED = "solved"
 #: The RMS of the trajectory that a training sample is a part of.
 NORM = "norm"
+#: A sample's mesh, as the ragged arrays `(ndim, node)` and `(vertex, cell)`.
+POINTS, CELLS = "points", "cells"
+#: Whether a training sample stands in for one whose mesh or solve failed.
+REDRAWN = "is_redrawn"
 #: The names that jaxbreak uses itself, which a user's inputs may not have.
 RESERVED = (
     *(FIELDS, FRAMES, START, ROW, PRESENT, SOLVED, NORM, "solution"),
@@ -101,6 +105,22 @@ class Axis:
 
 
 @dataclass(frozen=True)
+class Nodes:
+    """What the meshes of a problem's samples have in common.
+
+    Attributes:
+        vertices: Of each cell; 0 for points without cells.
+        connectivity: A digest of their cells, if all have the same.
+        are_inputs: Whether their points may tell more than the named inputs do.
+    """
+
+    ndim: int
+    vertices: int
+    connectivity: str = ""
+    are_inputs: bool = False
+
+
+@dataclass(frozen=True)
 class Layout:
     """The shape of a stored trajectory, and where its values lie.
 
@@ -119,6 +139,8 @@ class Layout:
         times: The time of each frame, if its file says so.
         complex_pairs: The channels that are the two parts of one complex field, where
             their names do not say so.
+        mesh: If the values lie on meshes, their kind. The grid is then one axis, with
+            a typical number of nodes.
     """
 
     frames: int
@@ -133,6 +155,7 @@ class Layout:
     axes: tuple[Axis, ...] = ()
     times: tuple[float, ...] = field(default=(), hash=False)
     complex_pairs: tuple[tuple[int, int], ...] = ()
+    mesh: Nodes | None = None
 
     def __post_init__(self) -> None:
         for symmetry in self.symmetries:
@@ -226,6 +249,19 @@ class Layout:
     def nbytes(self) -> int:
         """The bytes of one sample's solution, mask and inputs, in float32."""
         return 4 * sum(map(math.prod, [self.shape, *self.known.values()]))
+
+    @property
+    def mesh_bytes(self) -> int:
+        """About the bytes of one sample's points and cells."""
+        if not self.mesh:
+            return 0
+        cells = {3: 2, 4: 6}.get(self.mesh.vertices, 0)  # for each node
+        return self.grid[0] * (8 * self.mesh.ndim + 4 * self.mesh.vertices * cells)
+
+    @property
+    def is_of_points(self) -> bool:
+        """Whether it is what a point network sees: nodes, with a mask for padding."""
+        return bool(self.mesh and self.static)
 
     def has_grid(self, name: str) -> bool:
         """Whether the last axes of the array with this name are a grid."""

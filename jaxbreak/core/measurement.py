@@ -59,6 +59,7 @@ class Timing(Value):
         is_rough: Whether only the usual batch size was tried.
         call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.
+        mesh_s: The part of a surrogate's seconds that makes its mesh.
         declared: Whether the only sample was declared by the user, not measured.
     """
 
@@ -71,6 +72,7 @@ class Timing(Value):
     is_rough: bool = False
     call_s: float | None = None
     in_turns: bool = False
+    mesh_s: float = 0.0
     declared: bool = False
     precision: str = "float32"
     hardware: Hardware

@@ -22,10 +22,16 @@ def channel_nrmse(predicted: np.ndarray, true: np.ndarray) -> float:
     return float(np.sqrt(errors / norms).mean())
 
 
-def vrmse(predicted: np.ndarray, true: np.ndarray) -> float:
+def vrmse(
+    predicted: np.ndarray, true: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     """The variance-scaled RMS error of The Well, averaged over frames and channels."""
-    variance = true.var(axis=2, ddof=1) + _VARIANCE_FLOOR
-    return float(np.sqrt(np.square(predicted - true).mean(axis=2) / variance).mean())
+    variance = true.var(axis=2, ddof=1)
+    if weights is not None:
+        mean = np.average(true, 2, weights, keepdims=True)
+        variance = np.average(np.square(true - mean), 2, weights)
+    squares = np.average(np.square(predicted - true), 2, weights)
+    return float(np.sqrt(squares / (variance + _VARIANCE_FLOOR)).mean())
 
 
 NAMED: dict[str, ErrorFunction] = {"channel_nrmse": channel_nrmse, "vrmse": vrmse}

@@ -6,7 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import RESERVED, Input, Layout, channel_names
+from jaxbreak.core.layout import (
+    CELLS,
+    POINTS,
+    REDRAWN,
+    RESERVED,
+    Input,
+    Layout,
+    channel_names,
+)
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -98,11 +106,11 @@ def _is_quantity(solution: Shape, grid: Shape) -> bool:
     return len(grid) > 1 or abs(solution[0] - grid[0]) > 2
 
 
-def require_free_name(name: object) -> None:
+def require_free_name(name: object, on_mesh: bool = False) -> None:
     """Refuse what cannot be the name of an input."""
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .-]*", name):
         raise InputError(f"an input's name should be a word, not {name!r}")
-    if name in RESERVED:
+    if name in RESERVED or (on_mesh and name in (POINTS, CELLS, REDRAWN)):
         raise InputError(f"jaxbreak uses the name {name!r} itself; rename that input")
 
 

@@ -11,6 +11,7 @@ from jaxbreak.core import metrics, scoring
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import FIELDS, FRAMES, ROW, START, Arrays, Layout
 from jaxbreak.core.measurement import Errors
+from jaxbreak.core.mesh import Mesh
 
 Solve: TypeAlias = Callable[[Arrays], Arrays]
 
@@ -156,6 +157,16 @@ class TrajectoryTask(Task):
         if not self.given_frames:
             del free[PERSISTENCE]
         return free
+
+    def snapshot(self, outputs: Arrays, data: Dataset, rows: slice) -> np.ndarray:
+        """The first sample's first channel at three frames; in 3D, a slice."""
+        trajectory = outputs[FIELDS][0]
+        picture = trajectory[[0, len(trajectory) // 2, -1], 0]
+        return picture[..., picture.shape[-1] // 2] if picture.ndim == 4 else picture
+
+    def pictured(self, data: Dataset) -> Mesh | None:
+        """The plane mesh that the first sample's snapshots lie on, if not a grid."""
+        return None
 
     def completed(self, inputs: Arrays, later: np.ndarray) -> Arrays:
         """Whole trajectories: the given frames, and then `later`, broadcast."""

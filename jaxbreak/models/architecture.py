@@ -45,6 +45,8 @@ class Architecture:
         has_own_loss: Whether it builds a `Forecaster`, which defines its own loss.
         capacity: For a model that its wrapper fits in closed form, with no steps, the
             most samples that it takes with given options.
+        takes_points: Whether it is a point network, for problems on meshes. None means
+            that it is one on such a problem, and takes the grid of any other.
     """
 
     build: Callable[..., Any]
@@ -55,6 +57,7 @@ class Architecture:
     solver: Callable[[Any, Any], Any] | None = None
     has_own_loss: bool = False
     capacity: Callable[[Mapping[str, Any]], int] | None = None
+    takes_points: bool | None = False
 
 
 def at_scale(sizes: Mapping[str, Sequence[Any]], scale: Scale) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import jax
 from jaxtyping import Array, PyTree
 
 from jaxbreak.core.settings import parameters_of
-from jaxbreak.models.network import Network
+from jaxbreak.models.network import Network, named_by
 
 
 def split(module: Any) -> tuple[PyTree, PyTree, Network]:
@@ -33,12 +33,17 @@ class _PerSample(Network):
     rest: PyTree
 
     def __call__(
-        self, params: PyTree, state: PyTree, history: Array, keys: Array | None
+        self,
+        params: PyTree,
+        state: PyTree,
+        history: Array,
+        keys: Array | None,
+        **given: Array,
     ) -> tuple[Array, PyTree]:
         module = eqx.nn.inference_mode(eqx.combine(params, self.rest), keys is None)
 
-        def one(history: Array, key: Array | None) -> tuple[Array, PyTree]:
-            keywords = {}
+        def one(history: Array, key: Array | None, given: Any) -> tuple[Array, PyTree]:
+            keywords = named_by(module, given)
             if "key" in parameters_of(module.__call__):
                 keywords["key"] = jax.random.key(0) if key is None else key
             if state is None:
@@ -49,9 +54,9 @@ class _PerSample(Network):
         # Batch norm finds the other samples under the axis name "batch".
         mapped = partial(jax.vmap, out_axes=(0, None), axis_name="batch")
         if len(history) > 1:
-            return mapped(one)(history, keys)
+            return mapped(one)(history, keys, given)
         # A batch axis of length one would only make XLA transpose more.
-        alone = partial(one, history[0], None if keys is None else keys[0])
+        alone = partial(one, *jax.tree.map(lambda x: x[0], (history, keys, given)))
         return mapped(alone, in_axes=None, axis_size=1)()
 
     def module(self, params: PyTree, state: PyTree) -> Any:

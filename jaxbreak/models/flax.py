@@ -13,7 +13,7 @@ from flax import linen, nnx, traverse_util
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxbreak.core.settings import parameters_of
-from jaxbreak.models.network import Network
+from jaxbreak.models.network import Network, named_by
 
 # The usual names of a training flag, and the value that each takes in training.
 _FLAGS = {
@@ -26,7 +26,7 @@ _FLAGS = {
 
 
 def split(
-    module: nnx.Module | linen.Module, example: Array, key: PRNGKeyArray
+    module: nnx.Module | linen.Module, example: Array, key: PRNGKeyArray, **given: Array
 ) -> tuple[PyTree, PyTree, Network]:
     """Split a module into its parameters, its state, and a pure function of both.
 
@@ -40,13 +40,20 @@ def split(
         params, streams, state = parts
         return params, state, _Nnx(graph, streams)
     variables = dict(
-        module.init(key, _channels_last(example), **_flags(module, train=False))
+        module.init(
+            key,
+            _channels_last(example),
+            **_flags(module, train=False),
+            **named_by(module, given),
+        )
     )
     params = variables.pop("params", {})
     variables.pop("perturbations", None)  # they have the example's batch size
     leaves = traverse_util.flatten_dict(variables)
     if any(isinstance(leaf, tuple) for leaf in leaves.values()):
-        later = jax.eval_shape(lambda: _Linen(module)(params, variables, example, None))
+        later = jax.eval_shape(
+            lambda: _Linen(module)(params, variables, example, None, **given)
+        )
         grown = traverse_util.flatten_dict(later[1])
         variables = traverse_util.unflatten_dict(
             {
@@ -63,7 +70,12 @@ class _Nnx(Network):
     streams: nnx.State[Any, Any]
 
     def __call__(
-        self, params: PyTree, state: PyTree, history: Array, keys: Array | None
+        self,
+        params: PyTree,
+        state: PyTree,
+        history: Array,
+        keys: Array | None,
+        **given: Array,
     ) -> tuple[Array, PyTree]:
         streams = self.streams
         if keys is not None:  # every random stream starts afresh from this step's key
@@ -78,7 +90,9 @@ class _Nnx(Network):
         else:
             module.train()
         frames = module(
-            _channels_last(history), **_flags(module, train=keys is not None)
+            _channels_last(history),
+            **_flags(module, train=keys is not None),
+            **named_by(module, given),
         )
         paths = {path for path, _ in nnx.to_flat_state(state)}
         new_state = nnx.state(module, lambda path, _: path in paths)
@@ -98,7 +112,12 @@ class _Linen(Network):
     unbound: linen.Module = eqx.field(static=True)
 
     def __call__(
-        self, params: PyTree, state: PyTree, history: Array, keys: Array | None
+        self,
+        params: PyTree,
+        state: PyTree,
+        history: Array,
+        keys: Array | None,
+        **given: Array,
     ) -> tuple[Array, PyTree]:
         frames, changed = self.unbound.apply(
             {"params": params, **state},
@@ -107,6 +126,7 @@ class _Linen(Network):
             rngs=None if keys is None else {"params": keys[0]},
             mutable=list(state),
             **_flags(self.unbound, train=keys is not None),
+            **named_by(self.unbound, given),
         )
         leaves, paths = map(traverse_util.flatten_dict, (changed, state))
         if leaves.keys() != paths.keys():  # drop what the module recorded by `sow`

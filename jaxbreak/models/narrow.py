@@ -32,9 +32,14 @@ class Narrow(Network):
     types: tuple[Any, ...] = eqx.field(static=True)
 
     def __call__(
-        self, params: PyTree, state: PyTree, history: Array, keys: Array | None
+        self,
+        params: PyTree,
+        state: PyTree,
+        history: Array,
+        keys: Array | None,
+        **given: Array,
     ) -> tuple[Array, PyTree]:
-        return self.inner(self._narrowed(params), state, history, keys)
+        return self.inner(self._narrowed(params), state, history, keys, **given)
 
     def module(self, params: PyTree, state: PyTree) -> Any:
         return self.inner.module(self._narrowed(params), state)

@@ -69,6 +69,8 @@ class Recipe(Settings):
             `"optax:lion"`. The schedule scales its updates.
         batch_size: The samples in a step, on all devices together. Most models replace
             the default by 2 to 32 samples that hold about 4,096 points.
+        nodes: For a point network, how many nodes of each mesh a step sees. They are
+            drawn at random; by default it sees whole meshes.
         micro_batch: The most samples that a device differentiates at once. Lower it to
             save memory. It does not apply to a model with batch norm.
         learning_rate: The peak rate. Below `paper` scale, most built-in models use
@@ -98,6 +100,7 @@ class Recipe(Settings):
     frozen: Several[str] = ()
     optimizer: plugins.Plugin = None
     batch_size: PositiveInt = 16
+    nodes: PositiveInt | None = None
     micro_batch: PositiveInt | None = None
     learning_rate: PositiveFloat = 3e-3
     schedule: Literal["cosine", "halving", "constant"] = "cosine"

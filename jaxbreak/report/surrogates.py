@@ -20,6 +20,7 @@ KINDS = {
     "unet": "A U-Net",
     "pod_mlp": "A small network between principal components",
     "gp": "A Gaussian process",
+    "coordinate_mlp": "A small network from a point and the inputs to the value there",
     "learned_solver": "A cheap spectral solver with learned coefficients",
     "dpot": "A denoising operator transformer (DPOT)",
     "eddyformer": "A transformer on spectral elements (EddyFormer)",
@@ -70,6 +71,8 @@ def describe(analysis: Analysis, model: str, names: Mapping[str, str]) -> Descri
             "Training": _training(seeds),
         }
     facts["Inference"] = f"{duration(tuned.inference_s)} a solve."
+    if mesh_s := seeds[0].timing.mesh_s:
+        facts["Inference"] += f" Making its mesh takes {duration(mesh_s)} of that."
     if tuned.rung and tuned.rung_s and "trivial" not in tuned.flags:
         facts["Matched solver"] = (
             f"{duration(tuned.rung_s)} a solve, at rung "
@@ -131,6 +134,8 @@ def _kind(comparison: Comparison, name: str, training: Training) -> str:
     else:
         subject = "It" if name in KINDS else "Unless it has its own wrapper, it"
         sentences.append(f"{subject} steps forward in time from its own predictions.")
+    if mesh := form.get("mesh"):
+        sentences.append(f"Its mesh is that of rung {rungs.spelled(comparison, mesh)}.")
     if grid := form.get("grid"):
         points = " × ".join(map(str, grid)) if isinstance(grid, Sequence) else grid
         per_axis = "" if isinstance(grid, Sequence) else " per axis"

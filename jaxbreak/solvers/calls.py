@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from jaxbreak.core import ragged
+from jaxbreak.core.errors import InputError, cause
+
 
 def at_fidelity(function: Callable[..., Any], fidelity: Any, argument: Any) -> Any:
     return function(argument, fidelity)
@@ -30,3 +35,29 @@ def another_seed(seed: int) -> int:
 
 def unchanged(case: Any) -> Any:
     return case
+
+
+def on_mesh(
+    mesh: Callable[..., Any],
+    solver: Callable[..., Any] | None,
+    fidelity: Any,
+    case: Any,
+) -> np.ndarray:
+    """Mesh a case and solve it. The result holds the points, the cells and any values.
+
+    If either function raises, it holds only the cause, so that other samples go on.
+    """
+    step = "mesh"
+    try:
+        made = mesh(case, fidelity)
+        if not isinstance(made, tuple | list) or len(made) < 2:
+            raise InputError(
+                f"should return (points, cells), not {type(made).__name__}"
+            )
+        parts = [np.array(made[0]), np.array(made[1])]
+        if solver:
+            step = "solver"
+            parts.append(np.ma.array(solver(case, made, fidelity), copy=True))
+    except Exception as error:
+        return np.array([f"{step}: {cause(error)}"], object)
+    return ragged.of(parts)

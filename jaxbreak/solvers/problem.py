@@ -145,6 +145,22 @@ class Problem(Settings, ABC):
     def sampler(self) -> Sampler:
         return Sampler()
 
+    def variants(self) -> dict[str, "Problem"]:
+        """Further questions about the same solves, by their names."""
+        return {}
+
+    def scoring(self) -> list[str]:
+        """What tells a variant's scores from those of the others."""
+        return []
+
+    def layout_at(self, rung: Rung) -> Layout:
+        """The layout of a rung's solutions as they are stored."""
+        return self.layout
+
+    def mesher(self, rung: Rung) -> Method | None:
+        """What a surrogate runs to get a rung's meshes, unless they come for free."""
+        return None
+
     def restartable(self, rung: Rung, frames: int) -> Stepper | None:
         """The solver over this many frames, if it can be restarted from a frame."""
         return None

@@ -59,7 +59,7 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
     if not isinstance(found, Problem):
         raise InputError(
             f"{plugins.name_of(problem)} should be a FunctionProblem, SteadyProblem, "
-            "CommandProblem or DataProblem, or return one"
+            "MeshProblem, CommandProblem or DataProblem, or return one"
         )
     return found.replace()
 

@@ -79,8 +79,7 @@ class Screening:
         """The error of true solutions whose size is wrong by this share."""
         if self._task.error == "nrmse":
             return np.full(len(metrics.CASES), abs(share))
-        fields = self._samples.read(FIELDS, self._rows).copy()
-        fields[:, self.given_frames :] *= 1 + share
+        fields = self._samples.read(FIELDS, self._rows) * (1 + share)
         errors = self._task.compare({FIELDS: fields}, self._samples, self._rows)
         return by_case(errors, self.given_frames)
 

@@ -1,6 +1,7 @@
 """A user's own solver that does not step in time, as functions."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from jaxbreak.core import plugins, shapes
@@ -10,6 +11,8 @@ from jaxbreak.core.layout import Layout
 from jaxbreak.solvers import calls
 from jaxbreak.solvers.callables import CallableProblem
 from jaxbreak.solvers.inputs import shapes_of
+
+_COMPARED = 3  # samples
 
 
 @with_inherited_arguments
@@ -44,6 +47,22 @@ class SteadyProblem(CallableProblem):
     def check_case(self, case: Any) -> None:
         if not shapes_of(case, "inputs"):
             raise InputError("inputs: returns nothing that a solution could depend on")
+
+    def try_out(self) -> None:
+        """Refuse values in a row whose count depends on the sample, as nodes' does."""
+        if self.jit or len(self.layout.grid) > 1 or self.layout.is_quantity:
+            return
+        ladder = self.ladder()
+        rung, found = [ladder.reference, *ladder.paper][-1], set()
+        for seed in range(_COMPARED):
+            with suppress(InputError):  # its own job will say why
+                found.add(self._example(rung, seed).shape)
+        if len(found) > 1:
+            raise InputError(
+                f"solver: returns the shapes {sorted(found)} for different samples at "
+                f"fidelity {rung.name}; for values at the nodes of a mesh, use a "
+                "MeshProblem"
+            )
 
     def _layout_of(self, case: Any, solution: shapes.Shape) -> Layout:
         return shapes.steady_layout(solution, shapes_of(case, "inputs"), self.channels)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
+from jaxbreak.core import ragged
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import FIELDS, START, Arrays, Layout
 from jaxbreak.storage.files import reading, write_atomically, writing
@@ -18,6 +19,7 @@ from jaxbreak.storage.files import reading, write_atomically, writing
 FORMAT = 1
 _FILE_BYTES = 2**20  # small trajectories share a file of about this size
 _PART_BYTES = 2**12  # the least that is worth reading alone
+_ENDS = "-ends_at"
 _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 
 
@@ -126,6 +128,63 @@ class Store:
         ).result()
 
 
+@dataclass(frozen=True)
+class RaggedStore:
+    """Samples whose last axis differs in length, laid end to end along the first.
+
+    A second array says where each ends, as in the CF conventions. It is written last.
+    """
+
+    path: Path
+
+    @classmethod
+    def create(
+        cls,
+        path: Path,
+        dimensions: Sequence[str],
+        shape: Sequence[int],
+        dtype: np.dtype,
+    ) -> "RaggedStore":
+        """The ragged axis is the first of `dimensions`, and is not in `shape`."""
+        store = cls(path)
+        Store.create(store.ends.path, ["trajectory"], (), np.dtype(np.int64))
+        Store.create(path, dimensions, shape, dtype)
+        return store
+
+    @property
+    def ends(self) -> Store:
+        return Store(self.path.with_name(self.path.name + _ENDS))
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def exists(self) -> bool:
+        return self.ends.exists() and Store(self.path).exists()
+
+    def write(self, start: int, rows: np.ndarray) -> None:
+        first = int(self.ends.read(start - 1, start)[0]) if start else 0
+        joined = np.moveaxis(np.concatenate(list(rows), axis=-1), -1, 0)
+        Store(self.path).write(first, joined)
+        self.ends.write(start, first + np.cumsum(ragged.lengths(rows)))
+
+    def reader(self) -> Callable[..., Callable[[], np.ndarray]]:
+        """As for a `Store`, but an index selects only samples."""
+        bounds, read = np.r_[0, self.ends.read(0, len(self))], Store(self.path).reader()
+
+        def start(index: Any) -> Callable[[], np.ndarray]:
+            rows = np.arange(len(bounds) - 1)[index]
+            pending = [read(slice(*bounds[i : i + 2].tolist())) for i in rows.flat]
+            return lambda: ragged.of(
+                np.moveaxis(wait(), 0, -1) for wait in pending
+            ).reshape(rows.shape)[()]
+
+        return start
+
+
+def opened(path: Path) -> Store | RaggedStore:
+    return RaggedStore(path) if RaggedStore(path).exists() else Store(path)
+
+
 class Stored(Dataset):
     """The first `count` samples of a group. TensorStore's threads do the reading."""
 
@@ -134,7 +193,9 @@ class Stored(Dataset):
         paths = {path.parent.name: path.parent for path in group.glob("*/zarr.json")}
         paths[START] = starts_of(group)
         self._stores = {
-            name: Store(path) for name, path in paths.items() if Store(path).exists()
+            name: opened(path)
+            for name, path in paths.items()
+            if Store(path).exists() and not name.endswith(_ENDS)
         }
         self._readers: dict[str, Callable[[Any], Callable[[], np.ndarray]]] = {}
 
@@ -169,7 +230,9 @@ def attributes_of(group: Path) -> dict[str, Any]:
         return json.loads(path.read_bytes()).get("attributes", {})
 
 
-def trajectories(group: Path, layout: Layout, attributes: Mapping[str, Any]) -> Store:
+def trajectories(
+    group: Path, layout: Layout, attributes: Mapping[str, Any]
+) -> Store | RaggedStore:
     """The `fields` array of a group, which is made if it is not there."""
     if not (group / "zarr.json").exists():
         attributes = {
@@ -179,13 +242,16 @@ def trajectories(group: Path, layout: Layout, attributes: Mapping[str, Any]) -> 
         }
         metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         write_atomically(group / "zarr.json", json.dumps(metadata, indent=1))
+    if layout.mesh:
+        axes, dtype = ("node", "frame", "channel"), np.dtype(np.float32)
+        return RaggedStore.create(group / FIELDS, axes, layout.shape[:2], dtype)
     dimensions = ("trajectory", "frame", "channel", *"xyz"[: len(layout.grid)])
     return Store.create(group / FIELDS, dimensions, layout.shape, np.dtype(np.float32))
 
 
 def lacking(group: Path, count: int) -> int:
     """How many of the first `count` trajectories a group does not hold yet."""
-    fields = Store(group / FIELDS)
+    fields = opened(group / FIELDS)
     return max(0, count - len(fields)) if fields.exists() else count
 
 

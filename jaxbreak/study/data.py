@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxbreak.core import activity
+from jaxbreak.core import activity, ragged
 from jaxbreak.core.dataset import COST, DRAWING
 from jaxbreak.core.errors import InputError, SolverFailed
-from jaxbreak.core.layout import FIELDS, PRESENT, START, Arrays, Split
+from jaxbreak.core.layout import CELLS, FIELDS, PRESENT, START, Arrays, Split
 from jaxbreak.core.method import Method
 from jaxbreak.core.plugins import plain
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem, Sampler, seeds
 from jaxbreak.storage import store
-from jaxbreak.storage.store import Store, Stored
+from jaxbreak.storage.store import RaggedStore, Store, Stored
 from jaxbreak.timing import devices
 
 _BLOCK_S = 20  # about this much work is lost to an interruption
@@ -73,6 +73,7 @@ class Source:
             else:
                 start = starts.read(first, rows.stop)
             outputs = self.method({START: start})
+            start = outputs.pop(START, start)  # others stand in for any that failed
             if (drawing_s := outputs.pop(DRAWING, None)) is not None and self.price_s:
                 outputs[COST] = self.price_s + drawing_s
             outputs |= self._inputs(start, outputs.get(PRESENT))
@@ -103,6 +104,8 @@ class Source:
         """The inputs of these starts, with 0 where a field is NaN over land."""
         inputs = self.sampler.inputs(starts)
         for name, values in inputs.items():
+            if ragged.is_ragged(values):  # its reader has checked it
+                continue
             if values.shape[1:] != (shape := self.problem.layout.known[name]):
                 raise InputError(
                     f"the input {name} has shape {shape} for one sample, and "
@@ -130,8 +133,9 @@ class Source:
         return at_once * max(1, int(most / at_once))
 
     def _require_finite(self, fields: np.ndarray, split: Split, rows: range) -> None:
-        finite = np.isfinite(fields).reshape(len(fields), -1).all(axis=1)
-        if not np.isfinite(fields[:, 0]).all() and np.isfinite(fields[:, 0]).any():
+        finite = np.array([np.isfinite(sample).all() for sample in fields])
+        first = np.isfinite(0 if ragged.is_ragged(fields) else fields[:, 0])
+        if first.any() and not first.all():
             raise InputError(
                 f"the solver at {self.rung.name} has NaN or infinity in a part of its "
                 "first frame; if NaN marks land or obstacles, set masked = true"
@@ -146,19 +150,25 @@ class Source:
     def _write(self, group: Path, first: int, outputs: Arrays) -> None:
         for name in outputs.keys() - {FIELDS}:
             values = outputs[name]
+            if ragged.is_ragged(values):
+                like = values[0]
+                own = ["cell" if name == CELLS else "node"]
+                own += [f"{name}_axis_{axis}" for axis in range(1, like.ndim)]
+                RaggedStore.create(
+                    group / name, own, like.shape[:-1], like.dtype
+                ).write(first, values)
+                continue
             numbered = [f"{name}_axis_{axis}" for axis in range(1, values.ndim)]
             grid = self.problem.layout.grid
-            if (
-                values.shape[1:][-len(grid) :] == grid
-                and not self.problem.layout.is_quantity
+            if values.shape[1:][-len(grid) :] == grid and not (
+                self.problem.layout.is_quantity or self.problem.layout.mesh
             ):
                 numbered[-len(grid) :] = "xyz"[: len(grid)]
-            own = self.method.axes.get(name, numbered)
-            axes = ("trajectory", *own)
+            axes = ("trajectory", *self.method.axes.get(name, numbered))
             array = Store.create(group / name, axes, values.shape[1:], values.dtype)
             array.write(first, values)
         # The fields go last, since their length says which trajectories are done.
-        Store(group / FIELDS).write(first, outputs[FIELDS])
+        store.opened(group / FIELDS).write(first, outputs[FIELDS])
 
     def _attributes(self, split: Split) -> dict[str, Any]:
         return {

@@ -93,6 +93,10 @@ def write_npz(
     """Write an `.npz` file of the inputs of `predict`, `solution` and `cost_s`."""
     if path.exists():
         raise InputError(f"{path} exists already; choose a new path")
+    if setup.problem.layout.mesh:
+        raise InputError(
+            "meshes are written to a Zarr group; leave out the ending .npz"
+        )
     if (size := count * setup.task.sample_bytes) > devices.memory().host / 4:
         raise InputError(
             f"{numbers.size(size)} are too many for an .npz file; leave out that "

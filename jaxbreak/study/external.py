@@ -8,11 +8,13 @@ from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.measurement import Training
 from jaxbreak.core.method import Method
 from jaxbreak.core.task import TrajectoryTask
+from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import data_digest, digest
 from jaxbreak.study.spec import EXTERNAL, ModelEntry
 from jaxbreak.study.trained import TrainedModel, key_of, method_of
 from jaxbreak.surrogates.external import ExternalModel
+from jaxbreak.surrogates.mesh import external as on_meshes
 from jaxbreak.surrogates.predictions import Predicting, Predictions
 
 _VERSION = 2  # of how a file of predictions is read and checked
@@ -43,6 +45,7 @@ class External:
     Attributes:
         tests: The number of test samples.
         key: A digest of all that is known of the model without running it.
+        problem: The problem, which makes the model's meshes if it has any.
         revision: The version of its function that `study.probe` recognised.
     """
 
@@ -51,16 +54,22 @@ class External:
     task: TrajectoryTask
     tests: int
     key: str
+    problem: Problem
     revision: str = ""
 
     is_model, is_trained = True, False
 
     @classmethod
     def of(
-        cls, label: str, model: ExternalModel, task: TrajectoryTask, tests: int
+        cls,
+        label: str,
+        model: ExternalModel,
+        task: TrajectoryTask,
+        tests: int,
+        problem: Problem,
     ) -> "External":
         """Identify a model, and refuse a file or network that does not fit the task."""
-        external = cls(label, model, task, tests, key="")
+        external = cls(label, model, task, tests, key="", problem=problem)
         external.method()
         if model.predictions and model.inference_s:
             content = data_digest([model.predictions])
@@ -76,7 +85,12 @@ class External:
         return f"model {self.title}"
 
     def method(self) -> Method:
-        model = self.model
+        model, problem = self.model, self.problem
+        if problem.layout.mesh:
+            given = self.task.given_frames
+            return on_meshes.method(model, problem, given, self.tests)
+        if model.mesh:
+            raise InputError("mesh: that is for a MeshProblem, or for data on meshes")
         if model.inference_s:
             return Predictions(model, self.task, self.tests)
         if self._compiled:
@@ -89,6 +103,7 @@ class External:
         Two of them may differ where nothing can look, as on a server.
         """
         label = [self.title] if self.kind == "call" else []
+        label += [self.model.mesh] if self.model.mesh else []
         return "external", self.key, self.revision, self.task.given_frames, *label
 
     work_key = outputs_key

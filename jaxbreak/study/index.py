@@ -29,7 +29,7 @@ def entry(ledger: Ledger) -> Entry:
         problem=setup.entry.shown,
         variant=setup.entry.variant,
         facts=_facts(ledger),
-        layout=setup.problem.layout,
+        layout=setup.task.layout,
         given_frames=setup.task.given_frames,
         error=name_of(setup.task.error),
         trajectories=ledger.folder.trajectories(setup.data_key),

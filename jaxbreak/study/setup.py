@@ -1,7 +1,7 @@
 """A study with its names resolved: each problem, and the models to be trained on it."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -74,6 +74,7 @@ class Setup:
             the rung's name, and of each external model, by its `revision_name`.
         identities: The identity of each rung, by its name. Each is computed once, so
             that a file edited during a run changes only the next run.
+        origin: The number of the study's entry that it is, or is a variant of.
     """
 
     study: Study
@@ -86,6 +87,7 @@ class Setup:
     node: Machine | None = None
     revisions: Mapping[str, str] = field(default_factory=dict)
     identities: dict[str, Identity] = field(default_factory=dict)
+    origin: int = 0
 
     @property
     def label(self) -> str:
@@ -107,7 +109,7 @@ class Setup:
     def scoring(self) -> list[Any]:
         """What a score depends on besides the method and the reference, if anything."""
         task, study = self.task, self.study
-        parts: list[Any] = []
+        parts: list[Any] = [*self.problem.scoring()]
         # The counts decide which of a data set's samples are held out.
         if self.problem.available is not None:
             parts += [study.test_trajectories, study.validation_trajectories]
@@ -209,7 +211,7 @@ def resolve(study: Study) -> list[Setup]:
     """
     # JAX would reuse the trace of a user's function whose globals have changed since.
     jax.clear_caches()
-    setups = [_setup(study, i, entry) for i, entry in enumerate(study.problems)]
+    setups = [one for i in range(len(study.problems)) for one in _variants(study, i)]
     if jax.config.jax_enable_x64:  # type: ignore[attr-defined]
         raise InputError(
             "jax_enable_x64 is on, but a study races both sides in float32; turn it "
@@ -218,11 +220,20 @@ def resolve(study: Study) -> list[Setup]:
     return setups
 
 
-def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
-    own = study.of(entry)
+def _variants(study: Study, index: int) -> Iterator[Setup]:
+    """An entry's problem, and then each further question about the same solves."""
+    entry = study.problems[index]
     with within(f"problems[{index}]"):
         problem = _problem(study, entry)
-        limits.check(layout := problem.layout)
+        limits.check(problem.layout)
+    yield _setup(study, index, entry, problem)
+    for name, variant in problem.variants().items():
+        label = name if entry.variant == "main" else f"{entry.variant}, {name}"
+        yield _setup(study, index, entry.replace(variant=label), variant)
+
+
+def _setup(study: Study, index: int, entry: ProblemEntry, problem: Problem) -> Setup:
+    own, layout = study.of(entry), problem.layout
     if study.given_frames > max(layout.frames, 1):
         raise InputError(
             f"given_frames: {entry.shown} has {layout.frames} frames, so none would be "
@@ -232,7 +243,9 @@ def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
         own.require_time_to_train()
     with within(f"inverse on {entry.shown}"):
         inverse = _inverse(own, problem)
-    setup = Setup(own, entry, problem, problem.ladder(), (), inverse=inverse)
+    setup = Setup(
+        own, entry, problem, problem.ladder(), (), inverse=inverse, origin=index
+    )
     fixed, externals = [], []
     for i, model in enumerate(own.models):
         place = f"models[{i}] on {entry.shown}"
@@ -245,7 +258,9 @@ def _setup(study: Study, index: int, entry: ProblemEntry) -> Setup:
                 _require_invertible(model, is_external=bool(declared))
             if declared:
                 tests = own.test_trajectories
-                externals.append(External.of(model.shown, declared, setup.task, tests))
+                externals.append(
+                    External.of(model.shown, declared, setup.task, tests, problem)
+                )
             elif not model.is_searched:
                 fixed += configurations(model, setup)
             elif model.name != AUTO:  # any rung shows whether the rest is right

@@ -9,6 +9,7 @@ from jaxbreak.core import plugins
 from jaxbreak.core.docstrings import with_inherited_arguments
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.prices import Priced
+from jaxbreak.surrogates.form import RungName
 
 
 @with_inherited_arguments
@@ -26,6 +27,8 @@ class ExternalModel(Priced):
             axis.
         predictions: In place of `predict`, a file with that array for the test samples.
         inference_s: With `predictions`, the seconds that each one took.
+        mesh: On a mesh problem, the rung whose mesh it answers on and pays for; by
+            default the reference.
         name: Its name in the report; by default that of the function or the file.
     """
 
@@ -34,6 +37,7 @@ class ExternalModel(Priced):
     predictions: plugins.Located | None = None
     inference_s: PositiveFloat | None = None
     name: str | None = None
+    mesh: RungName | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

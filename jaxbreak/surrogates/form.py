@@ -34,6 +34,8 @@ class Form(Settings):
             reference.
         corrections: How many of those samples the reference solves too. A Gaussian
             process of the difference then corrects all the others.
+        mesh: On a mesh problem, the rung whose mesh it answers on and pays for; by
+            default that of its training data.
     """
 
     mode: Mode | None = None
@@ -42,6 +44,7 @@ class Form(Settings):
     stride: PositiveInt = 1
     train_on: RungName | None = None
     corrections: NonNegativeInt = 0
+    mesh: RungName | None = None
 
     @property
     def given(self) -> dict[str, Any]:

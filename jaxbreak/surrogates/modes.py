@@ -42,13 +42,15 @@ def direct(network: Network, layout: Layout, recipe: Recipe) -> Wrapper:
     return Direct(layout, **_settings(network, recipe))
 
 
-def steady(network: Network, layout: Layout, recipe: Recipe) -> Wrapper:
+def steady(
+    network: Network, layout: Layout, recipe: Recipe, kind: type[Steady] = Steady
+) -> Wrapper:
     require_no_unroll(recipe)
     if not isinstance(network, Network):
         raise InputError("this model steps in time, so it takes no steady problem")
     if recipe.history > 1 or recipe.noise:
         raise InputError("recipe: history, noise: a steady problem has no frames")
-    return Steady(layout, **_settings(network, recipe))
+    return kind(layout, **_settings(network, recipe))
 
 
 def hybrid(

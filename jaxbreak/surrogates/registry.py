@@ -18,6 +18,7 @@ from jaxbreak.models.recipe import ADAM_KEYS, Recipe
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.surrogates import modes
 from jaxbreak.surrogates.form import AS_STORED, Form
+from jaxbreak.surrogates.mesh import placing, points
 from jaxbreak.surrogates.spec import MODULES, PROVIDED, ModelSpec, Start
 
 #: For each name, where its `Architecture` is defined, and a description. The place is
@@ -28,6 +29,10 @@ MODELS = {
     "unet": ("models.unet", "U-Net, in 1D to 3D"),
     "pod_mlp": ("surrogates.pod", "A small network between principal components"),
     "gp": ("surrogates.gp", "A Gaussian process, for a few numbers as inputs"),
+    "coordinate_mlp": (
+        "models.coordinate_mlp",
+        "A small network from a point and the inputs to the value there; on meshes",
+    ),
     "learned_solver": (
         "surrogates.learned_solver",
         "A cheap spectral solver with learned coefficients",
@@ -87,6 +92,7 @@ def resolve(
             given the solver's output.
     """
     architecture, start, options = _find(model), None, dict(options)
+    architecture, layout, form = placing.placed(architecture, layout, form, problem)
     spec = _in_form(architecture, layout, form, problem)
     source, working = spec.source, spec.working_layout
     size, base = architecture.preset(scale, working)
@@ -121,6 +127,10 @@ def resolve(
         base = base.replace(loss="mse")
     with within("recipe"):
         checked_recipe = _recipe(base, recipe, layout)
+    if architecture.takes_points:
+        spec = replace(spec, layout=points.layout_of(layout, checked_recipe))
+    elif checked_recipe.nodes:
+        raise InputError("recipe: nodes: that is for a point network on a mesh")
     built_in = model if isinstance(model, str) and model in MODELS else None
     if architecture.capacity:
         spec = replace(spec, capacity=architecture.capacity(options))
@@ -190,7 +200,8 @@ def _steady(architecture: Architecture, layout: Layout, form: Form) -> ModelSpec
     if form.rung and SOLVED not in layout.known:
         solved = Input(SOLVED, layout.shape, is_field=not layout.is_quantity)
         layout = replace(layout, inputs=(*layout.inputs, solved))
-    wrap, form = architecture.wrap or modes.steady, form.replace(mode=mode)
+    usual = points.steady if architecture.takes_points else modes.steady
+    wrap, form = architecture.wrap or usual, form.replace(mode=mode)
     return ModelSpec(architecture.build, {}, Recipe(), layout, wrap=wrap, form=form)
 
 
@@ -246,4 +257,4 @@ def _find(model: Any) -> Architecture:
             f"makes one, not {plugins.name_of(source)}; race one that is trained "
             "already, or is not JAX, as ExternalModel(predict=..., budget_s=...)"
         )
-    return Architecture(pdequinox.adapted(source))
+    return Architecture(pdequinox.adapted(source), takes_points=None)

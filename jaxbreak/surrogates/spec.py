@@ -26,6 +26,7 @@ from jaxbreak.storage.identity import Identity, digest, is_plain, plain_part
 from jaxbreak.storage.tracing import shallow_trace, trace
 from jaxbreak.surrogates import features, modes, reduced
 from jaxbreak.surrogates.form import AS_STORED, Form
+from jaxbreak.surrogates.mesh import points
 from jaxbreak.surrogates.standardised import example_window
 from jaxbreak.surrogates.surrogate import Batch, Surrogate, Weights, Wrapper
 from jaxbreak.timing.devices import jit_once
@@ -180,6 +181,7 @@ class ModelSpec:
         recipe, start = self.recipe, self.start.version if self.start else None
         more: list[Any] = [self.form.rung, self.form.train_on, self.form.corrections]
         more = list(filter(None, more))
+        more += [("mesh", self.form.mesh)] if self.form.mesh else []
         more += [self.layout.symmetries] if recipe.augment else []
         if self.built_in and is_plain([self.options, recipe]):
             return digest(self.inference_key, recipe, start, *more)
@@ -238,9 +240,11 @@ def _facts(source: Any, layout: Layout, history: int, frames: int) -> dict[str, 
 
     `frames` is the number of frames that one call of the network predicts.
     """
-    fields = layout.in_channels
+    fields, ndim = layout.in_channels, len(layout.grid)
+    if layout.mesh and layout.is_of_points:
+        fields, ndim = points.feature_names(layout, history), layout.mesh.ndim
     facts = {
-        "ndim": len(layout.grid),
+        "ndim": ndim,
         "grid": layout.grid,
         "boundary": layout.boundary,
         "fields": fields,
@@ -275,6 +279,8 @@ def _split(
     module: Any, layout: Layout, history: int, key: PRNGKeyArray
 ) -> tuple[PyTree, PyTree, Network | Forecaster]:
     """Parameters, other state, and the rest of the network."""
+    if layout.is_of_points and isinstance(module, MODULES):
+        return points.split(module, layout, history, key)
     if isinstance(module, Forecaster):
         params, weightless = eqx.partition(module, eqx.is_inexact_array)
         return params, None, weightless

@@ -82,6 +82,9 @@ class Program(Method):
         """Post-process a run's outputs once no timed run is using the cores."""
         return outputs
 
+    def stacked(self, name: str, samples: list[np.ndarray]) -> np.ndarray:
+        return np.stack(samples)
+
     def __call__(self, inputs: Arrays) -> Arrays:
         seeds = inputs[START].tolist()
         recent, at_once = (
@@ -105,7 +108,7 @@ class Program(Method):
             COST: stepping_s / at_once,
         }
         return times | {
-            name: np.stack([run.outputs[name] for run in runs])
+            name: self.stacked(name, [run.outputs[name] for run in runs])
             for name in runs[0].outputs
         }
 

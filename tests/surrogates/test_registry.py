@@ -10,7 +10,7 @@ from tests.models.contract import PAPER, PERIODIC
 
 @pytest.mark.parametrize(
     "model",
-    sorted(MODELS.keys() - {"ffno", "fno", "unet", "pod_mlp", "learned_solver"}),
+    sorted(name for name, (_, about) in MODELS.items() if about.endswith("; 2D")),
 )
 def test_a_dimension_that_a_model_cannot_take_is_refused_when_the_study_is_planned(
     model,

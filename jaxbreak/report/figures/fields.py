@@ -29,8 +29,10 @@ class _Tile(NamedTuple):
     high: float
 
 
-def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
+def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure | None:
     """The true fields, beside each model's rollout at its largest budget."""
+    if not (analyses := [a for a in analyses if not a.comparison.layout.mesh]):
+        return None
     columns = min(_COLUMNS, max(4, 2 + 2 * len(looks)))
     heights = [_height(analysis, columns) for analysis in analyses]
     result = Figure(figsize=(_TILE * columns, sum(heights)))

@@ -51,6 +51,7 @@ class _Placed:
     """
 
     problem: int
+    label: str
     machine: Machine
     revisions: Mapping[str, str]
     identities: dict[str, Identity]
@@ -83,7 +84,7 @@ class Cluster:
     folder: RunFolder
     options: Mapping[str, Any]
     is_serial: bool = False
-    _surveyed: list[dict[str, str]] = field(default_factory=list)
+    _surveyed: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _require_plain(self.study, "")
@@ -109,7 +110,8 @@ class Cluster:
             self.folder.forget(key)  # the next run looks again
             if any("gpu" in f"{name}={value}" for name, value in self.options.items()):
                 raise InputError(f"on the compute node, {devices.UNUSED_GPU}")
-        self._surveyed[:] = survey.computations
+        labels = [setup.label for setup in planned]
+        self._surveyed.update(zip(labels, survey.computations, strict=True))
         found = zip(planned, survey.machines, survey.revisions, strict=True)
         return [replace(s, node=node, revisions=probed) for s, node, probed in found]
 
@@ -124,14 +126,14 @@ class Cluster:
                 raise InputError(failure.cause)
 
     def _placed(self, setup: Setup) -> _Placed:
-        problem = self.study.problems.index(setup.entry)
         return _Placed(
-            problem,
+            setup.origin,
+            setup.label,
             setup.machine,
             setup.revisions,
             setup.identities,
             [(one.key, one.inference_key) for one in setup.configurations],
-            self._surveyed[problem],
+            self._surveyed[setup.label],
         )
 
     @property
@@ -193,7 +195,8 @@ class Cluster:
 
     def _work(self, placed: _Placed, key: str) -> None:
         problems = (self.study.problems[placed.problem],)
-        (setup,) = resolve(self.study.model_copy(update={"problems": problems}))
+        variants = resolve(self.study.model_copy(update={"problems": problems}))
+        (setup,) = (one for one in variants if one.label == placed.label)
         job = job_of(Ledger(placed.applied_to(setup), self.folder), key)
         if job and setup.machine.identity != placed.machine.identity:
             cause = (

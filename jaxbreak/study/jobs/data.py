@@ -10,14 +10,15 @@ from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import cause, is_mistake
 from jaxbreak.core.layout import FIELDS, MASK, START
 from jaxbreak.core.method import Compilations
-from jaxbreak.core.task import ZERO
+from jaxbreak.core.task import ZERO, TrajectoryTask
 from jaxbreak.report import numbers
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage import records
-from jaxbreak.study.jobs.job import TIMING_VERSION, Job, snapshot
+from jaxbreak.study.jobs.job import TIMING_VERSION, Job
 
 _REFINED_TRAJECTORIES = 2
+_FIRST = slice(0, 1)
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,8 @@ class Calibrate(Job[records.Calibration]):
             baselines=baselines,
             refined=refined,
             refined_failure=failure,
-            snapshot=snapshot(test.read(FIELDS, 0)),
-            vorticity=_vorticity(test) if task.layout.benchmark else None,
+            snapshot=task.snapshot({FIELDS: test.read(FIELDS, _FIRST)}, test, _FIRST),
+            vorticity=_vorticity(task, test) if task.layout.benchmark else None,
         )
 
 
@@ -194,8 +195,10 @@ class Generate(Job[records.Record]):
         return records.Record()
 
 
-def _vorticity(test: Dataset) -> np.ndarray | None:
+def _vorticity(task: TrajectoryTask, test: Dataset) -> np.ndarray | None:
     if "vorticity" not in test.names:
         return None
-    frames = snapshot(test.read("vorticity", 0)[:, None])
+    frames = task.snapshot(
+        {FIELDS: test.read("vorticity", _FIRST)[:, :, None]}, test, _FIRST
+    )
     return np.where(test.read(MASK, 0), frames, np.nan)

@@ -77,7 +77,7 @@ class Through:
                 problem.forward, subject.rung, problem.unknown
             )
         else:
-            method = differentiable.of_surrogate(subject.method(), problem.unknown)
+            method = differentiable.of_surrogate(subject.on_arrays(), problem.unknown)
         return problem.method(method, self.pose.data("test"))
 
 

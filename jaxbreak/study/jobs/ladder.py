@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxbreak.core import metrics
 from jaxbreak.core.dataset import InMemory
-from jaxbreak.core.layout import FIELDS, START
+from jaxbreak.core.layout import CELLS, FIELDS, POINTS, START
 from jaxbreak.core.method import Method
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Rung
@@ -69,10 +69,10 @@ class SearchLadder(Job[_Found]):
         setup, given = self.setup, self.setup.task.given_frames
         calibration = Calibrate(setup, self.folder).result()
         samples = self.data("test").first(self._count)
-        needed = {FIELDS, START, *setup.task.layout.known} & set(samples.names)
+        needed = {FIELDS, START, POINTS, CELLS, *setup.problem.layout.known}
         screening = search.Screening(
             replace(setup.task, is_itemised=False),
-            InMemory({name: samples.read(name) for name in needed}),
+            InMemory({name: samples.read(name) for name in needed & {*samples.names}}),
             setup.problem.method,
             reference_error=self._reference_error(),
             delivered=setup.problem.delivered,

@@ -7,7 +7,7 @@ from typing import Any
 from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.measurement import Errors, Training
-from jaxbreak.core.method import Compilations
+from jaxbreak.core.method import Compilations, Method
 from jaxbreak.core.plugins import name_of, plain
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
@@ -18,6 +18,7 @@ from jaxbreak.study.jobs.measure import compilations_of
 from jaxbreak.study.jobs.training_set import TrainingSet
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.surrogates import known_answers
+from jaxbreak.surrogates.mesh.method import of_surrogate
 from jaxbreak.surrogates.surrogate import AfterSolver, Surrogate, SurrogateMethod
 from jaxbreak.training import checkpoint, fitting, trainer
 
@@ -75,7 +76,9 @@ class Train(Job[records.Weights]):
         feeding = self.setup.study.given_frames, self.streams
         rungs = filter(None, [self.configuration.source, self.configuration.corrected])
         solvers = map(self.setup.rung_key, rungs)
-        return self.configuration.key, allocation, self.seed, feeding, *solvers
+        is_asked = self.configuration.spec.layout.is_quantity
+        more = *solvers, *(self.setup.problem.scoring() if is_asked else ())
+        return self.configuration.key, allocation, self.seed, feeding, *more
 
     @property
     def code_key(self) -> Any:
@@ -96,6 +99,8 @@ class Train(Job[records.Weights]):
     @property
     def streams(self) -> bool:
         """Whether its data are too large for memory, and so are read from disk."""
+        if self.setup.problem.layout.mesh:  # only a small part of them is held
+            return False
         data_bytes = self.n_train * self.setup.task.sample_bytes
         data_bytes *= 2 if self.configuration.corrected else 1
         return data_bytes > 1e9 * self.setup.study.data_memory_gb
@@ -145,7 +150,7 @@ class Train(Job[records.Weights]):
             more["cross_validated"] = folds
         elif self.configuration.choice and not self.configuration.corrected:
             # A search asks whether it needs more data.
-            seen = data.first(self.setup.study.validation_trajectories)
+            seen = samples.seen(data, self.setup.study.validation_trajectories)
             more["on_training_data"] = self._errors(trained.surrogate, seen)
         return record.model_copy(update=more)
 
@@ -227,12 +232,16 @@ class ModelSubject:
     def title(self) -> str:
         return f"{self.job.configuration.title} as trained for {self.job.budget:g} s"
 
-    def method(self) -> SurrogateMethod:
+    def method(self) -> Method:
+        return _on_mesh(self.job.setup, self.job.configuration, self.on_arrays())
+
+    def on_arrays(self) -> SurrogateMethod:
+        """The method without any meshing."""
         job, weights = self.job, self._weights
         path = job.folder.path / weights.training.checkpoint
         untrained = job.configuration.spec.build(job.seed)
         trained = checkpoint.load(path, untrained, weights.tensors)
-        return _method(job.setup, job.configuration, trained)
+        return _on_arrays(job.setup, job.configuration, trained)
 
     def outputs_key(self) -> Any:
         """The job's key and its training time, which tells one training from another.
@@ -265,11 +274,12 @@ class Untrained:
     def title(self) -> str:
         return self.configuration.title
 
-    def method(self) -> SurrogateMethod:
+    def method(self) -> Method:
         return _method(self.setup, self.configuration, self.configuration.spec.build(0))
 
     def work_key(self) -> Any:
-        return self.configuration.inference_key, self.setup.study.given_frames
+        mesh = filter(None, [self.configuration.spec.form.mesh])
+        return self.configuration.inference_key, self.setup.study.given_frames, *mesh
 
     outputs_key = work_key
 
@@ -299,9 +309,22 @@ def _compile_steps(configuration: Configuration) -> None:
         trainer.compile_steps(spec.build(0), spec.recipe)
 
 
-def _method(
+def _method(setup: Setup, configuration: Configuration, surrogate: Surrogate) -> Method:
+    return _on_mesh(setup, configuration, _on_arrays(setup, configuration, surrogate))
+
+
+def _on_arrays(
     setup: Setup, configuration: Configuration, surrogate: Surrogate
 ) -> SurrogateMethod:
     if rung := configuration.corrected:
         return AfterSolver(surrogate, setup.problem.method(rung))
     return SurrogateMethod(surrogate)
+
+
+def _on_mesh(
+    setup: Setup, configuration: Configuration, method: SurrogateMethod
+) -> Method:
+    if not setup.problem.layout.mesh:
+        return method
+    name = configuration.spec.form.mesh or setup.ladder.reference.name
+    return of_surrogate(method, setup.problem.mesher(setup.ladder.rung(name)))

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxbreak.core.dataset import Dataset, InMemory, WithSolved
-from jaxbreak.core.layout import FIELDS, SOLVED, Layout
+from jaxbreak.core.layout import FIELDS, REDRAWN, SOLVED, START, Layout
+from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.data import Generate
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.surrogates.gp import multi_fidelity
+from jaxbreak.surrogates.mesh import samples
 from jaxbreak.timing import clock
 from jaxbreak.training import fitting
 
@@ -25,9 +27,11 @@ class TrainingSet:
     """
 
     layout: Layout
+    task: TrajectoryTask
     solved: Dataset
     true: Dataset | None
     is_reference: bool
+    is_on_meshes: bool
 
     @classmethod
     def within(
@@ -49,8 +53,16 @@ class TrainingSet:
             costs = costs + np.pad(true.costs(), (0, count - len(true)), "edge")
         count = max(1, int((costs <= seconds).sum()))
         layout, is_reference = configuration.spec.layout, not configuration.source
+        if true and REDRAWN in true.names:  # a stand-in has no counterpart
+            is_redrawn = true.read(REDRAWN) | solved.first(len(true)).read(REDRAWN)
+            true = true.first(int(np.append(is_redrawn, True).argmax()))
         return cls(
-            layout, solved.first(count), true and true.first(count), is_reference
+            layout,
+            setup.task,
+            solved.first(count),
+            true and true.first(count),
+            is_reference,
+            bool(setup.problem.layout.mesh),
         )
 
     def prepared(self, streams: bool) -> tuple[Dataset, float]:
@@ -73,12 +85,24 @@ class TrainingSet:
             rest = fitting.without(solved, rows)
             if self.true:
                 rest = self._corrected(rest, fitting.without(true, rows))
-            yield rest, fitting.rows_of(true, rows)
+            yield rest, self._scored(true, rows)
+
+    def seen(self, data: Dataset, count: int) -> Dataset:
+        """The first of the samples that were trained on, as they can be scored."""
+        return self._scored(data, np.arange(min(count, len(self.true or data))))
+
+    def _scored(self, data: Dataset, rows: np.ndarray) -> InMemory:
+        """On meshes those are the solutions, and not what a model was shown of them."""
+        if self.is_on_meshes:
+            data = self.true or self.solved
+        return InMemory(data.request(dict.fromkeys({*data.names} - {START}, rows))())
 
     def _corrected(self, cheap: InMemory, true: InMemory) -> InMemory:
         arrays = multi_fidelity.corrected(self.layout, cheap.arrays, true.read(FIELDS))
         return InMemory(arrays)
 
     def _read(self, data: Dataset) -> InMemory:
+        if self.is_on_meshes:
+            return samples.for_training(self.layout, self.task, data)
         names = {FIELDS, SOLVED, *self.layout.known} & set(data.names)
         return InMemory({name: data.read(name) for name in names})

@@ -1,0 +1,1 @@
+"""Surrogates on meshes."""

@@ -1,0 +1,156 @@
+"""A model as a method on meshes. It answers on a mesh of its own, and pays for it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxbreak.core import ragged
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import CELLS, FIELDS, POINTS, PRESENT, START, Arrays, Layout
+from jaxbreak.core.measurement import Timing
+from jaxbreak.core.method import Call, Compilations, Method
+from jaxbreak.surrogates.mesh import points, samples
+from jaxbreak.surrogates.surrogate import SurrogateMethod
+
+
+@dataclass
+class OnMesh(Method):
+    """Gives a method of fixed shapes its meshes, and makes its outputs ragged.
+
+    Attributes:
+        layout: The inner method's.
+        mesher: Makes each sample's mesh. Without one, the inputs hold it at no cost.
+    """
+
+    inner: Method
+    layout: Layout
+    mesher: Method | None
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        inputs = self._meshed(inputs)
+        if self.layout.is_quantity:
+            return self.inner(self.batch(inputs))
+        meshes = {name: inputs[name] for name in (POINTS, CELLS)}
+        return meshes | {FIELDS: self.values(inputs)}
+
+    def batch(self, inputs: Arrays) -> Arrays:
+        """What the inner method takes, and is timed on."""
+        return samples.stacked(self.layout, inputs)
+
+    def values(self, inputs: Arrays) -> np.ndarray:
+        return ragged.of(self.inner(self.batch(inputs))[FIELDS])
+
+    def time(self, inputs: Arrays) -> Timing:
+        timing = self.inner.time(self.batch(self._meshed(inputs)))
+        if not self.mesher:
+            return timing
+        meshing = self.mesher.time(inputs)
+        changes = {"call_s": None, "mesh_s": meshing.seconds}
+        return timing.plus(meshing).model_copy(update=changes)
+
+    def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
+        return self.inner.repeatable(self.batch(inputs), batch_size)
+
+    def compilations(self, inputs: Arrays) -> Compilations:
+        return self.inner.compilations(self.batch(self._meshed(inputs)))
+
+    def samples_to_time(self, available: int) -> int:
+        return min(available, 64)
+
+    @property
+    def at_once(self) -> int:
+        return self.inner.at_once
+
+    @property
+    def adaptive(self) -> bool:
+        return self.inner.adaptive
+
+    def _meshed(self, inputs: Arrays) -> Arrays:
+        """Training samples have no starts, and are answered on their own meshes."""
+        if not (self.mesher and START in inputs):
+            return inputs
+        meshes = self.mesher(inputs)
+        return inputs | {name: meshes[name] for name in (POINTS, CELLS)}
+
+
+@dataclass
+class Padded(OnMesh):
+    """A steady point network. The meshes of a batch are padded to one size."""
+
+    inner: SurrogateMethod
+
+    def batch(self, inputs: Arrays, period: int | None = None) -> Arrays:
+        """Padding repeats the first `period` nodes, or by default all."""
+        assert self.layout.mesh
+        counts = ragged.lengths(inputs[POINTS])
+        is_alike = self.layout.mesh.connectivity and not np.ptp(counts)
+        slots = np.arange(counts[0] if is_alike else points.padded(int(counts.max())))
+        # Activations are far wider than the solution, and decide what fits the cache.
+        self.inner.values = len(slots) * len(self.layout.channels)
+        nodes = [np.where(slots < n, slots, slots % (period or n)) for n in counts]
+        arrays = {PRESENT: slots < counts[:, None]}
+        for name in self.layout.known.keys() - {PRESENT}:
+            arrays[name] = values = inputs[name]
+            if ragged.is_ragged(values):
+                pairs = zip(values, nodes, strict=True)
+                arrays[name] = np.stack([x[..., own] for x, own in pairs])
+        return arrays
+
+    def values(self, inputs: Arrays) -> np.ndarray:
+        values, counts = (
+            self.inner(self.batch(inputs))[FIELDS],
+            ragged.lengths(inputs[POINTS]),
+        )
+        i = int(counts.argmin())
+        if counts[i] < values.shape[-1]:
+            again = self.inner(
+                {n: x[i : i + 1] for n, x in self.batch(inputs, 1).items()}
+            )
+            _require_masked(
+                values[i, ..., : counts[i]], again[FIELDS][0, ..., : counts[i]]
+            )
+        return ragged.of(x[..., :n] for x, n in zip(values, counts, strict=True))
+
+
+@dataclass
+class Grouped(OnMesh):
+    """A function from outside. It gets meshes of one size together, and no padding."""
+
+    def batch(self, inputs: Arrays) -> Arrays:
+        """The group that has the median mesh."""
+        median = np.argsort(ragged.lengths(inputs[POINTS]))[len(inputs[POINTS]) // 2]
+        return next(batch for rows, batch in _groups(inputs) if median in rows)
+
+    def values(self, inputs: Arrays) -> np.ndarray:
+        values = ragged.of(inputs[POINTS])  # each is replaced
+        for rows, batch in _groups(inputs):
+            values[rows] = ragged.of(self.inner(batch)[FIELDS])
+        return values
+
+
+def of_surrogate(method: SurrogateMethod, mesher: Method | None) -> OnMesh:
+    layout = method.wrapper.layout
+    kind = Padded if layout.is_of_points and layout.is_steady else OnMesh
+    return kind(method, layout, mesher if layout.mesh else None)
+
+
+def _groups(inputs: Arrays) -> Iterator[tuple[list[int], Arrays]]:
+    by_size = defaultdict(list)
+    for i, pair in enumerate(zip(inputs[POINTS], inputs[CELLS], strict=True)):
+        by_size[tuple(x.shape for x in pair)].append(i)
+    for rows in by_size.values():
+        yield rows, {name: np.stack(list(x[rows])) for name, x in inputs.items()}
+
+
+def _require_masked(values: np.ndarray, again: np.ndarray) -> None:
+    """Refuse a network whose answers changed with what pads its mesh."""
+    if np.isfinite(values).all() and not np.allclose(
+        values, again, rtol=1e-5, atol=1e-4 * np.ptp(values)
+    ):
+        raise InputError(
+            "this network mixes nodes, and its answers change with the padding of a "
+            "mesh; give its __call__ the argument `mask`, and leave out the nodes "
+            "where that is False"
+        )

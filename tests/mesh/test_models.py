@@ -1,0 +1,140 @@
+"""Models on meshes: what they see, what they pay, and what padding must not change."""
+
+import time
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import linen
+
+import jaxbreak
+from jaxbreak import InputError
+from jaxbreak.core import ragged
+from jaxbreak.core.layout import FIELDS, POINTS, PRESENT, START
+from jaxbreak.storage import formats
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.surrogates import registry
+from jaxbreak.surrogates.mesh.method import of_surrogate
+from jaxbreak.surrogates.mesh.samples import NodeSamples
+from jaxbreak.surrogates.surrogate import SurrogateMethod
+from tests.mesh import rings
+
+
+class Pooling(eqx.Module):
+    layer: eqx.nn.Linear
+
+    def __init__(self, in_channels, channels, key):
+        self.layer = eqx.nn.Linear(in_channels, channels, key=key)
+
+    def __call__(self, x, mask):
+        return jax.vmap(self.layer)(x - x.mean(axis=0, where=mask[:, None]))
+
+
+class Unmasked(Pooling):
+    def __call__(self, x):
+        return super().__call__(x, jnp.ones(len(x), bool))
+
+
+class FlaxPooling(linen.Module):
+    @linen.compact
+    def __call__(self, x, mask):
+        return linen.Dense(1)(x - x.mean(axis=1, keepdims=True, where=mask[..., None]))
+
+
+def answers(model, seeds):
+    problem = rings.problem()
+    spec = registry.resolve(model, "smoke", problem.layout, {}, {}, problem=problem)
+    spec.check()
+    mesher = problem.mesher(problem.ladder().reference)
+    inputs = {START: seeds} | problem.sampler().inputs(seeds)
+    return of_surrogate(SurrogateMethod(spec.build(0)), mesher)(inputs)[FIELDS]
+
+
+def runs(folder):
+    return {
+        (one.variant, model): own[0]
+        for one in formats.comparisons(RunFolder(folder))
+        for model, own in one.runs.items()
+    }
+
+
+def error(run):
+    return np.sqrt(run.test.squared_error / run.test.squared_norm).mean()
+
+
+@pytest.mark.parametrize("model", [Pooling, FlaxPooling])
+def test_padding_changes_no_result(model):
+    together = answers(model, np.arange(6))
+    smallest = ragged.lengths(together).argmin()
+    assert together[smallest].shape[-1] < 0.9 * ragged.lengths(together).max()
+    (alone,) = answers(model, smallest[None])
+    np.testing.assert_allclose(together[smallest], alone, atol=1e-5)
+
+
+def test_a_network_that_lets_padding_in_is_refused():
+    with pytest.raises(InputError, match="the argument `mask`"):
+        answers(Unmasked, np.arange(6))
+
+
+def test_training_draws_all_nodes_alike_and_gives_padding_no_weight():
+    numbers = ragged.of(np.arange(n, dtype=np.float32)[None] for n in (5, 21))
+    weights = ragged.of(np.ones(n, np.float32) for n in (5, 21))
+    samples = NodeSamples({POINTS: numbers, PRESENT: weights}, 8)
+    drawn = samples.request(dict.fromkeys([POINTS, PRESENT], np.tile([0, 1], 4000)))()
+    assert drawn[POINTS][0, 0][drawn[PRESENT][0] > 0].tolist() == [0, 1, 2, 3, 4]
+    counts = np.bincount(drawn[POINTS][1::2].astype(int).ravel())
+    np.testing.assert_allclose(counts, 4000 * 8 / 21, rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("fno", "needs a grid; coordinate_mlp"),
+        ("gp", "same cells in every sample"),
+        ({"name": "coordinate_mlp", "mesh": 5}, "mesh: unknown rung '5'"),
+        ({"name": "coordinate_mlp", "grid": 8}, "a coarser `mesh`"),
+    ],
+)
+def test_a_model_that_does_not_fit_is_refused(model, message):
+    with pytest.raises(InputError, match=message):
+        jaxbreak.dry_run(rings.study(rings.problem(), model))
+
+
+def test_a_point_network_is_refused_on_a_grid():
+    with pytest.raises(InputError, match="is for a MeshProblem"):
+        jaxbreak.dry_run(rings.study("ks_1d", "coordinate_mlp"))
+
+
+@pytest.mark.slow
+def test_each_kind_of_model_learns_and_pays_for_the_mesh_that_it_uses(tmp_path):
+    def slow(case, n):
+        time.sleep(n / 4000)
+        return rings.morphed(case, n)
+
+    def exact(batch):
+        assert batch["cells"].shape[1:] == (2 * 12 * 4, 3)
+        return np.stack([*map(rings.field, batch["radius"], batch["points"])]) * 65 / 64
+
+    quantities = {"peak": rings.peak, "least": lambda mesh, u: u.min()}
+    models = [
+        "coordinate_mlp",
+        "gp",
+        {"name": "pod_mlp", "train_on": 4},
+        jaxbreak.ExternalModel(predict=exact, budget_s=1, mesh=4),
+    ]
+    study = rings.study(rings.problem(mesh=slow, quantities=quantities), models)
+    assert not jaxbreak.run_study(study, tmp_path, progress=False).failures
+    found = runs(tmp_path)
+    errors = {key: error(run) for key, run in found.items()}
+    assert max(errors[variant, "gp"] for variant in ("main", "peak", "least")) < 2e-3
+    assert errors["main", "coordinate_mlp"] < 0.1 > errors["main", "pod_mlp"]
+    assert errors["peak", "exact"] < 1e-6 < errors["main", "exact"] < 0.05
+    for model, least_s in {"coordinate_mlp": 2e-3, "gp": 2e-3, "exact": 1e-3}.items():
+        assert (
+            found["main", model].solve_s > found["main", model].timing.mesh_s > least_s
+        )
+    assert found["peak", "gp"].timing.mesh_s == 0
+    both = [found[v, "coordinate_mlp"].training.checkpoint for v in ("main", "peak")]
+    assert both[0] == both[1]
