@@ -23,6 +23,7 @@ NAMES = (
     "streaming",
     "files",
     "repeats",
+    "search",
     "study",
 )
 

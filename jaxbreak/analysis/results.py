@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from jaxbreak.analysis import charges, flags, performance
+from jaxbreak.analysis import assurance, charges, flags, performance
 from jaxbreak.analysis.interval import Bootstrap
 from jaxbreak.analysis.ladders import ladders, persistence_error
 from jaxbreak.analysis.performance import Performance
@@ -122,11 +122,11 @@ class Analysis:
 
     @cached_property
     def front(self) -> list[Result]:
-        """Every configuration, of any model, that no other beats."""
+        """Every configuration, of any model, that no other beats, trials aside."""
         return [
             self.result(method, ladder, case)
             for case in CASES
-            for method in performance.front(self.surrogates(case))
+            for method in self._front(case)
             for ladder in self.ladders
         ]
 
@@ -136,7 +136,7 @@ class Analysis:
 
     def reported(self, case: Case) -> list[Performance]:
         """The configurations that are in `results`, in `front` or in a verdict."""
-        shown = [*self._optima(case), *performance.front(self.surrogates(case))]
+        shown = [*self._optima(case), *self._front(case)]
         if case == "avg":
             shown += map(self._headline, self.models)
         return list(dict.fromkeys(shown))
@@ -144,6 +144,22 @@ class Analysis:
     def methods(self, case: Case) -> list[Performance]:
         """What a user can choose from: the tuned ladder, and every surrogate."""
         return [*self.ladders["tuned"].performances(case), *self.surrogates(case)]
+
+    def assured_error(self, method: Performance, case: Case) -> float:
+        """The most that a method's error may be on new samples.
+
+        For the average case that is a 95% bound, for a rung as for a surrogate.
+        """
+        if method.budget_s is not None:
+            return self.trained.assured_error(method, case)
+        if case == "worst":
+            return method.nrmse
+        tuned = self.ladders["tuned"]
+        return assurance.upper_bound(tuned.errors[tuned.rungs.index(method.name)])
+
+    def within(self, error: float, case: Case) -> list[Performance]:
+        """The methods that can be relied on for an error. The reference always can."""
+        return [m for m in self.methods(case) if self.assured_error(m, case) <= error]
 
     def priced(self, method: Performance, prices: Prices) -> Performance:
         """A method with its costs in money.
@@ -167,6 +183,7 @@ class Analysis:
 
         That is the `foremost` of those that pay off against the tuned ladder in the
         average case. If none does, it is the best configuration at the largest budget.
+        For `auto` it is what the search chose.
         """
         chosen = self._headline(model)
         return self.result(chosen, "paper", "avg"), self.result(chosen, "tuned", "avg")
@@ -202,7 +219,13 @@ class Analysis:
         by_model = [self.trained.optima(model, case) for model in self.models]
         return [surrogate for optima in by_model for surrogate in optima]
 
+    def _front(self, case: Case) -> list[Performance]:
+        chosen = (self.trained.chosen(model, case) for model in self.models)
+        return performance.front([one for own in chosen for one in own])
+
     def _headline(self, model: str) -> Performance:
+        if model in self.comparison.evidence:
+            return self.trained.optima(model, "avg")[-1]
         rungs = self.ladders["tuned"].performances("avg")
         n_star = {
             surrogate: performance.compare(surrogate, rungs).n_star

@@ -1,11 +1,13 @@
 """A problem's trained configurations, each summarised over its seeds."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from jaxbreak.analysis import allocation
+from jaxbreak.analysis import allocation, assurance
 from jaxbreak.analysis.performance import Performance
+from jaxbreak.core import metrics
 from jaxbreak.core.measurement import Run
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.storage.comparison import Comparison
@@ -42,13 +44,47 @@ class Surrogates:
         errors = [run.validation for run in self.seeds(surrogate)]
         return allocation.mean_error(errors, case, self._comparison.given_frames)
 
-    def optima(self, model: str, case: Case) -> list[Performance]:
-        """For each budget, smallest first, the most accurate on validation data.
+    def held_out(self, surrogate: Performance) -> np.ndarray:
+        """Its error on each validation sample, and on any that was cross-validated.
 
-        What a search tried and did not choose is no part of this curve.
+        It is the mean over seeds.
         """
+        given = self._comparison.given_frames
+
+        def errors(run: Run) -> np.ndarray:
+            parts = filter(None, [run.validation, run.cross_validated])
+            return np.concatenate([metrics.per_trajectory(p, given) for p in parts])
+
+        by_seed = [errors(run) for run in self.seeds(surrogate)]
+        count = min(map(len, by_seed))
+        return np.mean([own[:count] for own in by_seed], axis=0)
+
+    def assured_error(self, surrogate: Performance, case: Case) -> float:
+        """The most that its error may be on new samples, by the validation data.
+
+        It allows for its being the luckiest of those that are about as accurate. Test
+        data can only raise it.
+        """
+        own = self.held_out(surrogate)
+        if case == "worst":
+            return max(surrogate.nrmse, self.validation_error(surrogate, case))
+        reach = assurance.RIVALRY * own.mean()
+        rivals = sum(own.mean() / assurance.RIVALRY <= e <= reach for e in self._means)
+        return max(surrogate.nrmse, assurance.upper_bound(own, max(1, rivals)))
+
+    @cached_property
+    def _means(self) -> list[float]:
+        every = (one for model in self.models for one in self.of(model, "avg"))
+        return [float(self.held_out(one).mean()) for one in every]
+
+    def chosen(self, model: str, case: Case) -> list[Performance]:
+        """Its configurations, without those that a search tried and did not choose."""
         trained = self.of(model, case)
-        trained = [one for one in trained if not self.seeds(one)[0].is_trial] or trained
+        return [one for one in trained if not self.seeds(one)[0].is_trial] or trained
+
+    def optima(self, model: str, case: Case) -> list[Performance]:
+        """For each budget, smallest first, the most accurate on validation data."""
+        trained = self.chosen(model, case)
         budgets = [self.seeds(one)[0].training.budget_s for one in trained]
         errors = [self.validation_error(one, case) for one in trained]
         return [trained[index] for index in allocation.optima(budgets, errors).values()]

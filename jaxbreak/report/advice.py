@@ -16,7 +16,7 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics, task
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.metrics import Case
-from jaxbreak.report import caveats, numbers, rungs, terminal
+from jaxbreak.report import caveats, numbers, rungs, search, terminal
 from jaxbreak.report.loading import load_line
 from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.storage import formats
@@ -79,7 +79,8 @@ def advise(
 ) -> list[Advice]:
     """The cheapest measured way to solve each problem of a run folder.
 
-    It weighs the tuned ladder and every configuration that was trained.
+    It weighs the tuned ladder and every configuration that was trained. A method counts
+    as accurate enough only if its error would be on new samples too.
 
     Args:
         folder: From a study, or from `measure_ladder`.
@@ -162,7 +163,8 @@ class _Adviser:
             analysis.priced(method, question.prices): method
             for method in analysis.methods(question.case)
         }
-        self._accurate = [m for m in self._in_seconds if m.nrmse <= question.error]
+        within = analysis.within(question.error, question.case)
+        self._accurate = [m for m, own in self._in_seconds.items() if own in within]
         self._named: list[Performance] = []
 
     def advice(self, folder: Path, manifest: Manifest) -> Advice:
@@ -176,6 +178,7 @@ class _Adviser:
         else:
             deferral = regret.deferral(self._accurate, int(fewest), int(most))
             lines = self._for_a_range(chosen, others, deferral)
+        lines += self._passed_over(best)
         solvers = [m for m in self._named if m.budget_s is None and not m.is_baseline]
         if solvers:
             lines += rungs.key(comparison, solvers[0].name)
@@ -201,6 +204,23 @@ class _Adviser:
             switch_regret=deferral.regret if deferral else None,
             _text="\n  ".join([f"{comparison.label}: {question}", *lines]),
         )
+
+    def _passed_over(self, best: Performance) -> list[str]:
+        """A cheaper method whose test error is within the error, but not safely."""
+        question = self._question
+        near = (m for m in self._in_seconds if m.nrmse <= question.error)
+        cheapest = min(near, key=lambda method: method.total_s(question.most))
+        if cheapest in self._accurate or cheapest.total_s(
+            question.most
+        ) >= best.total_s(question.most):
+            return []
+        assured = self._analysis.assured_error(
+            self._in_seconds[cheapest], question.case
+        )
+        return [
+            f"Passed over: {self._costs(cheapest)} On new samples its error may be "
+            f"{numbers.error(assured)}."
+        ]
 
     def _for_a_number(self, choice: performance.Choice) -> list[str]:
         lines = [f"Cheapest: {self._costs(choice.best)}"]
@@ -262,6 +282,8 @@ class _Adviser:
             return task.describe(method.name, self._analysis.comparison.given_frames)
         if method.budget_s is None:
             return f"the solver at rung {method.name}"
+        if method.name in self._analysis.comparison.evidence:
+            return search.named(method)
         alike = Counter((m.name, m.budget_s, m.swept) for m in self._in_seconds)
         settings = f" ({method.swept})" if method.swept else ""
         budget = duration(method.budget_s)

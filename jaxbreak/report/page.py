@@ -17,6 +17,7 @@ from jaxbreak.experiments.paper import published
 from jaxbreak.report import channels, legend, numbers, rungs, surrogates, tables
 from jaxbreak.report.figures import Picture
 from jaxbreak.report.inversions import Section
+from jaxbreak.report.search import Answer
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
 
@@ -37,6 +38,7 @@ class Remarks(NamedTuple):
     laws: list[str]
     unfitted: list[str]
     inversions: Sequence[Section] = ()
+    searches: Sequence[Answer] = ()
 
 
 def render(

@@ -22,6 +22,7 @@ from jaxbreak.report import (
     legend,
     page,
     screen,
+    search,
     tables,
     terminal,
     verdicts,
@@ -85,8 +86,16 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
     inverted = zip(formats.inverted(run, comparisons), analyses, strict=True)
     inverse = [InverseAnalysis(one, forward) for one, forward in inverted if one]
     pictures = figures.pictures(manifest, analyses, fitted, inverse)
+    searches = [found for one in analyses for found in search.answers(one, run.path)]
+    unsearched = [
+        a
+        for a in analyses
+        if a.comparison.evidence.keys() != a.comparison.runs.keys()
+        or not a.comparison.runs
+    ]
     remarks = page.Remarks(
-        answers=[(one.label, *verdicts.answer(one)) for one in analyses],
+        answers=[(one.label, *verdicts.answer(one)) for one in unsearched],
+        searches=searches,
         warnings=[
             *caveats.warnings(manifest, comparisons),
             *(warning for one in analyses for warning in channels.warnings(one)),

@@ -145,11 +145,11 @@ def _cost_to_beat(analysis: Analysis) -> str:
 
 
 def name(analysis: Analysis, result: Result) -> str:
-    """A model's label and, if that stands for a search, the kind that it chose."""
+    """A model's label or, if that stands for a search, the kind that it chose."""
     runs = analysis.comparison.runs[result.model]
     run = next(run for run in runs if run.training.checkpoint == result.checkpoint)
     kind = chosen_kind(run)
-    return f"{result.model} ({kind})" if kind else result.model
+    return kind or result.model
 
 
 def _configuration(analysis: Analysis, result: Result) -> str:

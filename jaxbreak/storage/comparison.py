@@ -7,7 +7,7 @@ from pydantic import Field
 from jaxbreak.core.measurement import Errors, Floats, Measurement, Run, Timing
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.manifest import Entry, Keys, ProblemSummary
+from jaxbreak.storage.manifest import Entry, Evidence, Keys, ProblemSummary
 from jaxbreak.storage.records import Calibration, Generation, Record, Screened
 
 #: The purposes that time is spent on, besides what the budgets pay for.
@@ -37,7 +37,7 @@ class Comparison(ProblemSummary):
         untrained: For a model that was searched, each candidate's seconds per solve
             before training.
         search_s: What each search spent besides data, training and compilation.
-        is_cut_short: Whether a search ran out of time before it ran out of candidates.
+        evidence: What each `auto` was asked and learned, by its label.
         seeds: How many runs each configuration should have.
         pace: The relative length of each round in which costs were timed in turns.
         repeats: Groups of timings of one computation at different moments.
@@ -57,7 +57,7 @@ class Comparison(ProblemSummary):
     runs: dict[str, tuple[Run, ...]]
     untrained: dict[str, dict[str, float]] = Field(default_factory=dict)
     search_s: dict[str, float] = Field(default_factory=dict)
-    is_cut_short: bool = False
+    evidence: dict[str, Evidence] = Field(default_factory=dict)
     seeds: int = 1
     pace: tuple[float, ...] = ()
     repeats: tuple[tuple[float, ...], ...] = ()
@@ -153,7 +153,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
             model: by_purpose(folder, {model: search.jobs})[model]
             for model, search in entry.searches.items()
         },
-        is_cut_short=any(search.is_cut_short for search in entry.searches.values()),
+        evidence={m: s.evidence for m, s in entry.searches.items() if s.evidence},
         seeds=entry.seeds,
         pace=turns.pace,
         repeats=tuple(

@@ -1,7 +1,7 @@
 """A run folder's index of its study: its records, and the jobs that are planned."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
@@ -56,6 +56,39 @@ class Keys(Value):
     declared: Training | None = None
 
 
+#: Where a family of surrogates stands in a search. Only `open` leaves it undecided.
+Standing: TypeAlias = Literal[
+    "accurate", "too_slow", "too_dear", "stalled", "out_of_data", "failed", "open"
+]
+
+
+class Family(Value):
+    """What a search learned of one family of surrogates, from its best candidate.
+
+    Attributes:
+        solve_s: Its cost per solve, if it was timed.
+        curve: The samples, up-front seconds and validation error of each training.
+    """
+
+    name: str
+    standing: Standing
+    solve_s: float | None = None
+    curve: tuple[tuple[int, float, float], ...] = ()
+
+
+class Evidence(Value):
+    """What `auto` was asked, and what it learned.
+
+    Attributes:
+        minutes_to_decide: The minutes in all that would probably leave no family open.
+    """
+
+    error: float
+    solves: float | None
+    families: tuple[Family, ...]
+    minutes_to_decide: float
+
+
 class Searched(Value):
     """The keys of the records of a search among surrogates.
 
@@ -64,13 +97,12 @@ class Searched(Value):
         added_s: Each candidate's further cost per solve: that of the given frames, and
             of any solver that runs before it.
         jobs: The keys of the search's jobs, other than training and generating data.
-        is_cut_short: Whether the search ran out of time with candidates left to try.
     """
 
     timed: dict[str, str]
     added_s: dict[str, float]
     jobs: tuple[str, ...]
-    is_cut_short: bool
+    evidence: Evidence | None = None
 
 
 class InverseKeys(Value):

@@ -65,10 +65,12 @@ class Record(Value):
     Attributes:
         wall_s: The wall-clock seconds of all attempts at the job.
         compile_s: The part of the last attempt that went on compiling.
+        planning_s: The time between the job before it and this one.
     """
 
     wall_s: float = 0.0
     compile_s: float = 0.0
+    planning_s: float = 0.0
 
 
 class Generation(Record):

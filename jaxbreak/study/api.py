@@ -1,7 +1,7 @@
 """What the commands do, as functions."""
 
-import math
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,17 +12,18 @@ from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.layout import SPLITS, Scale, Split
 from jaxbreak.report.finding import Finding, finding
 from jaxbreak.report.report import Report, write_report
-from jaxbreak.solvers.spectral import presets
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import export, pooling, spec
 from jaxbreak.study.executors.cluster import Cluster
 from jaxbreak.study.executors.here import Here
+from jaxbreak.study.executors.progress import Progress
 from jaxbreak.study.executors.progress import progress as show_progress
 from jaxbreak.study.executors.slurm import ExecutorName, sbatch_options
 from jaxbreak.study.plan import driver
 from jaxbreak.study.preview import preview
+from jaxbreak.study.question import Question
 from jaxbreak.study.setup import Setup, resolve
-from jaxbreak.study.spec import AUTO, Study
+from jaxbreak.study.spec import Study
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -64,46 +65,34 @@ def find(
     Args:
         problem: A name, an object, or the path of a study file with one problem.
         error: The largest average nRMSE that is acceptable.
-        out: The run folder. An interrupted search continues there.
-        solves: How many are needed. By default only the cost of each counts.
-        minutes: About how long to search.
+        out: The run folder. A search continues there, also with more minutes.
+        solves: How many are needed. By default 10¹⁰, so that mainly each one's cost
+            counts.
+        minutes: The most time to take, with that of earlier searches in the folder.
         scale: By default `small`, or the study file's.
         progress: Whether to show progress on stderr.
         executor: `"local"` or `"slurm"`. On Slurm, the minutes are those of all jobs.
         slurm: Options of sbatch, for `executor="slurm"`.
     """
-    if not 0 < error < 1:
-        raise InputError(
-            f"error should be an nRMSE below 1, such as 0.02 for 2%, not {error}"
+    question = Question(error, solves, minutes, scale)
+    options = sbatch_options(executor, slurm)
+    began, folder = time.perf_counter(), RunFolder(Path(out))
+    study = _as_study(problem, title="The cheapest way")
+    with (
+        _resolved(study, question.posed) as (declared, (setup,)),
+        show_progress(progress) as tracker,
+    ):
+        declared, setup = question.sized(
+            declared, setup, folder, is_here=options is None
         )
-    if not 0 < minutes < math.inf:
-        raise InputError(f"minutes should be positive, not {minutes}")
+        _drive(declared, [setup], folder, tracker, _home(study), options, began)
+    return finding(write_report(out))
 
-    def searching(study: Study) -> Study:
-        if len(study.problems) > 1:
-            raise InputError(
-                f"this study has {len(study.problems)} problems, and find takes one; "
-                'for several, run a study with models = "auto"'
-            )
-        nothing = dict.fromkeys(["budgets", "larger_budgets", "target_error", "solves"])
-        return study.replace(
-            problems=study.problems[0].replace(**nothing, models=None, inverse=None),
-            scale=scale or study.scale,
-            models={"name": AUTO, "options": {"minutes": minutes}},
-            budgets=(),
-            larger_budgets=(),
-            target_error=error,
-            solves=solves,
-            inverse=None,
-        )
 
-    # Close comparisons need more trajectories than a study's default, so the built-in
-    # spectral problems, which are cheap, get more.
-    is_cheap = isinstance(problem, str) and hasattr(presets, problem)
-    counts = ["test_trajectories", "validation_trajectories"] * is_cheap
-    study = _as_study(problem, title="The cheapest way", **dict.fromkeys(counts, 32))
-    report = _run(study, out, progress, searching, sbatch_options(executor, slurm))
-    return finding(report, error, solves)
+def preview_search(problem: Any, question: Question) -> str:
+    """What the least useful search would take, from the time of one solve."""
+    with _resolved(_as_study(problem), question.posed) as (_, (setup,)):
+        return question.preview(setup)
 
 
 def dry_run(study: Study | PathLike) -> str:
@@ -191,19 +180,29 @@ def _run(
     edit: Callable[[Study], Study] | None = None,
     slurm: Mapping[str, Any] | None = None,
 ) -> Report:
-    folder = RunFolder(Path(out))
+    began, folder = time.perf_counter(), RunFolder(Path(out))
     with (
         _resolved(study, edit) as (declared, setups),
         show_progress(progress) as tracker,
     ):
-        declared, setups = pooling.kept(declared, setups, folder, tracker.say)
-        executor = (
-            Here(folder)
-            if slurm is None
-            else Cluster(declared, _home(study), folder, slurm)
-        )
-        driver.run(declared, setups, folder, executor, tracker)
+        _drive(declared, setups, folder, tracker, _home(study), slurm, began)
     return write_report(out)
+
+
+def _drive(
+    study: Study,
+    setups: list[Setup],
+    folder: RunFolder,
+    tracker: Progress,
+    home: Path,
+    slurm: Mapping[str, Any] | None,
+    began: float,
+) -> None:
+    study, setups = pooling.kept(study, setups, folder, tracker.say)
+    executor = (
+        Here(folder, began) if slurm is None else Cluster(study, home, folder, slurm)
+    )
+    driver.run(study, setups, folder, executor, tracker)
 
 
 @contextmanager

@@ -43,6 +43,8 @@ class Compiled(Method):
         return throughput.cost(self.function, arguments, self.values, self.adaptive)
 
     def rough_time(self, inputs: Arrays) -> Timing:
+        if self.adaptive:
+            return self.time(inputs)
         arguments = self.arguments(inputs)
         return throughput.cost(self.function, arguments, self.values, is_rough=True)
 

@@ -129,6 +129,10 @@ def _race(
                 call, rough_s = methods[name][i]
                 call_s = clock.once(call.run, rough_s, now)
                 seconds[name][i].append(call_s / call.samples)
+            if played == stopping.fewest_rounds:
+                for forms in seconds.values():
+                    for slower in _by_speed(forms)[1:]:
+                        del forms[slower]
             pairs = list(filter(is_open, pairs))
             playing = {name for name in methods if played < least[name]}
             if not (playing := playing.union(*pairs)):
@@ -146,7 +150,8 @@ def _race(
 
 def _by_speed(forms: Mapping[int, Sequence[float]]) -> list[int]:
     """The forms of a method, by their seconds over the first's in the median round."""
-    return sorted(forms, key=lambda i: np.median(np.divide(forms[i], forms[0])))
+    first = forms[min(forms)]
+    return sorted(forms, key=lambda i: np.median(np.divide(forms[i], first)))
 
 
 def _pace(seconds: Sequence[np.ndarray]) -> np.ndarray:

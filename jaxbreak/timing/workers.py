@@ -162,12 +162,21 @@ class PythonSolver(Program):
         return min(available, 64)
 
     def time(self, inputs: Arrays) -> Timing:
+        return self._timed(inputs, max(3, len(inputs[START])))
+
+    def rough_time(self, inputs: Arrays) -> Timing:
+        """A slow solver solves only one sample in each process."""
+        timing = self._timed(inputs, 2)
+        is_rough = len(timing.samples) < max(3, len(inputs[START]))
+        return timing.model_copy(update={"is_rough": is_rough})
+
+    def _timed(self, inputs: Arrays, wanted: int) -> Timing:
         """Time new inputs in place of these. Without its cores, it tries once more."""
         seeds = inputs[START].tolist()
         new_starts = _new_starts([self._start(seed) for seed in seeds])
         for _ in range(2):
             with (here := Load()).watching():
-                samples, loads = self._samples(new_starts, max(3, len(seeds)))
+                samples, loads = self._samples(new_starts, wanted)
             workers_s = sum(one.own_s for one in loads) if self._pickled else 0
             load = Load.of_parts(loads, here.busy_s - here.own_s - workers_s)
             if not load.is_crowded:

@@ -1,9 +1,11 @@
 """Fit a surrogate whose weights follow from its data in closed form."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS
@@ -32,11 +34,16 @@ def fit(surrogate: Surrogate, data: Dataset, given_frames: int) -> Trained:
 
     # As a step is warmed up, so that no library's first call is charged.
     wrapper.fitted(surrogate.weights, lambda _: first(4))
-    with (load := Load()).watching(), clock.stopwatch() as watch:
+    with one_thread(), (load := Load()).watching(), clock.stopwatch() as watch:
         weights = wrapper.fitted(surrogate.weights, first)
         seconds = watch.read()
     fitted = surrogate.replace(**weights._asdict())
     return Trained(fitted, 0, seconds, 1, 0.0, False, (), load.is_crowded)
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """On matrices this small, threads wait for each other for longer than they work."""
+    return threadpool_limits(1)
 
 
 def folds(count: int) -> Iterator[np.ndarray]:

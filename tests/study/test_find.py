@@ -10,7 +10,6 @@ import pytest
 
 import jaxbreak
 from jaxbreak.storage import store
-from jaxbreak.study.plan.search import Trial, _foreseen
 from tests.study import tiny
 
 FORMS = """
@@ -109,12 +108,6 @@ def test_a_loaded_model_is_held_to_what_it_was_trained_with(tmp_path):
         jaxbreak.load_model(tmp_path, hybrid, problem=problem(0.5, has_step=False))
     with pytest.raises(jaxbreak.InputError, match="start from 2 frames, not from 1"):
         jaxbreak.load_model(tmp_path, direct).rollout(np.ones((1, 1, 1, 4)))
-
-
-def test_a_candidate_that_has_stopped_gaining_is_not_expected_to_gain_much():
-    network = type("Configuration", (), {"name": "fno"})
-    assert _foreseen(Trial(network, 1, (0.4, 0.2)), rounds=2) < 0.05
-    assert _foreseen(Trial(network, 1, (0.2, 0.199)), rounds=2) == 0.199
 
 
 @pytest.mark.parametrize(

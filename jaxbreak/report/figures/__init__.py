@@ -18,6 +18,7 @@ from jaxbreak.report.figures import (
     inversions,
     ladders,
     landscape,
+    learning,
     speed_up,
     style,
     training,
@@ -72,6 +73,7 @@ def draw(
     """Draw each figure for which the study has something to show, with its name."""
     looks = _looks(manifest, analyses)
     candidates = itertools.chain(
+        [("learning", learning.figure(analyses))],
         _leading(analyses, looks, narrow=False),
         _of_models([one for one in analyses if one.models], looks, manifest.axis),
         _others(analyses, looks, laws),

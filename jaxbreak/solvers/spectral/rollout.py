@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 import jax
@@ -93,6 +94,12 @@ class Rollout(Module):
     def until_diverged(self, states: Array) -> Array:
         """Solve in JAX, but take no more steps once all trajectories have diverged."""
         return self._solve(jnp.asarray(states), scan_while_finite)
+
+    def first_snapshots(self, states: Array, count: int) -> Array:
+        """Only the first few snapshots, with no frames between them."""
+        active, initial = self.basis.transform(states)
+        snapshots = replace(self, snapshots=count)._snapshots(active, jax.lax.scan)
+        return self.basis.fields(snapshots, initial, slice(1, 1 + count))
 
     def _solve(self, states: Fields, scan: Scan) -> Fields:
         basis = self.basis

@@ -19,7 +19,7 @@ from jaxbreak.timing import clock
 _HEARTBEAT_S = 10
 
 
-def attempt(job: Job[Any], ahead_s: float = 0.0) -> None:
+def attempt(job: Job[Any], ahead_s: float = 0.0, planning_s: float = 0.0) -> None:
     """Run a job unless it is done, and write its record or its failure.
 
     A mistake that the user must mend is raised. Any other error is recorded, so that
@@ -27,6 +27,7 @@ def attempt(job: Job[Any], ahead_s: float = 0.0) -> None:
 
     Args:
         ahead_s: The seconds that were spent compiling for it beforehand.
+        planning_s: The seconds between the job before it and that.
     """
     folder = job.folder
     with within(job.setup.label), folder.lock(job.key):
@@ -49,6 +50,7 @@ def attempt(job: Job[Any], ahead_s: float = 0.0) -> None:
         elapsed_s = wall_s()  # two threads may have compiled at once
         compile_s = min(elapsed_s, sum(seconds for _, seconds in compiled))
         overheads = {"wall_s": elapsed_s + ahead_s, "compile_s": compile_s + ahead_s}
+        overheads["planning_s"] = planning_s
         folder.write(job.key, record.model_copy(update=overheads))
         shutil.rmtree(job.scratch, ignore_errors=True)
 

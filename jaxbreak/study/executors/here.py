@@ -21,11 +21,16 @@ from jaxbreak.timing import devices
 _AHEAD = 16  # jobs that are compiled for at once, and so whose methods are in memory
 
 
-@dataclass(frozen=True)
+@dataclass
 class Here:
-    """No two jobs share a device. But they compile together, on all cores."""
+    """No two jobs share a device. But they compile together, on all cores.
+
+    Attributes:
+        idle_since: When the study began, and then when its latest job ended.
+    """
 
     folder: RunFolder
+    idle_since: float = field(default_factory=time.perf_counter)
     is_serial: bool = True
     _compiled: set[str] = field(default_factory=set)
 
@@ -51,11 +56,13 @@ class Here:
     def run(self, jobs: Sequence[Job[Any]], progress: Progress) -> None:
         for first in range(0, len(jobs), _AHEAD):
             some = jobs[first : first + _AHEAD]
+            planning_s = time.perf_counter() - self.idle_since
             with progress.doing("compiling"):
                 compile_s = self._compile(some)
             for job in some:
                 with progress.job(job.title):
-                    attempt(job, compile_s[job.key])
+                    attempt(job, compile_s[job.key], planning_s / len(some))
+            self.idle_since = time.perf_counter()
 
     def _compile(self, jobs: Sequence[Job[Any]]) -> dict[str, float]:
         """Compile for these jobs, and share the seconds out among them.
@@ -76,8 +83,6 @@ class Here:
                 pending.exception()
         finally:
             pool.shutdown(cancel_futures=True)
-        each_s, keys = (
-            (time.perf_counter() - began) / max(1, len(work)),
-            [k for k, _ in work],
-        )
+        keys = [key for key, _ in work]
+        each_s = (time.perf_counter() - began) / max(1, len(work))
         return {job.key: each_s * keys.count(job.key) for job in jobs}

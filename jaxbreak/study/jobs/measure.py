@@ -153,7 +153,8 @@ class Time(Job[records.Cost]):
         return TIMING_VERSION, work, self.is_rough
 
     def compilations(self) -> Compilations:
-        return [] if self.is_rough else compilations_of(self, self.subject)
+        is_known = self.is_rough and not self.adaptive
+        return [] if is_known else compilations_of(self, self.subject)
 
     def run(self) -> records.Cost:
         method = self.subject.method()

@@ -71,7 +71,7 @@ class TrainingSet:
         if not self.true:
             return self.solved if streams else self._read(self.solved), seconds
         cheap, true = self._read(self.solved), self._read(self.true)
-        with clock.stopwatch() as watch:
+        with fitting.one_thread(), clock.stopwatch() as watch:
             data = self._corrected(cheap, true)
             return data, seconds + float(self.true.costs()[-1]) + watch.read()
 

@@ -60,6 +60,9 @@ def run(
 class _Plan:
     """One problem's plan, and the round that it waits for."""
 
+    stage: Stage | None
+    jobs: Sequence[Job[Any]]
+
     def __init__(self, setup: Setup, folder: RunFolder) -> None:
         self.ledger = Ledger(setup, folder)
         self._rounds = rounds(self.ledger)

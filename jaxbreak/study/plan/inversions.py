@@ -229,7 +229,8 @@ class InversePlan:
             self._surrogates(tuned),
             self._stops([self._reference])[-1],
         )
-        entrants, keys = {}, defaultdict(list)
+        entrants = {}
+        keys: dict[Any, list[str]] = defaultdict(list)
         for stop in (*tuned, *self._paper_stops(surrogates), reference, *surrogates):
             for name in self._measured(stop):
                 keys[stop] += [stopped(self._jobs(name)[-1].key, stop.iterations)]

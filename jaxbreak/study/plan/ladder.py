@@ -80,20 +80,26 @@ def first_rungs(ledger: Ledger) -> Rounds[None]:
 
 
 def refined(
-    ledger: Ledger, aim: float | None = None, may_add: bool = True
+    ledger: Ledger,
+    aim: float | None = None,
+    may_add: bool = True,
+    until_s: float = math.inf,
 ) -> Rounds[None]:
     """Measure the rungs that may be a match, and time those that are with care.
 
     Args:
         aim: An error to refine at, in place of the surrogates' errors.
         may_add: Whether to measure further rungs.
+        until_s: Once the problem has taken this long, only a surrogate that is close to
+            its match gets further rungs.
     """
     analysis = index.analysis(ledger)
-    if errors := [one.nrmse for one in analysis.surrogates("avg")]:
+    if errors := [one.nrmse for one in analysis.reported("avg")]:
         yield from searched(ledger, min(errors))
     for _ in range(EFFORT.most_rounds):
         analysis = index.analysis(ledger)
-        if may_add and (new := _next_rungs(ledger, analysis, aim)):
+        is_late = ledger.spent_s > until_s
+        if may_add and (new := _next_rungs(ledger, analysis, aim, is_late)):
             yield from ledger.add_rungs(new, is_rough=bool(ledger.setup.study.models))
         elif rough := _roughly_timed(ledger, analysis, aim):
             yield from ledger.time(map(ledger.subject, rough))
@@ -106,31 +112,32 @@ def contests(
 ) -> Iterator[Contest]:
     """The contest for each target on each ladder.
 
-    A rival is as accurate, and costs no more than its timing may be off by. A rough
-    timing may be off by the most that a batch size has gained on this problem.
+    A rival is as accurate, and is likely to be cheaper once both are timed with care.
+    Where a verdict hangs on it, it is also any that costs no more than its timing may
+    be off by. A batch size is taken to gain what it usually has on this problem.
     """
     gains = [
         own[0].result().timing.seconds / own[-1].result().timing.seconds
         for own in ledger.timings.values()
         if len(own) > 1 and own[-1].done
     ]
+    gain = float(np.median(gains or [1]))
     for ladder in analysis.ladders.values():
-        timings = dict(zip(ladder.rungs, ladder.timings, strict=True))
-        doubts = {
-            name: max([EFFORT.doubt, *gains]) if timing.is_rough else EFFORT.doubt
-            for name, timing in timings.items()
-            if timing
-        }
+        timings = zip(ladder.rungs, ladder.timings, strict=True)
+        factors = {name: gain if t.is_rough else 1 for name, t in timings if t}
         for case, target in _targets(ledger, analysis, aim):
             rungs = ladder.performances(case)
             match = performance.compare(target, rungs).rung
             if match and not match.is_baseline:
+                may_win = target.solve_s < EFFORT.drift * match.solve_s
+                doubt = EFFORT.doubt if may_win and case == "avg" else 1
+                most_s = doubt * match.solve_s / factors[match.name]
                 rivals = [
                     rung
                     for rung in rungs
                     if rung is not match
                     and rung.nrmse <= target.nrmse
-                    and 0 < rung.solve_s < doubts.get(rung.name, 0) * match.solve_s
+                    and 0 < rung.solve_s < factors.get(rung.name, 0) * most_s
                 ]
                 yield Contest(target, match, rivals)
 
@@ -146,7 +153,9 @@ def _roughly_timed(ledger: Ledger, analysis: Analysis, aim: float | None) -> lis
     return [ledger.rungs[name] for name in sorted(names)]
 
 
-def _next_rungs(ledger: Ledger, analysis: Analysis, aim: float | None) -> list[Rung]:
+def _next_rungs(
+    ledger: Ledger, analysis: Analysis, aim: float | None, is_late: bool
+) -> list[Rung]:
     """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
 
     A cheaper match would only make a loser lose by more, so for that the search's word
@@ -166,6 +175,8 @@ def _next_rungs(ledger: Ledger, analysis: Analysis, aim: float | None) -> list[R
         rungs = tuned.performances(case)
         found = performance.compare(target, rungs).rung
         if found is None or found.is_baseline:
+            continue
+        if is_late and not 1 < found.solve_s / target.solve_s < EFFORT.sparse_step:
             continue
         below = [r for r in rungs if r.solve_s < found.solve_s and not r.is_baseline]
         next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
@@ -198,7 +209,12 @@ def _targets(
     ledger: Ledger, analysis: Analysis, aim: float | None
 ) -> Iterator[tuple[Case, Performance]]:
     """What needs a match. An error to aim at is a method that costs next to nothing."""
-    errors = [aim or ledger.setup.study.target_error]
+    errors = [aim]
+    if wanted := ledger.setup.study.target_error:  # which must hold on new samples
+        rungs = analysis.ladders["tuned"].performances("avg")
+        match = performance.choose(rungs, 1, wanted).best
+        assured = analysis.assured_error(match, "avg")
+        errors = [wanted if assured <= wanted else wanted * match.nrmse / assured]
     if not aim:
         yield from ((case, one) for case in CASES for one in analysis.reported(case))
         errors += [] if analysis.models else EFFORT.usual_errors

@@ -4,6 +4,7 @@ A plan is a generator that yields rounds of jobs, and goes on once they have end
 reads only their records, so any process that opens the folder arrives at the same jobs.
 """
 
+import math
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +19,7 @@ from jaxbreak.study.jobs.ladder import RungSubject, SearchLadder
 from jaxbreak.study.jobs.measure import Race, Score, Subject, Time
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.setup import Configuration, Setup
+from jaxbreak.study.spec import AUTO
 
 T = TypeVar("T")
 Rounds: TypeAlias = Generator[Sequence[Job[Any]], None, T]
@@ -32,9 +34,11 @@ class Ledger:
         rungs: The rungs that were measured, the reference aside, by name.
         runs: The training runs, by their model's label and their key.
         chosen: The configurations that searches have added to the study's.
+        winners: For each `auto`, the keys of the runs that its results show.
         timings: The timings of each method, by the key of its score. The last counts.
         race: The latest timing in turns that has finished.
         preparation: The jobs that time training steps and generate training data.
+        spent: The seconds that each finished job took, the sweep's aside.
     """
 
     setup: Setup
@@ -43,11 +47,23 @@ class Ledger:
     rungs: dict[str, Rung] = field(default_factory=dict)
     runs: dict[tuple[str, str], Train] = field(default_factory=dict)
     chosen: list[Configuration] = field(default_factory=list)
+    winners: dict[str, set[str]] = field(default_factory=dict)
     searches: dict[str, Searched] = field(default_factory=dict)
     timings: dict[str, list[Time]] = field(default_factory=dict)
     race: Race | None = None
     inverse: InverseEntry | None = None
     preparation: list[Job[Any]] = field(default_factory=list)
+    spent: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def spent_s(self) -> float:
+        return sum(self.spent.values())
+
+    @property
+    def allowed_s(self) -> float:
+        """The minutes of the study's searches in seconds, or infinity without any."""
+        searches = [m.search for m in self.setup.study.models if m.name == AUTO]
+        return 60 * sum(search.minutes for search in searches) or math.inf
 
     @cached_property
     def generation(self) -> TimeGeneration:
@@ -74,10 +90,12 @@ class Ledger:
         yield from self.measure([*map(self.subject, new.values())], is_rough)
         self.rungs |= new
 
-    def train(self, runs: Sequence[Train]) -> Rounds[None]:
+    def train(self, runs: Sequence[Train], is_rough: bool = False) -> Rounds[None]:
         """Train and measure these runs, whose data have been generated."""
         yield runs
-        yield from self.measure([ModelSubject(run) for run in runs if run.done])
+        yield from self.measure(
+            [ModelSubject(run) for run in runs if run.done], is_rough
+        )
         self.runs |= {(run.configuration.model, run.key): run for run in runs}
 
     def measure(
@@ -98,7 +116,7 @@ class Ledger:
             # A program starts afresh for each run, so it is timed as it is scored.
             if scored and not (scored.timing and scored.timing.end_to_end):
                 keys = self.setup, self.folder, subject, scored.adaptive
-                jobs[score.key] = Time(*keys, is_rough and not scored.adaptive)
+                jobs[score.key] = Time(*keys, is_rough)
         yield list(jobs.values())
         for key, job in jobs.items():
             self.timings.setdefault(key, []).append(job)

@@ -13,6 +13,9 @@ from jaxbreak.study.plan import ladder
 from jaxbreak.study.plan.ledger import Ledger, Rounds
 from jaxbreak.timing.turns import STOPPING
 
+#: The share of a search's time after which only a close contest gets further rungs.
+LAST_CALL = 0.92
+
 
 def raced(ledger: Ledger) -> Rounds[None]:
     """Time in turns, and once more if that shows another rung to be someone's match."""
@@ -24,7 +27,8 @@ def raced(ledger: Ledger) -> Rounds[None]:
         if not race.done:
             return
         ledger.race = race
-        yield from ladder.refined(ledger, may_add=not is_last)
+        until_s = LAST_CALL * ledger.allowed_s
+        yield from ladder.refined(ledger, may_add=not is_last, until_s=until_s)
         matches = _race(ledger, with_rivals=False).pairs
         if {key for pair in matches for key in pair} <= race.entrants.keys():
             return

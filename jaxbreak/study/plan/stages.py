@@ -35,7 +35,13 @@ class Round(NamedTuple):
 def rounds(ledger: Ledger) -> Iterator[Round]:
     """Every round of one problem. What would build on a failed job is left out."""
     for stage, own in _stages(ledger):
-        yield from (Round(stage, jobs) for jobs in own if jobs)
+        for jobs in filter(None, own):
+            yield Round(stage, jobs)
+            for job in jobs if stage not in (Stage.SWEEP, Stage.LARGER_BUDGETS) else ():
+                if job.key not in ledger.spent and job.done:
+                    ledger.spent[job.key] = (
+                        job.result().wall_s + job.result().planning_s
+                    )
 
 
 def job_of(ledger: Ledger, key: str) -> Job[Any] | None:
@@ -71,7 +77,10 @@ def _stages(ledger: Ledger) -> Iterator[tuple[Stage, Rounds[None]]]:
     yield Stage.SURROGATE_SEARCH, search.searched(ledger)
     yield Stage.SURROGATE_SEARCH, sweep.trained(ledger, sweep.swept())
     yield Stage.LARGER_BUDGETS, sweep.trained(ledger, sweep.extrapolated())
-    yield Stage.REFINEMENT, ladder.refined(ledger)
+    yield (
+        Stage.REFINEMENT,
+        ladder.refined(ledger, until_s=race.LAST_CALL * ledger.allowed_s),
+    )
     yield Stage.RACE, race.raced(ledger)
     for prior in (prior for prior in priors if prior.done):
         yield Stage.INVERSIONS, inversions.raced(ledger, prior)

@@ -58,22 +58,32 @@ def of_fields(fields: np.ndarray, sizes: list[int], count: int) -> Linear:
         s > _FAINT * np.abs(p).max() for s, p in zip(spreads, parts, strict=True)
     ]
     scale = np.repeat(1 / np.where(is_varied, spreads, np.inf), sizes)
-    mean, directions, amplitudes = principal(fields * scale)
-    kept = directions[amplitudes > _FAINT][:count].T / (amplitudes[0] or 1)
+    mean, directions, extents = principal(fields * scale)
+    kept = directions[extents > _FAINT][:count].T / (extents[0] or 1)
     kept = np.pad(kept, [(0, 0), (0, count - kept.shape[1])])
     return Linear(scale[:, None] * kept, -mean @ kept)
+
+
+def amplitudes(solutions: np.ndarray) -> np.ndarray:
+    """The size of each solution over a typical one's, with all channels alike."""
+    squares = np.square(solutions, dtype=float).swapaxes(1, 2)
+    squares = squares.reshape(*squares.shape[:2], -1).mean(axis=2)
+    typical = squares.mean(axis=0)
+    return np.sqrt((squares / np.where(typical > 0, typical, 1)).mean(axis=1))
 
 
 def of_solutions(solutions: np.ndarray, count: int) -> tuple[np.ndarray, Linear]:
     """The leading coefficients of `[sample, frame, channel, ...]`, and the way back.
 
-    Each channel counts in proportion to its own size.
+    Each channel counts in proportion to its own size, and a typical solution has a norm
+    of 1.
     """
     others = (0, 1, *range(3, solutions.ndim))
     unit = np.sqrt(np.square(solutions, dtype=float).mean(others, keepdims=True))
     unit = np.broadcast_to(
         np.where(unit > 0, unit, 1), (1, *solutions.shape[1:])
     ).ravel()
+    unit = unit * math.sqrt(len(unit))
     flat = solutions.reshape(len(solutions), -1) / unit
     mean, directions, _ = principal(flat)
     kept = np.pad(directions[:count], [(0, max(0, count - len(directions))), (0, 0)])

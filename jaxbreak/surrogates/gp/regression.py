@@ -20,11 +20,18 @@ class Regression(NamedTuple):
 
     Attributes:
         points: The training inputs, divided by `lengths`.
+        noise: Its share of the variance.
     """
 
     lengths: np.ndarray
     points: np.ndarray
     coefficients: np.ndarray
+    noise: float
+
+    def left_out(self) -> np.ndarray:
+        """The residual of each training sample, were it predicted from the others."""
+        precision = linalg.inv(_kernel(self.points, self.noise)).diagonal()
+        return self.coefficients / precision[:, None]
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return matern(cdist(x / self.lengths, self.points)) @ self.coefficients
@@ -53,9 +60,12 @@ def fit(x: np.ndarray, y: np.ndarray) -> Regression:
             options={"maxiter": 40, "ftol": 1e-4},
         ).x
     lengths, noise = np.exp(start[:-1]), np.exp(start[-1])
-    points = x / lengths
-    kernel = matern(cdist(points, points)) + noise * np.eye(len(x))
-    return Regression(lengths, points, linalg.cho_solve(linalg.cho_factor(kernel), y))
+    factor = linalg.cho_factor(_kernel(x / lengths, noise))
+    return Regression(lengths, x / lengths, linalg.cho_solve(factor, y), noise)
+
+
+def _kernel(points: np.ndarray, noise: float) -> np.ndarray:
+    return matern(cdist(points, points)) + noise * np.eye(len(points))
 
 
 def _surprise(

@@ -20,6 +20,7 @@ from jaxbreak.surrogates.losses import mean_loss
 from jaxbreak.surrogates.surrogate import Batch, Draw, Weights, Wrapper, last_frames
 
 _SETTABLE = {"history", "loss"}  # of a recipe
+_TRIAL_SAMPLES = 48  # on which it is decided whether amplitudes are fitted apart
 
 
 class GaussianProcess(eqx.Module):
@@ -39,7 +40,7 @@ class GaussianProcess(eqx.Module):
     of_numbers: Linear
     of_fields: Linear
     points: Float[Array, "input point"]
-    coefficients: Float[Array, "point mode"]
+    coefficients: Float[Array, "point mode+1"]
     to_solution: Linear
 
     def __init__(
@@ -63,7 +64,7 @@ class GaussianProcess(eqx.Module):
         self.of_numbers = zeros(numbers, numbers)
         self.of_fields = zeros(fields, components)
         self.points = jnp.zeros((numbers + components, points))
-        self.coefficients = jnp.zeros((points, modes))
+        self.coefficients = jnp.zeros((points, modes + 1))
         self.to_solution = zeros(modes, outputs)
 
     def __call__(
@@ -73,7 +74,8 @@ class GaussianProcess(eqx.Module):
         squares = sum((x[:, i, None] - row) ** 2 for i, row in enumerate(self.points))
         # The floor keeps the gradient finite at a training point.
         distance = jnp.sqrt(jnp.maximum(squares, 1e-20))
-        return self.to_solution(regression.matern(distance) @ self.coefficients)
+        y = regression.matern(distance) @ self.coefficients
+        return self.to_solution(y[:, :-1]) * jnp.exp(y[:, -1:])
 
     def fitted(
         self, numbers: np.ndarray, fields: np.ndarray, sizes: list[int], y: np.ndarray
@@ -84,8 +86,12 @@ class GaussianProcess(eqx.Module):
             reduction.of_fields(fields, sizes, len(self.of_fields.offset)),
         )
         x = np.hstack([encoders[0](numbers), encoders[1](fields)])
-        modes, decoder = reduction.of_solutions(y, self.coefficients.shape[1])
-        lengths, points, coefficients = regression.fit(x, modes)
+        modes, few = len(self.to_solution.matrix), slice(_TRIAL_SAMPLES)
+        is_scaled = (reduction.amplitudes(y) > 0).all() and _doubt(
+            x[few], y[few], modes, True
+        ) < _doubt(x[few], y[few], modes, False)
+        outputs, decoder = _outputs(y, modes, is_scaled)
+        lengths, points, coefficients, _ = regression.fit(x, outputs)
         own_lengths = np.split(lengths, [numbers.shape[1]])
         spare = [(0, len(self.coefficients) - len(x)), (0, 0)]
         # With several given frames, the last outputs lie beyond the horizon.
@@ -102,6 +108,26 @@ class GaussianProcess(eqx.Module):
             np.pad(decoder.offset, beyond),
         )
         return jax.tree.unflatten(jax.tree.structure(self), map(np.float32, leaves))
+
+
+def _outputs(y: np.ndarray, modes: int, is_scaled: bool) -> tuple[np.ndarray, Linear]:
+    """Each solution's modes followed by a logarithm, and the way back from the modes.
+
+    Args:
+        is_scaled: Whether that is the logarithm of its amplitude, which the modes then
+            lack. It suits a relative error, unless solutions pass through zero.
+    """
+    logs = np.log(reduction.amplitudes(y)) if is_scaled else np.zeros(len(y))
+    logs -= logs.mean()
+    coefficients, decoder = reduction.of_solutions((y.T * np.exp(-logs)).T, modes)
+    return np.column_stack([coefficients, logs]), decoder
+
+
+def _doubt(x: np.ndarray, y: np.ndarray, modes: int, is_scaled: bool) -> float:
+    """The mean relative error of a fit, with each sample left out in turn."""
+    residuals = regression.fit(x, _outputs(y, modes, is_scaled)[0]).left_out()
+    sizes = 1 if is_scaled else reduction.amplitudes(y)
+    return float(np.mean(np.linalg.norm(residuals, axis=1) / sizes))
 
 
 class Interpolating(Wrapper):
@@ -139,8 +165,8 @@ class Interpolating(Wrapper):
         inputs, true = self._split(draw(len(process.coefficients)))
         sizes = reduction.given_shapes(self.layout, self.history)[1]
         fitted = process.fitted(*self._given(inputs), list(sizes.values()), true)
-        structure = jax.tree.structure(weights.params)
-        return weights._replace(params=structure.unflatten(jax.tree.leaves(fitted)))
+        structure, leaves = jax.tree.structure(weights.params), jax.tree.leaves(fitted)
+        return weights._replace(params=jax.tree.unflatten(structure, leaves))
 
     def loss(self, weights: Weights, batch: Batch) -> tuple[Array, PyTree]:
         inputs, true = self._split(batch)

@@ -97,5 +97,7 @@ class Recovering(Basis):
             initial if is_alike else initial.swapaxes(1, -1)
         )
         u = basis.fit(snapshots, basis.delivered) + passive
-        u = u + self.gains * jax.vmap(lambda snapshot: self.finer(snapshot))(u)
+        u = u + self.gains[: len(u)] * jax.vmap(lambda snapshot: self.finer(snapshot))(
+            u
+        )
         return replace(basis, growth=None).fields(u, initial, times)

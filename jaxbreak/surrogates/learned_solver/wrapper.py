@@ -1,4 +1,4 @@
-"""A learned solver as a surrogate, trained through its whole rollout."""
+"""A learned solver as a surrogate, trained through its rollout."""
 
 from dataclasses import replace
 from typing import Any
@@ -35,15 +35,21 @@ from jaxbreak.timing.devices import jit_once
 from jaxbreak.timing.throughput import Batched
 
 _BOUND = 4  # in training, modes are clipped at this many times a field's size
-_FIXED = ("history", "predicts", "unroll", "noise", "normalise", "precision")
+_FIXED = ("history", "predicts", "noise", "normalise", "precision")
 
 
 class LearnedSolver(Wrapper):
-    """Starts from the last given frame, on the rung's own grid."""
+    """Starts from the last given frame, on the rung's own grid.
+
+    Attributes:
+        window: The snapshots in a training sample, which then starts at any snapshot.
+            With None, a sample is the whole rollout.
+    """
 
     network: Network
     rung: SpectralRung
     objective: Loss = eqx.field(static=True)
+    window: int | None = None
 
     @property
     def values(self) -> int:
@@ -65,6 +71,12 @@ class LearnedSolver(Wrapper):
     def training_frames(
         self, random: np.random.Generator, shape: tuple[int, ...], given_frames: int
     ) -> np.ndarray:
+        if self.window:
+            snapshots = self.rung.rollout.snapshots
+            first = random.integers(snapshots - self.window + 1, size=(*shape, 1))
+            return (first + np.arange(self.window + 1)) * (
+                self.layout.frames // snapshots
+            )
         frames = np.arange(given_frames - 1, self.layout.frames + 1)
         return np.broadcast_to(frames, (*shape, len(frames)))
 
@@ -82,7 +94,10 @@ class LearnedSolver(Wrapper):
 
         fields = batch.arrays[FIELDS]
         start = self.restricted({FRAMES: fields[:, :1]})[FRAMES][:, 0]
-        predicted = solver(start)[:, : fields.shape[1] - 1]
+        if self.window:
+            predicted = solver.first_snapshots(start, self.window)
+        else:
+            predicted = solver(start)[:, : fields.shape[1] - 1]
         grid = predicted.shape[-self.rung.ndim :]
         true = regridded(fields[:, 1:], grid, self.layout)
 
@@ -174,7 +189,15 @@ def wrap(
     for name in _FIXED:
         if getattr(recipe, name) != Recipe.model_fields[name].default:
             raise InputError(f"recipe: {name}: a learned solver has no such setting")
-    return LearnedSolver(layout, network, rung, recipe.loss)
+    window, snapshots = recipe.unroll, rung.rollout.snapshots
+    if window > 1 and (window >= snapshots or layout.frames % snapshots):
+        raise InputError(
+            f"recipe: unroll: a window needs a rung with more than {window} snapshots, "
+            f"each at a frame; this one has {snapshots}, for {layout.frames} frames"
+        )
+    return LearnedSolver(
+        layout, network, rung, recipe.loss, window if window > 1 else None
+    )
 
 
 ARCHITECTURE = Architecture(

@@ -1,0 +1,286 @@
+"""`auto`: the cheapest surrogate of any family, or the evidence that none pays."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import chain, groupby, zip_longest
+
+from jaxbreak.analysis import learning
+from jaxbreak.analysis.learning import Curve
+from jaxbreak.storage.manifest import Evidence, Family, Standing
+from jaxbreak.study.jobs.resolution import Resolve
+from jaxbreak.study.jobs.training import ModelSubject
+from jaxbreak.study.plan.ledger import Rounds
+from jaxbreak.study.plan.search import interpolation
+from jaxbreak.study.plan.search.candidates import FIRST_GAINS, LATER_GAINS, Kind
+from jaxbreak.study.plan.search.field import Candidate, Field, Step
+from jaxbreak.study.plan.search.trials import Trial, Trials
+
+_GROWTH = 3  # of a network's cost, from one round to the next
+_FIRST_S = (
+    2  # of training, whatever the minutes, so that more of them continue a search
+)
+_TRIAL_S = 8  # of compiling, timing and first training a network
+_TIMING_SHARE = 0.4  # of the time left, at most, goes to timing untrained networks
+# The share of the time that Gaussian processes get first: if the inputs are a few
+# numbers, and if they are fields.
+_GP_SHARES = 0.85, 0.1
+
+
+class Auto:
+    """One search. It tries the families that suit the problem's shape first.
+
+    Args:
+        earlier_s: The time that other searches on this problem have taken.
+    """
+
+    def __init__(self, trials: Trials, earlier_s: float) -> None:
+        self._trials, self._known = trials, trials.known
+        self._field = Field(trials, earlier_s)
+        self._untimed: list[str] = []  # the families that there was no time for
+
+    def rounds(self) -> Rounds[None]:
+        field = self._field
+        processes = yield from interpolation.entered(field)
+        share = _GP_SHARES[self._known.is_given_fields]
+        yield from interpolation.grown(field, processes, share)
+        yield from self._networks()
+        yield from self._second_chances()
+        if field.best.budget_s is None:
+            yield from interpolation.grown(field, processes, share=1)
+        yield from self._concluded()
+
+    def _networks(self) -> Rounds[None]:
+        """Try the largest network of each family, and then what may beat the best.
+
+        Learned solvers compete with them throughout.
+        """
+        field = self._field
+        families = yield from self._timed_families()
+        solvers = yield from self._learned_solvers(FIRST_GAINS, most=6)
+        largest = [family[0] for family in families if family]
+        # A smaller network takes more steps, which counts on a short budget.
+        second = [candidate for family in families for candidate in family[1:2]]
+        yield from self._halve([*solvers[:2], *largest, *solvers[2:], *second])
+        while field.left_s > 3 * _TRIAL_S:
+            reached = self._known.match.solve_s / field.best.solve_s
+            gains = [reached * gain for gain in LATER_GAINS]
+            solvers = yield from self._learned_solvers(gains, most=4)
+            networks = [one for family in families for one in self._next_of(family)]
+            if not (yield from self._halve(networks + solvers)):
+                return
+
+    def _next_of(self, family: Sequence[Candidate]) -> list[Candidate]:
+        """Its largest untrained network that may win, unless a larger one missed."""
+        for one in family:
+            if not one.runs and one.curve.solve_s < self._field.best.solve_s:
+                return [one]
+            if one.runs and one.curve.error > self._known.error:
+                break
+        return []
+
+    def _halve(self, hopeful: Sequence[Candidate]) -> Rounds[bool]:
+        """Successive halving: the better half goes on, with three times as much.
+
+        Returns:
+            Whether any candidate was trained.
+        """
+        field, has_trained = self._field, False
+        while steps := self._affordable(hopeful):
+            yield from field.advance(steps)
+            has_trained, trained = True, [step.candidate for step in steps]
+            may_win = sorted(
+                (one for one in trained if self._is_in_reach(one)),
+                key=lambda one: one.curve.foreseen(_GROWTH) * one.curve.solve_s**0.5,
+            )
+            hopeful = may_win[: math.ceil(len(trained) / 2)]
+        return has_trained
+
+    def _is_in_reach(self, candidate: Candidate) -> bool:
+        """Whether its curve meets the error within the time and the stakes."""
+        field, curve = self._field, candidate.curve
+        if field.standing(candidate) != "open":
+            return False
+        last, room_s = curve.points[-1], field.stakes.room_s(curve.solve_s)
+        growth = min(field.left_s / last.train_s, room_s / last.upfront_s)
+        return growth > 1 and curve.foreseen(growth) <= field.stakes.error
+
+    def _second_chances(self) -> Rounds[None]:
+        """While the solver leads, train each family's best until its curve is evidence.
+
+        A hybrid also gets short windows, on which it takes many more steps.
+        """
+        field = self._field
+        for leader in self._leaders() if field.best.budget_s is None else ():
+            entry = self._known.on_windows(leader.trial.entry)
+            if entry and field.standing(leader) != "too_slow":
+                for trial in self._trials.resolved([entry]):
+                    trial = Trial(entry, trial.configuration, leader.trial.solve_s)
+                    kind = Kind(f"{leader.family} on windows", leader.curve.usual_slope)
+                    self._entered(kind, trial)
+        while field.best.budget_s is None:
+            leaders = [
+                one for one in self._leaders() if one.family != interpolation.FAMILY
+            ]
+            leaders.sort(key=lambda one: (len(one.runs), one.curve.error))
+            if not (steps := self._affordable(leaders)[:1]):
+                return
+            yield from field.advance(steps)
+
+    def _leaders(self) -> list[Candidate]:
+        """Each family's most accurate one that is fast enough, or else its fastest."""
+
+        def merit(one: Candidate) -> tuple[bool, bool, float, float]:
+            standing, curve = self._field.standing(one), one.curve
+            if standing in ("too_slow", "failed"):
+                return True, standing == "failed", curve.solve_s, 0
+            return False, standing != "accurate", curve.error, -curve.solve_s
+
+        ordered = sorted(self._field.candidates, key=lambda one: one.family)
+        return [min(own, key=merit) for _, own in groupby(ordered, lambda c: c.family)]
+
+    def _timed_families(self) -> Rounds[list[list[Candidate]]]:
+        """Time each family's networks while they may win. The largest comes first."""
+        field, ledger = self._field, self._trials.ledger
+        yield [resolve := Resolve(ledger.setup, ledger.folder)]
+        last_s, kept = (1 - _TIMING_SHARE) * field.left_s, list[list[Candidate]]()
+        for kind, entries in (
+            self._known.networks(resolve.result()) if resolve.done else ()
+        ):
+            cheaper: list[Candidate] = []
+            for trial in self._trials.resolved(entries):
+                # Principal components beyond the number of samples would stay empty.
+                modes = trial.entry.options.get("modes", 0)
+                if cheaper and 2 * modes > self._step(cheaper[0]).samples:
+                    break
+                if field.stakes.room_s(0) < _FIRST_S:
+                    self._entered(kind, trial)
+                    break
+                is_late = field.left_s < last_s and (any(kept) or len(cheaper) > 2)
+                if is_late or field.left_s < _TRIAL_S:
+                    self._untimed += [] if cheaper else [kind.family]
+                    break
+                timed = yield from self._trials.timed([trial])
+                if (
+                    not timed
+                    or field.standing(one := self._entered(kind, timed[0])) != "open"
+                ):
+                    break
+                cheaper.insert(0, one)
+                if (
+                    field.stakes.room_s(2.5 * one.curve.solve_s) <= 0
+                ):  # as the next would
+                    break
+            kept.append(cheaper)
+        return kept
+
+    def _learned_solvers(
+        self, gains: Iterable[float], most: int
+    ) -> Rounds[list[Candidate]]:
+        """Time the most promising learned solvers that are untried."""
+        by_rank = zip_longest(*map(self._known.learned_solvers, gains))
+        entries = list(filter(None, chain.from_iterable(by_rank)))
+        kind, trials = self._known.LEARNED, self._trials
+        if (left_s := self._field.left_s) < _TRIAL_S:
+            self._untimed += [kind.family] * bool(entries)
+            return []
+        new: dict[str, Trial] = {}
+        for trial in trials.resolved(e for e in entries if e not in trials.tried):
+            new[trial.configuration.choice] = trial
+            if len(new) >= min(most, left_s // (3 * _TRIAL_S)):
+                break
+        timed = yield from trials.timed(new.values())
+        return [self._entered(kind, trial) for trial in timed]
+
+    def _entered(self, kind: Kind, trial: Trial) -> Candidate:
+        candidate = Candidate(
+            kind.family, trial, Curve(trial.solve_s, kind.usual_slope)
+        )
+        step = self._step(candidate)
+        candidate.curve.first_s = step.train_s + self._field.data_s(trial, step.samples)
+        self._field.candidates.append(candidate)
+        return candidate
+
+    def _step(self, candidate: Candidate) -> Step:
+        """A network's next training. The first takes the samples that are at hand."""
+        field, trial = self._field, candidate.trial
+        most = field.most_samples
+        if candidate.curve.points:
+            last = candidate.curve.points[-1]
+            # As planned, not as spent, so that equal steps share their data.
+            planned = candidate.runs[-1][0]
+            train_s = planned.budget - field.data_s(trial, planned.n_train)
+            samples, more_s = learning.allocation(last, _GROWTH)
+            growth = _GROWTH if samples >= most else more_s / last.train_s
+            return Step(candidate, trial, min(samples, most), growth * train_s)
+        each_s = field.data_s(trial, 1) or math.inf
+        samples = max(self._known.fewest_samples, int(_FIRST_S / 2 / each_s))
+        at_hand = field.generated[trial.entry.train_on]
+        at_hand = at_hand if field.setup.problem.available is None else most
+        within_stakes = int(field.stakes.room_s(trial.solve_s) / 2 / each_s)
+        samples = min(max(samples, min(at_hand, within_stakes)), most)
+        return Step(candidate, trial, samples, _FIRST_S)
+
+    def _affordable(self, candidates: Sequence[Candidate]) -> list[Step]:
+        """The first steps that fit in two thirds of the time left, or one in all."""
+        field, steps, spent_s = self._field, list[Step](), 0.0
+        for one in (one for one in candidates if field.standing(one) == "open"):
+            seconds = field.duration_s(step := self._step(one))
+            if spent_s + seconds < field.left_s * (2 / 3 if steps else 1):
+                steps.append(step)
+                spent_s += seconds
+        return steps
+
+    def _concluded(self) -> Rounds[None]:
+        """Choose the run that the results show, and record the evidence."""
+        field, ledger, error = self._field, self._trials.ledger, self._known.error
+        own = [m for m in field.analysis.surrogates("avg") if field.runs_of(m)]
+        shown = min(
+            own,
+            key=lambda method: (
+                max(error, field.analysis.assured_error(method, "avg")),
+                method.total_s(field.stakes.solves),
+            ),
+            default=None,
+        )
+        runs = field.runs_of(shown) if shown else []
+        ledger.winners[self._trials.entry.shown] = {run.key for run in runs}
+        yield from ledger.time(ModelSubject(run) for run in runs if run.done)
+
+        leaders = self._leaders()
+        families = [self._family(one) for one in leaders]
+        untimed = set(self._untimed) - {one.family for one in leaders}
+        families += [Family(name=name, standing="open") for name in sorted(untimed)]
+        needed_s = sum(map(self._to_decide_s, leaders)) + 4 * _TRIAL_S * len(untimed)
+        self._trials.evidence = Evidence(
+            error=error,
+            solves=ledger.setup.study.solves,
+            families=tuple(families),
+            minutes_to_decide=field.minutes_with(max(0, field.left_s) + needed_s),
+        )
+
+    def _family(self, leader: Candidate) -> Family:
+        standing: Standing = self._field.standing(leader)
+        points = leader.curve.points
+        return Family(
+            name=leader.family,
+            standing=standing,
+            solve_s=leader.curve.solve_s or None,
+            curve=tuple((p.samples, p.upfront_s, p.error) for p in points),
+        )
+
+    def _to_decide_s(self, candidate: Candidate) -> float:
+        """About how long it would take to meet the error, or to become evidence."""
+        field, curve = self._field, candidate.curve
+        if field.standing(candidate) != "open":
+            return 0
+        if not curve.points:
+            return (1 + _GROWTH + _GROWTH**2) * curve.first_s + _TRIAL_S
+        stakes, last = field.stakes_of(candidate), curve.points[-1]
+        growth = curve.growth_to(stakes.error)
+        if (to_evidence := curve.growth_to_evidence(stakes)) > 1:
+            growth = min(growth, to_evidence)
+        growth = min(growth, stakes.room_s(curve.solve_s) / last.upfront_s)
+        data_s = last.data_s * (field.setup.problem.available is None)
+        more_data = min(growth, stakes.most_samples / last.samples) - 1
+        # Each round starts afresh, so the earlier ones add half as much again.
+        return data_s * more_data + 1.5 * max(growth, _GROWTH) * last.train_s + _TRIAL_S

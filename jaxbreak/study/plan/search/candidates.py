@@ -1,0 +1,247 @@
+"""The surrogates that a search may try for a target error."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, ClassVar, NamedTuple
+
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core.layout import Layout
+from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.spectral.rungs import SpectralLadder
+from jaxbreak.storage.records import Resolution
+from jaxbreak.study.setup import Setup
+from jaxbreak.study.spec import ModelEntry
+from jaxbreak.surrogates.gp import reduction
+
+# The shares of the target error that may come from a coarser grid and stride, and from
+# training on a cheaper rung's data.
+_REDUCTION, _DATA = 0.5, 0.25
+# A rung that a network corrects costs less than this share of the matched solver.
+_HYBRID_SHARE = 1 / 3
+#: The speed-ups that learned solvers aim at: at first over the matched solver, and
+#: later over the best method so far.
+FIRST_GAINS, LATER_GAINS = (1.7, 1.3, 2.4), (1.15, 1.35)
+_WINDOW = 4  # steps of a hybrid, or snapshots of a learned solver
+_MOST_POINTS = 2048  # of a Gaussian process, whose fit costs the cube of that
+
+# The sizes of each family, cheapest first.
+_POD = (
+    ("components", "modes", "width", "depth"),
+    [
+        (4, 8, 8, 2),
+        (6, 12, 16, 2),
+        (16, 32, 32, 3),
+        (32, 64, 64, 3),
+        (64, 128, 128, 3),
+        (128, 256, 256, 3),
+    ],
+)
+_OPERATOR = ("width", "depth"), [(4, 1), (8, 2), (16, 3), (32, 4)]
+_UNET = ("width", "depth"), [(4, 1), (8, 3), (16, 4)]
+_CORRECTION = ("width", "depth"), [(4, 0), (8, 1), (16, 2)]
+
+
+class Kind(NamedTuple):
+    """A family's name, and the power of its effort by which its error usually falls."""
+
+    family: str
+    usual_slope: float = 0.6
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Proposes surrogates, from what is known of the solvers before any is trained.
+
+    Attributes:
+        error: The target error.
+    """
+
+    setup: Setup
+    error: float
+    analysis: Analysis
+
+    #: A learned solver has few coefficients, and soon gains all that it can.
+    LEARNED: ClassVar[Kind] = Kind("learned_solver", 0.1)
+
+    @cached_property
+    def rungs(self) -> list[Performance]:
+        """The solvers that were measured."""
+        measured = self.analysis.ladders["tuned"].performances("avg")
+        return [rung for rung in measured if not rung.is_baseline]
+
+    @property
+    def match(self) -> Performance:
+        """The cheapest solver that meets the target error."""
+        if not self.setup.study.target_error:
+            return self._cheapest(self.error)
+        assured = self.analysis.within(self.error, "avg")
+        return min((r for r in self.rungs if r in assured), key=lambda r: r.solve_s)
+
+    @property
+    def given_s(self) -> float:
+        """The cost of the frames that a surrogate is given."""
+        return self.analysis.comparison.given_s
+
+    @property
+    def is_given_fields(self) -> bool:
+        return bool(reduction.given_shapes(self.setup.problem.layout, 1)[1])
+
+    @property
+    def fewest_samples(self) -> int:
+        return fewest_samples(self.setup.problem.layout)
+
+    def most_samples(self, entry: ModelEntry) -> int:
+        return _MOST_POINTS if "points" in entry.options else 2**63
+
+    def gaussian_processes(self) -> list[ModelEntry]:
+        """One on accurate data, one on cheaper data, and one on rough data, mended.
+
+        A rung's error adds in squares to the fit's, which falls as the samples grow.
+        """
+        sources = [self._training_data()]
+        if self.setup.problem.available is None:
+            allowed = 0.7 * self.error
+            usable = [r for r in self.rungs if r.nrmse < allowed]
+            rung = min(
+                usable, key=lambda r: r.solve_s / math.sqrt(allowed**2 - r.nrmse**2)
+            )
+            name = sources[0].get("train_on", self.setup.ladder.reference.name)
+            accurate_s = next(r.solve_s for r in self.rungs if r.name == name)
+            sources += [{"train_on": rung.name}] * (1.5 * rung.solve_s < accurate_s)
+            cheap = [r for r in self.rungs if 4 * r.solve_s < rung.solve_s]
+            if rough := min(cheap, key=lambda r: r.nrmse, default=None):
+                sources += [{"train_on": rough.name, "corrections": 1}] * (
+                    rough.nrmse < 0.5
+                )
+        return [ModelEntry(name="gp", **source) for source in sources]
+
+    def networks(self, resolution: Resolution) -> list[tuple[Kind, list[ModelEntry]]]:
+        """The families of networks that suit the problem, each from its cheapest up.
+
+        They work on the coarsest grid and stride that the target error allows.
+        Convolutions need a field to work on.
+        """
+        problem, layout = self.setup.problem, self.setup.problem.layout
+        # A user's own initial states need not share the equation's symmetries.
+        own_starts = getattr(problem, "initial_function", None)
+        augment = bool(layout.symmetries) and not own_starts
+        shared = self._training_data() | {"recipe": {"augment": augment}}
+        reduced = shared | self._reduction(resolution)
+        families = {"pod_mlp": _family("pod_mlp", _POD, reduced)}
+        if self.is_given_fields:
+            families["fno"] = _family("fno", _OPERATOR, reduced | {"mode": "direct"})
+            families["unet"] = _family("unet", _UNET, reduced | {"mode": "direct"})
+            families["ffno"] = _family("ffno", _OPERATOR, reduced)
+        cheap = [
+            r for r in self.rungs if r.solve_s < _HYBRID_SHARE * self.match.solve_s
+        ]
+        rung = min(cheap, key=lambda rung: rung.nrmse, default=None)
+        # A file may hold the test set alone.
+        if rung and problem.available is None and not layout.is_quantity:
+            hybrid = shared | {"rung": rung.name, "stride": self._stride_of(rung.name)}
+            families["hybrid unet"] = _family("unet", _CORRECTION, hybrid)
+        return [(Kind(name), entries) for name, entries in families.items()]
+
+    def on_windows(self, entry: ModelEntry) -> ModelEntry | None:
+        """A hybrid that is trained on a few steps from anywhere along a trajectory."""
+        if not entry.rung:
+            return None
+        return entry.replace(recipe=entry.recipe | {"unroll": _WINDOW})
+
+    def learned_solvers(self, speed_up: float) -> list[ModelEntry]:
+        """Learned solvers for this speed-up over the match, most promising first."""
+        rungs, data = self.repairable(speed_up), self._training_data()
+        plain = [ModelEntry(name="learned_solver", rung=r.name, **data) for r in rungs]
+        closed = [entry.replace(options={"closure": True}) for entry in plain[:1]]
+        recovering = [
+            plain[0].replace(rung=smaller.name, options={"recovery": True})
+            for smaller in self.carrying(rungs[:1])
+        ]
+        return [*plain[:3], *recovering, *plain[3:], *closed]
+
+    def repairable(self, speed_up: float) -> list[Rung]:
+        """Rungs with about `speed_up` times less work than the match, to be trained.
+
+        They save it by longer time steps, where learning helps most, or by a coarser
+        grid.
+        """
+        if not isinstance(self.setup.ladder, SpectralLadder):
+            return []
+        match = self._ladder.rung(self.match.name)
+        work = (match.work or 0) / speed_up
+        halfway = self._most_accurate(work * math.sqrt(speed_up))
+        in_both = [r for rung in halfway for r in self._ladder.hurried(rung, work)]
+        in_time = self._ladder.hurried(match, work)
+        rungs = [*in_both[:1], *in_time[::-1], *in_both[1:], *self._most_accurate(work)]
+        return list(dict.fromkeys(rungs))
+
+    def carrying(self, rungs: Sequence[Rung]) -> list[Rung]:
+        """Variants of these rungs that output more modes than they integrate in time.
+
+        A learned solver with the option `recovery` needs such a rung.
+        """
+        return [smaller for rung in rungs for smaller in self._ladder.carrying(rung)]
+
+    @property
+    def _ladder(self) -> SpectralLadder:
+        assert isinstance(self.setup.ladder, SpectralLadder)
+        return self.setup.ladder
+
+    def _most_accurate(self, work: float) -> Iterator[Rung]:
+        screened = self.analysis.comparison.screened
+        within = [one for one in screened if (one.work or math.inf) <= work]
+        if best := min(within, key=lambda one: one.nrmse_avg, default=None):
+            yield self._ladder.rung(best.rung)
+
+    def _cheapest(self, error: float) -> Performance:
+        accurate = [rung for rung in self.rungs if rung.nrmse <= error]
+        return min(accurate, key=lambda rung: rung.solve_s)
+
+    def _training_data(self) -> dict[str, Any]:
+        if self.setup.problem.available is not None:
+            return {}
+        rung = self._cheapest(_DATA * self.error)
+        costs = {one.name: one.solve_s for one in self.rungs}
+        is_worth_it = 2 * rung.solve_s < costs[self.setup.ladder.reference.name]
+        return {"train_on": rung.name} if is_worth_it else {}
+
+    def _reduction(self, resolution: Resolution) -> dict[str, Any]:
+        allowed = _REDUCTION * self.error
+        pairs = [
+            (math.prod(grid) / stride, grid, stride)
+            for (grid, in_space), (stride, in_time) in product(
+                resolution.grids, resolution.strides
+            )
+            if math.hypot(in_space, in_time) <= allowed
+        ]
+        stored = self.setup.problem.layout.grid
+        _, grid, stride = min(pairs, default=(0, stored, 1))
+        points = grid[0] if len(set(grid)) == 1 else grid
+        return {"grid": None if grid == stored else points, "stride": stride}
+
+    def _stride_of(self, name: str) -> int:
+        """The fewest frames that span a whole number of this rung's time steps."""
+        steps = getattr(self.setup.ladder.rung(name).fidelity, "steps", 1)
+        return getattr(steps, "denominator", 1)
+
+
+def fewest_samples(layout: Layout) -> int:
+    """To start a learning curve with: two for each number that is given, or so."""
+    numbers, fields = reduction.given_shapes(layout, 1)
+    return 2 * (1 + min(max(3, sum(numbers.values())), 15) + 4 * bool(fields))
+
+
+def _family(
+    name: str,
+    sizes: tuple[Sequence[str], Sequence[Sequence[int]]],
+    keys: dict[str, Any],
+) -> list[ModelEntry]:
+    names, rows = sizes
+    return [
+        ModelEntry(name=name, options=dict(zip(names, row, strict=True)), **keys)
+        for row in rows
+    ]

@@ -1,0 +1,191 @@
+"""The candidates of `auto` as they learn, the best method so far, and the time left."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from jaxbreak.analysis import allocation
+from jaxbreak.analysis.learning import MANY_SOLVES, Curve, Point, Stakes
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.storage.manifest import Standing
+from jaxbreak.study import index
+from jaxbreak.study.jobs.training import Train
+from jaxbreak.study.plan.ledger import Rounds
+from jaxbreak.study.plan.search.trials import Trial, Trials
+
+_DATA_BYTES, _FEWEST_SAMPLES, _MOST_SAMPLES = 2**27, 256, 2**14
+# The share of the time that is left to refinement and turns, and the seconds that the
+# report takes.
+_LAST_STAGES, _REPORT_S = 0.12, 8
+
+
+@dataclass(eq=False)
+class Candidate:
+    """One configuration of a family.
+
+    Attributes:
+        runs: The seeds behind each point of its curve.
+    """
+
+    family: str
+    trial: Trial
+    curve: Curve
+    runs: tuple[list[Train], ...] = ()
+    has_failed: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """The next training of a candidate."""
+
+    candidate: Candidate
+    trial: Trial
+    samples: int
+    train_s: float
+
+
+class Field:
+    """What a search knows at each moment. All of it follows from the records.
+
+    Args:
+        earlier_s: The time that other searches on this problem have taken.
+    """
+
+    def __init__(self, trials: Trials, earlier_s: float) -> None:
+        self.trials, self.candidates = trials, list[Candidate]()
+        self.generated: Counter[str | None] = Counter()
+        self._ledger, self._earlier_s = trials.ledger, earlier_s
+        self.setup = setup = trials.ledger.setup
+        by_memory = max(_FEWEST_SAMPLES, _DATA_BYTES // setup.task.sample_bytes)
+        self.most_samples = min(_MOST_SAMPLES, by_memory, setup.most_trajectories)
+        self._update()
+
+    @property
+    def spent_s(self) -> float:
+        return self._ledger.spent_s - self._earlier_s
+
+    @property
+    def left_s(self) -> float:
+        allowed_s = 60 * self.trials.entry.search.minutes
+        return (1 - _LAST_STAGES) * allowed_s - _REPORT_S - self.spent_s
+
+    def minutes_with(self, more_s: float) -> float:
+        """The minutes that would leave this much more time for candidates."""
+        return (self.spent_s + more_s + _REPORT_S) / (1 - _LAST_STAGES) / 60
+
+    def standing(self, candidate: Candidate) -> Standing:
+        if candidate.has_failed:
+            return "failed"
+        return candidate.curve.standing(self.stakes_of(candidate))
+
+    def stakes_of(self, candidate: Candidate) -> Stakes:
+        most = self.trials.known.most_samples(candidate.trial.entry)
+        return replace(self.stakes, most_samples=min(most, self.most_samples))
+
+    def data_s(self, trial: Trial, samples: int) -> float:
+        """What a run on this many samples is charged for them."""
+        sweep, one = self.trials.sweep, trial.configuration
+        return samples * sweep.price_s(one) + sweep.corrections_s(one)
+
+    def duration_s(self, step: Step) -> float:
+        """The time that a step will take. Samples that exist take none."""
+        one, sweep = step.trial.configuration, self.trials.sweep
+        compiling_s = 3 if one.spec.capacity or not step.candidate.runs else 0
+        seconds = len(self.setup.study.seeds) * (step.train_s + 1) + compiling_s
+        if self.setup.problem.available is None:
+            new = max(0, step.samples - self.generated[_source(step.trial)])
+            seconds += new * sweep.price_s(one)
+            if corrections := one.spec.form.corrections:
+                share = max(0, 1 - self.generated[None] / corrections)
+                seconds += share * sweep.corrections_s(one)
+        return seconds
+
+    def advance(self, steps: Sequence[Step]) -> Rounds[None]:
+        """Take these steps, and add a point to each curve."""
+        runs = list(map(self._runs, steps))
+        failed = yield from self.trials.generated([r for own in runs for r in own])
+        if failed & {step.trial.entry.train_on for step in steps}:
+            return (yield from self.advance([self._without(s, failed) for s in steps]))
+        for step, seeds in zip(steps, runs, strict=True):
+            one = step.trial.configuration
+            self.generated |= Counter({_source(step.trial): step.samples})
+            self.generated |= Counter({None: one.spec.form.corrections})
+            yield from self._ledger.train(seeds, is_rough=bool(one.spec.capacity))
+            step.candidate.trial = step.trial
+            step.candidate.runs += (seeds,)
+        self._update()
+
+    def runs_of(self, method: Performance) -> list[Train]:
+        every = (seeds for one in self.candidates for seeds in one.runs)
+        return next((s for s in every if self._performance(s) == method), [])
+
+    def _runs(self, step: Step) -> list[Train]:
+        """Runs whose budget pays for the samples, even if some are dearer."""
+        data_s, setup = self.data_s(step.trial, step.samples), self.setup
+        budget = max(data_s + step.train_s, data_s / setup.most_on_data)
+        if step.trial.configuration.spec.capacity:
+            budget = float(f"{1.3 * data_s + 1:.2g}")
+        budget = min(budget, self.stakes.most_s)
+        allotted = budget, data_s / budget, step.samples
+        return [
+            Train(setup, self._ledger.folder, step.trial.configuration, *allotted, seed)
+            for seed in setup.study.seeds
+        ]
+
+    def _without(self, step: Step, rungs: set[str]) -> Step:
+        """A cheap rung that solved the test set may fail on a training sample."""
+        if (entry := step.trial.entry).train_on not in rungs:
+            return step
+        entry = entry.replace(train_on=None, corrections=0)
+        trial = replace(next(self.trials.resolved([entry])), solve_s=step.trial.solve_s)
+        affordable = max(2, int(self.left_s / 2 / self.data_s(trial, 1)))
+        return replace(step, trial=trial, samples=min(step.samples, affordable))
+
+    def _update(self) -> None:
+        """Read every curve anew, since a further rival widens the others' bounds."""
+        study, error = self.setup.study, self.trials.known.error
+        self.analysis, solves = (
+            index.analysis(self._ledger),
+            study.solves or MANY_SOLVES,
+        )
+        own = [m for m in self.analysis.within(error, "avg") if self._competes(m)]
+        self.best = min(own, key=lambda method: method.total_s(solves))
+        most_s = max(study.budgets, default=math.inf)
+        total_s = self.best.total_s(solves)
+        self.stakes = Stakes(error, solves, total_s, self.most_samples, most_s)
+        for candidate in self.candidates:
+            found = [(seeds, self._performance(seeds)) for seeds in candidate.runs]
+            points = [self._point(seeds, method) for seeds, method in found if method]
+            candidate.has_failed = len(points) < len(found)
+            candidate.curve.points = sorted(points, key=lambda point: point.effort)
+            if found and (latest := found[-1][1]):
+                candidate.curve.solve_s = latest.solve_s
+
+    def _competes(self, method: Performance) -> bool:
+        return method.budget_s is None or method.name == self.trials.entry.shown
+
+    def _performance(self, seeds: Sequence[Train]) -> Performance | None:
+        paths = {run.result().training.checkpoint for run in seeds if run.done}
+        trained = self.analysis.surrogates("avg")
+        return next((one for one in trained if one.checkpoint in paths), None)
+
+    def _point(self, seeds: Sequence[Train], method: Performance) -> Point:
+        records = [run.result() for run in seeds if run.done]
+        seen = [one.on_training_data for one in records if one.on_training_data]
+        given, trainings = self.setup.task.given_frames, [r.training for r in records]
+        return Point(
+            samples=seeds[0].n_train,
+            data_s=trainings[0].data_s,
+            train_s=fmean(training.train_s for training in trainings),
+            steps=min(training.steps for training in trainings),
+            error=float(self.analysis.trained.held_out(method).mean()),
+            assured=self.analysis.assured_error(method, "avg"),
+            seen_error=allocation.mean_error(seen, "avg", given) if seen else None,
+        )
+
+
+def _source(trial: Trial) -> str | None:
+    source = trial.configuration.source
+    return source.name if source else None

@@ -1,0 +1,117 @@
+"""Grow Gaussian processes along their learning curves, on each source of data."""
+
+import math
+
+from jaxbreak.analysis.learning import Curve
+from jaxbreak.study.plan.ledger import Rounds
+from jaxbreak.study.plan.search.field import Candidate, Field, Step
+from jaxbreak.study.spec import ModelEntry
+
+FAMILY = "gp"
+# The samples grow by at least the first factor, and by up to the second. If they take
+# no longer than a fit's overhead, they may grow by the third.
+_GROWTH, _OVERHEAD_S = (1.25, 2, 4), 4
+_WORTHWHILE = 0.85  # a smaller fit is tried if it may cut the total cost to this share
+
+
+def entered(field: Field) -> Rounds[list[Candidate]]:
+    """A candidate for each source of data."""
+    known = field.trials.known
+    first = min(known.fewest_samples, field.most_samples)
+    entries = [_sized(entry, first) for entry in known.gaussian_processes()]
+    yield from field.trials.priced(trials := list(field.trials.resolved(entries)))
+    curves = [Curve(0, usual_slope=1, first_s=field.data_s(t, first)) for t in trials]
+    own = [Candidate(FAMILY, *pair) for pair in zip(trials, curves, strict=True)]
+    field.candidates += (own := [one for one in own if one.curve.first_s])
+    return own
+
+
+def grown(field: Field, own: list[Candidate], share: float) -> Rounds[None]:
+    """Keep extending the one that promises to be cheapest, for a share of the time."""
+    kept_s = (1 - share) * field.left_s
+    while hopeful := [one for one in own if _is_hopeful(field, one)]:
+        for candidate in sorted(hopeful, key=lambda one: _promise_s(field, one)):
+            if step := _next(field, candidate, field.left_s - kept_s):
+                yield from field.advance([step])
+                break
+        else:
+            break
+    for candidate in own:
+        yield from _trimmed(field, candidate)
+
+
+def _is_hopeful(field: Field, candidate: Candidate) -> bool:
+    """Once some surrogate wins, another must promise to beat it."""
+    if field.standing(candidate) != "open":
+        return False
+    room_s = field.stakes.room_s(candidate.curve.solve_s)
+    return field.best.budget_s is None or _promise_s(field, candidate) < room_s
+
+
+def _promise_s(field: Field, candidate: Candidate) -> float:
+    """What it would cost to reach the error. A few points say little of the far end."""
+    if not (curve := candidate.curve).points:
+        return curve.first_s
+    growth = min(curve.growth_to(field.stakes.error), _GROWTH[2])
+    return curve.points[-1].upfront_s * max(growth, _GROWTH[0])
+
+
+def _next(field: Field, candidate: Candidate, left_s: float) -> Step | None:
+    """The largest useful step that the time and the stakes allow, if any."""
+    curve, stakes = candidate.curve, field.stakes_of(candidate)
+    if not curve.points:
+        step = Step(
+            candidate, candidate.trial, candidate.trial.entry.options["points"], 0
+        )
+        is_first = not any(one.runs for one in field.candidates)
+        return (
+            step
+            if field.duration_s(step) < (field.left_s if is_first else left_s)
+            else None
+        )
+    last, (least, usual, most) = curve.points[-1], _GROWTH
+    is_quick = (most - 1) * last.data_s < _OVERHEAD_S or field.setup.problem.available
+    growth = min(1.1 * curve.growth_to(stakes.error), most if is_quick else usual)
+    growth = min(growth, stakes.room_s(curve.solve_s) / last.upfront_s)
+    for factor in (max(growth, least), least):
+        samples = min(math.ceil(factor * last.samples), stakes.most_samples)
+        step = _step(field, candidate, _sized(candidate.trial.entry, samples))
+        if step and field.duration_s(step) < left_s:
+            return step
+    return None
+
+
+def _trimmed(field: Field, candidate: Candidate) -> Rounds[None]:
+    """If it is the best, try fewer samples, and then fewer modes, while that pays."""
+    while runs := [s for s in candidate.runs if s is field.runs_of(field.best)]:
+        best, options = field.best, runs[0][0].configuration.spec.options
+        total_s, samples = field.stakes.total_s, options["points"]
+        tried = (seeds[0].n_train for seeds in candidate.runs)
+        below = max((n for n in tried if n < samples), default=samples)
+        fewer, modes = math.ceil(math.sqrt(below * samples)), options["modes"]
+        modes = min(modes, samples, math.prod(field.setup.problem.layout.shape))
+        is_modes = fewer > _WORTHWHILE * samples
+        halved_s = best.upfront_s + field.stakes.solves * best.solve_s / 2
+        if is_modes and (modes < 2 or halved_s > _WORTHWHILE * total_s):
+            return
+        entry = _sized(candidate.trial.entry, samples if is_modes else fewer)
+        if is_modes:
+            entry = entry.replace(options=entry.options | {"modes": modes // 2})
+        step = _step(field, candidate, entry)
+        if not step or field.duration_s(step) > field.left_s:
+            return
+        yield from field.advance([step])
+        if field.best == best and is_modes:
+            return
+
+
+def _step(field: Field, candidate: Candidate, entry: ModelEntry) -> Step | None:
+    trial = next(field.trials.resolved([entry]), None)
+    return trial and Step(candidate, trial, entry.options["points"], 0)
+
+
+def _sized(entry: ModelEntry, samples: int) -> ModelEntry:
+    """The entry for this many samples, of which a few more correct a cheap rung."""
+    corrections = min(samples, max(4, math.isqrt(samples))) * bool(entry.corrections)
+    options = entry.options | {"points": samples}
+    return entry.replace(options=options, corrections=corrections)

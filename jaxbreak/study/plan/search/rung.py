@@ -1,0 +1,52 @@
+"""Choose a learned solver's rung, by training a few at the smallest budget."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxbreak.analysis import allocation
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.core import pareto
+from jaxbreak.study.plan.ledger import Rounds
+from jaxbreak.study.plan.search.candidates import FIRST_GAINS
+from jaxbreak.study.plan.search.trials import Trials
+from jaxbreak.study.setup import configurations
+
+
+def chosen(trials: Trials) -> Rounds[None]:
+    """The greatest speed-up wins, among those that meet the target error if any do."""
+    entry, known, ledger = trials.entry, trials.known, trials.ledger
+    setup, target = ledger.setup, ledger.setup.study.target_error
+    likely, modest = (known.repairable(gain) for gain in FIRST_GAINS[:2])
+    rungs = [*likely[:2], *modest[:1]] or [setup.ladder.rung(known.match.name)]
+    if entry.options.get("recovery"):
+        rungs = known.carrying(rungs) or rungs
+    swept = {name: values[:1] for name, values in entry.sweep.items()}
+    entries = [entry.replace(rung=rung.name, sweep=swept) for rung in rungs]
+    if not (fitting := list(trials.resolved(entries))):
+        configurations(entries[0], setup)  # raises the reason
+    timed = yield from trials.timed(fitting)
+    smallest = min(setup.study.budgets), min(setup.study.data_shares)
+    runs = [trials.sweep.runs(trial.configuration, *smallest) for trial in timed]
+    yield from trials.generated(every_run := [run for seeds in runs for run in seeds])
+    yield from ledger.train(every_run)
+
+    merits = {}
+    for trial, seeds in zip(timed, runs, strict=True):
+        errors = [errors for run in seeds if (errors := trials.sweep.validation(run))]
+        if seeds and len(errors) == len(seeds):
+            error = allocation.mean_error(errors, "avg", setup.task.given_frames)
+            speed_up = _solver_s(known.rungs, max(error, target or 0)) / trial.solve_s
+            merits[trial.entry.rung] = error <= (target or 1), speed_up
+    if merits:
+        best = entry.replace(rung=max(merits, key=merits.__getitem__))
+        ledger.chosen += configurations(best, setup, is_choice=True)
+
+
+def _solver_s(rungs: Sequence[Performance], error: float) -> float:
+    """A solver's cost at this error, interpolated along the ladder's front."""
+    finite = sorted((r.nrmse, r.solve_s) for r in rungs if r.nrmse < math.inf)
+    front = [finite[i] for i in pareto.front([[cost] for _, cost in finite])]
+    errors, costs = np.log(np.maximum(front, 1e-12)).T
+    return float(np.exp(np.interp(np.log(error), errors, costs)))

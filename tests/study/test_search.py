@@ -1,0 +1,90 @@
+"""`find` on a solver that is slow, and that a few numbers determine."""
+
+import re
+import time
+
+import numpy as np
+import pytest
+
+import jaxbreak
+from jaxbreak.study import api
+from jaxbreak.study.question import Question
+from tests.study import tiny
+
+
+def design(seed, fidelity):
+    return dict(zip("abc", np.random.default_rng(seed).uniform(1, 2, 3), strict=True))
+
+
+def smooth(case):
+    return case["a"] * np.exp(case["b"] / case["c"])
+
+
+def rough(case):
+    return 2 + np.sin(1e4 * case["a"] * case["b"])
+
+
+def slow(answer, seconds):
+    def solve(case, fidelity):
+        time.sleep(seconds)
+        return answer(case)
+
+    return jaxbreak.SteadyProblem(
+        inputs=design, solver=solve, jit=False, processes=1, fidelities=[1]
+    )
+
+
+@pytest.fixture(scope="module")
+def won(tmp_path_factory):
+    out = tmp_path_factory.mktemp("won")
+    return out, jaxbreak.find(slow(smooth, 0.01), 0.02, out, solves=5e4, progress=False)
+
+
+def test_a_few_solves_give_a_surrogate_whose_error_holds(won):
+    out, found = won
+    assert (found.outcome, found.method[:2]) == ("surrogate", "gp")
+    assert found.report.results.n_train.max() <= 32
+    cases = [design(seed, 1) for seed in range(200)]
+    model = jaxbreak.load_model(out, found.checkpoint)
+    predicted = model({name: [case[name] for case in cases] for name in "abc"})
+    assert np.abs(predicted[:, 0] / [*map(smooth, cases)] - 1).mean() < 0.02
+
+
+def test_nothing_is_trained_that_costs_more_than_the_winner(won):
+    runs = tiny.comparison(won[0]).runs["surrogate"]
+    assert {run.choice.split(",")[0] for run in runs} == {"gp"}
+    assert all(len(r.cross_validated.squared_error) == r.training.n_train for r in runs)
+
+
+def test_find_the_adviser_and_the_page_name_one_winner(won):
+    out, found = won
+    (advice,) = jaxbreak.advise(out, 5e4, 0.02)
+    assert advice.checkpoint == found.checkpoint
+    assert set(found.report.results.checkpoint) == {found.checkpoint}
+    opening = found.report.page.read_text().partition('id="work_precision"')[0]
+    parts = "50,000 solves", "validation error", 'id="learning"', found.checkpoint
+    assert 0 < opening.find(parts[0]) < opening.find(parts[1])
+    assert opening.find(parts[1]) < opening.find(parts[2]) < opening.find(parts[3])
+
+
+@pytest.mark.slow
+def test_what_cannot_be_learnt_is_undecided_until_there_is_evidence(tmp_path):
+    problem, keys = slow(rough, 0.002), {"solves": 1e5, "progress": False}
+    first = jaxbreak.find(problem, 0.02, tmp_path, minutes=0.2, **keys)
+    assert (first.outcome, first.checkpoint) == ("undecided", None)
+    assert f"--minutes {first.minutes}" in str(first)
+
+    before = tiny.records(tmp_path)
+    second = jaxbreak.find(problem, 0.02, tmp_path, minutes=first.minutes + 2, **keys)
+    assert (second.outcome, second.checkpoint) == ("solver", None)
+    assert re.search(r"gp: (has stopped improving|would cost more)", str(second))
+    assert before.items() <= tiny.records(tmp_path).items()
+
+
+def test_a_search_that_the_minutes_cannot_hold_is_refused_at_once(tmp_path):
+    problem = slow(smooth, 0.1)
+    with pytest.raises(jaxbreak.InputError, match="least useful search takes about"):
+        jaxbreak.find(problem, 0.02, tmp_path, minutes=0.01, progress=False)
+    assert not list(tmp_path.iterdir())
+    said = api.preview_search(problem, Question(0.02, None, 0.01, None))
+    assert "more than --minutes 0.01" in said
