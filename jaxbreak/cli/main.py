@@ -62,10 +62,13 @@ def find(
     solves: Annotated[
         float | None,
         typer.Option(
-            help="How many you need. By default only the cost of each counts."
+            help="How many you need. By default, mainly the cost of each counts."
         ),
     ] = None,
-    minutes: Annotated[float, typer.Option(help="About how long to search.")] = 10,
+    minutes: Annotated[float, typer.Option(help="The most time to take.")] = 10,
+    dry_run: Annotated[
+        bool, typer.Option(help="Only say what the least useful search would take.")
+    ] = False,
     out: OutOption = None,
     scale: ScaleOption = None,
     executor: ExecutorOption = "local",
@@ -75,6 +78,11 @@ def find(
     with common.command():
         options = common.sbatch_options(executor, slurm)
         common.start_jax()
+        if dry_run:
+            from jaxbreak.study.api import Question, preview_search
+
+            typer.echo(preview_search(problem, Question(error, solves, minutes, scale)))
+            return
         found = jaxbreak.find(
             problem,
             error,

@@ -74,6 +74,12 @@ class _First(Dataset):
     def request(self, indices: Mapping[str, Any]) -> Callable[[], Arrays]:
         return self._whole.request(indices)
 
+    def costs(self) -> np.ndarray:
+        return self._whole.costs()[: self._count]
+
+    def crowded(self) -> bool:
+        return self._whole.crowded()
+
 
 class InMemory(Dataset):
     """A dataset whose arrays are all held in memory."""

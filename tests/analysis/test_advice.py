@@ -240,6 +240,19 @@ def test_a_solver_within_a_surrogate_is_at_the_solvers_price(tmp_path):
     assert advice.total_price == pytest.approx(280 + 1000 * (3 + 2 * 4.5))
 
 
+@pytest.mark.parametrize(
+    ("validation", "method"), [(0.04, "net"), (0.051, "fine"), ([0.03, 0.06], "fine")]
+)
+def test_a_test_error_that_only_just_passes_is_not_relied_on(
+    tmp_path, validation, method
+):
+    runs = [run(0.049, 0.5, validation=validation)]
+    write_folder(tmp_path, comparison(runs, {"fine": (0.01, 6.0)}))
+    (advice,) = advise(tmp_path, 1e6, 0.05)
+    assert advice.method == method
+    assert ("Passed over: net" in str(advice)) == (method == "fine")
+
+
 def test_a_notebook_displays_advice_as_it_prints(tmp_path):
     write_folder(tmp_path, comparison([run(0.01)], {"coarse": (0.1, 2.0)}))
     (advice,), shown = advise(tmp_path, 500, 0.05), []
@@ -248,7 +261,7 @@ def test_a_notebook_displays_advice_as_it_prints(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("validation", "seed", "quoted"), [((0.2, 0.1), 1, 0.03), ((0.1, 0.2), 0, 0.04)]
+    ("validation", "seed", "quoted"), [((0.02, 0.01), 1, 0.03), ((0.01, 0.02), 0, 0.04)]
 )
 def test_the_seed_to_load_is_the_best_on_validation_and_within_the_quoted_error(
     tmp_path, validation, seed, quoted

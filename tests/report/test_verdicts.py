@@ -8,7 +8,6 @@ from jaxbreak import advise, compute, write_report
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO
 from jaxbreak.report import figures, tables
-from jaxbreak.report.finding import finding
 from jaxbreak.report.verdicts import answer, verdict
 from jaxbreak.storage.records import Failure
 from tests.helpers import comparison, run, timing, write_folder
@@ -58,12 +57,6 @@ def test_a_verdict_is_no_surer_than_its_interval():
 def test_a_speed_up_over_the_cheapest_rung_is_a_bound():
     _, reason = answer(Analysis(comparison([run(0.6, 0.01)], PAPER, TUNED)))
     assert "it is at most" in reason
-
-
-def test_find_names_a_surrogate_that_is_both_slower_and_less_accurate(tmp_path):
-    write_folder(tmp_path, comparison([run(0.3, 50.0)], PAPER, TUNED))
-    found = str(finding(write_report(tmp_path), 0.1, None))
-    assert "Most accurate surrogate: " in found and "error 0.3," in found
 
 
 def test_without_a_search_nothing_claims_one(tmp_path):

@@ -11,8 +11,9 @@ import pytest
 import jaxbreak
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.ranges import OwnLadder
-from jaxbreak.study import plan
 from jaxbreak.study.jobs.measure import Time
+from jaxbreak.study.plan import race
+from jaxbreak.timing.turns import Stopping
 from tests.study import tiny
 
 FEW = {"test_trajectories": 3, "validation_trajectories": 2, "max_trajectories": 20}
@@ -250,10 +251,10 @@ def test_a_dry_run_refuses_a_solver_that_leaves_out_frame_0():
 
 def test_a_race_in_which_nothing_is_timed_twice_says_so(tmp_path, monkeypatch):
     problem = jaxbreak.FunctionProblem(initial=initial, solver=euler, fidelities=[4])
-    monkeypatch.setattr(plan, "LONGEST_BRIEF_CALL_S", 0)
+    monkeypatch.setattr(race, "STOPPING", Stopping(bystander_s=0))
     assert "timed twice" not in str(run(tmp_path, problem, Fixed))
     assert len(tiny.comparison(tmp_path).repeats) >= 1
-    monkeypatch.setattr(plan, "LONGEST_CALL_S", 0)
+    monkeypatch.setattr(race, "STOPPING", Stopping(longest_call_s=0))
     assert "leave out any drift" in " ".join(str(run(tmp_path, problem, Fixed)).split())
 
 

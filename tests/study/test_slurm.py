@@ -192,7 +192,9 @@ def test_a_job_that_lands_on_other_hardware_fails_and_measures_nothing(slurm, tm
         planned = here.machine.model_copy(update={"hardware": HARDWARE})
         there = replace(here, node=planned)
         key = next(rounds(Ledger(there, folder))).jobs[0].key
-        cluster = Cluster(study, tmp_path, folder, {}, [here.computations()])
+        cluster = Cluster(
+            study, tmp_path, folder, {}, _surveyed={here.label: here.computations()}
+        )
         cluster._work(cluster._placed(there), key)
     assert "and the study is on test" in folder.failure(key).cause
     assert not folder.has(key)
@@ -216,7 +218,8 @@ def test_a_task_uses_the_drivers_keys_unless_the_code_changed_since_the_survey(
     on_login, on_node = resolved("0.3001"), resolved("0.3")
     assert on_login.data_key != on_node.data_key
     key = next(rounds(Ledger(on_login, folder))).jobs[0].key
-    cluster = Cluster(study, tmp_path, folder, {}, [on_node.computations()])
+    surveyed = {on_node.label: on_node.computations()}
+    cluster = Cluster(study, tmp_path, folder, {}, _surveyed=surveyed)
     work()
     assert folder.has(key)
     resolved("0.45")

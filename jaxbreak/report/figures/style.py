@@ -16,7 +16,7 @@ from matplotlib.transforms import Bbox
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.metrics import Case
 
-#: Paul Tol's muted palette and four of his others, for colour-blind readers.
+#: Paul Tol's muted palette and some of his others, for colour-blind readers.
 _COLOURS = (
     "#CC6677",
     "#332288",
@@ -31,8 +31,11 @@ _COLOURS = (
     "#0077BB",
     "#CC3311",
     "#663333",
+    "#009988",
+    "#EE3377",
+    "#225555",
 )
-_MARKERS = "osD^v<>PXph*dH"
+_MARKERS = "osD^v<>PXph*dH8+"
 BUILT_IN = (
     "ffno",
     "dpot",
@@ -47,6 +50,8 @@ BUILT_IN = (
     "pod_mlp",
     "fno",
     "unet",
+    "gp",
+    "coordinate_mlp",
 )
 
 LADDERS: dict[str, dict[str, Any]] = {

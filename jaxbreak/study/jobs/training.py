@@ -145,7 +145,7 @@ class Train(Job[records.Weights]):
         answers = known_answers.of(trained.surrogate) if spec.is_own_code else None
         more: dict[str, Any] = {"answers": answers}
         if spec.capacity:
-            is_dear = data_s > fitting.FOLDS * trained.seconds / 2
+            is_dear = fitting.FOLDS * trained.seconds < max(1, data_s)
             folds = self._cross_validated(surrogate, samples) if is_dear else None
             more["cross_validated"] = folds
         elif self.configuration.choice and not self.configuration.corrected:

@@ -117,6 +117,8 @@ class _Driver:
                 ledgers = [plan.ledger for plan in self._plans]
                 if not has_run:
                     needs.check(ledgers, self._folder.path)
+                if not self.attempted and any(one.search for one in ledgers):
+                    self._write_manifest(finished=False)  # in place of a finished one
                 labels = ", ".join(plan.ledger.setup.label for plan in group)
                 self._progress.stage(
                     stage.value,
