@@ -35,7 +35,7 @@ _COLOURS = (
     "#EE3377",
     "#225555",
 )
-_MARKERS = "osD^v<>PXph*dH8+"
+_MARKERS = "osD^v<>PXph*dH8+x"
 BUILT_IN = (
     "ffno",
     "dpot",
