@@ -111,6 +111,7 @@ class Nodes:
     Attributes:
         vertices: Of each cell; 0 for points without cells.
         connectivity: A digest of their cells, if all have the same.
+        count: About the most nodes of a mesh that a model answers on.
         are_inputs: Whether their points may tell more than the named inputs do.
     """
 
@@ -118,6 +119,7 @@ class Nodes:
     vertices: int
     connectivity: str = ""
     are_inputs: bool = False
+    count: int = 0
 
 
 @dataclass(frozen=True)

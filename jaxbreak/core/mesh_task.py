@@ -48,7 +48,7 @@ class MeshTask(TrajectoryTask):
         names = {START, POINTS, CELLS, *self._nodal.known} & set(data.names)
         arrays = data.request(dict.fromkeys(names, rows))()
         if given := self.given_frames:
-            arrays[FRAMES] = np.stack([x[:given] for x in data.read(FIELDS, rows)])
+            arrays[FRAMES] = ragged.of(x[:given] for x in data.read(FIELDS, rows))
         return arrays | {ROW: np.arange(*rows.indices(len(data)))}
 
     def shown(self, inputs: Arrays) -> Arrays:
@@ -97,7 +97,11 @@ class MeshTask(TrajectoryTask):
 
         free: dict[str, Solve] = {ZERO: partial(mean, factor=0), MEAN: mean}
         if self.given_frames:
-            free[PERSISTENCE] = lambda x: self.completed(x, x[FRAMES][:, -1:])
+            free[PERSISTENCE] = lambda inputs: {
+                FIELDS: ragged.of(
+                    np.repeat(x[-1:], len(overall), 0) for x in inputs[FRAMES]
+                )
+            }
         return free
 
     def snapshot(self, outputs: Arrays, data: Dataset, rows: slice) -> np.ndarray:

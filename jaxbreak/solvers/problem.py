@@ -1,13 +1,16 @@
 """A problem: a task, a distribution of inputs, and the solvers of it."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import equinox as eqx
 import numpy as np
 
 from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import SPLITS, Arrays, Layout, Split
 from jaxbreak.core.measurement import Timing
+from jaxbreak.core.mesh import Mesh
 from jaxbreak.core.method import Method
 from jaxbreak.core.scoring import (
     POOLED,
@@ -160,6 +163,10 @@ class Problem(Settings, ABC):
     def mesher(self, rung: Rung) -> Method | None:
         """What a surrogate runs to get a rung's meshes, unless they come for free."""
         return None
+
+    def mesh_of(self, inputs: Any, rung: Rung) -> Mesh:
+        """The mesh of one case at a rung."""
+        raise InputError("mesh: this problem makes no meshes, so give one")
 
     def restartable(self, rung: Rung, frames: int) -> Stepper | None:
         """The solver over this many frames, if it can be restarted from a frame."""

@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxbreak.core.arrays import as_real
 from jaxbreak.core.errors import InputError, unknown
-from jaxbreak.core.layout import FRAMES, SOLVED, Layout
+from jaxbreak.core.layout import CELLS, FRAMES, POINTS, PRESENT, SOLVED, Layout
 from jaxbreak.storage import records
+from jaxbreak.surrogates.mesh import points
 from jaxbreak.surrogates.surrogate import Wrapper
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
@@ -39,10 +40,30 @@ def by_name(layout: Layout, static: Any) -> dict[str, Any]:
     return dict(zip(layout.static, fields.swapaxes(0, 1), strict=True))
 
 
-def expected(wrapper: Wrapper, given: int, last: int) -> dict[str, tuple[int, ...]]:
-    """Each argument's shape for one sample, from `given` frames up to frame `last`."""
+def on_mesh(layout: Layout, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what a model does not need of a mesh. By default no node is padding."""
+    unused = {POINTS, CELLS} - layout.known.keys()
+    arrays = {name: x for name, x in arrays.items() if name not in unused}
+    if layout.is_of_points and POINTS in arrays:
+        arrays.setdefault(PRESENT, np.ones(arrays[POINTS].shape[:2], np.float32))
+    return arrays
+
+
+def expected(
+    wrapper: Wrapper, given: int, last: int, nodes: int = 0
+) -> dict[str, tuple[int, ...]]:
+    """Each argument's shape for one sample, from `given` frames up to frame `last`.
+
+    Args:
+        nodes: For a steady point network; by default, room for any mesh of its study.
+    """
     layout = wrapper.layout
+    if layout.mesh and layout.is_of_points and layout.is_steady:
+        room = 1 if layout.mesh.connectivity else 1.25
+        layout = points.resized(layout, nodes or int(room * layout.mesh.count))
     shapes, solution = layout.known, layout.solution_shape
+    if layout.mesh and POINTS in shapes:
+        shapes = {POINTS: shapes.pop(POINTS)[::-1]} | shapes
     if not layout.is_steady:
         shapes = {FRAMES: (given, *layout.frame_shape)} | shapes
         solution = last + 1, *layout.frame_shape
@@ -56,7 +77,7 @@ def check(wrapper: Wrapper, record: records.Weights, shapes: Shapes, last: int) 
         given = _given(layout, record, shapes[FRAMES], last)
     elif shapes.get(SOLVED, ())[1:] == layout.shape:  # as it is stored
         shapes = {**shapes, SOLVED: (shapes[SOLVED][0], *layout.solution_shape)}
-    wanted = expected(wrapper, given, last)
+    wanted = expected(wrapper, given, last, *shapes.get(POINTS, ())[1:2])
     for name in shapes.keys() - wanted.keys():
         if name == SOLVED:
             raise InputError("solved: this model takes no solver's output")

@@ -104,8 +104,6 @@ class Source:
         """The inputs of these starts, with 0 where a field is NaN over land."""
         inputs = self.sampler.inputs(starts)
         for name, values in inputs.items():
-            if ragged.is_ragged(values):  # its reader has checked it
-                continue
             if values.shape[1:] != (shape := self.problem.layout.known[name]):
                 raise InputError(
                     f"the input {name} has shape {shape} for one sample, and "

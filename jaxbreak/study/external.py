@@ -12,7 +12,7 @@ from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import data_digest, digest
 from jaxbreak.study.spec import EXTERNAL, ModelEntry
-from jaxbreak.study.trained import TrainedModel, key_of, method_of
+from jaxbreak.study.trained import TrainedModel, key_of, method_of, method_on_meshes
 from jaxbreak.surrogates.external import ExternalModel
 from jaxbreak.surrogates.mesh import external as on_meshes
 from jaxbreak.surrogates.predictions import Predicting, Predictions
@@ -86,6 +86,8 @@ class External:
 
     def method(self) -> Method:
         model, problem = self.model, self.problem
+        if problem.layout.mesh and self._compiled:
+            return method_on_meshes(self._compiled, problem, model.mesh)
         if problem.layout.mesh:
             given = self.task.given_frames
             return on_meshes.method(model, problem, given, self.tests)

@@ -4,6 +4,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ def load_model(
             stored name, since a folder must not decide what code runs.
         options: For the same reason, any options that were objects, such as an
             activation function.
-        problem: Likewise, the problem of a hybrid whose solver is your own code.
+        problem: Likewise, the problem of a hybrid whose solver is your own code,
+            or of a model that is to make its own meshes.
         check: Whether to refuse your own network if it no longer computes what it did
             in training.
     """
@@ -66,7 +68,8 @@ def load_model(
         key: training.recipe[key] for key in training.recipe.keys() & _OF_INFERENCE
     }
     form = Form(**training.form)
-    solver = _problem(weights.problem, problem) if weights.problem else None
+    build = partial(_problem, weights.problem, problem) if weights.problem else None
+    solver = build() if build and not form.mesh else None
     spec = checked_spec(model, "small", weights.layout, options, recipe, form, solver)
     if weights.solver and not spec.solver_key:
         raise InputError("problem: this hybrid was trained with a solver's `step`")
@@ -88,7 +91,14 @@ def load_model(
     if spec.is_own_code and not (is_same and weights.answers is not None):
         now["answers"] = known_answers.of(surrogate)
     record = weights.model_copy(update=now)
-    return TrainedModel(training.train_s, training.steps, surrogate, record, origin)
+    return TrainedModel(
+        training.train_s,
+        training.steps,
+        surrogate,
+        record,
+        origin,
+        build if form.mesh else None,
+    )
 
 
 def _origin(folder: RunFolder, checkpoint: str) -> saved.Origin | None:
@@ -144,11 +154,11 @@ def _as_trained(
 
 
 def _problem(stored: records.ProblemName, given: Any) -> Problem:
-    """The problem whose solver is inside a hybrid."""
-    if given is None and stored.is_own_code:
+    """The problem whose solver is inside a hybrid, or that makes a model's meshes."""
+    if given is None and (stored.is_own_code or stored.name not in problems.PROBLEMS):
         raise InputError(
-            "this hybrid's solver is your own code; pass its problem too, as "
-            f"problem={stored.declared!r}"
+            "this model needs your own code for its solver or mesh; pass its problem "
+            f"too, as problem={stored.declared!r}"
         )
     with plugins.beside(Path.cwd()), within("problem"):
         (entry,) = Study(problems=stored.declared if given is None else given).problems

@@ -117,7 +117,8 @@ def _of_models(setup: Setup, folder: RunFolder) -> dict[str, str]:
     start = {START: sampler(seeds(setup.study.data_seed, "test", range(1)))}
     drawn = sampler.inputs(start[START])
     sample = start | {name: np.nan_to_num(values) for name, values in drawn.items()}
-    if not problem.layout.is_steady or problem.layout.known.keys() - sample.keys():
+    layout = problem.layout
+    if not layout.is_steady or layout.mesh or layout.known.keys() - sample.keys():
         with blame("the solver"):
             sample |= problem.method(setup.ladder.reference)(start | _UNTIMED)
     inputs, found = setup.task.inputs(InMemory(sample), slice(0, 1)), {}

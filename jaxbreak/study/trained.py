@@ -14,14 +14,19 @@ from numpy.typing import ArrayLike
 
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import FRAMES, SOLVED
+from jaxbreak.core.layout import FRAMES, POINTS, PRESENT, SOLVED
 from jaxbreak.core.measurement import CurvePoint, Timing
+from jaxbreak.core.mesh import Mesh
+from jaxbreak.core.method import Method
 from jaxbreak.core.task import TrajectoryTask
+from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage import records, saved
 from jaxbreak.storage.identity import digest
 from jaxbreak.study import arguments
 from jaxbreak.study.deploy import export
 from jaxbreak.surrogates import registry
+from jaxbreak.surrogates.mesh import one_case
+from jaxbreak.surrogates.mesh.method import of_surrogate
 from jaxbreak.surrogates.prediction import Prediction
 from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
@@ -48,6 +53,7 @@ class TrainedModel:
     _surrogate: Surrogate
     _record: records.Weights
     _origin: saved.Origin | None = None
+    _problem: Callable[[], Problem] | None = None
     _compiled: dict[Any, Callable[[Any], Any]] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,10 +79,39 @@ class TrainedModel:
         Args:
             batch: The given `"frames"`, unless the problem is steady; each input by
                 name; and, for a hybrid that corrects a solver afterwards, `"solved"`.
+                A point network also takes `"points"`, `[sample, node, ndim]`.
         """
         if self._surrogate.layout.is_steady:
             return self._predict(self._arrays(None, None, batch, None), 0)
         return self.rollout(batch.get(FRAMES, ()), inputs=batch)
+
+    def solve(self, inputs: Mapping[str, ArrayLike], mesh: Any = None) -> np.ndarray:
+        """One steady case's values at the nodes of a mesh, as its solver returns them.
+
+        Args:
+            inputs: The case's inputs by name.
+            mesh: `(points, cells)`, or only points; by default what `mesh` gives.
+        """
+        layout = self._surrogate.layout
+        if not (layout.is_steady and (layout.mesh or layout.is_quantity)):
+            raise InputError("solve: that is for a steady model of a problem on meshes")
+        if mesh is None and layout.mesh and POINTS in layout.known:
+            mesh = self.mesh(inputs)
+        batch, count = one_case.batch(layout, inputs, mesh)
+        values = np.asarray(self(batch))[0, ..., :count]
+        return values[0] if len(values) == 1 else values
+
+    def mesh(self, inputs: Mapping[str, ArrayLike]) -> Mesh:
+        """The `(points, cells)` of one case, at the rung that its study paid for."""
+        name = self._record.training.form.get("mesh")
+        if not (name and self._problem):
+            raise InputError("mesh: this model has no problem that makes meshes")
+        return self._meshing.mesh_of(inputs, self._meshing.ladder().rung(name))
+
+    @cached_property
+    def _meshing(self) -> Problem:
+        assert self._problem
+        return self._problem()
 
     def rollout(
         self,
@@ -222,7 +257,8 @@ class TrainedModel:
             named |= arguments.by_name(layout, static)
         if solved is not None:
             named[SOLVED] = solved
-        return {name: arguments.floats(x, name) for name, x in named.items()}
+        arrays = {name: arguments.floats(x, name) for name, x in named.items()}
+        return arguments.on_mesh(layout, arrays) if layout.mesh else arrays
 
     def _check(self, shapes: arguments.Shapes, last: int) -> None:
         arguments.check(self._surrogate.wrapper, self._record, shapes, last)
@@ -259,6 +295,26 @@ def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
     if record.given_frames != task.given_frames and record.training.form:
         raise InputError(f"given_frames: this model starts from {record.given_frames}")
     return SurrogateMethod(surrogate)
+
+
+def method_on_meshes(model: TrainedModel, problem: Problem, rung: str | None) -> Method:
+    """The same on a problem with meshes, by default at the rung of its own study."""
+    own, wanted = model._surrogate.layout, problem.layout
+    if own.is_quantity and own.channels != problem.task().layout.channels:
+        raise InputError(
+            f"predict: this model gives only {', '.join(own.channels)}; set the "
+            "problem's `quantity` to that"
+        )
+    fits = own.is_quantity or (own.mesh and own.shape[:2] == wanted.shape[:2])
+    if not (fits and own.known.keys() <= {POINTS, PRESENT, *wanted.known}):
+        raise InputError(
+            f"predict: this model gives {', '.join(own.channels)} from "
+            f"{list(own.known)}, which does not fit this problem's meshes"
+        )
+    ladder = problem.ladder()
+    name = rung or model._record.training.form.get("mesh") or ladder.reference.name
+    mesher = problem.mesher(ladder.rung(name))
+    return of_surrogate(SurrogateMethod(model._surrogate), mesher)
 
 
 def key_of(model: TrainedModel) -> str:

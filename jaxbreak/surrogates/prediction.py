@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxbreak.core.layout import FRAMES, SOLVED
+from jaxbreak.core.layout import FRAMES, POINTS, SOLVED
 from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing.throughput import Batched
 
@@ -27,7 +27,10 @@ class Prediction(eqx.Module):
     def __call__(self, inputs: dict[str, Array]) -> Array:
         layout, inputs = self.surrogate.layout, self.prepared(inputs)
         if layout.is_steady:
-            return self._later(inputs, 1).reshape(-1, *layout.solution_shape)
+            solutions = self._later(inputs, 1)[:, 0]
+            return solutions.reshape(
+                solutions.shape[: 2 if layout.is_quantity else None]
+            )
         if self.last == "next":
             return self._later(inputs, 1)[:, 0]
         later = self._later(inputs, self.last + 1 - inputs[FRAMES].shape[1])
@@ -46,7 +49,9 @@ class Prediction(eqx.Module):
         layout, inputs = self.surrogate.layout, dict(inputs)
         if layout.is_steady and SOLVED in inputs:
             inputs[SOLVED] = inputs[SOLVED].reshape(-1, *layout.shape)
-        if not layout.mask:
+        if layout.mesh and POINTS in inputs:
+            inputs[POINTS] = inputs[POINTS].mT
+        if not layout.mask or layout.mesh:
             return inputs
         grid, land = layout.grid, inputs[layout.mask] == 0
         if FRAMES in inputs:

@@ -20,6 +20,7 @@ from jaxbreak.surrogates.mesh.method import of_surrogate
 from jaxbreak.surrogates.mesh.samples import NodeSamples
 from jaxbreak.surrogates.surrogate import SurrogateMethod
 from tests.mesh import rings
+from tests.study.untrained import untrained
 
 
 class Pooling(eqx.Module):
@@ -138,3 +139,46 @@ def test_each_kind_of_model_learns_and_pays_for_the_mesh_that_it_uses(tmp_path):
     assert found["peak", "gp"].timing.mesh_s == 0
     both = [found[v, "coordinate_mlp"].training.checkpoint for v in ("main", "peak")]
     assert both[0] == both[1]
+
+    case, points = {"radius": 0.33}, rings.ring(0.33, 7, 5)[0]
+    problem = rings.problem(mesh=rings.morphed)
+    network, vector, number = (
+        jaxbreak.load_model(tmp_path, found[key].training.checkpoint, problem=problem)
+        for key in [("main", "coordinate_mlp"), ("main", "gp"), ("peak", "gp")]
+    )
+    true = rings.solver(case, rings.morphed(case, 8), 8)
+    np.testing.assert_allclose(vector.solve(case), true, rtol=2e-3)
+    assert number.solve(case) == pytest.approx(true.max(), rel=2e-3)
+    assert np.abs(network.solve(case) / true - 1).mean() < 0.1
+    assert (
+        np.abs(network.solve(case, points) / rings.field(0.33, points) - 1).mean() < 0.1
+    )
+    with pytest.raises(InputError, match="only on the 216 nodes"):
+        vector.solve(case, points)
+
+    again = jaxbreak.ExternalModel(predict=network, budget_s=1, name="again")
+    jaxbreak.run_study(rings.study(problem, again, budgets=()), tmp_path / "again")
+    raced = runs(tmp_path / "again")["main", "again"]
+    assert error(raced) == pytest.approx(errors["main", "coordinate_mlp"], rel=1e-4)
+
+
+def test_a_trained_point_network_takes_any_mesh_and_exports(tmp_path):
+    problem = rings.problem()
+    model = untrained(Pooling, problem.layout, problem=problem)
+    points = rings.ring(0.3, 11, 8)[0]
+    values = model.solve({"radius": 0.3}, (points, None))
+    batch = {"radius": np.array([0.3]), "points": points[None]}
+    np.testing.assert_allclose(model(batch)[0, 0], values, atol=1e-5)
+    slope = jax.grad(lambda p: model(batch | {"points": p})[0, 0, 0])(points[None])
+    assert slope.shape == (1, 99, 2) and slope.all()
+    with pytest.raises(InputError, match=r"points should have shape \(1, 2, 2\)"):
+        model(batch | {"points": points.T[None]})
+
+    model.export(tmp_path / "model.stablehlo")
+    exported = jax.export.deserialize(
+        bytearray((tmp_path / "model.stablehlo").read_bytes())
+    )
+    slots = np.arange(exported.in_avals[0].shape[1])
+    arrays = points[slots % 99], slots < 99, 0.3
+    found = exported.call(*(np.float32(x)[None] for x in arrays))
+    np.testing.assert_allclose(found[0, 0, :99], values, atol=1e-5)

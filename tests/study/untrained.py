@@ -25,5 +25,5 @@ def untrained(name, layout, form=AS_STORED, problem=None, **recipe):
         recipe=spec.recipe.model_dump(),
         form=spec.form.given,
     )
-    record = records.Weights(training=training, model=name, layout=layout)
+    record = records.Weights(training=training, model=str(name), layout=layout)
     return TrainedModel(0, 0, surrogate.replace(params=jax.device_put(params)), record)

@@ -8,7 +8,13 @@ from typing import Any, Literal, Self
 
 import equinox as eqx
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from jaxbreak.core import plugins, shapes
 from jaxbreak.core.arrays import as_real
@@ -38,12 +44,13 @@ from jaxbreak.solvers.data.rungs import (
 )
 from jaxbreak.solvers.data.solving import JaxOnData, PythonOnData, Solutions
 from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.mesh.data import MeshData
 from jaxbreak.solvers.own import layout_facts
 from jaxbreak.solvers.problem import Problem, Sampler, place_of, seeds
 from jaxbreak.solvers.ranges import OwnLadder
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, data_digest, digest, plain_part
-from jaxbreak.storage.outside import opening
+from jaxbreak.storage.outside import meshes, opening
 from jaxbreak.storage.outside.samples import Samples
 from jaxbreak.timing import in_worker
 from jaxbreak.timing.declared import Declared
@@ -90,6 +97,11 @@ class DataProblem(Problem, Priced):
             by default what the file states, or else `"open"`.
         symmetries: What training may augment the data by, as for a `FunctionProblem`.
         equation: The PDE as text, for the report.
+        points: For arrays on meshes, the array of the nodes' coordinates, or one for
+            each dimension. VTU and XDMF files state their own.
+        cells: With `points`, the array `[cell, vertex]`, for all samples or for each.
+        mesh_s: The seconds that a model pays for making one mesh.
+        quantities: On meshes, functions to race as variants, as for a `MeshProblem`.
         held_out: The numbers of test and validation samples. A study sets them itself.
     """
 
@@ -112,6 +124,10 @@ class DataProblem(Problem, Priced):
     boundary: Boundaries | None = None
     symmetries: tuple[Symmetry, ...] = ()
     equation: str = "not stated"
+    points: Several[str] | None = None
+    cells: str | None = None
+    mesh_s: NonNegativeFloat = 0
+    quantities: dict[str, plugins.Plugin] = Field(default_factory=dict)
     held_out: tuple[int, int] = (0, 0)
 
     @model_validator(mode="after")
@@ -122,11 +138,17 @@ class DataProblem(Problem, Priced):
         names = [REFERENCE, *(rung.name for rung in self.ladder().paper)]
         if len(set(names)) < len(names):
             raise InputError(f"rungs: each needs its own name, but they are {names}")
-        _ = self.layout, self._coarse
+        if not self._on_meshes:
+            for key in filter(vars(self).get, ["cells", "mesh_s", "quantities"]):
+                raise InputError(f"{key}: that needs `points`, or VTU or XDMF files")
+            _ = self._coarse
+        _ = self.layout
         return self
 
     @property
     def layout(self) -> Layout:
+        if self._on_meshes:
+            return self._on_meshes.layout
         found = self._reference.layout
         return replace(
             found,
@@ -139,8 +161,18 @@ class DataProblem(Problem, Priced):
         return True
 
     def facts(self) -> dict[str, str]:
-        samples, layout = self._reference.samples, self.layout
-        kinds = layout.boundaries
+        layout, kinds = self.layout, self.layout.boundaries
+        own = {
+            "outputs": ", ".join(layout.channels),
+            "boundary": ", ".join(kinds if len(set(kinds)) > 1 else kinds[:1]),
+        }
+        facts = self.described(self._reference.samples, self._splits, own)
+        return facts | layout_facts(layout)
+
+    def described(
+        self, samples: Samples, splits: splitting.Splits, own: dict[str, str]
+    ) -> dict[str, str]:
+        """The facts of any data set, around those of its own kind."""
         cost = f"{self.cost_s:g} s a sample, as declared"
         if self.price:
             cost += f"; at the given prices, {self.local_s(self.cost_s):.3g} s here"
@@ -148,10 +180,9 @@ class DataProblem(Problem, Priced):
             "equation": self.equation,
             "data": f"{self.path.name}, {len(samples):,} samples",
             "cost": cost,
-            "outputs": ", ".join(layout.channels),
-            "boundary": ", ".join(kinds if len(set(kinds)) > 1 else kinds[:1]),
+            **own,
         }
-        for split, rows in self._rows.items():
+        for split, rows in splits.rows.items():
             if len(rows):
                 facts[f"{split} set"] = splitting.described(samples, rows)
         if samples.notes:
@@ -160,7 +191,7 @@ class DataProblem(Problem, Priced):
             facts["unused arrays"] = f"{', '.join(unused)}; models see only `inputs`"
         if self.rungs:
             facts["coarse runs"] = ", ".join(rung.name for rung in self.rungs)
-        return facts | layout_facts(layout)
+        return facts
 
     def try_out(self) -> None:
         for name, runs in self._coarse.items():
@@ -176,24 +207,30 @@ class DataProblem(Problem, Priced):
     def sampler(self) -> Sampler:
         return _LookUp(self._known)
 
-    def holding_out(self, test: int, validation: int) -> "DataProblem":
-        inspection.require_question(self._reference.samples)
+    def holding_out(self, test: int, validation: int) -> Problem:
         problem = self.replace(held_out=(test, validation))
-        counts = {split: len(rows) for split, rows in problem._rows.items()}
-        if not counts["train"] or (counts["test"], counts["validation"]) != (
-            test,
-            validation,
-        ):
-            raise InputError(
-                f"{self.path.name} has {len(self._reference.samples)} samples, too few "
-                f"to test on {test}, validate on {validation} and train on the rest; "
-                f"lower test_trajectories (it leaves {counts['test']}) or "
-                f"validation_trajectories ({counts['validation']}), or check `axes`"
-            )
+        if problem._on_meshes:
+            return problem._on_meshes.holding_out(test, validation)
+        inspection.require_question(self._reference.samples)
+        problem.require_enough(self._reference.samples, problem._splits)
         for name, runs in problem._coarse.items():
             with within(f"rung {name}"):
                 runs.require_samples()
         return problem
+
+    def require_enough(self, samples: Samples, splits: splitting.Splits) -> None:
+        counts = {split: len(rows) for split, rows in splits.rows.items()}
+        test, validation = self.held_out
+        if (
+            not counts["train"]
+            or (counts["test"], counts["validation"]) != self.held_out
+        ):
+            raise InputError(
+                f"{self.path.name} has {len(samples)} samples, too few "
+                f"to test on {test}, validate on {validation} and train on the rest; "
+                f"lower test_trajectories (it leaves {counts['test']}) or "
+                f"validation_trajectories ({counts['validation']}), or check `axes`"
+            )
 
     def existing(self, split: Split) -> Dataset:
         rows = self._rows[split]
@@ -235,6 +272,13 @@ class DataProblem(Problem, Priced):
         return Identity(key, opaque=False)
 
     @cached_property
+    def _on_meshes(self) -> MeshData | None:
+        if not (self.points or (not self.axes and meshes.files_at(self.path))):
+            return None
+        keys = {"error": self.error, "deliver": self.deliver}
+        return MeshData(declared=self, quantities=self.quantities, **keys)
+
+    @cached_property
     def _reference(self) -> reference.Reference:
         wanted = opening.Wanted(
             self.outputs, self.inputs, self.mask, named_axes(self.axes)
@@ -270,9 +314,14 @@ class DataProblem(Problem, Priced):
         return Workers(self.processes, [self.solver])
 
     def _places(self, starts: np.ndarray) -> tuple[Split, np.ndarray]:
+        return self.places(self._splits, starts)
+
+    def places(
+        self, chosen: splitting.Splits, starts: np.ndarray
+    ) -> tuple[Split, np.ndarray]:
         """The split of these samples, and their numbers in the data set."""
         splits, indices = zip(*map(place_of, starts.tolist()), strict=True)
-        if max(indices) >= len(rows := self._rows[splits[0]]):
+        if max(indices) >= len(rows := chosen.rows[splits[0]]):
             raise InputError(
                 f"{self.path.name} has {len(rows)} {splits[0]} samples in this study; "
                 "a study file sets that by test_trajectories and "

@@ -80,7 +80,6 @@ class MeshProblem(OnMeshes, SteadyProblem):
         return self._on_workers(f"mesh {rung.name}", rung, self._meshing(rung))
 
     def mesh_of(self, inputs: Any, rung: Rung) -> Mesh:
-        """The mesh of one case at a rung."""
         return _mesh(unpacked(list(self._meshing(rung)(inputs)), None))
 
     def identity(self, rung: Rung) -> Identity:

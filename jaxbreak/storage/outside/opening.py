@@ -46,7 +46,7 @@ class Wanted:
 
 def samples(path: Path, wanted: Wanted) -> Samples:
     """The samples in a file, a Zarr store, a folder, or files that match a pattern."""
-    paths = _expanded(path)
+    paths = expanded(path)
     first = arrays_in(paths[0])
     known = None if wanted.axes else published.recognised(paths, first)
     if known is None:
@@ -61,28 +61,28 @@ def samples(path: Path, wanted: Wanted) -> Samples:
     return replace(known, outputs=outputs, inputs=inputs, mask=mask)
 
 
-def _expanded(path: Path) -> list[Path]:
+def expanded(path: Path) -> list[Path]:
     if not path.exists():
         root = next(folder for folder in path.parents if folder.is_dir())
         names = glob.glob(str(path.relative_to(root)), root_dir=root)  # noqa: PTH207
-        return sorted((root / name for name in names), key=_by_numbers) or [path]
+        return sorted((root / name for name in names), key=by_numbers) or [path]
     if not path.is_dir() or is_zarr(path):
         return [path]
-    if arrays := sorted(path.glob("[!.]*.npy"), key=_by_numbers):
+    if arrays := sorted(path.glob("[!.]*.npy"), key=by_numbers):
         return arrays if splits.are_one_array(arrays) else [path]
     folders = [
         one for one in path.glob("[!.]*") if splits.is_named(one) and one.is_dir()
     ]
-    inside = (file for one in sorted(folders) for file in _expanded(one))
+    inside = (file for one in sorted(folders) for file in expanded(one))
     return published.well_files(path) or _files(path) or list(inside) or [path]
 
 
 def _files(folder: Path) -> list[Path]:
-    entries = sorted(folder.glob("[!.]*"), key=_by_numbers)
+    entries = sorted(folder.glob("[!.]*"), key=by_numbers)
     return [one for one in entries if one.suffix.lower() in LISTERS or is_zarr(one)]
 
 
-def _by_numbers(path: Path) -> tuple[list[str | int], str]:
+def by_numbers(path: Path) -> tuple[list[str | int], str]:
     """A sort key that puts `run_2` before `run_10`, and `0.01` before `0.1`."""
     parts = re.split(r"([0-9]+)", str(path))
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], str(path)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxbreak.core.errors import InputError, blame
-from jaxbreak.core.layout import FRAMES, Arrays
+from jaxbreak.core.layout import FRAMES, POINTS, Arrays
 from jaxbreak.storage import records
 from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.saved import Origin
@@ -59,6 +59,8 @@ def description_of(path: Path) -> Path:
 def _examples(prediction: Prediction, shapes: Shapes) -> Arrays:
     """Noise of the training data's sizes, repeated along time to fill these shapes."""
     noise = known_answers.inputs_of(prediction.surrogate)
+    if prediction.surrogate.layout.mesh and POINTS in noise:
+        noise[POINTS] = noise[POINTS].mT
     return {
         name: np.stack([np.resize(sample, shape) for sample in noise[name]])
         for name, shape in shapes.items()

@@ -170,7 +170,7 @@ class Train(Job[records.Weights]):
             layout=spec.layout,
             network=self.configuration.inference_key,
             tensors=tensors,
-            problem=problem if spec.solver_key else None,
+            problem=problem if spec.solver_key or spec.form.mesh else None,
             solver=spec.solver_key,
             given_frames=self.setup.task.given_frames,
         )

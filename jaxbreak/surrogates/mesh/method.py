@@ -72,7 +72,8 @@ class OnMesh(Method):
         if not (self.mesher and START in inputs):
             return inputs
         meshes = self.mesher(inputs)
-        return inputs | {name: meshes[name] for name in (POINTS, CELLS)}
+        nodal = {name: x for name, x in meshes.items() if ragged.is_ragged(x)}
+        return inputs | {name: x for name, x in nodal.items() if name != FIELDS}
 
 
 @dataclass

@@ -46,8 +46,9 @@ def placed(
     if form.corrections:
         raise InputError("corrections: on a mesh, that is for a gp of a quantity")
     layout, form = problem.layout_at(source), form.replace(mesh=mesh.name)
-    if architecture.takes_points:
-        return architecture, layout, form
+    if architecture.takes_points and layout.mesh:
+        nodes = replace(layout.mesh, count=problem.layout_at(mesh).grid[0])
+        return architecture, replace(layout, mesh=nodes), form
     if mesh.name != source.name:
         raise InputError("mesh: this model answers on the mesh of `train_on`; set that")
     if not (layout.mesh and layout.mesh.connectivity):
