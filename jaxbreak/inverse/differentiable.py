@@ -66,7 +66,7 @@ def of_rung(problem: Problem, rung: Rung, unknown: str) -> Differentiable:
     return Differentiable(function, lambda _: {}, restrict, prolong, solver.values)
 
 
-def kin(problem: Problem, rung: Rung) -> list[Rung]:
+def adjoint_variants(problem: Problem, rung: Rung) -> list[Rung]:
     """The rungs to try in an inversion, given one that is good at the forward task."""
     return for_inversion(rung) if isinstance(problem, Darcy) else [rung]
 

@@ -50,7 +50,7 @@ class Trials(Protocol):
     def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
         """Note the errors of whole solutions that the search computed itself."""
 
-    def glance(self, outputs: Arrays) -> float:
+    def first_sample_error(self, outputs: Arrays) -> float:
         """The error of a whole solution of the first trajectory. It is not noted."""
 
 

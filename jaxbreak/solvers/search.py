@@ -69,7 +69,7 @@ class Screening:
     def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
         return self._noted(rung, self._delivered(outputs))
 
-    def glance(self, outputs: Arrays) -> float:
+    def first_sample_error(self, outputs: Arrays) -> float:
         errors = self._task.compare(
             self._delivered(outputs), self._samples, slice(0, 1)
         )

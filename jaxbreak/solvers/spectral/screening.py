@@ -62,8 +62,8 @@ class QuickTrials:
     def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
         return self._trials.note(rung, outputs)
 
-    def glance(self, outputs: Arrays) -> float:
-        return self._trials.glance(outputs)
+    def first_sample_error(self, outputs: Arrays) -> float:
+        return self._trials.first_sample_error(outputs)
 
     def promising(self, rungs: Sequence[Rung], front: Collection[Rung]) -> list[Rung]:
         """Pick the rungs that may improve on the front, by their first trajectory.
@@ -107,7 +107,7 @@ class QuickTrials:
                 frames = _on_one(device, _giving_up(solver), state)
             if not np.isfinite(frames).all():
                 return np.inf
-            return self.glance(solver.outputs(state, frames))
+            return self.first_sample_error(solver.outputs(state, frames))
         return None
 
     def _solver(self, rung: Rung) -> SpectralSolver:

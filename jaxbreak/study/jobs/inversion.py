@@ -63,75 +63,79 @@ class FitPrior(Job[Posed]):
 
 
 @dataclass(frozen=True)
-class Through:
+class Inverter:
     """The inversion through a rung or a trained model. It is built only once."""
 
-    pose: FitPrior
+    prior: FitPrior
     subject: RungSubject | ModelSubject
 
     @cached_property
     def inversion(self) -> Inversion:
-        problem, subject = self.pose.problem, self.subject
+        problem, subject = self.prior.problem, self.subject
         if isinstance(subject, RungSubject):
             method = differentiable.of_rung(
                 problem.forward, subject.rung, problem.unknown
             )
         else:
             method = differentiable.of_surrogate(subject.on_arrays(), problem.unknown)
-        return problem.method(method, self.pose.data("test"))
+        return problem.method(method, self.prior.data("test"))
 
 
 @dataclass(frozen=True)
 class Stopped:
     """An inversion that stops after some iterations, as a `measure.Subject` to time."""
 
-    through: Through
+    inverter: Inverter
     iterations: int
 
     is_model = is_trained = False
 
     @property
     def title(self) -> str:
-        return f"{self.iterations} iterations through {self.through.subject.title}"
+        return f"{self.iterations} iterations through {self.inverter.subject.title}"
 
     def method(self) -> Inversion:
-        return self.through.inversion.stopping_at(self.iterations)
+        return self.inverter.inversion.stopping_at(self.iterations)
 
     def outputs_key(self) -> Any:
-        through = self.through
-        return through.pose.key, through.subject.outputs_key(), self.iterations
+        inverter = self.inverter
+        return inverter.prior.key, inverter.subject.outputs_key(), self.iterations
 
     def work_key(self) -> Any:
-        return self.through.pose.key, self.through.subject.work_key(), self.iterations
+        return (
+            self.inverter.prior.key,
+            self.inverter.subject.work_key(),
+            self.iterations,
+        )
 
     def guess_s(self) -> float:
-        return 3 * self.iterations * self.through.subject.guess_s()
+        return 3 * self.iterations * self.inverter.subject.guess_s()
 
 
 @dataclass(frozen=True)
 class Invert(Job[Recovered]):
     """Score the inversions through one method, after each number of iterations."""
 
-    through: Through
+    inverter: Inverter
 
     kind, record = "inversions", Recovered
 
     def describe(self) -> str:
-        return f"invert through {self.through.subject.title}"
+        return f"invert through {self.inverter.subject.title}"
 
     def estimate_s(self) -> float:
-        study, most = self.setup.study, self.through.pose.problem.counts[-1]
+        study, most = self.setup.study, self.inverter.prior.problem.counts[-1]
         samples = study.test_trajectories + study.validation_trajectories
-        return 3 + samples * Stopped(self.through, most).guess_s()
+        return 3 + samples * Stopped(self.inverter, most).guess_s()
 
     def settings(self) -> Any:
-        return self.through.pose.key, self.through.subject.outputs_key()
+        return self.inverter.prior.key, self.inverter.subject.outputs_key()
 
     def compilations(self) -> Compilations:
-        return compilations_of(self, Stopped(self.through, 1), 1)
+        return compilations_of(self, Stopped(self.inverter, 1), 1)
 
     def run(self) -> Recovered:
-        problem, inversion = self.through.pose.problem, self.through.inversion
+        problem, inversion = self.inverter.prior.problem, self.inverter.inversion
         task, test = problem.task("test"), self.data("test")
         errors, first = self._scored()
         inputs = task.inputs(test, slice(0, min(_GRADIENT_SAMPLES, len(test))))
@@ -152,7 +156,7 @@ class Invert(Job[Recovered]):
 
     def _scored(self) -> tuple[dict[Split, dict[int, Errors]], np.ndarray]:
         """The errors by number of iterations, and the first test sample's answers."""
-        problem, inversion = self.through.pose.problem, self.through.inversion
+        problem, inversion = self.inverter.prior.problem, self.inverter.inversion
         splits: list[Split] = ["test", "validation"]
         data = {split: self.data(split) for split in splits}
         blocks = [

@@ -12,11 +12,11 @@ from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
 from jaxbreak.core.measurement import Timing
-from jaxbreak.inverse.differentiable import kin
+from jaxbreak.inverse.differentiable import adjoint_variants
 from jaxbreak.storage.inversions import stopped
 from jaxbreak.storage.manifest import InverseEntry, InverseKeys
 from jaxbreak.study import index
-from jaxbreak.study.jobs.inversion import FitPrior, Invert, Stopped, Through
+from jaxbreak.study.jobs.inversion import FitPrior, Invert, Inverter, Stopped
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject
 from jaxbreak.study.jobs.measure import Entrant, Race, Time
@@ -48,19 +48,21 @@ class InversePlan:
     """
 
     def __init__(
-        self, pose: FitPrior, forward: Analysis, runs: Sequence[Train]
+        self, prior: FitPrior, forward: Analysis, runs: Sequence[Train]
     ) -> None:
-        self._pose, self._forward = pose, forward
-        self._setup, self._folder = pose.setup, pose.folder
-        self._through: dict[str, Through] = {}
+        self._prior, self._forward = prior, forward
+        self._setup, self._folder = prior.setup, prior.folder
+        self._inverters: dict[str, Inverter] = {}
         self._seeds = [
             [run.training.checkpoint for run in forward.trained.seeds(surrogate)]
             for surrogate in forward.reported("avg")
         ]
         trained = {run.result().training.checkpoint: run for run in runs if run.done}
         for checkpoint in (one for seeds in self._seeds for one in seeds):
-            self._through[checkpoint] = Through(pose, ModelSubject(trained[checkpoint]))
-        self._models = list(self._through)
+            self._inverters[checkpoint] = Inverter(
+                prior, ModelSubject(trained[checkpoint])
+            )
+        self._models = list(self._inverters)
         tuned = forward.ladders["tuned"]
         rungs = [tuned.performances("avg")[i] for i in tuned.front("avg")]
         self._front = [rung for rung in rungs if not rung.is_baseline]
@@ -77,22 +79,22 @@ class InversePlan:
 
     def rounds(self) -> Rounds[InverseEntry | None]:
         tried = 0
-        while tried < len(self._through):
-            tried = len(self._through)
+        while tried < len(self._inverters):
+            tried = len(self._inverters)
             for _ in ("scores", "and then timings"):
                 yield self._measuring()
             if not self._stops([self._reference]):
                 return None
-            while tried == len(self._through) and (name := self._next_rung()):
+            while tried == len(self._inverters) and (name := self._next_rung()):
                 self._add_rungs([name])
-            if tried == len(self._through):
+            if tried == len(self._inverters):
                 self._add_rungs(self._further_rungs())
         yield [race := self._race()]
         return self._entry(race) if race.done else None
 
     def _entry(self, race: Race) -> InverseEntry:
         keys, failed = {}, {}
-        for name in self._through:
+        for name in self._inverters:
             score, *timing = own = self._jobs(name)
             if failure := self._folder.failure(own[-1].key):
                 failed[name] = failure.cause
@@ -102,15 +104,15 @@ class InversePlan:
                     score=score.key, cost=timing[0].key, iterations=counts
                 )
         return InverseEntry(
-            facts=self._pose.problem.facts(),
-            noise=self._pose.problem.settings.noise,
-            posed=self._pose.key,
+            facts=self._prior.problem.facts(),
+            noise=self._prior.problem.settings.noise,
+            posed=self._prior.key,
             rungs={n: one for n, one in keys.items() if n not in self._models},
             runs={n: one for n, one in keys.items() if n in self._models},
             failed_rungs={n: why for n, why in failed.items() if n not in self._models},
             turns=race.key,
             jobs=tuple(
-                job.key for job in (self._pose, *self._measuring(), race) if job.done
+                job.key for job in (self._prior, *self._measuring(), race) if job.done
             ),
         )
 
@@ -138,7 +140,9 @@ class InversePlan:
         errors = []
         for step in self._climbed:
             rung = self._setup.ladder.rung(step.name)
-            names = [one.name for one in (rung, *kin(self._setup.problem, rung))]
+            names = [
+                one.name for one in (rung, *adjoint_variants(self._setup.problem, rung))
+            ]
             errors.append(_least_error(self._ladder(names)))
         surrogates = [stop for seeds in self._seeds for stop in self._stops(seeds)]
         reference = _least_error(self._stops([self._reference]))
@@ -173,21 +177,25 @@ class InversePlan:
     def _add_rungs(self, names: Iterable[str]) -> None:
         setup, reference_s = self._setup, self._forward.comparison.reference.solve_s
         for rung in map(setup.ladder.rung, names):
-            for one in [rung] if rung.name in self._paper else kin(setup.problem, rung):
+            for one in (
+                [rung]
+                if rung.name in self._paper
+                else adjoint_variants(setup.problem, rung)
+            ):
                 subject = RungSubject(setup, one, reference_s)
-                self._through.setdefault(one.name, Through(self._pose, subject))
+                self._inverters.setdefault(one.name, Inverter(self._prior, subject))
                 self._origins.setdefault(one.name, rung.name)
 
     def _measuring(self) -> list[Job[Any]]:
-        return [job for name in self._through for job in self._jobs(name)]
+        return [job for name in self._inverters for job in self._jobs(name)]
 
     def _jobs(self, name: str) -> list[Any]:
         """A method's score, and after that the timing of a few iterations."""
-        score = Invert(self._setup, self._folder, self._through[name])
+        score = Invert(self._setup, self._folder, self._inverters[name])
         if not score.done:
             return [score]
-        few = min(_FEW_ITERATIONS, self._pose.problem.counts[-1])
-        subject, adaptive = Stopped(score.through, few), score.result().adaptive
+        few = min(_FEW_ITERATIONS, self._prior.problem.counts[-1])
+        subject, adaptive = Stopped(score.inverter, few), score.result().adaptive
         return [score, Time(self._setup, self._folder, subject, adaptive)]
 
     def _stops(self, seeds: Sequence[str]) -> list[Stop]:
@@ -208,7 +216,7 @@ class InversePlan:
         return iterations.stops(seeds[0], errors, each_s)
 
     def _ladder(self, rungs: Iterable[str]) -> list[Stop]:
-        stops = [s for n in rungs if n in self._through for s in self._stops([n])]
+        stops = [s for n in rungs if n in self._inverters for s in self._stops([n])]
         return iterations.near_front(stops)
 
     def _surrogates(self, ladder: Sequence[Stop]) -> list[Stop]:
@@ -220,7 +228,7 @@ class InversePlan:
 
     @property
     def _prior_error(self) -> float:
-        return metrics.overall(self._pose.result().validation, "avg", 0)
+        return metrics.overall(self._prior.result().validation, "avg", 0)
 
     def _race(self) -> Race:
         """Each surrogate races the stops whose cost is near that of its match."""
@@ -234,7 +242,7 @@ class InversePlan:
         for stop in (*tuned, *self._paper_stops(surrogates), reference, *surrogates):
             for name in self._measured(stop):
                 keys[stop] += [stopped(self._jobs(name)[-1].key, stop.iterations)]
-                subject = Stopped(self._through[name], stop.iterations)
+                subject = Stopped(self._inverters[name], stop.iterations)
                 timing = self._timing(name, stop.iterations)
                 entrants[keys[stop][-1]] = Entrant(subject, timing)
                 self._chosen.setdefault(name, set()).add(stop.iterations)
