@@ -57,15 +57,23 @@ class Input:
     Attributes:
         shape: For one sample.
         is_field: Whether its last axes are a grid. If not, it is a few numbers.
+        is_control: Whether its first axis runs over the intervals between frames. Value
+            k acts from frame k to frame k + 1.
     """
 
     name: str
     shape: tuple[int, ...]
     is_field: bool
+    is_control: bool = False
+
+    @property
+    def at_a_time(self) -> tuple[int, ...]:
+        """The shape of what one step of a model sees."""
+        return self.shape[self.is_control :]
 
     def channels(self, ndim: int) -> tuple[str, ...]:
         """A name for each of the channels that it becomes for a network."""
-        count = math.prod(self.shape[:-ndim] if self.is_field else self.shape)
+        count = math.prod(self.at_a_time[: -ndim if self.is_field else None])
         numbered = tuple(f"{self.name}_{i}" for i in range(count))
         return numbered if count > 1 else (self.name,)
 
@@ -239,6 +247,10 @@ class Layout:
         """The shapes of the mask and the inputs, by name."""
         inputs = {one.name: one.shape for one in self.inputs}
         return dict.fromkeys(self.static, self.grid) | inputs
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        return tuple(one.name for one in self.inputs if one.is_control)
 
     @property
     def in_channels(self) -> tuple[str, ...]:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from jaxbreak.core.errors import InputError
@@ -35,6 +36,23 @@ def require_channels_first(shape: Shape, place: str, remedy: str) -> None:
 def inputs_on(grid: Shape, shapes: Mapping[str, Shape]) -> tuple[Input, ...]:
     """Classify each input of a sample as a field or a few numbers, sorted by name."""
     return tuple(_input(name, shapes[name], grid) for name in sorted(shapes))
+
+
+def with_controls(
+    grid: Shape, frames: int, shapes: Mapping[str, Shape], controls: Collection[str]
+) -> tuple[Input, ...]:
+    """As `inputs_on`, where some have a value for each interval between frames."""
+    for name in controls:
+        if shapes[name][:1] != (frames,):
+            raise InputError(
+                f"controls: {name} has shape {shapes[name]}, but needs one value for "
+                f"each of the {frames} intervals between frames, along its first axis"
+            )
+    each = {name: shape[name in controls :] for name, shape in shapes.items()}
+    return tuple(
+        replace(one, shape=shapes[one.name], is_control=one.name in controls)
+        for one in inputs_on(grid, each)
+    )
 
 
 def steady_layout(

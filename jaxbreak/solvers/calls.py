@@ -28,6 +28,25 @@ def state_and_parameters(
     return initial(key), parameters(another(key))
 
 
+def parameters_and_controls(
+    parameters: Callable[[Any], Any] | None,
+    controls: Callable[[Any], Any],
+    another: Callable[[Any], Any],
+    key: Any,
+) -> tuple[Any, Any]:
+    return parameters(key) if parameters else {}, controls(another(key))
+
+
+def with_controls(solver: Callable[..., Any], fidelity: Any, case: Any) -> Any:
+    state, (parameters, controls) = case
+    return solver(state, fidelity, {**parameters, **controls})
+
+
+def a_third_seed(seed: int) -> int:
+    """From the result of `another_seed`, a seed of 32 bits that differs from it."""
+    return seed ^ 2**30
+
+
 def another_seed(seed: int) -> int:
     """Derive a second seed, which cannot be the 31-bit seed of any sample."""
     return seed + 2**31

@@ -119,8 +119,11 @@ class Delivering(Problem):
     @cached_property
     def _layout(self) -> Layout:
         whole = self.whole.layout
+        # What is delivered comes after all controls, so a model may see them at once.
+        inputs = tuple(replace(one, is_control=False) for one in whole.inputs)
         if not self._is_function:
-            return replace(whole, frames=1, times=whole.times[:: whole.frames])
+            times = whole.times[:: whole.frames]
+            return replace(whole, frames=1, times=times, inputs=inputs)
         shape, ndim = self._of_noise.shape, len(whole.grid)
         is_field = shape[-ndim:] == whole.grid and not whole.is_quantity
         count = math.prod(shape[:-ndim] if is_field else shape)
@@ -139,7 +142,7 @@ class Delivering(Problem):
             axes=tuple(replace(axis, points=axis.points[:1]) for axis in whole.axes),
             times=(),
             complex_pairs=(),
-            inputs=whole.inputs if whole.is_steady else (start, *whole.inputs),
+            inputs=inputs if whole.is_steady else (start, *inputs),
             is_quantity=not is_field,
         )
 

@@ -1,5 +1,6 @@
 """A user's own solver that steps in time, as functions."""
 
+import copy
 import math
 import warnings
 from collections.abc import Callable, Mapping
@@ -42,47 +43,73 @@ class FunctionProblem(CallableProblem):
         parameters: `parameters(key, fidelity)` returns a dict of numbers and fields,
             which is the solver's third argument. Its key differs from that of
             `initial`.
+        controls: `controls(key, fidelity)` returns such a dict too, where each array
+            has [a value for each interval](deploying.md#controls) between frames on its
+            first axis. The solver gets them with the parameters.
         step: `step(frame, fidelity)` returns the next frame on that fidelity's grid.
             With it a hybrid corrects the solver in the loop, and without it afterwards.
     """
 
     initial: plugins.Plugin
     parameters: plugins.Plugin = None
+    controls: plugins.Plugin = None
     step: plugins.Plugin = None
 
     @model_validator(mode="after")
     def _step_is_usable(self) -> Self:
-        if self.step and (self.parameters or self.masked or not self.jit):
+        if self.step and (self._has_inputs or self.masked or not self.jit):
             raise InputError(
-                "step: that needs a JAX solver without `parameters` or a mask; leave "
-                "it out, and a hybrid corrects the solver afterwards"
+                "step: that needs a JAX solver without `parameters`, `controls` or a "
+                "mask; leave it out, and a hybrid corrects the solver afterwards"
             )
         return self
 
     @property
     def draws(self) -> dict[str, Any]:
-        more = {} if self.parameters is None else {"parameters": self.parameters}
-        return {"initial": self.initial} | more
+        more = {"parameters": self.parameters, "controls": self.controls}
+        return {"initial": self.initial} | {
+            name: draw for name, draw in more.items() if draw is not None
+        }
+
+    @property
+    def _has_inputs(self) -> bool:
+        return len(self.draws) > 1
 
     def drawing(self, fidelity: Any) -> Callable[[Any], Any]:
-        parts = [
-            self._bound(calls.at_fidelity, f, fidelity) for f in self.draws.values()
-        ]
-        if self.parameters is None:
-            return parts[0]
+        """A case is the state alone, or with parameters, or with those and controls."""
+        parts = {
+            name: self._bound(calls.at_fidelity, draw, fidelity)
+            for name, draw in self.draws.items()
+        }
+        if not self._has_inputs:
+            return parts["initial"]
+        inputs = parts.get("parameters")
+        if self.controls:
+            third = _another_key if self.jit else calls.a_third_seed
+            both = inputs, parts["controls"], third
+            inputs = self._bound(calls.parameters_and_controls, *both)
         another = _another_key if self.jit else calls.another_seed
-        return self._bound(calls.state_and_parameters, *parts, another)
+        return self._bound(
+            calls.state_and_parameters, parts["initial"], inputs, another
+        )
 
     def solving(self, fidelity: Any) -> Callable[[Any], Any]:
         call = calls.with_parameters if self.parameters else calls.at_fidelity
+        call = calls.with_controls if self.controls else call
         return self._bound(call, self.solver, fidelity)
 
     def inputs_of(self, case: Any) -> Mapping[str, Any]:
+        if self.controls:
+            return {**case[1][0], **case[1][1]}
         return case[1] if self.parameters else {}
 
     def check_case(self, case: Any) -> None:
+        if self.controls:
+            pair = map(shapes_of, case[1], ("parameters", "controls"))
+            for name in set.intersection(*map(set, pair)):
+                raise InputError(f"controls: {name} is one of the parameters too")
         shapes_of(self.inputs_of(case), "parameters")
-        state = case[0] if self.parameters else case
+        state = case[0] if self._has_inputs else case
         if self.jit and not isinstance(state, jax.ShapeDtypeStruct):
             raise InputError(
                 "initial: should return one array; stack the fields of a state"
@@ -90,6 +117,8 @@ class FunctionProblem(CallableProblem):
 
     def try_out(self) -> None:
         """Check frame 0 at the coarsest fidelity whose state is the size of a frame."""
+        if self.controls:
+            self._require_causal()
         if not self.jit:
             return
         ladder = self.ladder()
@@ -98,13 +127,35 @@ class FunctionProblem(CallableProblem):
             with suppress(SolverFailed):  # its own job will say why
                 solvers.append(JaxSolver(self, rung))
         for solver in sorted(solvers, key=lambda solver: solver.values):
-            state = solver.case[0] if self.parameters else solver.case
+            state = solver.case[0] if self._has_inputs else solver.case
             if state.size == math.prod(solver.solution.shape[1:]) <= _QUICK_VALUES:
                 case = jax.device_get(solver.draw(KEY))
                 with suppress(jax.errors.JaxRuntimeError):  # its own job will say why
                     solution = solver.apply(jax.tree.map(lambda x: x[None], case))[0]
                     self.check_start(solver, case, solution)
                 return
+
+    def _require_causal(self) -> None:
+        """Refuse a solver whose earlier frames move with the last controls."""
+        rung = (self.ladder().paper or [self.ladder().reference])[-1]
+        draw, solve = self.drawing(rung.fidelity), self.solving(rung.fidelity)
+        solve = eqx.filter_jit(solve) if self.jit else solve
+        try:
+            case, other = (draw(jax.random.key(i) if self.jit else i) for i in (0, 1))
+            state, (parameters, controls) = copy.deepcopy(case)
+            changed = {
+                name: np.concatenate([values[:-1], other[1][1][name][-1:]])
+                for name, values in controls.items()
+            }
+            usual = np.array(solve(case))
+            moved = usual - solve((state, (parameters, changed)))
+        except Exception:
+            return  # its own job will say why
+        if _norm(moved[:-1]) > 0.1 * _norm(moved[-1]) > 1e-5 * _norm(usual[-1]):
+            raise InputError(
+                f"solver (seen at fidelity {rung.name}): the last controls move "
+                "earlier frames; value k should act from frame k to frame k + 1"
+            )
 
     def check_start(self, solver: JaxSolver, case: Any, solution: np.ndarray) -> None:
         """Refuse a solver whose output leaves out the initial state.
@@ -113,7 +164,7 @@ class FunctionProblem(CallableProblem):
         variables than a frame, so the solver is refused only if, started from its own
         first frame, it returns its second.
         """
-        state, (first, second) = case[0] if self.parameters else case, solution[:2]
+        state, (first, second) = case[0] if self._has_inputs else case, solution[:2]
         is_spectrum = np.iscomplexobj(state) and not solver.is_complex
         if state.size != first.size or is_spectrum:
             return
@@ -121,7 +172,7 @@ class FunctionProblem(CallableProblem):
         if not _norm(first - state.reshape(first.shape)) > tolerance:
             return
         restart = first.reshape(state.shape).astype(state.dtype)
-        case = (restart, case[1]) if self.parameters else restart
+        case = (restart, case[1]) if self._has_inputs else restart
         again = solver.apply(jax.tree.map(lambda x: np.asarray(x)[None], case))[0, 0]
         seen_at = f"seen at fidelity {solver.rung.name}"
         complaint = f"solver ({seen_at}): frame 0 is not the initial state"
@@ -164,11 +215,12 @@ class FunctionProblem(CallableProblem):
             remedy = "or name the `channels`"
             shapes.require_channels_first(solution[1:], "solver", remedy)
         known = shapes_of(self.inputs_of(case), "parameters")
+        controls = case[1][1] if self.controls else ()
         return Layout(
             frames - 1,
             shapes.named(count, self.channels),
             tuple(grid),
-            inputs=shapes.inputs_on(tuple(grid), known),
+            inputs=shapes.with_controls(tuple(grid), frames - 1, known, controls),
         )
 
 

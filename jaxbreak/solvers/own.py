@@ -170,8 +170,10 @@ def layout_facts(layout: Layout) -> dict[str, str]:
     facts["frames"] = "none; it is steady" if layout.is_steady else str(layout.frames)
     if layout.mask:
         facts["scoring"] = "only the points that have values"
-    if layout.inputs:
-        facts["inputs"] = ", ".join(one.name for one in layout.inputs)
+    if constant := [one.name for one in layout.inputs if not one.is_control]:
+        facts["inputs"] = ", ".join(constant)
+    if layout.controls:
+        facts["controls"] = ", ".join(layout.controls)
     return facts
 
 

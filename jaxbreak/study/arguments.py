@@ -12,6 +12,7 @@ from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import CELLS, FRAMES, POINTS, PRESENT, SOLVED, Layout
 from jaxbreak.storage import records
 from jaxbreak.surrogates.mesh import points
+from jaxbreak.surrogates.prediction import Last
 from jaxbreak.surrogates.surrogate import Wrapper
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
@@ -50,7 +51,7 @@ def on_mesh(layout: Layout, arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 def expected(
-    wrapper: Wrapper, given: int, last: int, nodes: int = 0
+    wrapper: Wrapper, given: int, last: Last, nodes: int = 0
 ) -> dict[str, tuple[int, ...]]:
     """Each argument's shape for one sample, from `given` frames up to frame `last`.
 
@@ -66,11 +67,19 @@ def expected(
         shapes = {POINTS: shapes.pop(POINTS)[::-1]} | shapes
     if not layout.is_steady:
         shapes = {FRAMES: (given, *layout.frame_shape)} | shapes
-        solution = last + 1, *layout.frame_shape
+        intervals = () if last == "next" else (last,)
+        shapes |= {
+            one.name: (*intervals, *one.at_a_time)
+            for one in layout.inputs
+            if one.is_control
+        }
+        solution = sum(intervals) + 1, *layout.frame_shape
     return shapes | {SOLVED: solution} if SOLVED in wrapper.input_names else shapes
 
 
-def check(wrapper: Wrapper, record: records.Weights, shapes: Shapes, last: int) -> None:
+def check(
+    wrapper: Wrapper, record: records.Weights, shapes: Shapes, last: Last
+) -> None:
     """Refuse arrays that the model cannot take."""
     layout, given = wrapper.layout, 0
     if not layout.is_steady:
@@ -95,6 +104,9 @@ def check(wrapper: Wrapper, record: records.Weights, shapes: Shapes, last: int) 
                 f"give that solver's solutions, of shape {whole}"
             )
         instead = f"not {found}" if name in shapes else "but it is missing"
+        if name in layout.controls:
+            each = "this step" if last == "next" else f"each of {last} intervals"
+            whole += f", with a value for {each}"
         raise InputError(f"the input {name} should have shape {whole}, {instead}")
 
 
@@ -106,9 +118,9 @@ def window(record: records.Weights) -> int:
 
 
 def _given(
-    layout: Layout, record: records.Weights, shape: tuple[int, ...], last: int
+    layout: Layout, record: records.Weights, shape: tuple[int, ...], last: Last
 ) -> int:
-    most = min(last, layout.frames)
+    most = layout.frames if last == "next" else min(last, layout.frames)
     if shape[2:] != layout.frame_shape or not 1 <= shape[1] <= most or not shape[0]:
         wanted = _shown("trajectory", f"1 to {most} frames", *layout.frame_shape)
         raise InputError(f"expected shape {wanted}, not {shape}")

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -27,7 +28,7 @@ from jaxbreak.study.deploy import export
 from jaxbreak.surrogates import registry
 from jaxbreak.surrogates.mesh import one_case
 from jaxbreak.surrogates.mesh.method import of_surrogate
-from jaxbreak.surrogates.prediction import Prediction
+from jaxbreak.surrogates.prediction import Last, Prediction
 from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
 from jaxbreak.timing.resident import resident
@@ -129,14 +130,17 @@ class TrainedModel:
             static: The mask `[trajectory, 1, *grid]`, on a problem with land or
                 obstacles.
             inputs: The problem's inputs by name, with trajectories on the first axis.
-            frames: How many follow frame 0; by default as many as in training.
+            frames: How many follow frame 0; by default as many as any controls have
+                intervals, or else as in training.
             solved: For a hybrid that corrects a solver afterwards, that solver's whole
                 trajectories on the stored grid.
         """
         self._require_frames()
-        return self._predict(
-            self._arrays(given, static, inputs, solved), self._last(frames)
-        )
+        arrays = self._arrays(given, static, inputs, solved)
+        for name in self._surrogate.layout.controls:
+            if frames is None and name in arrays and arrays[name].ndim > 1:
+                frames = arrays[name].shape[1]
+        return self._predict(arrays, self._last(frames))
 
     def step(
         self, frames: ArrayLike, *, inputs: Mapping[str, ArrayLike] | None = None
@@ -146,7 +150,7 @@ class TrainedModel:
         Args:
             frames: The frames so far, `[trajectory, frame, channel, *grid]`. The last
                 is enough, unless the model has a `history`.
-            inputs: As in `rollout`, with any mask.
+            inputs: As in `rollout`, with any mask. A control has just one value.
         """
         window, arrays = self._window, self._arrays(frames, None, inputs, None)
         if arrays[FRAMES].ndim > 1 and arrays[FRAMES].shape[1] > window:
@@ -191,6 +195,7 @@ class TrainedModel:
         *,
         frames: int | None = None,
         step: bool = False,
+        nodes: int | None = None,
     ) -> None:
         """Write a file that [runs without jaxbreak](deploying.md#export-it).
 
@@ -199,6 +204,8 @@ class TrainedModel:
                 followed by `.json`.
             frames: As in `rollout`.
             step: Whether to export `step` instead of `rollout`.
+            nodes: For a steady point network, the most nodes of a mesh; by default a
+                quarter more than is usual in its study.
         """
         if step and frames is not None:
             raise InputError(
@@ -207,20 +214,25 @@ class TrainedModel:
         if frames is not None:
             self._require_frames()
         given = self._window if step else self._record.given_frames
-        last = given if step else self._last(frames)
-        shapes = arguments.expected(self._surrogate.wrapper, given, last)
+        last: Last = "next" if step else self._last(frames)
+        layout, wrapper = self._surrogate.layout, self._surrogate.wrapper
+        if nodes is not None and not (
+            layout.is_of_points and layout.is_steady and nodes > 0
+        ):
+            raise InputError("nodes: that is a count, for a steady point network")
+        shapes = arguments.expected(wrapper, given, last, nodes or 0)
         self._check({name: (1, *shape) for name, shape in shapes.items()}, last)
-        prediction = self._prediction("next" if step else last)
+        prediction = self._prediction(last)
         export.write(Path(file), prediction, shapes, self._record, self._origin)
 
-    def _predict(self, arrays: dict[str, Any], last: int | Literal["next"]) -> Any:
+    def _predict(self, arrays: dict[str, Any], last: Last) -> Any:
         """A repeated call is kept to a few microseconds more than its computation."""
         key = last, *[(name, x.shape, type(x)) for name, x in arrays.items()]
         if (run := self._compiled.get(key)) is None:
             shapes = {name: x.shape for name, x in arrays.items()}
-            self._check(shapes, self._window if last == "next" else last)
+            self._check(shapes, last)
             if any(isinstance(x, jax.core.Tracer) for x in arrays.values()):
-                return self._prediction(last)(arrays)
+                return self._prediction(last)(jax.tree.map(jnp.asarray, arrays))
             if len(self._compiled) >= _MOST_COMPILED:
                 self._compiled.clear()
             with jax.core.eval_context():  # the caller may be tracing something else
@@ -229,7 +241,7 @@ class TrainedModel:
             self._compiled[key] = run
         return run(arrays)
 
-    def _prediction(self, last: int | Literal["next"]) -> Prediction:
+    def _prediction(self, last: Last) -> Prediction:
         return Prediction(self._surrogate, self._merged, last)
 
     @cached_property
@@ -260,7 +272,7 @@ class TrainedModel:
         arrays = {name: arguments.floats(x, name) for name, x in named.items()}
         return arguments.on_mesh(layout, arrays) if layout.mesh else arrays
 
-    def _check(self, shapes: arguments.Shapes, last: int) -> None:
+    def _check(self, shapes: arguments.Shapes, last: Last) -> None:
         arguments.check(self._surrogate.wrapper, self._record, shapes, last)
 
     def _last(self, frames: int | None) -> int:
@@ -282,7 +294,11 @@ def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
     """A trained model as a method in a study, unless it does not fit the task."""
     surrogate, record = model._surrogate, model._record
     own, wanted = surrogate.layout, task.layout
-    if own.shape != wanted.shape or not own.known.items() <= wanted.known.items():
+    if (
+        own.shape != wanted.shape
+        or not own.known.items() <= wanted.known.items()
+        or {*own.known} & {*wanted.controls} != {*own.controls}
+    ):
         raise InputError(
             f"predict: this model gives {own.describe_solution()} from the inputs "
             f"{own.known}, and the problem has {wanted.solution_shape} and "

@@ -1,6 +1,9 @@
 """Time stepping: a network predicts the next frame, and is fed its own output."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -29,6 +32,10 @@ class Autoregressive(Wrapper):
     history: int
     unroll: int
 
+    @property
+    def not_causal(self) -> str | None:
+        return None
+
     @abstractmethod
     def step(
         self,
@@ -44,17 +51,31 @@ class Autoregressive(Wrapper):
         return self.rollout(weights, inputs, remaining)
 
     def rollout(self, weights: Weights, inputs: dict[str, Array], count: int) -> Array:
-        context = self.context(weights, inputs)
+        first = inputs[FRAMES].shape[1] - 1
+        context_at, intervals = self._contexts(weights, inputs, first, count)
 
-        def advance(window: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
+        def advance(window: Array, step: tuple[Any, Any]) -> tuple[Array, Array]:
+            key, context = step[0], context_at(step[1])
             frame = self.step(weights, window, context, key) * context.fluid
             return slid(window, frame), frame.astype(window.dtype)
 
         # The keys are fixed, so a model that is random at inference repeats its score.
         keys = jax.random.split(jax.random.key(0), count)
         first_window = last_frames(inputs[FRAMES], self.history)
-        _, frames = jax.lax.scan(advance, first_window, keys)
+        _, frames = jax.lax.scan(advance, first_window, (keys, intervals))
         return frames.swapaxes(0, 1)
+
+    def _contexts(
+        self, weights: Weights, arrays: dict[str, Array], first: int, count: int
+    ) -> tuple[Callable[[Any], Context], Array | None]:
+        """The context as a function of what a scan runs over, and that.
+
+        Without controls it is computed once, outside the loop.
+        """
+        if self.layout.controls:
+            return partial(self.context, weights, arrays), first + jnp.arange(count)
+        context = self.context(weights, arrays)
+        return lambda _: context, None
 
     def training_frames(
         self, random: np.random.Generator, shape: tuple[int, ...], given_frames: int
@@ -86,25 +107,28 @@ class NextFrame(Standardising, Autoregressive):
         return context.scales.mean + context.scales.spread * y, state
 
     def loss(self, weights: Weights, batch: Batch) -> tuple[Array, PyTree]:
-        frames, context = batch.arrays[FIELDS], self.context(weights, batch.arrays)
+        frames = batch.arrays[FIELDS]
+        steps = frames.shape[1] - self.history
+        context_at, places = self._contexts(weights, batch.arrays, self.history, steps)
         window, true = frames[:, : self.history], frames[:, self.history :]
         fold_in = jax.vmap(jax.random.fold_in, (0, None))
 
         def advance(
-            carry: tuple[Array, PyTree], keys: Array
+            carry: tuple[Array, PyTree], step: tuple[Array, Any]
         ) -> tuple[tuple[Array, PyTree], Array]:
-            window, state = carry
+            (window, state), keys, context = carry, step[0], context_at(step[1])
             current = weights._replace(state=state)
             frame, state = self.next_frame(current, window, context, keys)
             frame = frame * context.fluid
             return (slid(window, frame), state), frame
 
-        if (steps := true.shape[1]) == 1:
-            (_, state), frame = advance((window, weights.state), batch.keys)
+        start = window, weights.state
+        if steps == 1:
+            (_, state), frame = advance(start, (batch.keys, -1))
             predicted = frame[:, None]
         else:
             keys = jax.vmap(lambda step: fold_in(batch.keys, step))(jnp.arange(steps))
-            (_, state), stacked = jax.lax.scan(advance, (window, weights.state), keys)
+            (_, state), stacked = jax.lax.scan(advance, start, (keys, places))
             predicted = stacked.swapaxes(0, 1)
         norms = batch.arrays.get(NORM)
         return mean_loss(self.objective, predicted, true, weights.scales, norms), state
@@ -114,6 +138,12 @@ class Forecasting(Autoregressive):
     """For a `Forecaster`, which normalises its frames and defines its loss itself."""
 
     weightless: PyTree
+
+    @property
+    def not_causal(self) -> str | None:
+        if self.history > 1:
+            return "it takes a whole history under one set of inputs"
+        return None
 
     def step(
         self, weights: Weights, window: Array, context: Context, key: PRNGKeyArray

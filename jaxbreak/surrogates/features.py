@@ -1,6 +1,7 @@
 """A problem's mask and inputs as channels of a network, and the sizes to scale by."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +17,11 @@ _MOST_SAMPLES = 1024  # for inputs, which may be one number a sample
 
 
 def context(layout: Layout, scales: Scales, arrays: dict[str, Array]) -> Context:
-    """Gather a batch's mask and scaled inputs. Without a mask, all points are fluid."""
+    """Gather a batch's mask and scaled inputs. Without a mask, all points are fluid.
+
+    Args:
+        arrays: Any controls are those of one interval, as `during` gives them.
+    """
     batch, scales = len(next(iter(arrays.values()))), scales.over(len(layout.grid))
     masks = [arrays[name][:, None].astype(jnp.float32) for name in layout.static]
     parts = [jnp.zeros((batch, 0, *layout.grid)), *masks]
@@ -26,6 +31,11 @@ def context(layout: Layout, scales: Scales, arrays: dict[str, Array]) -> Context
         parts.append((stacked - scales.input_mean) / scales.input_spread)
     fluid = masks[0] if masks else jnp.ones((batch, 1, *[1] * len(layout.grid)))
     return Context(jnp.concatenate(parts, axis=1), fluid, scales)
+
+
+def during(layout: Layout, arrays: dict[str, Array], interval: Any) -> dict[str, Array]:
+    """The arrays with one value of each control. No other can reach a network."""
+    return arrays | {n: jnp.asarray(arrays[n])[:, interval] for n in layout.controls}
 
 
 def unit_scales(layout: Layout) -> Scales:
@@ -43,8 +53,9 @@ def scales(layout: Layout, data: Dataset) -> Scales:
     inputs = []
     for one in layout.inputs:
         values = first(one.name, one.shape, _MOST_SAMPLES)
+        count = values.size // math.prod(one.at_a_time)
         channels = len(one.channels(len(layout.grid)))
-        inputs.append(values.reshape(len(values), channels, -1))
+        inputs.append(values.reshape(count, channels, -1))
     return Scales.of(first(FIELDS, layout.shape, len(data)), inputs)
 
 

@@ -61,15 +61,22 @@ class Afterwards(Standardising):
         return len(self.layout.channels)
 
     @property
+    def not_causal(self) -> str | None:
+        return None
+
+    @property
     def input_names(self) -> tuple[str, ...]:
         return (*super().input_names, SOLVED)
 
     def __call__(self, weights: Weights, inputs: dict[str, Array]) -> Array:
-        solved, context = inputs[SOLVED], self.context(weights, inputs)
+        solved, constant = inputs[SOLVED], self.context(weights, inputs)
         targets = np.arange(inputs[FRAMES].shape[1], solved.shape[1])
         windows = np.maximum(targets[:, None] + np.arange(1 - self.history, 1), 0)
 
         def corrected(window: Array) -> Array:
+            context = constant
+            if self.layout.controls:
+                context = self.context(weights, inputs, window[-1] - 1)
             return self._corrected(weights, solved[:, window], context, None)[0]
 
         return jax.lax.map(corrected, jnp.asarray(windows)).swapaxes(0, 1)

@@ -54,7 +54,8 @@ def inputs_of(surrogate: Surrogate) -> dict[str, np.ndarray]:
     first = 0
     for one in layout.inputs:
         own = slice(first, first := first + len(one.channels(ndim)))
-        shape = (*one.shape[:-ndim], *[1] * ndim) if one.is_field else one.shape
+        shape = one.at_a_time
+        shape = (*shape[:-ndim], *[1] * ndim) if one.is_field else shape
         moments = (
             x[own].reshape(shape) for x in (scales.input_mean, scales.input_spread)
         )

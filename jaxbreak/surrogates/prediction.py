@@ -1,6 +1,6 @@
 """A surrogate as one pure function from a user's arrays to its answer."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import equinox as eqx
 import jax
@@ -11,21 +11,26 @@ from jaxbreak.core.layout import FRAMES, POINTS, SOLVED
 from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing.throughput import Batched
 
+#: The number of the last frame, or "next" for just the one after those that are given.
+Last: TypeAlias = int | Literal["next"]
+
 
 class Prediction(eqx.Module):
     """Solutions on the stored grid, from a batch of inputs in physical units.
 
     Attributes:
         merged: The wrapper's equivalent with the weights folded in, if it has one.
-        last: The number of the last frame, or "next" for just the one that follows.
     """
 
     surrogate: Surrogate
     merged: Batched | None
-    last: int | Literal["next"]
+    last: Last
 
     def __call__(self, inputs: dict[str, Array]) -> Array:
-        layout, inputs = self.surrogate.layout, self.prepared(inputs)
+        layout, inputs = self.surrogate.layout, dict(inputs)
+        for name in layout.controls if self.last == "next" else ():
+            inputs[name] = inputs[name][:, None].repeat(inputs[FRAMES].shape[1], axis=1)
+        inputs = self.prepared(inputs)
         if layout.is_steady:
             solutions = self._later(inputs, 1)[:, 0]
             return solutions.reshape(

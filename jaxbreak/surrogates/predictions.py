@@ -36,6 +36,27 @@ class Predicting(Called):
             result = self._predict(batch)
             return _from_torch(result) if hasattr(result, "detach") else result
 
+    def verify(self, test: Dataset) -> None:
+        """Refuse a function whose earlier frames move with a later control."""
+        layout = self._task.layout
+        if not layout.controls or layout.frames < 2:
+            return
+        inputs = self._task.inputs(test, slice(0, 1))
+        usual, again = (self(inputs)[FIELDS] for _ in range(2))
+        for first in {layout.frames // 2, layout.frames - 1}:
+            changed = {name: inputs[name].copy() for name in layout.controls}
+            for values in changed.values():
+                values[:, first:] += np.ptp(values) or np.abs(values).max() or 1
+            moved, scatter = (
+                np.abs(x - usual)[:, : first + 1].max()
+                for x in (self(inputs | changed)[FIELDS], again)
+            )
+            if moved > 10 * scatter + 1e-5 * np.abs(usual).max():
+                raise InputError(
+                    f"predict: its frames up to {first} change with later controls; "
+                    "frame k may depend only on the first k values of each"
+                )
+
     def __call__(self, inputs: Arrays) -> Arrays:
         batches, layout = self.apply(self.arguments(inputs)), self._task.layout
         parts = [_stored(x, count, layout, "predict: returns") for count, x in batches]
@@ -55,6 +76,11 @@ class Predictions(Declared):
         assert model.predictions and model.inference_s
         super().__init__(self._answers, model.local_s(model.inference_s))
         self._path, self._task = model.predictions, task
+        if task.layout.controls:
+            raise InputError(
+                "predictions: a file cannot show that no frame depends on a later "
+                "control; give `predict`, or name the controls as constant inputs"
+            )
         with within(f"predictions: {self._path.name}"):
             self._samples = _opened(self._path, task.layout)
             if len(self._samples) != tests:

@@ -38,6 +38,10 @@ class _Around(Wrapper):
     def input_names(self) -> tuple[str, ...]:
         return self.inner.input_names
 
+    @property
+    def not_causal(self) -> str | None:
+        return self.inner.not_causal
+
     def module(self, weights: Weights) -> Any:
         return self.inner.module(weights)
 
@@ -92,6 +96,10 @@ class Coarse(_Around):
 
 class Strided(_Around):
     """Predicts every few frames. A spline, which is timed, gives those in between."""
+
+    @property
+    def not_causal(self) -> str | None:
+        return "with a `stride` it interpolates each frame from later ones"
 
     @property
     def stride(self) -> int:

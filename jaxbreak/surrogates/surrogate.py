@@ -43,7 +43,8 @@ class Batch(NamedTuple):
 
     Attributes:
         arrays: `FIELDS` at the frames below, any mask and inputs by name, and perhaps
-            `NORM`, and `SOLVED` at the same frames.
+            `NORM`, and `SOLVED` at the same frames. A control has the value that
+            leads to each.
         frames: The indices of those frames. A negative one stands for a copy of frame
             0.
     """
@@ -75,6 +76,19 @@ class Wrapper(eqx.Module):
     """
 
     layout: Layout = eqx.field(static=True)
+
+    def __check_init__(self) -> None:
+        if self.layout.controls and (reason := self.not_causal):
+            raise InputError(
+                f"this model cannot take the controls {list(self.layout.controls)}, "
+                f"because {reason}; use one that predicts a frame at a time, such as "
+                "ffno"
+            )
+
+    @property
+    def not_causal(self) -> str | None:
+        """Why a later control could move an earlier frame, or None if it cannot."""
+        return "it predicts all frames at once, from later controls too"
 
     @abstractmethod
     def __call__(
@@ -149,8 +163,11 @@ class Wrapper(eqx.Module):
         if returned != expected:
             raise InputError(f"the model returns shape {returned}, not {expected}")
 
-    def context(self, weights: Weights, arrays: dict[str, Array]) -> Context:
-        """A batch's mask and scaled inputs. Without a mask, all points are fluid."""
+    def context(
+        self, weights: Weights, arrays: dict[str, Array], interval: Any = -1
+    ) -> Context:
+        """A batch's mask and scaled inputs, with the controls of one interval."""
+        arrays = features.during(self.layout, arrays, interval)
         return features.context(self.layout, weights.scales, arrays)
 
     def example_inputs(self, count: int, given_frames: int = 1) -> dict[str, Array]:
@@ -168,6 +185,9 @@ class Wrapper(eqx.Module):
         known = self.layout.known
         arrays = {n: x for n, x in self.example_inputs(count).items() if n in known}
         arrays[FIELDS] = jnp.zeros((*frames.shape, *self.layout.frame_shape))
+        arrays |= {
+            name: arrays[name][:, 0 * frames[0]] for name in self.layout.controls
+        }
         if SOLVED in self.input_names:
             arrays[SOLVED] = arrays[FIELDS]
         return Batch(arrays, jnp.asarray(frames), jnp.zeros((count, 2), jnp.uint32))

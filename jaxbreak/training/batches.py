@@ -56,6 +56,8 @@ class Batches:
         keys = self.random.integers(2**32, size=(*shape, 2), dtype=np.uint32)
         indices: dict[str, Any] = dict.fromkeys(layout.known, rows)
         indices[FIELDS] = rows[..., None], np.maximum(frames, 0)
+        before = rows[..., None], np.maximum(frames - 1, 0)
+        indices |= dict.fromkeys(layout.controls, before)
         if SOLVED in self.wrapper.input_names:
             indices[SOLVED] = indices[FIELDS]
         pending = self.data.request(indices)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import jaxbreak
 from jaxbreak import DataProblem, InputError
 from jaxbreak.core.layout import FIELDS
 from jaxbreak.storage.outside import opening
@@ -50,6 +51,19 @@ def test_the_well_states_its_grid_and_a_boundary_for_each_axis(tmp_path):
     assert samples.variables["u"].array.dimensions == ("sample", "time", "phi", "r")
     assert_located(samples.variables["u"], None, T, X, Y)
     assert not samples.notes
+
+
+def test_the_wells_scalars_that_vary_in_time_are_controls(tmp_path):
+    path = save_well(tmp_path / "a.hdf5", U[:, :, 0], T)
+    power = np.arange(U[:, :, 0, 0, 0].size, dtype="f4").reshape(U.shape[:2])
+    with h5py.File(path, "a") as file:
+        file["scalars/power"] = power
+        file["scalars"].attrs["field_names"] = ["power"]
+        file["scalars/power"].attrs.update(sample_varying=True, time_varying=True)
+    problem = jaxbreak.DataProblem(path=path, cost_s=1, held_out=(1, 1), split="last")
+    assert problem.layout.controls == ("power",)
+    assert_array_equal(problem.existing("test").read("power"), power[-1:, :-1])
+    assert not problem.replace(controls=()).layout.inputs
 
 
 @pytest.mark.parametrize(("step", "times"), [(1, T[:3]), (2, None)])

@@ -20,6 +20,7 @@ from jaxbreak.solvers import registry
 from jaxbreak.study.deploy import formats
 from jaxbreak.surrogates.form import Form
 from tests.helpers import python
+from tests.mesh import rings
 from tests.study.test_format_2 import CHECKPOINTS, FIXTURE, ROLLOUTS
 from tests.study.untrained import untrained
 from tests.training.waves import waves
@@ -174,3 +175,14 @@ def test_the_command_exports_a_checkpoint_with_its_measured_error(
         .exit_code
     )
     assert json.loads((tmp_path / "model.stablehlo.json").read_text())["study"] == study
+
+
+@pytest.mark.slow
+def test_a_point_network_takes_meshes_up_to_the_size_that_is_asked_for(tmp_path):
+    problem = rings.problem()
+    model = untrained("coordinate_mlp", problem.layout, problem=problem)
+    model.export(path := tmp_path / "model.vmfb", nodes=500)
+    points, slots = rings.ring(0.3, 11, 8)[0], np.arange(500)
+    arrays = (np.float32(x)[None] for x in (points[slots % 99], slots < 99, 0.3))
+    expected = model.solve({"radius": 0.3}, (points, None))
+    assert_close(run(path, *arrays)[0, 0, :99], expected)

@@ -220,5 +220,6 @@ def _opened(rung: FileRung, true: Samples, has_axes: bool) -> Samples:
         usual_axes=usual,
         dimensions=known if known or not rung.axes else None,
         is_reference=False,
+        controls=(),
     )
     return replace(opening.samples(rung.path, wanted), order=true.space)

@@ -73,6 +73,8 @@ class DataProblem(Problem, Priced):
         outputs: The names of the arrays to predict, which become channels in this
             order. It is optional if only one array is left.
         inputs: The names of the arrays that models see but do not predict.
+        controls: Likewise, those that [vary in time](deploying.md#controls). By default
+            they are The Well's time-varying scalars.
         axes: The arrays' axes, from `sample frame channel x y z`, or a dict of them by
             array. Without `frame` the problem is steady.
         mask: The name of an array that is true where the outputs are scored, and is the
@@ -109,6 +111,7 @@ class DataProblem(Problem, Priced):
     cost_s: PositiveFloat
     outputs: Several[str] | None = None
     inputs: Several[str] | None = None
+    controls: Several[str] | None = None
     axes: Any = None
     mask: str | None = None
     rungs: tuple[FileRung, ...] = ()
@@ -142,6 +145,10 @@ class DataProblem(Problem, Priced):
             for key in filter(vars(self).get, ["cells", "mesh_s", "quantities"]):
                 raise InputError(f"{key}: that needs `points`, or VTU or XDMF files")
             _ = self._coarse
+        elif self.controls:
+            raise InputError("controls: data on meshes can have only constant inputs")
+        for name in {*(self.inputs or ())} & {*(self.controls or ())}:
+            raise InputError(f"controls: {name} is one of the inputs too")
         _ = self.layout
         return self
 
@@ -281,7 +288,11 @@ class DataProblem(Problem, Priced):
     @cached_property
     def _reference(self) -> reference.Reference:
         wanted = opening.Wanted(
-            self.outputs, self.inputs, self.mask, named_axes(self.axes)
+            self.outputs,
+            self.inputs,
+            self.mask,
+            named_axes(self.axes),
+            controls=self.controls,
         )
         return reference.Reference(opening.samples(self.path, wanted), self.boundary)
 
@@ -386,7 +397,7 @@ def _content(samples: Samples) -> str:
     names = *samples.outputs, *samples.inputs, *filter(None, [samples.mask])
     axes = [samples.variables[name].axes for name in names]
     splits = [(shard.split, len(shard)) for shard in samples.shards]
-    roles = samples.outputs, samples.inputs, samples.mask
+    roles = samples.outputs, samples.inputs, samples.mask, *samples.controls
     turned = [
         (i, name, one.axes, dict(one.orders))
         for i, shard in enumerate(samples.shards)

@@ -70,7 +70,8 @@ class Reference:
             values = values.reshape(*values.shape[:2], *self.layout.frame_shape)
         else:
             arrays, shape = (self._arrays[name],), self.layout.known[name]
-            values = self.samples.read(arrays, rows)
+            intervals = np.arange(shape[0]) if name in self.layout.controls else None
+            values = self.samples.read(arrays, rows, intervals)
             if self.layout.has_grid(name):
                 grid = shape[-len(self._grid) :]
                 values = np.broadcast_to(values, (*values.shape[:3], *grid)).copy()
@@ -133,16 +134,19 @@ class Reference:
             first += one.components
 
     def _input(self, name: str) -> Input:
-        """Describe an input. If it varies in time, its frames become channels."""
+        """Describe an input. Unless it is a control, any frames become channels."""
         shapes.require_free_name(name)
         variable = self.samples.variables[self._arrays[name]]
-        count = variable.size(FRAME) * variable.components
-        channels = (count,) * (count > 1 or CHANNEL in variable.axes)
+        is_control = self._arrays[name] in self.samples.controls
+        count = variable.components * (1 if is_control else variable.size(FRAME))
+        shape = (count,) * (count > 1 or CHANNEL in variable.axes)
+        if is_control:
+            shape = _intervals(self.samples, self._arrays[name]), *shape
         if not variable.space:
-            return Input(name, channels, is_field=False)
+            return Input(name, shape, False, is_control)
         own = self.samples.grid([self._arrays[name]])
         grid = tuple(n if n > 1 else m for n, m in zip(own, self._grid, strict=True))
-        return Input(name, (*channels, *grid), is_field=True)
+        return Input(name, (*shape, *grid), True, is_control)
 
 
 class Split(Dataset):
@@ -179,6 +183,9 @@ class Split(Dataset):
         rows = np.asarray(self._rows[at])
         if name != FIELDS:
             values = self._reference.read(name, rows.ravel())
+            if isinstance(frames, np.ndarray):  # each sample's own intervals
+                own = np.arange(rows.size).reshape(rows.shape)
+                return values[own, frames]
             return values.reshape(rows.shape + values.shape[1:])
         frames = np.arange(self._reference.layout.frames + 1)[frames]
         is_paired = frames.ndim > 1  # each sample has frames of its own
@@ -186,6 +193,22 @@ class Split(Dataset):
         values = self._reference.read(FIELDS, rows.ravel(), flat)
         leading = frames.shape if is_paired else rows.shape + frames.shape
         return values.reshape(leading + values.shape[2:])
+
+
+def _intervals(samples: Samples, control: str) -> int:
+    """The number of intervals. A control's value at the last frame is unused."""
+    variable, frames = samples.variables[control], samples.shape(samples.outputs)[0]
+    if (
+        FRAME not in variable.axes
+        or frames - variable.size(FRAME) not in (0, 1)
+        or frames < 2
+    ):
+        raise InputError(
+            f"controls: found {variable.array} as {' '.join(variable.axes)!r}, but it "
+            f"needs an axis `frame` with a value for each of the {frames} frames, or "
+            "for each interval between them; check `axes`"
+        )
+    return frames - 1
 
 
 def _shared(layouts: Sequence[Layout]) -> Layout:

@@ -42,6 +42,7 @@ class Wanted:
     usual_axes: Mapping[str, Axes] | None = None
     dimensions: Mapping[str, str] | None = None
     is_reference: bool = True
+    controls: tuple[str, ...] | None = None
 
 
 def samples(path: Path, wanted: Wanted) -> Samples:
@@ -55,10 +56,14 @@ def samples(path: Path, wanted: Wanted) -> Samples:
     names = known.variables.keys()
     inputs = known.inputs if wanted.inputs is None else wanted.inputs
     inputs += tuple(name for name in wanted.optional if name in names)
+    taken = *inputs, *(wanted.outputs or ())
+    offered = tuple(name for name in known.controls if name not in taken)
+    controls = offered if wanted.controls is None else wanted.controls
+    inputs += controls
     outputs, mask = wanted.outputs or known.outputs, wanted.mask or known.mask
     for name in {*outputs, *inputs, *filter(None, [mask])} - names:
         raise InputError(unknown("array", name, names))
-    return replace(known, outputs=outputs, inputs=inputs, mask=mask)
+    return replace(known, outputs=outputs, inputs=inputs, mask=mask, controls=controls)
 
 
 def expanded(path: Path) -> list[Path]:
@@ -94,6 +99,7 @@ def _by_named_axes(
     parts = _parts(paths, listings, wanted)
     first = parts[0].arrays
     inputs = (*(wanted.inputs or ()), *(n for n in wanted.optional if n in first))
+    inputs += (controls := wanted.controls or ())
     others = [*inputs, *filter(None, [wanted.mask])]
     outputs = wanted.outputs or _only_output(paths[0], first, others)
     shards: list[Shard] = []
@@ -119,7 +125,9 @@ def _by_named_axes(
         and not array.is_coordinate
     )
     shards = orientation.alike(shards, outputs[0], bool(inputs), wanted.is_reference)
-    return Samples(shards, outputs, inputs, wanted.mask, unused=unused)
+    return Samples(
+        shards, outputs, inputs, wanted.mask, unused=unused, controls=controls
+    )
 
 
 class _Part(NamedTuple):

@@ -40,6 +40,7 @@ class Samples:
     """A data set. All its shards hold the same arrays.
 
     Attributes:
+        controls: Those of the inputs that act from one frame to the next.
         mask: The array that is true where the outputs are scored.
         boundaries: The boundary of each spatial axis, where they differ.
         notes: What a reader should know of how the files were read.
@@ -61,6 +62,7 @@ class Samples:
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     order: Axes = ()
     unused: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for shard in self.shards:

@@ -32,7 +32,10 @@ def files(folder: Path) -> list[Path]:
 
 
 def samples(paths: Sequence[Path]) -> Samples:
-    """Read The Well's files. Time-varying fields are outputs, and constants inputs."""
+    """Read The Well's files. Time-varying fields are outputs, and constants inputs.
+
+    Time-varying scalars are offered as controls.
+    """
     has_splits = {path.parent.name for path in paths} >= {"train", "test"}
     shards = []
     for path in paths:
@@ -55,6 +58,7 @@ def samples(paths: Sequence[Path]) -> Samples:
         notes=on_frames + on_coordinates,
         is_interleaved=has_splits,
         labels=labels,
+        controls=tuple(name for name in variables if name not in outputs + inputs),
     )
 
 

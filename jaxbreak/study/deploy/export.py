@@ -123,6 +123,10 @@ def _described(
             "shape": ["batch", *result],
             "channels": layout.channels,
         },
+        "controls": layout.controls,
+        "mask": f"{layout.mask} is 1 at points with values, and 0 on land or padding"
+        if layout.mask
+        else None,
         "values": "float32, in the units of the training data",
         "time": None if layout.is_steady else time,
         "validation_error": validation if np.isfinite(validation or 0) else None,

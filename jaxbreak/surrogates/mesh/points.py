@@ -115,7 +115,9 @@ class OnNodes(Network):
 class SteadyOnNodes(Steady):
     """Takes any number of nodes. In training, the mask holds each node's weight."""
 
-    def context(self, weights: Weights, arrays: dict[str, Array]) -> Context:
+    def context(
+        self, weights: Weights, arrays: dict[str, Array], interval: Any = -1
+    ) -> Context:
         layout = resized(self.layout, arrays[POINTS].shape[-1])
         context = features.context(layout, weights.scales, arrays)
         return context._replace(fluid=context.fluid > 0)

@@ -62,6 +62,8 @@ class Trials:
         """The configurations of these entries, skipping any unfit for this problem."""
         for entry in entries:
             self.tried.append(entry)
+            if self.ledger.setup.problem.layout.controls:  # it must go frame by frame
+                entry = entry.replace(mode=None, stride=1)
             with suppress(InputError):
                 labelled = entry.replace(label=self.entry.shown)
                 for one in configurations(labelled, self.ledger.setup, is_choice=True):
