@@ -31,7 +31,7 @@ class Plan(InversePlan):
         ladder = SimpleNamespace(rung=lambda name: SimpleNamespace(name=name))
         self._setup = SimpleNamespace(problem=None, ladder=ladder)
         self._reference, self._seeds = self._front[-1].name, [["net"]]
-        self._through, self._origins, self._climbed = {}, {}, []
+        self._inverters, self._origins, self._climbed = {}, {}, []
         self._add_rungs([self._reference])
         list(self.rounds())
 
@@ -46,7 +46,7 @@ class Plan(InversePlan):
 
     def _add_rungs(self, names):
         self._origins |= {name: name for name in names}
-        self._through = self._origins
+        self._inverters = self._origins
 
     def _race(self):
         return SimpleNamespace(done=False)
