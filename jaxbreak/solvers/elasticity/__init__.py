@@ -1,0 +1,1 @@
+"""A rubber plate with a void, by finite elements."""

@@ -1,0 +1,158 @@
+"""The plate's equilibrium, by a quasi-Newton method with a line search.
+
+All voids share one factorised tangent and one first guess: those of the average plate.
+Each update is conjugate to the last, so few are needed, and none assembles a matrix.
+The same code runs on JAX, to be timed, and on NumPy, to be screened without compiling.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from jaxbreak.solvers.elasticity.elements import Quadrature, Recovery
+from jaxbreak.solvers.elasticity.material import YOUNG, Gradient, Sheet
+from jaxbreak.solvers.elasticity.mesh import Batch, Elements, Morph
+from jaxbreak.solvers.elasticity.substructures import Inverse, tangent
+from jaxbreak.solvers.spectral.arrays import Module
+
+_MOST_UPDATES = 300  # in one load step; a sample that needs more becomes NaN
+_TEMPLATE_TOLERANCE = 1e-3
+
+
+class _Iterate(NamedTuple):
+    updates: Any
+    moving: Batch
+    displacement: Batch
+    gradient: Gradient
+    direction: Batch
+    correction: Batch  # the last that the shared tangent gave
+    energy: Batch  # of that correction
+
+
+class Solver(Module):
+    """The solver on one mesh.
+
+    Attributes:
+        guess: The average plate's displacement, for each unit of strain.
+    """
+
+    morph: Morph
+    quadrature: Quadrature
+    recovery: Recovery
+    inverse: Inverse
+    guess: np.ndarray
+
+    def __call__(self, void: Batch, strain: Batch, steps: int, tolerance: Any) -> Batch:
+        """The stress `[component, depth, turn, sample]`."""
+        rest = self.nodes(void)
+        moved = self.displacement(rest, strain, steps, tolerance)
+        return self.recovery(rest, rest + moved)
+
+    def nodes(self, void: Batch) -> Batch:
+        return void.__array_namespace__().moveaxis(self.morph(void), 2, 0)
+
+    def displacement(
+        self, rest: Batch, strain: Batch, steps: int, tolerance: Any
+    ) -> Batch:
+        """Raise the strain in equal steps, and extrapolate from each to the next.
+
+        A step ends once an update's energy norm is `tolerance` of the solution's.
+        """
+        sheet = Sheet.of(self.quadrature.gradient(rest), self.quadrature.weights)
+        per_strain = self.guess
+        for step in range(1, steps + 1):
+            applied = strain * (step / steps)
+            enough = YOUNG * (tolerance * applied) ** 2
+            moved = self._equilibrium(rest, sheet, per_strain * applied, enough)
+            per_strain = moved / applied
+        return moved
+
+    def _equilibrium(
+        self, rest: Batch, sheet: Sheet, guess: Batch, enough: Batch
+    ) -> Batch:
+        xp = rest.__array_namespace__()
+
+        def update(old: _Iterate) -> _Iterate:
+            force = self.quadrature.integral(sheet.force(old.gradient))
+            force = force.reshape(rest.shape)
+            correction = self.inverse(force)
+            energy = _total(force * correction)
+            polak_ribiere = (energy - _total(force * old.correction)) / old.energy
+            direction = xp.maximum(polak_ribiere, 0) * old.direction - correction
+            change = self.quadrature.gradient(direction)
+            curvature = _total(sheet.stiffness(old.gradient, change).inner(change))
+            slope = _total(force * direction)
+            length = xp.where(old.moving, -slope / curvature, 0)
+            return _Iterate(
+                old.updates + 1,
+                old.moving & (xp.abs(length * slope) > enough),
+                old.displacement + length * direction,
+                old.gradient.plus(length, change),
+                direction,
+                correction,
+                energy,
+            )
+
+        none, gradient = xp.zeros_like(guess), self.quadrature.gradient(rest + guess)
+        moving, energy = xp.ones_like(enough, bool), xp.ones_like(enough)
+        last = _while(
+            lambda now: now.moving.any() & (now.updates < _MOST_UPDATES),
+            update,
+            _Iterate(0, moving, guess, gradient, none, none, energy),
+        )
+        inverted = _total(xp.where(last.gradient.area > 0, 0, energy)) > 0
+        return xp.where(last.moving | inverted, xp.nan, last.displacement)
+
+
+@lru_cache(maxsize=8)
+def prepared(elements: Elements, modes: int, radius: float, strain: float) -> Solver:
+    """The solver, in float64, for plates near one with a round void and this strain."""
+    turns = (elements.spaced(1)[:, None] + np.arange(elements.around)) / elements.around
+    morph, quadrature = Morph(turns, elements.depths(), modes), Quadrature(elements)
+    rest = np.moveaxis(morph(radius * np.eye(2 * modes - 1, 1)), 2, 0)
+    sheet = Sheet.of(quadrature.gradient(rest), quadrature.weights)
+
+    def inverse(moved: np.ndarray) -> Inverse:
+        matrices = tangent(quadrature, sheet, quadrature.gradient(rest + moved))
+        return Inverse(matrices, _free(rest[..., 0]))
+
+    uniform = rest * np.array([-0.4, 1])[:, None, None]
+    parts = morph, quadrature, Recovery(elements)
+    first = Solver(*parts, inverse(strain * uniform), uniform)
+    moved = first.displacement(rest, np.array([strain]), 1, _TEMPLATE_TOLERANCE)
+    return Solver(*parts, inverse(moved), moved / strain)
+
+
+def in_float32(solver: Solver) -> Solver:
+    arrays, rest = eqx.partition(solver, eqx.is_array)
+    return eqx.combine(jax.tree.map(lambda x: x.astype(np.float32), arrays), rest)
+
+
+def _free(nodes: np.ndarray) -> np.ndarray:
+    """The grips fix y at the top and the bottom. One corner fixes x as well."""
+    x, y = nodes[:, :, 0], nodes[:, :, 1]
+    is_corner = np.isclose(x, 0.5) & np.isclose(y, -0.5)
+    return ~np.stack([is_corner, np.isclose(np.abs(y), 0.5)], axis=2)
+
+
+def _total(x: Batch) -> Batch:
+    """Each sample's sum, as a product. XLA's own sum over leading axes is slow."""
+    flat = x.reshape(-1, x.shape[-1])
+    return np.ones(len(flat), x.dtype) @ flat
+
+
+def _while(
+    goes_on: Callable[[_Iterate], Any],
+    update: Callable[[_Iterate], _Iterate],
+    state: _Iterate,
+) -> _Iterate:
+    if not isinstance(state.displacement, np.ndarray):
+        return jax.lax.while_loop(goes_on, update, state)
+    with np.errstate(all="ignore"):
+        while goes_on(state):
+            state = update(state)
+    return state

@@ -1,0 +1,115 @@
+"""The elastic plate against closed forms, scikit-fem, and finer meshes of its own."""
+
+import math
+from functools import cache
+
+import equinox as eqx
+import numpy as np
+import pytest
+
+from jaxbreak.solvers.elasticity import plates, solver
+from jaxbreak.solvers.elasticity.mesh import Elements
+from jaxbreak.solvers.elasticity.rungs import Fidelity
+
+PLATES = plates.Plates((0.15, 0.25), (0.1, 0.3), modes=4, roughness=0.6)
+DRAWN = [PLATES.draw(seed) for seed in range(3)]
+INPUTS = {name: np.array([one[name] for one in DRAWN], "f") for name in DRAWN[0]}
+COMMON = Elements(48, 6, 1, 4)
+
+
+def distance(one, other):
+    return np.linalg.norm(one - other) / np.linalg.norm(other)
+
+
+def field(fidelity, on=COMMON):
+    return plates.field(PLATES.solve(fidelity)(INPUTS), fidelity.elements, on)
+
+
+def around_a_small_hole(strain, radius=0.004):
+    """The stress, and each node's distance in radii and angle from the pull."""
+    elements = Elements(16, 5, 4, 150)
+    void = np.array([[radius]])
+    stress = solver.prepared(elements, 1, radius, strain)(void, np.r_[strain], 1, 1e-6)
+    x, y = PLATES._replace(modes=1).morph(elements)(void)[..., 0].swapaxes(0, 1)
+    return stress[..., 0], np.hypot(x, y) / radius, np.arctan2(x, y)
+
+
+def test_a_small_hole_under_a_small_strain_has_kirschs_stresses():
+    stress, r, angle = around_a_small_hole(1e-5)
+    xx, yy, xy = stress / (3 * 1e-5)
+    cos, sin = np.cos(2 * angle), np.sin(2 * angle)
+    radial = (1 - r**-2 + (1 - 4 * r**-2 + 3 * r**-4) * cos) / 2
+    hoop = (1 + r**-2 - (1 + 3 * r**-4) * cos) / 2
+    shear = -(1 + 2 * r**-2 - 3 * r**-4) * sin / 2
+    assert yy.max() == pytest.approx(3, rel=2e-3)
+    assert xx + yy == pytest.approx(radial + hoop, abs=0.01)
+    assert (yy - xx) * cos + 2 * xy * sin == pytest.approx(radial - hoop, abs=0.01)
+    assert xy * cos - (yy - xx) / 2 * sin == pytest.approx(shear, abs=0.01)
+
+
+def test_far_from_a_small_hole_a_large_stretch_has_rubbers_uniaxial_stress():
+    xx, yy, _ = around_a_small_hole(0.5)[0][:, -1]
+    assert yy == pytest.approx(1.5**2 - 1 / 1.5, rel=2e-3)
+    assert xx == pytest.approx(0, abs=3e-3)
+
+
+@cache
+def energy(elements):
+    prepared, void = solver.prepared(elements, 4, 0.2, 0.2), plates.void(INPUTS)
+    rest = prepared.nodes(void[:, :1].astype(float))
+    moved = prepared.displacement(rest, np.r_[0.3], 1, 1e-7)
+    before, after = map(prepared.quadrature.gradient, (rest, rest + moved))
+    a, b = (np.reshape(g, (2, 2, -1)).T for g in (before, after))
+    f = b @ np.linalg.inv(a)
+    density = (f**2).sum((1, 2)) + np.linalg.det(f) ** -2 - 3
+    return (prepared.quadrature.weights * before.area).ravel() @ density / 2
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_the_energy_converges_at_twice_the_elements_order(order):
+    true = energy(Elements(24, 2, 7, 4))
+    coarse, fine = (energy(Elements(8 * n, n, order, 4)) - true for n in (4, 6))
+    assert math.log(coarse / fine, 6 / 4) == pytest.approx(2 * order, rel=0.12)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_the_stress_converges_at_least_at_the_elements_order(order):
+    true = field(Fidelity(24, 2, 6))
+    coarse, fine = (distance(field(Fidelity(8 * n, n, order)), true) for n in (2, 4))
+    assert math.log2(coarse / fine) > 0.9 * order
+
+
+def test_newtons_method_in_scikit_fem_finds_the_same_stress():
+    pytest.importorskip("skfem")
+    from benchmarks.plate_challengers import ScikitFem
+
+    elements = Elements(32, 6, 2, 4)
+    theirs = ScikitFem(elements, 4, 1e-3)(plates.void(INPUTS)[:, 0], DRAWN[0]["strain"])
+    assert distance(field(Fidelity(24, 3, 4), elements)[0], theirs) < 0.01
+
+
+def test_load_steps_change_the_work_and_not_the_answer():
+    once, thrice = (field(Fidelity(8, 1, 4, steps=steps)) for steps in (1, 3))
+    assert 0 < distance(once, thrice) < 1e-4
+
+
+def test_the_error_follows_the_tolerance():
+    converged = field(Fidelity(8, 1, 4))
+    for tolerance in (0.1, 0.01, 0.001):
+        error = distance(field(Fidelity(8, 1, 4, tolerance=tolerance)), converged)
+        assert tolerance / 30 < error < tolerance
+
+
+def test_a_sample_is_solved_alike_compiled_or_not_and_in_any_batch():
+    solve = PLATES.solve(Fidelity(8, 1, 4, tolerance=0.01))
+    compiled = eqx.filter_jit(solve)(INPUTS)
+    for i, together in enumerate(compiled):
+        alone = solve({name: x[i : i + 1] for name, x in INPUTS.items()})
+        assert distance(alone[0], together) < 1e-4
+
+
+def test_a_plate_that_turns_inside_out_is_nan_and_spoils_no_other():
+    inputs = INPUTS | {"radius": np.array([0.2, 0.7, 0.2], "f")}
+    stress = PLATES.solve(Fidelity(8, 1, 4))(inputs)
+    assert np.isnan(stress[1]).all()
+    assert np.isfinite(stress[[0, 2]]).all()
