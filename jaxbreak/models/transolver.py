@@ -4,14 +4,18 @@ Inside the network, nodes are the last axis. Splitting features into heads then 
 data, and each softmax over slices is a vector operation along the nodes.
 """
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.models.architecture import require_positive
+from jaxbreak.core.layout import Layout, Scale
+from jaxbreak.models.architecture import Architecture, at_scale, require_positive
 from jaxbreak.models.layers import MLP, Linear, Norm, standardise, zeros
+from jaxbreak.models.recipe import Recipe
 
 _EMPTY_SLICE = 1e-5  # added to a slice's total weight
 
@@ -184,3 +188,27 @@ class Transolver(eqx.Module):
         for block in self.blocks:
             h = block(h, mask)
         return _affine(self.head, _normed(self.head_norm, h)).T
+
+
+def preset(scale: Scale, layout: Layout) -> tuple[dict[str, Any], Recipe]:
+    """Return the size and recipe at a scale. `paper` is the authors' for Elasticity."""
+    sizes = {
+        "width": (16, 32, 128),
+        "depth": (1, 3, 8),
+        "heads": (2, 4, 8),
+        "slices": (4, 16, 64),
+    }
+    recipe = Recipe(batch_size=2, learning_rate=1e-2)
+    if scale == "paper":
+        recipe = Recipe(
+            batch_size=1,
+            loss="relative_l2",
+            learning_rate=1e-3,
+            warm_up=0,
+            weight_decay=1e-5,
+            clip_norm=0.1,
+        )
+    return at_scale(sizes, scale), recipe
+
+
+ARCHITECTURE = Architecture(Transolver, preset, takes_points=True)

@@ -20,6 +20,7 @@ KINDS = {
     "unet": "A U-Net",
     "pod_mlp": "A small network between principal components",
     "gp": "A Gaussian process",
+    "transolver": "A transformer over learned slices of a mesh's nodes",
     "coordinate_mlp": "A small network from a point and the inputs to the value there",
     "learned_solver": "A cheap spectral solver with learned coefficients",
     "dpot": "A denoising operator transformer (DPOT)",

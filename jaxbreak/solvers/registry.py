@@ -10,6 +10,7 @@ from jaxbreak.core.settings import arguments, parameters_of
 from jaxbreak.solvers.breakflow.problem import BreakFlow
 from jaxbreak.solvers.darcy.problem import Darcy
 from jaxbreak.solvers.data.problem import DataProblem
+from jaxbreak.solvers.elasticity.problem import Elasticity
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.solvers.spectral import presets, varying
 from jaxbreak.solvers.spectral.problem import SpectralProblem
@@ -25,11 +26,13 @@ PROBLEMS = {
     "kolmogorov": "Forced 2D turbulence, spun up; the CFL limit binds",
     "exponax": "Any Exponax stepper, named in the options",
     "darcy": "Steady Darcy flow, from a permeability of two phases to the pressure",
+    "elasticity": "The stress in a rubber plate with a void of random shape; on meshes",
     "data": "A data set in files, named in the options",
 }
 _CLASSES: dict[str, type[Problem]] = {
     "breakflow": BreakFlow,
     "darcy": Darcy,
+    "elasticity": Elasticity,
     "data": DataProblem,
 }
 

@@ -33,6 +33,10 @@ MODELS = {
         "models.coordinate_mlp",
         "A small network from a point and the inputs to the value there; on meshes",
     ),
+    "transolver": (
+        "models.transolver",
+        "A transformer over learned slices of the nodes; on meshes",
+    ),
     "learned_solver": (
         "surrogates.learned_solver",
         "A cheap spectral solver with learned coefficients",

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -6,7 +8,10 @@ import pytest
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.models.transolver import Transolver
+from jaxbreak.solvers import registry
+from jaxbreak.surrogates.registry import resolve
 from tests.models import parity
+from tests.models.contract import parameters
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +66,8 @@ def test_initial_weights_are_the_references():
 def test_heads_must_share_the_width():
     with pytest.raises(InputError, match="multiple of heads, 3, not 8"):
         Transolver(2, 1, width=8, depth=1, heads=3, slices=4, key=jax.random.key(0))
+
+
+def test_the_papers_size_is_the_authors_for_elasticity():
+    layout = replace(registry.resolve("elasticity", "smoke", {}).layout, inputs=())
+    assert parameters(resolve("transolver", "paper", layout, {}, {})) == 713_665

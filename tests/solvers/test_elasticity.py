@@ -6,15 +6,30 @@ from functools import cache
 import equinox as eqx
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
+from jaxbreak import InputError
+from jaxbreak.core import mesh, metrics
+from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.layout import FIELDS, POINTS, START
+from jaxbreak.solvers import search
 from jaxbreak.solvers.elasticity import plates, solver
-from jaxbreak.solvers.elasticity.mesh import Elements
+from jaxbreak.solvers.elasticity.mesh import Elements, Morph
 from jaxbreak.solvers.elasticity.rungs import Fidelity
+from jaxbreak.solvers.problem import seeds
+from jaxbreak.solvers.registry import resolve
 
 PLATES = plates.Plates((0.15, 0.25), (0.1, 0.3), modes=4, roughness=0.6)
-DRAWN = [PLATES.draw(seed) for seed in range(3)]
-INPUTS = {name: np.array([one[name] for one in DRAWN], "f") for name in DRAWN[0]}
+NUMBERS = np.random.default_rng(0).uniform(*PLATES.ranges, (3, 8)).astype(np.float32)
+INPUTS = plates.named(NUMBERS)
 COMMON = Elements(48, 6, 1, 4)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """Beside other tests, the threads of small factorisations only wait for cores."""
+    with threadpool_limits(1):
+        yield
 
 
 def distance(one, other):
@@ -30,7 +45,7 @@ def around_a_small_hole(strain, radius=0.004):
     elements = Elements(16, 5, 4, 150)
     void = np.array([[radius]])
     stress = solver.prepared(elements, 1, radius, strain)(void, np.r_[strain], 1, 1e-6)
-    x, y = PLATES._replace(modes=1).morph(elements)(void)[..., 0].swapaxes(0, 1)
+    x, y = Morph(elements.turns(), elements.depths(), 1)(void)[..., 0].swapaxes(0, 1)
     return stress[..., 0], np.hypot(x, y) / radius, np.arctan2(x, y)
 
 
@@ -84,7 +99,9 @@ def test_newtons_method_in_scikit_fem_finds_the_same_stress():
     from benchmarks.plate_challengers import ScikitFem
 
     elements = Elements(32, 6, 2, 4)
-    theirs = ScikitFem(elements, 4, 1e-3)(plates.void(INPUTS)[:, 0], DRAWN[0]["strain"])
+    theirs = ScikitFem(elements, 4, 1e-3)(
+        plates.void(INPUTS)[:, 0], INPUTS["strain"][0]
+    )
     assert distance(field(Fidelity(24, 3, 4), elements)[0], theirs) < 0.01
 
 
@@ -113,3 +130,71 @@ def test_a_plate_that_turns_inside_out_is_nan_and_spoils_no_other():
     stress = PLATES.solve(Fidelity(8, 1, 4))(inputs)
     assert np.isnan(stress[1]).all()
     assert np.isfinite(stress[[0, 2]]).all()
+
+
+def solved(problem, count=2):
+    start = {START: problem.sampler()(seeds(0, "test", range(count)))}
+    return InMemory(start | problem.method(problem.ladder().reference).on_host(start))
+
+
+@pytest.mark.parametrize(
+    ("scale", "error"),
+    [
+        ("smoke", 3e-3),
+        ("small", 3e-4),
+        pytest.param("paper", 3e-4, marks=pytest.mark.slow),
+    ],
+)
+def test_the_reference_is_converged_in_field_and_peak(scale, error):
+    problem = resolve("elasticity", scale, {})
+    test, finer = solved(problem), problem.method(problem.ladder().finer)
+    for variant in (problem, problem.variants()["peak"]):
+        errors = variant.task().score(finer.on_host, test)
+        assert 0 < metrics.overall(errors, "worst", 0) < error
+
+
+def test_a_rung_makes_data_on_the_mesh_that_a_surrogate_pays_for():
+    problem = resolve("elasticity", "smoke", {})
+    start = {START: problem.sampler()(seeds(0, "train", range(3)))}
+    rung = problem.ladder().rung("n12x1_p3_g2_s1_tol0.01")
+    data, mesher = problem.method(rung).on_host(start), problem.mesher(rung)
+    assert problem.layout_at(rung).grid == data[FIELDS][0].shape[2:] == (36 * 4,)
+    timed = mesher.apply(mesher.arguments(start))
+    assert timed == pytest.approx(np.stack(data[POINTS]), abs=1e-6)
+    for own, (radius, *shape, _) in zip(mesh.meshes(data), start[START], strict=True):
+        void = np.pi * radius**2 * (1 + np.square(shape).sum() / 2)
+        assert 1 - mesh.checked(*own).weights().sum() == pytest.approx(void, rel=0.01)
+
+
+def test_the_search_varies_every_setting_and_beats_the_papers_ladder():
+    problem = resolve("elasticity", "smoke", {})
+    ladder, task, test = problem.ladder(), problem.task(), solved(problem)
+    trials = search.Screening(task, test, problem.method, enough=0.02)
+    ladder.search(trials)
+    tried = [ladder.rung(one.rung).fidelity for one in trials.screened]
+    assert all(len(set(values)) > 1 for values in zip(*tried, strict=True))
+    least = min(one.work for one in trials.screened if one.nrmse_avg < 0.02)
+    assert least < min(rung.work for rung in ladder.paper)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"radius": [0.3, 0.2]}, r"radius: should be \[low, high\]"),
+        ({"radius": [0.3, 0.45]}, "lower radius or roughness"),
+        ({"radius": [0.01, 0.02], "roughness": 3}, "lower radius or roughness"),
+        ({"strain": [-0.1, 0.1]}, "strain"),
+    ],
+)
+def test_a_plate_that_cannot_be_meshed_or_stretched_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        resolve("elasticity", "small", options)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["n6x1_p2_g4_s1_tol0.1", "n8x1_p2_g4_s0_tol0.1", "n400x90_p2_g4_s1_tol1", "8"],
+)
+def test_a_rung_that_cannot_be_solved_is_refused(name):
+    with pytest.raises(InputError, match="unknown rung"):
+        resolve("elasticity", "smoke", {}).ladder().rung(name)

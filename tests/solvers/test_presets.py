@@ -74,7 +74,8 @@ def test_kolmogorov_flow_is_spun_up_and_its_time_step_is_bounded_by_the_cfl_limi
 
 @pytest.mark.parametrize("scale", ["smoke", "small", "paper"])
 @pytest.mark.parametrize(
-    "name", sorted(PROBLEMS.keys() - {"exponax", "breakflow", "darcy", "data"})
+    "name",
+    sorted(PROBLEMS.keys() - {"exponax", "breakflow", "darcy", "elasticity", "data"}),
 )
 def test_every_preset_resolves_and_2d_ones_store_at_least_32_points(name, scale):
     problem = resolve(name, scale, {})

@@ -52,6 +52,7 @@ BUILT_IN = (
     "unet",
     "gp",
     "coordinate_mlp",
+    "transolver",
 )
 
 LADDERS: dict[str, dict[str, Any]] = {

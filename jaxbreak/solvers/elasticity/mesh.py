@@ -57,6 +57,20 @@ class Elements(NamedTuple):
             return depths
         return np.log1p(depths * (self.grading - 1)) / np.log(self.grading)
 
+    def triangles(self) -> np.ndarray:
+        """Cells between the nodes, which are numbered ring by ring.
+
+        Each quadrilateral is cut along its shorter diagonal.
+        """
+        node = np.arange(self.nodes, dtype=np.int32).reshape(
+            -1, self.around * self.order
+        )
+        later = np.roll(node, -1, axis=1)
+        corners = np.stack([node[:-1], node[1:], later[1:], later[:-1]], axis=-1)
+        recedes = (SIDES * self.turns() % 1 > 0.5 - 1e-9)[:, None]
+        corners = np.where(recedes, np.roll(corners, 1, axis=-1), corners)
+        return corners[..., [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+
 
 class Morph(Module):
     """Places nodes, as an affine function of the void's Fourier coefficients.
@@ -81,16 +95,3 @@ class Morph(Module):
         void = self.void @ coefficients
         depths = self.depths.reshape(-1, *[1] * void.ndim)
         return (1 - depths) * void + depths * self.edge[..., None]
-
-
-def triangles(rings: int, around: int) -> np.ndarray:
-    """Anticlockwise cells between nodes that are numbered ring by ring.
-
-    Each quadrilateral is cut along its shorter diagonal, which alternates by octant.
-    """
-    node = np.arange(rings * around).reshape(rings, around)
-    later = np.roll(node, -1, axis=1)
-    corners = np.stack([node[:-1], node[1:], later[1:], later[:-1]], axis=-1)
-    edge_recedes = (np.arange(around) + 0.5) * SIDES / around % 1 > 0.5
-    corners = np.where(edge_recedes[:, None], np.roll(corners, 1, axis=-1), corners)
-    return corners[..., [0, 1, 2, 0, 2, 3]].reshape(-1, 3)

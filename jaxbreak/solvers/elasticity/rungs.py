@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Arrays
+from jaxbreak.core.measurement import Errors
 from jaxbreak.solvers import search
 from jaxbreak.solvers.elasticity.mesh import SIDES, Elements
 from jaxbreak.solvers.ladder import Ladder, Rung, Trials
@@ -16,8 +17,9 @@ _GRADINGS = (1, 2, 3, 4, 6, 8)
 _TOLERANCES = (1, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 5e-3, 2e-3, 1e-3, 3e-4, 1e-4)
 _MOST_ORDER, _MOST_STEPS = 8, 4
 _MOST_SHARED = 4096  # unknowns on the rays between columns, whose matrix is dense
-# In multiply-adds, the material's work at a point; in updates, all else in a solve.
-_POINT_WORK, _OTHER_WORK = 250, 2.5
+# In multiply-adds, the material's work at a point; in updates, the least of a load
+# step, and all else in a solve.
+_POINT_WORK, _STEP_WORK, _OTHER_WORK = 250, 1.5, 2
 _NUMBER = r"\d*\.?\d+(?:e-?\d+)?"
 _NAME = re.compile(rf"n(\d+)x(\d+)_p(\d+)_g({_NUMBER})_s(\d+)_tol({_NUMBER})")
 
@@ -51,8 +53,10 @@ class Fidelity(NamedTuple):
         p, ray = self.order, self._ray
         gradients = self.across * (p + 1) ** 2 * (_POINT_WORK + 4 * (p + 1) * ray)
         inverse = (self.around + (p - 1) * (p + 3)) * ray**2
-        updates = self.steps * (1 + max(0, 3.2 * math.log10(0.25 / self.tolerance)))
-        work = self.around * (gradients + inverse) * (updates + _OTHER_WORK)
+        updates = _STEP_WORK + max(0, 3.2 * math.log10(0.25 / self.tolerance))
+        work = (
+            self.around * (gradients + inverse) * (self.steps * updates + _OTHER_WORK)
+        )
         return Rung(name, self, work)
 
     def neighbours(self) -> Iterator["Fidelity"]:
@@ -113,7 +117,7 @@ class PlateLadder(Ladder):
         return self._rungs(starts)
 
     def search(self, trials: Trials) -> None:
-        on_host = _OnHost(trials, self._screen)
+        on_host: Any = _OnHost(trials, self._screen)
         tried = {
             rung: search.by_case(on_host.solve(rung)[1], trials.given_frames)
             for rung in self.candidates()
@@ -149,6 +153,21 @@ class PlateLadder(Ladder):
         """Those that are valid, and take less work than the reference."""
         rungs = [f.rung() for f in dict.fromkeys(fidelities) if f.is_valid]
         return [r for r in rungs if (r.work or 0) < (self.reference.work or 0)]
+
+
+class _OnHost:
+    """Trials that screen a rung in place of running it."""
+
+    def __init__(
+        self, trials: Trials, screen: Callable[[Rung, Arrays], Arrays]
+    ) -> None:
+        self._trials, self._screen = trials, screen
+
+    def solve(self, rung: Rung) -> tuple[Arrays, Errors]:
+        return self._trials.note(rung, self._screen(rung, self._trials.inputs))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._trials, name)
 
 
 def _next(values: Sequence[float], value: float, sign: int) -> float:

@@ -7,7 +7,7 @@ The same code runs on JAX, to be timed, and on NumPy, to be screened without com
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -19,13 +19,15 @@ from jaxbreak.solvers.elasticity.mesh import Batch, Elements, Morph
 from jaxbreak.solvers.elasticity.substructures import Inverse, tangent
 from jaxbreak.solvers.spectral.arrays import Module
 
+State = TypeVar("State", bound=tuple[Any, ...])
+
 _MOST_UPDATES = 300  # in one load step; a sample that needs more becomes NaN
 _TEMPLATE_TOLERANCE = 1e-3
 
 
 class _Iterate(NamedTuple):
-    updates: Any
     moving: Batch
+    updates: Any
     displacement: Batch
     gradient: Gradient
     direction: Batch
@@ -46,7 +48,7 @@ class Solver(Module):
     inverse: Inverse
     guess: np.ndarray
 
-    def __call__(self, void: Batch, strain: Batch, steps: int, tolerance: Any) -> Batch:
+    def __call__(self, void: Batch, strain: Batch, steps: Any, tolerance: Any) -> Batch:
         """The stress `[component, depth, turn, sample]`."""
         rest = self.nodes(void)
         moved = self.displacement(rest, strain, steps, tolerance)
@@ -56,20 +58,24 @@ class Solver(Module):
         return void.__array_namespace__().moveaxis(self.morph(void), 2, 0)
 
     def displacement(
-        self, rest: Batch, strain: Batch, steps: int, tolerance: Any
+        self, rest: Batch, strain: Batch, steps: Any, tolerance: Any
     ) -> Batch:
         """Raise the strain in equal steps, and extrapolate from each to the next.
 
         A step ends once an update's energy norm is `tolerance` of the solution's.
         """
         sheet = Sheet.of(self.quadrature.gradient(rest), self.quadrature.weights)
-        per_strain = self.guess
-        for step in range(1, steps + 1):
-            applied = strain * (step / steps)
+
+        def load_step(state: tuple[Batch, Any]) -> tuple[Batch, Any]:
+            per_strain, step = state
+            applied = strain * step / steps
             enough = YOUNG * (tolerance * applied) ** 2
             moved = self._equilibrium(rest, sheet, per_strain * applied, enough)
-            per_strain = moved / applied
-        return moved
+            return moved / applied, step + 1
+
+        guess = rest.__array_namespace__().broadcast_to(self.guess, rest.shape)
+        per_strain, _ = _while(lambda state: state[1] <= steps, load_step, (guess, 1))
+        return per_strain * strain
 
     def _equilibrium(
         self, rest: Batch, sheet: Sheet, guess: Batch, enough: Batch
@@ -88,8 +94,8 @@ class Solver(Module):
             slope = _total(force * direction)
             length = xp.where(old.moving, -slope / curvature, 0)
             return _Iterate(
-                old.updates + 1,
                 old.moving & (xp.abs(length * slope) > enough),
+                old.updates + 1,
                 old.displacement + length * direction,
                 old.gradient.plus(length, change),
                 direction,
@@ -102,7 +108,7 @@ class Solver(Module):
         last = _while(
             lambda now: now.moving.any() & (now.updates < _MOST_UPDATES),
             update,
-            _Iterate(0, moving, guess, gradient, none, none, energy),
+            _Iterate(moving, 0, guess, gradient, none, none, energy),
         )
         inverted = _total(xp.where(last.gradient.area > 0, 0, energy)) > 0
         return xp.where(last.moving | inverted, xp.nan, last.displacement)
@@ -146,11 +152,9 @@ def _total(x: Batch) -> Batch:
 
 
 def _while(
-    goes_on: Callable[[_Iterate], Any],
-    update: Callable[[_Iterate], _Iterate],
-    state: _Iterate,
-) -> _Iterate:
-    if not isinstance(state.displacement, np.ndarray):
+    goes_on: Callable[[State], Any], update: Callable[[State], State], state: State
+) -> State:
+    if not isinstance(state[0], np.ndarray):
         return jax.lax.while_loop(goes_on, update, state)
     with np.errstate(all="ignore"):
         while goes_on(state):
