@@ -16,12 +16,14 @@ from array import array
 from collections import deque
 from collections.abc import Mapping, Set
 from contextlib import suppress
+from datetime import date, timedelta
 from enum import Enum
 from functools import cached_property, partial
 from importlib.machinery import EXTENSION_SUFFIXES
 from numbers import Number
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path, PurePath
+from string import Template
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -112,8 +114,12 @@ class _Walk:
                 return self._class(thing)
             case Enum():
                 return self._describe((thing.name, thing.value))
-            case slice() | re.Pattern() | itemgetter():
+            case slice() | re.Pattern() | itemgetter() | attrgetter():
                 return repr(thing)
+            case date() | timedelta():
+                return str(thing)
+            case Template():
+                return self._describe(thing.template)
         held = self._held(thing)
         if _is_users(type(thing)):
             return held, self._describe(type(thing)), self._attributes(thing)

@@ -19,6 +19,10 @@ def made(source):
 
 # In each, X is the constant that is edited.
 SETTINGS = {
+    "template": "import string\nA = string.Template('dt X')\nf = lambda: A",
+    "duration": "import datetime\nA = datetime.timedelta(X)\nf = lambda: A",
+    "date": "import datetime\nA = datetime.date(2000, 1, X)\nf = lambda: A",
+    "getter": "import operator\nA = operator.attrgetter('uX')\nf = lambda: A",
     "list": "A = [[1, X]]\nf = lambda: A",
     "dict": "A = {1: {'a': np.array([X])}}\nf = lambda: A",
     "table": "A = {'a': lambda: X}\nf = lambda: A['a']()",
