@@ -17,18 +17,16 @@ def kept(
         return study, setups
     stored = map(ProblemSummary.model_validate, folder.manifest().entries)
     pooled = {x.label: x.layout.channels for x in stored if x.error == POOLED}
-    entries = []
+    entries = list(study.problems)
     for setup in setups:
         is_default = setup.task.error == WORST_CHANNEL and not setup.problem.error
         if is_default and pooled.get(setup.label) == setup.task.layout.channels:
-            entries.append(setup.entry.replace(error=POOLED))
+            entries[setup.origin] = study.problems[setup.origin].replace(error=POOLED)
             say(
                 f"{setup.label}: this folder scores all channels together, so large "
                 f'ones hide small ones; to mend that, set error = "{WORST_CHANNEL}".'
             )
-        else:
-            entries.append(setup.entry)
-    if all(new is setup.entry for new, setup in zip(entries, setups, strict=True)):
+    if all(new is old for new, old in zip(entries, study.problems, strict=True)):
         return study, setups
     study = study.replace(problems=entries)
     return study, resolve(study)
