@@ -61,7 +61,9 @@ def answers(analysis: Analysis, folder: Path) -> list[Answer]:
 
 
 def named(candidate: Performance) -> str:
-    kind, *others = candidate.swept.split(", ")
+    """A search's choice begins with its kind. Any other model goes by its label."""
+    others = [*filter(None, candidate.swept.split(", "))]
+    kind = others.pop(0) if others and "=" not in others[0] else candidate.name
     settings = ", ".join(one for one in others if one != f"points={candidate.n_train}")
     samples = numbers.counted(candidate.n_train, "sample")
     return f"{kind} on {samples}" + f" [{settings}]" * bool(settings)
@@ -79,7 +81,7 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Answer:
     surrogate = performance.choose(trained, count, error).best if trained else None
     result = analysis.result(surrogate, "tuned", "avg") if surrogate else None
 
-    outcome: Outcome = "surrogate" if best.checkpoint else "solver"
+    outcome: Outcome = "surrogate" if best is surrogate else "solver"
     verdict, reasons, minutes = (
         f"Cheapest: {_described(analysis, best, solves)}",
         [],

@@ -90,8 +90,8 @@ def refined(
     Args:
         aim: An error to refine at, in place of the surrogates' errors.
         may_add: Whether to measure further rungs.
-        until_s: Once the problem has taken this long, only a surrogate that is close to
-            its match gets further rungs.
+        until_s: Once the problem has taken this long, what `auto` found or aims at gets
+            further rungs only if it is close to its match.
     """
     analysis = index.analysis(ledger)
     if errors := [one.nrmse for one in analysis.reported("avg")]:
@@ -171,12 +171,14 @@ def _next_rungs(
     near_front = ledger.search.result().tuned
     screened = {case: _Screened(analysis, case, near_front, costs) for case in CASES}
     chosen: dict[str, Rung] = {}
+    hurried = {"", *analysis.comparison.evidence} if is_late else set()
     for case, target in _targets(ledger, analysis, aim):
         rungs = tuned.performances(case)
         found = performance.compare(target, rungs).rung
         if found is None or found.is_baseline:
             continue
-        if is_late and not 1 < found.solve_s / target.solve_s < EFFORT.sparse_step:
+        is_close = target.solve_s < found.solve_s < EFFORT.sparse_step * target.solve_s
+        if target.name in hurried and not is_close:
             continue
         below = [r for r in rungs if r.solve_s < found.solve_s and not r.is_baseline]
         next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
