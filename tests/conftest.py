@@ -13,9 +13,17 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
+# Programs here are small, so compiling them takes longer than running them.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true",
+)
+
 import jax
 import pytest
 
+from jaxbreak.report import figures
+from jaxbreak.timing import clock
 from jaxbreak.timing.load import Load
 
 IS_CROWDED = Load.is_crowded
@@ -58,6 +66,19 @@ def no_load():
     """Tests run beside each other, so it is no use to outlast a busy machine."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Load, "is_crowded", False)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def economy(request):
+    """Outside their own tests, timings are brief and figures are drawn but not saved."""
+    folder = request.path.parent.name
+    with pytest.MonkeyPatch.context() as patch:
+        if folder != "timing":
+            patch.setattr(clock, "SAMPLE_S", 0.002)
+        if folder != "report":
+            patch.setattr(figures, "_picture", lambda _: figures.Picture(b"", b"", 1))
+            patch.setattr(figures, "_png", lambda _: b"")
         yield
 
 

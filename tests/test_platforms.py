@@ -63,7 +63,7 @@ def batches_run(inputs, values):
 
 
 def test_a_batch_that_would_not_fit_is_never_run(monkeypatch):
-    monkeypatch.setattr(devices, "memory", lambda: Memory(host=10**9, device=10**4))
+    monkeypatch.setattr(devices, "memory", lambda: Memory(host=10**9, device=20_000))
     assert set(batches_run(np.ones((32, 64), np.float32), 64)) == {8}
 
 

@@ -284,9 +284,9 @@ def cosines(a, x, waves=(0, 1, 2, 3)):
     ],
 )
 def test_a_rung_that_draws_another_unknown_is_refused(problem, inverse):
-    setup, data = posed(problem(), inverse)
+    setup, _ = posed(problem(), inverse)
     with pytest.raises(InputError, match="at fidelity 8, the same key gives other"):
-        setup.inverse.require_same_unknown(data)
+        setup.try_out()
 
 
 @pytest.mark.parametrize(

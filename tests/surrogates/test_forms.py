@@ -70,10 +70,11 @@ def test_a_coarse_model_keeps_the_modes_of_its_grid_and_is_timed_there():
 
 def test_a_change_of_an_open_grid_keeps_a_plane():
     x, y = np.meshgrid(np.linspace(0, 1, 9), np.linspace(0, 1, 7), indexing="ij")
-    coarse = regridded(np.float32(1 + 2 * x - y), (4, 3), "open")
+    layout = Layout(1, ("u",), (9, 7), "open")
+    coarse = regridded(np.float32(1 + 2 * x - y), (4, 3), layout)
     assert coarse[[0, -1], [0, -1]] == pytest.approx([1, 2], abs=1e-5)
     np.testing.assert_allclose(
-        regridded(coarse, (9, 7), "open"), 1 + 2 * x - y, atol=1e-5
+        regridded(coarse, (9, 7), layout), 1 + 2 * x - y, atol=1e-5
     )
 
 
