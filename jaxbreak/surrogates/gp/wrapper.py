@@ -90,7 +90,7 @@ class GaussianProcess(eqx.Module):
         is_scaled = (reduction.amplitudes(y) > 0).all() and _doubt(
             x[few], y[few], modes, True
         ) < _doubt(x[few], y[few], modes, False)
-        outputs, decoder = _outputs(y, modes, is_scaled)
+        outputs, decoder = _outputs(y, modes, bool(is_scaled))
         lengths, points, coefficients, _ = regression.fit(x, outputs)
         own_lengths = np.split(lengths, [numbers.shape[1]])
         spare = [(0, len(self.coefficients) - len(x)), (0, 0)]
