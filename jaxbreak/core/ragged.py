@@ -9,15 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 
 
-class _Ragged(np.ndarray):
-    @property
-    def ndim(self) -> int:
-        """Counts the ragged axis too, so that it is not taken for a row of numbers."""
-        return len(self.shape) + 1
-
-
 def of(samples: Iterable[np.ndarray]) -> np.ndarray:
-    return np.fromiter(samples, object).view(_Ragged)
+    return np.fromiter(samples, object)
 
 
 def is_ragged(batch: np.ndarray) -> bool:

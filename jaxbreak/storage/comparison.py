@@ -33,6 +33,7 @@ class Comparison(ProblemSummary):
         refined: The errors of a finer run of the reference.
         snapshot: A few frames of the first test trajectory.
         vorticity: The same frames of its vorticity, if the solver stores that.
+        mesh: The points and triangles that snapshots lie on, if not on a grid.
         runs: The training runs of each model, by its label.
         untrained: For a model that was searched, each candidate's seconds per solve
             before training.
@@ -54,6 +55,7 @@ class Comparison(ProblemSummary):
     refined: Errors | None = None
     snapshot: Floats
     vorticity: Floats | None = None
+    mesh: tuple[Floats, Floats] | None = None
     runs: dict[str, tuple[Run, ...]]
     untrained: dict[str, dict[str, float]] = Field(default_factory=dict)
     search_s: dict[str, float] = Field(default_factory=dict)
@@ -140,6 +142,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         refined=calibration.refined,
         snapshot=calibration.snapshot,
         vorticity=calibration.vorticity,
+        mesh=calibration.mesh,
         runs=runs,
         untrained={
             model: {

@@ -106,6 +106,7 @@ class Calibration(Record):
         refined_failure: The cause, if that finer run failed.
         vorticity: A few frames of the vorticity, NaN in obstacles, if the solver stores
             it.
+        mesh: The points and triangles that snapshots lie on, if not on a grid.
     """
 
     baselines: dict[str, Errors]
@@ -113,6 +114,7 @@ class Calibration(Record):
     refined_failure: str | None = None
     snapshot: Floats
     vorticity: Floats | None = None
+    mesh: tuple[Floats, Floats] | None = None
 
 
 class Screened(Value):

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import Collection
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.image import AxesImage
 
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import style
@@ -29,17 +32,16 @@ class _Tile(NamedTuple):
     high: float
 
 
-def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure | None:
+def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     """The true fields, beside each model's rollout at its largest budget."""
-    if not (analyses := [a for a in analyses if not a.comparison.layout.mesh]):
-        return None
     columns = min(_COLUMNS, max(4, 2 + 2 * len(looks)))
     heights = [_height(analysis, columns) for analysis in analyses]
     result = Figure(figsize=(_TILE * columns, sum(heights)))
     parts = result.subfigures(len(analyses), 1, squeeze=False, height_ratios=heights)
     for part, analysis, height in zip(parts.flat, analyses, heights, strict=True):
         layout = analysis.comparison.layout
-        sliced = ", middle slice" if len(layout.grid) == 3 else ""
+        is_solid = layout.mesh.vertices == 4 if layout.mesh else len(layout.grid) == 3
+        sliced = ", middle slice" * is_solid
         title = f"{analysis.label}: {layout.channels[0]}{sliced}"
         part.suptitle(literal(title), y=1 - 0.1 / height, size=11.5)
 
@@ -50,10 +52,11 @@ def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure | None:
         }
         top = 1 - _HEADING / height
         moments = ("solution",) if layout.is_steady else _MOMENTS
-        if true.ndim == 2:
+        if true.ndim == 2 and not layout.mesh:
             _curves(part, true, predicted, moments, looks, top)
         else:
-            _images(part, _tiles(true, predicted, layout.is_steady), columns, top)
+            tiles = _tiles(true, predicted, layout.is_steady)
+            _images(part, tiles, columns, top, analysis.comparison.mesh)
     return result
 
 
@@ -82,7 +85,7 @@ def vorticity(comparisons: Sequence[Comparison]) -> Figure | None:
 
 
 def _height(analysis: Analysis, columns: int) -> float:
-    if analysis.comparison.snapshot.ndim == 2:
+    if analysis.comparison.snapshot.ndim == 2 and not analysis.comparison.mesh:
         return _HEADING + _CURVES
     tiles = 2 + 2 * len(analysis.models) - analysis.comparison.layout.is_steady
     return _HEADING + _TILE * math.ceil(tiles / columns)
@@ -138,7 +141,13 @@ def _tiles(
     return tiles
 
 
-def _images(part: SubFigure, tiles: Sequence[_Tile], columns: int, top: float) -> None:
+def _images(
+    part: SubFigure,
+    tiles: Sequence[_Tile],
+    columns: int,
+    top: float,
+    mesh: tuple[np.ndarray, np.ndarray] | None,
+) -> None:
     """Each tile above its own colour bar."""
     width = 1 / columns
     height = top / math.ceil(len(tiles) / columns)
@@ -150,10 +159,10 @@ def _images(part: SubFigure, tiles: Sequence[_Tile], columns: int, top: float) -
         ax = part.add_axes((x, y + 0.18 * height, 0.68 * width, 0.65 * height))
         ax.set(xticks=[], yticks=[], facecolor="#bbbbbb")
         ax.set_title(literal(tile.title, 24), size=9.5, y=1, pad=4)
-        image = ax.imshow(
-            tile.picture.T, cmap=tile.colours, origin="lower", interpolation="none"
+        image = (
+            _on_mesh(ax, tile.picture, *mesh) if mesh else _on_grid(ax, tile.picture)
         )
-        image.set_clim(tile.low, tile.high)
+        image.set(cmap=tile.colours, clim=(tile.low, tile.high))
 
         bar = part.add_axes((x, y + 0.12 * height, 0.68 * width, 0.035 * height))
         bar.imshow(ramp, cmap=tile.colours, aspect="auto", interpolation="none")
@@ -163,3 +172,21 @@ def _images(part: SubFigure, tiles: Sequence[_Tile], columns: int, top: float) -
             bar.text(
                 end, -0.5, text, transform=bar.transAxes, ha=side, va="top", size=8
             )
+
+
+def _on_grid(ax: Axes, picture: np.ndarray) -> AxesImage:
+    return ax.imshow(picture.T, origin="lower", interpolation="none")
+
+
+def _on_mesh(
+    ax: Axes, values: np.ndarray, points: np.ndarray, cells: np.ndarray
+) -> Collection:
+    """Only cells are painted, so a hole stays empty. Without cells, nodes are dots."""
+    ax.set(aspect="equal", facecolor="none", frame_on=False, xmargin=0, ymargin=0)
+    if not len(cells):
+        size = min(30, 6000 / len(points))
+        return ax.scatter(*points.T, size, values, linewidths=0, rasterized=True)
+    triangles = cells.astype(int)
+    return ax.tripcolor(
+        *points.T, triangles, values, shading="gouraud", rasterized=True
+    )

@@ -117,6 +117,7 @@ class Calibrate(Job[records.Calibration]):
             refined=refined,
             refined_failure=failure,
             snapshot=task.snapshot({FIELDS: test.read(FIELDS, _FIRST)}, test, _FIRST),
+            mesh=task.pictured(test),
             vorticity=_vorticity(task, test) if task.layout.benchmark else None,
         )
 

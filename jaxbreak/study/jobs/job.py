@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-import numpy as np
-
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Split
 from jaxbreak.core.method import Compilations
@@ -141,9 +139,3 @@ class Job(ABC, Generic[R]):
 
     def _key(self, kind: str, settings: Any) -> str:
         return f"{kind}-{digest(_VERSION, self.setup.context_key, settings)}"
-
-
-def snapshot(trajectory: np.ndarray) -> np.ndarray:
-    """The first channel at the first, middle and last frames; in 3D, a slice."""
-    picture = trajectory[[0, len(trajectory) // 2, -1], 0]
-    return picture[..., picture.shape[-1] // 2] if picture.ndim == 4 else picture

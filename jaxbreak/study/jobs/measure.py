@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxbreak.core import activity, metrics
 from jaxbreak.core.dataset import Dataset, InMemory
-from jaxbreak.core.layout import FIELDS, Arrays, Split
+from jaxbreak.core.layout import Arrays, Split
 from jaxbreak.core.measurement import Errors, Floats, Timing, Value
 from jaxbreak.core.method import Compilations, Method
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.jobs.job import TIMING_VERSION, Job, snapshot
+from jaxbreak.study.jobs.job import TIMING_VERSION, Job
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import clock, turns
 
@@ -115,8 +115,8 @@ class Score(Job[records.Score]):
             outputs = method(task.inputs(data, rows))
             block = _Block(
                 errors=task.compare(outputs, data, rows),
-                picture=snapshot(outputs[FIELDS][0]),
-                numbers={n: x for n, x in outputs.items() if x.ndim == 1},
+                picture=task.snapshot(outputs, data, rows),
+                numbers={n: x for n, x in outputs.items() if np.isscalar(x[0])},
             )
             blocks.append(block)
             if len(data) > task.block_length:
