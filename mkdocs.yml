@@ -16,6 +16,7 @@ nav:
   - How to:
       - Find a surrogate that pays off: finding.md
       - Bring your own solver: own.md
+      - Bring a solver on meshes: meshes.md
       - Bring your own network: networks.md
       - Bring your own data: data.md
       - Bring a trained model: external.md

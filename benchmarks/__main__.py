@@ -22,6 +22,7 @@ NAMES = (
     "growth",
     "streaming",
     "files",
+    "meshes",
     "repeats",
     "search",
     "study",

@@ -62,6 +62,7 @@ def test_no_example_goes_untested():
         "classes.md": 1,
         "external.md": 2,
         "inverse.md": 1,  # in tests/inverse, with its study file
+        "meshes.md": 2,  # in tests/mesh
         "networks.md": 1,
         "own.md": 1,
         "pretrained.md": 1,

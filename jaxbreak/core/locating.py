@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from jaxbreak.core.mesh import Mesh
 
 _INSIDE = -1e-9  # the least barycentric coordinate of a point within a cell
+_STEPS = 64  # of a walk, which may go in circles
 _NEIGHBOURS = 8  # cells that are searched for the nearest to a point outside them all
 _PAIRS = 2**17  # of a point and a cell, that are held at once
 
@@ -38,15 +39,24 @@ def interpolated(values: np.ndarray, mesh: Mesh, points: np.ndarray) -> np.ndarr
 
 
 def located(mesh: Mesh, points: np.ndarray) -> Located:
-    """Most points lie in the cell with the nearest centre.
+    """Each point walks to its cell from the one with the nearest centre.
 
-    On a graded or stretched mesh the others may be many centres away from their own.
-    So each of those is tried in every cell whose bounding ball holds it.
+    A boundary may bar its way. It is then tried in every cell whose bounding ball holds
+    it, and failing that, it lies outside.
     """
+    mesh = mesh._replace(cells=np.sort(mesh.cells, axis=1))
     corners = mesh.points[mesh.cells]
     centres = corners.mean(axis=1)
     tree, search = KDTree(centres, balanced_tree=False), _Search(corners, points)
-    search.enter(np.arange(len(points)), tree.query(points)[1])
+    rows, cells = np.arange(len(points)), tree.query(points)[1]
+    neighbours = mesh.neighbours()
+    for _ in range(_STEPS):
+        shares = search.enter(rows, cells)
+        cells = neighbours[shares.argmin(axis=1), cells]
+        goes_on = (shares.min(axis=1) < _INSIDE) & (cells >= 0)
+        rows, cells = rows[goes_on], cells[goes_on]
+        if not len(rows):
+            break
     if len(rest := search.outside):
         radii = np.sqrt(np.square(corners - centres[:, None]).sum(axis=2).max(axis=1))
         _in_balls(search, rest, centres, radii * (1 + 1e-6))
@@ -71,11 +81,14 @@ class _Search:
     def outside(self) -> np.ndarray:
         return np.flatnonzero(self.depths < _INSIDE)
 
-    def enter(self, rows: np.ndarray, cells: np.ndarray) -> None:
-        depths = _barycentric(self.corners[cells], self.points[rows]).min(axis=1)
+    def enter(self, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Try each of these points in a cell, and return its coordinates there."""
+        shares = _barycentric(self.corners[cells], self.points[rows])
+        depths = shares.min(axis=1)
         np.maximum.at(self.depths, rows, depths)
         is_best = depths == self.depths[rows]
         self.cells[rows[is_best]] = cells[is_best]
+        return shares
 
     def approach(self, rows: np.ndarray, choices: np.ndarray) -> None:
         """Give each point the nearest of its choices of cell."""

@@ -54,6 +54,15 @@ class Mesh(NamedTuple):
         edges = (one - other for one, other in combinations(corners, 2))
         return np.sqrt(np.max([np.square(edge).sum(axis=1) for edge in edges], axis=0))
 
+    def neighbours(self) -> np.ndarray:
+        """The cell across from each `[vertex, cell]`, or -1. Cells must be sorted."""
+        keys = _facets(self.cells).ravel()
+        order, across = np.argsort(keys), np.full(len(keys), -1)
+        shared = np.flatnonzero(np.diff(keys[order]) == 0)
+        one, other = order[shared], order[shared + 1]
+        across[one], across[other] = other % len(self.cells), one % len(self.cells)
+        return across.reshape(self.cells.T.shape)
+
     @property
     def is_used(self) -> np.ndarray:
         """Whether each node counts. Meshers may leave some that are in no cell."""
@@ -145,6 +154,15 @@ def _simplices(cells: np.ndarray, ndim: int, nodes: int) -> np.ndarray:
     return cells[:, [[*map(int, piece)] for piece in pieces]].astype(np.int32)
 
 
+def _facets(cells: np.ndarray) -> np.ndarray:
+    """A hash `[vertex, cell]` of the facet opposite each vertex, of sorted cells."""
+    keys = np.zeros(cells.T.shape, np.uint64)
+    for i, key in enumerate(keys):
+        for column in np.delete(cells, i, axis=1).T.astype(np.uint64):
+            key[:] = key * np.uint64(0x9E3779B97F4A7C15) + column
+    return keys
+
+
 def _require_valid(mesh: Mesh, owners: np.ndarray) -> None:
     """Refuse a cell without volume, or two on the same side of a facet that they share.
 
@@ -161,11 +179,8 @@ def _require_valid(mesh: Mesh, owners: np.ndarray) -> None:
         )
     if mesh.is_surface:
         return
-    # Each facet and the side of it that its cell lies on, hashed into one number.
-    keys = np.array([(volumes > 0) ^ (i % 2) for i in range(vertices)], np.uint64)
-    for i, key in enumerate(keys):
-        for column in np.delete(mesh.cells, i, axis=1).T.astype(np.uint64):
-            key[:] = key * np.uint64(0x9E3779B97F4A7C15) + column
+    sides = np.array([(volumes > 0) ^ bool(i % 2) for i in range(vertices)])
+    keys = 2 * _facets(mesh.cells) + sides
     ordered = np.sort(keys, axis=None)
     for twice in ordered[1:][ordered[1:] == ordered[:-1]]:
         one, other = np.sort(owners[np.nonzero(keys == twice)[1][:2]])

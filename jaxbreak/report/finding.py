@@ -1,12 +1,13 @@
 """What a search found: the cheapest way to solve a problem within an error."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report import search, terminal
 from jaxbreak.report.report import Report
 from jaxbreak.storage import formats
+from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.folder import RunFolder
 
 
@@ -24,6 +25,7 @@ class Finding(terminal.Printed):
         n_star: Its N* at equal accuracy. Infinite unless it is a surrogate.
         speed_up: Its speed-up at equal accuracy. None unless it is a surrogate.
         report: The report on the whole run folder.
+        variants: On a mesh, the finding for each of the problem's `quantities`.
     """
 
     method: str
@@ -36,19 +38,25 @@ class Finding(terminal.Printed):
     _text: str
     outcome: search.Outcome = "solver"
     minutes: int | None = None
+    variants: dict[str, "Finding"] = field(default_factory=dict)
 
     @property
     def failures(self) -> list[str]:
         return self.report.failures
 
     def __str__(self) -> str:
-        return self._text
+        texts = [one._text for one in (self, *self.variants.values())]
+        return "\n".join([*texts, f"Report: {self.report.page}"])
 
 
 def finding(report: Report) -> Finding:
-    folder = report.page.parent
-    (comparison,) = formats.comparisons(RunFolder(folder))
-    (answer,) = search.answers(Analysis(comparison), folder)
+    first, *others = formats.comparisons(RunFolder(report.page.parent))
+    variants = {one.variant: _finding(one, report) for one in others}
+    return replace(_finding(first, report), variants=variants)
+
+
+def _finding(comparison: Comparison, report: Report) -> Finding:
+    (answer,) = search.answers(Analysis(comparison), report.page.parent)
     best, result = answer.best, answer.result
     lines = [answer.question, answer.verdict, *answer.reasons]
     if answer.outcome != "surrogate":
@@ -65,5 +73,5 @@ def finding(report: Report) -> Finding:
         n_star=result.n_star if result else math.inf,
         speed_up=result.speed_up if result else None,
         report=report,
-        _text="\n  ".join(lines) + f"\nReport: {report.page}",
+        _text="\n  ".join(lines),
     )

@@ -5,6 +5,8 @@ These values are stored in run folders, so a field that is added needs a default
 
 from typing import Any
 
+from pydantic import Field
+
 from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.core.measurement import (
     Errors,
@@ -66,11 +68,13 @@ class Record(Value):
         wall_s: The wall-clock seconds of all attempts at the job.
         compile_s: The part of the last attempt that went on compiling.
         planning_s: The time between the job before it and this one.
+        variant: Of those that share a problem's solves, the one that it ran for.
     """
 
     wall_s: float = 0.0
     compile_s: float = 0.0
     planning_s: float = 0.0
+    variant: str = ""
 
 
 class Generation(Record):
@@ -134,10 +138,15 @@ class Search(Record):
 
 
 class Resolution(Record):
-    """The error that each coarser grid, and each stride, leaves in true solutions."""
+    """The error that each coarser grid, and each stride, leaves in true solutions.
+
+    Attributes:
+        meshes: By rung, the most nodes of its meshes and the error that they leave.
+    """
 
     grids: tuple[tuple[tuple[int, ...], float], ...]
     strides: tuple[tuple[int, float], ...]
+    meshes: dict[str, tuple[int, float]] = Field(default_factory=dict)
 
 
 class ProblemName(Value):

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -79,20 +80,21 @@ def find(
     began, folder = time.perf_counter(), RunFolder(Path(out))
     study = _as_study(problem, title="The cheapest way")
     with (
-        _resolved(study, question.posed) as (declared, (setup,)),
+        _resolved(study, question.posed) as (declared, setups),
         show_progress(progress) as tracker,
     ):
-        declared, setup = question.sized(
-            declared, setup, folder, is_here=options is None
+        declared, sized = question.sized(
+            declared, setups[0], folder, is_here=options is None
         )
-        _drive(declared, [setup], folder, tracker, _home(study), options, began)
+        setups = [replace(one, study=sized.study) for one in setups]
+        _drive(declared, setups, folder, tracker, _home(study), options, began)
     return finding(write_report(out))
 
 
 def preview_search(problem: Any, question: Question) -> str:
     """What the least useful search would take, from the time of one solve."""
-    with _resolved(_as_study(problem), question.posed) as (_, (setup,)):
-        return question.preview(setup)
+    with _resolved(_as_study(problem), question.posed) as (_, setups):
+        return question.preview(setups[0])
 
 
 def dry_run(study: Study | PathLike) -> str:
@@ -162,10 +164,10 @@ def generate(
     sizes = {"test_trajectories": n} if is_test_set else {}
     with _resolved(
         _as_study(problem, "Data", **sizes), lambda study: _without_models(study, scale)
-    ) as (_, setups):
-        if len(setups) > 1:
+    ) as (declared, setups):
+        if (count := len(declared.problems)) > 1:
             raise InputError(
-                f"this study has {len(setups)} problems, and a data set holds one"
+                f"this study has {count} problems, and a data set holds one"
             )
         with show_progress(progress) as tracker:
             is_npz = Path(out).suffix.lower() == ".npz"

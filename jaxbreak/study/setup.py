@@ -31,6 +31,10 @@ from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.timing import devices
 
+#: A search gives a problem this many times the minutes of each of its variants, since
+#: it makes the solves and timings that they reuse.
+_FIRST_PARTS = 3
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -75,6 +79,8 @@ class Setup:
         identities: The identity of each rung, by its name. Each is computed once, so
             that a file edited during a run changes only the next run.
         origin: The number of the study's entry that it is, or is a variant of.
+        variant: Its name among the variants that share that entry's solves, if any.
+        share: Its part of the minutes of a search, which those share too.
     """
 
     study: Study
@@ -88,6 +94,8 @@ class Setup:
     revisions: Mapping[str, str] = field(default_factory=dict)
     identities: dict[str, Identity] = field(default_factory=dict)
     origin: int = 0
+    variant: str = ""
+    share: float = 1
 
     @property
     def label(self) -> str:
@@ -226,10 +234,13 @@ def _variants(study: Study, index: int) -> Iterator[Setup]:
     with within(f"problems[{index}]"):
         problem = _problem(study, entry)
         limits.check(problem.layout)
-    yield _setup(study, index, entry, problem)
-    for name, variant in problem.variants().items():
+    variants = problem.variants()
+    parts = _FIRST_PARTS + len(variants)
+    yield replace(_setup(study, index, entry, problem), share=_FIRST_PARTS / parts)
+    for name, variant in variants.items():
         label = name if entry.variant == "main" else f"{entry.variant}, {name}"
-        yield _setup(study, index, entry.replace(variant=label), variant)
+        setup = _setup(study, index, entry.replace(variant=label), variant)
+        yield replace(setup, variant=name, share=1 / parts)
 
 
 def _setup(study: Study, index: int, entry: ProblemEntry, problem: Problem) -> Setup:

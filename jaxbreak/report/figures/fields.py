@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import Collection
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.image import AxesImage
+from matplotlib.tri import Triangulation
 
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import style
@@ -183,10 +184,9 @@ def _on_mesh(
 ) -> Collection:
     """Only cells are painted, so a hole stays empty. Without cells, nodes are dots."""
     ax.set(aspect="equal", facecolor="none", frame_on=False, xmargin=0, ymargin=0)
+    x, y = points.T
     if not len(cells):
         size = min(30, 6000 / len(points))
-        return ax.scatter(*points.T, size, values, linewidths=0, rasterized=True)
-    triangles = cells.astype(int)
-    return ax.tripcolor(
-        *points.T, triangles, values, shading="gouraud", rasterized=True
-    )
+        return ax.scatter(x, y, size, values, linewidths=0, rasterized=True)
+    triangles = Triangulation(x, y, cells.astype(int))
+    return ax.tripcolor(triangles, values, shading="gouraud", rasterized=True)

@@ -20,7 +20,7 @@ from jaxbreak.solvers import calls
 from jaxbreak.solvers.inputs import require_repeatable, shapes_of
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.mesh.base import OnMeshes, nodes_of
-from jaxbreak.solvers.mesh.solving import MeshSolver, unpacked
+from jaxbreak.solvers.mesh.solving import Mesher, MeshSolver, unpacked
 from jaxbreak.solvers.steady import SteadyProblem
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, digest
@@ -74,10 +74,14 @@ class MeshProblem(OnMeshes, SteadyProblem):
         return partial(calls.on_mesh, self.mesh, self.solver, fidelity)
 
     def method(self, rung: Rung) -> Method:
-        return self._on_workers(rung.name, rung, self.solving(rung.fidelity))
+        return self._on_workers(MeshSolver, rung, self.solving(rung.fidelity))
 
     def mesher(self, rung: Rung) -> Method:
-        return self._on_workers(f"mesh {rung.name}", rung, self._meshing(rung))
+        if rung.name not in self._meshers:
+            self._meshers[rung.name] = self._on_workers(
+                Mesher, rung, self._meshing(rung)
+            )
+        return self._meshers[rung.name]
 
     def mesh_of(self, inputs: Any, rung: Rung) -> Mesh:
         return _mesh(unpacked(list(self._meshing(rung)(inputs)), None))
@@ -106,7 +110,7 @@ class MeshProblem(OnMeshes, SteadyProblem):
         self._meshes[reference.name] = meshes = self._inspected(reference)
         count, nodes = nodes_of(list(meshes.values()))
         channels = shapes.named(self._solved[FIELDS].shape[1], self.channels)
-        _ = self._workers  # so that the variants share them
+        _ = self._workers, self._meshers  # so that the variants share them
         return Layout(0, channels, (count,), "open", inputs=inputs, mesh=nodes)
 
     @cached_property
@@ -152,16 +156,22 @@ class MeshProblem(OnMeshes, SteadyProblem):
         return {}
 
     @cached_property
+    def _meshers(self) -> dict[str, Method]:
+        return {}
+
+    @cached_property
     def _workers(self) -> Workers:
         return Workers(self.processes, [self.inputs, self.mesh, self.solver])
 
     def _meshing(self, rung: Rung) -> Callable[[Any], Any]:
         return partial(calls.on_mesh, self.mesh, None, rung.fidelity)
 
-    def _on_workers(self, name: str, rung: Rung, work: Callable[[Any], Any]) -> Method:
+    def _on_workers(
+        self, kind: type[MeshSolver], rung: Rung, work: Callable[[Any], Any]
+    ) -> Method:
         solver = in_worker.Solver(self.drawing(rung.fidelity), work)
         drawn = partial(self.drawn_inputs, rung)
-        return MeshSolver(name, rung.name, solver, self._workers, self.layout, drawn)
+        return kind(rung.name, solver, self._workers, self.layout, drawn)
 
 
 def _mesh(arrays: Arrays) -> Mesh:

@@ -21,6 +21,7 @@ from jaxbreak.core.layout import (
     Arrays,
     Layout,
 )
+from jaxbreak.core.measurement import Timing
 from jaxbreak.solvers.inputs import DrawnInputs, require_same
 from jaxbreak.solvers.problem import place_of, small_seed
 from jaxbreak.timing import in_worker
@@ -60,23 +61,24 @@ def unpacked(result: Sequence[Any], channels: int | None) -> Arrays:
 
 
 class MeshSolver(PythonSolver):
-    """Meshes and solves, both on the clock; or, for a surrogate, only meshes.
+    """Meshes and solves, both on the clock.
 
     Args:
-        name: Tells its runs from those of the problem's other solvers.
         fidelity: The rung's name.
         drawn: The inputs that this rung draws for a seed.
     """
 
+    _part = ""  # tells its runs from those of the rung's other methods
+
     def __init__(
         self,
-        name: str,
         fidelity: str,
         solver: in_worker.Solver,
         workers: Workers,
         layout: Layout,
         drawn: Callable[[int], Any],
     ) -> None:
+        name = fidelity + self._part
         super().__init__(name, solver, workers, small_seed, lambda _, result: result)
         self._fidelity, self._layout = fidelity, layout
         self._own = DrawnInputs(drawn)
@@ -138,3 +140,15 @@ class MeshSolver(PythonSolver):
         split, index = place_of(seed)
         where = f"seed {small_seed(seed)}, fidelity {self._fidelity}"
         return f"{split} sample {index % (_SPARE // 3)} ({where})"
+
+
+class Mesher(MeshSolver):
+    """Only meshes. All the surrogates on a rung's mesh pay one cost for it."""
+
+    _part = " (the mesh alone)"
+    _timing: Timing | None = None
+
+    def time(self, inputs: Arrays) -> Timing:
+        if self._timing is None or self._timing.noisy:
+            self._timing = super().time(inputs)
+        return self._timing

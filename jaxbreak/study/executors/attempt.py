@@ -50,8 +50,8 @@ def attempt(job: Job[Any], ahead_s: float = 0.0, planning_s: float = 0.0) -> Non
         elapsed_s = wall_s()  # two threads may have compiled at once
         compile_s = min(elapsed_s, sum(seconds for _, seconds in compiled))
         overheads = {"wall_s": elapsed_s + ahead_s, "compile_s": compile_s + ahead_s}
-        overheads["planning_s"] = planning_s
-        folder.write(job.key, record.model_copy(update=overheads))
+        more = {"planning_s": planning_s, "variant": job.setup.variant}
+        folder.write(job.key, record.model_copy(update=overheads | more))
         shutil.rmtree(job.scratch, ignore_errors=True)
 
 

@@ -1,12 +1,16 @@
-"""How coarse a grid, and how long a stride, still resolve a problem's solutions."""
+"""How coarse a grid or mesh, and how long a stride, still resolve the solutions."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from jaxbreak.core import metrics
-from jaxbreak.core.layout import FIELDS
+from jaxbreak.core import mesh, metrics, ragged
+from jaxbreak.core.dataset import Dataset, InMemory
+from jaxbreak.core.errors import InputError
+from jaxbreak.core.layout import CELLS, FIELDS, POINTS, Arrays
+from jaxbreak.core.locating import located
 from jaxbreak.solvers.interpolation import interpolated, spline_weights
 from jaxbreak.storage import records
 from jaxbreak.study.jobs.job import Job
@@ -34,7 +38,7 @@ class Resolve(Job[records.Resolution]):
     def run(self) -> records.Resolution:
         task = self.setup.task
         layout, given = task.layout, task.given_frames
-        if layout.is_quantity:  # nothing says how fine its inputs must be
+        if layout.is_quantity or layout.mesh:  # no coarser grid applies, or is known to
             return records.Resolution(grids=((layout.grid, 0),), strides=((1, 0),))
         data = self.data("validation").first(self._count)
         true = data.read(FIELDS)
@@ -66,3 +70,42 @@ class Resolve(Job[records.Resolution]):
         return min(
             _TRAJECTORIES, setup.study.validation_trajectories, setup.task.block_length
         )
+
+
+@dataclass(frozen=True)
+class ResolveMeshes(Resolve):
+    """Measure the error of true solutions that are known only at a rung's nodes."""
+
+    rungs: tuple[str, ...]
+
+    def describe(self) -> str:
+        return "find the meshes that hold the solutions"
+
+    def settings(self) -> Any:
+        keys = [self.setup.rung_key(self.setup.ladder.rung(r)) for r in self.rungs]
+        return "meshes", self.rungs, keys, super().settings()
+
+    def run(self) -> records.Resolution:
+        setup, stored = self.setup, self.data("validation")
+        rows = slice(0, max(1, self._count // 2))
+        data = InMemory(stored.request(dict.fromkeys(stored.names, rows))())
+        inputs, by_rung = setup.task.inputs(data, rows), {}
+        errors: dict[bytes, float] = {}  # rungs may differ only in how they solve
+        for name in self.rungs:
+            with suppress(InputError):  # a rung that cannot mesh is no choice
+                mesher = setup.problem.mesher(setup.ladder.rung(name))
+                made = mesher(inputs) if mesher else inputs
+                if (key := made[POINTS][0].tobytes()) not in errors:
+                    errors[key] = self._error(made, data)
+                by_rung[name] = int(ragged.lengths(made[POINTS]).max()), errors[key]
+        return records.Resolution(grids=(), strides=(), meshes=by_rung)
+
+    def _error(self, made: Arrays, data: Dataset) -> float:
+        true = {name: data.read(name) for name in (POINTS, CELLS, FIELDS)}
+        if not true[CELLS][0].size:
+            raise InputError("points without cells cannot be interpolated")
+        samples = zip(mesh.meshes(true), mesh.meshes(made), true[FIELDS], strict=True)
+        values = ragged.of(located(a, b.points)(u) for a, b, u in samples)
+        outputs = {POINTS: made[POINTS], CELLS: made[CELLS], FIELDS: values}
+        errors = self.setup.task.compare(outputs, data, slice(0, len(data)))
+        return metrics.overall(errors, "avg", self.setup.task.given_frames)

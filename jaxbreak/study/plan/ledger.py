@@ -63,7 +63,8 @@ class Ledger:
     def allowed_s(self) -> float:
         """The minutes of the study's searches in seconds, or infinity without any."""
         searches = [m.search for m in self.setup.study.models if m.name == AUTO]
-        return 60 * sum(search.minutes for search in searches) or math.inf
+        minutes = sum(search.minutes for search in searches)
+        return 60 * minutes * self.setup.share or math.inf
 
     @cached_property
     def generation(self) -> TimeGeneration:

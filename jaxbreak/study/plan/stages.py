@@ -39,9 +39,9 @@ def rounds(ledger: Ledger) -> Iterator[Round]:
             yield Round(stage, jobs)
             for job in jobs if stage not in (Stage.SWEEP, Stage.LARGER_BUDGETS) else ():
                 if job.key not in ledger.spent and job.done:
-                    ledger.spent[job.key] = (
-                        job.result().wall_s + job.result().planning_s
-                    )
+                    record = job.result()
+                    is_own = record.variant == ledger.setup.variant
+                    ledger.spent[job.key] = is_own * (record.wall_s + record.planning_s)
 
 
 def job_of(ledger: Ledger, key: str) -> Job[Any] | None:

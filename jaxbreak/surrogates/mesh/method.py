@@ -1,8 +1,11 @@
 """A model as a method on meshes. It answers on a mesh of its own, and pays for it."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Compilations, Method
 from jaxbreak.surrogates.mesh import points, samples
 from jaxbreak.surrogates.surrogate import SurrogateMethod
+from jaxbreak.timing.fresh import Fresh
 
 
 @dataclass
@@ -43,15 +47,23 @@ class OnMesh(Method):
         return ragged.of(self.inner(self.batch(inputs))[FIELDS])
 
     def time(self, inputs: Arrays) -> Timing:
-        timing = self.inner.time(self.batch(self._meshed(inputs)))
-        if not self.mesher:
-            return timing
-        meshing = self.mesher.time(inputs)
-        changes = {"call_s": None, "mesh_s": meshing.seconds}
-        return timing.plus(meshing).model_copy(update=changes)
+        return self._with_mesh(
+            self.inner.time(self.batch(self._meshed(inputs))), inputs
+        )
+
+    def rough_time(self, inputs: Arrays) -> Timing:
+        batch = self.batch(self._meshed(inputs))
+        return self._with_mesh(self.inner.rough_time(batch), inputs)
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
-        return self.inner.repeatable(self.batch(inputs), batch_size)
+        """The mesher and then the model, on batches of one size."""
+        model = self.inner.repeatable(self.batch(self._meshed(inputs)), batch_size)
+        if not self.mesher:
+            return model
+        calls = self.mesher.repeatable(inputs, batch_size), model
+        count = math.lcm(*(call.samples for call in calls))
+        runs = [call.run for call in calls for _ in range(count // call.samples)]
+        return Call(_in_sequence(runs), count)
 
     def compilations(self, inputs: Arrays) -> Compilations:
         return self.inner.compilations(self.batch(self._meshed(inputs)))
@@ -66,6 +78,16 @@ class OnMesh(Method):
     @property
     def adaptive(self) -> bool:
         return self.inner.adaptive
+
+    def _with_mesh(self, timing: Timing, inputs: Arrays) -> Timing:
+        """Both can be timed in turns only if the mesher's call can be repeated."""
+        if not self.mesher:
+            return timing
+        meshing, call_s = self.mesher.time(inputs), None
+        if timing.call_s and meshing.call_s:
+            call_s = timing.call_s * (1 + meshing.seconds / timing.seconds)
+        changes = {"call_s": call_s, "mesh_s": meshing.seconds}
+        return timing.plus(meshing).model_copy(update=changes)
 
     def _meshed(self, inputs: Arrays) -> Arrays:
         """Training samples have no starts, and are answered on their own meshes."""
@@ -135,6 +157,24 @@ def of_surrogate(method: SurrogateMethod, mesher: Method | None) -> OnMesh:
     layout = method.wrapper.layout
     kind = Padded if layout.is_of_points and layout.is_steady else OnMesh
     return kind(method, layout, mesher if layout.mesh else None)
+
+
+def _in_sequence(runs: list[Callable[[], Any]]) -> Callable[[], Any]:
+    """Any new inputs are made beforehand, off the clock."""
+
+    def ready() -> list[Callable[[], Any]]:
+        return [
+            partial(r.function, r.make()) if isinstance(r, Fresh) else r for r in runs
+        ]
+
+    def each(calls: list[Callable[[], Any]]) -> list[Any]:
+        return [call() for call in calls]
+
+    return (
+        Fresh(each, ready)
+        if any(isinstance(r, Fresh) for r in runs)
+        else partial(each, runs)
+    )
 
 
 def _groups(inputs: Arrays) -> Iterator[tuple[list[int], Arrays]]:

@@ -3,7 +3,7 @@
 from jaxbreak.study import index
 from jaxbreak.study.plan import ladder
 from jaxbreak.study.plan.ledger import Ledger, Rounds
-from jaxbreak.study.plan.search import rung
+from jaxbreak.study.plan.search import meshes, rung
 from jaxbreak.study.plan.search.auto import Auto
 from jaxbreak.study.plan.search.candidates import Candidates
 from jaxbreak.study.plan.search.trials import Trials
@@ -20,7 +20,10 @@ def searched(ledger: Ledger) -> Rounds[None]:
         return
     error = setup.study.target_error or _USUAL_ERROR
     yield from ladder.refined(ledger, error, until_s=_LADDER_SHARE * ledger.allowed_s)
-    known, ladder_s = Candidates(setup, error, index.analysis(ledger)), ledger.spent_s
+    known = Candidates(setup, error, index.analysis(ledger))
+    if setup.problem.layout.mesh:
+        known = yield from meshes.on_meshes(known, ledger)
+    ladder_s = ledger.spent_s
     for entry in entries:
         trials = Trials(entry, known, ledger)
         if entry.name == AUTO:

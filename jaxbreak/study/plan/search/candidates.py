@@ -131,11 +131,11 @@ class Candidates:
         augment = bool(layout.symmetries) and not own_starts
         shared = self._training_data() | {"recipe": {"augment": augment}}
         reduced = shared | self._reduction(resolution)
-        families = {"pod_mlp": _family("pod_mlp", _POD, reduced)}
+        families = {"pod_mlp": family("pod_mlp", _POD, reduced)}
         if self.is_given_fields:
-            families["fno"] = _family("fno", _OPERATOR, reduced | {"mode": "direct"})
-            families["unet"] = _family("unet", _UNET, reduced | {"mode": "direct"})
-            families["ffno"] = _family("ffno", _OPERATOR, reduced)
+            families["fno"] = family("fno", _OPERATOR, reduced | {"mode": "direct"})
+            families["unet"] = family("unet", _UNET, reduced | {"mode": "direct"})
+            families["ffno"] = family("ffno", _OPERATOR, reduced)
         cheap = [
             r for r in self.rungs if r.solve_s < _HYBRID_SHARE * self.match.solve_s
         ]
@@ -143,7 +143,7 @@ class Candidates:
         # A file may hold the test set alone.
         if rung and problem.available is None and not layout.is_quantity:
             hybrid = shared | {"rung": rung.name, "stride": self._stride_of(rung.name)}
-            families["hybrid unet"] = _family("unet", _CORRECTION, hybrid)
+            families["hybrid unet"] = family("unet", _CORRECTION, hybrid)
         return [(Kind(name), entries) for name, entries in families.items()]
 
     def on_windows(self, entry: ModelEntry) -> ModelEntry | None:
@@ -235,7 +235,7 @@ def fewest_samples(layout: Layout) -> int:
     return 2 * (1 + min(max(3, sum(numbers.values())), 15) + 4 * bool(fields))
 
 
-def _family(
+def family(
     name: str,
     sizes: tuple[Sequence[str], Sequence[Sequence[int]]],
     keys: dict[str, Any],

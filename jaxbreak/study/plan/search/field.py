@@ -68,12 +68,13 @@ class Field:
 
     @property
     def left_s(self) -> float:
-        allowed_s = 60 * self.trials.entry.search.minutes
+        allowed_s = 60 * self.trials.entry.search.minutes * self.setup.share
         return (1 - _LAST_STAGES) * allowed_s - _REPORT_S - self.spent_s
 
     def minutes_with(self, more_s: float) -> float:
         """The minutes that would leave this much more time for candidates."""
-        return (self.spent_s + more_s + _REPORT_S) / (1 - _LAST_STAGES) / 60
+        seconds = (self.spent_s + more_s + _REPORT_S) / (1 - _LAST_STAGES)
+        return seconds / self.setup.share / 60
 
     def standing(self, candidate: Candidate) -> Standing:
         if candidate.has_failed:

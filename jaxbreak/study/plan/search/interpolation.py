@@ -89,7 +89,7 @@ def _trimmed(field: Field, candidate: Candidate) -> Rounds[None]:
         tried = (seeds[0].n_train for seeds in candidate.runs)
         below = max((n for n in tried if n < samples), default=samples)
         fewer, modes = math.ceil(math.sqrt(below * samples)), options["modes"]
-        modes = min(modes, samples, math.prod(field.setup.problem.layout.shape))
+        modes = min(modes, samples, math.prod(field.setup.task.layout.shape))
         is_modes = fewer > _WORTHWHILE * samples
         halved_s = best.upfront_s + field.stakes.solves * best.solve_s / 2
         if is_modes and (modes < 2 or halved_s > _WORTHWHILE * total_s):

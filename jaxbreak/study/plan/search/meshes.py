@@ -1,0 +1,97 @@
+"""The surrogates that a search may try on meshes, and the meshes that they use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from jaxbreak.analysis.performance import Performance
+from jaxbreak.storage.records import Resolution
+from jaxbreak.study.jobs.resolution import ResolveMeshes
+from jaxbreak.study.plan.ledger import Ledger, Rounds
+from jaxbreak.study.plan.search.candidates import Candidates, Kind, family
+from jaxbreak.study.spec import ModelEntry
+
+#: The share of the target error that a coarser mesh may cause. In squares, that leaves
+#: four fifths of it to the network.
+_MESH = 0.6
+# The sizes of each family, cheapest first.
+_POINT_NETWORKS: dict[str, tuple[Sequence[str], Sequence[Sequence[int]]]] = {
+    "coordinate_mlp": (("width", "depth"), [(16, 2), (32, 3), (64, 3), (128, 4)]),
+    "transolver": (
+        ("width", "depth", "heads", "slices"),
+        [(16, 1, 2, 4), (32, 3, 4, 16), (64, 4, 4, 32)],
+    ),
+}
+
+
+@dataclass(frozen=True)
+class MeshCandidates(Candidates):
+    """A quantity is learned directly, unless only the nodes tell what it depends on.
+
+    Attributes:
+        meshes: By rung, its mesh's nodes and the error that it leaves in the truth.
+    """
+
+    meshes: Mapping[str, tuple[int, float]]
+
+    @property
+    def is_given_fields(self) -> bool:
+        nodes = self.setup.problem.layout.mesh
+        return super().is_given_fields or bool(nodes and nodes.are_inputs)
+
+    @property
+    def learns_field(self) -> bool:
+        return self.is_given_fields or not self.setup.task.layout.is_quantity
+
+    def gaussian_processes(self) -> list[ModelEntry]:
+        return Candidates.gaussian_processes(self._on_own_meshes)
+
+    def networks(self, resolution: Resolution) -> list[tuple[Kind, list[ModelEntry]]]:
+        """Point networks answer on the smallest mesh that the target error allows."""
+        found = Candidates.networks(self._on_own_meshes, resolution)
+        families = [one for one in found if one[0].family == "pod_mlp"]
+        if not self.learns_field:
+            return families
+        allowed = _MESH * self.error
+        fine = {name: n for name, (n, error) in self.meshes.items() if error <= allowed}
+        keys = self._training_data() | {"mesh": min(fine, key=fine.__getitem__)}
+        for name, sizes in _POINT_NETWORKS.items():
+            families.append((Kind(name), family(name, sizes, keys)))
+        return families
+
+    @cached_property
+    def _on_own_meshes(self) -> Candidates:
+        """The view of a model that answers on the mesh of its training data."""
+        return _OnOwnMeshes(self.setup, self.error, self.analysis, self.meshes)
+
+
+@dataclass(frozen=True)
+class _OnOwnMeshes(MeshCandidates):
+    @cached_property
+    def rungs(self) -> list[Performance]:
+        """None is more accurate than its mesh allows, unless only a quantity counts."""
+        rungs = Candidates(self.setup, self.error, self.analysis).rungs
+        if self.setup.task.layout.is_quantity:
+            return rungs
+        return [
+            replace(r, nrmse=max(r.nrmse, self.meshes[r.name][1]))
+            for r in rungs
+            if r.name in self.meshes
+        ]
+
+    @property
+    def match(self) -> Performance:
+        return Candidates(self.setup, self.error, self.analysis).match
+
+
+def on_meshes(known: Candidates, ledger: Ledger) -> Rounds[Candidates]:
+    """The candidates of a problem on meshes, once its meshes have been tried."""
+    setup, ladder = ledger.setup, ledger.setup.ladder
+    exact = {ladder.reference.name: (setup.problem.layout.grid[0], 0.0)}
+    own = MeshCandidates(setup, known.error, known.analysis, exact)
+    if not own.learns_field:
+        return own
+    names = {*ledger.rungs, *(rung.name for rung in ladder.candidates())}
+    job = ResolveMeshes(setup, ledger.folder, tuple(sorted(names - exact.keys())))
+    yield [job]
+    return replace(own, meshes=exact | job.result().meshes) if job.done else own
