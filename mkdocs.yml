@@ -36,6 +36,7 @@ nav:
       - Models: models.md
       - Periodic problems: problems.md
       - Darcy flow: darcy.md
+      - An elastic plate: elasticity.md
       - BreakFlow: breakflow.md
       - Performance: performance.md
   - Reproducing the paper:
