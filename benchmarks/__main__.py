@@ -23,6 +23,7 @@ NAMES = (
     "streaming",
     "files",
     "meshes",
+    "latency",
     "repeats",
     "search",
     "study",

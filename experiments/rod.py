@@ -64,6 +64,7 @@ if __name__ == "__main__":
         models="ffno",
         budgets=10,
         data_shares=0.05,
+        cost="latency",
     )
     report = jaxbreak.run_study(study, "runs/rod")
     print(report)

@@ -22,6 +22,7 @@ class Ladder:
         timings: None for a baseline.
         searched_below: Whether a cheaper solver than all of these was tried.
         tolerance: The factor by which a solver's error may exceed one that it matches.
+        is_latency: Whether the costs are latencies.
     """
 
     name: str
@@ -31,6 +32,13 @@ class Ladder:
     timings: list[Timing | None]
     searched_below: bool
     tolerance: float = 1.0
+    is_latency: bool = False
+
+    @property
+    def p99s(self) -> list[float | None]:
+        """The 99th percentile of each latency."""
+        pairs = zip(self.timings, self.costs.tolist(), strict=True)
+        return [(t.p99_s if t else s) if self.is_latency else None for t, s in pairs]
 
     @property
     def tolerances(self) -> list[float]:
@@ -73,11 +81,14 @@ class Ladder:
     @cached_property
     def _performances(self) -> dict[Case, list[Performance]]:
         errors = {c: metrics.summarise(self.errors, c).tolist() for c in metrics.CASES}
-        rungs = list(zip(self.rungs, self.costs.tolist(), self.tolerances, strict=True))
+        columns = self.rungs, self.costs.tolist(), self.tolerances, self.p99s
+        rungs = list(zip(*columns, strict=True))
         return {
             case: [
-                Performance(name, error, cost, tolerance=tolerance)
-                for (name, cost, tolerance), error in zip(rungs, own, strict=True)
+                Performance(name, error, cost, tolerance=tolerance, p99_s=p99_s)
+                for (name, cost, tolerance, p99_s), error in zip(
+                    rungs, own, strict=True
+                )
             ]
             for case, own in errors.items()
         }
@@ -135,4 +146,5 @@ def _ladder(
         np.array(costs),
         [rung.timing for rung in rungs],
         searched_below,
+        is_latency=comparison.is_latency,
     )

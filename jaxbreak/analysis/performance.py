@@ -28,6 +28,7 @@ class Performance:
         swept: The hyperparameters in which it differs from the model's other runs.
         n_train: The number of its training trajectories.
         tolerance: The factor by which a rung's error may exceed one that it matches.
+        p99_s: The 99th percentile of `solve_s`, if that is a latency.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Performance:
     swept: str = ""
     n_train: int = 0
     tolerance: float = 1.0
+    p99_s: float | None = None
 
     @property
     def is_baseline(self) -> bool:

@@ -57,10 +57,11 @@ def deferral(methods: Sequence[Performance], fewest: int, most: int) -> Deferral
     """The best time to stop solving and train, if that beats every commitment.
 
     Args:
-        methods: The methods that are accurate enough, of which at least one must need
-            no training.
+        methods: The methods that are accurate enough.
     """
     untrained = [method for method in methods if method.budget_s is None]
+    if not untrained:
+        return None
     solver = min(untrained, key=lambda method: (method.solve_s, method.nrmse))
     faster = [method for method in methods if method.solve_s < solver.solve_s]
     if fewest == most or not faster:

@@ -15,7 +15,7 @@ from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.prices import Prices
 from jaxbreak.analysis.surrogates import Surrogates
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.measurement import Run, Training
+from jaxbreak.core.measurement import Cost, Run, Training
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.storage.comparison import Comparison
 
@@ -54,6 +54,9 @@ class Result:
     speed_up_low: float | None = None
     speed_up_high: float | None = None
     n_star_with_search: float | None = None
+    cost_kind: Cost = "throughput"
+    inference_p99_s: float | None = None
+    rung_p99_s: float | None = None
 
     @property
     def has_one_seed(self) -> bool:
@@ -272,6 +275,9 @@ class Analysis:
                 comparison, method, seeds[0], ladder, self.ladders["tuned"], case
             ),
             precision=seeds[0].timing.precision,
+            cost_kind=comparison.cost,
+            inference_p99_s=method.p99_s,
+            rung_p99_s=outcome.rung.p99_s if outcome.rung else None,
             speed_up=outcome.speed_up,
             speed_up_low=intervals.speed_up[0],
             speed_up_high=intervals.speed_up[1],

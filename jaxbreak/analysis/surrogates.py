@@ -101,6 +101,7 @@ class Surrogates:
         given = self._comparison.given_frames
         best = seeds[allocation.best_seed(seeds, case, given)]
         errors = [allocation.mean_error(of, case, given) for of in (tests, [best.test])]
+        p99_s = max(run.timing.p99_s for run in seeds) + self._comparison.given_s
         return Performance(
             name=model,
             nrmse=max(errors),
@@ -110,4 +111,5 @@ class Surrogates:
             checkpoint=best.training.checkpoint,
             swept=seeds[0].choice or ", ".join(chosen),
             n_train=first.n_train,
+            p99_s=p99_s if self._comparison.is_latency else None,
         )

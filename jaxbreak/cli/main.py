@@ -23,6 +23,10 @@ ProblemArgument: TypeAlias = Annotated[
 ScaleOption: TypeAlias = Annotated[
     Scale | None, typer.Option(help="By default small, or the study file's.")
 ]
+CostOption: TypeAlias = Annotated[
+    Literal["throughput", "latency"] | None,
+    typer.Option(help="Of a solve on a busy machine, as is usual, or of one alone."),
+]
 
 
 def _version(asked: bool) -> None:
@@ -66,6 +70,7 @@ def find(
         ),
     ] = None,
     minutes: Annotated[float, typer.Option(help="The most time to take.")] = 10,
+    cost: CostOption = None,
     dry_run: Annotated[
         bool, typer.Option(help="Only say what the least useful search would take.")
     ] = False,
@@ -89,6 +94,7 @@ def find(
             out or _folder("find", problem, scale),
             solves=solves,
             minutes=minutes,
+            cost=cost,
             scale=scale,
             executor=executor,
             slurm=options,
@@ -131,6 +137,7 @@ def ladder(
     test_trajectories: Annotated[
         int | None, typer.Option(min=1, help="By default 16, or the study file's.")
     ] = None,
+    cost: CostOption = None,
     out: OutOption = None,
 ) -> None:
     """Measure the cost and error of a solver's rungs, with no training."""
@@ -138,7 +145,7 @@ def ladder(
         common.start_jax()
         folder = out or _folder("ladder", problem, scale)
         ladders = jaxbreak.measure_ladder(
-            problem, folder, scale=scale, test_trajectories=test_trajectories
+            problem, folder, scale=scale, test_trajectories=test_trajectories, cost=cost
         )
         common.show(ladders)
 
@@ -205,6 +212,10 @@ def advise(
         float | None,
         typer.Option(help="Per second of solving or making data, in that currency."),
     ] = None,
+    deadline: Annotated[
+        float | None,
+        typer.Option(help="The seconds within which 99% of solves must end."),
+    ] = None,
 ) -> None:
     """Name the cheapest measured way to get a number of solves at an accuracy."""
     with common.command():
@@ -213,6 +224,7 @@ def advise(
             solves if up_to is None else (solves, up_to),
             error,
             case=case,
+            deadline_s=deadline,
             surrogate_price=surrogate_price,
             solver_price=solver_price,
         )
@@ -247,7 +259,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a trained model as a file that runs without jaxbreak."""
-    from jaxbreak.report.loading import checkpoint_of_verdict
+    from jaxbreak.report.winner import checkpoint_of_verdict
     from jaxbreak.storage import saved
 
     with common.command():

@@ -16,6 +16,10 @@ Floats: TypeAlias = Annotated[
 ]
 
 
+#: What a cost is: a solve's share of a busy machine, or the time of one solve alone.
+Cost: TypeAlias = Literal["throughput", "latency"]
+
+
 class Value(BaseModel):
     """An immutable value whose JSON keeps infinities, as strings."""
 
@@ -60,6 +64,7 @@ class Timing(Value):
         call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.
         mesh_s: The part of a surrogate's seconds that makes its mesh.
+        tail: For a latency, the 99th percentile of single solves over their median.
         declared: Whether the only sample was declared by the user, not measured.
     """
 
@@ -73,6 +78,7 @@ class Timing(Value):
     call_s: float | None = None
     in_turns: bool = False
     mesh_s: float = 0.0
+    tail: float | None = None
     declared: bool = False
     precision: str = "float32"
     hardware: Hardware
@@ -81,6 +87,11 @@ class Timing(Value):
     @property
     def seconds(self) -> float:
         return float(self.summarise(np.asarray(self.samples)))
+
+    @property
+    def p99_s(self) -> float:
+        """The 99th percentile of a latency."""
+        return self.seconds * (self.tail or 1)
 
     def plus(self, other: "Timing") -> "Timing":
         """The timing of two methods that run one after the other.
@@ -95,6 +106,8 @@ class Timing(Value):
             "statistic": slow.statistic,
             "declared": self.declared or other.declared,
         }
+        if self.tail or other.tail:
+            changes["tail"] = (self.p99_s + other.p99_s) / (fast.seconds + slow.seconds)
         if self.end_to_end or other.end_to_end:
             totals = slow.end_to_end or slow.samples
             changes["end_to_end"] = tuple(s + fast.end_to_end_s for s in totals)

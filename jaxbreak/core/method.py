@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.task import Task
@@ -60,6 +61,17 @@ class Method(ABC):
     def rough_time(self, inputs: Arrays) -> Timing:
         """Like `time`, but it may leave out the search for the fastest batch size."""
         return self.time(inputs)
+
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        """Measure the time of one solve alone, from the host to the host."""
+        raise InputError(
+            f"cost: {type(self).__name__} cannot time one solve alone; subclass "
+            "Compiled or Called, or give it a method `latency`"
+        )
+
+    def alone(self, inputs: Arrays) -> Call:
+        """The call that `latency` measures. Only a timing with a `call_s` has one."""
+        raise NotImplementedError
 
     def compilations(self, inputs: Arrays) -> Compilations:
         """What a call will compile, followed by what `time` will."""

@@ -74,6 +74,7 @@ def advise(
     error: float,
     *,
     case: Case = "avg",
+    deadline_s: float | None = None,
     surrogate_price: float | None = None,
     solver_price: float | None = None,
 ) -> list[Advice]:
@@ -89,6 +90,8 @@ def advise(
             train.
         error: The largest nRMSE that is acceptable.
         case: Whether that bounds the average or the worst test trajectory.
+        deadline_s: The time within which 99% of solves must end. It needs a study of
+            latencies.
         surrogate_price: Of a second of training or inference. With both prices, costs
             are compared in money.
         solver_price: Of a second of the solver, which also makes the training data.
@@ -101,8 +104,12 @@ def advise(
         raise InputError(f"error should be an nRMSE, such as 0.01, not {error:g}")
     if case not in metrics.CASES:
         raise InputError(unknown("case", case, metrics.CASES))
+    if deadline_s is not None and not 0 < deadline_s < math.inf:
+        raise InputError(f"deadline should be some seconds, not {deadline_s:g}")
     prices = Prices.given(surrogate_price, solver_price)
-    question = _Question(fewest, most, error, case, prices, solver_price is not None)
+    question = _Question(
+        fewest, most, error, case, prices, solver_price is not None, deadline_s
+    )
     run = RunFolder(Path(folder))
     if not (comparisons := formats.comparisons(run)):
         raise InputError(
@@ -145,11 +152,14 @@ class _Question:
     case: Case
     prices: Prices
     in_money: bool
+    deadline_s: float | None = None
 
     def __str__(self) -> str:
         counts = dict.fromkeys(f"{n:,.0f}" for n in (self.fewest, self.most))
         kind = "an average" if self.case == "avg" else "a worst-case"
-        return f"{' to '.join(counts)} solves at {kind} error of at most {self.error:g}"
+        limit = f"{self.error:g}"
+        limit += f", each within {duration(self.deadline_s)}" if self.deadline_s else ""
+        return f"{' to '.join(counts)} solves at {kind} error of at most {limit}"
 
 
 class _Adviser:
@@ -166,6 +176,26 @@ class _Adviser:
         within = analysis.within(question.error, question.case)
         self._accurate = [m for m, own in self._in_seconds.items() if own in within]
         self._named: list[Performance] = []
+        if question.deadline_s:
+            self._accurate = self._in_time(question.deadline_s)
+
+    def _in_time(self, deadline_s: float) -> list[Performance]:
+        """The accurate methods that meet a deadline. Without any, it cannot advise."""
+        comparison = self._analysis.comparison
+        if not comparison.is_latency:
+            raise InputError(
+                f"deadline: the costs of {comparison.label} are at throughput; run it "
+                'again with cost = "latency" or --cost latency, which retrains nothing'
+            )
+        fastest = min(self._accurate, key=lambda method: method.p99_s or 0)
+        if (fastest.p99_s or 0) > deadline_s:
+            raise InputError(
+                f"deadline: on {comparison.label} no accurate method meets it; the "
+                f"fastest is {self._name(fastest)}, at {duration(fastest.p99_s or 0)}"
+            )
+        return [
+            method for method in self._accurate if (method.p99_s or 0) <= deadline_s
+        ]
 
     def advice(self, folder: Path, manifest: Manifest) -> Advice:
         question, comparison = self._question, self._analysis.comparison
@@ -227,7 +257,8 @@ class _Adviser:
         if choice.runner_up:
             lines.append(f"Runner-up: {self._costs(choice.runner_up)}")
         else:
-            lines.append("Nothing else is this accurate.")
+            in_time = " in time" if self._question.deadline_s else ""
+            lines.append(f"Nothing else is this accurate{in_time}.")
         switches = [
             f"{side} {numbers.solves(at.solves)} solves, {self._name(at.method)} is "
             "cheaper."
@@ -248,8 +279,9 @@ class _Adviser:
             return [f"Cheapest throughout: {self._costs(chosen.method)}"]
         lines = []
         is_solver = chosen.method.budget_s is None
-        rival = next(o for o in others if (o.method.budget_s is None) != is_solver)
-        other_side = "Best surrogate" if is_solver else "Best solver"
+        rivals = (o for o in others if (o.method.budget_s is None) != is_solver)
+        rival = next(rivals, others[0])  # a deadline may rule out every solver
+        other_side = "Best surrogate" if rival.method.budget_s else "Best solver"
         for heading, one in (("Least regret", chosen), (other_side, rival)):
             cheapest = min(self._accurate, key=lambda m: m.total_s(one.worst_at))
             lines.append(
@@ -272,7 +304,9 @@ class _Adviser:
         ends = (amount(method.total_s(n)) for n in (question.fewest, question.most))
         total = " to ".join(dict.fromkeys(ends))
         upfront = f"{amount(method.upfront_s)} up front, " if method.budget_s else ""
-        each = f"{amount(method.solve_s)} a solve, error {numbers.error(method.nrmse)}"
+        each = f"{amount(method.solve_s)} a solve, "
+        each += f"99% within {duration(method.p99_s)}, " if method.p99_s else ""
+        each += f"error {numbers.error(method.nrmse)}"
         return f"{self._name(method)}, {total} in all ({upfront}{each})."
 
     def _name(self, method: Performance) -> str:

@@ -48,6 +48,7 @@ def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]
         notes += [f"{model} has no finished run on {label}." for model in untrained]
         if caveat := comparison.facts.get("caveat"):
             notes.append(f"{comparison.problem}: {caveat}.")
+        notes += on_cost(comparison)
         notes += on_error(comparison) + on_training(comparison) + on_stalls(comparison)
         notes += on_drift(comparison) if manifest.finished else []
     return list(dict.fromkeys(notes))
@@ -167,7 +168,9 @@ def cautions(comparison: Comparison, flags: Mapping[str, Collection[str]]) -> li
     if caveat := comparison.facts.get("caveat"):
         sentences.append(f"Note that {caveat}.")
     sentences += on_seeds(comparison) if flags else []
-    return sentences + on_error(comparison) + on_ladder(comparison)
+    return (
+        sentences + on_cost(comparison) + on_error(comparison) + on_ladder(comparison)
+    )
 
 
 def on_seeds(comparison: Comparison) -> list[str]:
@@ -183,6 +186,14 @@ def on_seeds(comparison: Comparison) -> list[str]:
         "intervals leave out the luck of training."
     )
     return [sentence] * bool(lone)
+
+
+def on_cost(comparison: Comparison) -> list[str]:
+    """Say that costs are latencies, if they are."""
+    sentence = (
+        f"Costs on {comparison.label} are latencies: one solve alone, at the median."
+    )
+    return [sentence] * comparison.is_latency
 
 
 def on_error(comparison: Comparison) -> list[str]:

@@ -16,6 +16,11 @@ _MOST_FIGURES = 4
 _BYTES = ("kB", "MB", "GB", "TB", "PB")
 
 
+def cost(seconds: float, p99_s: float | None) -> str:
+    """The time of a solve, with its 99th percentile if it is a latency."""
+    return duration(seconds) + (f" (99%: {duration(p99_s)})" if p99_s else "")
+
+
 def duration(seconds: float) -> str:
     if not seconds:
         return "0 s"

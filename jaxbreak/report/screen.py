@@ -31,7 +31,8 @@ from jaxbreak.storage.manifest import Manifest
 
 _NAMED_FAILURES = 3
 _HEADER = ("Problem", "Model", "Budget", "Error", "Speed-up", "Verdict")
-_TITLE = "Against the fastest solver that is as accurate, with 90% intervals"
+_AGAINST = "against the fastest solver that is as accurate, with 90% intervals"
+_TITLES = {"throughput": f"Throughput {_AGAINST}", "latency": f"Latency {_AGAINST}"}
 _ONE_SEED = "Results of {} rest on one training seed; intervals leave out its luck."
 _STALLED = "Training stalled for {}, so the error may be too large."
 _LOWER_BOUND = f"For {{}}, {FLAGS['coarsest_rung']}."
@@ -58,7 +59,7 @@ def text(
     ]
     shown = [tables.rungs(one) for one in analyses if not one.models]
     if forward:
-        shown.append(Table(_TITLE, _HEADER, [_row(one) for one in forward]))
+        shown += _verdict_tables(forward)
     cautions = [
         *_on_study(manifest, analyses),
         *_on_problems(manifest, analyses),
@@ -71,12 +72,27 @@ def text(
             for one in inversions.headlines(analysis, model)
         ]
         title = f"Inverting {analysis.label}"
+        title += ", by latency" * analysis.forward.comparison.is_latency
         rows = [_row(one, "inversions") for one in own]
         races = Table(title, _HEADER, rows)
         shown.append(races if own else inversions.methods(analysis))
         cautions += inversions.warnings(analysis)
         cautions += [f"{title}: {s}" for s in _on_verdicts(own) if s not in cautions]
     return terminal.Text(shown, cautions, [f"Report: {page}"])
+
+
+def _verdict_tables(forward: Sequence[_Verdict]) -> Iterator[Table]:
+    """A table for each kind of cost. That of latencies shows both sides'."""
+    for cost, title in _TITLES.items():
+        if not (own := [one for one in forward if one.result.cost_kind == cost]):
+            continue
+        rows = [_row(one) for one in own]
+        for row, (_, result, _) in zip(rows, own, strict=True):
+            if result.rung_p99_s and result.inference_p99_s and result.rung_s:
+                model = numbers.cost(result.inference_s, result.inference_p99_s)
+                solver = numbers.cost(result.rung_s, result.rung_p99_s)
+                row[-1] += f"\nmodel {model}\nsolver {solver}"
+        yield Table(title, _HEADER, rows)
 
 
 def _row(verdict: _Verdict, unit: str = "solves") -> list[str]:

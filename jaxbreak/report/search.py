@@ -136,6 +136,7 @@ def _described(analysis: Analysis, method: Performance, solves: float | None) ->
     parts += [f"test error {numbers.error(method.nrmse)}"]
     parts += [f"{duration(method.upfront_s)} up front"] if method.upfront_s else []
     parts += [f"{duration(method.solve_s)} a solve"]
+    parts += [f"99% within {duration(method.p99_s)}"] if method.p99_s else []
     parts += [f"{duration(method.total_s(solves))} in all"] if solves else []
     return f"{name} ({', '.join(parts)})."
 

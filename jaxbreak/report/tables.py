@@ -38,12 +38,16 @@ def ladder_frame(analyses: Sequence[Analysis]) -> pd.DataFrame:
     for analysis in analyses:
         problem = analysis.comparison.problem, analysis.comparison.variant
         for ladder in analysis.ladders.values():
+            p99s = ladder.p99s
             for i in np.argsort(ladder.costs, kind="stable"):
                 errors = ladder.errors[i].mean(), ladder.errors[i].max()
                 rung = ladder.name, ladder.rungs[i], ladder.costs[i]
-                rows.append((*problem, *rung, *errors))
+                kind = analysis.comparison.cost, p99s[i]
+                rows.append((*problem, *rung, *errors, *kind))
     columns = ["problem", "variant", "ladder", "rung", "cost_s"]
-    return pd.DataFrame(rows, columns=[*columns, "nrmse_avg", "nrmse_worst"])
+    return pd.DataFrame(
+        rows, columns=[*columns, "nrmse_avg", "nrmse_worst", "cost_kind", "p99_s"]
+    )
 
 
 def csv(frame: pd.DataFrame) -> str:
@@ -98,9 +102,15 @@ def rungs(analysis: Analysis, *, detailed: bool = False) -> Table:
             cost = ladder.costs[i]
             saving = numbers.ratio(reference_s / cost) if cost else "free"
             errors = [ladder.performances(case)[i].nrmse for case in metrics.CASES]
-            rung = ladder.name, ladder.rungs[i], numbers.duration(cost), saving
+            rung = (
+                ladder.name,
+                ladder.rungs[i],
+                numbers.cost(cost, ladder.p99s[i]),
+                saving,
+            )
             rows.append([*rung, *map(numbers.error, errors)])
-    header = ["Ladder", "Rung", "Cost", "Cheaper by", "nRMSE avg", "nRMSE worst"]
+    kind = "Latency" if analysis.comparison.is_latency else "Cost"
+    header = ["Ladder", "Rung", kind, "Cheaper by", "nRMSE avg", "nRMSE worst"]
     if detailed:
         header.append("What it is")
         for row in rows:
@@ -129,7 +139,7 @@ def _row(paper: Result, tuned: Result) -> dict[str, str]:
         row["Data"] = "–"
     else:
         row["Data"] += f" ({paper.data_percent:.2g}%)"
-    row["Inference"] = numbers.duration(paper.inference_s)
+    row["Inference"] = numbers.cost(paper.inference_s, paper.inference_p99_s)
     for result in (paper, tuned):
         row[f"N*, {result.ladder} ladder"] = _n_star(result)
     row["Chosen"] = paper.swept.replace(", ", "\n")
@@ -145,7 +155,8 @@ def _n_star(result: Result) -> str:
     if result.n_star_end_to_end is not None:
         lines.append(f"end to end: {numbers.solves(result.n_star_end_to_end)}")
     if result.rung and result.rung_s is not None:
-        lines += [f"match: {numbers.duration(result.rung_s)}, at rung", result.rung]
+        cost = numbers.cost(result.rung_s, result.rung_p99_s)
+        lines += [f"match: {cost}, at rung", result.rung]
     return "\n".join([*lines, *result.flags])
 
 

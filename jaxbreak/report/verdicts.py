@@ -62,11 +62,8 @@ def answer(analysis: Analysis) -> tuple[str, str]:
         return "use the classical solver.", f"{why} {_cost_to_beat(analysis)}"
     if not analysis.models:
         return "no model has been trained.", _cost_to_beat(analysis)
-    headlines = [analysis.headline(model)[1] for model in analysis.models]
-    paying = [result for result in headlines if math.isfinite(result.n_star)]
-    if not paying:
+    if (best := winner(analysis)) is None:
         return "use the classical solver.", _why_none_pays(analysis)
-    best = paying[foremost([(result.nrmse, result.n_star) for result in paying])]
     _, interval = cells.n_star_and_interval(best)
     bound = "at most " if best.is_lower_bound else ""
     sentences = [
@@ -79,10 +76,22 @@ def answer(analysis: Analysis) -> tuple[str, str]:
         budget = duration(sooner.budget_s)
         sentences.append(f"With {budget}, {name(analysis, sooner)} {brief(sooner)}.")
         flags.setdefault(sooner.model, set()).update(sooner.flags)
-    if len(headlines) > 1:
-        sentences.append(f"{len(paying)} of {len(headlines)} models can pay off.")
+    if (count := len(analysis.models)) > 1:
+        sentences.append(f"{len(_paying(analysis))} of {count} models can pay off.")
     sentences += caveats.cautions(analysis.comparison, flags)
     return f"{name(analysis, best)} {brief(best)}.", " ".join(sentences)
+
+
+def winner(analysis: Analysis) -> Result | None:
+    """The configuration that a problem's verdict names, if any pays off."""
+    if not (paying := _paying(analysis)):
+        return None
+    return paying[foremost([(result.nrmse, result.n_star) for result in paying])]
+
+
+def _paying(analysis: Analysis) -> list[Result]:
+    headlines = [analysis.headline(model)[1] for model in analysis.models]
+    return [result for result in headlines if math.isfinite(result.n_star)]
 
 
 def chosen_kind(run: Run) -> str:

@@ -203,6 +203,12 @@ class _Delivered(Method):
     def rough_time(self, inputs: Arrays) -> Timing:
         return self._timed.rough_time(inputs)
 
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        return self._timed.latency(inputs, is_rough)
+
+    def alone(self, inputs: Arrays) -> Call:
+        return self._timed.alone(inputs)
+
     def compilations(self, inputs: Arrays) -> Compilations:
         return self._whole.compilations(inputs)[:1] + self._timed.compilations(inputs)
 

@@ -89,7 +89,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
     turns = records.Turns(timings={}, pace=())
     if entry.turns:
         turns = folder.read(entry.turns, records.Turns)
-    alone = {entry.generation: generation.solve}
+    alone = {entry.generation: generation.as_rung}
 
     def measured(name: str, keys: Keys) -> Measurement:
         score = folder.read(keys.score, records.Score)
@@ -123,7 +123,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         return Run(**fields, training=training, snapshot=snapshot)
 
     rungs = tuple(measured(name, keys) for name, keys in entry.rungs.items())
-    reference_timing = turns.timings.get(entry.generation, generation.solve)
+    reference_timing = turns.timings.get(entry.generation, generation.as_rung)
     timings = {rung.name: rung.timing for rung in rungs}
     timings[entry.reference] = reference_timing
     runs = {

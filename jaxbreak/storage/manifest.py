@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import Field
 
 from jaxbreak.core.layout import Layout
-from jaxbreak.core.measurement import Hardware, Training, Value
+from jaxbreak.core.measurement import Cost, Hardware, Training, Value
 
 FORMAT = 2
 
@@ -29,6 +29,11 @@ class ProblemSummary(Value):
     layout: Layout
     given_frames: int
     error: str = "nrmse"
+    cost: Cost = "throughput"
+
+    @property
+    def is_latency(self) -> bool:
+        return self.cost == "latency"
 
     @property
     def label(self) -> str:

@@ -78,10 +78,20 @@ class Record(Value):
 
 
 class Generation(Record):
-    """C_gen: the cost of a reference solve, and of drawing its start if timed apart."""
+    """C_gen: the cost of a reference solve, and of drawing its start if timed apart.
+
+    Attributes:
+        latency: The time of one solve alone, if the study's costs are latencies.
+    """
 
     solve: Timing
     draw: Timing | None
+    latency: Timing | None = None
+
+    @property
+    def as_rung(self) -> Timing:
+        """The reference's cost in the ladders."""
+        return self.latency or self.solve
 
     @property
     def seconds(self) -> float:

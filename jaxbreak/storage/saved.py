@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.measurement import Value
+from jaxbreak.core.measurement import Cost, Value
 from jaxbreak.storage import records
 from jaxbreak.storage.files import reading, write_atomically, writing
 
@@ -25,6 +25,7 @@ class Origin(Value):
     error_avg: float
     error_worst: float
     test_samples: int
+    cost: Cost = "throughput"
     solve_s: float
     hardware: str
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from jaxbreak.core import limits, plugins
 from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.layout import SPLITS, Scale, Split
+from jaxbreak.core.measurement import Cost
 from jaxbreak.report.finding import Finding, finding
 from jaxbreak.report.report import Report, write_report
 from jaxbreak.storage.folder import RunFolder
@@ -56,6 +57,7 @@ def find(
     *,
     solves: float | None = None,
     minutes: float = 10,
+    cost: Cost | None = None,
     scale: Scale | None = None,
     progress: bool = True,
     executor: ExecutorName = "local",
@@ -70,12 +72,13 @@ def find(
         solves: How many are needed. By default 10¹⁰, so that mainly each one's cost
             counts.
         minutes: The most time to take, with that of earlier searches in the folder.
+        cost: `"throughput"` or `"latency"`; by default the first, or the study file's.
         scale: By default `small`, or the study file's.
         progress: Whether to show progress on stderr.
         executor: `"local"` or `"slurm"`. On Slurm, the minutes are those of all jobs.
         slurm: Options of sbatch, for `executor="slurm"`.
     """
-    question = Question(error, solves, minutes, scale)
+    question = Question(error, solves, minutes, scale, cost)
     options = sbatch_options(executor, slurm)
     began, folder = time.perf_counter(), RunFolder(Path(out))
     study = _as_study(problem, title="The cheapest way")
@@ -113,6 +116,7 @@ def measure_ladder(
     *,
     scale: Scale | None = None,
     test_trajectories: int | None = None,
+    cost: Cost | None = None,
     progress: bool = True,
 ) -> Report:
     """Measure the cost and error of a solver's rungs, with no training.
@@ -122,13 +126,14 @@ def measure_ladder(
         out: The run folder.
         scale: By default `small`, or the study file's.
         test_trajectories: By default 16, or the study file's.
+        cost: As in `find`.
         progress: Whether to show progress on stderr.
     """
     return _run(
         _as_study(problem),
         out,
         progress,
-        lambda study: _solvers_only(study, scale, test_trajectories),
+        lambda study: _solvers_only(study.at_cost(cost), scale, test_trajectories),
     )
 
 

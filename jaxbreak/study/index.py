@@ -32,6 +32,7 @@ def entry(ledger: Ledger) -> Entry:
         layout=setup.task.layout,
         given_frames=setup.task.given_frames,
         error=name_of(setup.task.error),
+        cost=setup.study.cost,
         trajectories=ledger.folder.trajectories(setup.data_key),
         generation=ledger.generation.key,
         calibration=ledger.calibration.key,

@@ -114,6 +114,7 @@ def _origin(folder: RunFolder, checkpoint: str) -> saved.Origin | None:
                     error_avg=metrics.overall(run.test, "avg", one.given_frames),
                     error_worst=metrics.overall(run.test, "worst", one.given_frames),
                     test_samples=len(run.test.squared_norm),
+                    cost=one.cost,
                     solve_s=run.solve_s,
                     hardware=str(run.timing.hardware),
                 )

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxbreak.core.errors import InputError, blame, within
 from jaxbreak.core.layout import START, Scale
+from jaxbreak.core.measurement import Cost
 from jaxbreak.report.numbers import duration
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage.folder import RunFolder
@@ -37,6 +38,7 @@ class Question:
     solves: float | None
     minutes: float
     scale: Scale | None
+    cost: Cost | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.error < 1:
@@ -54,6 +56,7 @@ class Question:
                 f"this study has {len(study.problems)} problems, and find takes one; "
                 'for several, run a study with models = "auto"'
             )
+        study = study.at_cost(self.cost)
         (entry,) = study.problems
         nothing = dict.fromkeys(["budgets", "larger_budgets", "target_error", "solves"])
         if entry.shown == "problem" and isinstance(entry.name, str):

@@ -20,6 +20,7 @@ from jaxbreak.analysis.allocation import MOST_ON_DATA
 from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.layout import Scale
+from jaxbreak.core.measurement import Cost
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.settings import Settings, Several
 from jaxbreak.inverse.settings import Inverse
@@ -172,6 +173,7 @@ class ProblemEntry(_Entry):
         solves: Its number of solves.
         error: How it is scored.
         deliver: What is scored.
+        cost: What its costs are.
         inverse: Its inverse problem.
     """
 
@@ -190,6 +192,7 @@ class ProblemEntry(_Entry):
     solves: Annotated[float, Field(ge=1)] | None = None
     error: Choice = None
     deliver: Choice = None
+    cost: Annotated[Cost | None, _IF_SET] = None
     inverse: Annotated[Inverse | None, _IF_SET] = None
 
     @property
@@ -225,6 +228,7 @@ class Study(Settings):
         error: How both sides are scored, if not as is usual for the problem. A
             problem's own choice comes first.
         deliver: What both sides must produce, if not all `"frames"`.
+        cost: `"throughput"`, or `"latency"` for [one solve alone](deploying.md).
         inverse: A table (`Inverse`) that asks for a race of whole inversions too.
         data_seed: Selects other training, validation and test trajectories.
         given_frames: How many true frames a surrogate starts from. Those after frame 0
@@ -254,6 +258,7 @@ class Study(Settings):
     solves: Annotated[float, Field(ge=1)] | None = None
     error: Choice = None
     deliver: Choice = None
+    cost: Cost = Field("throughput", exclude_if=lambda cost: cost == "throughput")
     inverse: Annotated[Inverse | None, _IF_SET] = None
     data_seed: Seed = 0
     given_frames: PositiveInt = 1
@@ -266,6 +271,17 @@ class Study(Settings):
     def of(self, entry: ProblemEntry) -> "Study":
         """The study with one problem's overrides in force."""
         return self.model_copy(update=entry.overrides)
+
+    @property
+    def is_latency(self) -> bool:
+        return self.cost == "latency"
+
+    def at_cost(self, cost: Cost | None) -> "Study":
+        """The study with this cost for all its problems, unless that is None."""
+        if cost is None:
+            return self
+        problems = [problem.replace(cost=None) for problem in self.problems]
+        return self.replace(problems=problems, cost=cost)
 
     def require_budgets(self) -> None:
         if not self.budgets:

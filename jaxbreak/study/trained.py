@@ -164,6 +164,7 @@ class TrainedModel:
         *,
         inputs: Mapping[str, ArrayLike] | None = None,
         solved: ArrayLike | None = None,
+        latency: bool = False,
     ) -> Timing:
         """Time a solve by the protocol. The result's `seconds` is C_inference.
 
@@ -172,12 +173,15 @@ class TrainedModel:
             static: As in `rollout`.
             inputs: As in `rollout`.
             solved: As in `rollout`. That solver's cost is not included.
+            latency: Whether to time one solve alone, and not at throughput. The result
+                then has a `p99_s` too.
         """
         layout = self._surrogate.layout
         arrays = self._arrays(given, static, inputs, solved)
         self._check({name: x.shape for name, x in arrays.items()}, layout.frames)
         cleaned = jax.device_get(self._prediction(layout.frames).prepared(arrays))
-        return SurrogateMethod(self._surrogate).time(cleaned)
+        method = SurrogateMethod(self._surrogate)
+        return method.latency(cleaned) if latency else method.time(cleaned)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write all that `load_model` needs, so that it opens without the run.

@@ -266,9 +266,16 @@ class SurrogateMethod(Compiled):
         )
 
     def time(self, inputs: Arrays) -> Timing:
+        return self._at_precision(super().time, inputs)
+
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        return self._at_precision(super().latency, inputs, is_rough)
+
+    def _at_precision(self, time: Callable[..., Timing], *arguments: Any) -> Timing:
         precision.require(self._surrogate.precision)
-        timing = super().time(inputs)
-        return timing.model_copy(update={"precision": self._surrogate.precision})
+        return time(*arguments).model_copy(
+            update={"precision": self._surrogate.precision}
+        )
 
 
 class AfterSolver(SurrogateMethod):

@@ -9,7 +9,7 @@ import numpy as np
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Method
-from jaxbreak.timing import throughput
+from jaxbreak.timing import latency, throughput
 from jaxbreak.timing.batch_size import around
 from jaxbreak.timing.fresh import Fresh, Variants
 
@@ -60,6 +60,13 @@ class Called(Method):
         run = Fresh(self._result, lambda: variants.take(batch_size))
         run()  # let it compile for this size before timing
         return Call(run, batch_size)
+
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        timing = latency.cost(self.alone(inputs), is_rough)
+        return timing.model_copy(update={"precision": "the model's own"})
+
+    def alone(self, inputs: Arrays) -> Call:
+        return latency.called(self._result, self.arguments(inputs))
 
     def samples_to_time(self, available: int) -> int:
         return min(available, _SAMPLES)

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxbreak.core.method import Call
 from jaxbreak.timing import devices
-from jaxbreak.timing.fresh import Fresh
+from jaxbreak.timing.fresh import Alone, Fresh
 from jaxbreak.timing.load import Load
 
 Now: TypeAlias = Callable[[], float]
@@ -23,6 +23,7 @@ _LONG_S = 0.1  # a call this long dwarfs its own warm-up effects
 _SAMPLING_S = 0.3  # slow calls get fewer samples, within the bounds below
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 9
 _NOISY = 0.2  # interquartile range over median
+_MOST_ARGUMENTS = 64  # of single solves, in memory at once
 _MOST_INDEPENDENT = 40  # further samples share the busy spells of these
 
 
@@ -110,6 +111,20 @@ def once(
     return _repeated(call, math.ceil(SAMPLE_S / rough_s), now)
 
 
+def each(call: Alone, count: int, now: Now = time.perf_counter) -> list[float]:
+    """The seconds of each of so many warm calls."""
+    seconds, function = [], call.function
+    for first in range(0, count, _MOST_ARGUMENTS):
+        arguments = call.make(min(_MOST_ARGUMENTS, count - first))
+        with stopwatch(now=now) as watch:
+            for argument in arguments:
+                start = now()
+                function(argument)
+                seconds.append(now() - start)
+            watch.read()  # refuses a compilation
+    return seconds
+
+
 def ratio(
     one: tuple[Call, float],
     other: tuple[Call, float],
@@ -141,6 +156,9 @@ def scatter_widely(samples: np.ndarray) -> bool:
 
 
 def _repeated(call: Callable[[], Any], repeats: int, now: Now) -> float:
+    if isinstance(call, Alone):
+        count = call.group * math.ceil(repeats / call.group)
+        return float(np.median(each(call, count, now)))
     if isinstance(call, Fresh):
         return _on_new_inputs(call, repeats, now)
     output = None

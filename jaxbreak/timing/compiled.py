@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Compilations, Method
-from jaxbreak.timing import throughput
+from jaxbreak.timing import latency, throughput
 from jaxbreak.timing.throughput import Batched, Vmapped
 
 _FIXED_SAMPLES, _ADAPTIVE_SAMPLES = 2, 64
@@ -47,6 +47,13 @@ class Compiled(Method):
             return self.time(inputs)
         arguments = self.arguments(inputs)
         return throughput.cost(self.function, arguments, self.values, is_rough=True)
+
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        return latency.cost(self.alone(inputs), is_rough)
+
+    def alone(self, inputs: Arrays) -> Call:
+        arguments = self.arguments(inputs)
+        return latency.compiled(self.function, arguments, self.values, self.adaptive)
 
     def compilations(self, inputs: Arrays) -> Compilations:
         arguments, values = self.arguments(inputs), self.values

@@ -33,5 +33,8 @@ class Declared(Method):
             versions=devices.versions(),
         )
 
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        return self.time(inputs)
+
     def samples_to_time(self, available: int) -> int:
         return 1

@@ -20,6 +20,24 @@ class Fresh:
         return self.function(self.make())
 
 
+@dataclass(frozen=True)
+class Alone:
+    """Calls of `function` on one sample at a time, whose median time counts.
+
+    Attributes:
+        function: It returns only once its answer is on the host.
+        make: Gives the arguments of a number of calls.
+        group: The calls that a median must span, if work depends on the input.
+    """
+
+    function: Callable[[Any], Any]
+    make: Callable[[int], list[Any]]
+    group: int = 1
+
+    def __call__(self) -> Any:
+        return self.function(*self.make(1))
+
+
 class Variants:
     """Endless samples that are new, but take as much work as some given ones.
 

@@ -37,8 +37,8 @@ class Solver:
         self._is_warm = True
         return Outcome(solution.copy(), drawing_s, solving_s)
 
-    def time(self, starts: Sequence[Any]) -> tuple[float, Load]:
-        """The mean seconds of a solve from each start but the first.
+    def time(self, starts: Sequence[Any]) -> tuple[list[float], Load]:
+        """The seconds of a solve from each start but the first.
 
         That one is for a solver's very first solve, which may import or compile.
         """
@@ -47,7 +47,7 @@ class Solver:
             self(spare)
         with (load := Load()).watching():
             seconds = [self(start).solving_s for start in timed]
-        return float(np.mean(seconds)), load
+        return seconds, load
 
 
 _unpickled = lru_cache(maxsize=4)(pickle.loads)

@@ -17,7 +17,7 @@ from jaxbreak.core.errors import SolverFailed
 from jaxbreak.core.layout import FIELDS, START, Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
-from jaxbreak.timing import devices, processes
+from jaxbreak.timing import devices, latency, processes
 from jaxbreak.timing.load import Load
 
 STEPPING, _TOTAL = "stepping_s", "total_s"
@@ -114,6 +114,21 @@ class Program(Method):
 
     def time(self, inputs: Arrays) -> Timing:
         return self.recorded_timing(InMemory(self(inputs)))
+
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        """Run the samples again, one at a time; if roughly, only a few."""
+        seeds = inputs[START].tolist()[: 3 if is_rough else None]
+        with (load := Load()).watching():
+            runs = [run for seed in seeds for _, run in self._in_rounds([seed], 1)]
+        changes = {
+            "end_to_end": latency.timing([run.total_s for run in runs]).samples,
+            "noisy": load.is_crowded or any(run.crowded for run in runs),
+            "is_rough": len(seeds) < len(inputs[START]),
+            "precision": self.precision,
+            "versions": devices.versions() | dict(self.toolchain),
+        }
+        stepping = latency.timing([run.stepping_s for run in runs])
+        return stepping.model_copy(update=changes)
 
     def samples_to_time(self, available: int) -> int:
         return available

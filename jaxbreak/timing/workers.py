@@ -20,7 +20,7 @@ from jaxbreak.core.dataset import COST, CROWDED, DRAWING, Dataset
 from jaxbreak.core.errors import InputError, SolverFailed, cause
 from jaxbreak.core.layout import FIELDS, START, Arrays
 from jaxbreak.core.measurement import Timing
-from jaxbreak.timing import clock, devices, in_worker
+from jaxbreak.timing import clock, devices, in_worker, latency
 from jaxbreak.timing.fresh import Variants
 from jaxbreak.timing.load import Load
 from jaxbreak.timing.processes import POLL_S
@@ -177,18 +177,39 @@ class PythonSolver(Program):
         for _ in range(2):
             with (here := Load()).watching():
                 samples, loads = self._samples(new_starts, wanted)
-            workers_s = sum(one.own_s for one in loads) if self._pickled else 0
-            load = Load.of_parts(loads, here.busy_s - here.own_s - workers_s)
-            if not load.is_crowded:
+            if not (noisy := self._is_crowded(here, loads)):
                 break
         return Timing(
             samples=tuple(seconds / self.at_once for seconds in samples),
             statistic="mean",
-            noisy=load.is_crowded,
+            noisy=noisy,
             precision=self.precision,
             hardware=devices.hardware(),
             versions=devices.versions(),
         )
+
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        """Time new inputs in one process, while the others are idle."""
+        new_starts = _new_starts([self._start(seed) for seed in inputs[START].tolist()])
+        seconds: list[float] = []
+        loads, wanted = list[Load](), 3
+        with (here := Load()).watching():
+            while (count := min(wanted - len(seconds), len(inputs[START]) * 16)) > 0:
+                starts = [new_starts(1 + count)]
+                ((timed, load),) = self._run(in_worker.Solver.time, starts, Event())
+                seconds, loads = seconds + timed, [*loads, load]
+                wanted = latency.enough(float(np.median(seconds)), is_rough)
+                if not is_rough and np.ptp(seconds) > 0.2 * min(seconds):
+                    wanted = max(wanted, len(inputs[START]))  # its work varies
+        changes = {"noisy": self._is_crowded(here, loads), "precision": self.precision}
+        return latency.timing(seconds).model_copy(
+            update=changes | {"is_rough": is_rough}
+        )
+
+    def _is_crowded(self, here: Load, loads: Sequence[Load]) -> bool:
+        """Whether the workers lost their cores, while this process was watched."""
+        workers_s = sum(one.own_s for one in loads) if self._pickled else 0
+        return Load.of_parts(loads, here.busy_s - here.own_s - workers_s).is_crowded
 
     def _samples(
         self, new_starts: Callable[[int], list[Any]], wanted: int
@@ -208,7 +229,7 @@ class PythonSolver(Program):
             if not samples and round_s < clock.SAMPLE_S / 2:
                 solves = math.ceil(solves * clock.SAMPLE_S / round_s)
                 continue
-            samples += [seconds for seconds, _ in timed]
+            samples += [float(np.mean(seconds)) for seconds, _ in timed]
             loads += [load for _, load in timed]
             spent_s += round_s
             is_steady = len(samples) >= 8 and np.ptp(samples) < 0.2 * min(samples)

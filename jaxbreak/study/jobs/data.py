@@ -15,7 +15,7 @@ from jaxbreak.report import numbers
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage import records
-from jaxbreak.study.jobs.job import TIMING_VERSION, Job
+from jaxbreak.study.jobs.job import Job
 
 _REFINED_TRAJECTORIES = 2
 _FIRST = slice(0, 1)
@@ -32,7 +32,7 @@ class TimeGeneration(Job[records.Generation]):
         return 8 + self.setup.study.test_trajectories * self.setup.problem.guess_s()
 
     def settings(self) -> Any:
-        return TIMING_VERSION, self.setup.study.test_trajectories
+        return self.timing_key, self.setup.study.test_trajectories
 
     def compilations(self) -> Compilations:
         setup = self.setup
@@ -70,7 +70,10 @@ class TimeGeneration(Job[records.Generation]):
         draw = setup.problem.sampler().time(
             seeds(study.data_seed, "test", range(count))
         )
-        return records.Generation(solve=solve, draw=draw)
+        latency = None
+        if study.is_latency:
+            latency = method.latency(setup.task.inputs(test, slice(0, count)))
+        return records.Generation(solve=solve, draw=draw, latency=latency)
 
 
 @dataclass(frozen=True)

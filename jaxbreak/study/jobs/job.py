@@ -60,6 +60,12 @@ class Job(ABC, Generic[R]):
         return self._key(self.kind, self.settings())
 
     @property
+    def timing_key(self) -> Any:
+        """How costs are measured. Only the jobs that time depend on that."""
+        study = self.setup.study
+        return (TIMING_VERSION, study.cost) if study.is_latency else TIMING_VERSION
+
+    @property
     def title(self) -> str:
         return f"{self.setup.label}: {self.describe()}"
 

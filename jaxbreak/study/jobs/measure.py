@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,7 +15,7 @@ from jaxbreak.core.method import Compilations, Method
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.jobs.job import TIMING_VERSION, Job
+from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import clock, turns
 
@@ -150,15 +151,23 @@ class Time(Job[records.Cost]):
     def settings(self) -> Any:
         subject, tests = self.subject, self.setup.study.test_trajectories
         work = (subject.outputs_key(), tests) if self.adaptive else subject.work_key()
-        return TIMING_VERSION, work, self.is_rough
+        return self.timing_key, work, self.is_rough
 
     def compilations(self) -> Compilations:
+        if self.setup.study.is_latency:
+            method = self.subject.method()
+            inputs = _inputs_to_time(self.setup, method, self.data("test"))
+            return (
+                [partial(method.alone, inputs)] if method.compilations(inputs) else []
+            )
         is_known = self.is_rough and not self.adaptive
         return [] if is_known else compilations_of(self, self.subject)
 
     def run(self) -> records.Cost:
         method = self.subject.method()
         inputs = _inputs_to_time(self.setup, method, self.data("test"))
+        if self.setup.study.is_latency:
+            return records.Cost(timing=method.latency(inputs, self.is_rough))
         time = method.rough_time if self.is_rough else method.time
         return records.Cost(timing=time(inputs))
 
@@ -193,7 +202,7 @@ class Race(Job[records.Turns]):
         return sum(12 * max(call_s, clock.SAMPLE_S) for call_s in calls_s)
 
     def settings(self) -> Any:
-        return TIMING_VERSION, sorted(self.entrants), self._pairs
+        return self.timing_key, sorted(self.entrants), self._pairs
 
     def run(self) -> records.Turns:
         test, calls, sizes = self.data("test"), {}, {}
@@ -204,7 +213,10 @@ class Race(Job[records.Turns]):
             is_quick = (timing.call_s or 0) <= turns.STOPPING.bystander_s
             other = timing.runner_up_size if key in paired and is_quick else None
             sizes[key] = [timing.batch_size, *filter(None, [other])]
-            calls[key] = [method.repeatable(inputs, size) for size in sizes[key]]
+            if self.setup.study.is_latency:
+                calls[key] = [method.alone(inputs)]
+            else:
+                calls[key] = [method.repeatable(inputs, size) for size in sizes[key]]
         timed, timings = turns.in_turns(calls, self._pairs), {}
         for key, samples in timed.samples.items():
             changes = {

@@ -115,7 +115,8 @@ class Ledger:
         for subject in subjects:
             scored = score.result() if (score := self.score(subject)).done else None
             # A program starts afresh for each run, so it is timed as it is scored.
-            if scored and not (scored.timing and scored.timing.end_to_end):
+            is_timed = scored and scored.timing and scored.timing.end_to_end
+            if scored and (self.setup.study.is_latency or not is_timed):
                 keys = self.setup, self.folder, subject, scored.adaptive
                 jobs[score.key] = Time(*keys, is_rough)
         yield list(jobs.values())

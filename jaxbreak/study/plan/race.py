@@ -94,7 +94,7 @@ class _Field:
         ledger, reference = self._ledger, self._ledger.setup.ladder.reference
         if name == reference.name:
             entrant = Entrant(
-                ledger.subject(reference), ledger.generation.result().solve
+                ledger.subject(reference), ledger.generation.result().as_rung
             )
             return self._entered(ledger.generation.key, entrant)
         is_rung = name in ledger.rungs

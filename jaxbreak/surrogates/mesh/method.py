@@ -16,6 +16,7 @@ from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Compilations, Method
 from jaxbreak.surrogates.mesh import points, samples
 from jaxbreak.surrogates.surrogate import SurrogateMethod
+from jaxbreak.timing import latency
 from jaxbreak.timing.fresh import Fresh
 
 
@@ -47,13 +48,20 @@ class OnMesh(Method):
         return ragged.of(self.inner(self.batch(inputs))[FIELDS])
 
     def time(self, inputs: Arrays) -> Timing:
-        return self._with_mesh(
-            self.inner.time(self.batch(self._meshed(inputs))), inputs
-        )
+        timing = self.inner.time(self.batch(self._meshed(inputs)))
+        return _with_mesh(timing, self.mesher.time(inputs) if self.mesher else None)
 
     def rough_time(self, inputs: Arrays) -> Timing:
-        batch = self.batch(self._meshed(inputs))
-        return self._with_mesh(self.inner.rough_time(batch), inputs)
+        timing = self.inner.rough_time(self.batch(self._meshed(inputs)))
+        return _with_mesh(timing, self.mesher.time(inputs) if self.mesher else None)
+
+    def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
+        timing = self.inner.latency(self.batch(self._meshed(inputs)), is_rough)
+        return _with_mesh(timing, self.mesher.latency(inputs) if self.mesher else None)
+
+    def alone(self, inputs: Arrays) -> Call:
+        model = self.inner.alone(self.batch(self._meshed(inputs)))
+        return latency.after(self.mesher.alone(inputs), model) if self.mesher else model
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         """The mesher and then the model, on batches of one size."""
@@ -78,16 +86,6 @@ class OnMesh(Method):
     @property
     def adaptive(self) -> bool:
         return self.inner.adaptive
-
-    def _with_mesh(self, timing: Timing, inputs: Arrays) -> Timing:
-        """Both can be timed in turns only if the mesher's call can be repeated."""
-        if not self.mesher:
-            return timing
-        meshing, call_s = self.mesher.time(inputs), None
-        if timing.call_s and meshing.call_s:
-            call_s = timing.call_s * (1 + meshing.seconds / timing.seconds)
-        changes = {"call_s": call_s, "mesh_s": meshing.seconds}
-        return timing.plus(meshing).model_copy(update=changes)
 
     def _meshed(self, inputs: Arrays) -> Arrays:
         """Training samples have no starts, and are answered on their own meshes."""
@@ -157,6 +155,17 @@ def of_surrogate(method: SurrogateMethod, mesher: Method | None) -> OnMesh:
     layout = method.wrapper.layout
     kind = Padded if layout.is_of_points and layout.is_steady else OnMesh
     return kind(method, layout, mesher if layout.mesh else None)
+
+
+def _with_mesh(timing: Timing, meshing: Timing | None) -> Timing:
+    """Both can be timed in turns only if the mesher's call can be repeated."""
+    if meshing is None:
+        return timing
+    call_s = None
+    if timing.call_s and meshing.call_s:
+        call_s = timing.call_s * (1 + meshing.seconds / timing.seconds)
+    changes = {"call_s": call_s, "mesh_s": meshing.seconds}
+    return timing.plus(meshing).model_copy(update=changes)
 
 
 def _in_sequence(runs: list[Callable[[], Any]]) -> Callable[[], Any]:

@@ -1,0 +1,28 @@
+"""Which trained model a run folder recommends."""
+
+from pathlib import Path
+
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.core.errors import InputError
+from jaxbreak.report import search, verdicts
+from jaxbreak.storage import formats
+from jaxbreak.storage.folder import RunFolder
+
+
+def checkpoint_of_verdict(folder: Path) -> str:
+    """The weights of the model that a search chose, or else that the verdict names."""
+    trained = {}
+    for analysis in map(Analysis, formats.comparisons(RunFolder(folder))):
+        answers = search.answers(analysis, folder)
+        best = answers[0].best if answers else verdicts.winner(analysis)
+        if best and best.checkpoint:
+            trained[analysis.label] = best.checkpoint
+    if len(trained) == 1:
+        return next(iter(trained.values()))
+    if trained:
+        listed = ", ".join(f"{key} for {label}" for label, key in trained.items())
+        raise InputError(f"{folder} has several verdicts; give --checkpoint {listed}")
+    raise InputError(
+        f"no model that was trained in {folder} pays off; to export one all the same, "
+        "give a --checkpoint from its results.csv"
+    )
