@@ -1,5 +1,6 @@
 """A solver on meshes: its variants, its storage and its mistakes."""
 
+import os
 from collections import Counter
 
 import numpy as np
@@ -85,6 +86,20 @@ def test_another_sample_stands_in_for_a_training_sample_whose_mesh_fails(tmp_pat
     assert np.hypot(*data.read(POINTS, 3)).min() == pytest.approx(
         data.read("radius", 3)
     )
+
+
+@pytest.mark.slow
+def test_a_mesher_that_crashes_its_process_loses_no_other_work(tmp_path):
+    radius = radius_of("train", 3)
+
+    def mesh(case, n):
+        if case["radius"] == radius:
+            os._exit(1)
+        return rings.remeshed(case, n)
+
+    with pytest.warns(UserWarning, match="train sample . .*its process died"):
+        data = filled(rings.problem(mesh=mesh, processes=2), tmp_path, "train", 8)
+    assert data.read(REDRAWN)[3] and data.read(REDRAWN).sum() <= 2
 
 
 def test_a_test_sample_is_never_replaced(tmp_path):

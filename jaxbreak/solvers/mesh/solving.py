@@ -93,14 +93,18 @@ class MeshSolver(PythonSolver):
             if fault := self._fault(outputs, i, is_training):
                 fault = f"{self._sample(seed)}: {fault}"
                 if not (is_training and self._redrawn(outputs, i, seed)):
-                    raise SolverFailed(fault)
+                    raise SolverFailed(f"{fault}; mend that, or set another data_seed")
                 warnings.warn(f"{fault}. Another sample takes its place.", stacklevel=1)
         del outputs[_FAULT]
         return outputs | {REDRAWN: outputs[START] != inputs[START]}
 
     def simulate(self, seed: int, slot: int, stop: Event) -> Simulation:
-        with within(self._sample(seed)):
+        """A mesher that crashes its process fails as one that raises does."""
+        try:
             return super().simulate(seed, slot, stop)
+        except SolverFailed as error:
+            outputs = {FIELDS: np.array([str(error)], object), DRAWING: np.zeros(())}
+            return Simulation(outputs, 0.0, 0.0)
 
     def finished(self, seed: int, outputs: Arrays) -> Arrays:
         result, fault = outputs.pop(FIELDS), ""
