@@ -153,6 +153,18 @@ def test_the_reference_is_converged_in_field_and_peak(scale, error):
         assert 0 < metrics.overall(errors, "worst", 0) < error
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"strain": [0.01, 0.01]},
+        {"strain": [0.01, 1], "radius": [0.02, 0.25], "roughness": 1.8},
+    ],
+)
+def test_the_most_extreme_plates_that_are_accepted_are_solved(options):
+    fields = solved(resolve("elasticity", "smoke", options), 32).read(FIELDS)
+    assert np.isfinite(np.stack(fields)).all()
+
+
 def test_a_rung_makes_data_on_the_mesh_that_a_surrogate_pays_for():
     problem = resolve("elasticity", "smoke", {})
     start = {START: problem.sampler()(seeds(0, "train", range(3)))}
@@ -182,8 +194,8 @@ def test_the_search_varies_every_setting_and_beats_the_papers_ladder():
     [
         ({"radius": [0.3, 0.2]}, r"radius: should be \[low, high\]"),
         ({"radius": [0.3, 0.45]}, "lower radius or roughness"),
-        ({"radius": [0.01, 0.02], "roughness": 3}, "lower radius or roughness"),
-        ({"strain": [-0.1, 0.1]}, "strain"),
+        ({"radius": [0.02, 0.03], "roughness": 3}, "lower radius or roughness"),
+        ({"strain": [0.001, 0.1]}, "strain"),
     ],
 )
 def test_a_plate_that_cannot_be_meshed_or_stretched_is_refused(options, message):

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from jaxbreak.core import plugins, ragged
 from jaxbreak.core.errors import InputError
@@ -32,7 +32,9 @@ from jaxbreak.timing import throughput
 from jaxbreak.timing.compiled import Compiled
 from jaxbreak.timing.throughput import Vmapped
 
-Range: TypeAlias = tuple[PositiveFloat, PositiveFloat]
+# Float32 cannot resolve smaller strains, nor the reference's mesh smaller voids.
+Strain: TypeAlias = Annotated[float, Field(ge=0.01, le=1)]
+Radius: TypeAlias = Annotated[float, Field(ge=0.02)]
 
 _VERSION = 1  # raise it when a change makes stored samples unfit for reuse
 _MODES: dict[Scale, int] = {"smoke": 3, "small": 4, "paper": 8}
@@ -61,8 +63,8 @@ class Elasticity(OnMeshes):
     """
 
     scale: Scale
-    radius: Range = (0.15, 0.25)
-    strain: Range = (0.1, 0.3)
+    radius: tuple[Radius, Radius] = (0.15, 0.25)
+    strain: tuple[Strain, Strain] = (0.1, 0.3)
     modes: Annotated[int, Field(ge=2, le=16)] | None = None
     roughness: NonNegativeFloat = 0.6
     quantities: dict[str, plugins.Plugin] = Field({"peak": peak})

@@ -21,7 +21,8 @@ from jaxbreak.solvers.spectral.arrays import Module
 
 State = TypeVar("State", bound=tuple[Any, ...])
 
-_MOST_UPDATES = 300  # in one load step; a sample that needs more becomes NaN
+_MOST_UPDATES = 300  # in one load step; a sample that needs more has failed
+_MORE_STEPS, _MOST_STEPS = 4, 16  # multiples of the load steps, after a failure
 _TEMPLATE_TOLERANCE = 1e-3
 
 
@@ -60,16 +61,35 @@ class Solver(Module):
     def displacement(
         self, rest: Batch, strain: Batch, steps: Any, tolerance: Any
     ) -> Batch:
+        """Solve in load steps. A sample that fails starts again with more of them."""
+        xp = rest.__array_namespace__()
+        sheet = Sheet.of(self.quadrature.gradient(rest), self.quadrature.weights)
+
+        def attempt(state: tuple[Batch, Any]) -> tuple[Batch, Any]:
+            known, count = state
+            moved = self._in_steps(rest, sheet, strain, count, tolerance)
+            return xp.where(xp.isnan(known), moved, known), _MORE_STEPS * count
+
+        def goes_on(state: tuple[Batch, Any]) -> Any:
+            known, count = state
+            return xp.isnan(known[0, 0, 0, 0]).any() & (count <= _MOST_STEPS * steps)
+
+        return _while(goes_on, attempt, (xp.full_like(rest, xp.nan), steps))[0]
+
+    def _in_steps(
+        self, rest: Batch, sheet: Sheet, strain: Batch, steps: Any, tolerance: Any
+    ) -> Batch:
         """Raise the strain in equal steps, and extrapolate from each to the next.
 
-        A step ends once an update's energy norm is `tolerance` of the solution's.
+        A step ends once an update's energy norm is `tolerance` of the solution's, or is
+        lost in rounding.
         """
-        sheet = Sheet.of(self.quadrature.gradient(rest), self.quadrature.weights)
+        rounding = 4 * np.finfo(rest.dtype).eps
 
         def load_step(state: tuple[Batch, Any]) -> tuple[Batch, Any]:
             per_strain, step = state
             applied = strain * step / steps
-            enough = YOUNG * (tolerance * applied) ** 2
+            enough = YOUNG * ((tolerance * applied) ** 2 + rounding**2)
             moved = self._equilibrium(rest, sheet, per_strain * applied, enough)
             return moved / applied, step + 1
 
@@ -126,7 +146,7 @@ def prepared(elements: Elements, modes: int, radius: float, strain: float) -> So
         matrices = tangent(quadrature, sheet, quadrature.gradient(rest + moved))
         return Inverse(matrices, _free(rest[..., 0]))
 
-    uniform = rest * np.array([-0.4, 1])[:, None, None]
+    uniform = rest * np.array([((1 + strain) ** -0.5 - 1) / strain, 1])[:, None, None]
     parts = morph, quadrature, Recovery(elements)
     first = Solver(*parts, inverse(strain * uniform), uniform)
     moved = first.displacement(rest, np.array([strain]), 1, _TEMPLATE_TOLERANCE)
