@@ -14,7 +14,9 @@ from jaxbreak.timing import devices
 NAMES = (
     "solvers",
     "challenge",
+    "plate",
     "ffno",
+    "transolver",
     "loop",
     "micro_batch",
     "models",

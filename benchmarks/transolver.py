@@ -80,11 +80,11 @@ class Race:
             fused=True,
         )
 
-        def step() -> None:
+        def step() -> Any:
             optimiser.zero_grad()
             ((network(x) - y).norm(dim=(1, 2)) / y.norm(dim=(1, 2))).mean().backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), recipe.clip_norm or 0)
-            optimiser.step()
+            return optimiser.step()
 
         step()
         before, after = map(_flat, (self._surrogate.weights.params, steps.weights()))
