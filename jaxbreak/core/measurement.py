@@ -175,6 +175,7 @@ class Training(Value):
         configuration: A digest of the model, its options and its recipe.
         form: The keys of its `Form` that were set.
         noisy_data: Whether the runs or the timing behind `data_s` were noisy.
+        redrawn: How many samples stand in for those whose mesh or solve failed.
         is_crowded: Whether training had to share its cores.
         diverged: Whether the weights ended as NaN or infinite.
         checkpoint: The path of the weights within the run folder.
@@ -195,6 +196,7 @@ class Training(Value):
     seed: int
     data_s: float
     noisy_data: bool = False
+    redrawn: int = 0
     is_crowded: bool = False
     train_s: float
     steps: int

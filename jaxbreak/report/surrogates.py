@@ -164,7 +164,12 @@ def _data(comparison: Comparison, seeds: Sequence[Run]) -> str:
     if corrections := first.form.get("corrections"):
         source += f", corrected by {corrections} from the reference"
     data_s = fmean(run.training.data_s for run in seeds)
-    return f"{count} from {source}, charged at {duration(data_s)}."
+    said = f"{count} from {source}, charged at {duration(data_s)}."
+    if first.redrawn:
+        said += (
+            f" For {first.redrawn:,}, the mesh or solve failed and another was drawn."
+        )
+    return said
 
 
 def _training(seeds: Sequence[Run]) -> str:

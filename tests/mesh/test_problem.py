@@ -102,6 +102,15 @@ def test_a_mesher_that_crashes_its_process_loses_no_other_work(tmp_path):
     assert data.read(REDRAWN)[3] and data.read(REDRAWN).sum() <= 2
 
 
+@pytest.mark.slow
+def test_the_report_counts_the_samples_that_were_drawn_again(tmp_path):
+    study = rings.study(failing_at(radius_of("train", 3)), "gp")
+    problem = study.problems[0].name.replace(quantities={"p": rings.peak}, quantity="p")
+    with pytest.warns(UserWarning, match="train sample 3"):
+        report = jaxbreak.run_study(study.replace(problems=problem), tmp_path)
+    assert "For 1, the mesh or solve failed" in report.page.read_text()
+
+
 def test_a_test_sample_is_never_replaced(tmp_path):
     with pytest.raises(
         InputError, match=r"test sample 2 \(seed \d+, fidelity 8\): mesh"

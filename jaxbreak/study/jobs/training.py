@@ -128,6 +128,7 @@ class Train(Job[records.Weights]):
             seed=self.seed,
             data_s=data_s,
             noisy_data=samples.solved.crowded() or self._has_noisy_price(),
+            redrawn=samples.redrawn,
             is_crowded=trained.is_crowded,
             train_s=trained.seconds,
             steps=trained.steps,

@@ -65,6 +65,11 @@ class TrainingSet:
             bool(setup.problem.layout.mesh),
         )
 
+    @property
+    def redrawn(self) -> int:
+        has_any = REDRAWN in self.solved.names
+        return int(self.solved.read(REDRAWN).sum()) if has_any else 0
+
     def prepared(self, streams: bool) -> tuple[Dataset, float]:
         """The data to train on, and the seconds of making and correcting them."""
         seconds = float(self.solved.costs()[-1])
