@@ -173,11 +173,11 @@ def test_files_race_a_coarser_set_for_the_field_and_a_quantity(tmp_path):
 @pytest.mark.slow
 def test_a_fixed_mesh_may_have_frames(tmp_path, monkeypatch):
     problem = DataProblem(path=write_series(tmp_path, monkeypatch), cost_s=0.01)
-    study = rings.study(problem, ["coordinate_mlp", "gp"])
+    study = rings.study(problem, ["coordinate_mlp", "pod_mlp"])
     assert not jaxbreak.run_study(study, tmp_path / "run").failures
     found = runs(tmp_path / "run")
-    assert found["main", "gp"].test.squared_norm.shape == (4, 4)
-    assert error(found["main", "gp"]) < 0.01
+    assert found["main", "pod_mlp"].test.squared_norm.shape == (4, 4)
+    assert error(found["main", "pod_mlp"]) < 0.1
     assert error(found["main", "coordinate_mlp"]) < 0.1
     checkpoint = found["main", "coordinate_mlp"].training.checkpoint
     points, _ = rings.ring(0.3, 12, 3)

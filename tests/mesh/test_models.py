@@ -122,7 +122,6 @@ def test_each_kind_of_model_learns_and_pays_for_the_mesh_that_it_uses(tmp_path):
     models = [
         "coordinate_mlp",
         "gp",
-        {"name": "pod_mlp", "train_on": 4},
         jaxbreak.ExternalModel(predict=exact, budget_s=1, mesh=4),
     ]
     study = rings.study(rings.problem(mesh=slow, quantities=quantities), models)
@@ -130,7 +129,7 @@ def test_each_kind_of_model_learns_and_pays_for_the_mesh_that_it_uses(tmp_path):
     found = runs(tmp_path)
     errors = {key: error(run) for key, run in found.items()}
     assert max(errors[variant, "gp"] for variant in ("main", "peak", "least")) < 2e-3
-    assert errors["main", "coordinate_mlp"] < 0.1 > errors["main", "pod_mlp"]
+    assert errors["main", "coordinate_mlp"] < 0.1
     assert errors["peak", "exact"] < 1e-6 < errors["main", "exact"] < 0.05
     for model, least_s in {"coordinate_mlp": 2e-3, "gp": 2e-3, "exact": 1e-3}.items():
         assert (
