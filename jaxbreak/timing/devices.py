@@ -15,6 +15,7 @@ import jax
 import numpy as np
 import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxlib import xla_client
 
 from jaxbreak.core.measurement import Hardware, Memory
 
@@ -77,6 +78,19 @@ def mesh(count: int | None = None) -> Mesh:
     Its axis is Auto: `jax.make_mesh`'s Explicit one breaks convolutions.
     """
     return Mesh(np.array(jax.local_devices()[:count]), (AXIS,))
+
+
+@cache
+def lone_mesh() -> Mesh:
+    """One device, for a call whose answer is awaited at once.
+
+    On a CPU it computes in the calling thread. JAX's own devices hand all but the
+    tiniest programs to another, which can take longer to wake than a solve does.
+    """
+    if has_accelerator():
+        return mesh(1)
+    client = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+    return Mesh(np.array(client.devices()), (AXIS,))
 
 
 def place(tree: Any, spec: PartitionSpec, devices: Mesh) -> Any:

@@ -27,7 +27,7 @@ def resident(function: Batched, example: PyTree, values: int) -> Batched:
     count = count_of(example)
 
     def at(size: int) -> Batched:
-        mesh = devices.mesh(1 if count <= size else None)
+        mesh = devices.lone_mesh() if count <= size else devices.mesh()
         step = size * mesh.size
         run = _on_host(function, take(example, np.arange(step)), mesh)
         return run if step == count else lambda batch: _in_parts(run, batch, step)

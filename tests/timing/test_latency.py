@@ -2,8 +2,10 @@
 
 import itertools
 import sys
+import threading
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -48,6 +50,24 @@ def test_a_function_gets_one_new_sample_at_a_time_and_answers_on_the_host():
     assert len({x.tobytes() for x in seen}) == len(seen) > 3
     answer = latency.compiled(jnp.sin, inputs, 3, adaptive=False).run()
     assert (type(answer), answer.shape) == (np.ndarray, (1, 3))
+
+
+def test_a_compiled_solve_runs_in_the_calling_thread_and_may_call_python():
+    threads, seen = set(), []
+
+    def noted(x):
+        threads.add(threading.get_ident())
+        seen.append(np.asarray(x).tobytes())
+        return x
+
+    def solve(x):
+        x = jnp.linalg.solve(x @ x.mT + jnp.eye(64), x)
+        return jax.pure_callback(noted, x, x)
+
+    inputs = np.random.default_rng(0).random((2, 64, 64), "f4")
+    clock.each(latency.compiled(solve, inputs, 64**2, adaptive=False).run, 5)
+    assert threads == {threading.get_ident()}
+    assert len(set(seen)) == len(seen) > 5
 
 
 def test_two_stages_make_one_solve():
