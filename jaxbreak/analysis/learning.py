@@ -89,7 +89,7 @@ class Stakes:
 
     def room_s(self, solve_s: float) -> float:
         """What a method with this cost per solve may spend up front, and still win."""
-        return min(self.most_s, self.total_s - self.solves * solve_s / JUDGEMENT.drift)
+        return self.total_s - self.solves * solve_s / JUDGEMENT.drift
 
 
 @dataclass
@@ -155,10 +155,14 @@ class Curve:
         if any(point.assured <= stakes.error for point in self.points):
             return "accurate"
         last = self.points[-1]
+        if [point.error for point in self.points[-2:]] == [math.inf] * 2:
+            return "diverged"
         if not last.steps and last.samples >= stakes.most_samples:
             return "out_of_data"
         if JUDGEMENT.drift * last.upfront_s > room_s:
             return "too_dear"
+        if JUDGEMENT.drift * last.upfront_s > stakes.most_s:
+            return "capped"
         if self.growth_to_evidence(stakes) > 1:
             return "open"
         if (self.slope or 0) <= JUDGEMENT.level:

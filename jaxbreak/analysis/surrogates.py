@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxbreak.analysis import allocation, assurance
+from jaxbreak.analysis.learning import MANY_SOLVES
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.core import metrics
 from jaxbreak.core.measurement import Run
@@ -78,8 +79,20 @@ class Surrogates:
         return [float(self.held_out(one).mean()) for one in every]
 
     def chosen(self, model: str, case: Case) -> list[Performance]:
-        """Its configurations, without those that a search tried and did not choose."""
+        """Its configurations, without those that a search tried and did not choose.
+
+        For `auto` that leaves the cheapest within its error, or else the nearest miss.
+        """
         trained = self.of(model, case)
+        if asked := self._comparison.evidence.get(model):
+            merits = [
+                (
+                    max(asked.error, self.assured_error(one, "avg")),
+                    one.total_s(asked.solves or MANY_SOLVES),
+                )
+                for one in self.of(model, "avg")
+            ]
+            return [trained[merits.index(min(merits))]]
         return [one for one in trained if not self.seeds(one)[0].is_trial] or trained
 
     def optima(self, model: str, case: Case) -> list[Performance]:

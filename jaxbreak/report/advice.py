@@ -306,7 +306,7 @@ class _Adviser:
         upfront = f"{amount(method.upfront_s)} up front, " if method.budget_s else ""
         each = f"{amount(method.solve_s)} a solve, "
         each += f"99% within {duration(method.p99_s)}, " if method.p99_s else ""
-        each += f"error {numbers.error(method.nrmse)}"
+        each += f"test error {numbers.error(method.nrmse)}"
         return f"{self._name(method)}, {total} in all ({upfront}{each})."
 
     def _name(self, method: Performance) -> str:

@@ -25,6 +25,8 @@ _STANDINGS = {
     "too_dear": "would cost more to train than it can save",
     "stalled": "has stopped improving",
     "out_of_data": "has all the samples that it can take",
+    "capped": "needs more than the largest budget",
+    "diverged": "diverges",
     "failed": "failed",
     "open": "undecided",
 }
@@ -87,13 +89,22 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Answer:
         [],
         None,
     )
-    is_open = any(family.standing == "open" for family in evidence.families)
-    if outcome == "solver" and is_open and not best.is_baseline:
+    undecided, failed = (
+        [family.name for family in evidence.families if family.standing == standing]
+        for standing in ("open", "failed")
+    )
+    if outcome == "solver" and undecided and not best.is_baseline:
         outcome, minutes = "undecided", _rounded_up(evidence.minutes_to_decide)
         reasons.append(f"Cheapest so far: {_described(analysis, best, solves)}")
         verdict = (
             f"Undecided: run the same command with --minutes {minutes} to go on. That "
             "would probably decide it."
+        )
+    elif outcome == "solver" and failed and not best.is_baseline:
+        reasons.append(f"Cheapest so far: {_described(analysis, best, solves)}")
+        outcome = "undecided"
+        verdict = (
+            f"Undecided: {', '.join(failed)} failed; mend the cause, and run again."
         )
     if surrogate and result:
         other, side = (
@@ -105,6 +116,10 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Answer:
             f"{ratio(times)} as much.",
             *_breakeven(surrogate, solver, result),
         ]
+    if outcome == "surrogate" and undecided and evidence.is_cut_short:
+        reasons.append(
+            f"With more minutes, {' or '.join(undecided)} may prove cheaper."
+        )
     cautions = [] if solver.is_baseline else rungs.key(comparison, solver.name)
     if comparison.searched and surrogate:
         cautions += caveats.on_gap(analysis.ladders["tuned"], "avg", surrogate.nrmse)
@@ -164,12 +179,12 @@ def _breakeven(
 def _evidence(family: Family) -> str:
     facts = []
     if family.curve:
-        samples, upfront_s, error = min(family.curve, key=lambda point: point[2])
+        samples, upfront_s, error = family.curve[-1]
         facts.append(
             f"validation error {numbers.error(error)} from "
             f"{numbers.counted(samples, 'sample')} and {duration(upfront_s)}"
         )
-    if family.solve_s:
+    if family.solve_s and family.standing != "accurate":
         facts.append(f"{duration(family.solve_s)} a solve")
     standing = _STANDINGS[family.standing]
     if family.standing == "open" and not family.curve:

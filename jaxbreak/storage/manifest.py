@@ -61,9 +61,17 @@ class Keys(Value):
     declared: Training | None = None
 
 
-#: Where a family of surrogates stands in a search. Only `open` leaves it undecided.
+#: Where a family of surrogates stands in a search. The last two are no evidence.
 Standing: TypeAlias = Literal[
-    "accurate", "too_slow", "too_dear", "stalled", "out_of_data", "failed", "open"
+    "accurate",
+    "too_slow",
+    "too_dear",
+    "stalled",
+    "out_of_data",
+    "capped",
+    "diverged",
+    "failed",
+    "open",
 ]
 
 
@@ -86,12 +94,14 @@ class Evidence(Value):
 
     Attributes:
         minutes_to_decide: The minutes in all that would probably leave no family open.
+        is_cut_short: Whether its time ran out.
     """
 
     error: float
     solves: float | None
     families: tuple[Family, ...]
     minutes_to_decide: float
+    is_cut_short: bool = False
 
 
 class Searched(Value):

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -86,10 +85,7 @@ def find(
         _resolved(study, question.posed) as (declared, setups),
         show_progress(progress) as tracker,
     ):
-        declared, sized = question.sized(
-            declared, setups[0], folder, is_here=options is None
-        )
-        setups = [replace(one, study=sized.study) for one in setups]
+        declared, setups = question.sized(declared, setups, folder, options is None)
         _drive(declared, setups, folder, tracker, _home(study), options, began)
     return finding(write_report(out))
 

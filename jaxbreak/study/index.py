@@ -59,15 +59,12 @@ def _runs(ledger: Ledger, rungs: set[str]) -> dict[str, tuple[Keys, ...]]:
         one = run.configuration
         solver = one.corrected.name if one.corrected else None
         chosen = [other.key for other in ledger.chosen if other.model == one.model]
-        is_trial = bool(chosen) and one.key not in chosen
-        if one.model in ledger.winners:
-            is_trial = run.key not in ledger.winners[one.model]
         if solver in (None, *rungs) and (keys := _keys(ledger, ModelSubject(run))):
             more = {
                 "weights": run.key,
                 "solver": solver,
                 "choice": one.choice,
-                "is_trial": is_trial,
+                "is_trial": bool(chosen) and one.key not in chosen,
             }
             runs[one.model].append(keys.model_copy(update=more))
     for external in ledger.setup.externals:

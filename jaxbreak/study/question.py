@@ -14,7 +14,7 @@ from jaxbreak.report.numbers import duration
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.plan.search.candidates import fewest_samples
-from jaxbreak.study.setup import Setup
+from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.spec import AUTO, Study
 from jaxbreak.timing import clock
 from jaxbreak.timing.program import UNTIMED
@@ -59,6 +59,8 @@ class Question:
         study = study.at_cost(self.cost)
         (entry,) = study.problems
         nothing = dict.fromkeys(["budgets", "larger_budgets", "target_error", "solves"])
+        given = (_HELD_OUT.keys() & study.model_fields_set) - entry.overrides.keys()
+        entry = entry.replace(**{key: getattr(study, key) for key in given})
         if entry.shown == "problem" and isinstance(entry.name, str):
             entry = entry.replace(label=entry.name.partition(":")[0].rpartition(".")[2])
         return study.replace(
@@ -77,17 +79,20 @@ class Question:
         )
 
     def sized(
-        self, study: Study, setup: Setup, folder: RunFolder, is_here: bool
-    ) -> tuple[Study, Setup]:
+        self, study: Study, setups: list[Setup], folder: RunFolder, is_here: bool
+    ) -> tuple[Study, list[Setup]]:
         """Choose the numbers of held-out samples, unless the user or the folder has.
 
         Args:
             is_here: Whether the jobs will run on this machine, which can then time one.
         """
-        if setup.problem.available is not None:
-            return study, setup
+        setup = setups[0]
         if earlier := _earlier_search(folder):
             counts = {key: earlier[key] for key in _HELD_OUT}
+        elif available := setup.problem.available:
+            usual = {key: getattr(setup.study, key) for key in _HELD_OUT}
+            fifth = max(2, (available + sum(usual.values())) // 5)
+            counts = {key: min(count, fifth) for key, count in usual.items()}
         else:
             solve_s = _solve_s(setup) if is_here else setup.problem.guess_s()
             if (least_s := _least_s(setup, solve_s)) - _OVERHEAD_S > 60 * self.minutes:
@@ -96,10 +101,13 @@ class Question:
                     "or more"
                 )
             counts = self._counts(solve_s)
-        counts = {k: n for k, n in counts.items() if _is_default(setup.study, k)}
-        return study.replace(**counts), replace(
-            setup, study=setup.study.replace(**counts)
-        )
+        counts = {k: n for k, n in counts.items() if k not in setup.entry.overrides}
+        if all(getattr(study, key) == count for key, count in counts.items()):
+            return study, setups
+        study = study.replace(**counts)
+        if setup.problem.available is not None:  # they decide its splits
+            return study, resolve(study)
+        return study, [replace(s, study=s.study.replace(**counts)) for s in setups]
 
     def preview(self, setup: Setup) -> str:
         with within(setup.label):
@@ -125,10 +133,6 @@ def _earlier_search(folder: RunFolder) -> dict[str, Any] | None:
     manifest = folder.manifest()
     is_search = any(entry["name"] == AUTO for _, entry in manifest.declared("models"))
     return manifest.study if is_search else None
-
-
-def _is_default(study: Study, key: str) -> bool:
-    return getattr(study, key) == Study.model_fields[key].default
 
 
 def _cost(setup: Setup, solve_s: float) -> str:

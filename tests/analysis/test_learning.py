@@ -42,12 +42,19 @@ def network(seconds, errors, steps_a_second=100):
         (network([2, 6, 18], [0.7, 0.7, 0.7]), "stalled"),
         (network([2, 6, 18], [0.7, 0.7, 0.7], steps_a_second=5), "open"),
         (network([2, 6, 18], [0.4, 0.2, 0.1]), "open"),
+        (network([2, 6], [np.inf, np.inf]), "diverged"),
         (Curve(2, 0.6), "too_slow"),
         (Curve(1e-3, 0.6, first_s=2e4), "too_dear"),
     ],
 )
 def test_the_solver_wins_only_on_evidence(curve, standing):
     assert curve.standing(STAKES) == standing
+
+
+def test_a_limit_on_the_budget_is_not_taken_for_a_lack_of_savings():
+    capped = replace(STAKES, most_s=1)
+    assert Curve(1e-6, 0.6, first_s=3).standing(capped) == "open"
+    assert network([0.5], [0.3]).standing(capped) == "capped"
 
 
 def test_a_curve_is_extended_by_its_own_slope():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxbreak
+from jaxbreak.solvers.problem import key_data, seeds
 from jaxbreak.storage import store
 from tests.study import tiny
 
@@ -147,7 +148,7 @@ SLOW_DECAY = tiny.PROBLEM.replace(
 def test_find_hands_back_a_surrogate_that_beats_a_slow_solver(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "slow.py").write_text(SLOW_DECAY)
-    found = jaxbreak.find("slow:problem", 0.05, "out", minutes=0.4, progress=False)
+    found = jaxbreak.find("slow:problem", 0.05, "out", solves=1e4, progress=False)
     assert found.nrmse <= 0.05
     assert found.speed_up > 1
     assert math.isfinite(found.n_star)
@@ -158,16 +159,22 @@ def test_find_hands_back_a_surrogate_that_beats_a_slow_solver(tmp_path, monkeypa
     assert jaxbreak.nrmse(model.rollout(true[None, :1]), true[None]) < 0.1
 
     before = tiny.records(tmp_path / "out")
-    again = jaxbreak.find("slow:problem", 0.05, "out", minutes=0.4, progress=False)
+    again = jaxbreak.find("slow:problem", 0.05, "out", solves=1e4, progress=False)
     assert str(again) == str(found)
     assert tiny.records(tmp_path / "out") == before
 
 
 @pytest.mark.slow
 def test_a_cheap_rung_that_fails_on_a_rare_start_does_not_end_the_search(tmp_path):
+    key = jax.random.wrap_key_data(
+        key_data(seeds(0, "train", range(3)))[2], impl="threefry2x32"
+    )
+    rare = jax.random.normal(key)
+
     def solve(u, rounds):
+        is_rare = abs(u - rare) < 1e-6
         u = jax.lax.fori_loop(0, rounds, lambda _, u: jnp.arcsinh(jnp.sinh(u)), u)
-        rate = jnp.where((rounds < 4000) & (u > 2.3), jnp.inf, 0.7)
+        rate = jnp.where((rounds < 4000) & is_rare, jnp.inf, 0.7)
         return u * rate ** jnp.arange(4.0)[:, None, None]
 
     problem = jaxbreak.FunctionProblem(
@@ -175,8 +182,9 @@ def test_a_cheap_rung_that_fails_on_a_rare_start_does_not_end_the_search(tmp_pat
         solver=solve,
         fidelities=[4000, 500],
     )
-    auto = {"name": "auto", "options": {"minutes": 0.2}}
-    study = jaxbreak.Study(problems=problem, models=auto, target_error=0.05)
+    study = jaxbreak.Study(
+        problems=problem, models="auto", target_error=0.05, solves=1e4
+    )
     report = jaxbreak.run_study(study, tmp_path, progress=False)
     assert "at rung 500" in report.failures[0]
     assert not report.results.swept.str.contains("train_on").any()

@@ -67,6 +67,24 @@ def test_find_the_adviser_and_the_page_name_one_winner(won):
     assert opening.find(parts[1]) < opening.find(parts[2]) < opening.find(parts[3])
 
 
+def test_a_free_baseline_may_win(tmp_path):
+    found = jaxbreak.find(
+        slow(lambda c: 100 + c["a"], 0), 0.02, tmp_path, progress=False
+    )
+    assert (found.outcome, found.method) == ("solver", "validation_mean")
+
+
+def test_a_small_data_set_keeps_most_samples_for_training(tmp_path):
+    a = np.random.default_rng(0).uniform(1, 2, (30, 1))
+    np.savez(tmp_path / "few.npz", a=a, u=np.exp(a * np.linspace(0, 1, 8)))
+    problem = jaxbreak.DataProblem(
+        path=tmp_path / "few.npz", inputs="a", outputs="u", axes="sample x", cost_s=60
+    )
+    found = jaxbreak.find(problem, 0.02, tmp_path / "out", solves=1e4, progress=False)
+    assert found.method.startswith("gp")
+    assert found.report.results.n_train[0] >= 8
+
+
 @pytest.mark.slow
 def test_what_cannot_be_learnt_is_undecided_until_there_is_evidence(tmp_path):
     problem, keys = slow(rough, 0.002), {"solves": 1e5, "progress": False}

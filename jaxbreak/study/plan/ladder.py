@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import FINE_STEP, Rung
 from jaxbreak.study import index
 from jaxbreak.study.jobs.ladder import SearchLadder
+from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.plan.ledger import Ledger, Rounds
 
 
@@ -43,6 +44,8 @@ class Effort:
 
 
 EFFORT = Effort()
+#: The surrogates, or errors to aim at, that need a match, each in one case.
+Targets: TypeAlias = Sequence[tuple[Case, Performance]]
 
 
 class Contest(NamedTuple):
@@ -84,6 +87,7 @@ def refined(
     aim: float | None = None,
     may_add: bool = True,
     until_s: float = math.inf,
+    is_raced: bool = False,
 ) -> Rounds[None]:
     """Measure the rungs that may be a match, and time those that are with care.
 
@@ -92,25 +96,42 @@ def refined(
         may_add: Whether to measure further rungs.
         until_s: Once the problem has taken this long, what `auto` found or aims at gets
             further rungs only if it is close to its match.
+        is_raced: Whether the costs have been timed in turns. Anything new would need
+            another race, which only a contest that may be won is worth.
     """
     analysis = index.analysis(ledger)
     if errors := [one.nrmse for one in analysis.reported("avg")]:
         yield from searched(ledger, min(errors))
     for _ in range(EFFORT.most_rounds):
         analysis = index.analysis(ledger)
-        is_late = ledger.spent_s > until_s
-        if may_add and (new := _next_rungs(ledger, analysis, aim, is_late)):
+        targets = list(_targets(ledger, analysis, aim))
+        if is_raced:
+            targets = [
+                one for one in targets if _speed_up(analysis, *one) > 1 / EFFORT.doubt
+            ]
+        late = (
+            {"", *analysis.comparison.evidence} if ledger.spent_s > until_s else set()
+        )
+        urgent = [
+            (case, one)
+            for case, one in targets
+            if one.name not in late
+            or 1 < _speed_up(analysis, case, one) < EFFORT.sparse_step
+        ]
+        if runs := _roughly_timed_runs(ledger, analysis, targets):
+            yield from ledger.time(map(ModelSubject, runs))
+        elif may_add and (new := _next_rungs(ledger, analysis, urgent)):
             yield from ledger.add_rungs(new, is_rough=bool(ledger.setup.study.models))
-        elif rough := _roughly_timed(ledger, analysis, aim):
+        elif rough := _roughly_timed(ledger, analysis, targets):
             yield from ledger.time(map(ledger.subject, rough))
         else:
             return
 
 
 def contests(
-    ledger: Ledger, analysis: Analysis, aim: float | None = None
+    ledger: Ledger, analysis: Analysis, targets: Targets | None = None
 ) -> Iterator[Contest]:
-    """The contest for each target on each ladder.
+    """The contest for each target on each ladder; by default, for all that is reported.
 
     A rival is as accurate, and is likely to be cheaper once both are timed with care.
     Where a verdict hangs on it, it is also any that costs no more than its timing may
@@ -125,7 +146,7 @@ def contests(
     for ladder in analysis.ladders.values():
         timings = zip(ladder.rungs, ladder.timings, strict=True)
         factors = {name: gain if t.is_rough else 1 for name, t in timings if t}
-        for case, target in _targets(ledger, analysis, aim):
+        for case, target in _targets(ledger, analysis) if targets is None else targets:
             rungs = ladder.performances(case)
             match = performance.compare(target, rungs).rung
             if match and not match.is_baseline:
@@ -142,20 +163,36 @@ def contests(
                 yield Contest(target, match, rivals)
 
 
-def _roughly_timed(ledger: Ledger, analysis: Analysis, aim: float | None) -> list[Rung]:
+def _speed_up(analysis: Analysis, case: Case, target: Performance) -> float:
+    rungs = analysis.ladders["tuned"].performances(case)
+    return performance.compare(target, rungs).speed_up or 0
+
+
+def _roughly_timed_runs(
+    ledger: Ledger, analysis: Analysis, targets: Targets
+) -> list[Train]:
+    rough = {
+        seed.training.checkpoint
+        for _, target in targets
+        for seed in (analysis.trained.seeds(target) if target.checkpoint else ())
+        if (seed.parts[0] if seed.parts else seed.timing).is_rough
+    }
+    done = (run for run in ledger.runs.values() if run.done)
+    return [run for run in done if run.result().training.checkpoint in rough]
+
+
+def _roughly_timed(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Rung]:
     """The matches whose timings are rough or, once there are none, such rivals."""
     rough = {
         r.name for r in analysis.comparison.rungs if r.timing and r.timing.is_rough
     }
-    found = list(contests(ledger, analysis, aim))
+    found = list(contests(ledger, analysis, targets))
     names = {one.match.name for one in found} & rough
     names = names or {rival.name for one in found for rival in one.rivals} & rough
     return [ledger.rungs[name] for name in sorted(names)]
 
 
-def _next_rungs(
-    ledger: Ledger, analysis: Analysis, aim: float | None, is_late: bool
-) -> list[Rung]:
+def _next_rungs(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Rung]:
     """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
 
     A cheaper match would only make a loser lose by more, so for that the search's word
@@ -171,14 +208,10 @@ def _next_rungs(
     near_front = ledger.search.result().tuned
     screened = {case: _Screened(analysis, case, near_front, costs) for case in CASES}
     chosen: dict[str, Rung] = {}
-    hurried = {"", *analysis.comparison.evidence} if is_late else set()
-    for case, target in _targets(ledger, analysis, aim):
+    for case, target in targets:
         rungs = tuned.performances(case)
         found = performance.compare(target, rungs).rung
         if found is None or found.is_baseline:
-            continue
-        is_close = target.solve_s < found.solve_s < EFFORT.sparse_step * target.solve_s
-        if target.name in hurried and not is_close:
             continue
         below = [r for r in rungs if r.solve_s < found.solve_s and not r.is_baseline]
         next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
@@ -208,7 +241,7 @@ def _without_near_twins(rungs: Collection[Rung]) -> list[Rung]:
 
 
 def _targets(
-    ledger: Ledger, analysis: Analysis, aim: float | None
+    ledger: Ledger, analysis: Analysis, aim: float | None = None
 ) -> Iterator[tuple[Case, Performance]]:
     """What needs a match. An error to aim at is a method that costs next to nothing."""
     errors = [aim]

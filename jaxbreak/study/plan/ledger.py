@@ -34,7 +34,6 @@ class Ledger:
         rungs: The rungs that were measured, the reference aside, by name.
         runs: The training runs, by their model's label and their key.
         chosen: The configurations that searches have added to the study's.
-        winners: For each `auto`, the keys of the runs that its results show.
         timings: The timings of each method, by the key of its score. The last counts.
         race: The latest timing in turns that has finished.
         preparation: The jobs that time training steps and generate training data.
@@ -47,7 +46,6 @@ class Ledger:
     rungs: dict[str, Rung] = field(default_factory=dict)
     runs: dict[tuple[str, str], Train] = field(default_factory=dict)
     chosen: list[Configuration] = field(default_factory=list)
-    winners: dict[str, set[str]] = field(default_factory=dict)
     searches: dict[str, Searched] = field(default_factory=dict)
     timings: dict[str, list[Time]] = field(default_factory=dict)
     race: Race | None = None

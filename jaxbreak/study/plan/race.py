@@ -28,7 +28,7 @@ def raced(ledger: Ledger) -> Rounds[None]:
             return
         ledger.race = race
         until_s = LAST_CALL * ledger.allowed_s
-        yield from ladder.refined(ledger, may_add=not is_last, until_s=until_s)
+        yield from ladder.refined(ledger, None, not is_last, until_s, is_raced=True)
         matches = _race(ledger, with_rivals=False).pairs
         if {key for pair in matches for key in pair} <= race.entrants.keys():
             return

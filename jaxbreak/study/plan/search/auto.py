@@ -8,7 +8,6 @@ from jaxbreak.analysis import learning
 from jaxbreak.analysis.learning import Curve
 from jaxbreak.storage.manifest import Evidence, Family, Standing
 from jaxbreak.study.jobs.resolution import Resolve
-from jaxbreak.study.jobs.training import ModelSubject
 from jaxbreak.study.plan.ledger import Rounds
 from jaxbreak.study.plan.search import interpolation
 from jaxbreak.study.plan.search.candidates import FIRST_GAINS, LATER_GAINS, Kind
@@ -16,13 +15,12 @@ from jaxbreak.study.plan.search.field import Candidate, Field, Step
 from jaxbreak.study.plan.search.trials import Trial, Trials
 
 _GROWTH = 3  # of a network's cost, from one round to the next
-_FIRST_S = (
-    2  # of training, whatever the minutes, so that more of them continue a search
-)
+# The first seconds of training are fixed, so that more minutes continue a search.
+_FIRST_S = 2
 _TRIAL_S = 8  # of compiling, timing and first training a network
 _TIMING_SHARE = 0.4  # of the time left, at most, goes to timing untrained networks
-# The share of the time that Gaussian processes get first: if the inputs are a few
-# numbers, and if they are fields.
+# The share of the time that Gaussian processes get first, however they fare: if the
+# inputs are a few numbers, and if they are fields.
 _GP_SHARES = 0.85, 0.1
 
 
@@ -36,7 +34,7 @@ class Auto:
     def __init__(self, trials: Trials, earlier_s: float) -> None:
         self._trials, self._known = trials, trials.known
         self._field = Field(trials, earlier_s)
-        self._untimed: list[str] = []  # the families that there was no time for
+        self._untimed: dict[str, Standing] = {}  # the families with no candidate
 
     def rounds(self) -> Rounds[None]:
         field = self._field
@@ -45,9 +43,8 @@ class Auto:
         yield from interpolation.grown(field, processes, share)
         yield from self._networks()
         yield from self._second_chances()
-        if field.best.budget_s is None:
-            yield from interpolation.grown(field, processes, share=1)
-        yield from self._concluded()
+        yield from interpolation.grown(field, processes, share=1)
+        self._trials.evidence = self._evidence()
 
     def _networks(self) -> Rounds[None]:
         """Try the largest network of each family, and then what may beat the best.
@@ -61,7 +58,7 @@ class Auto:
         # A smaller network takes more steps, which counts on a short budget.
         second = [candidate for family in families for candidate in family[1:2]]
         yield from self._halve([*solvers[:2], *largest, *solvers[2:], *second])
-        while field.left_s > 3 * _TRIAL_S:
+        while field.best.solve_s and field.left_s > 3 * _TRIAL_S:
             reached = self._known.match.solve_s / field.best.solve_s
             gains = [reached * gain for gain in LATER_GAINS]
             solvers = yield from self._learned_solvers(gains, most=4)
@@ -142,6 +139,7 @@ class Auto:
         """Time each family's networks while they may win. The largest comes first."""
         field, ledger = self._field, self._trials.ledger
         yield [resolve := Resolve(ledger.setup, ledger.folder)]
+        self._untimed |= {} if resolve.done else {"networks": "failed"}
         last_s, kept = (1 - _TIMING_SHARE) * field.left_s, list[list[Candidate]]()
         for kind, entries in (
             self._known.networks(resolve.result()) if resolve.done else ()
@@ -157,9 +155,10 @@ class Auto:
                     break
                 is_late = field.left_s < last_s and (any(kept) or len(cheaper) > 2)
                 if is_late or field.left_s < _TRIAL_S:
-                    self._untimed += [] if cheaper else [kind.family]
+                    self._untimed[kind.family] = "open"
                     break
                 timed = yield from self._trials.timed([trial])
+                self._untimed |= {} if timed else {kind.family: "failed"}
                 if (
                     not timed
                     or field.standing(one := self._entered(kind, timed[0])) != "open"
@@ -181,7 +180,7 @@ class Auto:
         entries = list(filter(None, chain.from_iterable(by_rank)))
         kind, trials = self._known.LEARNED, self._trials
         if (left_s := self._field.left_s) < _TRIAL_S:
-            self._untimed += [kind.family] * bool(entries)
+            self._untimed |= {kind.family: "open"} if entries else {}
             return []
         new: dict[str, Trial] = {}
         for trial in trials.resolved(e for e in entries if e not in trials.tried):
@@ -230,32 +229,18 @@ class Auto:
                 spent_s += seconds
         return steps
 
-    def _concluded(self) -> Rounds[None]:
-        """Choose the run that the results show, and record the evidence."""
-        field, ledger, error = self._field, self._trials.ledger, self._known.error
-        own = [m for m in field.analysis.surrogates("avg") if field.runs_of(m)]
-        shown = min(
-            own,
-            key=lambda method: (
-                max(error, field.analysis.assured_error(method, "avg")),
-                method.total_s(field.stakes.solves),
-            ),
-            default=None,
-        )
-        runs = field.runs_of(shown) if shown else []
-        ledger.winners[self._trials.entry.shown] = {run.key for run in runs}
-        yield from ledger.time(ModelSubject(run) for run in runs if run.done)
-
-        leaders = self._leaders()
+    def _evidence(self) -> Evidence:
+        field, leaders = self._field, self._leaders()
         families = [self._family(one) for one in leaders]
-        untimed = set(self._untimed) - {one.family for one in leaders}
-        families += [Family(name=name, standing="open") for name in sorted(untimed)]
+        untimed = self._untimed.keys() - {one.family for one in leaders}
+        families += [Family(name=n, standing=self._untimed[n]) for n in sorted(untimed)]
         needed_s = sum(map(self._to_decide_s, leaders)) + 4 * _TRIAL_S * len(untimed)
-        self._trials.evidence = Evidence(
-            error=error,
-            solves=ledger.setup.study.solves,
+        return Evidence(
+            error=self._known.error,
+            solves=field.setup.study.solves,
             families=tuple(families),
             minutes_to_decide=field.minutes_with(max(0, field.left_s) + needed_s),
+            is_cut_short=field.left_s < 3 * _TRIAL_S,
         )
 
     def _family(self, leader: Candidate) -> Family:

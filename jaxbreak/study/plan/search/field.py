@@ -79,6 +79,9 @@ class Field:
     def standing(self, candidate: Candidate) -> Standing:
         if candidate.has_failed:
             return "failed"
+        keys = [seeds[0].key for seeds in candidate.runs]
+        if len(set(keys)) < len(keys):  # its limits have led it back to an earlier run
+            return "capped"
         return candidate.curve.standing(self.stakes_of(candidate))
 
     def stakes_of(self, candidate: Candidate) -> Stakes:
@@ -128,8 +131,8 @@ class Field:
         budget = max(data_s + step.train_s, data_s / setup.most_on_data)
         if step.trial.configuration.spec.capacity:
             budget = float(f"{1.3 * data_s + 1:.2g}")
-        budget = min(budget, self.stakes.most_s)
-        allotted = budget, data_s / budget, step.samples
+        cut = min(1, self.stakes.most_s / budget)
+        allotted = cut * budget, data_s / budget, max(1, int(cut * step.samples))
         return [
             Train(setup, self._ledger.folder, step.trial.configuration, *allotted, seed)
             for seed in setup.study.seeds
@@ -169,7 +172,7 @@ class Field:
 
     def _performance(self, seeds: Sequence[Train]) -> Performance | None:
         paths = {run.result().training.checkpoint for run in seeds if run.done}
-        trained = self.analysis.surrogates("avg")
+        trained = filter(self._competes, self.analysis.surrogates("avg"))
         return next((one for one in trained if one.checkpoint in paths), None)
 
     def _point(self, seeds: Sequence[Train], method: Performance) -> Point:

@@ -22,16 +22,23 @@ def entered(field: Field) -> Rounds[list[Candidate]]:
     yield from field.trials.priced(trials := list(field.trials.resolved(entries)))
     curves = [Curve(0, usual_slope=1, first_s=field.data_s(t, first)) for t in trials]
     own = [Candidate(FAMILY, *pair) for pair in zip(trials, curves, strict=True)]
-    field.candidates += (own := [one for one in own if one.curve.first_s])
+    for one in own:
+        one.has_failed = not field.trials.sweep.price_s(one.trial.configuration)
+    field.candidates += own
     return own
 
 
 def grown(field: Field, own: list[Candidate], share: float) -> Rounds[None]:
-    """Keep extending the one that promises to be cheapest, for a share of the time."""
+    """Keep extending the one that promises to be cheapest.
+
+    Args:
+        share: The share of the time for those whose curves do not promise to arrive.
+    """
     kept_s = (1 - share) * field.left_s
     while hopeful := [one for one in own if _is_hopeful(field, one)]:
         for candidate in sorted(hopeful, key=lambda one: _promise_s(field, one)):
-            if step := _next(field, candidate, field.left_s - kept_s):
+            left_s = field.left_s - kept_s * (not _arrives(field, candidate))
+            if step := _next(field, candidate, left_s):
                 yield from field.advance([step])
                 break
         else:
@@ -46,6 +53,20 @@ def _is_hopeful(field: Field, candidate: Candidate) -> bool:
         return False
     room_s = field.stakes.room_s(candidate.curve.solve_s)
     return field.best.budget_s is None or _promise_s(field, candidate) < room_s
+
+
+def _arrives(field: Field, candidate: Candidate) -> bool:
+    """Whether its curve meets the error within its samples, and half the time left."""
+    if not (curve := candidate.curve).points:
+        return any(
+            _arrives(field, c)
+            for c in field.candidates
+            if c.family == FAMILY and c.curve.points
+        )
+    last, stakes = curve.points[-1], field.stakes_of(candidate)
+    growth = curve.growth_to(stakes.error)
+    is_quick = field.setup.problem.available or growth * last.data_s < field.left_s / 2
+    return bool(is_quick) and growth * last.samples <= stakes.most_samples
 
 
 def _promise_s(field: Field, candidate: Candidate) -> float:
@@ -75,9 +96,9 @@ def _next(field: Field, candidate: Candidate, left_s: float) -> Step | None:
     growth = min(growth, stakes.room_s(curve.solve_s) / last.upfront_s)
     for factor in (max(growth, least), least):
         samples = min(math.ceil(factor * last.samples), stakes.most_samples)
-        step = _step(field, candidate, _sized(candidate.trial.entry, samples))
-        if step and field.duration_s(step) < left_s:
-            return step
+        larger = _step(field, candidate, _sized(candidate.trial.entry, samples))
+        if larger and field.duration_s(larger) < left_s:
+            return larger
     return None
 
 
@@ -107,7 +128,7 @@ def _trimmed(field: Field, candidate: Candidate) -> Rounds[None]:
 
 def _step(field: Field, candidate: Candidate, entry: ModelEntry) -> Step | None:
     trial = next(field.trials.resolved([entry]), None)
-    return trial and Step(candidate, trial, entry.options["points"], 0)
+    return Step(candidate, trial, entry.options["points"], 0) if trial else None
 
 
 def _sized(entry: ModelEntry, samples: int) -> ModelEntry:
