@@ -75,8 +75,8 @@ def test_a_free_baseline_may_win(tmp_path):
 
 
 def test_a_small_data_set_keeps_most_samples_for_training(tmp_path):
-    a = np.random.default_rng(0).uniform(1, 2, (30, 1))
-    np.savez(tmp_path / "few.npz", a=a, u=np.exp(a * np.linspace(0, 1, 8)))
+    a = np.random.default_rng(0).uniform(1, 2, 30)
+    np.savez(tmp_path / "few.npz", a=a, u=np.exp(a[:, None] * np.linspace(0, 1, 8)))
     problem = jaxbreak.DataProblem(
         path=tmp_path / "few.npz", inputs="a", outputs="u", axes="sample x", cost_s=60
     )
