@@ -25,7 +25,7 @@ def test_variants_are_new_and_keep_what_the_samples_share():
     samples = {
         "matrix": np.tile(RANDOM.random((3, 3), np.float32), (6, 1, 1)),
         "material": np.float32([0.3, 0.7] * 3),
-        "mask": (RANDOM.random((6, 40)) > 0.5).astype(np.float32),
+        "mask": np.tile(RANDOM.random((2, 40)) > 0.5, (3, 1)).astype(np.float32),
         "load": RANDOM.random((6, 5), np.float32),
     }
     samples["load"][:, 0] = 0.25
@@ -37,6 +37,16 @@ def test_variants_are_new_and_keep_what_the_samples_share():
     assert loads.dtype == np.float32 and (loads[:, 0] == 0.25).all()
     assert (samples["load"].min(0) <= loads).all()
     assert (loads <= samples["load"].max(0)).all()
+
+
+@pytest.mark.parametrize("dtype", [bool, np.float32])
+def test_a_mask_of_each_samples_own_is_new_too_and_stays_a_mask(dtype):
+    radii = np.hypot(*np.ogrid[-16:16, -16:16])
+    masks = (radii > np.arange(7, 13)[:, None, None]).astype(dtype)
+    new = Variants({"mask": masks, "load": RANDOM.random(6)}).take(30)["mask"]
+    assert len({x.tobytes() for x in (*new, *masks)}) == 36
+    assert new.dtype == dtype and np.isin(new, [0, 1]).all()
+    assert (new != np.tile(masks, (5, 1, 1))).sum(axis=(1, 2)).max() <= 8
 
 
 @pytest.mark.parametrize("values", [[1.0, 2.0, 3.0], [0.5], [0.5, 0.5]])
