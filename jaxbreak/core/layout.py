@@ -151,6 +151,8 @@ class Layout:
             their names do not say so.
         mesh: If the values lie on meshes, their kind. The grid is then one axis, with
             a typical number of nodes.
+        units: The unit of each channel, if its file states any.
+        labels: What its file calls each channel, whatever `channels` does.
     """
 
     frames: int
@@ -166,6 +168,8 @@ class Layout:
     times: tuple[float, ...] = field(default=(), hash=False)
     complex_pairs: tuple[tuple[int, int], ...] = ()
     mesh: Nodes | None = None
+    units: tuple[str, ...] = field(default=(), compare=False)
+    labels: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         for symmetry in self.symmetries:

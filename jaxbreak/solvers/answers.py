@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 from jaxbreak.solvers.mismatch import fit, rearrangements, rms, squared, times_as_large
 
 _UNITS = 8  # a factor that no coarse solve is wrong by, while right in shape
+_EXACT_UNITS = 2.2  # likewise, while a whole steady field is right to a tenth
 _PAIRED, _COMPARED = 512, 1024  # answers, and values of each, whose order is checked
 
 
@@ -50,6 +51,7 @@ def misread(ours: np.ndarray, true: np.ndarray) -> str | None:
     Args:
         ours: `[sample, frame, channel, *grid]`; `true` likewise.
     """
+    is_steady = true.shape[1] == 1  # otherwise frame 0 shows the units
     ends = [min(1, true.shape[1] - 1), -1]  # the first and last that are solved for
     ours, true = ours[:, ends], true[:, ends]
     is_finite = np.isfinite(ours).reshape(len(ours), -1).all(axis=1)
@@ -57,7 +59,10 @@ def misread(ours: np.ndarray, true: np.ndarray) -> str | None:
     if not len(true):
         return None
     for channel in range(true.shape[2]):
-        if fault := _other_units(ours[:, :, channel], true[:, :, channel]):
+        own, theirs = ours[:, :, channel], true[:, :, channel]
+        if fault := _other_units(own, theirs):
+            return fault
+        if is_steady and (fault := _converted(own[:, 0], theirs[:, 0])):
             return fault
     ours, true = ours[:, -1], true[:, -1]
     sizes = rms(true.swapaxes(0, 1))
@@ -88,6 +93,30 @@ def _other_units(ours: np.ndarray, true: np.ndarray) -> str | None:
         return None
     if left < 0.1 and not 1 / _UNITS < abs(slope) < _UNITS and true[:, 1].size > 3:
         return times_as_large(slope)
+    return None
+
+
+def _converted(ours: np.ndarray, true: np.ndarray) -> str | None:
+    """Whether one channel is right but for a factor or an offset, as in other units.
+
+    A single number for each sample has no shape to get wrong, so a coarse solve may
+    well scale or shift it.
+    """
+    is_field, is_scored = true[0].size > 3, (ours != 0) | (true != 0)
+    ours, true = ours[is_scored], true[is_scored]
+    if true.size < 4:
+        return None
+    slope, left = fit(ours - ours.mean(), true - true.mean())
+    if left > 0.1 or slope <= 0:
+        return None
+    offset, gap = ours.mean() - true.mean() / slope, ours.mean() - true.mean()
+    least = max(true.std(), (0.1 if is_field else 0.7) * rms(true[None])[0])
+    if 0.5 < slope < 2 and min(abs(offset), abs(gap)) > least:
+        return f"it is offset by {gap:.3g}"
+    factor, unexplained = fit(ours, true)
+    is_scaled = is_field and max(left, unexplained) < 0.01
+    if is_scaled and not 1 / _EXACT_UNITS < abs(factor) < _EXACT_UNITS:
+        return times_as_large(factor)
     return None
 
 

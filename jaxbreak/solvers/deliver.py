@@ -142,6 +142,8 @@ class Delivering(Problem):
             axes=tuple(replace(axis, points=axis.points[:1]) for axis in whole.axes),
             times=(),
             complex_pairs=(),
+            units=(),
+            labels=(),
             inputs=inputs if whole.is_steady else (start, *inputs),
             is_quantity=not is_field,
         )

@@ -12,7 +12,7 @@ from jaxbreak.core.layout import FIELDS, FRAMES, ROW, Arrays, Layout
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers import answers, sameness
 from jaxbreak.solvers.alignment import FITTED_ON, Alignment
-from jaxbreak.storage.outside import axes, containers, orientation
+from jaxbreak.storage.outside import axes, containers, coordinates, orientation, units
 from jaxbreak.storage.outside.axes import CHANNEL, FRAME, SAMPLE, SPACE, Variable
 from jaxbreak.storage.outside.samples import Samples, Shard
 from jaxbreak.surrogates.external import ExternalModel
@@ -107,6 +107,9 @@ class Predictions(Declared):
             ours = self._alignment(ours)
             if mask and not task.layout.is_quantity:
                 ours = np.where(test.read(mask, rows)[:, None, None] > 0, ours, 0)
+            stated = self._samples.units, task.layout.units
+            if not rows.start and (fault := units.other_units(*stated, ours, true)):
+                self._refuse("the answers in {} are not those", f"they are {fault}")
             if task.given_frames:
                 fault = sameness.other_start(ours, true[:, 0], self._own.grid)
                 self._refuse("frame 0 of {} is not that", fault)
@@ -147,6 +150,12 @@ def _opened(path: Path, layout: Layout) -> Samples:
             f"of {', '.join(layout.channels)}; found {containers.describe(arrays)}"
         )
     variables = {name: _variable(arrays[name], layout) for name in names}
+    known = _dimensions(layout) if layout.axes else None
+    variables = coordinates.attached(variables, listing, known)
+    for labels in (layout.labels, layout.channels):
+        if {*variables[names[0]].labels} & {*labels}:
+            variables[names[0]] = orientation.with_channels(variables[names[0]], labels)
+            break
     shards = orientation.alike([Shard(variables)], names[0], False, False)
     samples = Samples(shards, tuple(names), order=_space(layout))
     count, first = samples.shape(names)[1], variables[names[0]]
@@ -173,12 +182,15 @@ def _variable(array: containers.FileArray, layout: Layout) -> Variable:
     usual = (*leading, *[CHANNEL] * has_channels, *space)
     if len(usual) != len(array.shape):
         raise _misshapen(array.shape, (*array.shape, 1)[0], layout, "it has")
-    known = {axes.usual_name(x.dimension): x.label for x in layout.axes if x.dimension}
-    found = axes.reordered(array, usual, known)
+    found = axes.reordered(array, usual, _dimensions(layout))
     if not layout.axes:  # the problem has no names for space, so its order is kept
         order = iter(space)
         found = tuple(next(order) if axis in space else axis for axis in found)
     return Variable(array, found)
+
+
+def _dimensions(layout: Layout) -> dict[str, str]:
+    return {axes.usual_name(x.dimension): x.label for x in layout.axes if x.dimension}
 
 
 def _space(layout: Layout) -> tuple[str, ...]:

@@ -13,8 +13,8 @@ from jaxbreak.solvers import answers, sameness
 from jaxbreak.solvers.alignment import FITTED_ON, Alignment
 from jaxbreak.solvers.data.reference import Reference
 from jaxbreak.solvers.data.rungs import FileRung
-from jaxbreak.storage.outside import axes, opening
-from jaxbreak.storage.outside.samples import Samples
+from jaxbreak.storage.outside import axes, opening, orientation, units
+from jaxbreak.storage.outside.samples import Samples, Shard
 
 
 def named_axes(given: Any) -> axes.Axes | dict[str, axes.Axes] | None:
@@ -49,7 +49,9 @@ class CoarseRuns:
         upsample: Callable[[np.ndarray], np.ndarray] | None,
     ) -> None:
         self._reference, self._tests, self._upsample = reference, tests, upsample
-        self.samples = _opened(rung, reference.samples, has_axes)
+        self.samples = _with_channels(
+            _opened(rung, reference.samples, has_axes), reference
+        )
         own, expected = (x.shape(x.outputs) for x in (self.samples, reference.samples))
         is_field = not reference.layout.is_quantity
         if own[1] != expected[1] or (is_field and len(own) != len(expected)):
@@ -77,6 +79,11 @@ class CoarseRuns:
             rows = self._tests[at]
             return self.read("test", rows), self._reference.read(FIELDS, rows)
 
+        own, wanted = self.samples.units, self._reference.layout.units
+        if len(rows := self._tests[:FITTED_ON]) and any(own) and own != wanted:
+            true = self._reference.read(FIELDS, rows)
+            if fault := units.other_units(own, wanted, self._fields(rows), true):
+                raise self._other_samples("runs", f"they are {fault}")
         if fault := answers.other_answers(pair, len(self._tests), block_length):
             raise self._other_samples("runs", fault)
 
@@ -95,6 +102,16 @@ class CoarseRuns:
         for name in self.samples.inputs:
             if fault := self._other_input(name, rows):
                 raise self._other_samples("inputs", f"in {name}, {fault}")
+        fields = self._fields(rows)
+        if not layout.is_steady:
+            first = reference.read(FIELDS, rows, np.zeros(1, int))[:, 0]
+            grid = self.samples.grid(self.samples.outputs)
+            if fault := sameness.other_start(fields, first, grid):
+                raise self._other_samples("initial states", fault)
+        return fields
+
+    def _fields(self, rows: np.ndarray) -> np.ndarray:
+        reference, layout = self._reference, self._reference.layout
         if len(self._tests):  # so that the interpolation is always chosen on these
             for part in self._parts:
                 self._aligned(part, self._tests[:FITTED_ON], is_needed=False)
@@ -107,11 +124,6 @@ class CoarseRuns:
             raise SolverFailed(
                 f"its run of sample {rows[is_finite.argmin()]} has NaN or infinity"
             )
-        if not layout.is_steady:
-            first = reference.read(FIELDS, rows, np.zeros(1, int))[:, 0]
-            grid = self.samples.grid(self.samples.outputs)
-            if fault := sameness.other_start(fields, first, grid):
-                raise self._other_samples("initial states", fault)
         return fields
 
     def _own_rows(self, rows: np.ndarray) -> np.ndarray:
@@ -223,3 +235,23 @@ def _opened(rung: FileRung, true: Samples, has_axes: bool) -> Samples:
         controls=(),
     )
     return replace(opening.samples(rung.path, wanted), order=true.space)
+
+
+def _with_channels(samples: Samples, reference: Reference) -> Samples:
+    """The samples with any labelled channels in the order of the data set's."""
+    true = reference.samples
+    wanted = {name: one.labels for name, one in true.variables.items()}
+    if len(samples.outputs) == len(true.outputs):
+        labels = (true.variables[name].labels for name in true.outputs)
+        wanted |= zip(samples.outputs, labels, strict=True)
+    else:
+        wanted |= dict.fromkeys(samples.outputs, reference.layout.labels)
+
+    def ordered(shard: Shard) -> Shard:
+        variables = {
+            name: orientation.with_channels(one, wanted.get(name, ()))
+            for name, one in shard.variables.items()
+        }
+        return replace(shard, variables=variables)
+
+    return replace(samples, shards=[*map(ordered, samples.shards)])

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse, spatial, stats
 
 from jaxbreak.core.errors import InputError
+from jaxbreak.solvers.data import rounding
 from jaxbreak.storage.outside.samples import Samples
 
 _INSPECTED, _END = 64, 24  # samples from all over a data set, and from its end
@@ -55,7 +56,8 @@ def copies(samples: Samples, suspects: np.ndarray) -> np.ndarray:
     alike = np.flatnonzero(np.bincount(groups)[groups] > 1)
     if np.isin(suspects, alike).any():
         rows[alike] = len(rows) + _groups(_signatures(samples, alike, is_line=False))
-    return rows
+    pairs = np.array(rounding.copies(samples), int).reshape(-1, 2)
+    return _linked(rows[pairs], rows.max() + 1)[rows]
 
 
 def require_question(samples: Samples) -> None:
@@ -171,8 +173,12 @@ def _projected(values: np.ndarray) -> np.ndarray:
 def _groups(signatures: np.ndarray) -> np.ndarray:
     distinct, which = np.unique(signatures, axis=0, return_inverse=True)
     pairs = spatial.KDTree(distinct).query_pairs(1, np.inf, output_type="ndarray")
-    links = sparse.coo_array((np.ones(len(pairs)), pairs.T), (len(distinct),) * 2)
-    return sparse.csgraph.connected_components(links, directed=False)[1][which.ravel()]
+    return _linked(pairs, len(distinct))[which.ravel()]
+
+
+def _linked(pairs: np.ndarray, count: int) -> np.ndarray:
+    links = sparse.coo_array((np.ones(len(pairs)), pairs.T), (count, count))
+    return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1])
 
 
 def _read(

@@ -192,6 +192,8 @@ class DataProblem(Problem, Priced):
         for split, rows in splits.rows.items():
             if len(rows):
                 facts[f"{split} set"] = splitting.described(samples, rows)
+        if placed_by := samples.placed_by:
+            facts["coordinates"] = ", ".join(placed_by)
         if samples.notes:
             facts["as read"] = "; ".join(samples.notes)
         if unused := samples.unused:
@@ -270,9 +272,12 @@ class DataProblem(Problem, Priced):
             code = code_digest(self.solver, self.upsample), self.jit, self.processes
             key = digest(_VERSION, self._content, code, plain_part(rung.fidelity))
             return Identity(key, opaque=True)
+        samples = self._coarse[rung.name].samples
         own = (
-            _content(self._coarse[rung.name].samples),
+            _content(samples),
             code_digest(self.upsample, with_files=True),
+            *self._reference.samples.placed_by,
+            *samples.placed_by,
         )
         cost_s = self.local_s(rung.fidelity.cost_s)
         key = digest(_VERSION, self._content, own, cost_s, self.layout.boundaries)

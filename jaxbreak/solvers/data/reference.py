@@ -50,6 +50,8 @@ class Reference:
             inputs=tuple(map(self._input, sorted(self._arrays))),
             is_quantity=self._is_quantity,
             complex_pairs=tuple(self._complex_pairs()),
+            units=samples.units if any(samples.units) else (),
+            labels=self._labels(),
         )
         self.layout = _shared([*map(self.layout_of, range(len(samples.shards)))])
 
@@ -125,6 +127,11 @@ class Reference:
             parts = ("_real", "_imag") if variable.components > count else ("",)
             names += [label + part for part in parts for label in own]
         return tuple(names)
+
+    def _labels(self) -> tuple[str, ...]:
+        arrays = {name: self.samples.variables[name] for name in self.samples.outputs}
+        labels = tuple(x for name, one in arrays.items() for x in one.labels or [name])
+        return labels if len(labels) == len(self._channels()) else ()
 
     def _complex_pairs(self) -> Iterator[tuple[int, int]]:
         first = 0

@@ -12,6 +12,7 @@ import numpy as np
 from jaxbreak.core import shapes
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.storage.outside.containers import FileArray, Listing, describe
+from jaxbreak.storage.outside.readers import conventions
 
 Axes: TypeAlias = tuple[str, ...]
 SAMPLE, FRAME, CHANNEL = "sample", "frame", "channel"
@@ -35,11 +36,13 @@ class Variable:
 
     Attributes:
         orders: For each axis that is not read as it is stored, its indices in the file.
+        placed_by: The arrays that give coordinates which the file does not attach.
     """
 
     array: FileArray
     axes: Axes
     orders: Mapping[str, np.ndarray] = field(default_factory=dict)
+    placed_by: tuple[str, ...] = ()
 
     def size(self, axis: str) -> int:
         """The length of an axis, or 1 if the array lacks it."""
@@ -62,6 +65,20 @@ class Variable:
         """The file's name for each axis, unless it only numbers them."""
         pairs = zip(self.axes, self.array.dimensions, strict=False)
         return {axis: name for axis, name in pairs if not _NUMBERED.fullmatch(name)}
+
+    @property
+    def units(self) -> str:
+        return conventions.text(self.array.attributes.get("units", "")).strip()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names or numbers that the file gives the channels, as they are read."""
+        if self.axes.count(CHANNEL) != 1:
+            return ()
+        if names := self.array.labels.get(self.dimensions.get(CHANNEL, "")):
+            return tuple(names[i] for i in self.orders.get(CHANNEL, range(len(names))))
+        numbers = self.points(CHANNEL)
+        return () if numbers is None else tuple(f"{x:g}" for x in numbers)
 
     def points(self, axis: str) -> np.ndarray | None:
         """The positions or times that the file states along an axis, as it is read."""

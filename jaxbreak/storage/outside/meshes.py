@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -174,7 +175,7 @@ class MeshArrays(MeshSet):
 def arrays(
     path: Path, wanted: opening.Wanted, points: Sequence[str], cells: str | None
 ) -> MeshArrays:
-    samples, listed = opening.samples(path, wanted), None
+    samples, listed = opening.samples(path, replace(wanted, is_grid=False)), None
     if cells:
         listing = containers.arrays_in(opening.expanded(path)[0])
         if cells not in listing:

@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.layout import FIELDS, Split
-from jaxbreak.storage.outside import axes, orientation, published, splits
+from jaxbreak.storage.outside import (
+    axes,
+    coordinates,
+    orientation,
+    published,
+    splits,
+    units,
+)
 from jaxbreak.storage.outside.axes import Axes
 from jaxbreak.storage.outside.containers import (
     LISTERS,
@@ -32,6 +39,7 @@ class Wanted:
         dimensions: If the axes are those of another file, the axis of each of its
             dimensions.
         is_reference: Whether models learn from these samples, which must then be alike.
+        is_grid: False if an axis of space only lists the nodes of a mesh.
     """
 
     outputs: tuple[str, ...] | None = None
@@ -43,6 +51,7 @@ class Wanted:
     dimensions: Mapping[str, str] | None = None
     is_reference: bool = True
     controls: tuple[str, ...] | None = None
+    is_grid: bool = True
 
 
 def samples(path: Path, wanted: Wanted) -> Samples:
@@ -114,6 +123,8 @@ def _by_named_axes(
         for array in (array for array in chosen.values() if array.fault):
             raise InputError(f"cannot read {path}: {array}")
         variables = axes.named(chosen, outputs, given, known)
+        if wanted.is_grid:
+            variables = coordinates.attached(variables, arrays, known)
         known = {**(known or {}), **axes.axes_by_dimension(variables.values())}
         given = given or {name: one.axes for name, one in variables.items()}
         shards.append(Shard(variables, split))
@@ -124,10 +135,14 @@ def _by_named_axes(
         and array.shape[:1] == (len(shards[0]),)
         and not array.is_coordinate
     )
-    shards = orientation.alike(shards, outputs[0], bool(inputs), wanted.is_reference)
-    return Samples(
+    are_points_told = {*shards[0].variables[outputs[0]].placed_by} & {*inputs}
+    is_strict = wanted.is_reference and not are_points_told
+    shards = orientation.alike(shards, outputs[0], bool(inputs), is_strict)
+    found = Samples(
         shards, outputs, inputs, wanted.mask, unused=unused, controls=controls
     )
+    units.require_alike(found)
+    return found
 
 
 class _Part(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxbreak.core import points
 from jaxbreak.core.errors import InputError
-from jaxbreak.storage.outside.axes import FRAME, Variable
+from jaxbreak.storage.outside.axes import CHANNEL, FRAME, Variable
 from jaxbreak.storage.outside.samples import Shard
 
 _JITTER = 0.25  # of a frame's interval, as adaptive steps leave in the times of output
@@ -29,11 +29,30 @@ def alike(
     for shard in shards[1:]:
         variables = {n: _oriented(x, first[n]) for n, x in shard.variables.items()}
         for name, one in variables.items():
+            one = with_channels(one, first[name].labels)
             variables[name] = one = _at_the_times_of(one, first[name])
             for axis in (FRAME, *one.space) if is_strict else ():
                 _require_same_points(one, first[name], axis, has_inputs)
         result.append(replace(shard, variables=variables))
     return result
+
+
+def with_channels(variable: Variable, wanted: Sequence[str]) -> Variable:
+    """Read labelled channels in this order. Other labels are matched by position."""
+    own = variable.labels
+    if len({*own}) != len(wanted) or len(own) != len(wanted) or own == tuple(wanted):
+        return variable
+    if {*own} == {*wanted}:
+        stored = variable.orders.get(CHANNEL, np.arange(len(own)))
+        order = stored[[own.index(label) for label in wanted]]
+        return replace(variable, orders={**variable.orders, CHANNEL: order})
+    pairs = zip(own, wanted, strict=True)
+    if any(x != y and x in wanted and not x.isdigit() for x, y in pairs):
+        raise InputError(
+            f"{variable.array.file.name} has the channels {', '.join(own)}, and not "
+            f"{', '.join(wanted)}; give them those labels, or that order"
+        )
+    return variable
 
 
 def _oriented(variable: Variable, like: Variable) -> Variable:
@@ -49,7 +68,7 @@ def _oriented(variable: Variable, like: Variable) -> Variable:
         elif (own[0] > own[-1]) != (wanted[0] > wanted[-1]):
             orders[axis] = np.arange(len(own))[::-1]
     changed = {a: x for a, x in orders.items() if (x != np.arange(len(x))).any()}
-    return replace(variable, orders=changed)
+    return replace(variable, orders={**variable.orders, **changed})
 
 
 def _places(own: np.ndarray, wanted: np.ndarray) -> np.ndarray | None:

@@ -89,6 +89,21 @@ class Samples:
             dict.fromkeys(p for one in arrays for p in (one.file, *one.sources))
         )
 
+    @property
+    def placed_by(self) -> list[str]:
+        """The arrays that give coordinates which the files do not attach."""
+        variables = [x for shard in self.shards for x in shard.variables.values()]
+        return sorted({name for one in variables for name in one.placed_by})
+
+    @property
+    def units(self) -> tuple[str, ...]:
+        """The unit that any file states for each channel of the outputs, or ""."""
+        return tuple(
+            max(shard.variables[name].units for shard in self.shards)
+            for name in self.outputs
+            for _ in range(self.variables[name].components)
+        )
+
     def grid(self, names: Sequence[str]) -> tuple[int, ...]:
         """The grid of these arrays. One of them may be constant along an axis."""
         arrays = [self.variables[name] for name in names]

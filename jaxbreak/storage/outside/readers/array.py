@@ -24,6 +24,7 @@ class FileArray:
         is_coordinate: Whether it holds the coordinates of its own dimension.
         sources: The other files that its values are read from, such as by a link.
         decoded: Turns what was read into physical values, NaN where they are missing.
+        labels: The names of the entries of each dimension that has such, as text.
         fault: Why not even its shape can be read. The file's other arrays still can.
     """
 
@@ -39,6 +40,7 @@ class FileArray:
     sources: tuple[Path, ...] = ()
     decoded: Callable[[Any], np.ndarray] = np.asarray
     fault: str = ""
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if all(one is None for one in self.coordinates):

@@ -52,6 +52,11 @@ def positions(values: np.ndarray, attributes: Mapping[str, Any]) -> np.ndarray |
     return values + _seconds(epoch, text(attributes.get("calendar", "standard")))
 
 
+def labels(values: Any) -> tuple[str, ...]:
+    """Names as text. NetCDF-3 stores each as a row of characters."""
+    return tuple("".join(map(text, np.ravel(row))).strip("\0 ") for row in values)
+
+
 def text(attribute: Any) -> str:
     """HDF5 stores some strings as bytes."""
     is_bytes = isinstance(attribute, bytes)

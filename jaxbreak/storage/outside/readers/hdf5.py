@@ -87,6 +87,12 @@ def _array(path: Path, name: str, one: h5py.Dataset) -> FileArray:
         one.is_scale,
         tuple(part for part in parts if part != path.absolute()),
         _complex if is_pair else partial(conventions.decoded, attributes),
+        labels={
+            dimension: conventions.labels(scale[()])
+            for dimension, scales in zip(dimensions, one.dims, strict=True)
+            for scale in scales.values()
+            if scale.ndim and h5py.check_string_dtype(scale.dtype)
+        },
     )
 
 

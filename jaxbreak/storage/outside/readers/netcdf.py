@@ -88,6 +88,7 @@ def _arrays(path: Path, group: Any) -> Iterator[FileArray]:
             tuple(_positions(group, dimension) for dimension in variable.dimensions),
             variable.dimensions == (key,),
             decoded=_filled,
+            labels=dict(_labels(variable)),
         )
     for child in group.groups.values():
         yield from _arrays(path, child)
@@ -112,6 +113,14 @@ def _positions(group: Any, dimension: str) -> np.ndarray | None:
     return (
         None if dimension in group.dimensions else _positions(group.parent, dimension)
     )
+
+
+def _labels(variable: Any) -> Iterator[tuple[str, tuple[str, ...]]]:
+    for dimension in variable.get_dims():
+        names = dimension.group().variables.get(dimension.name)
+        if names is not None and np.dtype(names.dtype).kind in "SU":
+            names.set_auto_mask(False)
+            yield dimension.name, conventions.labels(np.atleast_1d(names[:]))
 
 
 def _filled(values: Any) -> np.ndarray:

@@ -23,8 +23,17 @@ def arrays(path: Path) -> Iterator[FileArray]:
     found = {one.name: one for one in _arrays(path, path)}
     for one in found.values():
         pairs = zip(one.dimensions, one.shape, strict=False)
-        coordinates = (_positions(found, one.name, *pair) for pair in pairs)
-        yield replace(one, coordinates=tuple(coordinates))
+        scales = [_scale(found, one.name, *pair) for pair in pairs]
+        coordinates = (
+            conventions.positions(x.values(), x.attributes) if x else None
+            for x in scales
+        )
+        labels = {
+            x.dimensions[0]: conventions.labels(x.values().tolist())
+            for x in scales
+            if x and x.dtype.kind in "OSTU"
+        }
+        yield replace(one, coordinates=tuple(coordinates), labels=labels)
 
 
 def _arrays(path: Path, folder: Path) -> Iterator[FileArray]:
@@ -82,12 +91,10 @@ def _mark(array: Any, notes: dict[str, Any]) -> Any:
     return mark
 
 
-def _positions(
-    found: Listing, name: str, dimension: str, length: int
-) -> np.ndarray | None:
+def _scale(found: Listing, name: str, dimension: str, length: int) -> FileArray | None:
     """The coordinates of a dimension, from the array's group or one above it."""
     for group in PurePosixPath(name).parents:
         one = found.get(str(group / dimension))
         if one and one.is_coordinate and one.shape == (length,):
-            return conventions.positions(one.values(), one.attributes)
+            return one
     return None
