@@ -50,7 +50,7 @@ def measured(is_field: bool, seconds: float) -> str:
         error = mean_error(model({name: new[name] for name in plume.RANGES}), new)
     total_s = found.report.results.spent_s[0] + SOLVES * found.solve_s
     costs = found.report.ladder.drop_duplicates("rung").set_index("rung").cost_s
-    known = sorted((int(n), s) for n, s in costs.items() if n.isdecimal())
+    known = sorted((int(n), s) for n, s in costs.to_dict().items() if n.isdecimal())
     rungs = [*RUNGS, plume.REFERENCE]
     prices = np.exp(np.interp(np.log(rungs), *np.log(known).T))
     best_s = in_hindsight(
@@ -100,8 +100,13 @@ def in_hindsight(
 
 def samples(layout: Layout, is_field: bool, seeds: range, cells: int) -> Arrays:
     cases = [plume.design(seed, cells) for seed in seeds]
-    arrays = {name: np.float32([case[name] for case in cases]) for name in plume.RANGES}
-    solutions = np.float32([plume.solve(is_field, 0, case, cells) for case in cases])
+    arrays = {
+        name: np.array([case[name] for case in cases], np.float32)
+        for name in plume.RANGES
+    }
+    solutions = np.array(
+        [plume.solve(is_field, 0, case, cells) for case in cases], np.float32
+    )
     return arrays | {FIELDS: solutions.reshape(-1, *layout.shape)}
 
 

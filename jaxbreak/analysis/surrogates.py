@@ -48,13 +48,22 @@ class Surrogates:
     def held_out(self, surrogate: Performance) -> np.ndarray:
         """Its error on each validation sample, and on any that was cross-validated.
 
-        It is the mean over seeds.
+        It is the mean over seeds. Where the samples are a cheaper rung's, that rung's
+        own error is added in squares, since a fit is as likely to err to either side.
         """
         given = self._comparison.given_frames
+        rungs = {rung.name: rung.test for rung in self._comparison.rungs}
 
         def errors(run: Run) -> np.ndarray:
-            parts = filter(None, [run.validation, run.cross_validated])
-            return np.concatenate([metrics.per_trajectory(p, given) for p in parts])
+            own, form = metrics.per_trajectory(run.validation, given), run.training.form
+            source = None if form.get("corrections") else form.get("train_on")
+            if not run.cross_validated or source not in {None, *rungs}:
+                return own
+            bias = (
+                metrics.per_trajectory(rungs[source], given) if source else np.zeros(1)
+            )
+            folds = metrics.per_trajectory(run.cross_validated, given)
+            return np.append(own, np.hypot(folds, assurance.upper_bound(bias)))
 
         by_seed = [errors(run) for run in self.seeds(surrogate)]
         count = min(map(len, by_seed))

@@ -23,14 +23,12 @@ class TrainingSet:
 
     Attributes:
         true: Those answers, by which all the samples are corrected.
-        is_reference: Whether the rung is the reference itself.
     """
 
     layout: Layout
     task: TrajectoryTask
     solved: Dataset
     true: Dataset | None
-    is_reference: bool
     is_on_meshes: bool
 
     @classmethod
@@ -52,7 +50,7 @@ class TrainingSet:
             true = Generate(setup, folder, corrections).trajectories()
             costs = costs + np.pad(true.costs(), (0, count - len(true)), "edge")
         count = max(1, int((costs <= seconds).sum()))
-        layout, is_reference = configuration.spec.layout, not configuration.source
+        layout = configuration.spec.layout
         if true and REDRAWN in true.names:  # a stand-in has no counterpart
             is_redrawn = true.read(REDRAWN) | solved.first(len(true)).read(REDRAWN)
             true = true.first(int(np.append(is_redrawn, True).argmax()))
@@ -61,7 +59,6 @@ class TrainingSet:
             setup.task,
             solved.first(count),
             true and true.first(count),
-            is_reference,
             bool(setup.problem.layout.mesh),
         )
 
@@ -81,9 +78,7 @@ class TrainingSet:
             return data, seconds + float(self.true.costs()[-1]) + watch.read()
 
     def folds(self) -> Iterator[tuple[InMemory, InMemory]]:
-        """Data to fit and samples to score, among those that the reference solved."""
-        if not (self.true or self.is_reference):
-            return
+        """Data to fit and samples to score, which are the reference's if it has any."""
         solved = self._read(self.solved)
         true = self._read(self.true) if self.true else solved
         for rows in fitting.folds(len(true)):

@@ -73,7 +73,8 @@ def _promise_s(field: Field, candidate: Candidate) -> float:
     """What it would cost to reach the error. A few points say little of the far end."""
     if not (curve := candidate.curve).points:
         return curve.first_s
-    growth = min(curve.growth_to(field.stakes.error), _GROWTH[2])
+    farthest = _GROWTH[2] ** (1 if curve.slope is None else 3)
+    growth = min(curve.growth_to(field.stakes.error), farthest)
     return curve.points[-1].upfront_s * max(growth, _GROWTH[0])
 
 
