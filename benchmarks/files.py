@@ -47,7 +47,7 @@ def a_study_that_streams(path: Path) -> float:
     study = jaxbreak.Study(
         problems=problem,
         models="unet",
-        budgets=problem.holding_out(16, 8).available + 5,
+        budgets=(problem.holding_out(16, 8).available or 0) + 5,
         data_shares=1,
         data_memory_gb=0.1,
     )
