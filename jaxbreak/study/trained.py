@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import FRAMES, POINTS, PRESENT, SOLVED
+from jaxbreak.core.layout import FRAMES, POINTS, PRESENT, SOLVED, Layout
 from jaxbreak.core.measurement import CurvePoint, Timing
 from jaxbreak.core.mesh import Mesh
 from jaxbreak.core.method import Method
@@ -82,7 +82,7 @@ class TrainedModel:
                 name; and, for a hybrid that corrects a solver afterwards, `"solved"`.
                 A point network also takes `"points"`, `[sample, node, ndim]`.
         """
-        if self._surrogate.layout.is_steady:
+        if self._layout.is_steady:
             return self._predict(self._arrays(None, None, batch, None), 0)
         return self.rollout(batch.get(FRAMES, ()), inputs=batch)
 
@@ -93,7 +93,7 @@ class TrainedModel:
             inputs: The case's inputs by name.
             mesh: `(points, cells)`, or only points; by default what `mesh` gives.
         """
-        layout = self._surrogate.layout
+        layout = self._layout
         if not (layout.is_steady and (layout.mesh or layout.is_quantity)):
             raise InputError("solve: that is for a steady model of a problem on meshes")
         if mesh is None and layout.mesh and POINTS in layout.known:
@@ -137,7 +137,7 @@ class TrainedModel:
         """
         self._require_frames()
         arrays = self._arrays(given, static, inputs, solved)
-        for name in self._surrogate.layout.controls:
+        for name in self._layout.controls:
             if frames is None and name in arrays and arrays[name].ndim > 1:
                 frames = arrays[name].shape[1]
         return self._predict(arrays, self._last(frames))
@@ -176,7 +176,7 @@ class TrainedModel:
             latency: Whether to time one solve alone, and not at throughput. The result
                 then has a `p99_s` too.
         """
-        layout = self._surrogate.layout
+        layout = self._layout
         arrays = self._arrays(given, static, inputs, solved)
         self._check({name: x.shape for name, x in arrays.items()}, layout.frames)
         cleaned = jax.device_get(self._prediction(layout.frames).prepared(arrays))
@@ -219,7 +219,7 @@ class TrainedModel:
             self._require_frames()
         given = self._window if step else self._record.given_frames
         last: Last = "next" if step else self._last(frames)
-        layout, wrapper = self._surrogate.layout, self._surrogate.wrapper
+        layout, wrapper = self._layout, self._surrogate.wrapper
         if nodes is not None and not (
             layout.is_of_points and layout.is_steady and nodes > 0
         ):
@@ -249,6 +249,11 @@ class TrainedModel:
         return Prediction(self._surrogate, self._merged, last)
 
     @cached_property
+    def _layout(self) -> Layout:
+        """Reading it through the modules takes a microsecond each time."""
+        return self._surrogate.layout
+
+    @cached_property
     def _merged(self) -> Any:
         with jax.core.eval_context():
             return self._surrogate.wrapper.merged(self._surrogate.weights)
@@ -266,7 +271,7 @@ class TrainedModel:
     def _arrays(
         self, given: Any, static: Any, inputs: Mapping[str, Any] | None, solved: Any
     ) -> dict[str, Any]:
-        layout, named = self._surrogate.layout, dict(inputs or ())
+        layout, named = self._layout, dict(inputs or ())
         if given is not None or not layout.is_steady:
             named[FRAMES] = given
         if static is not None:
@@ -281,13 +286,13 @@ class TrainedModel:
 
     def _last(self, frames: int | None) -> int:
         if frames is None:
-            return self._surrogate.layout.frames
+            return self._layout.frames
         if not isinstance(frames, int | np.integer) or frames < 1:
             raise InputError(f"frames should be a whole number from 1, not {frames!r}")
         return int(frames)
 
     def _require_frames(self) -> None:
-        if (layout := self._surrogate.layout).is_steady:
+        if (layout := self._layout).is_steady:
             raise InputError(
                 "this model is steady, so call it with a dict of its inputs, "
                 f"{list(layout.known)}"
