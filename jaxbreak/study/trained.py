@@ -241,7 +241,7 @@ class TrainedModel:
                 self._compiled.clear()
             with jax.core.eval_context():  # the caller may be tracing something else
                 values = self._surrogate.wrapper.values
-                run = resident(self._prediction(last), arrays, values)
+                run = resident(self._prediction(last).lean(), arrays, values)
             self._compiled[key] = run
         return run(arrays)
 

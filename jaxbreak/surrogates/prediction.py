@@ -41,6 +41,16 @@ class Prediction(eqx.Module):
         later = self._later(inputs, self.last + 1 - inputs[FRAMES].shape[1])
         return jnp.concatenate([inputs[FRAMES], later], axis=1)
 
+    def lean(self) -> Batched:
+        """The same, without the arrays that `merged` replaces among its arguments.
+
+        Passing those takes as long as a small solve does.
+        """
+        if not self.merged:
+            return self
+        surrogate, last = self.surrogate, self.last
+        return eqx.Partial(lambda m, x: Prediction(surrogate, m, last)(x), self.merged)
+
     def _later(self, inputs: dict[str, Array], count: int) -> Array:
         wrapper = self.surrogate.wrapper
         if not self.merged or count + inputs[FRAMES].shape[1] > wrapper.layout.shape[0]:

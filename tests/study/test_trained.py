@@ -12,6 +12,7 @@ from flax import linen
 
 import jaxbreak
 from jaxbreak.core.layout import PRESENT, Input, Layout
+from jaxbreak.solvers import registry
 from jaxbreak.study.trained import checked_spec
 from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.form import Form
@@ -84,6 +85,15 @@ def test_steps_add_up_to_a_rollout_beyond_the_horizon():
     assert jax.grad(lambda x: model.step(x).sum())(frames)[:, -3:].any(
         (0, 2, 3)
     ).tolist() == [False, True, True]
+
+
+def test_a_learned_solver_gives_the_same_with_its_weights_folded_in():
+    problem = registry.resolve("ks_1d", "small", {})
+    form = Form(rung="n12_dt1_rk2_f1")
+    model = untrained("learned_solver", problem.layout, form, problem)
+    given = waves(1)[:, :1] / 10
+    restarted = model.rollout(given, frames=12)
+    np.testing.assert_allclose(model.rollout(given), restarted[:, :11], atol=1e-4)
 
 
 def test_a_folder_never_decides_what_code_runs(tmp_path):
