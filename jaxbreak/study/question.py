@@ -17,7 +17,7 @@ from jaxbreak.study.plan.search.candidates import fewest_samples
 from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.spec import AUTO, Study
 from jaxbreak.timing import clock
-from jaxbreak.timing.program import UNTIMED
+from jaxbreak.timing.program import TOTAL, UNTIMED
 
 # The fewest and the most of each kind of sample, and the share of the time that the
 # reference may spend on them. Every rung solves the test samples again.
@@ -161,8 +161,9 @@ def _solve_s(setup: Setup) -> float:
         for start in starts:
             began = time.perf_counter()
             with clock.compilations() as compiled:
-                method({START: start[None], UNTIMED: np.ones(1, bool)})
-            seconds = time.perf_counter() - began
+                outputs = method({START: start[None], UNTIMED: np.ones(1, bool)})
+            # A run's own time leaves out the start of the worker that it landed on.
+            seconds = float(outputs.get(TOTAL, [time.perf_counter() - began])[0])
             if seconds > 60 and not compiled:  # its start-up is then a small part
                 break
     return seconds / method.at_once

@@ -20,7 +20,7 @@ from jaxbreak.core.method import Method
 from jaxbreak.timing import devices, latency, processes
 from jaxbreak.timing.load import Load
 
-STEPPING, _TOTAL = "stepping_s", "total_s"
+STEPPING, TOTAL = "stepping_s", "total_s"
 #: Inputs with this key ask for solutions alone: they are solved afresh, one at a time.
 UNTIMED = "untimed"
 _KEPT_BYTES = 2**28
@@ -103,7 +103,7 @@ class Program(Method):
         stepping_s = np.array([run.stepping_s for run in runs])
         times = {
             STEPPING: stepping_s,
-            _TOTAL: np.array([run.total_s for run in runs]),
+            TOTAL: np.array([run.total_s for run in runs]),
             CROWDED: np.array([run.crowded for run in runs]),
             COST: stepping_s / at_once,
         }
@@ -137,7 +137,7 @@ class Program(Method):
         cost_s = outputs.read(COST)
         return Timing(
             samples=tuple(cost_s),
-            end_to_end=tuple(cost_s * outputs.read(_TOTAL) / outputs.read(STEPPING)),
+            end_to_end=tuple(cost_s * outputs.read(TOTAL) / outputs.read(STEPPING)),
             statistic="mean",
             noisy=outputs.crowded(),
             precision=self.precision,
