@@ -53,26 +53,31 @@ def measured(is_field: bool, seconds: float) -> str:
     known = sorted((int(n), s) for n, s in costs.to_dict().items() if n.isdecimal())
     rungs = [*RUNGS, plume.REFERENCE]
     prices = np.exp(np.interp(np.log(rungs), *np.log(known).T))
-    best_s = in_hindsight(
+    best_s, best = in_hindsight(
         problem.layout, is_field, dict(zip(rungs, prices, strict=True)), new
     )
     return row(
         *("A field" if is_field else "A number", duration(seconds), duration(search_s)),
-        *(found.method, f"{error:.2g}", duration(total_s), duration(best_s)),
+        *(
+            found.method,
+            f"{error:.2g}",
+            duration(total_s),
+            f"{duration(best_s)} ({best})",
+        ),
         f"{total_s / best_s:.1f}×",
     )
 
 
 def in_hindsight(
     layout: Layout, is_field: bool, prices: dict[int, float], new: Arrays
-) -> float:
+) -> tuple[float, str]:
     """The least total cost of a fit that is within the error on the new samples."""
     data = {n: samples(layout, is_field, range(SAMPLES[-1]), n) for n in prices}
     choices = sorted(
         (count * prices[rung] + few * prices[plume.REFERENCE], rung, count, few)
         for rung, count, few in itertools.product(RUNGS, SAMPLES, CORRECTIONS)
     )
-    best_s = math.inf
+    best_s, best = math.inf, ""
     for data_s, rung, count, few in choices:
         if data_s > best_s:
             break
@@ -90,12 +95,13 @@ def in_hindsight(
             if mean_error(method(new)[FIELDS], new) > ERROR:
                 break
             solves_s = SOLVES * method.time(new).seconds
-            best_s = min(best_s, data_s + trained.seconds + solves_s)
+            if (total_s := data_s + trained.seconds + solves_s) < best_s:
+                best_s, best = total_s, f"{count} at rung {rung}, {few} corrections"
             if solves_s < 0.05 * best_s:
                 break
         if best_s < 1.1 * data_s:
             break
-    return best_s
+    return best_s, best
 
 
 def samples(layout: Layout, is_field: bool, seeds: range, cells: int) -> Arrays:

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 from functools import cache
 
 import jax
@@ -86,16 +87,19 @@ def test_it_does_exactly_the_work_of_its_rung():
     )
 
 
-def trained(name, rung, ticks):
+def trained(name, rung, ticks, **recipe):
     spec, true = spec_of(name, rung), solved(name, count=72)
+    spec = replace(spec, recipe=spec.recipe.replace(**recipe))
     data, now = InMemory({FIELDS: true[8:]}), itertools.count().__next__
     result = trainer.train(spec.build(0), spec.recipe, data, ticks, now=now)
     before = nrmse(solved(name, rung, count=8), true[:8]).mean()
     return before, nrmse(rollout(result.surrogate, true[:8, :1]), true[:8]).mean()
 
 
-def test_training_repairs_the_error_of_a_long_step():
-    before, after = trained("ks_1d", "n16_dt1.25_rk1_f1", ticks=150)
+@pytest.mark.parametrize("unroll", [1, 2])
+def test_training_repairs_the_error_of_a_long_step(unroll):
+    """A window's snapshots lie between the frames here."""
+    before, after = trained("ks_1d", "n16_dt1.25_rk1_f1", ticks=150, unroll=unroll)
     assert after < before / 2
 
 

@@ -42,7 +42,7 @@ class LearnedSolver(Wrapper):
     """Starts from the last given frame, on the rung's own grid.
 
     Attributes:
-        window: The snapshots in a training sample, which then starts at any snapshot.
+        window: The snapshots in a training sample, which then starts at any frame.
             With None, a sample is the whole rollout.
     """
 
@@ -72,11 +72,11 @@ class LearnedSolver(Wrapper):
         self, random: np.random.Generator, shape: tuple[int, ...], given_frames: int
     ) -> np.ndarray:
         if self.window:
-            snapshots = self.rung.rollout.snapshots
-            first = random.integers(snapshots - self.window + 1, size=(*shape, 1))
-            return (first + np.arange(self.window + 1)) * (
-                self.layout.frames // snapshots
+            around = np.concatenate([[0], np.floor(self._times), np.ceil(self._times)])
+            first = random.integers(
+                self.layout.frames + 1 - around[-1], size=(*shape, 1)
             )
+            return first + around.astype(int)
         frames = np.arange(given_frames - 1, self.layout.frames + 1)
         return np.broadcast_to(frames, (*shape, len(frames)))
 
@@ -96,10 +96,17 @@ class LearnedSolver(Wrapper):
         start = self.restricted({FRAMES: fields[:, :1]})[FRAMES][:, 0]
         if self.window:
             predicted = solver.first_snapshots(start, self.window)
+            before, after = jnp.split(fields[:, 1:], 2, axis=1)
+            shares = (
+                (self._times % 1)
+                .astype(np.float32)
+                .reshape(-1, *[1] * (fields.ndim - 2))
+            )
+            later = before + shares * (after - before)
         else:
-            predicted = solver(start)[:, : fields.shape[1] - 1]
+            predicted, later = solver(start)[:, : fields.shape[1] - 1], fields[:, 1:]
         grid = predicted.shape[-self.rung.ndim :]
-        true = regridded(fields[:, 1:], grid, self.layout)
+        true = regridded(later, grid, self.layout)
 
         axes = tuple(range(2, true.ndim))
         errors = jnp.square((predicted - true) / _unit(weights)).sum(
@@ -113,6 +120,12 @@ class LearnedSolver(Wrapper):
 
     def module(self, weights: Weights) -> Coefficients:
         return self.network.module(weights.params, weights.state)
+
+    @property
+    def _times(self) -> np.ndarray:
+        """Of a window's snapshots, in frames. The truth between two is interpolated."""
+        counts = np.arange(1, 1 + (self.window or 0))
+        return counts * self.layout.frames / self.rung.rollout.snapshots
 
     def _solver(self, weights: Weights) -> Rollout:
         return self.module(weights)(self.rung, _unit(weights))
@@ -190,10 +203,9 @@ def wrap(
         if getattr(recipe, name) != Recipe.model_fields[name].default:
             raise InputError(f"recipe: {name}: a learned solver has no such setting")
     window, snapshots = recipe.unroll, rung.rollout.snapshots
-    if window > 1 and (window >= snapshots or layout.frames % snapshots):
+    if window >= max(2, snapshots):
         raise InputError(
-            f"recipe: unroll: a window needs a rung with more than {window} snapshots, "
-            f"each at a frame; this one has {snapshots}, for {layout.frames} frames"
+            f"recipe: unroll: should be below this rung's {snapshots} snapshots"
         )
     return LearnedSolver(
         layout, network, rung, recipe.loss, window if window > 1 else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, groupby, zip_longest
 
 from jaxbreak.analysis import learning
@@ -58,6 +59,8 @@ class Auto:
         # A smaller network takes more steps, which counts on a short budget.
         second = [candidate for family in families for candidate in family[1:2]]
         yield from self._halve([*solvers[:2], *largest, *solvers[2:], *second])
+        if field.best.budget_s is None:
+            yield from self._halve(self._on_windows())
         while field.best.solve_s and field.left_s > 3 * _TRIAL_S:
             reached = self._known.match.solve_s / field.best.solve_s
             gains = [reached * gain for gain in LATER_GAINS]
@@ -101,19 +104,22 @@ class Auto:
         growth = min(field.left_s / last.train_s, room_s / last.upfront_s)
         return growth > 1 and curve.foreseen(growth) <= field.stakes.error
 
-    def _second_chances(self) -> Rounds[None]:
-        """While the solver leads, train each family's best until its curve is evidence.
-
-        A hybrid also gets short windows, on which it takes many more steps.
-        """
-        field = self._field
-        for leader in self._leaders() if field.best.budget_s is None else ():
+    def _on_windows(self) -> list[Candidate]:
+        """Each family's best hybrid again, on short windows, for many more steps."""
+        candidates = []
+        for leader in self._leaders():
             entry = self._known.on_windows(leader.trial.entry)
-            if entry and field.standing(leader) != "too_slow":
-                for trial in self._trials.resolved([entry]):
-                    trial = Trial(entry, trial.configuration, leader.trial.solve_s)
-                    kind = Kind(f"{leader.family} on windows", leader.curve.usual_slope)
-                    self._entered(kind, trial)
+            if entry and self._field.standing(leader) != "too_slow":
+                kind = Kind(f"{leader.family} on windows")
+                candidates += [
+                    self._entered(kind, replace(trial, solve_s=leader.trial.solve_s))
+                    for trial in self._trials.resolved([entry])
+                ]
+        return candidates
+
+    def _second_chances(self) -> Rounds[None]:
+        """While the solver leads, train each family's best until it is evidence."""
+        field = self._field
         while field.best.budget_s is None:
             leaders = [
                 one for one in self._leaders() if one.family != interpolation.FAMILY

@@ -112,7 +112,7 @@ class Candidates:
             name = sources[0].get("train_on", self.setup.ladder.reference.name)
             accurate_s = next(r.solve_s for r in self.rungs if r.name == name)
             sources += [{"train_on": rung.name}] * (1.5 * rung.solve_s < accurate_s)
-            cheap = [r for r in self.rungs if 4 * r.solve_s < rung.solve_s]
+            cheap = [r for r in self.rungs if 2 * r.solve_s < rung.solve_s]
             if rough := min(cheap, key=lambda r: r.nrmse, default=None):
                 sources += [{"train_on": rough.name, "corrections": 1}] * (
                     rough.nrmse < 0.5

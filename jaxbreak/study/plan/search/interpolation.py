@@ -11,7 +11,7 @@ FAMILY = "gp"
 # The samples grow by at least the first factor, and by up to the second. If they take
 # no longer than a fit's overhead, they may grow by the third.
 _GROWTH, _OVERHEAD_S = (1.25, 2, 4), 4
-_WORTHWHILE = 0.85  # a smaller fit is tried if it may cut the total cost to this share
+_WORTHWHILE = 0.93  # a smaller fit is tried if it may cut the total cost to this share
 
 
 def entered(field: Field) -> Rounds[list[Candidate]]:
