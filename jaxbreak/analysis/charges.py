@@ -36,7 +36,7 @@ def n_star_end_to_end(
     Args:
         run: One of the surrogate's seeds.
     """
-    reference = comparison.generation.solve
+    reference = comparison.generation.as_rung
     if not reference.end_to_end:
         return None
     start_up_s = reference.end_to_end_s - reference.seconds
@@ -45,6 +45,9 @@ def n_star_end_to_end(
     source = timings.get(run.training.form.get("train_on", "")) or reference
     corrected_s = run.timing.end_to_end_s - run.timing.seconds
     each_s = source.end_to_end_s - source.seconds + corrected_s
+    if start_up_s:  # data are made at throughput, also where costs are latencies
+        busy = comparison.generation.solve
+        each_s *= (busy.end_to_end_s - busy.seconds) / start_up_s
     charged = replace(
         surrogate,
         upfront_s=surrogate.upfront_s + surrogate.n_train * each_s,

@@ -387,7 +387,8 @@ class _Adviser:
                 "Errors are against the reference, which is itself "
                 f"{numbers.error(floor)} from a finer run."
             )
-        if (reference := comparison.generation.solve).end_to_end_s > reference.seconds:
+        reference = comparison.generation.as_rung
+        if reference.end_to_end_s > reference.seconds:
             extra = duration(reference.end_to_end_s - reference.seconds)
             lines.append(
                 "A solver's cost is its stepping alone; at the reference, all else "

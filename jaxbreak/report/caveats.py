@@ -193,6 +193,11 @@ def on_cost(comparison: Comparison) -> list[str]:
     sentence = (
         f"Costs on {comparison.label} are latencies: one solve alone, at the median."
     )
+    if comparison.generation.solve.declared:
+        sentence += (
+            " Each declared `cost_s` is taken for both a median and a 99th percentile, "
+            "so it should be the time of one run alone."
+        )
     return [sentence] * comparison.is_latency
 
 

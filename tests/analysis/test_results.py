@@ -210,6 +210,15 @@ def test_a_run_that_lost_the_sweep_is_reported_as_uncharged(tmp_path):
     assert (spent[TRAINING], spent[COMPILATION]) == (63, 4)
 
 
+def test_data_pay_for_start_up_at_throughput_and_solves_at_latency():
+    busy, alone = timing(5.0, end_to_end=(10.0,)), timing(10.0, end_to_end=(20.0,))
+    generation = records.Generation(solve=busy, draw=None, latency=alone)
+    rungs = {"coarse": (0.01, timing(2.0, end_to_end=(8.0,)))}
+    runs = [run(0.1, 1.0, n_train=2, form={"train_on": "coarse"})]
+    measured = comparison(runs, rungs, generation=generation, cost="latency")
+    assert results(measured)[0].n_star_end_to_end == (100 + 2 * 6 / 2) / (8 - 1)
+
+
 def test_the_end_to_end_n_star_charges_start_up_to_the_data_and_matches_afresh():
     rungs = {
         "small_mesh": (0.01, timing(2.0, end_to_end=(9.0,))),
