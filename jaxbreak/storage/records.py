@@ -196,6 +196,7 @@ class Weights(Record):
         solver: A digest of that solver's computation.
         given_frames: The number of true frames that it started from in training.
         on_training_data: Its errors on the first samples that it learned from.
+        scoring: A digest of how those were scored, since other questions share it.
         cross_validated: The errors of its training samples, each by a fit without it.
     """
 
@@ -209,6 +210,7 @@ class Weights(Record):
     solver: str | None = None
     given_frames: int = 1
     on_training_data: Errors | None = None
+    scoring: str = ""
     cross_validated: Errors | None = None
 
 

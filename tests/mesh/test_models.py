@@ -11,14 +11,18 @@ from flax import linen
 
 import jaxbreak
 from jaxbreak import InputError
-from jaxbreak.core import ragged
+from jaxbreak.core import mesh, ragged
 from jaxbreak.core.layout import FIELDS, POINTS, PRESENT, START
 from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.identity import digest
+from jaxbreak.study.jobs.training import Train
+from jaxbreak.study.setup import resolve
 from jaxbreak.surrogates import registry
 from jaxbreak.surrogates.mesh.method import of_surrogate
 from jaxbreak.surrogates.mesh.samples import NodeSamples
 from jaxbreak.surrogates.surrogate import SurrogateMethod
+from tests.helpers import errors, run, timing
 from tests.mesh import rings
 from tests.study.untrained import untrained
 
@@ -44,13 +48,18 @@ class FlaxPooling(linen.Module):
         return linen.Dense(1)(x - x.mean(axis=1, keepdims=True, where=mask[..., None]))
 
 
-def answers(model, seeds):
+def method_and_inputs(model, seeds):
     problem = rings.problem()
     spec = registry.resolve(model, "smoke", problem.layout, {}, {}, problem=problem)
     spec.check()
     mesher = problem.mesher(problem.ladder().reference)
     inputs = {START: seeds} | problem.sampler().inputs(seeds)
-    return of_surrogate(SurrogateMethod(spec.build(0)), mesher)(inputs)[FIELDS]
+    return of_surrogate(SurrogateMethod(spec.build(0)), mesher), inputs
+
+
+def answers(model, seeds):
+    method, inputs = method_and_inputs(model, seeds)
+    return method(inputs)[FIELDS]
 
 
 def runs(folder):
@@ -72,6 +81,40 @@ def test_padding_changes_no_result(model):
     assert together[smallest].shape[-1] < 0.9 * ragged.lengths(together).max()
     (alone,) = answers(model, smallest[None])
     np.testing.assert_allclose(together[smallest], alone, atol=1e-5)
+
+
+def test_a_solve_pays_for_a_usual_mesh_and_its_tail_for_the_largest(monkeypatch):
+    def a_second_a_node(_, batch, is_rough=False):
+        return timing(float(batch[POINTS].shape[-1]))
+
+    for name in ("time", "latency"):
+        monkeypatch.setattr(SurrogateMethod, name, a_second_a_node)
+    method, _ = method_and_inputs(Pooling, np.arange(1))
+    inputs = mesh.batch(mesh.checked(*rings.ring(0.3, n, 1)) for n in (8, 8, 32))
+    inputs["radius"], method.mesher = np.full(3, 0.3), None
+    latency = method.latency(inputs)
+    assert (method.time(inputs).seconds, latency.seconds, latency.p99_s) == (32, 16, 64)
+
+
+def test_errors_that_are_kept_with_weights_serve_only_their_own_question(tmp_path):
+    def trainings(**keys):
+        problem = rings.problem(mesh=rings.morphed, quantities={"peak": rings.peak})
+        setups = resolve(rings.study(problem, ["gp", "coordinate_mlp"], **keys))
+        return [
+            [Train(one, folder, own, 1, 0.5, 8, 0) for own in one.configurations]
+            for one in setups
+        ]
+
+    folder = RunFolder(tmp_path)
+    (gp, network), (_, for_peak) = trainings()
+    assert gp.key != trainings(error="vrmse")[0][0].key  # it is cross-validated
+    assert network.key == for_peak.key
+    kept = {"on_training_data": errors([0.1]), "scoring": digest(network.setup.scoring)}
+    folder.write(
+        network.key, network.weights(run(0.1).training).model_copy(update=kept)
+    )
+    assert network.errors_on_training_data()
+    assert for_peak.errors_on_training_data() is None
 
 
 def test_a_network_that_lets_padding_in_is_refused():

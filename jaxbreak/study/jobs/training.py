@@ -12,6 +12,7 @@ from jaxbreak.core.plugins import name_of, plain
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.identity import digest
 from jaxbreak.study.jobs.data import Generate, PriceRung
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.measure import compilations_of
@@ -76,8 +77,10 @@ class Train(Job[records.Weights]):
         feeding = self.setup.study.given_frames, self.streams
         rungs = filter(None, [self.configuration.source, self.configuration.corrected])
         solvers = map(self.setup.rung_key, rungs)
-        is_asked = self.configuration.spec.layout.is_quantity
-        more = *solvers, *(self.setup.problem.scoring() if is_asked else ())
+        spec = self.configuration.spec
+        asked = self.setup.problem.scoring() if spec.layout.is_quantity else ()
+        # A fit is cheap, and its record holds its cross-validated errors.
+        more = *solvers, *(self.setup.scoring if spec.capacity else asked)
         return self.configuration.key, allocation, self.seed, feeding, *more
 
     @property
@@ -153,7 +156,14 @@ class Train(Job[records.Weights]):
             # A search asks whether it needs more data.
             seen = samples.seen(data, self.setup.study.validation_trajectories)
             more["on_training_data"] = self._errors(trained.surrogate, seen)
+            more["scoring"] = digest(self.setup.scoring)
         return record.model_copy(update=more)
+
+    def errors_on_training_data(self) -> Errors | None:
+        """None if it was trained for another error, or for another quantity."""
+        record = self.result()
+        is_alike = record.scoring == digest(self.setup.scoring)
+        return record.on_training_data if is_alike else None
 
     def weights(
         self, training: Training, tensors: tuple[str, ...] = ()

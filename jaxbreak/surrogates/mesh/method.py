@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from jaxbreak.surrogates.mesh import points, samples
 from jaxbreak.surrogates.surrogate import SurrogateMethod
 from jaxbreak.timing import latency
 from jaxbreak.timing.fresh import Fresh
+
+_Size: TypeAlias = Callable[[np.ndarray], Any]
 
 
 @dataclass
@@ -41,31 +43,40 @@ class OnMesh(Method):
         return meshes | {FIELDS: self.values(inputs)}
 
     def batch(self, inputs: Arrays) -> Arrays:
-        """What the inner method takes, and is timed on."""
+        """What the inner method takes."""
         return samples.stacked(self.layout, inputs)
+
+    def timed(self, inputs: Arrays, size: _Size = np.mean) -> Arrays:
+        """What it is timed on. Where meshes differ, `size` picks from their nodes."""
+        return self.batch(self._meshed(inputs))
 
     def values(self, inputs: Arrays) -> np.ndarray:
         return ragged.of(self.inner(self.batch(inputs))[FIELDS])
 
     def time(self, inputs: Arrays) -> Timing:
-        timing = self.inner.time(self.batch(self._meshed(inputs)))
+        timing = self.inner.time(self.timed(inputs))
         return _with_mesh(timing, self.mesher.time(inputs) if self.mesher else None)
 
     def rough_time(self, inputs: Arrays) -> Timing:
-        timing = self.inner.rough_time(self.batch(self._meshed(inputs)))
+        timing = self.inner.rough_time(self.timed(inputs))
         return _with_mesh(timing, self.mesher.time(inputs) if self.mesher else None)
 
     def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
-        timing = self.inner.latency(self.batch(self._meshed(inputs)), is_rough)
+        """The median is that of the median mesh, and the tail that of the largest."""
+        timing = self.inner.latency(usual := self.timed(inputs, np.median), is_rough)
+        largest = self.timed(inputs, np.max)
+        if any(x.shape != usual[name].shape for name, x in largest.items()):
+            p99_s = max(timing.p99_s, self.inner.latency(largest, is_rough).p99_s)
+            timing = timing.model_copy(update={"tail": p99_s / timing.seconds})
         return _with_mesh(timing, self.mesher.latency(inputs) if self.mesher else None)
 
     def alone(self, inputs: Arrays) -> Call:
-        model = self.inner.alone(self.batch(self._meshed(inputs)))
+        model = self.inner.alone(self.timed(inputs, np.median))
         return latency.after(self.mesher.alone(inputs), model) if self.mesher else model
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         """The mesher and then the model, on batches of one size."""
-        model = self.inner.repeatable(self.batch(self._meshed(inputs)), batch_size)
+        model = self.inner.repeatable(self.timed(inputs), batch_size)
         if not self.mesher:
             return model
         calls = self.mesher.repeatable(inputs, batch_size), model
@@ -74,7 +85,8 @@ class OnMesh(Method):
         return Call(_in_sequence(runs), count)
 
     def compilations(self, inputs: Arrays) -> Compilations:
-        return self.inner.compilations(self.batch(self._meshed(inputs)))
+        scoring = self.inner.compilations(self.batch(self._meshed(inputs)))[:1]
+        return [*scoring, *self.inner.compilations(self.timed(inputs))[1:]]
 
     def samples_to_time(self, available: int) -> int:
         return min(available, 64)
@@ -102,12 +114,18 @@ class Padded(OnMesh):
 
     inner: SurrogateMethod
 
-    def batch(self, inputs: Arrays, period: int | None = None) -> Arrays:
+    def timed(self, inputs: Arrays, size: _Size = np.mean) -> Arrays:
+        """Larger meshes are cut short, so that no solve pays for the largest."""
+        return self.batch(self._meshed(inputs), size=size)
+
+    def batch(
+        self, inputs: Arrays, period: int | None = None, size: _Size = np.max
+    ) -> Arrays:
         """Padding repeats the first `period` nodes, or by default all."""
         assert self.layout.mesh
         counts = ragged.lengths(inputs[POINTS])
         is_alike = self.layout.mesh.connectivity and not np.ptp(counts)
-        slots = np.arange(counts[0] if is_alike else points.padded(int(counts.max())))
+        slots = np.arange(counts[0] if is_alike else points.padded(int(size(counts))))
         # Activations are far wider than the solution, and decide what fits the cache.
         self.inner.values = len(slots) * len(self.layout.channels)
         nodes = [np.where(slots < n, slots, slots % (period or n)) for n in counts]

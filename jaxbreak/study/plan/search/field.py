@@ -176,9 +176,9 @@ class Field:
         return next((one for one in trained if one.checkpoint in paths), None)
 
     def _point(self, seeds: Sequence[Train], method: Performance) -> Point:
-        records = [run.result() for run in seeds if run.done]
-        seen = [one.on_training_data for one in records if one.on_training_data]
-        given, trainings = self.setup.task.given_frames, [r.training for r in records]
+        done, given = [run for run in seeds if run.done], self.setup.task.given_frames
+        seen = [*filter(None, (run.errors_on_training_data() for run in done))]
+        trainings = [run.result().training for run in done]
         return Point(
             samples=seeds[0].n_train,
             data_s=trainings[0].data_s,
