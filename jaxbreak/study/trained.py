@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -104,15 +104,15 @@ class TrainedModel:
 
     def mesh(self, inputs: Mapping[str, ArrayLike]) -> Mesh:
         """The `(points, cells)` of one case, at the rung that its study paid for."""
+        return self._meshing(inputs)
+
+    @cached_property
+    def _meshing(self) -> Callable[[Any], Mesh]:
         name = self._record.training.form.get("mesh")
         if not (name and self._problem):
             raise InputError("mesh: this model has no problem that makes meshes")
-        return self._meshing.mesh_of(inputs, self._meshing.ladder().rung(name))
-
-    @cached_property
-    def _meshing(self) -> Problem:
-        assert self._problem
-        return self._problem()
+        problem = self._problem()
+        return partial(problem.mesh_of, rung=problem.ladder().rung(name))
 
     def rollout(
         self,

@@ -1,6 +1,6 @@
 """A rubber plate with a void of random shape, from that shape to the stress."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
@@ -125,7 +125,7 @@ class Elasticity(OnMeshes):
     def mesh_of(self, inputs: Any, rung: Rung) -> Mesh:
         one = {name: np.asarray(x)[None] for name, x in inputs.items()}
         arrays = _meshes(self.plates, rung.fidelity.elements, one)
-        return Mesh(arrays[POINTS][0].T, arrays[CELLS][0].T)
+        return Mesh(arrays[POINTS][0].T, arrays[CELLS][0].T.copy())
 
     def example(self) -> tuple[Mesh, np.ndarray]:
         return self._example
@@ -211,10 +211,17 @@ class _Solver(Compiled):
         return meshes | {FIELDS: ragged.of(fields[:, None, None])}
 
 
+@lru_cache(maxsize=8)
+def _template(family: Plates, elements: Elements) -> tuple[plates.Nodes, np.ndarray]:
+    return family.mesher(elements), elements.triangles().T
+
+
 def _meshes(family: Plates, elements: Elements, inputs: Arrays) -> Arrays:
     """Made one by one, so that a sample's nodes are equal in every batch."""
-    morph, rows = family.mesher(elements), range(len(inputs[plates.RADIUS]))
+    (morph, cells), rows = (
+        _template(family, elements),
+        range(len(inputs[plates.RADIUS])),
+    )
     alone = ({name: x[i : i + 1] for name, x in inputs.items()} for i in rows)
     points = [np.asarray(morph(one)[0], np.float64) for one in alone]
-    cells = elements.triangles().T
     return {POINTS: ragged.of(points), CELLS: ragged.of([cells] * len(points))}
