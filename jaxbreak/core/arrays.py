@@ -20,8 +20,9 @@ def as_floats(values: Any, what: str) -> np.ndarray:
     Masked values become NaN. Integers and half floats are widened, since arithmetic on
     them would overflow. `what` names the values in an error message.
     """
-    try:
-        array: np.ndarray = np.ma.asarray(values)
+    is_plain = type(values) is np.ndarray or np.isscalar(values)
+    try:  # making a masked array takes as long as a small model's solve
+        array: np.ndarray = (np.asarray if is_plain else np.ma.asarray)(values)
         kind = np.result_type(array.dtype, np.float32)
     except (TypeError, ValueError):
         kind = np.dtype(object)

@@ -168,6 +168,10 @@ class Problem(Settings, ABC):
         """The mesh of one case at a rung."""
         raise InputError("mesh: this problem makes no meshes, so give one")
 
+    def points_of(self, inputs: Any, rung: Rung) -> np.ndarray:
+        """Only that mesh's points, for which its cells need no checking."""
+        return self.mesh_of(inputs, rung).points
+
     def restartable(self, rung: Rung, frames: int) -> Stepper | None:
         """The solver over this many frames, if it can be restarted from a frame."""
         return None

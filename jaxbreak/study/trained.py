@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from jaxbreak.core.measurement import CurvePoint, Timing
 from jaxbreak.core.mesh import Mesh
 from jaxbreak.core.method import Method
 from jaxbreak.core.task import TrajectoryTask
+from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage import records, saved
 from jaxbreak.storage.identity import digest
@@ -97,22 +98,24 @@ class TrainedModel:
         if not (layout.is_steady and (layout.mesh or layout.is_quantity)):
             raise InputError("solve: that is for a steady model of a problem on meshes")
         if mesh is None and layout.mesh and POINTS in layout.known:
-            mesh = self.mesh(inputs)
+            problem, rung = self._meshing
+            mesh = problem.points_of(inputs, rung)
         batch, count = one_case.batch(layout, inputs, mesh)
         values = np.asarray(self(batch))[0, ..., :count]
         return values[0] if len(values) == 1 else values
 
     def mesh(self, inputs: Mapping[str, ArrayLike]) -> Mesh:
         """The `(points, cells)` of one case, at the rung that its study paid for."""
-        return self._meshing(inputs)
+        problem, rung = self._meshing
+        return problem.mesh_of(inputs, rung)
 
     @cached_property
-    def _meshing(self) -> Callable[[Any], Mesh]:
+    def _meshing(self) -> tuple[Problem, Rung]:
         name = self._record.training.form.get("mesh")
         if not (name and self._problem):
             raise InputError("mesh: this model has no problem that makes meshes")
         problem = self._problem()
-        return partial(problem.mesh_of, rung=problem.ladder().rung(name))
+        return problem, problem.ladder().rung(name)
 
     def rollout(
         self,

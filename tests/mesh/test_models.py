@@ -1,6 +1,7 @@
 """Models on meshes: what they see, what they pay, and what padding must not change."""
 
 import time
+from dataclasses import replace
 
 import equinox as eqx
 import jax
@@ -19,6 +20,7 @@ from jaxbreak.storage.identity import digest
 from jaxbreak.study.jobs.training import Train
 from jaxbreak.study.setup import resolve
 from jaxbreak.surrogates import registry
+from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.mesh.method import of_surrogate
 from jaxbreak.surrogates.mesh.samples import NodeSamples
 from jaxbreak.surrogates.surrogate import SurrogateMethod
@@ -202,6 +204,20 @@ def test_each_kind_of_model_learns_and_pays_for_the_mesh_that_it_uses(tmp_path):
     jaxbreak.run_study(rings.study(problem, again, budgets=()), tmp_path / "again")
     raced = runs(tmp_path / "again")["main", "again"]
     assert error(raced) == pytest.approx(errors["main", "coordinate_mlp"], rel=1e-4)
+
+
+def test_a_loaded_model_answers_on_the_mesh_that_it_makes():
+    problem, case = rings.problem(), {"radius": 0.3}
+    model = untrained(Pooling, problem.layout, Form(mesh="4"), problem)
+    model = replace(model, _problem=lambda: problem)
+    np.testing.assert_array_equal(model.mesh(case).points, rings.remeshed(case, 4)[0])
+    np.testing.assert_array_equal(
+        model.solve(case), model.solve(case, model.mesh(case))
+    )
+    with pytest.raises(InputError, match="mesh: KeyError: 'radius'"):
+        model.solve({})
+    with pytest.raises(InputError, match="its points have shape"):
+        model.solve(case, [])
 
 
 def test_a_trained_point_network_takes_any_mesh_and_exports(tmp_path):

@@ -86,6 +86,12 @@ class MeshProblem(OnMeshes, SteadyProblem):
     def mesh_of(self, inputs: Any, rung: Rung) -> Mesh:
         return _mesh(unpacked(list(self._meshing(rung)(inputs)), None))
 
+    def points_of(self, inputs: Any, rung: Rung) -> np.ndarray:
+        points, *cells = self._meshing(rung)(inputs)
+        if not cells:
+            raise InputError(points)  # the cause, instead
+        return points
+
     def identity(self, rung: Rung) -> Identity:
         key = digest(super().identity(rung).digest, code_digest(self.mesh))
         return Identity(key, opaque=True)

@@ -19,7 +19,7 @@ def batch(
     arrays = {name: as_real(x, f"the input {name}") for name, x in inputs.items()}
     count = None
     if mesh is not None and layout.mesh:
-        is_pair = isinstance(mesh, tuple | list) and np.ndim(mesh[0]) == 2
+        is_pair = isinstance(mesh, tuple | list) and mesh and np.ndim(mesh[0]) == 2
         with within("mesh"):
             own = checked(mesh[0] if is_pair else mesh)
             if not layout.is_of_points:
@@ -28,11 +28,12 @@ def batch(
     if layout.mesh and layout.is_of_points:
         count = len(arrays[POINTS])
         slots = np.arange(count if layout.mesh.connectivity else points.padded(count))
+        nodes = slots % count
         for one in (one for one in layout.inputs[1:] if one.is_field):
             if (x := arrays.get(one.name, np.zeros(()))).shape[-1:] != (count,):
                 raise InputError(f"the input {one.name} needs a value at each node")
-            arrays[one.name] = x[..., slots % count]
-        arrays |= {POINTS: arrays[POINTS][slots % count], PRESENT: slots < count}
+            arrays[one.name] = x.take(nodes, -1)
+        arrays |= {POINTS: arrays[POINTS].take(nodes, 0), PRESENT: slots < count}
     return {name: x[None] for name, x in arrays.items()}, count
 
 
