@@ -50,7 +50,8 @@ def measured(is_field: bool, seconds: float) -> str:
         error = mean_error(model({name: new[name] for name in plume.RANGES}), new)
     total_s = found.report.results.spent_s[0] + SOLVES * found.solve_s
     costs = found.report.ladder.drop_duplicates("rung").set_index("rung").cost_s
-    known = sorted((int(n), s) for n, s in costs.to_dict().items() if n.isdecimal())
+    by_name = ((str(name), s) for name, s in costs.items())
+    known = sorted((int(n), s) for n, s in by_name if n.isdecimal())
     rungs = [*RUNGS, plume.REFERENCE]
     prices = np.exp(np.interp(np.log(rungs), *np.log(known).T))
     best_s, best = in_hindsight(

@@ -89,7 +89,7 @@ def lone_mesh() -> Mesh:
     """
     if has_accelerator():
         return mesh(1)
-    client = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
     return Mesh(np.array(client.devices()), (AXIS,))
 
 
