@@ -284,3 +284,19 @@ def test_a_result_from_one_seed_says_so_wherever_it_is_shown(folder):
     texts = [str(report), str(advise(folder, 500, 0.1)[0]), report.page.read_text()]
     for text in (*texts, (folder / "tables/pde.tex").read_text()):
         assert "one training seed" in " ".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("alone", "expected"),
+    [
+        (timing(10.0, end_to_end=(16.0,)), "all else adds 6 s a solve"),
+        (timing(10.0, declared=True), "should be the time of one run alone"),
+    ],
+)
+def test_advice_on_latency_says_what_a_solvers_cost_holds(tmp_path, alone, expected):
+    busy = timing(5.0, end_to_end=(8.0,), declared=alone.declared)
+    generation = records.Generation(solve=busy, draw=None, latency=alone)
+    write_folder(
+        tmp_path, comparison([run(0.06)], PAPER, generation=generation, cost="latency")
+    )
+    assert expected in str(*advise(tmp_path, 500, 0.1))
