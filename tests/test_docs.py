@@ -23,7 +23,8 @@ from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
 from jaxbreak.models import Poseidon, Walrus
 from jaxbreak.models.poseidon.config import Config
-from tests.helpers import peer, python
+from jaxbreak.study.trained import TrainedModel
+from tests.helpers import peer, python, timing
 from tests.study import tiny
 
 ROOT = Path(__file__).parents[1]
@@ -131,7 +132,7 @@ def test_the_tutorial_ends_with_a_surrogate_that_is_accurate(tmp_path):
         out, _ = python("-m", *shlex.split(command), cwd=tmp_path)
     assert "Cheapest: " in out
     out, _ = python("-c", blocks(page, "python")[-1], cwd=tmp_path)
-    assert float(out) < 0.15  # repeating frame 0 is off by 0.3
+    assert float(out) < 0.05  # repeating frame 0 is off by 0.3
 
 
 @pytest.mark.slow
@@ -154,12 +155,17 @@ def test_the_readmes_data_and_pytorch_model(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_pieces_alone():
-    error, solves = map(
-        float,
-        re.findall(r"= (\S+)", python("-c", *blocks("docs/python.md", "python"))[0]),
-    )
-    assert error < 0.3 and solves > 0
+def test_the_pieces_alone(capsys, monkeypatch):
+    """With costs that are set, since no test asserts a speed."""
+    for thing, name, seconds in (
+        (jaxbreak, "measure_cost", 3),
+        (TrainedModel, "cost", 1),
+    ):
+        monkeypatch.setattr(thing, name, lambda *_, s=seconds: timing(s))
+    exec(*blocks("docs/python.md", "python"), {})
+    error, solves = map(float, re.findall(r"= (\S+)", capsys.readouterr().out))
+    assert error < 0.05
+    assert solves == pytest.approx((32 * 3 + 2) / (3 - 1), rel=0.01)
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def test_the_files_of_a_report(tmp_path):
     ladder = pd.read_csv(tmp_path / "ladder.csv")
     assert (
         ",".join(ladder.columns)
-        == "problem,variant,ladder,rung,cost_s,nrmse_avg,nrmse_worst"
+        == "problem,variant,ladder,rung,cost_s,nrmse_avg,nrmse_worst,cost_kind,p99_s"
     )
     assert ladder.query("variant == 'main' and ladder == 'paper'").rung.tolist() == [
         "unstable",

@@ -1,13 +1,11 @@
 """Other models in a study with `auto` are refined and named as they are without it."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report import search
-from jaxbreak.solvers.ladder import Rung
 from jaxbreak.storage.manifest import Evidence, Family
 from jaxbreak.study.plan import ladder
 from tests.helpers import comparison, run
@@ -26,17 +24,18 @@ def analysis(model, **training):
     return Analysis(comparison(runs, RUNGS, evidence={"auto": OPEN}))
 
 
-@pytest.mark.parametrize(("model", "names"), [("auto", []), ("fno", ["between"])])
-def test_the_end_of_the_minutes_stops_refinement_for_the_search_alone(model, names):
-    rungs = SimpleNamespace(
-        rung=lambda name: Rung(name, None), between=lambda *_: [Rung("between", None)]
-    )
-    ledger = SimpleNamespace(
-        setup=SimpleNamespace(ladder=rungs, study=SimpleNamespace(target_error=0.1)),
-        search=SimpleNamespace(result=lambda: SimpleNamespace(tuned=())),
-    )
-    found = ladder._next_rungs(ledger, analysis(model), None, is_late=True)
-    assert [rung.name for rung in found] == names
+@pytest.mark.parametrize(("model", "count"), [("auto", 0), ("fno", 1)])
+def test_the_end_of_the_minutes_stops_refinement_for_the_search_alone(model, count):
+    measured = analysis(model)
+    targets = [("avg", one) for one in measured.reported("avg")]
+    assert len(ladder._urgent(measured, targets)) == count
+
+
+def test_the_results_show_what_the_final_timings_choose():
+    runs = [run(0.05, s, configuration=f"net{s}") for s in (0.02, 0.01)]
+    runs.append(run(0.2, 0.001, configuration="inaccurate"))
+    measured = Analysis(comparison({"auto": runs}, RUNGS, evidence={"auto": OPEN}))
+    assert {row.inference_s for row in (*measured.results, *measured.front)} == {0.01}
 
 
 @pytest.mark.parametrize("training", [{}, {"checkpoint": ""}])

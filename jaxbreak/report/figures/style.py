@@ -35,7 +35,7 @@ _COLOURS = (
     "#EE3377",
     "#225555",
 )
-_MARKERS = "osD^v<>PXph*dH8+x"
+_MARKERS = (*"osD^v<>PXph*dH8", (4, 1, 0), (6, 1, 0))  # all filled; the last are stars
 BUILT_IN = (
     "ffno",
     "dpot",
@@ -84,7 +84,7 @@ _KEY_ROW = 0.22
 @dataclass(frozen=True)
 class Look:
     colour: str
-    marker: str
+    marker: str | tuple[int, int, int]
 
     def line(self, case: Case = "avg") -> dict[str, Any]:
         """Matplotlib's keywords for a line. The worst case is dashed and hollow."""

@@ -109,15 +109,7 @@ def refined(
             targets = [
                 one for one in targets if _speed_up(analysis, *one) > 1 / EFFORT.doubt
             ]
-        late = (
-            {"", *analysis.comparison.evidence} if ledger.spent_s > until_s else set()
-        )
-        urgent = [
-            (case, one)
-            for case, one in targets
-            if one.name not in late
-            or 1 < _speed_up(analysis, case, one) < EFFORT.sparse_step
-        ]
+        urgent = _urgent(analysis, targets) if ledger.spent_s > until_s else targets
         if runs := _roughly_timed_runs(ledger, analysis, targets):
             yield from ledger.time(map(ModelSubject, runs))
         elif may_add and (new := _next_rungs(ledger, analysis, urgent)):
@@ -161,6 +153,16 @@ def contests(
                     and 0 < rung.solve_s < factors.get(rung.name, 0) * most_s
                 ]
                 yield Contest(target, match, rivals)
+
+
+def _urgent(analysis: Analysis, targets: Targets) -> Targets:
+    """Without what `auto` found or aims at, unless that is close to its match."""
+    return [
+        (case, one)
+        for case, one in targets
+        if one.name not in ("", *analysis.comparison.evidence)
+        or 1 < _speed_up(analysis, case, one) < EFFORT.sparse_step
+    ]
 
 
 def _speed_up(analysis: Analysis, case: Case, target: Performance) -> float:
