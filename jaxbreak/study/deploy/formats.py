@@ -108,7 +108,8 @@ def _exported(function: Function, shapes: Shapes, batch: Any) -> jax.export.Expo
 def _in_a_loop(module: str, shapes: Shapes, result: tuple[int, ...]) -> str:
     """Give a module of one sample a `main` for any number.
 
-    IREE takes few of StableHLO's operations on arrays whose size is not known.
+    IREE takes few of StableHLO's operations on arrays whose size is not known. Nor does
+    it check a slice's bounds, so `main` compares the sizes of the batches itself.
     """
 
     def tensor(count: Any, shape: tuple[int, ...]) -> str:
@@ -119,6 +120,12 @@ def _in_a_loop(module: str, shapes: Shapes, result: tuple[int, ...]) -> str:
         return f"[%i{', 0' * rank}] {[1, *shape]} {[1] * (rank + 1)}"
 
     inputs = ", ".join(f"%x{i}: {tensor('?', s)}" for i, s in enumerate(shapes))
+    checks = "\n".join(
+        f"%n{i} = tensor.dim %x{i}, %c0 : {tensor('?', s)}\n"
+        f"%same{i} = arith.cmpi eq, %n{i}, %n : index\n"
+        f'cf.assert %same{i}, "input {i} has another batch size than input 0"'
+        for i, s in enumerate(shapes)
+    )
     rows = "\n".join(
         f"%r{i} = tensor.extract_slice %x{i}{row(s)} : "
         f"{tensor('?', s)} to {tensor(1, s)}"
@@ -131,6 +138,7 @@ def _in_a_loop(module: str, shapes: Shapes, result: tuple[int, ...]) -> str:
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %n = tensor.dim %x0, %c0 : {tensor("?", shapes[0])}
+      {checks}
       %empty = tensor.empty(%n) : {whole}
       %all = scf.for %i = %c0 to %n step %c1 iter_args(%y = %empty) -> {whole} {{
         {rows}
