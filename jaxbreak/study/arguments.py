@@ -42,7 +42,7 @@ def by_name(layout: Layout, static: Any) -> dict[str, Any]:
 
 
 def on_mesh(layout: Layout, arrays: dict[str, Any]) -> dict[str, Any]:
-    """Leave out what a model does not need of a mesh. By default no node is padding."""
+    """Leave out what a model does not need of a mesh. NaN alone may mark padding."""
     unused = {POINTS, CELLS} - layout.known.keys()
     arrays = {name: x for name, x in arrays.items() if name not in unused}
     if layout.is_of_points and POINTS in arrays:

@@ -81,7 +81,8 @@ class TrainedModel:
         Args:
             batch: The given `"frames"`, unless the problem is steady; each input by
                 name; and, for a hybrid that corrects a solver afterwards, `"solved"`.
-                A point network also takes `"points"`, `[sample, node, ndim]`.
+                A point network also takes `"points"`, `[sample, node, ndim]`, with NaN
+                at padding.
         """
         if self._layout.is_steady:
             return self._predict(self._arrays(None, None, batch, None), 0)

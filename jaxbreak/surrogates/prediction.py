@@ -60,15 +60,22 @@ class Prediction(eqx.Module):
             return wrapper.prolonged(frames, inputs).astype(jnp.float32)
 
     def prepared(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        """The inputs as a wrapper takes them, without NaN where the mask is 0."""
+        """The inputs as a wrapper takes them, without NaN where the mask is 0.
+
+        A node whose point is NaN is padding, whatever the mask says.
+        """
         layout, inputs = self.surrogate.layout, dict(inputs)
         if layout.is_steady and SOLVED in inputs:
             inputs[SOLVED] = inputs[SOLVED].reshape(-1, *layout.shape)
         if layout.mesh and POINTS in inputs:
             inputs[POINTS] = inputs[POINTS].mT
-        if not layout.mask or layout.mesh:
+        if not layout.mask:
             return inputs
-        grid, land = layout.grid, inputs[layout.mask] == 0
+        if layout.is_of_points:
+            is_padding = jnp.isnan(inputs[POINTS]).any(axis=1)
+            inputs[layout.mask] = jnp.where(is_padding, 0, inputs[layout.mask])
+        land = inputs[layout.mask] == 0
+        grid = land.shape[1:]
         if FRAMES in inputs:
             inputs[FRAMES] = jnp.where(land[:, None, None], 0, inputs[FRAMES])
         for one in layout.inputs:

@@ -240,3 +240,8 @@ def test_a_trained_point_network_takes_any_mesh_and_exports(tmp_path):
     arrays = points[slots % 99], slots < 99, 0.3
     found = exported.call(*(np.float32(x)[None] for x in arrays))
     np.testing.assert_allclose(found[0, 0, :99], values, atol=1e-5)
+
+    padded = np.float32(np.where(slots[:, None] < 99, arrays[0], np.nan))[None]
+    unmarked = np.ones(padded.shape[:2], "f4"), np.float32([0.3])
+    for found in model(batch | {"points": padded}), exported.call(padded, *unmarked):
+        np.testing.assert_allclose(found[0, 0, :99], values, atol=1e-5)

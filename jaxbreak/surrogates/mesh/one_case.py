@@ -24,7 +24,7 @@ def batch(
             own = checked(mesh[0] if is_pair else mesh)
             if not layout.is_of_points:
                 _require_shared(layout, checked(*mesh[:2]) if is_pair else own)
-        arrays[POINTS] = own.points
+        arrays[POINTS] = own.points.astype(np.float32)
     if layout.mesh and layout.is_of_points:
         count = len(arrays[POINTS])
         slots = np.arange(count if layout.mesh.connectivity else points.padded(count))
@@ -33,7 +33,8 @@ def batch(
             if (x := arrays.get(one.name, np.zeros(()))).shape[-1:] != (count,):
                 raise InputError(f"the input {one.name} needs a value at each node")
             arrays[one.name] = x.take(nodes, -1)
-        arrays |= {POINTS: arrays[POINTS].take(nodes, 0), PRESENT: slots < count}
+        arrays[POINTS] = arrays[POINTS].take(nodes, 0)
+        arrays[PRESENT] = (slots < count).astype(np.float32)
     return {name: x[None] for name, x in arrays.items()}, count
 
 
