@@ -117,6 +117,12 @@ class Timing(Value):
     def end_to_end_s(self) -> float:
         return float(self.summarise(np.asarray(self.end_to_end or self.samples)))
 
+    @property
+    def start_up_s(self) -> float:
+        """What all that is not a program's stepping adds to its 99th percentile."""
+        slowest_s = max(self.end_to_end, default=0)
+        return max(0, self.end_to_end_s - self.seconds, slowest_s - self.p99_s)
+
     def summarise(self, samples: np.ndarray) -> np.ndarray:
         statistic = np.median if self.statistic == "median" else np.mean
         return statistic(samples, axis=-1)

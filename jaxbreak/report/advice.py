@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,8 @@ class Advice(terminal.Printed):
         problem: The problem's label in its study.
         variant: The problem's variant, or "main".
         method: A rung or, if `budget_s` is not None, a model. For a range of solves it
-            is the single method of least regret.
+            is the single method of least regret. It is None if nothing meets a
+            deadline here, while something does on another problem.
         budget_s: The model's budget for data and training.
         nrmse: The method's error on the test set.
         total_s: The seconds for its budget and all solves; in a range, the most solves.
@@ -51,7 +52,7 @@ class Advice(terminal.Printed):
 
     problem: str
     variant: str
-    method: str
+    method: str | None
     budget_s: float | None
     nrmse: float
     total_s: float
@@ -90,8 +91,8 @@ def advise(
             train.
         error: The largest nRMSE that is acceptable.
         case: Whether that bounds the average or the worst test trajectory.
-        deadline_s: The time within which 99% of solves must end. It needs a study of
-            latencies.
+        deadline_s: The time within which 99% of solves must end, with any program's
+            start-up. It needs a study of latencies.
         surrogate_price: Of a second of training or inference. With both prices, costs
             are compared in money.
         solver_price: Of a second of the solver, which also makes the training data.
@@ -118,6 +119,9 @@ def advise(
         )
     manifest = run.manifest()
     advisers = [_Adviser(Analysis(one), question) for one in comparisons]
+    if all(adviser.too_slow for adviser in advisers):
+        reasons = (f"on {one.label} {one.too_slow}" for one in advisers)
+        raise InputError(f"deadline: {'; '.join(reasons)}")
     return [adviser.advice(run.path, manifest) for adviser in advisers]
 
 
@@ -163,24 +167,44 @@ class _Question:
 
 
 class _Adviser:
-    """Answers one question about one problem, with costs at the given prices."""
+    """Answers one question about one problem, with costs at the given prices.
+
+    Attributes:
+        too_slow: Why it cannot advise, if no accurate method meets the deadline.
+    """
 
     def __init__(self, analysis: Analysis, question: _Question) -> None:
         self._analysis = analysis
         self._question = question
         self._amount = numbers.money if question.in_money else duration
         self._in_seconds = {
-            analysis.priced(method, question.prices): method
+            self._waited_for(analysis.priced(method, question.prices), method): method
             for method in analysis.methods(question.case)
         }
         within = analysis.within(question.error, question.case)
         self._accurate = [m for m, own in self._in_seconds.items() if own in within]
         self._named: list[Performance] = []
+        self.label, self.too_slow = analysis.label, ""
         if question.deadline_s:
-            self._accurate = self._in_time(question.deadline_s)
+            self._accurate = self._in_time()
 
-    def _in_time(self, deadline_s: float) -> list[Performance]:
-        """The accurate methods that meet a deadline. Without any, it cannot advise."""
+    def _waited_for(self, priced: Performance, method: Performance) -> Performance:
+        """A method whose 99th percentile includes a program's start-up."""
+        if method.p99_s is None:
+            return priced
+        if method.budget_s is None:
+            tuned = self._analysis.ladders["tuned"]
+            timings = [tuned.timings[tuned.rungs.index(method.name)]]
+        else:
+            timings = [run.timing for run in self._analysis.trained.seeds(method)]
+        start_up_s = max(timing.start_up_s if timing else 0 for timing in timings)
+        return replace(priced, p99_s=method.p99_s + start_up_s)
+
+    def _is_late(self, method: Performance) -> bool:
+        return (method.p99_s or 0) > (self._question.deadline_s or math.inf)
+
+    def _in_time(self) -> list[Performance]:
+        """The accurate methods that meet the deadline."""
         comparison = self._analysis.comparison
         if not comparison.is_latency:
             raise InputError(
@@ -188,17 +212,20 @@ class _Adviser:
                 'again with cost = "latency" or --cost latency, which retrains nothing'
             )
         fastest = min(self._accurate, key=lambda method: method.p99_s or 0)
-        if (fastest.p99_s or 0) > deadline_s:
-            raise InputError(
-                f"deadline: on {comparison.label} no accurate method meets it; the "
-                f"fastest is {self._name(fastest)}, at {duration(fastest.p99_s or 0)}"
+        if self._is_late(fastest):
+            self.too_slow = (
+                "no accurate method is in time; the fastest is "
+                f"{self._name(fastest)}, at {duration(fastest.p99_s or 0)}"
             )
-        return [
-            method for method in self._accurate if (method.p99_s or 0) <= deadline_s
-        ]
+        return [method for method in self._accurate if not self._is_late(method)]
 
     def advice(self, folder: Path, manifest: Manifest) -> Advice:
         question, comparison = self._question, self._analysis.comparison
+        heading = f"{comparison.label}: {question}"
+        if self.too_slow:
+            text = f"{heading}\n  {self.too_slow[0].upper()}{self.too_slow[1:]}."
+            names = comparison.problem, comparison.variant
+            return Advice(*names, None, None, math.nan, math.inf, text)
         fewest, most = question.fewest, question.most
         chosen, *others = regret.commitments(self._accurate, fewest, most)
         best, deferral = chosen.method, None
@@ -232,11 +259,11 @@ class _Adviser:
             switch_method=deferral.surrogate.name if deferral else None,
             switch_checkpoint=deferral.surrogate.checkpoint if deferral else None,
             switch_regret=deferral.regret if deferral else None,
-            _text="\n  ".join([f"{comparison.label}: {question}", *lines]),
+            _text="\n  ".join([heading, *lines]),
         )
 
     def _passed_over(self, best: Performance) -> list[str]:
-        """A cheaper method whose test error is within the error, but not safely."""
+        """A cheaper method whose test error will do, but which is late or not safe."""
         question = self._question
         near = (m for m in self._in_seconds if m.nrmse <= question.error)
         cheapest = min(near, key=lambda method: method.total_s(question.most))
@@ -244,6 +271,8 @@ class _Adviser:
             question.most
         ) >= best.total_s(question.most):
             return []
+        if self._is_late(cheapest):
+            return [f"Passed over: {self._costs(cheapest)} That misses the deadline."]
         assured = self._analysis.assured_error(
             self._in_seconds[cheapest], question.case
         )

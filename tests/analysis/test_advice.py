@@ -300,3 +300,28 @@ def test_advice_on_latency_says_what_a_solvers_cost_holds(tmp_path, alone, expec
         tmp_path, comparison([run(0.06)], PAPER, generation=generation, cost="latency")
     )
     assert expected in str(*advise(tmp_path, 500, 0.1))
+
+
+def latencies(variant="main", **changes):
+    """The rung `clever` is cheaper than `fine`, and its timing has these changes."""
+    tuned = {"clever": (0.05, timing(2.0).model_copy(update=changes))}
+    return comparison([], PAPER, tuned, cost="latency", variant=variant)
+
+
+@pytest.mark.parametrize("changes", [{"tail": 4.0}, {"end_to_end": (5.0, 5.0, 8.0)}])
+def test_a_tail_or_a_start_up_can_miss_a_deadline(tmp_path, changes):
+    write_folder(tmp_path, latencies(**changes))
+    assert advise(tmp_path, 50, 0.1, deadline_s=8)[0].method == "clever"
+    (advice,) = advise(tmp_path, 50, 0.1, deadline_s=7)
+    assert advice.method == "fine"
+    assert "99% within 8 s, test error 0.05). That misses the deadline." in str(advice)
+    assert "On new samples" not in str(advice)
+
+
+def test_a_problem_that_misses_a_deadline_leaves_advice_on_the_others(tmp_path):
+    write_folder(tmp_path, latencies("late", tail=2.0), latencies("early"))
+    late, early = advise(tmp_path, 50, 0.1, deadline_s=3)
+    assert (late.method, early.method) == (None, "clever")
+    assert "the fastest is the solver at rung clever, at 4 s" in str(late)
+    with pytest.raises(InputError, match=r"late.* at 4 s; on .*early.* at 2 s"):
+        advise(tmp_path, 50, 0.1, deadline_s=1)
