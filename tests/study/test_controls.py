@@ -130,6 +130,18 @@ def test_training_pairs_each_frame_with_the_control_before_it(tmp_path, values, 
     assert problem.facts()["controls"] == "q"
 
 
+@pytest.mark.parametrize("shape", [(30, 4), (30, 5)])
+@pytest.mark.parametrize("points", [5, 40])
+def test_one_list_of_axes_serves_a_control_that_is_a_number(tmp_path, shape, points):
+    u, f, q = map(
+        np.random.default_rng(0).random, [(30, 5, points), (30, 4, points), shape]
+    )
+    np.savez(path := tmp_path / "runs.npz", u=u, f=f, q=q)
+    keys = {"outputs": "u", "controls": ["f", "q"], "axes": "sample frame x"}
+    layout = jaxbreak.DataProblem(path=path, cost_s=1, **keys).layout
+    assert layout.known == {"f": (4, points), "q": (4,)}
+
+
 def test_a_control_of_another_length_is_refused(tmp_path):
     with pytest.raises(jaxbreak.InputError, match="for each of the 5 frames"):
         saved(tmp_path / "runs.npz", 3)

@@ -168,6 +168,7 @@ def named(
     outputs: Sequence[str],
     given: Axes | Mapping[str, Axes] | None,
     known: Mapping[str, str] | None = None,
+    controls: Sequence[str] = (),
 ) -> dict[str, Variable]:
     """Name the axes of these arrays, as the user or else the file does.
 
@@ -178,6 +179,7 @@ def named(
             list, an array may lack the channel axis, and an input that lacks more is
             recognised by its shape.
         known: If `given` describes another file, the axis of each of its dimensions.
+        controls: The arrays that must have a frame axis.
     """
     by_name = given if isinstance(given, Mapping) else {}
     common = given if isinstance(given, tuple) else None
@@ -202,10 +204,14 @@ def named(
     if common:
         _require_fields([found[name] for name in found if name not in by_name])
     sizes = {axis: one.size(axis) for one in found.values() for axis in one.axes}
+    if FRAME in sizes:  # a control may be one short
+        sizes[FRAME] = max(one.size(FRAME) for one in found.values())
     for name, array in arrays.items():
         if name in found:
             continue
-        if common and (name not in outputs or FRAME not in common):
+        if common and name in controls and FRAME in common:
+            axes = _of_control(array, common, sizes)
+        elif common and (name not in outputs or FRAME not in common):
             axes = _recognised(array, common, sizes)
         elif common and _agrees(array, single := _without(common, CHANNEL), sizes):
             axes = single
@@ -321,6 +327,16 @@ def _recognised(array: FileArray, common: Axes, sizes: Mapping[str, int]) -> Axe
         f"axes: cannot tell those of {array} beside ({known}); if the samples agree, "
         f'give `axes` for each array, as in {{"{array.name}": "sample channel", ...}}'
     )
+
+
+def _of_control(array: FileArray, common: Axes, sizes: Mapping[str, int]) -> Axes:
+    """A field or numbers, with a value at each frame or for each interval."""
+    intervals = {**sizes, FRAME: sizes.get(FRAME, 0) - 1}
+    for left_out in ([CHANNEL], SPACE, [CHANNEL, *SPACE]):
+        axes = _without(common, *left_out)
+        if _agrees(array, axes, sizes) or _agrees(array, axes, intervals):
+            return axes
+    return _recognised(array, common, sizes)
 
 
 def _agrees(array: FileArray, axes: Axes, sizes: Mapping[str, int]) -> bool:

@@ -122,7 +122,7 @@ def _by_named_axes(
         chosen = {name: arrays[name] for name in (*outputs, *others)}
         for array in (array for array in chosen.values() if array.fault):
             raise InputError(f"cannot read {path}: {array}")
-        variables = axes.named(chosen, outputs, given, known)
+        variables = axes.named(chosen, outputs, given, known, controls)
         if wanted.is_grid:
             variables = coordinates.attached(variables, arrays, known)
         known = {**(known or {}), **axes.axes_by_dimension(variables.values())}
