@@ -6,7 +6,7 @@ import random
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, wait
-from functools import cache
+from functools import cache, partial
 from threading import Event, Lock
 from typing import Any
 
@@ -27,12 +27,12 @@ from jaxbreak.timing.processes import POLL_S
 from jaxbreak.timing.program import Program, RecentRuns, Simulation
 
 _IDLE_S = 120  # a worker ends after it has been idle for this long
-_ONE_CORE = {
+_ALL_CORES = {"JAX_PLATFORMS": "cpu"}
+_ONE_CORE = _ALL_CORES | {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "NUMBA_NUM_THREADS": "1",
-    "JAX_PLATFORMS": "cpu",
 }
 
 
@@ -63,7 +63,7 @@ class Workers:
         named = (getattr(f, "func", f) for f in functions if f is not None)
         modules = {sys.modules.get(getattr(f, "__module__", "")) for f in named}
         self._modules = [one for one in modules if one and plugins.is_users(one)]
-        self._pool: loky.ProcessPoolExecutor | None = None
+        self._pools: dict[bool, loky.ProcessPoolExecutor] = {}
         self._lock = Lock()
 
     def pickled(self, solver: in_worker.Solver) -> bytes:
@@ -83,13 +83,24 @@ class Workers:
                 cloudpickle.unregister_pickle_by_value(module)
 
     def run(
-        self, solver: bytes, method: Any, arguments: Sequence[Any], stop: Event
+        self,
+        solver: bytes,
+        method: Any,
+        arguments: Sequence[Any],
+        stop: Event,
+        is_alone: bool,
     ) -> list[Any]:
-        """Call a method of `in_worker.Solver` with each argument, all at once."""
+        """Call a method of `in_worker.Solver` with each argument, all at once.
+
+        Args:
+            is_alone: Whether to use a process of its own, whose threads have all cores.
+        """
+        count, env = (1, _ALL_CORES) if is_alone else (self.count, _ONE_CORE)
         with self._lock:
-            pool = self._pool = self._pool or loky.ProcessPoolExecutor(
-                self.count, timeout=_IDLE_S, env=_ONE_CORE
-            )
+            if is_alone not in self._pools:
+                pool = loky.ProcessPoolExecutor(count, timeout=_IDLE_S, env=env)
+                self._pools[is_alone] = pool
+            pool = self._pools[is_alone]
         try:
             pending = [pool.submit(in_worker.run, solver, method, a) for a in arguments]
             try:
@@ -106,7 +117,7 @@ class Workers:
 
     def _discard(self, pool: loky.ProcessPoolExecutor) -> None:
         with self._lock:
-            self._pool = None if self._pool is pool else self._pool
+            self._pools = {k: own for k, own in self._pools.items() if own is not pool}
         pool.shutdown(kill_workers=True)
 
 
@@ -189,14 +200,15 @@ class PythonSolver(Program):
         )
 
     def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
-        """Time new inputs in one process, while the others are idle."""
+        """Time new inputs in one process, whose threads may use the whole machine."""
         new_starts = _new_starts([self._start(seed) for seed in inputs[START].tolist()])
         seconds: list[float] = []
         loads, wanted = list[Load](), 3
+        run = partial(self._run, in_worker.Solver.time, stop=Event(), is_alone=True)
+        run([new_starts(1)])  # or its start-up would look like another's load
         with (here := Load()).watching():
             while (count := min(wanted - len(seconds), len(inputs[START]) * 16)) > 0:
-                starts = [new_starts(1 + count)]
-                ((timed, load),) = self._run(in_worker.Solver.time, starts, Event())
+                ((timed, load),) = run([new_starts(1 + count)])
                 seconds, loads = seconds + timed, [*loads, load]
                 wanted = latency.enough(float(np.median(seconds)), is_rough)
                 if not is_rough and np.ptp(seconds) > 0.2 * min(seconds):
@@ -237,10 +249,14 @@ class PythonSolver(Program):
                 break
         return samples, loads
 
-    def _run(self, method: Any, arguments: Sequence[Any], stop: Event) -> list[Any]:
+    def _run(
+        self, method: Any, arguments: Sequence[Any], stop: Event, is_alone: bool = False
+    ) -> list[Any]:
         try:
             if self._pickled:
-                return self._workers.run(self._pickled, method, arguments, stop)
+                return self._workers.run(
+                    self._pickled, method, arguments, stop, is_alone
+                )
             return [method(self._solver, argument) for argument in arguments]
         except Exception as error:
             where = f"the solver at fidelity {self.name}"

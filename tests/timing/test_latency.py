@@ -1,6 +1,7 @@
 """The cost of one solve alone."""
 
 import itertools
+import os
 import sys
 import threading
 from pathlib import Path
@@ -12,8 +13,9 @@ import pytest
 
 import jaxbreak
 from jaxbreak.core.layout import START
-from jaxbreak.timing import clock, latency
+from jaxbreak.timing import clock, in_worker, latency
 from jaxbreak.timing.fresh import Alone
+from jaxbreak.timing.workers import PythonSolver, Workers
 from tests.study import tiny
 
 
@@ -117,6 +119,20 @@ def test_a_python_solver_is_timed_solve_by_solve():
     timing = method.latency({START: np.arange(4)}, is_rough=True)
     assert timing.p99_s >= timing.seconds > 0
     assert len(set(seen)) == len(seen) > 3
+
+
+def test_a_python_solver_has_all_its_threads_only_at_latency(monkeypatch):
+    def threaded(_):
+        if os.environ["OMP_NUM_THREADS"] != "7":
+            raise RuntimeError("it has one thread")
+        return np.zeros(1)
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    pair, inputs = in_worker.Solver(int, threaded), {START: np.arange(4)}
+    solver = PythonSolver("a", pair, Workers(2, []), int, None)
+    assert solver.latency(inputs, is_rough=True).seconds > 0
+    with pytest.raises(jaxbreak.InputError, match="it has one thread"):
+        solver.time(inputs)
 
 
 @pytest.mark.slow
