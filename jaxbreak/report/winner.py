@@ -17,7 +17,7 @@ def checkpoint_of_verdict(folder: Path) -> str:
         best = answers[0].best if answers else verdicts.winner(analysis)
         if best and best.checkpoint:
             trained[analysis.label] = best.checkpoint
-    if len(trained) == 1:
+    if len({*trained.values()}) == 1:
         return next(iter(trained.values()))
     if trained:
         listed = ", ".join(f"{key} for {label}" for label, key in trained.items())

@@ -60,6 +60,10 @@ class Delivering(Problem):
         what = plugins.name_of(self.deliver) if self._is_function else "the last frame"
         return self.whole.facts() | {"delivered": what}
 
+    def frame_interval(self) -> float | None:
+        interval = None if self._is_function else self.whole.frame_interval()
+        return interval and interval * self.whole.layout.frames
+
     def try_out(self) -> None:
         self.whole.try_out()
 

@@ -5,13 +5,13 @@ import math
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from jaxbreak.core import plugins, shapes
 from jaxbreak.core.docstrings import with_inherited_arguments
@@ -48,12 +48,14 @@ class FunctionProblem(CallableProblem):
             first axis. The solver gets them with the parameters.
         step: `step(frame, fidelity)` returns the next frame on that fidelity's grid.
             With it a hybrid corrects the solver in the loop, and without it afterwards.
+        interval: The time between frames, for an export to state.
     """
 
     initial: plugins.Plugin
     parameters: plugins.Plugin = None
     controls: plugins.Plugin = None
     step: plugins.Plugin = None
+    interval: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
     @model_validator(mode="after")
     def _step_is_usable(self) -> Self:
@@ -74,6 +76,9 @@ class FunctionProblem(CallableProblem):
     @property
     def _has_inputs(self) -> bool:
         return len(self.draws) > 1
+
+    def frame_interval(self) -> float | None:
+        return self.interval
 
     def drawing(self, fidelity: Any) -> Callable[[Any], Any]:
         """A case is the state alone, or with parameters, or with those and controls."""

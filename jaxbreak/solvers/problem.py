@@ -137,6 +137,10 @@ class Problem(Settings, ABC):
     def identity(self, rung: Rung) -> Identity:
         """A digest of what the sampler and this rung compute, for reusing results."""
 
+    def frame_interval(self) -> float | None:
+        """The time between frames, if it is known and the layout has no `times`."""
+        return None
+
     def try_out(self) -> None:
         """Refuse a solver whose fault one quick solve shows, before any job begins."""
         return

@@ -21,6 +21,7 @@ class ProblemSummary(Value):
 
     Attributes:
         error: The name of the error metric.
+        interval: The time between frames, if the problem states it.
     """
 
     problem: str
@@ -30,6 +31,7 @@ class ProblemSummary(Value):
     given_frames: int
     error: str = "nrmse"
     cost: Cost = "throughput"
+    interval: float | None = None
 
     @property
     def is_latency(self) -> bool:

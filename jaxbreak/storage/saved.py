@@ -16,6 +16,7 @@ class Origin(Value):
 
     Attributes:
         error: The name of the metric of `error_avg` and `error_worst`.
+        interval: The time between frames, if the problem states it.
     """
 
     problem: str
@@ -28,6 +29,7 @@ class Origin(Value):
     cost: Cost = "throughput"
     solve_s: float
     hardware: str
+    interval: float | None = None
 
 
 class _Model(Value):

@@ -33,6 +33,7 @@ def entry(ledger: Ledger) -> Entry:
         given_frames=setup.task.given_frames,
         error=name_of(setup.task.error),
         cost=setup.study.cost,
+        interval=setup.problem.frame_interval(),
         trajectories=ledger.folder.trajectories(setup.data_key),
         generation=ledger.generation.key,
         calibration=ledger.calibration.key,

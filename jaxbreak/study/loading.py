@@ -117,6 +117,7 @@ def _origin(folder: RunFolder, checkpoint: str) -> saved.Origin | None:
                     cost=one.cost,
                     solve_s=run.solve_s,
                     hardware=str(run.timing.hardware),
+                    interval=one.interval,
                 )
     return None
 

@@ -16,11 +16,15 @@ from typer.testing import CliRunner
 import jaxbreak
 from jaxbreak import cli
 from jaxbreak.core.layout import PRESENT, Input, Layout
+from jaxbreak.report.winner import checkpoint_of_verdict
 from jaxbreak.solvers import registry
+from jaxbreak.solvers.deliver import as_delivered
 from jaxbreak.study.deploy import formats
 from jaxbreak.surrogates.form import Form
+from tests import helpers
 from tests.helpers import python
 from tests.mesh import rings
+from tests.study import tiny
 from tests.study.test_format_2 import CHECKPOINTS, FIXTURE, ROLLOUTS
 from tests.study.untrained import untrained
 from tests.training.waves import waves
@@ -93,6 +97,9 @@ def test_inputs_come_in_the_order_that_is_described(frames, tmp_path):
     batch["depth"][batch[PRESENT] == 0] = np.nan
     expected = model(batch)[:, 1] if frames else model(batch)
     assert_close(run(path, *batch.values()), expected)
+    for name, rows in [("nu", [0]), ("depth", [0, 1, 2, 0])]:
+        with pytest.raises(Exception, match="has another batch size"):
+            run(path, *(batch | {name: batch[name][rows]}).values())
 
 
 def decay(step):
@@ -102,6 +109,45 @@ def decay(step):
         step=step,
         fidelities=[2, 1],
     )
+
+
+def test_problems_know_the_time_between_their_frames():
+    options = {"horizon": 6, "frames": 4}
+    assert registry.resolve("ks_1d", "smoke", options).frame_interval() == 1.5
+    own = decay(None).replace(interval=0.25)
+    assert as_delivered(own.replace(deliver="last")).frame_interval() == 0.5
+
+
+@pytest.mark.slow
+def test_an_export_states_the_interval_which_retrains_nothing(tmp_path):
+    keys = {"budgets": 0.2, "data_shares": 0.5, "max_trajectories": 8}
+    keys |= {"test_trajectories": 2, "validation_trajectories": 2, "scale": "smoke"}
+    stored = []
+    for interval in (None, 0.25):
+        problem = decay(None).replace(interval=interval)
+        study = jaxbreak.Study(problems=problem, models="ffno", **keys)
+        results = jaxbreak.run_study(study, tmp_path / "run", progress=False).results
+        stored.append(tiny.records(tmp_path / "run").keys())
+    assert stored[0] == stored[1]
+    model = jaxbreak.load_model(tmp_path / "run", results.checkpoint.iloc[0])
+    model.export(tmp_path / "model.stablehlo")
+    described = json.loads((tmp_path / "model.stablehlo.json").read_text())
+    assert described["time"]["interval"] == 0.25
+
+
+def test_verdicts_that_name_one_checkpoint_leave_no_choice(tmp_path):
+    def variants(*checkpoints):
+        for i, checkpoint in enumerate(checkpoints):
+            one = helpers.run(0.02, 0.5)
+            training = one.training.model_copy(update={"checkpoint": checkpoint})
+            runs = [one.model_copy(update={"training": training})]
+            yield helpers.comparison(runs, {"fine": (0.01, 6.0)}, variant=f"v{i}")
+
+    helpers.write_folder(tmp_path / "same", *variants("a", "a"))
+    assert checkpoint_of_verdict(tmp_path / "same") == "a"
+    helpers.write_folder(tmp_path / "other", *variants("a", "b"))
+    with pytest.raises(jaxbreak.InputError, match="several verdicts"):
+        checkpoint_of_verdict(tmp_path / "other")
 
 
 def test_a_model_that_calls_python_is_refused(tmp_path):

@@ -63,6 +63,9 @@ class BreakFlow(Problem):
             (Symmetry("mirror", "y", negates=("v",)),),
         )
 
+    def frame_interval(self) -> float:
+        return self._preset.interval
+
     def facts(self) -> dict[str, str]:
         preset = self._preset
         sizes, scheme = preset.sizes, preset.scheme

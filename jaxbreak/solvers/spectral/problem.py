@@ -101,6 +101,9 @@ class SpectralProblem(Problem):
             symmetries=symmetries or (),
         )
 
+    def frame_interval(self) -> float:
+        return self.horizon / self.frames
+
     def facts(self) -> dict[str, str]:
         power, order = ("", "²", "³")[self.ndim - 1], self._reference.order
         equation = self.equation or self.stepper.__name__

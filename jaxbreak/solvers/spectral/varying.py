@@ -82,6 +82,10 @@ class VaryingProblem(FunctionProblem):
     def has_own_units(self) -> bool:
         return False
 
+    def frame_interval(self) -> float:
+        solver: _Solver = self.solver
+        return solver.fixed.frame_interval()
+
     def facts(self) -> dict[str, str]:
         solver: _Solver = self.solver
         drawn = "; ".join(f"{one.name} {one.range}" for one in solver.varied)

@@ -111,9 +111,10 @@ def _described(
     layout, training = record.layout, record.training
     gives = "the next frame" if prediction.last == "next" else "all frames from frame 0"
     validation = training.curve[-1].validation if training.curve else None
+    stated = origin.interval if origin else None
     time = {
         "unit": "One frame is one interval of the training data.",
-        "interval": layout.times[1] - layout.times[0] if layout.times[1:] else None,
+        "interval": layout.times[1] - layout.times[0] if layout.times[1:] else stated,
         "frames_in_training": layout.frames,
     }
     return {
@@ -130,7 +131,7 @@ def _described(
         "values": "float32, in the units of the training data",
         "time": None if layout.is_steady else time,
         "validation_error": validation if np.isfinite(validation or 0) else None,
-        "study": origin.model_dump(mode="json") if origin else None,
+        "study": origin and origin.model_dump(mode="json", exclude={"interval"}),
         "model": {
             "name": record.model,
             "settings": training.model_dump(mode="json", include={"options", "form"}),
