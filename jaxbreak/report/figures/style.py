@@ -84,7 +84,7 @@ _KEY_ROW = 0.22
 @dataclass(frozen=True)
 class Look:
     colour: str
-    marker: str | tuple[int, int, int]
+    marker: Any
 
     def line(self, case: Case = "avg") -> dict[str, Any]:
         """Matplotlib's keywords for a line. The worst case is dashed and hollow."""
