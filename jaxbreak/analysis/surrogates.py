@@ -63,7 +63,7 @@ class Surrogates:
                 metrics.per_trajectory(rungs[source], given) if source else np.zeros(1)
             )
             folds = metrics.per_trajectory(run.cross_validated, given)
-            return np.append(own, np.hypot(folds, assurance.upper_bound(bias)))
+            return np.append(own, np.hypot(folds, bias.mean()))
 
         by_seed = [errors(run) for run in self.seeds(surrogate)]
         count = min(map(len, by_seed))

@@ -134,6 +134,8 @@ def _step(field: Field, candidate: Candidate, entry: ModelEntry) -> Step | None:
 
 def _sized(entry: ModelEntry, samples: int) -> ModelEntry:
     """The entry for this many samples, of which a few more correct a cheap rung."""
-    corrections = min(samples, max(4, math.isqrt(samples))) * bool(entry.corrections)
+    corrections = min(samples, max(4, round(math.cbrt(samples)))) * bool(
+        entry.corrections
+    )
     options = entry.options | {"points": samples}
     return entry.replace(options=options, corrections=corrections)
