@@ -34,11 +34,19 @@ checkpoint_every_s = 0.4
 SEARCHES = ', "learned_solver", { name = "auto", options = { minutes = 0.3 } }'
 
 # Blocks of generation normally last 20 s. Here they are short, so that kills land
-# between and within them.
-COMMAND = (
-    "from jaxbreak.study import data; data._BLOCK_S = 0.1; from jaxbreak.cli "
-    "import app; app()"
-)
+# between and within them. Each job is logged as it begins.
+COMMAND = """
+from jaxbreak.cli import app
+from jaxbreak.study import data
+from jaxbreak.study.executors.progress import Progress
+
+def logged(self, description, job=Progress.job):
+    self.say(f"begun: {self._bars[-1].name}")
+    return job(self, description)
+
+data._BLOCK_S, Progress.job = 0.1, logged
+app()
+"""
 
 
 def run(home, out, jobs=None, delay_s=0.0, at_snapshot=False):
@@ -73,9 +81,7 @@ def run(home, out, jobs=None, delay_s=0.0, at_snapshot=False):
 def begun(home):
     lines = (home / "log").read_text().splitlines()
     return [
-        line.partition("] ")[2].partition(",")[0].rpartition(" ")[0]
-        for line in lines
-        if " left: " in line
+        line.removeprefix("begun: ") for line in lines if line.startswith("begun: ")
     ]
 
 
@@ -111,6 +117,8 @@ def check(out, clean, saved):
     for model, measured in runs.items():
         for keys, one in zip(index.runs[model], measured, strict=True):
             key, run = keys.weights, one.training
+            if not run.steps:  # a fit in closed form has no snapshots, and ends early
+                continue
             assert run.diverged or abs(run.spent_s - run.budget_s) < 0.05 * max(
                 3, run.budget_s
             ), f"{run.spent_s} s of {run.budget_s}"

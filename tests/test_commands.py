@@ -146,7 +146,7 @@ def test_the_main_job_runs_from_a_wheel_outside_the_checkout_and_a_rerun_reuses_
         "ks_3d",
     ]
     assert len(out.splitlines()) <= 24
-    assert " left: " in err
+    assert " left)" in err
     results = pd.read_csv(tmp_path / "runs/ks_dimension-smoke/results.csv")
     assert results.groupby("problem").budget_s.apply(tuple).nunique() == 1
     assert "Σᵢ ∂ᵢ⁴u" in (tmp_path / "runs/ks_dimension-smoke/report.html").read_text(
@@ -157,7 +157,7 @@ def test_the_main_job_runs_from_a_wheel_outside_the_checkout_and_a_rerun_reuses_
         "-m", "jaxbreak.experiments.ks_dimension", "--scale", "smoke", **where
     )
     assert again == out
-    assert " left: " not in err
+    assert " left)" not in err
 
 
 @pytest.mark.slow

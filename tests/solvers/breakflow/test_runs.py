@@ -260,7 +260,7 @@ def test_the_experiment_reaches_an_n_star_and_resumes(tmp_path):
     assert paper.n_star_end_to_end > 0
     assert (tmp_path / "run é/figures/vorticity.png").exists()
     again, err = python(*command)
-    assert (again, " left: " in err) == (out, False)
+    assert (again, " left)" in err) == (out, False)
 
     # The surrogate is 0 inside obstacles, so it is scored in the fluid alone.
     test = xarray.open_zarr(
