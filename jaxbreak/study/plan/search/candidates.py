@@ -218,7 +218,7 @@ class Candidates:
             )
             if math.hypot(in_space, in_time) <= allowed
         ]
-        stored = self.setup.problem.layout.grid
+        stored = self.setup.task.layout.grid
         _, grid, stride = min(pairs, default=(0, stored, 1))
         points = grid[0] if len(set(grid)) == 1 else grid
         return {"grid": None if grid == stored else points, "stride": stride}

@@ -79,10 +79,10 @@ class Field:
     def standing(self, candidate: Candidate) -> Standing:
         if candidate.has_failed:
             return "failed"
+        standing = candidate.curve.standing(self.stakes_of(candidate))
         keys = [seeds[0].key for seeds in candidate.runs]
-        if len(set(keys)) < len(keys):  # its limits have led it back to an earlier run
-            return "capped"
-        return candidate.curve.standing(self.stakes_of(candidate))
+        is_repeating = len(set(keys)) < len(keys)  # its limits have led it back
+        return "capped" if standing == "open" and is_repeating else standing
 
     def stakes_of(self, candidate: Candidate) -> Stakes:
         most = self.trials.known.most_samples(candidate.trial.entry)
