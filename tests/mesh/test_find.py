@@ -38,7 +38,7 @@ def test_a_search_proposes_the_smallest_mesh_that_holds_the_solution(tmp_path):
     study = rings.study(rings.problem(quantities={"peak": rings.peak}))
     jaxbreak.run_study(study, tmp_path, progress=False)
     meshes = {"8": (250, 0.0), "6": (150, 0.01), "5": (100, 0.05), "4": (70, 0.1)}
-    nothing = records.Resolution(grids=(), strides=())
+    nothing = records.Resolution(grids=(((1,), 0),), strides=((1, 0),))
     field, peak = (
         {
             kind.family: entries
@@ -54,6 +54,7 @@ def test_a_search_proposes_the_smallest_mesh_that_holds_the_solution(tmp_path):
         "6"
     }
     assert [*peak] == ["pod_mlp"]
+    assert all(entry.grid is None for entry in peak["pod_mlp"])
 
     picture = formats.comparisons(RunFolder(tmp_path))[0]
     points, cells = picture.mesh
