@@ -21,6 +21,7 @@ Outcome: TypeAlias = Literal["surrogate", "solver", "undecided"]
 
 _STANDINGS = {
     "accurate": "within the error",
+    "unsuited": "cannot take this problem",
     "too_slow": "too slow",
     "too_dear": "would cost more to train than it can save",
     "stalled": "has stopped improving",

@@ -66,6 +66,7 @@ class Keys(Value):
 #: Where a family of surrogates stands in a search. The last two are no evidence.
 Standing: TypeAlias = Literal[
     "accurate",
+    "unsuited",
     "too_slow",
     "too_dear",
     "stalled",

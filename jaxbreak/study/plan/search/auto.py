@@ -151,6 +151,7 @@ class Auto:
             self._known.networks(resolve.result()) if resolve.done else ()
         ):
             cheaper: list[Candidate] = []
+            self._untimed[kind.family] = "unsuited"  # unless a candidate resolves
             for trial in self._trials.resolved(entries):
                 # Principal components beyond the number of samples would stay empty.
                 modes = trial.entry.options.get("modes", 0)
@@ -240,7 +241,8 @@ class Auto:
         families = [self._family(one) for one in leaders]
         untimed = self._untimed.keys() - {one.family for one in leaders}
         families += [Family(name=n, standing=self._untimed[n]) for n in sorted(untimed)]
-        needed_s = sum(map(self._to_decide_s, leaders)) + 4 * _TRIAL_S * len(untimed)
+        untried = sum(self._untimed[name] == "open" for name in untimed)
+        needed_s = sum(map(self._to_decide_s, leaders)) + 4 * _TRIAL_S * untried
         return Evidence(
             error=self._known.error,
             solves=field.setup.study.solves,
