@@ -181,8 +181,9 @@ def _evidence(family: Family) -> str:
     facts = []
     if family.curve:
         samples, upfront_s, error = family.curve[-1]
+        reached = f"validation error {numbers.error(error)}"
         facts.append(
-            f"validation error {numbers.error(error)} from "
+            f"{reached if math.isfinite(error) else 'no finite error'} from "
             f"{numbers.counted(samples, 'sample')} and {duration(upfront_s)}"
         )
     if family.solve_s and family.standing != "accurate":
