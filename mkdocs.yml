@@ -14,7 +14,7 @@ nav:
   - Overview: index.md
   - Tutorial: tutorial.md
   - How to:
-      - Find a surrogate that pays off: finding.md
+      - Find a surrogate that pays off: search.md
       - Bring your own solver: own.md
       - Bring a solver on meshes: meshes.md
       - Bring your own network: networks.md

@@ -72,7 +72,7 @@ def test_no_example_goes_untested():
     }
     assert counts["toml"] == {
         "data.md": 1,
-        "finding.md": 1,
+        "search.md": 1,
         "inverse.md": 1,
         "networks.md": 2,
         "pretrained.md": 1,
@@ -87,7 +87,7 @@ def test_no_example_goes_untested():
     [
         ("studies.md", "ks_2d (biharmonic)"),
         ("problems.md", "allen_cahn"),
-        ("finding.md", "model auto"),
+        ("search.md", "model auto"),
         ("networks.md", "model hybrid"),
         pytest.param("pretrained.md", "halfwalrus", marks=pytest.mark.slow),
     ],
