@@ -49,18 +49,20 @@ def solve(u: jax.Array, cells: int, inputs: Mapping[str, jax.Array]) -> jax.Arra
     return frames[:, None, :: cells // STORED]
 
 
+problem = jaxbreak.FunctionProblem(
+    initial=initial,
+    controls=controls,
+    solver=solve,
+    fidelities=[CELLS, 64, 32, 16],
+    interval=INTERVAL,
+    boundary="wall",
+    equation="∂u/∂t = 0.05 ∂²u/∂x² − u⁴/2 + q(x, t), with u = 0 at both ends",
+)
+
 if __name__ == "__main__":
     jaxbreak.use_all_cores()
-    rod = jaxbreak.FunctionProblem(
-        initial=initial,
-        controls=controls,
-        solver=solve,
-        fidelities=[CELLS, 64, 32, 16],
-        boundary="wall",
-        equation="∂u/∂t = 0.05 ∂²u/∂x² − u⁴/2 + q(x, t), with u = 0 at both ends",
-    )
     study = jaxbreak.Study(
-        problems={"name": rod, "label": "rod"},
+        problems={"name": problem, "label": "rod"},
         models="ffno",
         budgets=10,
         data_shares=0.05,

@@ -1,4 +1,9 @@
-"""Tables of measurements, as people type them or save them from a spreadsheet."""
+"""Tables of measurements, as people type them or save them from a spreadsheet.
+
+Files are UTF-8, separated by commas, semicolons or tabs. Title rows, blank rows, other
+columns, and case and spaces in the header do not matter. Decimal commas need semicolons
+or tabs, and a number that could be read two ways is refused.
+"""
 
 import csv
 import io

@@ -1,4 +1,13 @@
-"""A run folder: a JSON record for each finished job, and a manifest of the study."""
+"""A run folder: a JSON record for each finished job, and a manifest of the study.
+
+- `manifest.json`: the format version, the study, its hardware and versions, and which
+  records belong to it. `manifests/` keeps those of earlier studies in the folder.
+- `records/`: every timing sample, and the squared error by trajectory and frame.
+- `trajectories/` and `checkpoints/`: Zarr groups, and Orbax checkpoints.
+- `probes/` and `links/`: what a rerun compares with, and other keys of stored data.
+- `agenda.json`, `unfinished/`, `failures/` and `slurm/`: the jobs that are planned, the
+  snapshots of those under way, why any failed, and Slurm's logs.
+"""
 
 import sys
 import zlib

@@ -38,8 +38,19 @@ _VERSION = 1  # raise it when a change makes stored flows unfit for reuse
 class BreakFlow(Problem):
     """Flow past random rectangles, meshed by Gmsh and solved by PyFR.
 
-    The options are described in docs/breakflow.md. Those left at None take the
-    scale's value.
+    Args:
+        scale: The preset; by default the study's. It sets `frames`, `coarsenings` and
+            `patience_s`, unless they are given.
+        reynolds: `"10-40"`, `"40-90"`, `"90-160"`, or a list to mix; by default all. A
+            trajectory picks a bin, and then Re uniformly in it. A seed has the same
+            obstacles in every bin.
+        centre_line: Whether obstacles may lie on y = 0.
+        frames: The number of frames after frame 0, at the scale's spacing.
+        coarsenings: The mesh factors of the `paper` ladder.
+        mirror: Whether to score both sides against the nearer of the reference and its
+            mirror image in y = 0.
+        meshes: A folder in which to keep each mesh, as `SEED-hFACTOR.msh`.
+        patience_s: PyFR counts as hung after this long without a new frame.
     """
 
     scale: Scale
@@ -147,6 +158,17 @@ class _PyFR(Program):
 
     If the reference blows up, it is rerun with halved time steps, and its cost includes
     every attempt. Any other rung that blows up counts as diverged.
+
+    Beside `fields` and `mask`, each trajectory stores these arrays:
+
+    - `vorticity`: v_x − u_y, from PyFR's own gradients.
+    - `seed`, `reynolds`, `inflow` and `triangles`: the case.
+    - `obstacles`: each rectangle's x, y, width, height and angle in degrees, padded
+      with NaN.
+    - `stepping_s`, `cpu_s`, `total_s` and `attempts`: the wall and CPU time of
+      stepping, the whole run's time, and how many tries it took.
+    - `cost_s` and `crowded`: what a budget is charged, and whether the run had to share
+      its core.
     """
 
     precision = "float32"

@@ -41,7 +41,10 @@ class Darcy(Problem):
     positive, and `low` elsewhere.
 
     Args:
-        grid: The cells along an edge; by default the scale's.
+        scale: The size; by default the study's.
+        grid: The cells along an edge; by default 16, 64 or 256, by scale.
+        low: The lesser permeability.
+        high: The greater one.
     """
 
     scale: Scale

@@ -56,9 +56,12 @@ class Elasticity(OnMeshes):
     """The von Mises stress in a square of neo-Hookean rubber, stretched between grips.
 
     Args:
+        scale: The size; by default the study's. The references have 432, 1,248 or 4,032
+            nodes.
         radius: The range of the void's mean radius. The plate's side is 1.
-        strain: The range of the plate's extension.
-        modes: The highest wavenumber k in the void's radius; by default the scale's.
+        strain: The range of the plate's extension, between 0.01 and 1.
+        modes: The highest wavenumber k in the void's radius; by default 3, 4 or 8, by
+            scale.
         roughness: Each wave's share of the radius is within ± this over k².
     """
 

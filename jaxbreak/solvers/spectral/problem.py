@@ -49,15 +49,33 @@ _KEY = np.zeros(2, np.uint32)
 class SpectralProblem(Problem):
     """An Exponax stepper on a periodic cube.
 
-    Attributes:
-        parameters: The stepper's keywords.
+    Args:
+        stepper: A name under `exponax.stepper` (see `jaxbreak list`), or
+            `module:Class` for your own subclass of `BaseStepper`.
+        parameters: Its other keywords, as values or as ranges.
+        ndim: The number of spatial axes.
         extent: The edge of the cube.
         grid: The points per axis of the reference solver.
         stored_grid: The points per axis of the frames that are stored and scored.
+        dt: The reference's time step, which must divide `horizon / frames`.
+        horizon: The final time.
+        frames: The number of frames after frame 0.
+        order: The reference's order in time, if not the stepper's default.
+        dealiasing: Its dealiasing fraction, likewise.
+        initial: A table of `family`, `modes`, `amplitude` and `offset`, which is one
+            number or one for each channel. The family `"sines"` has random phases and
+            amplitudes up to `amplitude`, and `"gaussian"` is a Gaussian field whose
+            amplitudes fall as ‖k‖^(−3/2). Both have wavenumbers up to `modes`.
         initial_function: In place of `initial`, a function of a key and the coordinates
             `[ndim, *grid]` that returns a state `[channel, *grid]`.
-        spin_up: How long the reference solver advances that state before frame 0.
-        symmetries: By default those of a built-in equation, and none for another.
+        spin_up: How long the reference solver advances that state before frame 0. It
+            is charged to the training data, and to neither side of the race.
+        channels: The channels' names.
+        equation: The PDE as text, for the report.
+        benchmark: The problem whose `paper` recipes the models take: `"navier_stokes"`,
+            the default, `"kuramoto_sivashinsky"` or `"gray_scott"`.
+        symmetries: What training may augment the data by. A built-in equation knows its
+            own, and another has none by default.
     """
 
     stepper: Annotated[plugins.Plugin, BeforeValidator(steppers.find)]
