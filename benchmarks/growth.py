@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks.isolated import isolated
 from benchmarks.side_by_side import header, row
 from jaxbreak.solvers import registry as problems
+from jaxbreak.solvers.source import Source
 from jaxbreak.storage.store import Stored
-from jaxbreak.study.data import Source
 from jaxbreak.surrogates import registry as models
 from jaxbreak.surrogates.surrogate import SurrogateMethod
 

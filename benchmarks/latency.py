@@ -14,7 +14,6 @@ from benchmarks.side_by_side import Ratio, header, row
 from jaxbreak.core.layout import FIELDS, FRAMES, START
 from jaxbreak.report.numbers import cost, duration
 from jaxbreak.solvers import registry
-from jaxbreak.study.trained import method_of
 from jaxbreak.timing import clock, latency
 
 MODELS = ["pod_mlp", "ffno", {"name": "learned_solver", "rung": "n12_dt1_rk2_f1"}]
@@ -33,7 +32,7 @@ def table() -> Iterator[str]:
         for _, result in results.drop_duplicates("model").iterrows():
             model = jaxbreak.load_model(folder, result.checkpoint)
             ours = latency.called(model.rollout, given)
-            timed = method_of(model, problem.task()).alone({FRAMES: given})
+            timed = model.as_method(problem, problem.task()).alone({FRAMES: given})
             rollout_s = latency.cost(ours, is_rough=False).seconds
             once = partial(clock.once, rough_s=rollout_s)
             turns = [once(ours.run) / once(timed.run) for _ in range(15)]

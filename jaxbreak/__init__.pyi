@@ -30,12 +30,12 @@ from .study.api import generate as generate
 from .study.api import measure_ladder as measure_ladder
 from .study.api import run_study as run_study
 from .study.executors.status import status as status
-from .study.loading import load_model as load_model
 from .study.spec import Study as Study
-from .study.standalone import train as train
 from .surrogates.external import ExternalModel as ExternalModel
 from .surrogates.surrogate import Wrapper as Wrapper
 from .timing.called import Called as Called
 from .timing.compiled import Compiled as Compiled
 from .timing.compiled import measure_cost as measure_cost
 from .timing.devices import use_all_cores as use_all_cores
+from .trained.loading import load_model as load_model
+from .trained.standalone import train as train

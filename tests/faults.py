@@ -37,14 +37,14 @@ SEARCHES = ', "learned_solver", { name = "auto", options = { minutes = 0.3 } }'
 # between and within them. Each job is logged as it begins.
 COMMAND = """
 from jaxbreak.cli import app
-from jaxbreak.study import data
+from jaxbreak.solvers import source
 from jaxbreak.study.executors.progress import Progress
 
 def logged(self, description, job=Progress.job):
     self.say(f"begun: {self._bars[-1].name}")
     return job(self, description)
 
-data._BLOCK_S, Progress.job = 0.1, logged
+source._BLOCK_S, Progress.job = 0.1, logged
 app()
 """
 

@@ -179,7 +179,7 @@ def _entry(comparison, write):
         return Keys(score=write(score), cost=write(cost), weights=weights)
 
     def run_keys(model, run):
-        weights = records.Weights(
+        weights = records.ModelRecord(
             training=run.training, model=model, layout=comparison.layout
         )
         return keys(run, run.snapshot, write(weights))
@@ -195,7 +195,7 @@ def _entry(comparison, write):
         trajectories="",
         generation=write(comparison.generation),
         calibration=write(calibration),
-        search=write(records.Search(screened=comparison.screened, tuned=())),
+        search=write(records.RungSearch(screened=comparison.screened, tuned=())),
         reference=comparison.reference.name,
         paper=comparison.paper,
         rungs={rung.name: keys(rung) for rung in comparison.rungs},

@@ -23,7 +23,7 @@ from jaxbreak.analysis.calculator import Answer
 from jaxbreak.analysis.results import Result
 from jaxbreak.models import Poseidon, Walrus
 from jaxbreak.models.poseidon.config import Config
-from jaxbreak.study.trained import TrainedModel
+from jaxbreak.trained.model import TrainedModel
 from tests.helpers import peer, python, timing
 from tests.study import tiny
 

@@ -23,9 +23,9 @@ from jaxbreak.storage.identity import digest
 from jaxbreak.study import setup
 from jaxbreak.study.executors.status import Status
 from jaxbreak.study.spec import ModelEntry, ProblemEntry
-from jaxbreak.study.trained import TrainedModel
 from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.registry import MODELS, resolve
+from jaxbreak.trained.model import TrainedModel
 from tests.mesh import rings
 
 DATA = Path(__file__).parent / "data"

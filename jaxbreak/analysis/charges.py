@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from jaxbreak.analysis import allocation, performance
-from jaxbreak.analysis.ladders import Ladder
+from jaxbreak.analysis.ladders import MeasuredLadder
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.core.measurement import Run
 from jaxbreak.core.metrics import Case
@@ -12,7 +12,7 @@ from jaxbreak.storage.comparison import TRAINING, Comparison
 
 
 def n_star_with_search(
-    comparison: Comparison, surrogate: Performance, ladder: Ladder, case: Case
+    comparison: Comparison, surrogate: Performance, ladder: MeasuredLadder, case: Case
 ) -> float:
     """N* if a surrogate also pays for every other run of its model, and its search."""
     search_s = allocation.really_spent_s(comparison.runs[surrogate.name])
@@ -25,8 +25,8 @@ def n_star_end_to_end(
     comparison: Comparison,
     surrogate: Performance,
     run: Run,
-    ladder: Ladder,
-    tuned: Ladder,
+    ladder: MeasuredLadder,
+    tuned: MeasuredLadder,
     case: Case,
 ) -> float | None:
     """N* if every run of an external solver also pays for its start-up.

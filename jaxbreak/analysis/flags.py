@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from jaxbreak.analysis import performance
-from jaxbreak.analysis.ladders import Ladder, reference_error
+from jaxbreak.analysis.ladders import MeasuredLadder, reference_error
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.core.measurement import Run
 from jaxbreak.core.metrics import Case
@@ -143,7 +143,7 @@ def of_seeds(comparison: Comparison, seeds: Sequence[Run]) -> set[str]:
 def of_match(
     comparison: Comparison,
     surrogate: Performance,
-    ladders: Mapping[str, Ladder],
+    ladders: Mapping[str, MeasuredLadder],
     name: str,
     case: Case,
 ) -> set[str]:

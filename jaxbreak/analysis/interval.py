@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxbreak.analysis.allocation import best_seed
 from jaxbreak.analysis.breakeven import match, n_star
-from jaxbreak.analysis.ladders import Ladder
+from jaxbreak.analysis.ladders import MeasuredLadder
 from jaxbreak.analysis.performance import BASELINE_MARGIN
 from jaxbreak.core import metrics
 from jaxbreak.core.measurement import Run, Timing
@@ -49,7 +49,9 @@ class Bootstrap:
         self._shared_factor *= random.choice(self._drift, _DRAWS)
         self._costs: dict[tuple[object, ...], np.ndarray] = {}
 
-    def intervals(self, seeds: Sequence[Run], ladder: Ladder, case: Case) -> Intervals:
+    def intervals(
+        self, seeds: Sequence[Run], ladder: MeasuredLadder, case: Case
+    ) -> Intervals:
         """Compute the intervals, resampling seeds and matching a rung in each draw."""
         given = self._comparison.given_frames
         errors = np.stack([metrics.per_trajectory(run.test, given) for run in seeds])
@@ -74,7 +76,9 @@ class Bootstrap:
             _interval(rung_s / inference_s),
         )
 
-    def _match(self, error: np.ndarray, ladder: Ladder, case: Case) -> np.ndarray:
+    def _match(
+        self, error: np.ndarray, ladder: MeasuredLadder, case: Case
+    ) -> np.ndarray:
         """The matched rung's cost in each draw."""
         costs = np.zeros((_DRAWS, len(ladder.rungs)))
         for i, timing in enumerate(ladder.timings):

@@ -15,7 +15,7 @@ from jaxbreak.storage.comparison import Comparison
 
 
 @dataclass(frozen=True)
-class Ladder:
+class MeasuredLadder:
     """Classical methods, with a row of `errors` for each and a column per trajectory.
 
     Attributes:
@@ -94,7 +94,7 @@ class Ladder:
         }
 
 
-def ladders(comparison: Comparison) -> list[Ladder]:
+def ladders(comparison: Comparison) -> list[MeasuredLadder]:
     """The `paper` ladder, and the `tuned` one with every rung and free baseline."""
     reference = comparison.reference
     rungs = comparison.rungs
@@ -135,11 +135,11 @@ def baseline_error(comparison: Comparison, case: Case) -> float:
 
 def _ladder(
     comparison: Comparison, name: str, rungs: list[Measurement], searched_below: bool
-) -> Ladder:
+) -> MeasuredLadder:
     errors = [metrics.per_trajectory(r.test, comparison.given_frames) for r in rungs]
     free_s = {PERSISTENCE: comparison.given_s}
     costs = [r.solve_s if r.timing else free_s.get(r.name, 0.0) for r in rungs]
-    return Ladder(
+    return MeasuredLadder(
         name,
         [rung.name for rung in rungs],
         np.stack(errors),

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from jaxbreak.analysis import allocation
 from jaxbreak.analysis.flags import FLAGS
-from jaxbreak.analysis.ladders import Ladder
+from jaxbreak.analysis.ladders import MeasuredLadder
 from jaxbreak.core.measurement import Training
 from jaxbreak.core.metrics import Case
 from jaxbreak.core.scoring import POOLED, WORST_CHANNEL
@@ -137,7 +137,7 @@ def on_ladder(comparison: Comparison) -> list[str]:
     return sentences
 
 
-def on_gap(ladder: Ladder, case: Case, error: float) -> list[str]:
+def on_gap(ladder: MeasuredLadder, case: Case, error: float) -> list[str]:
     """Warn if the cheapest rung within an error may be far from the cheapest setting.
 
     A study refines its ladder only at the errors of its surrogates and at its target.

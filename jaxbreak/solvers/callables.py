@@ -30,13 +30,14 @@ from jaxbreak.solvers.inputs import DrawnInputs, require_repeatable, require_sam
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Sampler, key_data, small_seed
+from jaxbreak.solvers.programs import in_worker, processes
+from jaxbreak.solvers.programs.workers import PythonSolver, Workers
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, digest, plain_part, with_contents
 from jaxbreak.storage.tracing import trace
-from jaxbreak.timing import in_worker, processes, throughput
+from jaxbreak.timing import throughput
 from jaxbreak.timing.compiled import Compiled
 from jaxbreak.timing.throughput import Vmapped
-from jaxbreak.timing.workers import PythonSolver, Workers
 
 KEY = np.zeros(2, np.uint32)
 _INSPECTED = 4  # cases that are solved to see whether a solution is really complex

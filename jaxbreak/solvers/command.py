@@ -33,6 +33,8 @@ from jaxbreak.solvers.inputs import (
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Sampler, small_seed
+from jaxbreak.solvers.programs.processes import supervise
+from jaxbreak.solvers.programs.program import Program, RecentRuns, Simulation
 from jaxbreak.solvers.ranges import settings
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import (
@@ -43,8 +45,6 @@ from jaxbreak.storage.identity import (
     without_place,
 )
 from jaxbreak.timing import clock
-from jaxbreak.timing.processes import supervise
-from jaxbreak.timing.program import Program, RecentRuns, Simulation
 
 _DRAWING = Lock()
 _CLOCK_TICK_S = 0.01  # a program's own clock may be this coarse

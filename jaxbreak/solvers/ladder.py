@@ -29,7 +29,7 @@ class Rung:
     work: float | None = None
 
 
-class Trials(Protocol):
+class Screener(Protocol):
     """Where a search tries its candidates: on the first few test trajectories.
 
     Attributes:
@@ -81,7 +81,7 @@ class Ladder(ABC):
         """What the search for the tuned ladder may try."""
 
     @abstractmethod
-    def search(self, trials: Trials) -> None:
+    def search(self, trials: Screener) -> None:
         """Try those candidates that may reach the front."""
 
     def between(

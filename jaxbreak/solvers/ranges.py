@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, unknown, within
-from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung, Trials
+from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung, Screener
 
 #: The name of the one setting of a fidelity that is not a dict.
 ONLY_SETTING = "fidelity"
@@ -109,7 +109,7 @@ class OwnLadder(Ladder):
         by_name = {one.name: one for one in (*self.listed, *self._lattice())}
         return [one for name, one in by_name.items() if name not in taken]
 
-    def search(self, trials: Trials) -> None:
+    def search(self, trials: Screener) -> None:
         for candidate in self.candidates():
             trials.solve(candidate)
 

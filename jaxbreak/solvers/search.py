@@ -15,7 +15,7 @@ from jaxbreak.core.layout import FIELDS, Arrays
 from jaxbreak.core.measurement import Errors
 from jaxbreak.core.method import Method
 from jaxbreak.core.task import TrajectoryTask
-from jaxbreak.solvers.ladder import FINE_STEP, Rung, Trials
+from jaxbreak.solvers.ladder import FINE_STEP, Rung, Screener
 from jaxbreak.storage.records import Screened
 
 _ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this much
@@ -26,7 +26,7 @@ _MOST_RUNGS = 30  # that are kept near the front
 
 
 class Screening:
-    """The `Trials` of one search.
+    """The `Screener` of one search.
 
     Args:
         samples: The first few test trajectories.
@@ -104,7 +104,7 @@ def usual_end(reference_error: float, rounding: float = _ROUNDING) -> float:
     return float(max(rounding, np.nan_to_num(reference_error, posinf=0) / 2))
 
 
-def by_families(families: Sequence[Sequence[Rung]], trials: Trials) -> None:
+def by_families(families: Sequence[Sequence[Rung]], trials: Screener) -> None:
     """Try candidates from the least work upwards, until one equals the reference.
 
     Args:
@@ -159,7 +159,7 @@ class _Family:
 def by_neighbours(
     tried: Mapping[Rung, np.ndarray],
     neighbours: Callable[[Rung], Iterable[Rung]],
-    trials: Trials,
+    trials: Screener,
     share: Callable[[Rung], float] = lambda rung: 0,
     promising: Callable[[list[Rung], Collection[Rung]], list[Rung]] | None = None,
 ) -> None:
@@ -196,7 +196,9 @@ def by_neighbours(
                 front = _front(front | {other: errors}, trials)
 
 
-def _front(errors: Mapping[Rung, np.ndarray], trials: Trials) -> dict[Rung, np.ndarray]:
+def _front(
+    errors: Mapping[Rung, np.ndarray], trials: Screener
+) -> dict[Rung, np.ndarray]:
     """The rungs that are clearly more accurate than every one with less work."""
     rungs = sorted(errors, key=lambda rung: (_work(rung), errors[rung][0]))
     floored = [np.maximum(errors[rung], trials.enough) for rung in rungs]

@@ -110,7 +110,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
             training, fields["validation"] = keys.declared, fields["test"]
         else:
             assert keys.weights
-            weights = folder.read(keys.weights, records.Weights)
+            weights = folder.read(keys.weights, records.ModelRecord)
             training = weights.training
             fields["cross_validated"] = weights.cross_validated
         if training.diverged:  # even where its outputs are still finite
@@ -137,7 +137,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
         reference=reference(entry.reference, reference_timing, calibration),
         rungs=rungs,
         paper=entry.paper,
-        screened=folder.read(entry.search, records.Search).screened,
+        screened=folder.read(entry.search, records.RungSearch).screened,
         failed_rungs=entry.failed_rungs,
         refined=calibration.refined,
         snapshot=calibration.snapshot,

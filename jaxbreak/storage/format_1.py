@@ -49,7 +49,7 @@ class _Calibration(records.Record):
     vorticity: Floats | None = None
 
 
-class _Search(records.Search):
+class _Search(records.RungSearch):
     paper: tuple[str, ...]
 
 
@@ -106,7 +106,9 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
     )
 
 
-def weights(folder: RunFolder, manifest: Manifest, key: str) -> records.Weights | None:
+def weights(
+    folder: RunFolder, manifest: Manifest, key: str
+) -> records.ModelRecord | None:
     """The trained surrogate of a run's record, if `manifest` lists it."""
     for entry in map(Entry.model_validate, manifest.entries):
         for declared, keys in zip(
@@ -114,7 +116,7 @@ def weights(folder: RunFolder, manifest: Manifest, key: str) -> records.Weights 
         ):
             if key in keys:
                 training = folder.read(key, RunRecord).training
-                return records.Weights(
+                return records.ModelRecord(
                     training=training, model=declared["name"], layout=entry.layout
                 )
     return None

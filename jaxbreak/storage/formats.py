@@ -34,19 +34,19 @@ def inverted(
     ]
 
 
-def weights(folder: RunFolder, checkpoint: str) -> records.Weights:
+def weights(folder: RunFolder, checkpoint: str) -> records.ModelRecord:
     """The record of a checkpoint from any study that has run in the folder."""
     key = Path(checkpoint).name
     manifests = [folder.manifest(), *folder.earlier_manifests()]
     if key.startswith("weights-") and folder.has(key):
-        return folder.read(key, records.Weights)
+        return folder.read(key, records.ModelRecord)
     for manifest in manifests:
         if manifest.format == 1 and (found := format_1.weights(folder, manifest, key)):
             return found
     # The run may be one that no format-1 manifest listed, but a later study adopted.
     entries = [Entry(**e) for m in manifests if m.format > 1 for e in m.entries]
     for keys in (keys for e in entries for runs in e.runs.values() for keys in runs):
-        found = folder.read(str(keys.weights), records.Weights)
+        found = folder.read(str(keys.weights), records.ModelRecord)
         if Path(found.training.checkpoint).name == key:
             return found
     raise InputError(

@@ -15,7 +15,7 @@ from jaxbreak.storage.manifest import InverseEntry, InverseKeys
 from jaxbreak.storage.records import Record, Turns
 
 
-class Posed(Record):
+class FittedPrior(Record):
     """The record of an inverse problem's prior, made before any method is tried.
 
     Attributes:
@@ -67,7 +67,7 @@ class Inversions(NamedTuple):
     """
 
     entry: InverseEntry
-    posed: Posed
+    posed: FittedPrior
     comparison: Comparison
     rungs: dict[str, Recovered]
     runs: dict[str, Recovered]
@@ -84,7 +84,10 @@ def read(folder: RunFolder, entry: InverseEntry, forward: Comparison) -> Inversi
 
     A method appears once for each number of iterations that was chosen for it.
     """
-    posed, turns = folder.read(entry.posed, Posed), folder.read(entry.turns, Turns)
+    posed, turns = (
+        folder.read(entry.posed, FittedPrior),
+        folder.read(entry.turns, Turns),
+    )
     rungs, runs = (
         {name: folder.read(keys.score, Recovered) for name, keys in listed.items()}
         for listed in (entry.rungs, entry.runs)

@@ -140,7 +140,7 @@ class Screened(Value):
     nrmse_worst: float
 
 
-class Search(Record):
+class RungSearch(Record):
     """Every candidate that the ladder search tried, and those worth measuring."""
 
     screened: tuple[Screened, ...]
@@ -184,7 +184,7 @@ class ProblemName(Value):
         )
 
 
-class Weights(Record):
+class ModelRecord(Record):
     """A trained surrogate, with all that is needed to load its checkpoint.
 
     Attributes:

@@ -34,7 +34,7 @@ class Origin(Value):
 
 class _Model(Value):
     format: int
-    record: records.Weights
+    record: records.ModelRecord
     origin: Origin | None = None
 
 
@@ -47,7 +47,7 @@ def begin(folder: Path) -> Path:
     return folder / _WEIGHTS
 
 
-def write(folder: Path, record: records.Weights, origin: Origin | None) -> None:
+def write(folder: Path, record: records.ModelRecord, origin: Origin | None) -> None:
     text = _Model(format=FORMAT, record=record, origin=origin).model_dump_json(indent=1)
     write_atomically(folder / _RECORD, text)
 
@@ -56,7 +56,7 @@ def is_in(folder: Path) -> bool:
     return (folder / _RECORD).is_file()
 
 
-def read(folder: Path) -> tuple[records.Weights, Path, Origin | None]:
+def read(folder: Path) -> tuple[records.ModelRecord, Path, Origin | None]:
     """Read a saved model's record, the path of its weights, and its origin."""
     path = folder / _RECORD
     if not is_in(folder):

@@ -14,7 +14,7 @@ from jaxbreak.core.measurement import Cost
 from jaxbreak.report.finding import Finding, finding
 from jaxbreak.report.report import Report, write_report
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study import export, pooling, spec
+from jaxbreak.study import generating, pooling, spec
 from jaxbreak.study.executors.cluster import Cluster
 from jaxbreak.study.executors.here import Here
 from jaxbreak.study.executors.progress import Progress
@@ -172,7 +172,7 @@ def generate(
             )
         with show_progress(progress) as tracker:
             is_npz = Path(out).suffix.lower() == ".npz"
-            write = export.write_npz if is_npz else export.write
+            write = generating.write_npz if is_npz else generating.write
             write(setups[0], n, Path(out), rung, split, tracker)
 
 

@@ -1,5 +1,6 @@
 """A model that was trained elsewhere, on one problem of a study."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,7 +13,6 @@ from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import data_digest, digest
 from jaxbreak.study.spec import EXTERNAL, ModelEntry
-from jaxbreak.study.trained import TrainedModel, key_of, method_of, method_on_meshes
 from jaxbreak.surrogates.external import ExternalModel
 from jaxbreak.surrogates.mesh import external as on_meshes
 from jaxbreak.surrogates.predictions import Predicting, Predictions
@@ -20,11 +20,25 @@ from jaxbreak.surrogates.predictions import Predicting, Predictions
 _VERSION = 2  # of how a file of predictions is read and checked
 
 
+class Raceable(ABC):
+    """A `predict` that was trained by jaxbreak, and so is timed as compiled code."""
+
+    @abstractmethod
+    def as_method(
+        self, problem: Problem, task: TrajectoryTask, mesh: str | None = None
+    ) -> Method:
+        """The model as a method, unless it does not fit the task."""
+
+    @abstractmethod
+    def key(self) -> str:
+        """A digest of its computation and its weights."""
+
+
 def declared_by(entry: ModelEntry) -> ExternalModel | None:
     """The model of an entry, if it is an external one."""
     name = entry.name
     found = plugins.load(name) if isinstance(name, str) and ":" in name else name
-    if isinstance(found, TrainedModel):
+    if isinstance(found, Raceable):
         raise InputError(
             "this model is trained already; race it as ExternalModel(predict=model, "
             "budget_s=...), with what its data and training cost"
@@ -77,8 +91,8 @@ class External:
                 external,
                 key=digest(_VERSION, content, model.local_s(model.inference_s)),
             )
-        identify = key_of if external._compiled else code_digest
-        return replace(external, key=identify(model.predict))
+        own = external._compiled
+        return replace(external, key=own.key() if own else code_digest(model.predict))
 
     @property
     def revision_name(self) -> str:
@@ -86,17 +100,15 @@ class External:
 
     def method(self) -> Method:
         model, problem = self.model, self.problem
-        if problem.layout.mesh and self._compiled:
-            return method_on_meshes(self._compiled, problem, model.mesh)
+        if model.mesh and not problem.layout.mesh:
+            raise InputError("mesh: that is for a MeshProblem, or for data on meshes")
+        if self._compiled:
+            return self._compiled.as_method(problem, self.task, model.mesh)
         if problem.layout.mesh:
             given = self.task.given_frames
             return on_meshes.method(model, problem, given, self.tests)
-        if model.mesh:
-            raise InputError("mesh: that is for a MeshProblem, or for data on meshes")
         if model.inference_s:
             return Predictions(model, self.task, self.tests)
-        if self._compiled:
-            return method_of(self._compiled, self.task)
         return Predicting(model.predict, self.task)
 
     def outputs_key(self) -> Any:
@@ -138,6 +150,6 @@ class External:
         )
 
     @property
-    def _compiled(self) -> TrainedModel | None:
+    def _compiled(self) -> Raceable | None:
         predict = self.model.predict
-        return predict if isinstance(predict, TrainedModel) else None
+        return predict if isinstance(predict, Raceable) else None

@@ -21,14 +21,14 @@ from jaxbreak.solvers.command import CommandProblem
 from jaxbreak.solvers.deliver import Delivering
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem, seeds
+from jaxbreak.solvers.programs.program import UNTIMED
+from jaxbreak.solvers.source import Source
 from jaxbreak.storage.code import sources_of
 from jaxbreak.storage.files import atomically, reading, writing
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.sources import Sources
 from jaxbreak.storage.watch import Files, Watch
-from jaxbreak.study.data import Source
 from jaxbreak.study.setup import Setup
-from jaxbreak.timing.program import UNTIMED
 
 _UNTIMED = {UNTIMED: np.ones(1, bool)}
 _ROUNDING = 1e-6

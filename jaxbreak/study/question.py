@@ -12,12 +12,12 @@ from jaxbreak.core.layout import START, Scale
 from jaxbreak.core.measurement import Cost
 from jaxbreak.report.numbers import duration
 from jaxbreak.solvers.problem import seeds
+from jaxbreak.solvers.programs.program import TOTAL, UNTIMED
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.plan.search.candidates import fewest_samples
 from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.spec import AUTO, Study
 from jaxbreak.timing import clock
-from jaxbreak.timing.program import TOTAL, UNTIMED
 
 # The fewest and the most of each kind of sample, and the share of the time that the
 # reference may spend on them. Every rung solves the test samples again.

@@ -54,7 +54,7 @@ Shares: TypeAlias = Annotated[
 ]
 #: A name, an object, or `module:object`, which is looked up beside the study file once
 #: the study runs.
-Choice: TypeAlias = Annotated[Any, PlainSerializer(lambda x: x and name_of(x))]
+Named: TypeAlias = Annotated[Any, PlainSerializer(lambda x: x and name_of(x))]
 Label: TypeAlias = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 
@@ -96,7 +96,7 @@ class _Entry(Settings):
         return self.label or name_of(self.name).rpartition(":")[2].rpartition(".")[2]
 
 
-class _Search(Settings):
+class _AutoOptions(Settings):
     """The options of `auto`."""
 
     minutes: PositiveFloat = 10
@@ -121,9 +121,9 @@ class ModelEntry(Form, _Entry):
         return Form(**{name: getattr(self, name) for name in Form.model_fields})
 
     @property
-    def search(self) -> _Search:
+    def search(self) -> _AutoOptions:
         with within("options"):
-            return _Search(**self.options)
+            return _AutoOptions(**self.options)
 
     @property
     def needs_budgets(self) -> bool | None:
@@ -190,8 +190,8 @@ class ProblemEntry(_Entry):
     validation_trajectories: PositiveInt | None = None
     target_error: PositiveFloat | None = None
     solves: Annotated[float, Field(ge=1)] | None = None
-    error: Choice = None
-    deliver: Choice = None
+    error: Named = None
+    deliver: Named = None
     cost: Annotated[Cost | None, _IF_SET] = None
     inverse: Annotated[Inverse | None, _IF_SET] = None
 
@@ -256,8 +256,8 @@ class Study(Settings):
     seeds: Annotated[Several[Seed], Field(min_length=1)] = (0,)
     target_error: PositiveFloat | None = None
     solves: Annotated[float, Field(ge=1)] | None = None
-    error: Choice = None
-    deliver: Choice = None
+    error: Named = None
+    deliver: Named = None
     cost: Cost = Field("throughput", exclude_if=lambda cost: cost == "throughput")
     inverse: Annotated[Inverse | None, _IF_SET] = None
     data_seed: Seed = 0

@@ -50,7 +50,7 @@ class InTheLoop(NextFrame):
 _solve = eqx.filter_jit(lambda hybrid, frame: hybrid.solve(frame))
 
 
-class Afterwards(Standardising):
+class Corrector(Standardising):
     """The network corrects each frame of a solver that has run to the end on its own.
 
     That solver may be another program. Its cost is added to this wrapper's.

@@ -10,7 +10,7 @@ from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers.problem import Stepper
 from jaxbreak.surrogates.autoregressive import Forecasting, NextFrame
 from jaxbreak.surrogates.direct import Direct
-from jaxbreak.surrogates.hybrid import Afterwards, InTheLoop
+from jaxbreak.surrogates.hybrid import Corrector, InTheLoop
 from jaxbreak.surrogates.steady import Steady
 from jaxbreak.surrogates.surrogate import Wrapper
 
@@ -64,7 +64,7 @@ def hybrid(
             layout, unroll=recipe.unroll, stepper=stepper, **_settings(network, recipe)
         )
     require_no_unroll(recipe)
-    return Afterwards(layout, **_settings(network, recipe))
+    return Corrector(layout, **_settings(network, recipe))
 
 
 def require_no_unroll(recipe: Recipe) -> None:

@@ -60,7 +60,7 @@ class Stopping:
 STOPPING = Stopping()
 
 
-class Turns(NamedTuple):
+class RaceTimes(NamedTuple):
     """The outcome of timing in turns.
 
     Attributes:
@@ -82,7 +82,7 @@ def in_turns(
     pairs: Collection[tuple[str, str]],
     stopping: Stopping = STOPPING,
     now: clock.Now = time.perf_counter,
-) -> Turns:
+) -> RaceTimes:
     """Give every method a short sample in each of its rounds, in shuffled order.
 
     A race on an unsteady machine is run once more, and is noisy if that is no better.
@@ -106,7 +106,7 @@ def _race(
     pairs: Collection[tuple[str, str]],
     stopping: Stopping,
     now: clock.Now,
-) -> Turns:
+) -> RaceTimes:
     seconds: dict[str, dict[int, list[float]]] = {
         name: {i: [] for i in range(len(forms))} for name, forms in methods.items()
     }
@@ -140,7 +140,7 @@ def _race(
     own = {name: best(name) for name in methods}
     pace = _pace(list(own.values()))
     fast, slow = np.percentile(pace, [15, 85])
-    return Turns(
+    return RaceTimes(
         {name: samples / pace[: len(samples)] for name, samples in own.items()},
         {name: _by_speed(forms)[0] for name, forms in seconds.items()},
         pace,

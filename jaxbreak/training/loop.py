@@ -14,7 +14,7 @@ from jaxbreak.timing import devices, throughput
 from jaxbreak.timing.devices import SHARED
 from jaxbreak.training import budget, optimiser
 from jaxbreak.training.batches import Batches
-from jaxbreak.training.micro_batch import Trials, fastest
+from jaxbreak.training.micro_batch import TrialSteps, fastest
 from jaxbreak.training.step import BATCHES, Steps, TrainingProgress
 
 # A call's overhead is milliseconds, so one call takes many small steps. It takes many
@@ -106,12 +106,12 @@ class Loop:
         self._next = batches.request(self._feed, recipe.batch_size)
         self._draw()
 
-        trials = Trials(self._steps, self.mesh, self.start(), self.fed)
+        trials = TrialSteps(self._steps, self.mesh, self.start(), self.fed)
         if micro_batch in sizes and trials.has_room(micro_batch):
             usual, sizes = micro_batch, (micro_batch,)
         trials.require_memory(usual)
         self.micro_batch, self.run, self.most = usual, trials.compiled(usual), fewest
-        self._trials: Trials | None = trials
+        self._trials: TrialSteps | None = trials
         self._sizes = sizes
 
     def at_fastest(self) -> Self:

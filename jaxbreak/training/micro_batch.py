@@ -67,7 +67,7 @@ def fastest(
 
 
 @dataclass
-class Trials:
+class TrialSteps:
     """Trial steps at any micro-batch size, on a `progress` that is thrown away."""
 
     steps: Steps

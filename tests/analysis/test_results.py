@@ -204,7 +204,7 @@ def test_a_run_that_lost_the_sweep_is_reported_as_uncharged(tmp_path):
     entry = Entry.model_validate(folder.manifest().entries[0])
     times = [{"wall_s": 107, "compile_s": 4}, {"wall_s": 60}]
     for keys, took in zip(entry.runs["net"], times, strict=True):
-        weights = folder.read(keys.weights, records.Weights)
+        weights = folder.read(keys.weights, records.ModelRecord)
         folder.write(keys.weights, weights.model_copy(update=took))
     spent = Analysis(*formats.comparisons(folder)).uncharged_s()
     assert (spent[TRAINING], spent[COMPILATION]) == (63, 4)

@@ -11,9 +11,9 @@ import jaxbreak
 from jaxbreak import InputError
 from jaxbreak.core.layout import CELLS, FIELDS, POINTS, REDRAWN
 from jaxbreak.solvers.problem import seeds, small_seed
+from jaxbreak.solvers.source import Source
 from jaxbreak.storage import formats, store
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.data import Source
 from tests.mesh import rings
 
 

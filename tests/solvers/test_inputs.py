@@ -16,8 +16,8 @@ from jaxbreak.core.layout import FIELDS, FRAMES
 from jaxbreak.solvers.deliver import as_delivered
 from jaxbreak.solvers.problem import seeds, small_seed
 from jaxbreak.solvers.registry import resolve
+from jaxbreak.solvers.source import Source
 from jaxbreak.storage.code import code_digest
-from jaxbreak.study.data import Source
 
 
 def stored(problem, folder, count=8):

@@ -20,7 +20,7 @@ TRUE = np.ones((1, 2, 1, 1))
 
 
 def offset_trials():
-    """Trials in which a rung's fidelity is its signed error."""
+    """Screener in which a rung's fidelity is its signed error."""
     task = SimpleNamespace(
         given_frames=1,
         error="nrmse",

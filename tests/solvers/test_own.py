@@ -19,8 +19,8 @@ from jaxbreak.core import metrics
 from jaxbreak.core.errors import SolverFailed
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
+from jaxbreak.solvers.source import Source
 from jaxbreak.storage.store import Stored
-from jaxbreak.study.data import Source
 
 SEEDS = seeds(0, "test", range(3))
 

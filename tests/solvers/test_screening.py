@@ -30,7 +30,7 @@ def test_a_compiled_candidate_has_the_error_of_its_timed_form(problem, monkeypat
     monkeypatch.setattr(screening, "_HOST_WORK", 0)
     whole = trials(problem)
     rung = problem.ladder().rung("n16_dt0.25_ab2_f1_g2")
-    quick = screening.QuickTrials(problem.paths, whole).solve(rung)[1]
+    quick = screening.QuickScreener(problem.paths, whole).solve(rung)[1]
     timed = whole.solve(rung)[1]
     np.testing.assert_allclose(quick.squared_error, timed.squared_error, 1e-2, 1e-8)
 
@@ -58,7 +58,7 @@ def test_a_rung_that_is_lucky_on_one_trajectory_hides_no_better_one(
     problem, monkeypatch
 ):
     monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
-    quick = screening.QuickTrials(problem.paths, whole := trials(problem))
+    quick = screening.QuickScreener(problem.paths, whole := trials(problem))
     lucky, steady = map(problem.ladder().rung, ["n8_dt0.5_rk1_f1", "n16_dt0.1_rk4_f1"])
     outputs, _ = quick.solve(lucky)
     exact = problem.method(problem.ladder().reference)(whole.inputs)[FIELDS]
@@ -71,7 +71,7 @@ def test_a_rung_that_is_lucky_on_one_trajectory_hides_no_better_one(
 @pytest.mark.parametrize("host_work", [0, np.inf], ids=["compiled", "in NumPy"])
 def test_a_glance_drops_only_what_a_cheaper_rung_beats(problem, monkeypatch, host_work):
     monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
-    quick = screening.QuickTrials(problem.paths, trials(problem))
+    quick = screening.QuickScreener(problem.paths, trials(problem))
     on_front, worse, better, cheaper = map(
         problem.ladder().rung,
         [
@@ -104,7 +104,7 @@ def test_a_candidate_that_raises_is_a_failed_rung(problem, monkeypatch):
     whole = trials(problem)
     monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
     monkeypatch.setattr(Rollout, "_solve", lambda *_: 1 / 0)
-    quick = screening.QuickTrials(problem.paths, whole)
+    quick = screening.QuickScreener(problem.paths, whole)
     rung = problem.ladder().rung("n10_dt0.5_rk3_f1")
     assert quick.promising([rung], []) == [rung]
     assert quick.solve(rung) is None and whole.failed == [rung.name]

@@ -12,10 +12,10 @@ from flax import linen
 import jaxbreak
 from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.layout import FIELDS, Input, Layout
-from jaxbreak.study.deploy import formats
-from jaxbreak.study.trained import checked_spec
 from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.predictions import Predicting
+from jaxbreak.trained import formats
+from jaxbreak.trained.model import checked_spec
 from jaxbreak.training.batches import Batches
 from tests.helpers import python
 from tests.study.untrained import untrained

@@ -19,8 +19,8 @@ from jaxbreak.core.layout import PRESENT, Input, Layout
 from jaxbreak.report.winner import checkpoint_of_verdict
 from jaxbreak.solvers import registry
 from jaxbreak.solvers.deliver import as_delivered
-from jaxbreak.study.deploy import formats
 from jaxbreak.surrogates.form import Form
+from jaxbreak.trained import formats
 from tests import helpers
 from tests.helpers import python
 from tests.mesh import rings

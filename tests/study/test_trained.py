@@ -13,10 +13,10 @@ from flax import linen
 import jaxbreak
 from jaxbreak.core.layout import PRESENT, Input, Layout
 from jaxbreak.solvers import registry
-from jaxbreak.study.trained import checked_spec
 from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.form import Form
 from jaxbreak.timing import clock
+from jaxbreak.trained.model import checked_spec
 from tests.study.untrained import untrained
 from tests.training.waves import Sum, waves
 

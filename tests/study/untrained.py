@@ -5,8 +5,8 @@ import numpy as np
 
 from jaxbreak.core.measurement import Training
 from jaxbreak.storage import records
-from jaxbreak.study.trained import TrainedModel, checked_spec
 from jaxbreak.surrogates.form import AS_STORED
+from jaxbreak.trained.model import TrainedModel, checked_spec
 
 
 def untrained(name, layout, form=AS_STORED, problem=None, **recipe):
@@ -25,5 +25,5 @@ def untrained(name, layout, form=AS_STORED, problem=None, **recipe):
         recipe=spec.recipe.model_dump(),
         form=spec.form.given,
     )
-    record = records.Weights(training=training, model=str(name), layout=layout)
+    record = records.ModelRecord(training=training, model=str(name), layout=layout)
     return TrainedModel(0, 0, surrogate.replace(params=jax.device_put(params)), record)

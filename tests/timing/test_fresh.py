@@ -11,11 +11,12 @@ import jaxbreak
 from jaxbreak.core.dataset import COST
 from jaxbreak.core.errors import blame
 from jaxbreak.core.layout import START
-from jaxbreak.study.data import Source
-from jaxbreak.timing import clock, in_worker, throughput
+from jaxbreak.solvers.programs import in_worker
+from jaxbreak.solvers.programs.workers import PythonSolver, Workers
+from jaxbreak.solvers.source import Source
+from jaxbreak.timing import clock, throughput
 from jaxbreak.timing.called import Called
 from jaxbreak.timing.fresh import Fresh, Variants
-from jaxbreak.timing.workers import PythonSolver, Workers
 from tests.helpers import FakeClock
 
 RANDOM = np.random.default_rng(0)

@@ -13,9 +13,10 @@ import pytest
 
 import jaxbreak
 from jaxbreak.core.layout import START
-from jaxbreak.timing import clock, in_worker, latency
+from jaxbreak.solvers.programs import in_worker
+from jaxbreak.solvers.programs.workers import PythonSolver, Workers
+from jaxbreak.timing import clock, latency
 from jaxbreak.timing.fresh import Alone
-from jaxbreak.timing.workers import PythonSolver, Workers
 from tests.study import tiny
 
 

@@ -11,9 +11,10 @@ import pytest
 
 from jaxbreak.core.layout import START
 from jaxbreak.core.method import Call
-from jaxbreak.timing import clock, in_worker, turns
+from jaxbreak.solvers.programs import in_worker
+from jaxbreak.solvers.programs.workers import PythonSolver, Workers
+from jaxbreak.timing import clock, turns
 from jaxbreak.timing.load import Load
-from jaxbreak.timing.workers import PythonSolver, Workers
 from tests.helpers import FakeClock
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from jaxbreak import CommandProblem
 from jaxbreak.core.layout import FIELDS, START
+from jaxbreak.solvers.programs.program import UNTIMED, Program, RecentRuns, Simulation
 from jaxbreak.timing import devices
-from jaxbreak.timing.program import UNTIMED, Program, RecentRuns, Simulation
 
 
 class Threaded(Program):

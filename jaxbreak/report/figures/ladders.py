@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbreak.analysis.ladders import Ladder, baseline_error, reference_error
+from jaxbreak.analysis.ladders import MeasuredLadder, baseline_error, reference_error
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.report.figures import style
@@ -97,7 +97,7 @@ def savings(analyses: Sequence[Analysis]) -> Figure:
     return figure
 
 
-def _front(ladder: Ladder) -> list[Performance]:
+def _front(ladder: MeasuredLadder) -> list[Performance]:
     """The rungs on a ladder's average-case front, the most accurate first."""
     rungs = ladder.performances("avg")
     return [rungs[i] for i in reversed(ladder.front("avg"))]
@@ -111,7 +111,7 @@ def _places(
 
 
 def _staircase(
-    across: LogAxis, ladder: Ladder, end: float
+    across: LogAxis, ladder: MeasuredLadder, end: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cost of the matched solver, for every error up to `end`."""
     solvers = [rung for rung in _front(ladder) if not rung.is_baseline]

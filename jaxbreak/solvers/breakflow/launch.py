@@ -15,7 +15,7 @@ from jaxbreak.solvers.breakflow import worker
 from jaxbreak.solvers.breakflow.case import Case
 from jaxbreak.solvers.breakflow.toolchain import Toolchain, inherited
 from jaxbreak.solvers.breakflow.worker import Outcome
-from jaxbreak.timing.processes import POLL_S, supervise
+from jaxbreak.solvers.programs.processes import POLL_S, supervise
 
 
 @contextmanager

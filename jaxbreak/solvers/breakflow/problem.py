@@ -23,9 +23,9 @@ from jaxbreak.solvers.breakflow.presets import PRESETS, Preset
 from jaxbreak.solvers.breakflow.toolchain import Backend, Toolchain, toolchain
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
+from jaxbreak.solvers.programs.program import Program, RecentRuns, Simulation
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.timing import clock, devices
-from jaxbreak.timing.program import Program, RecentRuns, Simulation
 
 Bin: TypeAlias = Literal["10-40", "40-90", "90-160"]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from jaxbreak.solvers import search
 from jaxbreak.solvers.breakflow.case import Scheme
 from jaxbreak.solvers.breakflow.presets import Preset
-from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung, Trials
+from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung, Screener
 
 # Launching a pseudo step's kernels costs about as much as this many solution points.
 _OVERHEAD = 3000
@@ -65,7 +65,7 @@ class MeshLadder(Ladder):
     def candidates(self) -> list[Rung]:
         return [candidate for family in self.families() for candidate in family]
 
-    def search(self, trials: Trials) -> None:
+    def search(self, trials: Screener) -> None:
         search.by_families(self.families(), trials)
 
     def between(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.solvers.darcy.multigrid import can_coarsen
-from jaxbreak.solvers.ladder import Ladder, Rung, Trials
+from jaxbreak.solvers.ladder import Ladder, Rung, Screener
 
 AVERAGES = ("geometric", "harmonic", "arithmetic")
 
@@ -80,7 +80,7 @@ class DarcyLadder(Ladder):
             if tolerance * n**2 > 0.1 and (n < self._cells or average == AVERAGES[0])
         ]
 
-    def search(self, trials: Trials) -> None:
+    def search(self, trials: Screener) -> None:
         """Try the candidates, then tighter tolerances while they are not enough."""
         for candidate in (tried := self.candidates()):
             trials.solve(candidate)

@@ -47,14 +47,14 @@ from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.mesh.data import MeshData
 from jaxbreak.solvers.own import layout_facts
 from jaxbreak.solvers.problem import Problem, Sampler, place_of, seeds
+from jaxbreak.solvers.programs import in_worker
+from jaxbreak.solvers.programs.workers import Workers
 from jaxbreak.solvers.ranges import OwnLadder
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, data_digest, digest, plain_part
 from jaxbreak.storage.outside import meshes, opening
 from jaxbreak.storage.outside.samples import Samples
-from jaxbreak.timing import in_worker
 from jaxbreak.timing.declared import Declared
-from jaxbreak.timing.workers import Workers
 
 _VERSION = 3  # of how a rung is aligned with the data and checked
 
@@ -244,7 +244,9 @@ class DataProblem(Problem, Priced):
     def existing(self, split: Split) -> Dataset:
         rows = self._rows[split]
         starts = seeds(0, split, range(len(rows)))
-        return reference.Split(self._reference, rows, starts, self.local_s(self.cost_s))
+        return reference.FromFiles(
+            self._reference, rows, starts, self.local_s(self.cost_s)
+        )
 
     @property
     def available(self) -> int:

@@ -156,7 +156,7 @@ class Reference:
         return Input(name, (*shape, *grid), True, is_control)
 
 
-class Split(Dataset):
+class FromFiles(Dataset):
     """The training, validation or test samples, read straight from their files.
 
     Args:

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat
 
 from jaxbreak.core import plugins
 from jaxbreak.core.settings import Settings, Several
-from jaxbreak.solvers.ladder import Ladder, Rung, Trials
+from jaxbreak.solvers.ladder import Ladder, Rung, Screener
 from jaxbreak.solvers.ranges import OwnLadder
 
 REFERENCE = "data"
@@ -44,7 +44,7 @@ class DataLadder(Ladder):
     def candidates(self) -> list[Rung]:
         return self._solver.candidates() if self._solver else []
 
-    def search(self, trials: Trials) -> None:
+    def search(self, trials: Screener) -> None:
         if self._solver:
             self._solver.search(trials)
 

@@ -16,10 +16,11 @@ from jaxbreak.solvers import answers
 from jaxbreak.solvers.alignment import Alignment
 from jaxbreak.solvers.inputs import require_same_start
 from jaxbreak.solvers.ladder import Rung
-from jaxbreak.timing import in_worker, throughput
+from jaxbreak.solvers.programs import in_worker
+from jaxbreak.solvers.programs.workers import PythonSolver, Workers
+from jaxbreak.timing import throughput
 from jaxbreak.timing.compiled import Compiled
 from jaxbreak.timing.throughput import Vmapped
-from jaxbreak.timing.workers import PythonSolver, Workers
 
 
 class Solutions:

@@ -10,7 +10,7 @@ from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Errors
 from jaxbreak.solvers import search
 from jaxbreak.solvers.elasticity.mesh import SIDES, Elements
-from jaxbreak.solvers.ladder import Ladder, Rung, Trials
+from jaxbreak.solvers.ladder import Ladder, Rung, Screener
 
 _CONVERGED = 1e-5
 _GRADINGS = (1, 2, 3, 4, 6, 8)
@@ -116,7 +116,7 @@ class PlateLadder(Ladder):
         ]
         return self._rungs(starts)
 
-    def search(self, trials: Trials) -> None:
+    def search(self, trials: Screener) -> None:
         on_host: Any = _OnHost(trials, self._screen)
         tried = {
             rung: search.by_case(on_host.solve(rung)[1], trials.given_frames)
@@ -156,10 +156,10 @@ class PlateLadder(Ladder):
 
 
 class _OnHost:
-    """Trials that screen a rung in place of running it."""
+    """Screener that screen a rung in place of running it."""
 
     def __init__(
-        self, trials: Trials, screen: Callable[[Rung, Arrays], Arrays]
+        self, trials: Screener, screen: Callable[[Rung, Arrays], Arrays]
     ) -> None:
         self._trials, self._screen = trials, screen
 

@@ -21,11 +21,11 @@ from jaxbreak.solvers.inputs import require_repeatable, shapes_of
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.mesh.base import OnMeshes, nodes_of
 from jaxbreak.solvers.mesh.solving import Mesher, MeshSolver, unpacked
+from jaxbreak.solvers.programs import in_worker, processes
+from jaxbreak.solvers.programs.workers import Workers
 from jaxbreak.solvers.steady import SteadyProblem
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, digest
-from jaxbreak.timing import in_worker, processes
-from jaxbreak.timing.workers import Workers
 
 _INSPECTED = 6  # meshes that show their size, and whether they share their cells
 _MOST_NUMBERS = 256  # in an input

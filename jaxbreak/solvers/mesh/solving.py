@@ -24,9 +24,9 @@ from jaxbreak.core.layout import (
 from jaxbreak.core.measurement import Timing
 from jaxbreak.solvers.inputs import DrawnInputs, require_same
 from jaxbreak.solvers.problem import place_of, small_seed
-from jaxbreak.timing import in_worker
-from jaxbreak.timing.program import Simulation
-from jaxbreak.timing.workers import PythonSolver, Workers
+from jaxbreak.solvers.programs import in_worker
+from jaxbreak.solvers.programs.program import Simulation
+from jaxbreak.solvers.programs.workers import PythonSolver, Workers
 
 _FAULT = "fault"
 #: A training sample that fails is drawn again, this often, from seeds this far apart.

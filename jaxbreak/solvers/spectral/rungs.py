@@ -7,11 +7,11 @@ from threadpoolctl import threadpool_limits
 
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.solvers import search
-from jaxbreak.solvers.ladder import Ladder, Rung, Trials
+from jaxbreak.solvers.ladder import Ladder, Rung, Screener
 from jaxbreak.solvers.spectral import moves, work
 from jaxbreak.solvers.spectral.fidelity import Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
-from jaxbreak.solvers.spectral.screening import QuickTrials
+from jaxbreak.solvers.spectral.screening import QuickScreener
 
 # For each factor of two in work, the search may spend this many solves by the
 # reference, but is allowed at least a few seconds.
@@ -46,7 +46,7 @@ class SpectralLadder(Ladder):
     def neighbours(self, rung: Rung) -> list[Rung]:
         return self._affordable(moves.neighbours(self.paths, rung.fidelity))
 
-    def hurried(self, rung: Rung, work: float) -> list[Rung]:
+    def with_larger_dt(self, rung: Rung, work: float) -> list[Rung]:
         """A Runge-Kutta and a multistep variant of a rung, on the same grid.
 
         Each takes fewer steps until it needs at most `work`, or can take no fewer.
@@ -73,8 +73,8 @@ class SpectralLadder(Ladder):
         smaller = replace(fidelity, points=points, dealiasing=1.0, carried=carried)
         return self._affordable([smaller] * (points < carried and self.paths.separable))
 
-    def search(self, trials: Trials) -> None:
-        quick = QuickTrials(self.paths, trials)
+    def search(self, trials: Screener) -> None:
+        quick = QuickScreener(self.paths, trials)
         with threadpool_limits(1, "blas"):  # its threads would wait for one another
             search.by_families(self.families(), quick)
             search.by_neighbours(

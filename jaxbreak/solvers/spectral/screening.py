@@ -17,7 +17,7 @@ from jaxbreak.core import metrics
 from jaxbreak.core.layout import START, Arrays
 from jaxbreak.core.measurement import Errors
 from jaxbreak.solvers import search
-from jaxbreak.solvers.ladder import Rung, Trials
+from jaxbreak.solvers.ladder import Rung, Screener
 from jaxbreak.solvers.spectral import work
 from jaxbreak.solvers.spectral.paths import Paths
 from jaxbreak.solvers.spectral.rollout import Rollout
@@ -29,14 +29,14 @@ _GLANCE_WORK = 3e6  # below this, all the trajectories take hardly longer than o
 _SLACK = 1.1  # the factor by which a candidate may trail the front on one trajectory
 
 
-class QuickTrials:
-    """`Trials` that compute a rung's errors without building the solver to be timed.
+class QuickScreener:
+    """`Screener` that compute a rung's errors without building the solver to be timed.
 
     Attributes:
         tried: Each rung so far, with its average and worst error.
     """
 
-    def __init__(self, paths: Paths, trials: Trials) -> None:
+    def __init__(self, paths: Paths, trials: Screener) -> None:
         self._paths, self._trials = paths, trials
         self.inputs, self.given_frames = trials.inputs, trials.given_frames
         self.enough, self.useless = trials.enough, trials.useless

@@ -15,7 +15,7 @@ from jaxbreak.core.task import PRIOR_MEAN
 from jaxbreak.inverse import differentiable, gradients
 from jaxbreak.inverse.inversion import Inversion
 from jaxbreak.inverse.problem import InverseProblem
-from jaxbreak.storage.inversions import Posed, Recovered
+from jaxbreak.storage.inversions import FittedPrior, Recovered
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject
 from jaxbreak.study.jobs.measure import compilations_of
@@ -26,12 +26,12 @@ _GRADIENT_SAMPLES = 16
 
 
 @dataclass(frozen=True)
-class FitPrior(Job[Posed]):
+class FitPrior(Job[FittedPrior]):
     """Fit the prior and score its mean, which shows mistakes before any training."""
 
     problem: InverseProblem
 
-    kind, record = "prior", Posed
+    kind, record = "prior", FittedPrior
 
     def describe(self) -> str:
         return "fit the prior"
@@ -44,10 +44,10 @@ class FitPrior(Job[Posed]):
         samples = study.test_trajectories, study.validation_trajectories
         return _VERSION, self.problem.identity, samples
 
-    def run(self) -> Posed:
+    def run(self) -> FittedPrior:
         test, task = self.data("test"), self.problem.task("test")
         self.problem.require_same_unknown(test)
-        return Posed(
+        return FittedPrior(
             modes=self.problem.prior.modes,
             test=self._errors("test"),
             validation=self._errors("validation"),

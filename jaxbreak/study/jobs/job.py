@@ -10,10 +10,10 @@ from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Split
 from jaxbreak.core.method import Compilations
 from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.source import Source
 from jaxbreak.storage import records, store
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import digest
-from jaxbreak.study.data import Source
 from jaxbreak.study.setup import Setup
 
 R = TypeVar("R", bound=records.Record)

@@ -18,7 +18,7 @@ from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.setup import Setup
 
 
-class _Found(records.Search):
+class _Found(records.RungSearch):
     """A search's record, with the error at which it ended if that was stored."""
 
     enough: float | None = None

@@ -53,14 +53,14 @@ class TimeStep(Job[records.Seconds]):
 
 
 @dataclass(frozen=True)
-class Train(Job[records.Weights]):
+class Train(Job[records.ModelRecord]):
     configuration: Configuration
     budget: float
     data_share: float | None
     n_train: int
     seed: int
 
-    kind, record = "weights", records.Weights
+    kind, record = "weights", records.ModelRecord
 
     def describe(self) -> str:
         data = numbers.trajectories(self.n_train)
@@ -108,7 +108,7 @@ class Train(Job[records.Weights]):
         data_bytes *= 2 if self.configuration.corrected else 1
         return data_bytes > 1e9 * self.setup.study.data_memory_gb
 
-    def run(self) -> records.Weights:
+    def run(self) -> records.ModelRecord:
         spec = self.configuration.spec
         # If the checkpoint was lost, its old record must go too.
         self.folder.forget(self.key)
@@ -167,7 +167,7 @@ class Train(Job[records.Weights]):
 
     def weights(
         self, training: Training, tensors: tuple[str, ...] = ()
-    ) -> records.Weights:
+    ) -> records.ModelRecord:
         entry, spec = self.setup.entry, self.configuration.spec
         problem = records.ProblemName(
             name=name_of(entry.name),
@@ -175,7 +175,7 @@ class Train(Job[records.Weights]):
             options=plain(entry.options),
             is_last_only=self.setup.problem.deliver == "last",
         )
-        return records.Weights(
+        return records.ModelRecord(
             training=training,
             model=self.configuration.name,
             layout=spec.layout,
@@ -268,7 +268,7 @@ class ModelSubject:
         return 0.0
 
     @cached_property
-    def _weights(self) -> records.Weights:
+    def _weights(self) -> records.ModelRecord:
         return self.job.result()
 
 

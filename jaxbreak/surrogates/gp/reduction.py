@@ -11,7 +11,7 @@ from jaxbreak.surrogates.pod import principal
 _FAINT = 1e-4  # a component below this share of the values' size is only rounding
 
 
-class Linear(NamedTuple):
+class Affine(NamedTuple):
     """The map `x @ matrix + offset`."""
 
     matrix: Any
@@ -38,20 +38,20 @@ def side_by_side(arrays: dict[str, Any], names: dict[str, int]) -> Any:
     return numerical.concat([numerical.zeros((count, 0)), *columns], axis=1)
 
 
-def of_numbers(numbers: np.ndarray) -> Linear:
+def of_numbers(numbers: np.ndarray) -> Affine:
     """Standardise each number, and drop one that never varies."""
     mean, spread = numbers.mean(axis=0), numbers.std(axis=0)
     scale = 1 / np.where(np.ptp(numbers, axis=0) > 0, spread, np.inf)
-    return Linear(np.diag(scale), -mean * scale)
+    return Affine(np.diag(scale), -mean * scale)
 
 
-def of_fields(fields: np.ndarray, sizes: list[int], count: int) -> Linear:
+def of_fields(fields: np.ndarray, sizes: list[int], count: int) -> Affine:
     """Project on the leading components of several fields, each in its own units.
 
     The components keep their proportions, so that distances are the fields' own.
     """
     if not sizes:
-        return Linear(np.zeros((0, count)), np.zeros(count))
+        return Affine(np.zeros((0, count)), np.zeros(count))
     parts = np.split(fields, np.cumsum(sizes)[:-1], axis=1)
     spreads = [np.sqrt(part.var(axis=0).sum()) for part in parts]
     is_varied = [
@@ -61,7 +61,7 @@ def of_fields(fields: np.ndarray, sizes: list[int], count: int) -> Linear:
     mean, directions, extents = principal(fields * scale)
     kept = directions[extents > _FAINT][:count].T / (extents[0] or 1)
     kept = np.pad(kept, [(0, 0), (0, count - kept.shape[1])])
-    return Linear(scale[:, None] * kept, -mean @ kept)
+    return Affine(scale[:, None] * kept, -mean @ kept)
 
 
 def amplitudes(solutions: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ def amplitudes(solutions: np.ndarray) -> np.ndarray:
     return np.sqrt((squares / np.where(typical > 0, typical, 1)).mean(axis=1))
 
 
-def of_solutions(solutions: np.ndarray, count: int) -> tuple[np.ndarray, Linear]:
+def of_solutions(solutions: np.ndarray, count: int) -> tuple[np.ndarray, Affine]:
     """The leading coefficients of `[sample, frame, channel, ...]`, and the way back.
 
     Each channel counts in proportion to its own size, and a typical solution has a norm
@@ -87,4 +87,4 @@ def of_solutions(solutions: np.ndarray, count: int) -> tuple[np.ndarray, Linear]
     flat = solutions.reshape(len(solutions), -1) / unit
     mean, directions, _ = principal(flat)
     kept = np.pad(directions[:count], [(0, max(0, count - len(directions))), (0, 0)])
-    return (flat - mean) @ kept.T, Linear(kept * unit, mean * unit)
+    return (flat - mean) @ kept.T, Affine(kept * unit, mean * unit)

@@ -15,7 +15,7 @@ from jaxbreak.models.architecture import Architecture, at_scale, require_positiv
 from jaxbreak.models.network import Network
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.surrogates.gp import reduction, regression
-from jaxbreak.surrogates.gp.reduction import Linear
+from jaxbreak.surrogates.gp.reduction import Affine
 from jaxbreak.surrogates.losses import mean_loss
 from jaxbreak.surrogates.surrogate import Batch, Draw, Weights, Wrapper, last_frames
 
@@ -37,11 +37,11 @@ class GaussianProcess(eqx.Module):
         modes: The principal components that are kept of the solution.
     """
 
-    of_numbers: Linear
-    of_fields: Linear
+    of_numbers: Affine
+    of_fields: Affine
     points: Float[Array, "input point"]
     coefficients: Float[Array, "point mode+1"]
-    to_solution: Linear
+    to_solution: Affine
 
     def __init__(
         self,
@@ -58,8 +58,8 @@ class GaussianProcess(eqx.Module):
         outputs = max(1, layout.frames) * math.prod(layout.frame_shape)
         components, modes = min(components, fields), min(modes, outputs, points)
 
-        def zeros(rows: int, columns: int) -> Linear:
-            return Linear(jnp.zeros((rows, columns)), jnp.zeros(columns))
+        def zeros(rows: int, columns: int) -> Affine:
+            return Affine(jnp.zeros((rows, columns)), jnp.zeros(columns))
 
         self.of_numbers = zeros(numbers, numbers)
         self.of_fields = zeros(fields, components)
@@ -110,7 +110,7 @@ class GaussianProcess(eqx.Module):
         return jax.tree.unflatten(jax.tree.structure(self), map(np.float32, leaves))
 
 
-def _outputs(y: np.ndarray, modes: int, is_scaled: bool) -> tuple[np.ndarray, Linear]:
+def _outputs(y: np.ndarray, modes: int, is_scaled: bool) -> tuple[np.ndarray, Affine]:
     """Each solution's modes followed by a logarithm, and the way back from the modes.
 
     Args:

@@ -174,8 +174,10 @@ class Candidates:
         match = self._ladder.rung(self.match.name)
         work = (match.work or 0) / speed_up
         halfway = self._most_accurate(work * math.sqrt(speed_up))
-        in_both = [r for rung in halfway for r in self._ladder.hurried(rung, work)]
-        in_time = self._ladder.hurried(match, work)
+        in_both = [
+            r for rung in halfway for r in self._ladder.with_larger_dt(rung, work)
+        ]
+        in_time = self._ladder.with_larger_dt(match, work)
         rungs = [*in_both[:1], *in_time[::-1], *in_both[1:], *self._most_accurate(work)]
         return list(dict.fromkeys(rungs))
 

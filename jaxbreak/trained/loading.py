@@ -16,10 +16,10 @@ from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage import formats, records, saved
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.spec import Study
-from jaxbreak.study.trained import TrainedModel, checked_spec
 from jaxbreak.surrogates import known_answers, registry
 from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.surrogate import Surrogate
+from jaxbreak.trained.model import TrainedModel, checked_spec
 from jaxbreak.training import checkpoint as checkpoints
 
 #: The keys of a recipe that matter once training is over.
@@ -123,7 +123,7 @@ def _origin(folder: RunFolder, checkpoint: str) -> saved.Origin | None:
 
 
 def _as_trained(
-    path: Path, like: Surrogate, weights: records.Weights, check: bool
+    path: Path, like: Surrogate, weights: records.ModelRecord, check: bool
 ) -> Surrogate:
     """Load a network whose trace has changed, if it still gives its stored answers.
 

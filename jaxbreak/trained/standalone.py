@@ -23,10 +23,10 @@ from jaxbreak.core.measurement import Training
 from jaxbreak.core.settings import Settings
 from jaxbreak.core.shapes import require_channels_first
 from jaxbreak.storage import records
-from jaxbreak.study.trained import TrainedModel, checked_spec
 from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.form import Form, Mode
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
+from jaxbreak.trained.model import TrainedModel, checked_spec
 from jaxbreak.training import trainer
 
 
@@ -135,7 +135,7 @@ def train(
         pretraining=pretraining,
         curve=trained.curve,
     )
-    record = records.Weights(
+    record = records.ModelRecord(
         training=training,
         model=plugins.name_of(model),
         layout=layout,

@@ -12,7 +12,7 @@ import numpy as np
 from jaxbreak.timing.load import Load
 
 
-class Outcome(NamedTuple):
+class TimedSolve(NamedTuple):
     solution: np.ndarray
     drawing_s: float
     solving_s: float
@@ -25,7 +25,7 @@ class Solver:
         self.draw, self.solve = draw, solve
         self._is_warm = False
 
-    def __call__(self, start: Any) -> Outcome:
+    def __call__(self, start: Any) -> TimedSolve:
         """Draw and solve one sample, and time both steps."""
         began = time.perf_counter()
         inputs = self.draw(start)
@@ -35,7 +35,7 @@ class Solver:
         solution = np.asanyarray(self.solve(inputs))
         solving_s = time.perf_counter() - began
         self._is_warm = True
-        return Outcome(solution.copy(), drawing_s, solving_s)
+        return TimedSolve(solution.copy(), drawing_s, solving_s)
 
     def time(self, starts: Sequence[Any]) -> tuple[list[float], Load]:
         """The seconds of a solve from each start but the first.

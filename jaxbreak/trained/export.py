@@ -12,12 +12,12 @@ from jaxbreak.core.layout import FRAMES, POINTS, Arrays
 from jaxbreak.storage import records
 from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.saved import Origin
-from jaxbreak.study.arguments import Shapes
-from jaxbreak.study.deploy.formats import FORMATS
 from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.prediction import Prediction
 from jaxbreak.timing import devices
 from jaxbreak.timing.resident import resident
+from jaxbreak.trained.arguments import Shapes
+from jaxbreak.trained.formats import FORMATS
 
 _TOLERANCE = 1e-5
 
@@ -26,7 +26,7 @@ def write(
     path: Path,
     prediction: Prediction,
     shapes: Shapes,
-    record: records.Weights,
+    record: records.ModelRecord,
     origin: Origin | None,
 ) -> None:
     """Export a prediction, whose inputs have these shapes for one sample."""
@@ -105,7 +105,7 @@ def _described(
     prediction: Prediction,
     shapes: Shapes,
     result: tuple[int, ...],
-    record: records.Weights,
+    record: records.ModelRecord,
     origin: Origin | None,
 ) -> dict[str, Any]:
     layout, training = record.layout, record.training

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import FRAMES, POINTS, PRESENT, SOLVED, Layout
+from jaxbreak.core.layout import FRAMES, POINTS, SOLVED, Layout
 from jaxbreak.core.measurement import CurvePoint, Timing
 from jaxbreak.core.mesh import Mesh
 from jaxbreak.core.method import Method
@@ -24,22 +24,21 @@ from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage import records, saved
 from jaxbreak.storage.identity import digest
-from jaxbreak.study import arguments
-from jaxbreak.study.deploy import export
+from jaxbreak.study.external import Raceable
 from jaxbreak.surrogates import registry
 from jaxbreak.surrogates.mesh import one_case
-from jaxbreak.surrogates.mesh.method import of_surrogate
 from jaxbreak.surrogates.prediction import Last, Prediction
 from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
 from jaxbreak.timing.resident import resident
+from jaxbreak.trained import arguments, export, racing
 from jaxbreak.training import checkpoint as checkpoints
 
 _MOST_COMPILED = 32  # the shapes of calls that a model stays compiled for
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TrainedModel:
+class TrainedModel(Raceable):
     """A trained surrogate, as `train` and `load_model` return it.
 
     It compiles at the first call with each shape, and gives NumPy arrays. It also works
@@ -53,7 +52,7 @@ class TrainedModel:
     train_s: float
     steps: int
     _surrogate: Surrogate
-    _record: records.Weights
+    _record: records.ModelRecord
     _origin: saved.Origin | None = None
     _problem: Callable[[], Problem] | None = None
     _compiled: dict[Any, Callable[[Any], Any]] = field(default_factory=dict, init=False)
@@ -233,6 +232,16 @@ class TrainedModel:
         prediction = self._prediction(last)
         export.write(Path(file), prediction, shapes, self._record, self._origin)
 
+    def as_method(
+        self, problem: Problem, task: TrajectoryTask, mesh: str | None = None
+    ) -> Method:
+        if problem.layout.mesh:
+            return racing.on_meshes(self._surrogate, self._record, problem, mesh)
+        return racing.on_grid(self._surrogate, self._record, task)
+
+    def key(self) -> str:
+        return digest(self._record.network, jax.tree.leaves(self._surrogate.weights))
+
     def _predict(self, arrays: dict[str, Any], last: Last) -> Any:
         """A repeated call is kept to a few microseconds more than its computation."""
         key = last, *[(name, x.shape, type(x)) for name, x in arrays.items()]
@@ -301,54 +310,6 @@ class TrainedModel:
                 "this model is steady, so call it with a dict of its inputs, "
                 f"{list(layout.known)}"
             )
-
-
-def method_of(model: TrainedModel, task: TrajectoryTask) -> SurrogateMethod:
-    """A trained model as a method in a study, unless it does not fit the task."""
-    surrogate, record = model._surrogate, model._record
-    own, wanted = surrogate.layout, task.layout
-    if (
-        own.shape != wanted.shape
-        or not own.known.items() <= wanted.known.items()
-        or {*own.known} & {*wanted.controls} != {*own.controls}
-    ):
-        raise InputError(
-            f"predict: this model gives {own.describe_solution()} from the inputs "
-            f"{own.known}, and the problem has {wanted.solution_shape} and "
-            f"{wanted.known}"
-        )
-    if SOLVED in surrogate.wrapper.input_names:
-        raise InputError(
-            "predict: this hybrid needs its solver, so train it in a study"
-        )
-    if record.given_frames != task.given_frames and record.training.form:
-        raise InputError(f"given_frames: this model starts from {record.given_frames}")
-    return SurrogateMethod(surrogate)
-
-
-def method_on_meshes(model: TrainedModel, problem: Problem, rung: str | None) -> Method:
-    """The same on a problem with meshes, by default at the rung of its own study."""
-    own, wanted = model._surrogate.layout, problem.layout
-    if own.is_quantity and own.channels != problem.task().layout.channels:
-        raise InputError(
-            f"predict: this model gives only {', '.join(own.channels)}; set the "
-            "problem's `quantity` to that"
-        )
-    fits = own.is_quantity or (own.mesh and own.shape[:2] == wanted.shape[:2])
-    if not (fits and own.known.keys() <= {POINTS, PRESENT, *wanted.known}):
-        raise InputError(
-            f"predict: this model gives {', '.join(own.channels)} from "
-            f"{list(own.known)}, which does not fit this problem's meshes"
-        )
-    ladder = problem.ladder()
-    name = rung or model._record.training.form.get("mesh") or ladder.reference.name
-    mesher = problem.mesher(ladder.rung(name))
-    return of_surrogate(SurrogateMethod(model._surrogate), mesher)
-
-
-def key_of(model: TrainedModel) -> str:
-    """A digest of a trained model's computation and its weights."""
-    return digest(model._record.network, jax.tree.leaves(model._surrogate.weights))
 
 
 def checked_spec(model: Any, *settings: Any) -> ModelSpec:

@@ -15,7 +15,7 @@ from threading import Event
 from typing import IO, Any
 
 from jaxbreak.core.errors import InputError, SolverFailed
-from jaxbreak.timing import keeper
+from jaxbreak.solvers.programs import keeper
 
 POLL_S = 0.25
 _QUOTED = 2000  # characters of a failed run's output

@@ -17,7 +17,8 @@ from jaxbreak.core.errors import SolverFailed
 from jaxbreak.core.layout import FIELDS, START, Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
-from jaxbreak.timing import devices, latency, processes
+from jaxbreak.solvers.programs import processes
+from jaxbreak.timing import devices, latency
 from jaxbreak.timing.load import Load
 
 STEPPING, TOTAL = "stepping_s", "total_s"

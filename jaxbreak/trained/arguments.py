@@ -78,7 +78,7 @@ def expected(
 
 
 def check(
-    wrapper: Wrapper, record: records.Weights, shapes: Shapes, last: Last
+    wrapper: Wrapper, record: records.ModelRecord, shapes: Shapes, last: Last
 ) -> None:
     """Refuse arrays that the model cannot take."""
     layout, given = wrapper.layout, 0
@@ -110,7 +110,7 @@ def check(
         raise InputError(f"the input {name} should have shape {whole}, {instead}")
 
 
-def window(record: records.Weights) -> int:
+def window(record: records.ModelRecord) -> int:
     """How many of the latest frames a step depends on."""
     history = record.training.recipe.get("history", 1)
     span = (history - 1) * record.training.form.get("stride", 1) + 1
@@ -118,7 +118,7 @@ def window(record: records.Weights) -> int:
 
 
 def _given(
-    layout: Layout, record: records.Weights, shape: tuple[int, ...], last: Last
+    layout: Layout, record: records.ModelRecord, shape: tuple[int, ...], last: Last
 ) -> int:
     most = layout.frames if last == "next" else min(last, layout.frames)
     if shape[2:] != layout.frame_shape or not 1 <= shape[1] <= most or not shape[0]:
@@ -132,7 +132,7 @@ def _given(
     return shape[1]
 
 
-def _fewest(record: records.Weights) -> int:
+def _fewest(record: records.ModelRecord) -> int:
     return record.given_frames if record.training.form.get("mode") == "direct" else 1
 
 

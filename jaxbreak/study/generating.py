@@ -13,12 +13,12 @@ from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import FIELDS, START, Split
 from jaxbreak.report import numbers
 from jaxbreak.solvers.problem import seeds
+from jaxbreak.solvers.source import Source
 from jaxbreak.storage import store
 from jaxbreak.storage.files import atomically, writing
 from jaxbreak.storage.identity import digest
 from jaxbreak.storage.records import Generation
 from jaxbreak.storage.watch import Files, Watch
-from jaxbreak.study.data import Source
 from jaxbreak.study.executors.progress import Progress
 from jaxbreak.study.probe import Probe, sources
 from jaxbreak.study.setup import Setup

@@ -1,0 +1,1 @@
+"""Solvers that run in other processes: programs, and plain Python in workers."""

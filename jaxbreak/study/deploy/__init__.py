@@ -1,1 +1,0 @@
-"""Export a trained model, to run without jaxbreak."""
