@@ -1,9 +1,10 @@
 """What a long job is doing, for the progress display to pick up."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from threading import Event, Thread
 
 
 @dataclass
@@ -29,3 +30,22 @@ def watched() -> Iterator[Activity]:
         yield activity
     finally:
         _watched.reset(token)
+
+
+@contextmanager
+def repeating(
+    action: Callable[[], None], wait_s: Callable[[], float]
+) -> Iterator[None]:
+    """Call `action` from another thread after each wait, until the block ends."""
+    over = Event()
+
+    def repeat() -> None:
+        while not over.wait(wait_s()):
+            action()
+
+    (thread := Thread(target=repeat, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()

@@ -4,7 +4,7 @@ These values are stored in run folders, so a field that is added needs a default
 """
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
@@ -24,6 +24,9 @@ class Value(BaseModel):
     """An immutable value whose JSON keeps infinities, as strings."""
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
 
 class Hardware(Value):

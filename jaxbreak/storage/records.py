@@ -141,10 +141,15 @@ class Screened(Value):
 
 
 class RungSearch(Record):
-    """Every candidate that the ladder search tried, and those worth measuring."""
+    """Every candidate that the ladder search tried, and those worth measuring.
+
+    Attributes:
+        enough: The error at which it ended, if that was stored.
+    """
 
     screened: tuple[Screened, ...]
     tuned: tuple[str, ...]
+    enough: float | None = None
 
 
 class Resolution(Record):

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,10 +15,9 @@ from jaxbreak.core.measurement import Cost
 from jaxbreak.report.finding import Finding, finding
 from jaxbreak.report.report import Report, write_report
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study import generating, pooling, spec
+from jaxbreak.study import generating, migration, spec
 from jaxbreak.study.executors.cluster import Cluster
 from jaxbreak.study.executors.here import Here
-from jaxbreak.study.executors.progress import Progress
 from jaxbreak.study.executors.progress import progress as show_progress
 from jaxbreak.study.executors.slurm import ExecutorName, sbatch_options
 from jaxbreak.study.plan import driver
@@ -79,15 +79,8 @@ def find(
     """
     question = Question(error, solves, minutes, scale, cost)
     options = sbatch_options(executor, slurm)
-    began, folder = time.perf_counter(), RunFolder(Path(out))
     study = _as_study(problem, title="The cheapest way")
-    with (
-        _resolved(study, question.posed) as (declared, setups),
-        show_progress(progress) as tracker,
-    ):
-        declared, setups = question.sized(declared, setups, folder, options is None)
-        _drive(declared, setups, folder, tracker, _home(study), options, began)
-    return finding(write_report(out))
+    return finding(_run(study, out, progress, question.posed, options, question))
 
 
 def preview_search(problem: Any, question: Question) -> str:
@@ -125,12 +118,8 @@ def measure_ladder(
         cost: As in `find`.
         progress: Whether to show progress on stderr.
     """
-    return _run(
-        _as_study(problem),
-        out,
-        progress,
-        lambda study: _solvers_only(study.at_cost(cost), scale, test_trajectories),
-    )
+    edit = partial(_solvers_only, cost=cost, scale=scale, tests=test_trajectories)
+    return _run(_as_study(problem), out, progress, edit)
 
 
 def generate(
@@ -177,35 +166,24 @@ def generate(
 
 
 def _run(
-    study: Study | PathLike,
+    source: Study | PathLike,
     out: PathLike,
     progress: bool,
     edit: Callable[[Study], Study] | None = None,
     slurm: Mapping[str, Any] | None = None,
+    question: Question | None = None,
 ) -> Report:
     began, folder = time.perf_counter(), RunFolder(Path(out))
-    with (
-        _resolved(study, edit) as (declared, setups),
-        show_progress(progress) as tracker,
-    ):
-        _drive(declared, setups, folder, tracker, _home(study), slurm, began)
+    with _resolved(source, edit) as (study, setups), show_progress(progress) as tracker:
+        if question:
+            study, setups = question.sized(study, setups, folder, slurm is None)
+        study, setups = migration.with_stored_error(study, setups, folder, tracker.say)
+        if slurm is None:
+            executor: driver.Executor = Here(folder, began)
+        else:
+            executor = Cluster(study, _home(source), folder, slurm)
+        driver.run(study, setups, folder, executor, tracker)
     return write_report(out)
-
-
-def _drive(
-    study: Study,
-    setups: list[Setup],
-    folder: RunFolder,
-    tracker: Progress,
-    home: Path,
-    slurm: Mapping[str, Any] | None,
-    began: float,
-) -> None:
-    study, setups = pooling.kept(study, setups, folder, tracker.say)
-    executor = (
-        Here(folder, began) if slurm is None else Cluster(study, home, folder, slurm)
-    )
-    driver.run(study, setups, folder, executor, tracker)
 
 
 @contextmanager
@@ -231,7 +209,7 @@ def _as_study(problem: Any, title: str = "Ladders", **keys: Any) -> Study | Path
 
 
 def _solvers_only(
-    study: Study, scale: Scale | None, test_trajectories: int | None
+    study: Study, cost: Cost | None, scale: Scale | None, tests: int | None
 ) -> Study:
     """The study without its models, for measuring only the ladders.
 
@@ -239,23 +217,21 @@ def _solvers_only(
     """
     problems = []
     for entry in study.problems:
-        own = study.of(entry)
-        tests = (
-            own.test_trajectories if test_trajectories is None else test_trajectories
+        own, validation = study.of(entry).held_out
+        count = own if tests is None else tests
+        problems.append(
+            entry.replace(
+                test_trajectories=count, validation_trajectories=min(count, validation)
+            )
         )
-        validation = min(tests, own.validation_trajectories)
-        sizes = {"test_trajectories": tests, "validation_trajectories": validation}
-        problems.append(entry.replace(**sizes))
-    return _without_models(study.replace(problems=problems), scale)
+    return _without_models(study.replace(problems=problems).at_cost(cost), scale)
 
 
 def _without_models(study: Study, scale: Scale | None) -> Study:
-    nothing = dict.fromkeys(["budgets", "larger_budgets", "models", "inverse"])
-    return study.replace(
-        problems=[problem.replace(**nothing) for problem in study.problems],
-        inverse=None,
+    return study.everywhere(
         scale=scale or study.scale,
         models=(),
         budgets=(),
         larger_budgets=(),
+        inverse=None,
     )

@@ -44,8 +44,7 @@ def write(
         The cost of one trajectory, in seconds.
     """
     rung = setup.ladder.rung(rung_name) if rung_name else setup.ladder.reference
-    sizes = setup.study.test_trajectories, setup.study.validation_trajectories
-    held_out = sizes if setup.problem.available else ()
+    held_out = setup.study.held_out if setup.problem.available else ()
     key = digest(setup.rung_key(rung), setup.study.data_seed, *held_out)
     source = Source(setup.problem, rung, setup.study.data_seed, key)
     if found := store.attributes_of(group):

@@ -61,17 +61,15 @@ def _runs(ledger: Ledger, rungs: set[str]) -> dict[str, tuple[Keys, ...]]:
         solver = one.corrected.name if one.corrected else None
         chosen = [other.key for other in ledger.chosen if other.model == one.model]
         if solver in (None, *rungs) and (keys := _keys(ledger, ModelSubject(run))):
-            more = {
-                "weights": run.key,
-                "solver": solver,
-                "choice": one.choice,
-                "is_trial": bool(chosen) and one.key not in chosen,
-            }
-            runs[one.model].append(keys.model_copy(update=more))
+            is_trial = bool(chosen) and one.key not in chosen
+            runs[one.model].append(
+                keys.replace(
+                    weights=run.key, solver=solver, choice=one.choice, is_trial=is_trial
+                )
+            )
     for external in ledger.setup.externals:
         if keys := _keys(ledger, external):
-            declared = {"declared": external.training()}
-            runs[external.title].append(keys.model_copy(update=declared))
+            runs[external.title].append(keys.replace(declared=external.training()))
     return {model: tuple(keys) for model, keys in runs.items()}
 
 

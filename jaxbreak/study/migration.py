@@ -1,26 +1,50 @@
-"""Carry the trajectories and trained weights of format 1 over to a new run.
+"""Go on in a folder of an earlier release: with its error, its data and its weights.
 
 Nothing is moved or deleted: new records point at the old arrays and checkpoints. Only
 built-in names qualify, since format 1 does not say what a user's own code computed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxbreak.core.plugins import plain
+from jaxbreak.core.scoring import POOLED, WORST_CHANNEL
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers.registry import PROBLEMS
 from jaxbreak.storage import format_1, records
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.format_1 import RunRecord
-from jaxbreak.storage.manifest import Manifest
+from jaxbreak.storage.manifest import Manifest, ProblemSummary
 from jaxbreak.study.jobs.data import TimeGeneration
 from jaxbreak.study.jobs.measure import Score
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.plan.sweep import Sweep
-from jaxbreak.study.setup import Configuration, Setup
-from jaxbreak.study.spec import ProblemEntry
+from jaxbreak.study.setup import Configuration, Setup, resolve
+from jaxbreak.study.spec import ProblemEntry, Study
+
+
+def with_stored_error(
+    study: Study, setups: list[Setup], folder: RunFolder, say: Callable[[str], None]
+) -> tuple[Study, list[Setup]]:
+    """Keep the pooled error on each problem that was scored so, and names no other."""
+    if not (folder.path / "manifest.json").is_file():
+        return study, setups
+    stored = map(ProblemSummary.model_validate, folder.manifest().entries)
+    pooled = {x.label: x.layout.channels for x in stored if x.error == POOLED}
+    entries = list(study.problems)
+    for setup in setups:
+        is_default = setup.task.error == WORST_CHANNEL and not setup.problem.error
+        if is_default and pooled.get(setup.label) == setup.task.layout.channels:
+            entries[setup.origin] = study.problems[setup.origin].replace(error=POOLED)
+            say(
+                f"{setup.label}: this folder scores all channels together, so large "
+                f'ones hide small ones; to mend that, set error = "{WORST_CHANNEL}".'
+            )
+    if all(new is old for new, old in zip(entries, study.problems, strict=True)):
+        return study, setups
+    study = study.replace(problems=entries)
+    return study, resolve(study)
 
 
 def carry_over(setups: Sequence[Setup], new: Manifest, folder: RunFolder) -> int:
@@ -30,9 +54,8 @@ def carry_over(setups: Sequence[Setup], new: Manifest, folder: RunFolder) -> int
     """
     count = 0
     for old in [folder.manifest(), *folder.earlier_manifests()]:
-        for entry in map(
-            format_1.Entry.model_validate, old.entries * (old.format == 1)
-        ):
+        entries = old.entries if old.format == 1 else ()
+        for entry in map(format_1.Entry.model_validate, entries):
             for setup in setups:
                 if _same_trajectories(old, entry, new, setup):
                     folder.adopt_trajectories(setup.data_key, entry.trajectories)
@@ -89,21 +112,23 @@ class _Adoption:
                 folder.write(step.key, records.Seconds(seconds=seconds))
 
         adopted = set()
-        for planned in (sweep.swept, sweep.extrapolated):
-            for job in planned():
-                for run in found[job.configuration.key]:
-                    if self._stands_for(run, job):
-                        self._adopt(run, job)
-                        adopted.add(run.checkpoint)
-        # The power law can ask for these only once the sweep has been scored afresh.
-        for configuration in setup.configurations:
-            for run in found[configuration.key]:
-                allocation = run.budget_s, None, run.n_train
-                job = Train(setup, folder, configuration, *allocation, run.seed)
-                if self._stands_for(run, job):
-                    self._adopt(run, job)
-                    adopted.add(run.checkpoint)
+        for job, runs in self._wanted(found):
+            for run in (run for run in runs if self._stands_for(run, job)):
+                self._adopt(run, job)
+                adopted.add(run.checkpoint)
         return len(adopted)
+
+    def _wanted(
+        self, found: Mapping[str, list[RunRecord]]
+    ) -> Iterator[tuple[Train, list[RunRecord]]]:
+        """Each job that the plan may ask for, with the old runs that might serve."""
+        for planned in (self._sweep.swept, self._sweep.extrapolated):
+            yield from ((job, found[job.configuration.key]) for job in planned())
+        # The power law can ask for these only once the sweep has been scored afresh.
+        for one in self._setup.configurations:
+            for run in found[one.key]:
+                allocation = run.budget_s, None, run.n_train, run.seed
+                yield Train(self._setup, self._folder, one, *allocation), [run]
 
     def _runs_of(self, configuration: Configuration) -> list[RunRecord]:
         """The format-1 training runs of this configuration.
@@ -154,11 +179,11 @@ class _Adoption:
 
     def _adopt(self, run: RunRecord, job: Train) -> None:
         key, study = job.configuration.key, self._setup.study
-        weights = job.weights(run.training.model_copy(update={"configuration": key}))
-        times = {"wall_s": run.wall_s, "compile_s": run.compile_s}
-        self._folder.write(job.key, weights.model_copy(update=times))
+        weights = job.weights(run.training.replace(configuration=key))
+        record = weights.replace(wall_s=run.wall_s, compile_s=run.compile_s)
+        self._folder.write(job.key, record)
         counts = len(run.test.squared_error), len(run.validation.squared_error)
-        if counts == (study.test_trajectories, study.validation_trajectories):
+        if counts == study.held_out:
             score = records.Score(
                 test=run.test, validation=run.validation, snapshot=run.snapshot
             )

@@ -43,7 +43,7 @@ def preview(setups: Sequence[Setup]) -> str:
 
 def _description(setup: Setup) -> dict[str, str]:
     study, count = setup.study, len(setup.ladder.candidates())
-    tests, validation = study.test_trajectories, study.validation_trajectories
+    tests, validation = study.held_out
     search = f"a search among {count:,} candidates"
     rows = setup.problem.facts() | {
         "trajectories": f"{tests:,} test, {validation:,} validation",
@@ -151,8 +151,7 @@ def _duration_s(setup: Setup) -> float:
     study, solve_s = setup.study, setup.problem.guess_s()
     solves = 20 + 6 * study.test_trajectories
     if setup.inverse:
-        samples = study.test_trajectories + study.validation_trajectories
-        solves += 10 * samples * setup.inverse.counts[-1]
+        solves += 10 * sum(study.held_out) * setup.inverse.counts[-1]
     minutes = sum(model.search.minutes for model in study.models if model.name == AUTO)
     spent_s = _training_s(setup, _budgets(setup)) + 60 * minutes
     return _jobs(setup) + search_duration_s(setup, solve_s) + solves * solve_s + spent_s
@@ -177,8 +176,7 @@ def _n_train(setup: Setup) -> int:
 def _data_bytes(setup: Setup) -> int:
     if setup.problem.existing("test"):
         return 0
-    scored = setup.study.test_trajectories + setup.study.validation_trajectories
-    return (scored + _n_train(setup)) * setup.task.sample_bytes
+    return (sum(setup.study.held_out) + _n_train(setup)) * setup.task.sample_bytes
 
 
 def _checkpoint_bytes(setup: Setup) -> float:

@@ -58,19 +58,18 @@ class Question:
             )
         study = study.at_cost(self.cost)
         (entry,) = study.problems
-        nothing = dict.fromkeys(["budgets", "larger_budgets", "target_error", "solves"])
         given = (_HELD_OUT.keys() & study.model_fields_set) - entry.overrides.keys()
         entry = entry.replace(**{key: getattr(study, key) for key in given})
         if entry.shown == "problem" and isinstance(entry.name, str):
             entry = entry.replace(label=entry.name.partition(":")[0].rpartition(".")[2])
-        return study.replace(
-            problems=entry.replace(**nothing, models=None, inverse=None),
+        search = {
+            "name": AUTO,
+            "label": "surrogate",
+            "options": {"minutes": self.minutes},
+        }
+        return study.replace(problems=entry).everywhere(
             scale=self.scale or study.scale,
-            models={
-                "name": AUTO,
-                "label": "surrogate",
-                "options": {"minutes": self.minutes},
-            },
+            models=search,
             budgets=(),
             larger_budgets=(),
             target_error=self.error,

@@ -61,6 +61,11 @@ class Configuration:
     choice: str = ""
 
     @property
+    def rungs(self) -> list[Rung]:
+        """The rungs besides the reference that its training data need."""
+        return [rung for rung in (self.source, self.corrected) if rung]
+
+    @property
     def title(self) -> str:
         return f"{self.model} ({self.choice})" if self.choice else self.model
 
@@ -120,13 +125,10 @@ class Setup:
         parts: list[Any] = [*self.problem.scoring()]
         # The counts decide which of a data set's samples are held out.
         if self.problem.available is not None:
-            parts += [study.test_trajectories, study.validation_trajectories]
+            parts += study.held_out
         if callable(task.error):
-            shape = (
-                2,
-                task.layout.frames + 1 - task.given_frames,
-                *task.layout.frame_shape,
-            )
+            scored = task.layout.frames + 1 - task.given_frames
+            shape = 2, scored, *task.layout.frame_shape
             noise = np.random.default_rng(0).random(shape) + 0.5
             parts += [
                 code_digest(task.error, with_files=True),
@@ -206,9 +208,7 @@ class Setup:
         keys = {"the reference solver": self.rung_key(reference)}
         keys |= {f"rung {rung.name}": self.rung_key(rung) for rung in others}
         for model, own in itertools.groupby(self.configurations, lambda c: c.model):
-            keys[f"model {model}"] = digest(
-                [configuration.key for configuration in own]
-            )
+            keys[f"model {model}"] = digest([one.key for one in own])
         return keys | {one.revision_name: one.key for one in self.external_models}
 
 
@@ -312,10 +312,8 @@ def _problem(study: Study, entry: ProblemEntry) -> Problem:
 
     The entry's choice comes first, then the problem's own, and then the study's.
     """
-    problem, own = (
-        problems.resolve(entry.name, study.scale, entry.options),
-        study.of(entry),
-    )
+    problem = problems.resolve(entry.name, study.scale, entry.options)
+    own = study.of(entry)
     chosen = {
         key: getattr(own, key)
         for key in ("error", "deliver")
@@ -326,8 +324,7 @@ def _problem(study: Study, entry: ProblemEntry) -> Problem:
         )
     }
     problem = problem.replace(**chosen) if chosen else problem
-    sizes = own.test_trajectories, own.validation_trajectories
-    return as_delivered(problem.holding_out(*sizes))
+    return as_delivered(problem.holding_out(*own.held_out))
 
 
 def configurations(
@@ -354,11 +351,8 @@ def configurations(
         )
     found = []
     for values in itertools.product(*entry.sweep.values()):
-        options, recipe, form = (
-            dict(entry.options),
-            dict(entry.recipe),
-            entry.form.given,
-        )
+        options, recipe = dict(entry.options), dict(entry.recipe)
+        form = entry.form.given
         for name, value in zip(entry.sweep, values, strict=True):
             rest = form if name in Form.model_fields else recipe
             (options if name in option_names else rest)[name] = value

@@ -276,12 +276,18 @@ class Study(Settings):
     def is_latency(self) -> bool:
         return self.cost == "latency"
 
+    @property
+    def held_out(self) -> tuple[int, int]:
+        """The numbers of test and validation trajectories."""
+        return self.test_trajectories, self.validation_trajectories
+
+    def everywhere(self, **keys: Any) -> "Study":
+        """The study with these keys in force on all problems, in place of their own."""
+        own = dict.fromkeys(keys.keys() & ProblemEntry.model_fields.keys())
+        return self.replace(problems=[p.replace(**own) for p in self.problems], **keys)
+
     def at_cost(self, cost: Cost | None) -> "Study":
-        """The study with this cost for all its problems, unless that is None."""
-        if cost is None:
-            return self
-        problems = [problem.replace(cost=None) for problem in self.problems]
-        return self.replace(problems=problems, cost=cost)
+        return self if cost is None else self.everywhere(cost=cost)
 
     def require_budgets(self) -> None:
         if not self.budgets:
@@ -364,9 +370,8 @@ class Study(Settings):
 
 
 def _distinct(key: str, names: list[str], remedy: str) -> None:
-    first = {name: i for i, name in reversed(list(enumerate(names)))}
     for i, name in enumerate(names):
-        if first[name] < i:
+        if name in names[:i]:
             raise InputError(
                 f"{key}[{i}]: {name} appears twice; give each its own `{remedy}`"
             )

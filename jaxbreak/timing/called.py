@@ -12,11 +12,13 @@ from jaxbreak.core.method import Call, Method
 from jaxbreak.timing import latency, throughput
 from jaxbreak.timing.batch_size import around
 from jaxbreak.timing.fresh import Fresh, Variants
+from jaxbreak.timing.throughput import count_of, take
 
 # The number of values, in a batch and its result, at which the search for the fastest
 # batch size starts, and the most that it tries.
 _VALUES = (2**14, 2**22)
 _SAMPLES = 64
+_PRECISION = "the model's own"
 
 
 class Called(Method):
@@ -38,12 +40,12 @@ class Called(Method):
 
     def apply(self, arguments: Arrays) -> list[tuple[int, np.ndarray]]:
         """For any number of samples, the size and the result of each batch."""
-        count = _count(arguments)
+        count = count_of(arguments)
 
         def results(size: int) -> list[tuple[int, np.ndarray]]:
             rows = [np.arange(i, min(i + size, count)) for i in range(0, count, size)]
             # A copy, since a model may write each result into the same buffer.
-            return [(len(r), self._result(_take(arguments, r)).copy()) for r in rows]
+            return [(len(r), self._result(take(arguments, r)).copy()) for r in rows]
 
         first = min(count, self._sizes(arguments)[0]) if count > 1 else 1
         return throughput.fitting(results, first)[1]
@@ -53,7 +55,7 @@ class Called(Method):
         timing = throughput.at_best_size(
             partial(self.repeatable, inputs), first, around(first, most)
         )
-        return timing.model_copy(update={"precision": "the model's own"})
+        return timing.replace(precision=_PRECISION)
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         variants = Variants(self.arguments(inputs))
@@ -62,8 +64,7 @@ class Called(Method):
         return Call(run, batch_size)
 
     def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
-        timing = latency.cost(self.alone(inputs), is_rough)
-        return timing.model_copy(update={"precision": "the model's own"})
+        return latency.cost(self.alone(inputs), is_rough).replace(precision=_PRECISION)
 
     def alone(self, inputs: Arrays) -> Call:
         return latency.called(self._result, self.arguments(inputs))
@@ -77,15 +78,7 @@ class Called(Method):
 
     def _sizes(self, arguments: Arrays) -> tuple[int, int]:
         if not self._result_values:
-            self._result_values = self._result(_take(arguments, np.arange(1))).size
+            self._result_values = self._result(take(arguments, np.arange(1))).size
         values = self._result_values + sum(x[0].size for x in arguments.values())
         first, most = (max(1, limit // max(values, 64)) for limit in _VALUES)
         return first, most
-
-
-def _count(arguments: Arrays) -> int:
-    return len(next(iter(arguments.values())))
-
-
-def _take(arguments: Arrays, rows: np.ndarray) -> Arrays:
-    return {name: x[rows] for name, x in arguments.items()}

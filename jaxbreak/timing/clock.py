@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call
 from jaxbreak.timing import devices
 from jaxbreak.timing.fresh import Alone, Fresh
@@ -21,7 +22,7 @@ _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 SAMPLE_S = 0.01  # a sample repeats the call until it lasts this long
 _LONG_S = 0.1  # a call this long dwarfs its own warm-up effects
 _SAMPLING_S = 0.3  # slow calls get fewer samples, within the bounds below
-_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 9
+FEWEST_SAMPLES, MOST_SAMPLES = 3, 9
 _NOISY = 0.2  # interquartile range over median
 _MOST_ARGUMENTS = 64  # of single solves, in memory at once
 _MOST_INDEPENDENT = 40  # further samples share the busy spells of these
@@ -95,7 +96,7 @@ def sample(
     Samples that scatter widely, or did not get their cores, are taken once more. They
     are noisy if that happens again.
     """
-    count = int(np.clip(_SAMPLING_S / rough_s, _FEWEST_SAMPLES, _MOST_SAMPLES))
+    count = int(np.clip(_SAMPLING_S / rough_s, FEWEST_SAMPLES, MOST_SAMPLES))
     for _ in range(2):
         with (load := Load()).watching():
             samples = np.array([once(call, rough_s, now) for _ in range(count)])
@@ -144,6 +145,16 @@ def ratio(
     return float(np.median([cost(*one) / cost(*other) for _ in range(rounds)]))
 
 
+def timing_of(samples: Iterable[float], **facts: Any) -> Timing:
+    """A timing on this machine, by default in JAX's precision."""
+    usual = {
+        "precision": jax.dtypes.canonicalize_dtype(float).name,
+        "hardware": devices.hardware(),
+        "versions": devices.versions(),
+    }
+    return Timing(samples=tuple(samples), **(usual | facts))
+
+
 def scatter_widely(samples: np.ndarray) -> bool:
     """Whether the samples' interquartile range is too large for their median.
 
@@ -151,7 +162,7 @@ def scatter_widely(samples: np.ndarray) -> bool:
     """
     low, median, high = np.percentile(samples, [25, 50, 75])
     count = min(len(samples), _MOST_INDEPENDENT)
-    allowed = _NOISY * math.sqrt(max(1, count / _MOST_SAMPLES))
+    allowed = _NOISY * math.sqrt(max(1, count / MOST_SAMPLES))
     return bool(high - low > allowed * median)
 
 

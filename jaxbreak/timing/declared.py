@@ -5,7 +5,7 @@ from collections.abc import Callable
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
-from jaxbreak.timing import devices
+from jaxbreak.timing import clock
 
 
 class Declared(Method):
@@ -26,12 +26,7 @@ class Declared(Method):
         return self._outputs(inputs)
 
     def time(self, inputs: Arrays) -> Timing:
-        return Timing(
-            samples=(self._seconds,),
-            declared=True,
-            hardware=devices.hardware(),
-            versions=devices.versions(),
-        )
+        return clock.timing_of([self._seconds], declared=True)
 
     def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
         return self.time(inputs)

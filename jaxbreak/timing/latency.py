@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call
-from jaxbreak.timing import clock, devices, throughput
+from jaxbreak.timing import clock, throughput
 from jaxbreak.timing.fresh import Alone, Variants
 from jaxbreak.timing.load import Load
 from jaxbreak.timing.resident import resident
@@ -19,7 +19,6 @@ from jaxbreak.timing.throughput import Batched, count_of, take
 
 # Solves are timed up to this number or these seconds; if roughly, a tenth as long.
 _SOLVES, _SECONDS = 1000, 1.0
-_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 9
 
 
 def compiled(function: Batched, inputs: PyTree, values: int, adaptive: bool) -> Call:
@@ -57,7 +56,7 @@ def cost(call: Call, is_rough: bool) -> Timing:
     """Time what `compiled` or `called` has made. Without its cores, it tries again."""
     alone: Any = call.run
     rough_s = clock.warm_up(alone)
-    passes = max(_FEWEST_SAMPLES, enough(rough_s, is_rough) // alone.group)
+    passes = max(clock.FEWEST_SAMPLES, enough(rough_s, is_rough) // alone.group)
     for _ in range(2):
         with (load := Load()).watching():
             seconds = clock.each(alone, passes * alone.group)
@@ -66,14 +65,14 @@ def cost(call: Call, is_rough: bool) -> Timing:
         if not noisy:
             break
     is_rough &= len(seconds) < enough(rough_s, is_rough=False)
-    changes = {"call_s": found.seconds * alone.group, "is_rough": is_rough}
-    return found.model_copy(update=changes | {"noisy": noisy})
+    call_s = found.seconds * alone.group
+    return found.replace(call_s=call_s, is_rough=is_rough, noisy=noisy)
 
 
 def enough(solve_s: float, is_rough: bool) -> int:
     """How many solves of about this length to time."""
     count = min(_SOLVES, _SECONDS / (10 if is_rough else 1) / solve_s)
-    return max(_FEWEST_SAMPLES, math.ceil(count))
+    return max(clock.FEWEST_SAMPLES, math.ceil(count))
 
 
 def timing(seconds: Sequence[float], group: int = 1) -> Timing:
@@ -83,12 +82,7 @@ def timing(seconds: Sequence[float], group: int = 1) -> Timing:
         group: A stretch holds a multiple of this many.
     """
     passes = np.reshape(seconds, (-1, group))
-    stretches = np.array_split(passes, min(len(passes), _MOST_SAMPLES))
+    stretches = np.array_split(passes, min(len(passes), clock.MOST_SAMPLES))
     medians = [float(np.median(stretch)) for stretch in stretches]
-    return Timing(
-        samples=tuple(medians),
-        tail=np.percentile(seconds, 99, method="higher") / np.median(medians),
-        precision=jax.dtypes.canonicalize_dtype(float).name,
-        hardware=devices.hardware(),
-        versions=devices.versions(),
-    )
+    tail = np.percentile(seconds, 99, method="higher") / np.median(medians)
+    return clock.timing_of(medians, tail=tail)

@@ -138,7 +138,7 @@ def cost(
         [] if is_rough else sizes,
         also=sizes if adaptive else (),
     )
-    return timing.model_copy(update={"is_rough": is_rough and len(sizes) > 1})
+    return timing.replace(is_rough=is_rough and len(sizes) > 1)
 
 
 def at_best_size(
@@ -172,15 +172,12 @@ def at_best_size(
     size, *close = batch_size.search(ratio, start, sizes, also)
     best, rough_s = calls[size]
     samples, noisy = clock.sample(best.run, rough_s)
-    return Timing(
-        samples=tuple(samples / best.samples),
+    return clock.timing_of(
+        samples / best.samples,
         noisy=noisy,
         batch_size=size,
         runner_up_size=close[0] if close else None,
         call_s=float(np.median(samples)),
-        precision=jax.dtypes.canonicalize_dtype(float).name,
-        hardware=devices.hardware(),
-        versions=devices.versions(),
     )
 
 

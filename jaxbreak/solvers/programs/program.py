@@ -18,7 +18,7 @@ from jaxbreak.core.layout import FIELDS, START, Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
 from jaxbreak.solvers.programs import processes
-from jaxbreak.timing import devices, latency
+from jaxbreak.timing import clock, devices, latency
 from jaxbreak.timing.load import Load
 
 STEPPING, TOTAL = "stepping_s", "total_s"
@@ -136,13 +136,12 @@ class Program(Method):
 
     def recorded_timing(self, outputs: Dataset) -> Timing:
         cost_s = outputs.read(COST)
-        return Timing(
-            samples=tuple(cost_s),
+        return clock.timing_of(
+            cost_s,
             end_to_end=tuple(cost_s * outputs.read(TOTAL) / outputs.read(STEPPING)),
             statistic="mean",
             noisy=outputs.crowded(),
             precision=self.precision,
-            hardware=devices.hardware(),
             versions=devices.versions() | dict(self.toolchain),
         )
 

@@ -191,13 +191,11 @@ class PythonSolver(Program):
                 samples, loads = self._samples(new_starts, wanted)
             if not (noisy := self._is_crowded(here, loads)):
                 break
-        return Timing(
-            samples=tuple(seconds / self.at_once for seconds in samples),
+        return clock.timing_of(
+            [seconds / self.at_once for seconds in samples],
             statistic="mean",
             noisy=noisy,
             precision=self.precision,
-            hardware=devices.hardware(),
-            versions=devices.versions(),
         )
 
     def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:

@@ -7,9 +7,9 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Event, Thread
 from typing import Any
 
+from jaxbreak.core import activity
 from jaxbreak.core.errors import InputError, cause, is_mistake, within
 from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.records import Failure
@@ -49,9 +49,13 @@ def attempt(job: Job[Any], ahead_s: float = 0.0, planning_s: float = 0.0) -> Non
             return
         elapsed_s = wall_s()  # two threads may have compiled at once
         compile_s = min(elapsed_s, sum(seconds for _, seconds in compiled))
-        overheads = {"wall_s": elapsed_s + ahead_s, "compile_s": compile_s + ahead_s}
-        more = {"planning_s": planning_s, "variant": job.setup.variant}
-        folder.write(job.key, record.model_copy(update=overheads | more))
+        record = record.replace(
+            wall_s=elapsed_s + ahead_s,
+            compile_s=compile_s + ahead_s,
+            planning_s=planning_s,
+            variant=job.setup.variant,
+        )
+        folder.write(job.key, record)
         shutil.rmtree(job.scratch, ignore_errors=True)
 
 
@@ -73,20 +77,14 @@ def _wall_clock(path: Path) -> Iterator[Callable[[], float]]:
     They are written to `path` now and then, so that a killed attempt counts too.
     """
     earlier_s = float(path.read_text()) if path.exists() else 0
-    start, over = time.perf_counter() - earlier_s, Event()
+    start = time.perf_counter() - earlier_s
 
     def elapsed() -> float:
         return time.perf_counter() - start
 
     def note() -> None:
-        while not over.wait(_HEARTBEAT_S):
-            # If the disk is full, the job itself will report it.
-            with suppress(InputError):
-                write_atomically(path, repr(elapsed()))
+        with suppress(InputError):  # if the disk is full, the job itself will say so
+            write_atomically(path, repr(elapsed()))
 
-    (thread := Thread(target=note, daemon=True)).start()
-    try:
+    with activity.repeating(note, lambda: _HEARTBEAT_S):
         yield elapsed
-    finally:
-        over.set()
-        thread.join()

@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from threading import Event, Thread
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -90,23 +89,22 @@ class Progress:
     @contextmanager
     def doing(self, description: str) -> Iterator[None]:
         """Show what is under way. A log says so only after a long silence."""
-        bar, over, self._doing = self._bars[-1], Event(), description
+        bar, self._doing = self._bars[-1], description
 
         def log() -> None:
-            while not over.wait(self._said + _SILENCE_S - time.monotonic()):
-                count = f"{bar.finished + 1}/{len(bar.estimates)}"
-                self.say(f"  {count}, {self._time_left()}: {self._status()}")
+            count = f"{bar.finished + 1}/{len(bar.estimates)}"
+            self.say(f"  {count}, {self._time_left()}: {self._status()}")
 
-        thread = Thread(target=log, daemon=True)
+        logs = activity.repeating(
+            log, lambda: self._said + _SILENCE_S - time.monotonic()
+        )
         try:
-            with activity.watched() as bar.running:
-                if not self._console.is_terminal:
-                    thread.start()
+            with (
+                activity.watched() as bar.running,
+                nullcontext() if self._console.is_terminal else logs,
+            ):
                 yield
         finally:
-            over.set()
-            if thread.ident:
-                thread.join()
             bar.running, self._doing = activity.Activity(), ""
 
     def _title(self, bar: _Bar) -> str:

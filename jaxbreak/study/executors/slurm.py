@@ -149,10 +149,8 @@ class Queue:
             queued = self.queued()
             for key in [key for key in logs if key not in queued]:
                 pattern = logs.pop(key)
-                yield (
-                    key,
-                    next(self.folder.glob(pattern), (self.folder / pattern).parent),
-                )
+                logs_at = (self.folder / pattern).parent
+                yield key, next(self.folder.glob(pattern), logs_at)
 
     def _submit(self, tasks: Mapping[str, Callable[[], None]]) -> dict[str, str]:
         import submitit
@@ -214,14 +212,8 @@ def _squeue(names: list[str]) -> list[list[str]]:
 
     A busy controller is given a minute or two.
     """
-    command = [
-        "squeue",
-        "--noheader",
-        "--all",
-        "--array",
-        f"--name={','.join(names)}",
-        "--format=%j %K %T",
-    ]
+    command = ["squeue", "--noheader", "--all", "--array", "--format=%j %K %T"]
+    command.append(f"--name={','.join(names)}")
     if not shutil.which("squeue"):
         return []  # the folder was copied off its cluster
     for wait_s in (0, *_SQUEUE_PATIENCE_S):

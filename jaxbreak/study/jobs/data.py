@@ -1,6 +1,7 @@
 """The jobs of the reference solver: its cost, the test set and the training data."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,8 @@ class TimeGeneration(Job[records.Generation]):
 
     def compilations(self) -> Compilations:
         setup = self.setup
-        method, sampler = (
-            setup.problem.method(setup.ladder.reference),
-            setup.problem.sampler(),
-        )
+        method = setup.problem.method(setup.ladder.reference)
+        sampler = setup.problem.sampler()
 
         def both() -> None:
             count = method.samples_to_time(setup.study.test_trajectories)
@@ -65,14 +64,12 @@ class TimeGeneration(Job[records.Generation]):
         method = setup.problem.method(setup.ladder.reference)
         count = method.samples_to_time(study.test_trajectories)
         test = self.data("test", count)
-        solve = method.recorded_timing(test)
-        solve = solve or method.time(setup.task.inputs(test, slice(0, count)))
+        inputs = partial(setup.task.inputs, test, slice(0, count))
+        solve = method.recorded_timing(test) or method.time(inputs())
         draw = setup.problem.sampler().time(
             seeds(study.data_seed, "test", range(count))
         )
-        latency = None
-        if study.is_latency:
-            latency = method.latency(setup.task.inputs(test, slice(0, count)))
+        latency = method.latency(inputs()) if study.is_latency else None
         return records.Generation(solve=solve, draw=draw, latency=latency)
 
 
@@ -83,21 +80,18 @@ class Calibrate(Job[records.Calibration]):
     kind, record = "calibration", records.Calibration
 
     def describe(self) -> str:
-        return (
-            f"solve {numbers.trajectories(self.setup.study.test_trajectories, 'test')}"
-        )
+        tests = self.setup.study.test_trajectories
+        return f"solve {numbers.trajectories(tests, 'test')}"
 
     def estimate_s(self) -> float:
-        study = self.setup.study
-        scored = study.test_trajectories + study.validation_trajectories
+        scored = sum(self.setup.study.held_out)
         solves = self.unsolved("test", scored + 5 * _REFINED_TRAJECTORIES)
         return 2 + solves * (self.price_s() or 0)
 
     def settings(self) -> Any:
         study, finer = self.setup.study, self.setup.ladder.finer
-        counts = study.test_trajectories, study.validation_trajectories
         refined = finer and self.setup.rung_key(finer)
-        return counts, study.given_frames, refined, *self.setup.scoring
+        return study.held_out, study.given_frames, refined, *self.setup.scoring
 
     def run(self) -> records.Calibration:
         task, test = self.setup.task, self.data("test")
@@ -131,21 +125,17 @@ class PriceRung(Job[records.Seconds]):
 
     rung: Rung
 
-    kind, record = "rung-price", records.Seconds
+    kind, record, usual_s = "rung-price", records.Seconds, 2
 
     def describe(self) -> str:
         return f"price the trajectories of rung {self.rung.name}"
-
-    def estimate_s(self) -> float:
-        return 2
 
     def settings(self) -> Any:
         return self.setup.rung_key(self.rung)
 
     def run(self) -> records.Seconds:
-        method, test = self.setup.problem.method(self.rung), self.data("test")
-        rows = slice(0, method.samples_to_time(len(test)))
-        timing = method.time(self.setup.task.inputs(test, rows))
+        method = self.setup.problem.method(self.rung)
+        timing = method.time(self.inputs_to_time(method))
         return records.Seconds(seconds=timing.seconds, noisy=timing.noisy)
 
 
@@ -170,11 +160,8 @@ class Generate(Job[records.Record]):
         return 1 + self.lacking() * (self.each_s() or 0)
 
     def settings(self) -> Any:
-        return (
-            (self.n_train, self.setup.rung_key(self.rung))
-            if self.rung
-            else self.n_train
-        )
+        count, rung = self.n_train, self.rung
+        return (count, self.setup.rung_key(rung)) if rung else count
 
     def lacking(self) -> int:
         return self.unsolved("train", self.n_train, self.rung)

@@ -18,7 +18,6 @@ from jaxbreak.inverse.problem import InverseProblem
 from jaxbreak.storage.inversions import FittedPrior, Recovered
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject
-from jaxbreak.study.jobs.measure import compilations_of
 from jaxbreak.study.jobs.training import ModelSubject
 
 _VERSION = 1  # raise it when a change makes earlier inversions unfit for reuse
@@ -31,18 +30,13 @@ class FitPrior(Job[FittedPrior]):
 
     problem: InverseProblem
 
-    kind, record = "prior", FittedPrior
+    kind, record, usual_s = "prior", FittedPrior, 3
 
     def describe(self) -> str:
         return "fit the prior"
 
-    def estimate_s(self) -> float:
-        return 3
-
     def settings(self) -> Any:
-        study = self.setup.study
-        samples = study.test_trajectories, study.validation_trajectories
-        return _VERSION, self.problem.identity, samples
+        return _VERSION, self.problem.identity, self.setup.study.held_out
 
     def run(self) -> FittedPrior:
         test, task = self.data("test"), self.problem.task("test")
@@ -102,11 +96,8 @@ class Stopped:
         return inverter.prior.key, inverter.subject.outputs_key(), self.iterations
 
     def work_key(self) -> Any:
-        return (
-            self.inverter.prior.key,
-            self.inverter.subject.work_key(),
-            self.iterations,
-        )
+        inverter = self.inverter
+        return inverter.prior.key, inverter.subject.work_key(), self.iterations
 
     def guess_s(self) -> float:
         return 3 * self.iterations * self.inverter.subject.guess_s()
@@ -125,14 +116,13 @@ class Invert(Job[Recovered]):
 
     def estimate_s(self) -> float:
         study, most = self.setup.study, self.inverter.prior.problem.counts[-1]
-        samples = study.test_trajectories + study.validation_trajectories
-        return 3 + samples * Stopped(self.inverter, most).guess_s()
+        return 3 + sum(study.held_out) * Stopped(self.inverter, most).guess_s()
 
     def settings(self) -> Any:
         return self.inverter.prior.key, self.inverter.subject.outputs_key()
 
     def compilations(self) -> Compilations:
-        return compilations_of(self, Stopped(self.inverter, 1), 1)
+        return self.compilations_of(Stopped(self.inverter, 1).method())[:1]
 
     def run(self) -> Recovered:
         problem, inversion = self.inverter.prior.problem, self.inverter.inversion

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from jaxbreak.core.dataset import Dataset
-from jaxbreak.core.layout import Split
-from jaxbreak.core.method import Compilations
+from jaxbreak.core.layout import Arrays, Split
+from jaxbreak.core.method import Compilations, Method
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.source import Source
 from jaxbreak.storage import records, store
@@ -31,6 +31,7 @@ class Job(ABC, Generic[R]):
 
     kind: ClassVar[str]
     record: ClassVar[type[records.Record]]
+    usual_s: ClassVar[float] = 1
 
     @abstractmethod
     def run(self) -> R: ...
@@ -39,12 +40,12 @@ class Job(ABC, Generic[R]):
     def describe(self) -> str: ...
 
     @abstractmethod
-    def estimate_s(self) -> float:
-        """A guess at how long the job takes, for the progress bar alone."""
-
-    @abstractmethod
     def settings(self) -> Any:
         """What determines the record besides the trajectories and the machine."""
+
+    def estimate_s(self) -> float:
+        """A guess at how long the job takes, for the progress bar alone."""
+        return self.usual_s
 
     def compilations(self) -> Compilations:
         """What it will compile, which can be done ahead and side by side."""
@@ -112,13 +113,18 @@ class Job(ABC, Generic[R]):
 
     def data(self, split: Split, count: int | None = None) -> Dataset:
         """A split's first trajectories; by default, as many as the study scores on."""
-        study = self.setup.study
         if count is None:
-            is_test = split == "test"
-            count = (
-                study.test_trajectories if is_test else study.validation_trajectories
-            )
+            tests, validation = self.setup.study.held_out
+            count = tests if split == "test" else validation
         return self.solved_by(self.setup.ladder.reference, split, count, self.price_s())
+
+    def inputs_to_time(self, method: Method, test: Dataset | None = None) -> Arrays:
+        test, task = test or self.data("test"), method.task or self.setup.task
+        return task.inputs(test, slice(0, method.samples_to_time(len(test))))
+
+    def compilations_of(self, method: Method) -> Compilations:
+        """The first is what scoring needs, and the others are for timing."""
+        return method.compilations(self.inputs_to_time(method))
 
     def solved_by(
         self, rung: Rung, split: Split, count: int, price_s: float | None

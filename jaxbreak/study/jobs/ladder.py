@@ -18,14 +18,8 @@ from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.setup import Setup
 
 
-class _Found(records.RungSearch):
-    """A search's record, with the error at which it ended if that was stored."""
-
-    enough: float | None = None
-
-
 @dataclass(frozen=True)
-class SearchLadder(Job[_Found]):
+class SearchLadder(Job[records.RungSearch]):
     """Screen the candidates for the tuned ladder.
 
     Attributes:
@@ -34,7 +28,7 @@ class SearchLadder(Job[_Found]):
 
     enough: float | None = None
 
-    kind, record = "search", _Found
+    kind, record = "search", records.RungSearch
 
     def describe(self) -> str:
         depth = f", down to an error of {self.enough:.1g}" if self.enough else ""
@@ -63,12 +57,12 @@ class SearchLadder(Job[_Found]):
         ]
         finer = ladder.finer and setup.rung_key(ladder.finer)
         space = ladder.version, candidates, finer, *filter(None, [self.enough])
-        return self._count, setup.study.given_frames, space, *setup.scoring
+        return _screened_samples(setup), setup.study.given_frames, space, *setup.scoring
 
-    def run(self) -> _Found:
+    def run(self) -> records.RungSearch:
         setup, given = self.setup, self.setup.task.given_frames
         calibration = Calibrate(setup, self.folder).result()
-        samples = self.data("test").first(self._count)
+        samples = self.data("test").first(count := _screened_samples(setup))
         needed = {FIELDS, START, POINTS, CELLS, *setup.problem.layout.known}
         screening = search.Screening(
             replace(setup.task, is_itemised=False),
@@ -80,12 +74,12 @@ class SearchLadder(Job[_Found]):
         )
         setup.ladder.search(screening)
         free = [
-            metrics.per_trajectory(errors, given)[: self._count]
+            metrics.per_trajectory(errors, given)[:count]
             for errors in calibration.baselines.values()
         ]
         trivial = [metrics.summarise(np.stack(free), c).min() for c in metrics.CASES]
         tuned = search.near_front(screening.screened, np.array(trivial))
-        return _Found(
+        return records.RungSearch(
             screened=tuple(screening.screened),
             tuned=(*tuned, *screening.failed),
             enough=screening.enough,
@@ -95,10 +89,6 @@ class SearchLadder(Job[_Found]):
         refined = Calibrate(self.setup, self.folder).result().refined
         given = self.setup.task.given_frames
         return metrics.overall(refined, "avg", given) if refined else 0.0
-
-    @property
-    def _count(self) -> int:
-        return _screened_samples(self.setup)
 
 
 def search_duration_s(setup: Setup, solve_s: float) -> float:

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from jaxbreak.core import activity, metrics
-from jaxbreak.core.dataset import Dataset, InMemory
-from jaxbreak.core.layout import Arrays, Split
+from jaxbreak.core.dataset import InMemory
+from jaxbreak.core.layout import Split
 from jaxbreak.core.measurement import Errors, Floats, Timing, Value
 from jaxbreak.core.method import Compilations, Method
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.job import Job
-from jaxbreak.study.setup import Setup
 from jaxbreak.timing import clock, turns
 
 
@@ -82,7 +81,7 @@ class Score(Job[records.Score]):
         return self.subject.work_key()
 
     def compilations(self) -> Compilations:
-        return compilations_of(self, self.subject, 1)
+        return self.compilations_of(self.subject.method())[:1]
 
     def run(self) -> records.Score:
         method, data = self.subject.method(), self.data("test")
@@ -156,16 +155,15 @@ class Time(Job[records.Cost]):
     def compilations(self) -> Compilations:
         if self.setup.study.is_latency:
             method = self.subject.method()
-            inputs = _inputs_to_time(self.setup, method, self.data("test"))
-            return (
-                [partial(method.alone, inputs)] if method.compilations(inputs) else []
-            )
+            inputs = self.inputs_to_time(method)
+            is_compiled = method.compilations(inputs)
+            return [partial(method.alone, inputs)] if is_compiled else []
         is_known = self.is_rough and not self.adaptive
-        return [] if is_known else compilations_of(self, self.subject)
+        return [] if is_known else self.compilations_of(self.subject.method())
 
     def run(self) -> records.Cost:
         method = self.subject.method()
-        inputs = _inputs_to_time(self.setup, method, self.data("test"))
+        inputs = self.inputs_to_time(method)
         if self.setup.study.is_latency:
             return records.Cost(timing=method.latency(inputs, self.is_rough))
         time = method.rough_time if self.is_rough else method.time
@@ -209,7 +207,7 @@ class Race(Job[records.Turns]):
         paired = {key for pair in self._pairs for key in pair}
         for key, (subject, timing) in self.entrants.items():
             method = subject.method()
-            inputs = _inputs_to_time(self.setup, method, test)
+            inputs = self.inputs_to_time(method, test)
             is_quick = (timing.call_s or 0) <= turns.STOPPING.bystander_s
             other = timing.runner_up_size if key in paired and is_quick else None
             sizes[key] = [timing.batch_size, *filter(None, [other])]
@@ -219,30 +217,15 @@ class Race(Job[records.Turns]):
                 calls[key] = [method.repeatable(inputs, size) for size in sizes[key]]
         timed, timings = turns.in_turns(calls, self._pairs), {}
         for key, samples in timed.samples.items():
-            changes = {
-                "samples": tuple(samples.tolist()),
-                "noisy": timed.unsteady or clock.scatter_widely(samples),
-                "batch_size": sizes[key][timed.form[key]],
-                "runner_up_size": None,
-                "in_turns": True,
-            }
-            timings[key] = self.entrants[key].timing.model_copy(update=changes)
+            timings[key] = self.entrants[key].timing.replace(
+                samples=tuple(samples.tolist()),
+                noisy=timed.unsteady or clock.scatter_widely(samples),
+                batch_size=sizes[key][timed.form[key]],
+                runner_up_size=None,
+                in_turns=True,
+            )
         return records.Turns(timings=timings, pace=tuple(timed.pace))
 
     @property
     def _pairs(self) -> tuple[tuple[str, str], ...]:
         return () if self.setup.study.scale == "smoke" else self.pairs
-
-
-def compilations_of(
-    job: Job[Any], subject: Subject, count: int | None = None
-) -> Compilations:
-    """The first compilations of a method: what scoring needs, and then timing."""
-    method = subject.method()
-    inputs = _inputs_to_time(job.setup, method, job.data("test"))
-    return method.compilations(inputs)[:count]
-
-
-def _inputs_to_time(setup: Setup, method: Method, test: Dataset) -> Arrays:
-    task = method.task or setup.task
-    return task.inputs(test, slice(0, method.samples_to_time(len(test))))

@@ -29,9 +29,6 @@ class Resolve(Job[records.Resolution]):
     def describe(self) -> str:
         return "find the grids and strides that hold the solutions"
 
-    def estimate_s(self) -> float:
-        return 1
-
     def settings(self) -> Any:
         return self._count, self.setup.study.given_frames, *self.setup.scoring
 

@@ -15,7 +15,6 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import digest
 from jaxbreak.study.jobs.data import Generate, PriceRung
 from jaxbreak.study.jobs.job import Job
-from jaxbreak.study.jobs.measure import compilations_of
 from jaxbreak.study.jobs.training_set import TrainingSet
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.surrogates import known_answers
@@ -32,13 +31,10 @@ class TimeStep(Job[records.Seconds]):
 
     configuration: Configuration
 
-    kind, record = "step", records.Seconds
+    kind, record, usual_s = "step", records.Seconds, 5
 
     def describe(self) -> str:
         return f"time a step of {self.configuration.model}"
-
-    def estimate_s(self) -> float:
-        return 5
 
     def settings(self) -> Any:
         return self.configuration.key
@@ -75,8 +71,7 @@ class Train(Job[records.ModelRecord]):
     def settings(self) -> Any:
         allocation = self.budget, self.data_share, self.n_train
         feeding = self.setup.study.given_frames, self.streams
-        rungs = filter(None, [self.configuration.source, self.configuration.corrected])
-        solvers = map(self.setup.rung_key, rungs)
+        solvers = map(self.setup.rung_key, self.configuration.rungs)
         spec = self.configuration.spec
         asked = self.setup.problem.scoring() if spec.layout.is_quantity else ()
         # A fit is cheap, and its record holds its cross-validated errors.
@@ -89,9 +84,12 @@ class Train(Job[records.ModelRecord]):
 
     def compilations(self) -> Compilations:
         """Its steps, and the inference that its training curve needs."""
-        untrained = Untrained(self.setup, self.configuration)
         steps = partial(_compile_steps, self.configuration)
-        return [steps, *compilations_of(self, untrained, 1)]
+        return [steps, *self.compilations_of(self.untrained.method())[:1]]
+
+    @property
+    def untrained(self) -> "Untrained":
+        return Untrained(self.setup, self.configuration)
 
     @property
     def done(self) -> bool:
@@ -146,18 +144,21 @@ class Train(Job[records.ModelRecord]):
         )
         path = self.folder.path / training.checkpoint
         record = self.weights(training, checkpoint.save(path, trained.surrogate))
-        answers = known_answers.of(trained.surrogate) if spec.is_own_code else None
-        more: dict[str, Any] = {"answers": answers}
+        if spec.is_own_code:
+            record = record.replace(answers=known_answers.of(trained.surrogate))
         if spec.capacity:
             is_dear = fitting.FOLDS * trained.seconds < max(1, data_s)
             folds = self._cross_validated(surrogate, samples) if is_dear else None
-            more["cross_validated"] = folds
-        elif self.configuration.choice and not self.configuration.corrected:
-            # A search asks whether it needs more data.
-            seen = samples.seen(data, self.setup.study.validation_trajectories)
-            more["on_training_data"] = self._errors(trained.surrogate, seen)
-            more["scoring"] = digest(self.setup.scoring)
-        return record.model_copy(update=more)
+            return record.replace(cross_validated=folds)
+        if not self.configuration.choice or self.configuration.corrected:
+            return record
+        # A search asks whether it needs more data.
+        seen = samples.seen(data, self.setup.study.validation_trajectories)
+        errors, scoring = (
+            self._errors(trained.surrogate, seen),
+            digest(self.setup.scoring),
+        )
+        return record.replace(on_training_data=errors, scoring=scoring)
 
     def errors_on_training_data(self) -> Errors | None:
         """None if it was trained for another error, or for another quantity."""
@@ -227,8 +228,7 @@ class Train(Job[records.ModelRecord]):
         return metrics.overall(self._errors(surrogate, data), "avg", given)
 
     def _errors(self, surrogate: Surrogate, data: Dataset) -> Errors:
-        method = _method(self.setup, self.configuration, surrogate)
-        return self.setup.task.score(method, data)
+        return self.setup.task.score(self.untrained.method(surrogate), data)
 
 
 @dataclass(frozen=True)
@@ -244,15 +244,16 @@ class ModelSubject:
         return f"{self.job.configuration.title} as trained for {self.job.budget:g} s"
 
     def method(self) -> Method:
-        return _on_mesh(self.job.setup, self.job.configuration, self.on_arrays())
+        return self.job.untrained.method(self._surrogate())
 
     def on_arrays(self) -> SurrogateMethod:
-        """The method without any meshing."""
+        return self.job.untrained.on_arrays(self._surrogate())
+
+    def _surrogate(self) -> Surrogate:
         job, weights = self.job, self._weights
         path = job.folder.path / weights.training.checkpoint
         untrained = job.configuration.spec.build(job.seed)
-        trained = checkpoint.load(path, untrained, weights.tensors)
-        return _on_arrays(job.setup, job.configuration, trained)
+        return checkpoint.load(path, untrained, weights.tensors)
 
     def outputs_key(self) -> Any:
         """The job's key and its training time, which tells one training from another.
@@ -262,7 +263,7 @@ class ModelSubject:
         return self.job.key, self._weights.training.train_s
 
     def work_key(self) -> Any:
-        return Untrained(self.job.setup, self.job.configuration).work_key()
+        return self.job.untrained.work_key()
 
     def guess_s(self) -> float:
         return 0.0
@@ -285,8 +286,20 @@ class Untrained:
     def title(self) -> str:
         return self.configuration.title
 
-    def method(self) -> Method:
-        return _method(self.setup, self.configuration, self.configuration.spec.build(0))
+    def method(self, trained: Surrogate | None = None) -> Method:
+        problem, ladder = self.setup.problem, self.setup.ladder
+        spec = self.configuration.spec
+        method = self.on_arrays(spec.build(0) if trained is None else trained)
+        if not problem.layout.mesh:
+            return method
+        rung = ladder.rung(spec.form.mesh or ladder.reference.name)
+        return of_surrogate(method, problem.mesher(rung))
+
+    def on_arrays(self, surrogate: Surrogate) -> SurrogateMethod:
+        """The method without any meshing."""
+        if rung := self.configuration.corrected:
+            return AfterSolver(surrogate, self.setup.problem.method(rung))
+        return SurrogateMethod(surrogate)
 
     def work_key(self) -> Any:
         mesh = filter(None, [self.configuration.spec.form.mesh])
@@ -302,8 +315,7 @@ def prices(
     setup: Setup, folder: RunFolder, configuration: Configuration
 ) -> list[PriceRung]:
     """The jobs that time the rungs which make this configuration's training data."""
-    rungs = filter(None, [configuration.source, configuration.corrected])
-    return [PriceRung(setup, folder, rung) for rung in rungs]
+    return [PriceRung(setup, folder, rung) for rung in configuration.rungs]
 
 
 def price_s(setup: Setup, folder: RunFolder, configuration: Configuration) -> float:
@@ -318,24 +330,3 @@ def _compile_steps(configuration: Configuration) -> None:
     """Pretrained weights are left to the job, as they may be large."""
     if not ((spec := configuration.spec).start or spec.capacity):
         trainer.compile_steps(spec.build(0), spec.recipe)
-
-
-def _method(setup: Setup, configuration: Configuration, surrogate: Surrogate) -> Method:
-    return _on_mesh(setup, configuration, _on_arrays(setup, configuration, surrogate))
-
-
-def _on_arrays(
-    setup: Setup, configuration: Configuration, surrogate: Surrogate
-) -> SurrogateMethod:
-    if rung := configuration.corrected:
-        return AfterSolver(surrogate, setup.problem.method(rung))
-    return SurrogateMethod(surrogate)
-
-
-def _on_mesh(
-    setup: Setup, configuration: Configuration, method: SurrogateMethod
-) -> Method:
-    if not setup.problem.layout.mesh:
-        return method
-    name = configuration.spec.form.mesh or setup.ladder.reference.name
-    return of_surrogate(method, setup.problem.mesher(setup.ladder.rung(name)))

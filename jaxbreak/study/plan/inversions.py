@@ -140,10 +140,8 @@ class InversePlan:
         errors = []
         for step in self._climbed:
             rung = self._setup.ladder.rung(step.name)
-            names = [
-                one.name for one in (rung, *adjoint_variants(self._setup.problem, rung))
-            ]
-            errors.append(_least_error(self._ladder(names)))
+            variants = rung, *adjoint_variants(self._setup.problem, rung)
+            errors.append(_least_error(self._ladder(one.name for one in variants)))
         surrogates = [stop for seeds in self._seeds for stop in self._stops(seeds)]
         reference = _least_error(self._stops([self._reference]))
         if min(errors) <= min(AS_GOOD * reference, _least_error(surrogates)):
@@ -177,11 +175,8 @@ class InversePlan:
     def _add_rungs(self, names: Iterable[str]) -> None:
         setup, reference_s = self._setup, self._forward.comparison.reference.solve_s
         for rung in map(setup.ladder.rung, names):
-            for one in (
-                [rung]
-                if rung.name in self._paper
-                else adjoint_variants(setup.problem, rung)
-            ):
+            is_fixed = rung.name in self._paper
+            for one in [rung] if is_fixed else adjoint_variants(setup.problem, rung):
                 subject = RungSubject(setup, one, reference_s)
                 self._inverters.setdefault(one.name, Inverter(self._prior, subject))
                 self._origins.setdefault(one.name, rung.name)
@@ -233,10 +228,8 @@ class InversePlan:
     def _race(self) -> Race:
         """Each surrogate races the stops whose cost is near that of its match."""
         tuned = self._ladder(self._origins)
-        surrogates, reference = (
-            self._surrogates(tuned),
-            self._stops([self._reference])[-1],
-        )
+        surrogates = self._surrogates(tuned)
+        reference = self._stops([self._reference])[-1]
         entrants = {}
         keys: dict[Any, list[str]] = defaultdict(list)
         for stop in (*tuned, *self._paper_stops(surrogates), reference, *surrogates):
@@ -290,8 +283,7 @@ class InversePlan:
         """
         few = self._jobs(name)[-1]
         timing = few.result().timing
-        call_s = timing.call_s * count / few.subject.iterations
-        return timing.model_copy(update={"call_s": call_s})
+        return timing.replace(call_s=timing.call_s * count / few.subject.iterations)
 
 
 def _least_error(stops: Iterable[Stop]) -> float:
