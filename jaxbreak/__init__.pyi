@@ -13,6 +13,7 @@ from .models.network import Network as Network
 from .models.recipe import Recipe as Recipe
 from .report.advice import advise as advise
 from .report.report import write_report as write_report
+from .report.status import status as status
 from .solvers.command import CommandProblem as CommandProblem
 from .solvers.data.problem import DataProblem as DataProblem
 from .solvers.function import FunctionProblem as FunctionProblem
@@ -29,7 +30,6 @@ from .study.api import find as find
 from .study.api import generate as generate
 from .study.api import measure_ladder as measure_ladder
 from .study.api import run_study as run_study
-from .study.executors.status import status as status
 from .study.spec import Study as Study
 from .surrogates.external import ExternalModel as ExternalModel
 from .surrogates.surrogate import Wrapper as Wrapper

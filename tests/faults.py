@@ -38,7 +38,7 @@ SEARCHES = ', "learned_solver", { name = "auto", options = { minutes = 0.3 } }'
 COMMAND = """
 from jaxbreak.cli import app
 from jaxbreak.solvers import source
-from jaxbreak.study.executors.progress import Progress
+from jaxbreak.report.progress import Progress
 
 def logged(self, description, job=Progress.job):
     self.say(f"begun: {self._bars[-1].name}")

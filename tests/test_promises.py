@@ -18,10 +18,10 @@ from jaxbreak.models.recipe import Recipe
 from jaxbreak.report.advice import Advice
 from jaxbreak.report.finding import Finding
 from jaxbreak.report.report import Report
+from jaxbreak.report.status import Status
 from jaxbreak.solvers.spectral import problem
 from jaxbreak.storage.identity import digest
 from jaxbreak.study import setup
-from jaxbreak.study.executors.status import Status
 from jaxbreak.study.spec import ModelEntry, ProblemEntry
 from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.registry import MODELS, resolve

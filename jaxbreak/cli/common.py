@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
+from jaxbreak import slurm
 from jaxbreak.cli import signals
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Scale
-from jaxbreak.study.executors import slurm
-from jaxbreak.study.executors.slurm import ExecutorName
+from jaxbreak.slurm import ExecutorName
 
 if TYPE_CHECKING:
     from jaxbreak.study.spec import Study

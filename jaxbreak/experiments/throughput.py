@@ -16,8 +16,8 @@ from jaxbreak.cli.common import (
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Scale
 from jaxbreak.experiments.paper import command
+from jaxbreak.slurm import Queue
 from jaxbreak.storage.files import write_atomically
-from jaxbreak.study.executors.slurm import Queue
 
 _TRAINING_S: dict[Scale, float] = {"smoke": 0.5, "small": 5, "paper": 60}
 _FILE = "throughput.csv"

@@ -1,16 +1,18 @@
 """An inverse problem: a forward one, with an unknown, sensors and a prior."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jaxbreak.core import limits
+from jaxbreak.core import limits, metrics
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import FRAMES, START, Split
+from jaxbreak.core.measurement import Errors
 from jaxbreak.inverse import differentiable
 from jaxbreak.inverse.differentiable import Differentiable
 from jaxbreak.inverse.inversion import Inversion, iteration_counts
@@ -100,6 +102,30 @@ class InverseProblem:
         task = self.task("test")
         example = task.inputs(test, slice(0, 1))
         return Inversion(through, task, self.prior, example, self.counts)
+
+    def scored(
+        self, inversion: Inversion, data: Mapping[Split, Dataset]
+    ) -> tuple[dict[Split, dict[int, Errors]], np.ndarray]:
+        """The errors by number of iterations, and the first sample's answers."""
+        blocks = [
+            (task, rows)
+            for task in map(self.task, data)
+            for rows in task.blocks(len(data[task.split]))
+        ]
+        found = inversion.coefficients(
+            task.inputs(data[task.split], rows) for task, rows in blocks
+        )
+
+        def errors(split: Split, i: int) -> Errors:
+            parts = [
+                task.compare(inversion.recovered(own[:, i]), data[split], rows)
+                for (task, rows), own in zip(blocks, found, strict=True)
+                if task.split == split
+            ]
+            return metrics.joined(parts)
+
+        counts = list(enumerate(self.counts))
+        return {s: {n: errors(s, i) for i, n in counts} for s in data}, found[0][0]
 
     def try_out(self) -> None:
         """Refuse a prior or a rung that does not suit the unknown, before any job."""

@@ -13,13 +13,13 @@ from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.layout import SPLITS, Scale, Split
 from jaxbreak.core.measurement import Cost
 from jaxbreak.report.finding import Finding, finding
+from jaxbreak.report.progress import progress as show_progress
 from jaxbreak.report.report import Report, write_report
+from jaxbreak.slurm import ExecutorName, sbatch_options
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import generating, migration, spec
 from jaxbreak.study.executors.cluster import Cluster
 from jaxbreak.study.executors.here import Here
-from jaxbreak.study.executors.progress import progress as show_progress
-from jaxbreak.study.executors.slurm import ExecutorName, sbatch_options
 from jaxbreak.study.plan import driver
 from jaxbreak.study.preview import preview
 from jaxbreak.study.question import Question

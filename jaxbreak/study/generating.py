@@ -12,22 +12,19 @@ from jaxbreak.core.dataset import COST
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import FIELDS, START, Split
 from jaxbreak.report import numbers
+from jaxbreak.report.progress import Progress
 from jaxbreak.solvers.problem import seeds
+from jaxbreak.solvers.recognition import can_extend
 from jaxbreak.solvers.source import Source
 from jaxbreak.storage import store
 from jaxbreak.storage.files import atomically, writing
 from jaxbreak.storage.identity import digest
 from jaxbreak.storage.records import Generation
-from jaxbreak.storage.watch import Files, Watch
-from jaxbreak.study.executors.progress import Progress
-from jaxbreak.study.probe import Probe, sources
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import devices
 
-_SOURCES = f"{FIELDS}/.sources.json"  # readers warn of a foreign file in a group
 _PIECES = 20  # the progress bar's steps, at most
 _PIECE_S = 5
-_TOLERANCE = 1e-4  # on a stored sample, which another batch size may have rounded
 
 
 def write(
@@ -49,7 +46,7 @@ def write(
     source = Source(setup.problem, rung, setup.study.data_seed, key)
     if found := store.attributes_of(group):
         source = replace(source, is_format_1="keyed_by" not in found)
-    if not _can_extend(group, source, split, setup.identity(rung).opaque):
+    if not can_extend(group, source, split, setup.identity(rung).opaque):
         raise InputError(
             f"{group} holds other files, or another problem, rung or split; choose a "
             "new path"
@@ -114,44 +111,3 @@ def write_npz(
         arrays[COST] = np.diff(data.costs(), prepend=0)
     with writing(path), atomically(path) as partial, partial.open("wb") as file:
         np.savez(file, **arrays)
-
-
-def _can_extend(group: Path, source: Source, split: Split, opaque: bool) -> bool:
-    """Whether a group is empty, or its trajectories are the very ones asked for.
-
-    Where the key cannot tell, the first trajectory is solved again and compared. That
-    is so for an opaque solver, whose files are compared too, and for format 1, whose
-    keys were made another way.
-    """
-    try:
-        group.mkdir(parents=True, exist_ok=True)
-        is_empty = all(
-            file.name.startswith(".")
-            for entry in group.iterdir()
-            for file in (entry.iterdir() if entry.name == FIELDS else [entry])
-        )
-    except OSError as error:
-        raise InputError(f"cannot write trajectories to {group}: {error}") from None
-    if is_empty:
-        if opaque:
-            _watched(source, split)[1].write(group / _SOURCES)
-        return True
-    found = store.attributes_of(group)
-    expected = {"rung": source.rung.name, "split": split, "data_seed": source.data_seed}
-    has_key = "keyed_by" in found
-    expected |= {"key": source.key} if has_key else {"facts": source.problem.facts()}
-    if any(found.get(name) != value for name, value in expected.items()):
-        return False
-    if has_key and not opaque:
-        return True
-    probe, files = _watched(source, split)
-    if has_key and not files.are_as_in(group / _SOURCES):
-        return False
-    return bool(store.lacking(group, 1)) or probe.reproduces(
-        store.Stored(group, 1).read(FIELDS, 0), _TOLERANCE
-    )
-
-
-def _watched(source: Source, split: Split) -> tuple[Probe, Files]:
-    watch = Watch(lambda: sources(source.problem, source.rung))
-    return Probe.of_source(source, split), watch.ended()

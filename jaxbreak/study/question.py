@@ -12,7 +12,7 @@ from jaxbreak.core.layout import START, Scale
 from jaxbreak.core.measurement import Cost
 from jaxbreak.report.numbers import duration
 from jaxbreak.solvers.problem import seeds
-from jaxbreak.solvers.programs.program import TOTAL, UNTIMED
+from jaxbreak.solvers.programs.program import TOTAL, UNTIMED_SAMPLE
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.plan.search.candidates import fewest_samples
 from jaxbreak.study.setup import Setup, resolve
@@ -160,7 +160,7 @@ def _solve_s(setup: Setup) -> float:
         for start in starts:
             began = time.perf_counter()
             with clock.compilations() as compiled:
-                outputs = method({START: start[None], UNTIMED: np.ones(1, bool)})
+                outputs = method({START: start[None]} | UNTIMED_SAMPLE)
             # A run's own time leaves out the start of the worker that it landed on.
             seconds = float(outputs.get(TOTAL, [time.perf_counter() - began])[0])
             if seconds > 60 and not compiled:  # its start-up is then a small part

@@ -8,8 +8,7 @@ from rich.console import Console
 import jaxbreak
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import activity
-from jaxbreak.report import early
-from jaxbreak.study.executors import progress
+from jaxbreak.report import early, progress
 from tests import helpers
 from tests.study.test_fairness import FEW, euler, initial
 

@@ -11,11 +11,11 @@ import pytest
 import jaxbreak
 from jaxbreak import InputError
 from jaxbreak.core import plugins
+from jaxbreak.slurm import Queue
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import setup, spec
 from jaxbreak.study.executors.cluster import Cluster
 from jaxbreak.study.executors.here import Here
-from jaxbreak.study.executors.slurm import Queue
 from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.stages import rounds
 from tests.helpers import HARDWARE, python

@@ -24,6 +24,7 @@ from jaxbreak.timing.load import Load
 STEPPING, TOTAL = "stepping_s", "total_s"
 #: Inputs with this key ask for solutions alone: they are solved afresh, one at a time.
 UNTIMED = "untimed"
+UNTIMED_SAMPLE = {UNTIMED: np.ones(1, bool)}
 _KEPT_BYTES = 2**28
 
 

@@ -15,13 +15,13 @@ from typing import Any
 from jaxbreak.core import plugins
 from jaxbreak.core.errors import InputError
 from jaxbreak.inverse.settings import Inverse
+from jaxbreak.report.progress import Progress
+from jaxbreak.slurm import Queue
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.storage.records import Failure, Machine, Record
 from jaxbreak.study import probe
 from jaxbreak.study.executors.attempt import attempt
-from jaxbreak.study.executors.progress import Progress
-from jaxbreak.study.executors.slurm import Queue
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.stages import job_of

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jaxbreak.core.errors import InputError, within
+from jaxbreak.report.progress import Progress
+from jaxbreak.slurm import Queue
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import digest
 from jaxbreak.study import probe
 from jaxbreak.study.executors.attempt import attempt
-from jaxbreak.study.executors.progress import Progress
-from jaxbreak.study.executors.slurm import Queue
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.setup import Setup
 from jaxbreak.timing import devices

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from jaxbreak.analysis import iterations
 from jaxbreak.core import metrics
+from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Split
 from jaxbreak.core.measurement import Errors
 from jaxbreak.core.method import Compilations
@@ -127,7 +126,11 @@ class Invert(Job[Recovered]):
     def run(self) -> Recovered:
         problem, inversion = self.inverter.prior.problem, self.inverter.inversion
         task, test = problem.task("test"), self.data("test")
-        errors, first = self._scored()
+        data: dict[Split, Dataset] = {
+            "test": test,
+            "validation": self.data("validation"),
+        }
+        errors, first = problem.scored(inversion, data)
         inputs = task.inputs(test, slice(0, min(_GRADIENT_SAMPLES, len(test))))
         checked = gradients.checked(inversion, inputs, problem.prior.modes)
         validation = errors["validation"]
@@ -143,28 +146,3 @@ class Invert(Job[Recovered]):
             pictured=best,
             adaptive=inversion.adaptive,
         )
-
-    def _scored(self) -> tuple[dict[Split, dict[int, Errors]], np.ndarray]:
-        """The errors by number of iterations, and the first test sample's answers."""
-        problem, inversion = self.inverter.prior.problem, self.inverter.inversion
-        splits: list[Split] = ["test", "validation"]
-        data = {split: self.data(split) for split in splits}
-        blocks = [
-            (task, rows)
-            for task in map(problem.task, splits)
-            for rows in task.blocks(len(data[task.split]))
-        ]
-        found = inversion.coefficients(
-            task.inputs(data[task.split], rows) for task, rows in blocks
-        )
-
-        def errors(split: Split, i: int) -> Errors:
-            parts = [
-                task.compare(inversion.recovered(own[:, i]), data[split], rows)
-                for (task, rows), own in zip(blocks, found, strict=True)
-                if task.split == split
-            ]
-            return metrics.joined(parts)
-
-        counts = list(enumerate(problem.counts))
-        return {s: {n: errors(s, i) for i, n in counts} for s in splits}, found[0][0]

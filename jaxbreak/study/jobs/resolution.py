@@ -4,20 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from jaxbreak.core import mesh, metrics, ragged
-from jaxbreak.core.dataset import Dataset, InMemory
+from jaxbreak.core import ragged
+from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import CELLS, FIELDS, POINTS, Arrays
-from jaxbreak.core.locating import located
-from jaxbreak.solvers.interpolation import interpolated, spline_weights
+from jaxbreak.core.layout import POINTS
 from jaxbreak.storage import records
 from jaxbreak.study.jobs.job import Job
-from jaxbreak.surrogates.grids import regridded
+from jaxbreak.surrogates import coarsening
 
 _TRAJECTORIES = 8
-_SHARES = (1 / 8, 3 / 16, 1 / 4, 5 / 16, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1)
 
 
 @dataclass(frozen=True)
@@ -34,32 +29,11 @@ class Resolve(Job[records.Resolution]):
 
     def run(self) -> records.Resolution:
         task = self.setup.task
-        layout, given = task.layout, task.given_frames
+        layout = task.layout
         if layout.is_quantity or layout.mesh:  # no coarser grid applies, or is known to
             return records.Resolution(grids=((layout.grid, 0),), strides=((1, 0),))
         data = self.data("validation").first(self._count)
-        true = data.read(FIELDS)
-
-        def error(restored: np.ndarray) -> float:
-            whole = np.hstack([true[:, :given], restored[:, given:]])
-            errors = task.compare({FIELDS: whole}, data, slice(0, len(data)))
-            return metrics.overall(errors, "avg", given)
-
-        grids = {
-            tuple(min(n, max(4, round(share * n))) for n in layout.grid)
-            for share in _SHARES
-        }
-        by_grid = []
-        for grid in sorted(grids):
-            coarse = regridded(true, grid, layout)
-            by_grid.append((grid, error(regridded(coarse, layout.grid, layout))))
-        by_stride = [(1, 0.0)] * layout.is_steady
-        for stride in range(1, layout.frames + 1):
-            if layout.frames % stride == (given - 1) % stride == 0:
-                spline = spline_weights(layout.frames // stride, layout.frames)
-                later = interpolated(true[:, 0], true[:, stride::stride], spline)
-                by_stride.append((stride, error(np.hstack([true[:, :1], later]))))
-        return records.Resolution(grids=tuple(by_grid), strides=tuple(by_stride))
+        return coarsening.on_grids(task, data)
 
     @property
     def _count(self) -> int:
@@ -93,16 +67,6 @@ class ResolveMeshes(Resolve):
                 mesher = setup.problem.mesher(setup.ladder.rung(name))
                 made = mesher(inputs) if mesher else inputs
                 if (key := made[POINTS][0].tobytes()) not in errors:
-                    errors[key] = self._error(made, data)
+                    errors[key] = coarsening.on_meshes(setup.task, data, made)
                 by_rung[name] = int(ragged.lengths(made[POINTS]).max()), errors[key]
         return records.Resolution(grids=(), strides=(), meshes=by_rung)
-
-    def _error(self, made: Arrays, data: Dataset) -> float:
-        true = {name: data.read(name) for name in (POINTS, CELLS, FIELDS)}
-        if not true[CELLS][0].size:
-            raise InputError("points without cells cannot be interpolated")
-        samples = zip(mesh.meshes(true), mesh.meshes(made), true[FIELDS], strict=True)
-        values = ragged.of(located(a, b.points)(u) for a, b, u in samples)
-        outputs = {POINTS: made[POINTS], CELLS: made[CELLS], FIELDS: values}
-        errors = self.setup.task.compare(outputs, data, slice(0, len(data)))
-        return metrics.overall(errors, "avg", self.setup.task.given_frames)

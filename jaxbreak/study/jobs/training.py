@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from jaxbreak.core import metrics
-from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.dataset import Dataset, WithSolved
 from jaxbreak.core.measurement import Errors, Training
 from jaxbreak.core.method import Compilations, Method
 from jaxbreak.core.plugins import name_of, plain
@@ -15,12 +15,12 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import digest
 from jaxbreak.study.jobs.data import Generate, PriceRung
 from jaxbreak.study.jobs.job import Job
-from jaxbreak.study.jobs.training_set import TrainingSet
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.surrogates import known_answers
 from jaxbreak.surrogates.mesh.method import of_surrogate
 from jaxbreak.surrogates.surrogate import AfterSolver, Surrogate, SurrogateMethod
 from jaxbreak.training import checkpoint, fitting, trainer
+from jaxbreak.training.training_set import TrainingSet
 
 _CURVE_TRAJECTORIES = 8
 
@@ -112,10 +112,7 @@ class Train(Job[records.ModelRecord]):
         self.folder.forget(self.key)
         surrogate, pretraining = spec.begin(self.seed)
 
-        samples = TrainingSet.within(
-            self.setup.most_on_data * self.budget,
-            *(self.setup, self.folder, self.configuration, self.n_train),
-        )
+        samples = self._samples().within(self.setup.most_on_data * self.budget)
         data, data_s = samples.prepared(self.streams)
         trained = self._trained(surrogate, data, self.budget - data_s)
         training = Training(
@@ -186,6 +183,17 @@ class Train(Job[records.ModelRecord]):
             solver=spec.solver_key,
             given_frames=self.setup.task.given_frames,
         )
+
+    def _samples(self) -> TrainingSet:
+        one, generate = self.configuration, partial(Generate, self.setup, self.folder)
+        solved = generate(self.n_train, one.source).trajectories()
+        if one.corrected:
+            cheap = generate(self.n_train, one.corrected).trajectories(with_start=False)
+            solved = WithSolved(solved, cheap)
+        corrections = min(self.n_train, one.spec.form.corrections)
+        true = generate(corrections).trajectories() if corrections else None
+        is_on_meshes = bool(self.setup.problem.layout.mesh)
+        return TrainingSet(one.spec.layout, self.setup.task, solved, true, is_on_meshes)
 
     def _trained(
         self, surrogate: Surrogate, data: Dataset, seconds: float

@@ -7,11 +7,11 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.plugins import plain
 from jaxbreak.report import early
+from jaxbreak.report.progress import Progress
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import FORMAT, Entry, Manifest, Planned
 from jaxbreak.storage.records import Failure
 from jaxbreak.study import index, migration, needs
-from jaxbreak.study.executors.progress import Progress
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.stages import Stage, rounds

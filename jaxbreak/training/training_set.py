@@ -1,16 +1,13 @@
 """The samples that one run learns from, and what its budget is charged for them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxbreak.core.dataset import Dataset, InMemory, WithSolved
+from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS, REDRAWN, SOLVED, START, Layout
 from jaxbreak.core.task import TrajectoryTask
-from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.jobs.data import Generate
-from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.surrogates.gp import multi_fidelity
 from jaxbreak.surrogates.mesh import samples
 from jaxbreak.timing import clock
@@ -31,35 +28,17 @@ class TrainingSet:
     true: Dataset | None
     is_on_meshes: bool
 
-    @classmethod
-    def within(
-        cls,
-        seconds: float,
-        setup: Setup,
-        folder: RunFolder,
-        configuration: Configuration,
-        count: int,
-    ) -> "TrainingSet":
-        """Up to `count` samples. Where they differ in cost, fewer may be affordable."""
-        solved = Generate(setup, folder, count, configuration.source).trajectories()
-        if rung := configuration.corrected:
-            cheap = Generate(setup, folder, count, rung).trajectories(with_start=False)
-            solved = WithSolved(solved, cheap)
-        costs, true = solved.costs(), None
-        if corrections := min(count, configuration.spec.form.corrections):
-            true = Generate(setup, folder, corrections).trajectories()
-            costs = costs + np.pad(true.costs(), (0, count - len(true)), "edge")
+    def within(self, seconds: float) -> "TrainingSet":
+        """The first samples, as many as these seconds pay for."""
+        costs, solved, true = self.solved.costs(), self.solved, self.true
+        if true:
+            costs = costs + np.pad(true.costs(), (0, len(solved) - len(true)), "edge")
         count = max(1, int((costs <= seconds).sum()))
-        layout = configuration.spec.layout
         if true and REDRAWN in true.names:  # a stand-in has no counterpart
             is_redrawn = true.read(REDRAWN) | solved.first(len(true)).read(REDRAWN)
             true = true.first(int(np.append(is_redrawn, True).argmax()))
-        return cls(
-            layout,
-            setup.task,
-            solved.first(count),
-            true and true.first(count),
-            bool(setup.problem.layout.mesh),
+        return replace(
+            self, solved=solved.first(count), true=true and true.first(count)
         )
 
     @property

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from jaxbreak.report import terminal
 from jaxbreak.report.tables import Table
+from jaxbreak.slurm import Queue
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.executors.slurm import Queue
 
 STATES = ("done", "running", "queued", "waiting", "failed")
 
