@@ -25,8 +25,8 @@ class Call(NamedTuple):
 class Method(ABC):
     """A solver at one fidelity, or a trained surrogate.
 
-    In `timing`, `Compiled` runs a JAX function, `Called` a Python one, `Program`
-    another process, and `Declared` nothing at all. A study cannot tell them apart.
+    `Compiled` runs a JAX function, `Called` a Python one, `Program` another process,
+    and `Declared` nothing at all. A study cannot tell them apart.
 
     Attributes:
         axes: For each output besides the fields, the names of one sample's axes.

@@ -1,7 +1,6 @@
 """An inverse problem: a forward one, with an unknown, sensors and a prior."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -104,9 +103,10 @@ class InverseProblem:
         return Inversion(through, task, self.prior, example, self.counts)
 
     def scored(
-        self, inversion: Inversion, data: Mapping[Split, Dataset]
+        self, inversion: Inversion, test: Dataset, validation: Dataset
     ) -> tuple[dict[Split, dict[int, Errors]], np.ndarray]:
-        """The errors by number of iterations, and the first sample's answers."""
+        """The errors by number of iterations, and the first test sample's answers."""
+        data: dict[Split, Dataset] = {"test": test, "validation": validation}
         blocks = [
             (task, rows)
             for task in map(self.task, data)

@@ -65,7 +65,7 @@ class Ladder(ABC):
         version: Raise it when the search changes but `candidates` does not, so that
             stored searches are repeated.
         effort: About how many solves by the reference the search takes for each sample.
-        stops_early: Whether the search ends at the trials' `enough`.
+        stops_early: Whether the search ends at the screener' `enough`.
     """
 
     reference: Rung
@@ -81,7 +81,7 @@ class Ladder(ABC):
         """What the search for the tuned ladder may try."""
 
     @abstractmethod
-    def search(self, trials: Screener) -> None:
+    def search(self, screener: Screener) -> None:
         """Try those candidates that may reach the front."""
 
     def between(

@@ -109,9 +109,9 @@ class OwnLadder(Ladder):
         by_name = {one.name: one for one in (*self.listed, *self._lattice())}
         return [one for name, one in by_name.items() if name not in taken]
 
-    def search(self, trials: Screener) -> None:
+    def search(self, screener: Screener) -> None:
         for candidate in self.candidates():
-            trials.solve(candidate)
+            screener.solve(candidate)
 
     def between(
         self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]

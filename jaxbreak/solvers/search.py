@@ -104,7 +104,7 @@ def usual_end(reference_error: float, rounding: float = _ROUNDING) -> float:
     return float(max(rounding, np.nan_to_num(reference_error, posinf=0) / 2))
 
 
-def by_families(families: Sequence[Sequence[Rung]], trials: Screener) -> None:
+def by_families(families: Sequence[Sequence[Rung]], screener: Screener) -> None:
     """Try candidates from the least work upwards, until one equals the reference.
 
     Args:
@@ -112,15 +112,15 @@ def by_families(families: Sequence[Sequence[Rung]], trials: Screener) -> None:
             family is dropped once that solution cannot reach the front.
     """
     queue = [(rung, i) for i, family in enumerate(families) for rung in family]
-    hopeful = {i: _Family(trials.given_frames) for i in range(len(families))}
+    hopeful = {i: _Family(screener.given_frames) for i in range(len(families))}
     for rung, i in sorted(queue, key=lambda candidate: candidate[0].work or 0):
-        if i not in hopeful or not (solved := trials.solve(rung)):
+        if i not in hopeful or not (solved := screener.solve(rung)):
             continue
-        if trials.least.max() < trials.enough:
+        if screener.least.max() < screener.enough:
             return
         outputs, errors = solved
         bound = hopeful[i].bound(rung.work or 0, outputs[FIELDS], errors)
-        if (bound > _GAIN * np.minimum(trials.least, trials.useless)).all():
+        if (bound > _GAIN * np.minimum(screener.least, screener.useless)).all():
             del hopeful[i]
 
 
@@ -159,7 +159,7 @@ class _Family:
 def by_neighbours(
     tried: Mapping[Rung, np.ndarray],
     neighbours: Callable[[Rung], Iterable[Rung]],
-    trials: Screener,
+    screener: Screener,
     share: Callable[[Rung], float] = lambda rung: 0,
     promising: Callable[[list[Rung], Collection[Rung]], list[Rung]] | None = None,
 ) -> None:
@@ -170,15 +170,15 @@ def by_neighbours(
         neighbours: The settings that differ little from a rung's.
         share: The fraction of an allowance that trying a rung uses up. Each factor of
             two in work has one allowance, so the slow end of a ladder gets tens of
-            trials, not thousands.
+            screener, not thousands.
         promising: Picks from a few candidates those that may improve on a front.
     """
-    seen, front = set(tried), _front(tried, trials)
+    seen, front = set(tried), _front(tried, screener)
     untried: dict[Rung, list[Rung]] = {}
     spent: defaultdict[int, float] = defaultdict(float)
     while rung := next((r for r in front if untried.get(r) != []), None):
         if rung not in untried:
-            is_enough = front[rung].max() < trials.enough
+            is_enough = front[rung].max() < screener.enough
             limit = _work(rung) if is_enough else math.inf
             nearby = [other for other in neighbours(rung) if _work(other) < limit]
             untried[rung] = sorted(nearby, key=_work, reverse=True)
@@ -191,18 +191,18 @@ def by_neighbours(
                 if spent[octave] <= 1:
                     batch.append(other)
         for other in promising(batch, front) if promising else batch:
-            if solved := trials.solve(other):
-                errors = by_case(solved[1], trials.given_frames)
-                front = _front(front | {other: errors}, trials)
+            if solved := screener.solve(other):
+                errors = by_case(solved[1], screener.given_frames)
+                front = _front(front | {other: errors}, screener)
 
 
 def _front(
-    errors: Mapping[Rung, np.ndarray], trials: Screener
+    errors: Mapping[Rung, np.ndarray], screener: Screener
 ) -> dict[Rung, np.ndarray]:
     """The rungs that are clearly more accurate than every one with less work."""
     rungs = sorted(errors, key=lambda rung: (_work(rung), errors[rung][0]))
-    floored = [np.maximum(errors[rung], trials.enough) for rung in rungs]
-    kept = pareto.front(floored, _SMALL_GAIN, trials.useless)
+    floored = [np.maximum(errors[rung], screener.enough) for rung in rungs]
+    kept = pareto.front(floored, _SMALL_GAIN, screener.useless)
     return {rungs[i]: errors[rungs[i]] for i in kept}
 
 

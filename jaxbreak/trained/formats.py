@@ -19,7 +19,7 @@ from jaxbreak.timing.throughput import equations
 
 #: From one array for each input to one array. The first axis of each is the batch.
 Function: TypeAlias = Callable[..., Any]
-Shapes: TypeAlias = Sequence[tuple[int, ...]]
+InputShapes: TypeAlias = Sequence[tuple[int, ...]]
 
 _IREE_FLAGS = [
     "--iree-hal-target-device=local",
@@ -37,7 +37,7 @@ class Format(NamedTuple):
         runtime: The package that opens it.
     """
 
-    make: Callable[[Function, Shapes], bytes]
+    make: Callable[[Function, InputShapes], bytes]
     load: Callable[[bytes], Function]
     runtime: str
 
@@ -46,7 +46,7 @@ class Format(NamedTuple):
         return f"{self.runtime} {version(self.runtime)}"
 
 
-def _stablehlo(function: Function, shapes: Shapes) -> bytes:
+def _stablehlo(function: Function, shapes: InputShapes) -> bytes:
     """The model sees a batch of one, so that its code may compare the batch's size."""
     _extra("flatbuffers")
 
@@ -61,7 +61,7 @@ def _stablehlo(function: Function, shapes: Shapes) -> bytes:
     return bytes(exported.serialize())
 
 
-def _iree(function: Function, shapes: Shapes) -> bytes:
+def _iree(function: Function, shapes: InputShapes) -> bytes:
     compiler = _extra("iree.compiler")
     one = _exported(lambda *x: rewritten(_without_fft, function, *x), shapes, 1)
     program = _in_a_loop(one.mlir_module(), shapes, one.out_avals[0].shape[1:])
@@ -89,7 +89,9 @@ FORMATS = {
 }
 
 
-def _exported(function: Function, shapes: Shapes, batch: Any) -> jax.export.Exported:
+def _exported(
+    function: Function, shapes: InputShapes, batch: Any
+) -> jax.export.Exported:
     inputs = [jax.ShapeDtypeStruct((batch, *shape), np.float32) for shape in shapes]
     jitted = jax.jit(lambda *x: rewritten(_without_checks, function, *x))
     platforms = {"cpu", jax.export.default_export_platform()}
@@ -105,7 +107,7 @@ def _exported(function: Function, shapes: Shapes, batch: Any) -> jax.export.Expo
         raise InputError(f"JAX cannot export this model ({cause(error)})") from error
 
 
-def _in_a_loop(module: str, shapes: Shapes, result: tuple[int, ...]) -> str:
+def _in_a_loop(module: str, shapes: InputShapes, result: tuple[int, ...]) -> str:
     """Give a module of one sample a `main` for any number.
 
     IREE takes few of StableHLO's operations on arrays whose size is not known. Nor does

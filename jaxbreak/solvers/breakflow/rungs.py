@@ -65,8 +65,8 @@ class MeshLadder(Ladder):
     def candidates(self) -> list[Rung]:
         return [candidate for family in self.families() for candidate in family]
 
-    def search(self, trials: Screener) -> None:
-        search.by_families(self.families(), trials)
+    def search(self, screener: Screener) -> None:
+        search.by_families(self.families(), screener)
 
     def between(
         self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]

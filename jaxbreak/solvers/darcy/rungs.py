@@ -80,14 +80,14 @@ class DarcyLadder(Ladder):
             if tolerance * n**2 > 0.1 and (n < self._cells or average == AVERAGES[0])
         ]
 
-    def search(self, trials: Screener) -> None:
+    def search(self, screener: Screener) -> None:
         """Try the candidates, then tighter tolerances while they are not enough."""
         for candidate in (tried := self.candidates()):
-            trials.solve(candidate)
+            screener.solve(candidate)
         for tolerance in (*_TOLERANCES, 3 * _CONVERGED):
             tighter = tried[-1].fidelity._replace(tolerance=tolerance).rung()
-            if trials.least.max() >= trials.enough and tighter not in tried:
-                trials.solve(tighter)
+            if screener.least.max() >= screener.enough and tighter not in tried:
+                screener.solve(tighter)
 
     def between(
         self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]

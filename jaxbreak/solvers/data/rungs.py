@@ -44,9 +44,9 @@ class DataLadder(Ladder):
     def candidates(self) -> list[Rung]:
         return self._solver.candidates() if self._solver else []
 
-    def search(self, trials: Screener) -> None:
+    def search(self, screener: Screener) -> None:
         if self._solver:
-            self._solver.search(trials)
+            self._solver.search(screener)
 
     def between(
         self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]

@@ -116,10 +116,10 @@ class PlateLadder(Ladder):
         ]
         return self._rungs(starts)
 
-    def search(self, trials: Screener) -> None:
-        on_host: Any = _OnHost(trials, self._screen)
+    def search(self, screener: Screener) -> None:
+        on_host: Any = _OnHost(screener, self._screen)
         tried = {
-            rung: search.by_case(on_host.solve(rung)[1], trials.given_frames)
+            rung: search.by_case(on_host.solve(rung)[1], screener.given_frames)
             for rung in self.candidates()
         }
         search.by_neighbours(tried, self._neighbours, on_host)
@@ -159,9 +159,9 @@ class _OnHost:
     """Screener that screen a rung in place of running it."""
 
     def __init__(
-        self, trials: Screener, screen: Callable[[Rung, Arrays], Arrays]
+        self, screener: Screener, screen: Callable[[Rung, Arrays], Arrays]
     ) -> None:
-        self._trials, self._screen = trials, screen
+        self._trials, self._screen = screener, screen
 
     def solve(self, rung: Rung) -> tuple[Arrays, Errors]:
         return self._trials.note(rung, self._screen(rung, self._trials.inputs))

@@ -73,8 +73,8 @@ class SpectralLadder(Ladder):
         smaller = replace(fidelity, points=points, dealiasing=1.0, carried=carried)
         return self._affordable([smaller] * (points < carried and self.paths.separable))
 
-    def search(self, trials: Screener) -> None:
-        quick = QuickScreener(self.paths, trials)
+    def search(self, screener: Screener) -> None:
+        quick = QuickScreener(self.paths, screener)
         with threadpool_limits(1, "blas"):  # its threads would wait for one another
             search.by_families(self.families(), quick)
             search.by_neighbours(

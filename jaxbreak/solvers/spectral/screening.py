@@ -36,11 +36,11 @@ class QuickScreener:
         tried: Each rung so far, with its average and worst error.
     """
 
-    def __init__(self, paths: Paths, trials: Screener) -> None:
-        self._paths, self._trials = paths, trials
-        self.inputs, self.given_frames = trials.inputs, trials.given_frames
-        self.enough, self.useless = trials.enough, trials.useless
-        self.least = trials.least
+    def __init__(self, paths: Paths, screener: Screener) -> None:
+        self._paths, self._trials = paths, screener
+        self.inputs, self.given_frames = screener.inputs, screener.given_frames
+        self.enough, self.useless = screener.enough, screener.useless
+        self.least = screener.least
         self.tried: dict[Rung, np.ndarray] = {}
         self._to_beat: dict[Rung, float] = {}
 

@@ -6,12 +6,11 @@ from typing import Any
 
 from jaxbreak.analysis import iterations
 from jaxbreak.core import metrics
-from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.layout import Split
 from jaxbreak.core.measurement import Errors
 from jaxbreak.core.method import Compilations
 from jaxbreak.core.task import PRIOR_MEAN
-from jaxbreak.inverse import differentiable, gradients
+from jaxbreak.inverse import gradients
 from jaxbreak.inverse.inversion import Inversion
 from jaxbreak.inverse.problem import InverseProblem
 from jaxbreak.storage.inversions import FittedPrior, Recovered
@@ -64,14 +63,8 @@ class Inverter:
 
     @cached_property
     def inversion(self) -> Inversion:
-        problem, subject = self.prior.problem, self.subject
-        if isinstance(subject, RungSubject):
-            method = differentiable.of_rung(
-                problem.forward, subject.rung, problem.unknown
-            )
-        else:
-            method = differentiable.of_surrogate(subject.on_arrays(), problem.unknown)
-        return problem.method(method, self.prior.data("test"))
+        method = self.subject.differentiable(self.prior.problem)
+        return self.prior.problem.method(method, self.prior.data("test"))
 
 
 @dataclass(frozen=True)
@@ -126,11 +119,7 @@ class Invert(Job[Recovered]):
     def run(self) -> Recovered:
         problem, inversion = self.inverter.prior.problem, self.inverter.inversion
         task, test = problem.task("test"), self.data("test")
-        data: dict[Split, Dataset] = {
-            "test": test,
-            "validation": self.data("validation"),
-        }
-        errors, first = problem.scored(inversion, data)
+        errors, first = problem.scored(inversion, test, self.data("validation"))
         inputs = task.inputs(test, slice(0, min(_GRADIENT_SAMPLES, len(test))))
         checked = gradients.checked(inversion, inputs, problem.prior.modes)
         validation = errors["validation"]

@@ -10,6 +10,8 @@ from jaxbreak.core import metrics
 from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.layout import CELLS, FIELDS, POINTS, START
 from jaxbreak.core.method import Method
+from jaxbreak.inverse.differentiable import Differentiable, of_rung
+from jaxbreak.inverse.problem import InverseProblem
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.storage import records
@@ -117,6 +119,9 @@ class RungSubject:
 
     def method(self) -> Method:
         return self.setup.problem.method(self.rung)
+
+    def differentiable(self, inverse: InverseProblem) -> Differentiable:
+        return of_rung(inverse.forward, self.rung, inverse.unknown)
 
     def outputs_key(self) -> Any:
         return self.setup.rung_key(self.rung)

@@ -9,6 +9,9 @@ from jaxbreak.core.dataset import Dataset, WithSolved
 from jaxbreak.core.measurement import Errors, Training
 from jaxbreak.core.method import Compilations, Method
 from jaxbreak.core.plugins import name_of, plain
+from jaxbreak.inverse import differentiable
+from jaxbreak.inverse.differentiable import Differentiable
+from jaxbreak.inverse.problem import InverseProblem
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
@@ -254,8 +257,9 @@ class ModelSubject:
     def method(self) -> Method:
         return self.job.untrained.method(self._surrogate())
 
-    def on_arrays(self) -> SurrogateMethod:
-        return self.job.untrained.on_arrays(self._surrogate())
+    def differentiable(self, inverse: InverseProblem) -> Differentiable:
+        method = self.job.untrained.on_arrays(self._surrogate())
+        return differentiable.of_surrogate(method, inverse.unknown)
 
     def _surrogate(self) -> Surrogate:
         job, weights = self.job, self._weights

@@ -175,12 +175,12 @@ class _Driver:
             raise InputError(
                 f"no problem got as far as its ladders. {self._failures[0]}"
             )
-        state = {
-            "entries": tuple(entry.model_dump(mode="json") for entry in entries),
-            "failures": tuple(map(str, self._failures)),
-            "finished": finished,
-        }
-        self._folder.write_manifest(self._manifest.model_copy(update=state))
+        manifest = self._manifest.replace(
+            entries=tuple(entry.model_dump(mode="json") for entry in entries),
+            failures=tuple(map(str, self._failures)),
+            finished=finished,
+        )
+        self._folder.write_manifest(manifest)
 
 
 def _manifest(study: Study, setups: Sequence[Setup]) -> Manifest:

@@ -1,6 +1,6 @@
 """The plan of one problem, from the first timing to the last race."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from jaxbreak.study.jobs.inversion import FitPrior
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.training import prices
 from jaxbreak.study.plan import inversions, ladder, race, search
-from jaxbreak.study.plan.ledger import Ledger, Rounds
+from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.sweep import Sweep
 
 
@@ -54,37 +54,32 @@ def job_of(ledger: Ledger, key: str) -> Job[Any] | None:
     return None
 
 
-def _stages(ledger: Ledger) -> Iterator[tuple[Stage, Rounds[None]]]:
+def _stages(ledger: Ledger) -> Iterator[tuple[Stage, Iterable[Sequence[Job[Any]]]]]:
+    """Each stage with its rounds, which may depend on all that have ended before."""
     setup, folder = ledger.setup, ledger.folder
     sweep = Sweep(setup, folder, ledger.chosen)
     ledger.preparation += sweep.steps()
-    yield Stage.COSTING, _round(*sweep.steps(), ledger.generation)
+    yield Stage.COSTING, [[*sweep.steps(), ledger.generation]]
     if not ledger.generation.done:
         return
-    yield Stage.TEST_DATA, _round(ledger.calibration)
+    yield Stage.TEST_DATA, [[ledger.calibration]]
     if not ledger.calibration.done:
         return
     priors = [FitPrior(setup, folder, setup.inverse)] if setup.inverse else []
-    yield Stage.LADDER_SEARCH, _round(*priors)
+    yield Stage.LADDER_SEARCH, [priors]
     yield Stage.LADDER_SEARCH, ladder.searched(ledger, setup.study.target_error)
     if not ledger.search:
         return
     yield Stage.RUNGS, ladder.first_rungs(ledger)
     yield Stage.RUNGS, ledger.measure(setup.externals)
     priced = [job for c in setup.configurations for job in prices(setup, folder, c)]
-    yield Stage.RUNGS, _round(*priced)
+    yield Stage.RUNGS, [priced]
     yield Stage.SWEEP, sweep.trained(ledger, sweep.swept())
     yield Stage.SURROGATE_SEARCH, search.searched(ledger)
     yield Stage.SURROGATE_SEARCH, sweep.trained(ledger, sweep.swept())
     yield Stage.LARGER_BUDGETS, sweep.trained(ledger, sweep.extrapolated())
-    yield (
-        Stage.REFINEMENT,
-        ladder.refined(ledger, until_s=race.LAST_CALL * ledger.allowed_s),
-    )
+    last_call_s = race.LAST_CALL * ledger.allowed_s
+    yield Stage.REFINEMENT, ladder.refined(ledger, until_s=last_call_s)
     yield Stage.RACE, race.raced(ledger)
     for prior in (prior for prior in priors if prior.done):
         yield Stage.INVERSIONS, inversions.raced(ledger, prior)
-
-
-def _round(*jobs: Job[Any]) -> Rounds[None]:
-    yield jobs
