@@ -65,7 +65,7 @@ class Ladder(ABC):
         version: Raise it when the search changes but `candidates` does not, so that
             stored searches are repeated.
         effort: About how many solves by the reference the search takes for each sample.
-        stops_early: Whether the search ends at the screener' `enough`.
+        stops_early: Whether the search ends at the screener's `enough`.
     """
 
     reference: Rung

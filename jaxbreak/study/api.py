@@ -219,11 +219,9 @@ def _solvers_only(
     for entry in study.problems:
         own, validation = study.of(entry).held_out
         count = own if tests is None else tests
-        problems.append(
-            entry.replace(
-                test_trajectories=count, validation_trajectories=min(count, validation)
-            )
-        )
+        validation = min(count, validation)
+        sizes = {"test_trajectories": count, "validation_trajectories": validation}
+        problems.append(entry.replace(**sizes))
     return _without_models(study.replace(problems=problems).at_cost(cost), scale)
 
 

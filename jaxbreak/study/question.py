@@ -62,14 +62,10 @@ class Question:
         entry = entry.replace(**{key: getattr(study, key) for key in given})
         if entry.shown == "problem" and isinstance(entry.name, str):
             entry = entry.replace(label=entry.name.partition(":")[0].rpartition(".")[2])
-        search = {
-            "name": AUTO,
-            "label": "surrogate",
-            "options": {"minutes": self.minutes},
-        }
+        options = {"minutes": self.minutes}
         return study.replace(problems=entry).everywhere(
             scale=self.scale or study.scale,
-            models=search,
+            models={"name": AUTO, "label": "surrogate", "options": options},
             budgets=(),
             larger_budgets=(),
             target_error=self.error,

@@ -161,13 +161,13 @@ class _OnHost:
     def __init__(
         self, screener: Screener, screen: Callable[[Rung, Arrays], Arrays]
     ) -> None:
-        self._trials, self._screen = screener, screen
+        self._screener, self._screen = screener, screen
 
     def solve(self, rung: Rung) -> tuple[Arrays, Errors]:
-        return self._trials.note(rung, self._screen(rung, self._trials.inputs))
+        return self._screener.note(rung, self._screen(rung, self._screener.inputs))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._trials, name)
+        return getattr(self._screener, name)
 
 
 def _next(values: Sequence[float], value: float, sign: int) -> float:

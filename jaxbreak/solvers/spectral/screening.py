@@ -37,7 +37,7 @@ class QuickScreener:
     """
 
     def __init__(self, paths: Paths, screener: Screener) -> None:
-        self._paths, self._trials = paths, screener
+        self._paths, self._screener = paths, screener
         self.inputs, self.given_frames = screener.inputs, screener.given_frames
         self.enough, self.useless = screener.enough, screener.useless
         self.least = screener.least
@@ -48,22 +48,22 @@ class QuickScreener:
         self.tried[rung] = np.full_like(self.least, np.inf)
         try:
             solved: tuple[Arrays, Errors] | None = self.note(rung, self._outputs(rung))
-        except Exception:  # a user's stepper may refuse; `_trials` records failures
-            solved = self._trials.solve(rung)
+        except Exception:  # a user's stepper may refuse; `_screener` records failures
+            solved = self._screener.solve(rung)
         if solved is None:
             return None
         self.tried[rung] = search.by_case(solved[1], self.given_frames)
         # A rung that is lucky on the first trajectory must not shut out steadier ones.
         each = metrics.per_trajectory(solved[1], self.given_frames)
         self._to_beat[rung] = max(each[0], each.mean())
-        self.least = self._trials.least
+        self.least = self._screener.least
         return solved
 
     def note(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
-        return self._trials.note(rung, outputs)
+        return self._screener.note(rung, outputs)
 
     def first_sample_error(self, outputs: Arrays) -> float:
-        return self._trials.first_sample_error(outputs)
+        return self._screener.first_sample_error(outputs)
 
     def promising(self, rungs: Sequence[Rung], front: Collection[Rung]) -> list[Rung]:
         """Pick the rungs that may improve on the front, by their first trajectory.

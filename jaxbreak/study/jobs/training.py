@@ -154,11 +154,10 @@ class Train(Job[records.ModelRecord]):
             return record
         # A search asks whether it needs more data.
         seen = samples.seen(data, self.setup.study.validation_trajectories)
-        errors, scoring = (
-            self._errors(trained.surrogate, seen),
-            digest(self.setup.scoring),
+        errors = self._errors(trained.surrogate, seen)
+        return record.replace(
+            on_training_data=errors, scoring=digest(self.setup.scoring)
         )
-        return record.replace(on_training_data=errors, scoring=scoring)
 
     def errors_on_training_data(self) -> Errors | None:
         """None if it was trained for another error, or for another quantity."""
@@ -287,7 +286,10 @@ class ModelSubject:
 
 @dataclass(frozen=True)
 class Untrained:
-    """A model with its initial weights, as a `measure.Subject` that is only timed."""
+    """A model with its initial weights, as a `measure.Subject` that is only timed.
+
+    Given a trained surrogate, it makes the same method of that.
+    """
 
     setup: Setup
     configuration: Configuration
