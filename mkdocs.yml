@@ -24,6 +24,7 @@ nav:
       - Race an inverse problem: inverse.md
       - Decide whether to train: deciding.md
       - Read a result: results.md
+      - Share and compare results: sharing.md
       - Deploy a model: deploying.md
       - Run on a cluster: clusters.md
       - Change a study and rerun it: reuse.md

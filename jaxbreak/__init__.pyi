@@ -13,6 +13,8 @@ from .models.network import Network as Network
 from .models.recipe import Recipe as Recipe
 from .report.advice import advise as advise
 from .report.report import write_report as write_report
+from .report.sharing import bundle as bundle
+from .report.side_by_side import compare as compare
 from .report.status import status as status
 from .solvers.command import CommandProblem as CommandProblem
 from .solvers.data.problem import DataProblem as DataProblem

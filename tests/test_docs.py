@@ -334,9 +334,8 @@ def test_the_flags_are_described_as_they_are_defined(page, defined):
     assert f"|---|\n{''.join(rows)}\n" in read(f"docs/{page}")
 
 
-def test_the_columns_of_the_results_are_described():
-    words = set(re.findall(r"`(\w+)`", read("docs/results.md")))
-    assert arguments(Answer) <= arguments(Result) <= words
+def test_the_calculators_columns_are_those_of_the_results():
+    assert arguments(Answer) <= arguments(Result)
 
 
 def test_the_reference_describes_every_command_and_option():

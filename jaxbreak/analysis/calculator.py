@@ -1,13 +1,16 @@
 """N* from costs and errors that were measured with any tool."""
 
 import math
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from jaxbreak.analysis import sheets
 from jaxbreak.analysis.performance import Performance, compare
 from jaxbreak.analysis.prices import Prices
-from jaxbreak.analysis.sheets import Row, Sheet
+from jaxbreak.analysis.sheets import Row, Spreadsheet
 from jaxbreak.core.errors import InputError
 
 _KEYS = ("problem", "variant")
@@ -18,6 +21,8 @@ _NUMERIC = (
     "nrmse_avg",
     "nrmse_worst",
     "data_percent",
+    "spent_s",
+    "nrmse",
 )
 
 
@@ -47,7 +52,7 @@ class Answer:
 
 def compute(
     surrogates: sheets.Source,
-    ladder: sheets.Source,
+    ladder: sheets.Source | None = None,
     *,
     surrogate_price: float | None = None,
     solver_price: float | None = None,
@@ -56,8 +61,9 @@ def compute(
 
     Args:
         surrogates: A CSV file or a data frame with the columns `model`, `budget_s`,
-            `inference_s` and `nrmse_avg`.
-        ladder: Another with the columns `rung`, `cost_s` and `nrmse_avg`.
+            `inference_s` and `nrmse_avg`; or a run's `results.csv` or `front.csv`.
+        ladder: Another with the columns `rung`, `cost_s` and `nrmse_avg`. By default it
+            is `ladder.csv` beside the first.
         surrogate_price: The price of a second of the surrogate's hardware. With both
             prices, costs are compared in money.
         solver_price: The price of a second of the solver's hardware. It also applies to
@@ -70,9 +76,10 @@ def compute(
         required=("model", "budget_s", "inference_s", "nrmse_avg"),
         optional=(*_KEYS, "nrmse_worst", "data_percent"),
         numeric=_NUMERIC,
+        stand_ins={"nrmse_avg": ("nrmse", "case", "spent_s")},
     )
     rungs = sheets.read(
-        ladder,
+        _beside(surrogates) if ladder is None else ladder,
         "ladder",
         required=("rung", "cost_s", "nrmse_avg"),
         optional=(*_KEYS, "nrmse_worst", "ladder"),
@@ -88,11 +95,11 @@ def compute(
         if problem not in ladders:
             complaint = f"{rungs.name} has no rung for {_spelled(models, row, keys)}"
             raise models.fault(row, ", ".join(keys), complaint)
-        has_worst = "nrmse_worst" in shared and row.cells["nrmse_worst"]
+        _check_cost_kind(models, row, ladders[problem].values())
         own = [
             _answer(models, row, one, case, prices)
             for one in ladders[problem].values()
-            for case in (["avg", "worst"] if has_worst else ["avg"])
+            for case in _cases(models, row, rungs)
         ]
         answers += _trivial_on_every_ladder(own)
         unused.pop(problem, None)
@@ -100,10 +107,37 @@ def compute(
         rows = [row for one in group.values() for row in one.rows]
         reason = f"{models.name} has no model for {_spelled(rungs, rows[0], keys)}"
         sheets.left_out(rungs.name, [row.line for row in rows], reason)
-    return answers
+    # A run's results have a row for each ladder, and each row has met every ladder.
+    return answers if "nrmse_avg" in models.columns else list(dict.fromkeys(answers))
 
 
-def _spelled(sheet: Sheet, row: Row, keys: list[str]) -> str:
+def _beside(surrogates: sheets.Source) -> Path:
+    if not isinstance(surrogates, str | os.PathLike):
+        raise InputError("ladder: give a CSV file or a data frame of rungs")
+    return Path(surrogates).with_name("ladder.csv")
+
+
+def _cases(models: Spreadsheet, row: Row, rungs: Spreadsheet) -> list[str]:
+    """The cases for which both a surrogate's row and the rungs have errors."""
+    own = ["avg", "worst"] if row.cells.get("nrmse_worst") else ["avg"]
+    if "nrmse_avg" not in models.columns:
+        own = [models.key(row, "case")]
+        if own[0] not in ("avg", "worst"):
+            raise models.fault(row, "case", "should be avg or worst")
+    return [case for case in own if f"nrmse_{case}" in rungs.columns]
+
+
+def _check_cost_kind(
+    models: Spreadsheet, row: Row, ladders: Iterable["_LadderRows"]
+) -> None:
+    own = row.cells.get("cost_kind")
+    for other in (one.label("cost_kind") for one in ladders):
+        if own and other and own != other:
+            complaint = f"is {own}, but the rungs' costs are of {other}"
+            raise models.fault(row, "cost_kind", complaint)
+
+
+def _spelled(sheet: Spreadsheet, row: Row, keys: list[str]) -> str:
     return ", ".join(sheet.text(row, key) for key in keys)
 
 
@@ -118,10 +152,10 @@ def _trivial_on_every_ladder(answers: list[Answer]) -> list[Answer]:
     ]
 
 
-class _Ladder:
+class _LadderRows:
     """The rows of one ladder. Their numbers are read only if a surrogate needs them."""
 
-    def __init__(self, sheet: Sheet, price: float) -> None:
+    def __init__(self, sheet: Spreadsheet, price: float) -> None:
         self.rows: list[Row] = []
         self._sheet = sheet
         self._price = price
@@ -161,19 +195,19 @@ class _Ladder:
 
 
 def _ladders(
-    sheet: Sheet, keys: list[str], price: float
-) -> dict[tuple[str, ...], dict[str, _Ladder]]:
+    sheet: Spreadsheet, keys: list[str], price: float
+) -> dict[tuple[str, ...], dict[str, _LadderRows]]:
     """Group a sheet's rows into ladders, by problem and then by the ladder's name."""
-    ladders: dict[tuple[str, ...], dict[str, _Ladder]] = {}
+    ladders: dict[tuple[str, ...], dict[str, _LadderRows]] = {}
     for row in sheet.rows:
         problem = tuple(sheet.key(row, key) for key in keys)
         name = sheet.key(row, "ladder") if "ladder" in sheet.columns else ""
         own = ladders.setdefault(problem, {})
-        own.setdefault(name, _Ladder(sheet, price)).rows.append(row)
+        own.setdefault(name, _LadderRows(sheet, price)).rows.append(row)
     return ladders
 
 
-def _check_join(models: Sheet, rungs: Sheet) -> None:
+def _check_join(models: Spreadsheet, rungs: Spreadsheet) -> None:
     """A column that only one file has must not be needed to pair their rows."""
     for key in _KEYS:
         for has, lacks in ((models, rungs), (rungs, models)):
@@ -186,7 +220,9 @@ def _check_join(models: Sheet, rungs: Sheet) -> None:
                 )
 
 
-def _values(sheet: Sheet, key: str, models: Sheet, other: Sheet) -> list[str]:
+def _values(
+    sheet: Spreadsheet, key: str, models: Spreadsheet, other: Spreadsheet
+) -> list[str]:
     """The distinct values of a key column that a join would have to tell apart.
 
     Variants need telling apart only within a problem that both files name.
@@ -204,15 +240,19 @@ def _values(sheet: Sheet, key: str, models: Sheet, other: Sheet) -> list[str]:
 
 
 def _answer(
-    models: Sheet, row: Row, ladder: _Ladder, case: str, prices: Prices
+    models: Spreadsheet, row: Row, ladder: _LadderRows, case: str, prices: Prices
 ) -> Answer:
     budget_s = models.number(row, "budget_s")
     inference_s = models.number(row, "inference_s")
+    is_ours = "nrmse_avg" not in models.columns
+    spent_s = models.number(row, "spent_s") if is_ours else budget_s
     surrogate = Performance(
         name=models.text(row, "model"),
-        nrmse=models.number(row, f"nrmse_{case}", infinite=True),
+        nrmse=models.number(
+            row, "nrmse" if is_ours else f"nrmse_{case}", infinite=True
+        ),
         solve_s=inference_s * prices.surrogate,
-        upfront_s=budget_s * _budget_price(models, row, prices),
+        upfront_s=prices.cost(spent_s, budget_s * _data_share(models, row)),
         budget_s=budget_s,
     )
     outcome = compare(surrogate, ladder.performances(case))
@@ -238,15 +278,15 @@ def _answer(
     )
 
 
-def _budget_price(models: Sheet, row: Row, prices: Prices) -> float:
-    """The mean price of a second of the budget, with data at the solver's price."""
+def _data_share(models: Spreadsheet, row: Row) -> float:
+    """The share of the budget that pays the solver's price."""
     if "data_percent" not in models.columns:
-        return prices.surrogate
+        return 0
     on_data = models.number(row, "data_percent") / 100
     if on_data > 1:
         raise models.fault(row, "data_percent", "should be at most 100")
-    return prices.cost(1, on_data)
+    return on_data
 
 
-def _label(sheet: Sheet, row: Row, column: str) -> str:
+def _label(sheet: Spreadsheet, row: Row, column: str) -> str:
     return sheet.text(row, column) if row.cells.get(column) else ""

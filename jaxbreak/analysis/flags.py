@@ -59,7 +59,7 @@ FORWARD = {
         "between them may be as accurate",
         Effect.TOO_SMALL,
         "The ladder has a wide gap below the match of {}, so N* may be too small; "
-        "offer the solver more settings there.",
+        "give a search more minutes, or your own solver more settings there.",
     ),
     "below_reference_error": Flag(
         "the error is smaller than the reference's distance from a finer run of itself",
@@ -86,7 +86,7 @@ FORWARD = {
     "declared": Flag(
         "a cost or a budget was declared, not measured",
         Effect.UNCERTAIN,
-        "Some costs of {} were declared, not measured.",
+        "Some costs behind the results of {} were declared, not measured.",
     ),
     "external": Flag(
         "the model ran outside jaxbreak, without XLA's compilation",

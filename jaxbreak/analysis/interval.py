@@ -22,11 +22,12 @@ class Intervals(NamedTuple):
     """The 90% intervals of one result.
 
     Either end of the interval of N* may be infinite. The speed-up has no interval if
-    the surrogate or every rung diverged.
+    the surrogate or every rung diverged. Nor has the error then, or in the worst case.
     """
 
     n_star: tuple[float, float]
     speed_up: tuple[float, float] | tuple[None, None]
+    error: tuple[float, float] | tuple[None, None] = None, None
 
 
 class Bootstrap:
@@ -74,6 +75,7 @@ class Bootstrap:
         return Intervals(
             _interval(n_star(spent_s, inference_s, rung_s)),
             _interval(rung_s / inference_s),
+            _interval(error) if case == "avg" else (None, None),
         )
 
     def _match(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 from jaxbreak.analysis import performance
-from jaxbreak.analysis.performance import Outcome, Performance
+from jaxbreak.analysis.performance import Match, Performance
 from jaxbreak.core import pareto
 from jaxbreak.core.task import PRIOR_MEAN
 
@@ -72,7 +72,7 @@ def may_match(
     }
 
 
-def race(surrogate: Stop, ladder: Sequence[Stop], prior_error: float) -> Outcome:
+def race(surrogate: Stop, ladder: Sequence[Stop], prior_error: float) -> Match:
     """Compare a surrogate's inversion with the rungs' and with the prior's mean."""
     rungs = [replace(stop.performance, tolerance=AS_GOOD) for stop in ladder]
     prior = Performance(PRIOR_MEAN, prior_error, 0)

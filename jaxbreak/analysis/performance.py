@@ -64,7 +64,7 @@ class Performance:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Match:
     """A surrogate against a ladder.
 
     Attributes:
@@ -81,13 +81,13 @@ class Outcome:
     flags: tuple[str, ...]
 
 
-def compare(surrogate: Performance, rungs: Sequence[Performance]) -> Outcome:
+def compare(surrogate: Performance, rungs: Sequence[Performance]) -> Match:
     """Find the cheapest rung that is as accurate (Eq. 2), and N* against it (Eq. 1)."""
     if math.isinf(surrogate.nrmse):
-        return Outcome(None, math.inf, None, ("diverged",))
+        return Match(None, math.inf, None, ("diverged",))
     errors = np.array([rung.matches_from for rung in rungs])
     if not np.isfinite(errors).any():
-        return Outcome(None, math.inf, None, ("no_match",))
+        return Match(None, math.inf, None, ("no_match",))
     costs = np.array([rung.solve_s for rung in rungs])
     matched = errors.min() <= surrogate.nrmse
     best = min(rung.matches_from * rung.tolerance for rung in rungs)
@@ -98,7 +98,7 @@ def compare(surrogate: Performance, rungs: Sequence[Performance]) -> Outcome:
         "coarsest_rung": matched and rung.solve_s == min(solvers, default=None),
         "no_match": not matched,
     }
-    return Outcome(
+    return Match(
         rung,
         float(n_star(surrogate.upfront_s, surrogate.solve_s, rung.solve_s)),
         rung.solve_s / surrogate.solve_s if surrogate.solve_s else math.inf,

@@ -24,7 +24,7 @@ _ALIKE = 1.1  # a verdict counts errors, and values of N*, within this factor as
 
 @dataclass(frozen=True)
 class Result:
-    """A row of `results.csv` or `front.csv`. See docs/results.md for the columns."""
+    """A row of `results.csv` or `front.csv`. `report.columns` describes it."""
 
     problem: str
     variant: str
@@ -57,6 +57,10 @@ class Result:
     cost_kind: Cost = "throughput"
     inference_p99_s: float | None = None
     rung_p99_s: float | None = None
+    nrmse_low: float | None = None
+    nrmse_high: float | None = None
+    nrmse_sd: float | None = None
+    parameters: int | None = None
 
     @property
     def has_one_seed(self) -> bool:
@@ -191,6 +195,12 @@ class Analysis:
         chosen = self._headline(model)
         return self.result(chosen, "paper", "avg"), self.result(chosen, "tuned", "avg")
 
+    def shown(self, ladder: str, case: Case) -> list[Result]:
+        """The rows of `results`, and any other configuration that a verdict names."""
+        methods = self._optima(case)
+        methods += map(self._headline, self.models if case == "avg" else ())
+        return [self.result(one, ladder, case) for one in dict.fromkeys(methods)]
+
     def headline_runs(self, model: str) -> list[Run]:
         """The seeds behind `headline`."""
         return self.trained.seeds(self._headline(model))
@@ -284,6 +294,10 @@ class Analysis:
             n_star_with_search=charges.n_star_with_search(
                 comparison, method, ladder, case
             ),
+            nrmse_low=intervals.error[0],
+            nrmse_high=intervals.error[1],
+            nrmse_sd=self.trained.spread(method, case),
+            parameters=None if first.external else first.parameters,
         )
 
     @cached_property

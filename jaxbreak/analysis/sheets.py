@@ -13,7 +13,7 @@ import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -52,7 +52,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Spreadsheet:
     name: str
     columns: frozenset[str]
     rows: list[Row]
@@ -141,13 +141,15 @@ def read(
     required: Collection[str],
     optional: Collection[str],
     numeric: Collection[str],
-) -> Sheet:
+    stand_ins: Mapping[str, Collection[str]] | None = None,
+) -> Spreadsheet:
     """The rows under the line that names the required columns.
 
     Other columns are ignored.
 
     Args:
         role: What messages call a data frame. They count its rows from 0.
+        stand_ins: For a required column, others that will do together in its place.
     """
     if isinstance(source, str | os.PathLike):
         name = str(Path(source))
@@ -159,7 +161,11 @@ def read(
         lines = [(line - 2, cells) for line, cells in _lines(source.to_csv(), ",")]
     (_, header), *body = lines
     limits.at_most(limits.TABLE_ROWS, len(body), "rows", name)
-    names = _checked(name, [_column(cell) for cell in header], required, optional)
+    names = [_column(cell) for cell in header]
+    for column, others in (stand_ins or {}).items():
+        if column not in names and set(others) <= set(names):
+            required = [*(one for one in required if one != column), *others]
+    _check_columns(name, names, required, optional)
     if not body:
         raise InputError(f"{name} has no rows under its header")
     last_line, last_cells = body[-1]
@@ -179,7 +185,7 @@ def read(
                 f"split by {delimiter!r}?"
             )
         rows.append(Row(line, dict(named)))
-    return Sheet(name, frozenset(names), rows, delimiter, numeric)
+    return Spreadsheet(name, frozenset(names), rows, delimiter, numeric)
 
 
 def _from_header(
@@ -255,9 +261,9 @@ def _lines(text: str, delimiter: str) -> _Lines:
     ]
 
 
-def _checked(
+def _check_columns(
     table: str, names: list[str], required: Collection[str], optional: Collection[str]
-) -> list[str]:
+) -> None:
     strangers = set(names) - {*required, *optional}
     for name in (*required, *optional):
         if names.count(name) > 1:
@@ -273,7 +279,6 @@ def _checked(
             raise InputError(
                 f"{table} has no column {name}; it needs {', '.join(required)}"
             )
-    return names
 
 
 def _column(cell: str) -> str:

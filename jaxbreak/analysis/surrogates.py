@@ -45,6 +45,13 @@ class Surrogates:
         errors = [run.validation for run in self.seeds(surrogate)]
         return allocation.mean_error(errors, case, self._comparison.given_frames)
 
+    def spread(self, surrogate: Performance, case: Case) -> float | None:
+        """The standard deviation of its seeds' test errors, if several are finite."""
+        given = self._comparison.given_frames
+        errors = [metrics.overall(r.test, case, given) for r in self.seeds(surrogate)]
+        is_defined = len(errors) > 1 and np.isfinite(errors).all()
+        return float(np.std(errors, ddof=1)) if is_defined else None
+
     def held_out(self, surrogate: Performance) -> np.ndarray:
         """Its error on each validation sample, and on any that was cross-validated.
 

@@ -20,6 +20,9 @@ ProblemArgument: TypeAlias = Annotated[
         help="A built-in name, module:object, or a study file whose problem to take."
     ),
 ]
+RunArgument: TypeAlias = Annotated[
+    Path, typer.Argument(help="A run folder or a bundle.")
+]
 ScaleOption: TypeAlias = Annotated[
     Scale | None, typer.Option(help="By default small, or the study file's.")
 ]
@@ -154,11 +157,16 @@ def ladder(
 def compute(
     surrogates: Annotated[
         Path,
-        typer.Argument(help="CSV with model, budget_s, inference_s and nrmse_avg."),
+        typer.Argument(
+            help="CSV with model, budget_s, inference_s and nrmse_avg; or results.csv."
+        ),
     ],
     ladder: Annotated[
-        Path, typer.Argument(help="CSV with rung, cost_s and nrmse_avg.")
-    ],
+        Path | None,
+        typer.Argument(
+            help="CSV with rung, cost_s and nrmse_avg; by default ladder.csv beside it."
+        ),
+    ] = None,
     csv: Annotated[
         bool, typer.Option("--csv", help="Print the columns of results.csv that apply.")
     ] = False,
@@ -187,10 +195,7 @@ def compute(
 
 @app.command()
 def advise(
-    folder: Annotated[
-        Path,
-        typer.Argument(help="A run folder, from a study or from `jaxbreak ladder`."),
-    ],
+    folder: RunArgument,
     solves: Annotated[
         float, typer.Option(help="How many solves you need, such as 1e6.")
     ],
@@ -232,10 +237,55 @@ def advise(
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
-    """Write a run folder's tables, figures and page afresh from its records."""
+def report(
+    folder: RunArgument,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="By default the run folder, or NAME-report for NAME.zip."),
+    ] = None,
+) -> None:
+    """Write a run's tables, figures and page afresh from its records."""
     with common.command():
-        common.show(jaxbreak.write_report(folder))
+        common.show(jaxbreak.write_report(folder, out))
+
+
+@app.command()
+def bundle(
+    folder: Annotated[Path, typer.Argument(help="A run folder.")],
+    out: Annotated[Path, typer.Option(help="The .zip file to write.")],
+) -> None:
+    """Write a run as one small file that others can check, without private paths."""
+    from jaxbreak.report.numbers import size
+
+    with common.command():
+        written = jaxbreak.bundle(folder, out)
+        typer.echo(f"Bundle: {written} ({size(written.stat().st_size)})")
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders or bundles.")],
+    case: Annotated[
+        Literal["avg", "worst"], typer.Option(help="Which error to match on.")
+    ] = "avg",
+    ladder: Annotated[
+        Literal["tuned", "paper"], typer.Option(help="Which solvers to race against.")
+    ] = "tuned",
+    csv: Annotated[
+        bool, typer.Option("--csv", help="Print the rows of every results.csv.")
+    ] = False,
+) -> None:
+    """Set runs side by side, from any machines, and say how their problems differ."""
+    from jaxbreak.report import tables
+
+    with common.command():
+        both = jaxbreak.compare(*runs, case=case, ladder=ladder)
+        if not csv:
+            common.show(both)
+            return
+        typer.echo(tables.csv(both.results), nl=False)
+        for difference in both.differences:
+            typer.echo(f"warning: {difference}", err=True)
 
 
 @app.command()

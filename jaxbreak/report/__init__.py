@@ -1,7 +1,10 @@
 """From records to what people read. Nothing here imports JAX.
 
-- What a user asks for: `report`, `advice`, `finding` and `calculator`.
-- What they say: `verdicts`, `surrogates`, `caveats`, `legend`, `channels` and `laws`.
+- What a user asks for: `report`, `advice`, `finding`, `calculator`, `sharing` and
+  `side_by_side`.
+- What they say: `verdicts`, `surrogates`, `caveats`, `legend`, `columns`, `channels`
+  and `laws`.
 - How one thing is written: `numbers`, `rungs` and `cells`.
-- Where it goes: `screen`, `terminal`, `page`, `tables`, `figures`, `exports`, `latex`.
+- Where it goes: `screen`, `terminal`, `page`, `tables`, `figures`, `exports`,
+  `submission` and `latex`.
 """

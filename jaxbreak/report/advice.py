@@ -16,11 +16,10 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics, task
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.metrics import Case
-from jaxbreak.report import caveats, numbers, rungs, search, terminal
+from jaxbreak.report import caveats, numbers, rungs, search, sharing, terminal
 from jaxbreak.report.loading import load_line
 from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.storage import formats
-from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import Manifest
 
 _MOST_IN_A_RANGE = 1e15  # beyond it, floats cannot count single solves
@@ -85,7 +84,7 @@ def advise(
     as accurate enough only if its error would be on new samples too.
 
     Args:
-        folder: From a study, or from `measure_ladder`.
+        folder: From a study or from `measure_ladder`, or a bundle of one.
         solves: How many are needed, or the fewest and the most that may be. For such a
             range it gives the method of least regret, and when to stop solving and
             train.
@@ -111,14 +110,9 @@ def advise(
     question = _Question(
         fewest, most, error, case, prices, solver_price is not None, deadline_s
     )
-    run = RunFolder(Path(folder))
-    if not (comparisons := formats.comparisons(run)):
-        raise InputError(
-            f"{folder} has no finished ladder to advise on yet; run its study again "
-            "to continue"
-        )
+    run = formats.opened(Path(folder))
     manifest = run.manifest()
-    advisers = [_Adviser(Analysis(one), question) for one in comparisons]
+    advisers = [_Adviser(one, question) for one in sharing.analyses(run, "advise on")]
     if all(adviser.too_slow for adviser in advisers):
         reasons = (f"on {one.label} {one.too_slow}" for one in advisers)
         raise InputError(f"deadline: {'; '.join(reasons)}")
@@ -239,8 +233,7 @@ class _Adviser:
         solvers = [m for m in self._named if m.budget_s is None and not m.is_baseline]
         if solvers:
             lines += rungs.key(comparison, solvers[0].name)
-        if best.checkpoint:
-            loading = load_line(folder, best.checkpoint)
+        if best.checkpoint and (loading := load_line(folder, best.checkpoint)):
             lines.append(f"To load {self._name(best)}: {loading}")
         elif best.budget_s is None and chosen.regret == 1:
             lines += self._to_win(best)

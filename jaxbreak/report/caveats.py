@@ -121,7 +121,8 @@ def on_ladder(comparison: Comparison) -> list[str]:
         rungs = "A rung" if len(failed) == 1 else "Rungs"
         named = _by_cause(failed, _NAMED_CAUSES)
         sentences.append(f"{rungs} failed, so a cheaper solver may exist: {named}.")
-    if comparison.generation.solve.declared:
+    has_solver = any(r.timing and not r.timing.declared for r in comparison.rungs)
+    if comparison.generation.solve.declared and not has_solver:
         sentences.append(
             "Only the rungs that came with the data were compared, so a cheaper solver "
             "may exist."

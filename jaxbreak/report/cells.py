@@ -11,7 +11,7 @@ from jaxbreak.report.numbers import ratio, solves
 def n_star(result: Result) -> str:
     """N* with its interval, or "never" with how much slower the surrogate is."""
     if math.isfinite(result.n_star):
-        return "{} ({})".format(*n_star_and_interval(result))
+        return numbers.bracketed(*n_star_and_interval(result))
     details = [f"{slowdown(result)} slower"] if result.rung_s else []
     if math.isfinite(result.n_star_low):
         details.append(f"perhaps from {solves(result.n_star_low)}")
@@ -25,12 +25,30 @@ def n_star_and_interval(result: Result) -> tuple[str, str]:
 
 def speed_up(result: Result, interval: bool = True) -> str:
     """The matched solver's cost over that of inference, with its interval."""
+    value, ends = speed_up_and_interval(result)
+    if interval or result.speed_up is None:
+        return numbers.bracketed(value, ends)
+    return ratio(result.speed_up)
+
+
+def speed_up_and_interval(result: Result) -> tuple[str, str]:
     if result.speed_up is None:
-        return "–"
-    if not interval or result.speed_up_low is None or not result.speed_up_high:
-        return ratio(result.speed_up)
+        return "–", ""
+    if result.speed_up_low is None or not result.speed_up_high:
+        return ratio(result.speed_up), ""
     ends = result.speed_up_low, result.speed_up_high
-    return "{} ({})".format(*numbers.with_interval(ratio, result.speed_up, *ends))
+    return numbers.with_interval(ratio, result.speed_up, *ends)
+
+
+def error(result: Result) -> str:
+    """The error with its spread over seeds, and its interval on a second line."""
+    value, ends = numbers.error(result.nrmse), ""
+    if result.nrmse_low is not None and result.nrmse_high is not None:
+        interval = result.nrmse_low, result.nrmse_high
+        value, ends = numbers.with_interval(numbers.error, result.nrmse, *interval)
+    if result.nrmse_sd is not None:
+        value += f" ± {numbers.error(result.nrmse_sd)}"
+    return numbers.bracketed(value, ends, "\n")
 
 
 def slowdown(result: Result) -> str:

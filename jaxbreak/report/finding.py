@@ -36,7 +36,7 @@ class Finding(terminal.Printed):
     speed_up: float | None
     report: Report
     _text: str
-    outcome: search.Outcome = "solver"
+    outcome: search.Winner = "solver"
     minutes: int | None = None
     variants: dict[str, "Finding"] = field(default_factory=dict)
 

@@ -72,7 +72,7 @@ def files(analyses: Sequence[InverseAnalysis]) -> dict[str, str]:
 
 
 def results_frame(analyses: Sequence[InverseAnalysis]) -> pd.DataFrame:
-    """`inversions.csv`. See docs/inverse.md for the columns."""
+    """`inversions.csv`. `report.columns` describes it."""
     rows = [
         [
             *(getattr(result.inverse, name) for name in _OF_INVERSE),
@@ -126,7 +126,8 @@ def _outcome(result: InverseResult) -> str:
         return f"{opening}. No rung beats the prior's mean, so there is no race."
     elif math.isfinite(own.n_star):
         count, interval = cells.n_star_and_interval(own)
-        outcome = f"It pays off after {count} inversions (90%: {interval})"
+        outcome = f"It pays off after {count} inversions"
+        outcome += f" (90%: {interval})" if interval else ""
     else:
         outcome = (
             f"It never pays off, because it costs {ratio(1 / own.speed_up)} as much as "

@@ -2,11 +2,11 @@
 
 import itertools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from jaxbreak.report.tables import Table
 
-_PAGE = 60  # the most rows and rules in one float
+_PAGE = 48  # the most lines and rules in one float
 _FONTS = (
     r"\small",
     r"\scriptsize\setlength{\tabcolsep}{2.5pt}",
@@ -18,6 +18,7 @@ _SYMBOLS = {
     "^": r"\textasciicircum{}",
     "\n": " ",
     "–": "--",
+    "±": r"$\pm$",
     "×": r"$\times$",
     "µ": r"$\mu$",
     "†": r"$^\dagger$",
@@ -56,9 +57,10 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
     """
     alignment = "l" * text_columns + "r" * (len(table.header) - text_columns)
     lines = [r"% Needs \usepackage{booktabs}"]
-    for i, body in enumerate(_pages(table.rows)):
-        title = f"{table.title}, continued" if i else table.title
-        caption = escape(f"{title}. {note}")
+    pages = _pages(table)
+    for i, body in enumerate(pages):
+        caption = escape(f"{table.title}. {note}")
+        caption = rf"Table~\ref{{tab:{label}}}, continued." if i else caption
         anchor = "" if i else rf"\label{{tab:{label}}}"
         lines += [
             r"\begin{table}",
@@ -68,11 +70,11 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
             r"\def\tablebody{%",
             rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
             r"\toprule",
-            _row(table.header),
+            *_lines(table.header),
             *body,
             r"\bottomrule",
             r"\end{tabular}}",
-            *_fitted(is_long=len(table.rows) > _PAGE / 2),
+            *_fitted(is_long=max(map(len, pages)) > _PAGE * 2 / 3),
             r"\end{table}",
         ]
     return "\n".join(lines) + "\n"
@@ -86,21 +88,34 @@ def _fitted(is_long: bool) -> list[str]:
     return [first, *retries, r"\usebox0"]
 
 
-def _pages(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    """Split rows into pages of LaTeX lines.
+def _pages(table: Table) -> list[list[str]]:
+    """Split a table's rows into pages of LaTeX lines.
 
-    Rows with the same first cell form a group, which is named once and never split.
+    Rows with the same first cell form a group, which is named once on a page and is
+    split only if it fills one.
     """
     pages: list[list[str]] = [[]]
-    for _, group in itertools.groupby(rows, key=lambda row: row[0]):
-        first, *rest = group
-        lines = [r"\midrule", _row(first)]
-        lines += [_row(["", *row[1:]]) for row in rest]
-        if pages[-1] and len(pages[-1]) + len(lines) > _PAGE:
-            pages.append([])
-        pages[-1] += lines
+    for name, group in itertools.groupby(enumerate(table.rows), lambda r: r[1][0]):
+        rows = [
+            _lines(["", *row[1:]], {column for r, column in table.bold if r == i})
+            for i, row in group
+        ]
+        for i, lines in enumerate(rows):
+            needed = len(lines) if i else 1 + sum(map(len, rows))
+            if is_full := bool(pages[-1]) and len(pages[-1]) + needed > _PAGE:
+                pages.append([])
+            if is_full or not i:
+                lines[0] = rf"\midrule {escape(name)}{lines[0]}"
+            elif max(len(lines), len(rows[i - 1])) > 1:
+                lines[0] = rf"\addlinespace[2pt]{lines[0]}"
+            pages[-1] += lines
     return pages
 
 
-def _row(cells: Sequence[str]) -> str:
-    return " & ".join(map(escape, cells)) + r" \\"
+def _lines(cells: Sequence[str], bold: Collection[int] = ()) -> list[str]:
+    """One row, with a line of the table for each line of its cells."""
+    split = [[escape(line) for line in cell.split("\n")] for cell in cells]
+    for column in bold:
+        split[column][0] = rf"\textbf{{\boldmath {split[column][0]}}}"
+    lines = itertools.zip_longest(*split, fillvalue="")
+    return [" & ".join(line) + r" \\" for line in lines]

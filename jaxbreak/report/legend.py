@@ -1,9 +1,9 @@
 """What the flags and marks in a table of results mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from jaxbreak.analysis.flags import FLAGS
-from jaxbreak.analysis.results import Analysis
+from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core.measurement import Pretraining
 from jaxbreak.report import caveats
 
@@ -17,8 +17,7 @@ def legend(analyses: Sequence[Analysis]) -> list[str]:
             "†: the amount of data was extrapolated from the smaller budgets by a "
             "power law; the model was really trained."
         )
-    raised = {flag for _, row in rows for flag in row.flags}
-    lines += [f"{name}: {flag}." for name, flag in FLAGS.items() if name in raised]
+    lines += flags(row for _, row in rows)
     if any(row.n_star_end_to_end is not None for _, row in rows):
         lines.append(
             "end to end: N* if the solver also pays for start-up, meshing and "
@@ -36,6 +35,11 @@ def legend(analyses: Sequence[Analysis]) -> list[str]:
             if start and start.checkpoint:
                 lines.append(f"{model} on {analysis.label}: {pretraining(start)}.")
     return list(dict.fromkeys(lines))
+
+
+def flags(results: Iterable[Result]) -> list[str]:
+    raised = {flag for result in results for flag in result.flags}
+    return [f"{name}: {flag}." for name, flag in FLAGS.items() if name in raised]
 
 
 def pretraining(account: Pretraining) -> str:

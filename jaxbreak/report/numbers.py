@@ -35,8 +35,8 @@ def money(amount: float) -> str:
     return _figures(amount, 3)
 
 
-def error(value: float) -> str:
-    return "diverged" if math.isinf(value) else f"{value:.2g}"
+def error(value: float, figures: int = 2) -> str:
+    return "diverged" if math.isinf(value) else f"{value:.{figures}g}"
 
 
 def solves(count: float, figures: int = 2) -> str:
@@ -65,8 +65,10 @@ def with_interval(
 ) -> tuple[str, str]:
     """Format a value and its interval, finely enough to show the interval's width.
 
+    An interval without width, as that of declared costs, is empty.
+
     Args:
-        as_text: `solves` or `ratio`.
+        as_text: `solves`, `ratio` or `error`.
     """
     fine_enough = (
         figures
@@ -74,8 +76,12 @@ def with_interval(
         if 0 < high < math.inf and _last_place(high, figures) <= (high - low) / 2
     )
     figures = next(fine_enough, 2)
-    ends = f"{as_text(low, figures)} to {as_text(high, figures)}"
-    return as_text(value, figures), ends.replace("×", "")
+    shown, *ends = (as_text(one, figures) for one in (value, low, high))
+    return shown, "" if ends == [shown, shown] else " to ".join(ends).replace("×", "")
+
+
+def bracketed(value: str, remark: str, between: str = " ") -> str:
+    return f"{value}{between}({remark})" if remark else value
 
 
 def size(count: float) -> str:

@@ -5,7 +5,7 @@ Users' text is never read as markup.
 
 import base64
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import jinja2
@@ -14,10 +14,18 @@ import pandas as pd
 from jaxbreak.analysis.ladders import reference_error
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
-from jaxbreak.report import channels, legend, numbers, rungs, surrogates, tables
+from jaxbreak.report import (
+    channels,
+    columns,
+    legend,
+    numbers,
+    rungs,
+    surrogates,
+    tables,
+)
 from jaxbreak.report.figures import Picture
 from jaxbreak.report.inversions import Section
-from jaxbreak.report.search import Answer
+from jaxbreak.report.search import Conclusion
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
 
@@ -38,7 +46,7 @@ class Remarks(NamedTuple):
     laws: list[str]
     unfitted: list[str]
     inversions: Sequence[Section] = ()
-    searches: Sequence[Answer] = ()
+    searches: Sequence[Conclusion] = ()
 
 
 def render(
@@ -47,6 +55,7 @@ def render(
     beside_paper: Sequence[pd.DataFrame | None],
     pictures: Mapping[str, Picture],
     remarks: Remarks,
+    files: Collection[str] = (),
 ) -> str:
     loader = jinja2.PackageLoader("jaxbreak", "report")
     environment = jinja2.Environment(loader=loader, autoescape=True)
@@ -80,6 +89,7 @@ def render(
             (one.label, _facts(one.comparison), tables.rungs(one, detailed=True))
             for one in analyses
         ],
+        columns={name: one for name, one in columns.FILES.items() if name in files},
         uncharged=_uncharged(analyses),
         **remarks._asdict(),
     )

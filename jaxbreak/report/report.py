@@ -9,7 +9,6 @@ from pathlib import Path
 import pandas as pd
 
 from jaxbreak.analysis.inversions import InverseAnalysis
-from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.errors import InputError
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import (
@@ -23,13 +22,13 @@ from jaxbreak.report import (
     page,
     screen,
     search,
+    sharing,
     tables,
     terminal,
     verdicts,
 )
 from jaxbreak.storage import formats
 from jaxbreak.storage.files import write_atomically
-from jaxbreak.storage.folder import RunFolder
 
 _INDEX = ".report-files"
 _REMOVABLE = re.compile(r"(figures|tables)/[\w-]+\.\w+|inversion\w+\.csv")
@@ -67,20 +66,19 @@ class Report(terminal.Printed):
         return self._text
 
 
-def write_report(folder: str | os.PathLike[str]) -> Report:
-    """Write a run folder's tables, figures and page afresh from its records.
+def write_report(
+    folder: str | os.PathLike[str], out: str | os.PathLike[str] | None = None
+) -> Report:
+    """Write a run's tables, figures and page afresh from its records.
 
     Args:
-        folder: A run folder.
+        folder: A run folder or a bundle.
+        out: Where to write them. By default that is the run folder, or `NAME-report`
+            beside a bundle `NAME.zip`.
     """
-    run = RunFolder(Path(folder))
-    manifest, comparisons = run.manifest(), formats.comparisons(run)
-    if not comparisons:
-        raise InputError(
-            f"{folder} has no finished ladder to report on yet; run its study again "
-            "to continue"
-        )
-    analyses = [Analysis(comparison) for comparison in comparisons]
+    run = formats.opened(Path(folder))
+    manifest, analyses = run.manifest(), sharing.analyses(run, "report on")
+    comparisons, home = [one.comparison for one in analyses], _home(run.path, out)
     fitted, unfitted = laws.landscapes(comparisons)
     beside_paper = [published.beside_ours(manifest, one) for one in analyses]
     inverted = zip(formats.inverted(run, comparisons), analyses, strict=True)
@@ -112,9 +110,9 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
         "scaling": laws.frame(fitted),
     }
 
-    files: dict[str, str | bytes] = {}
-    for name, frame in frames.items():
-        files[f"{name}.csv"] = tables.csv(frame)
+    texts = {f"{name}.csv": tables.csv(frame) for name, frame in frames.items()}
+    checks = sharing.on_reproduction(run, texts["results.csv"])
+    files: dict[str, str | bytes] = {**texts}
     files["curves.csv"] = tables.csv(tables.curves_frame(comparisons))
     files |= inversions.files(inverse)
     for name, picture in pictures.items():
@@ -122,19 +120,28 @@ def write_report(folder: str | os.PathLike[str]) -> Report:
         files[f"figures/{name}.pdf"] = picture.pdf
     files |= exports.files(manifest, analyses, beside_paper)
     files["report.html"] = page.render(
-        manifest, analyses, beside_paper, pictures, remarks
+        manifest, analyses, beside_paper, pictures, remarks, files
     )
-    _publish(run.path, files)
+    _publish(home, files)
 
-    path = run.path / "report.html"
+    path = home / "report.html"
     return Report(
         verdicts=[verdicts.verdict(one, m) for one in analyses for m in one.models],
         page=path,
         failures=list(manifest.failures),
-        _text=screen.text(manifest, analyses, inverse, path),
+        _text=screen.text(manifest, analyses, inverse, path, checks),
         inversions=inversions.results_frame(inverse),
         **frames,
     )
+
+
+def _home(run: Path, out: str | os.PathLike[str] | None) -> Path:
+    """The folder for a report. It may not hold another run, whose files it would be."""
+    usual = run if run.is_dir() else run.with_name(f"{run.stem}-report")
+    home = Path(out) if out else usual
+    if (home / "manifest.json").exists() and not home.samefile(run):
+        raise InputError(f"{home} is the folder of another run; choose another `out`")
+    return home
 
 
 def _publish(folder: Path, files: Mapping[str, str | bytes]) -> None:

@@ -51,6 +51,7 @@ def text(
     analyses: Sequence[Analysis],
     inverse: Sequence[InverseAnalysis],
     page: Path,
+    checks: Sequence[str] = (),
 ) -> terminal.Text:
     forward = [
         _Verdict(one, result, result.flags)
@@ -78,7 +79,7 @@ def text(
         shown.append(races if own else inversions.methods(analysis))
         cautions += inversions.warnings(analysis)
         cautions += [f"{title}: {s}" for s in _on_verdicts(own) if s not in cautions]
-    return terminal.Text(shown, cautions, [f"Report: {page}"])
+    return terminal.Text(shown, cautions, [*checks, f"Report: {page}"])
 
 
 def _verdict_tables(forward: Sequence[_Verdict]) -> Iterator[Table]:
@@ -126,7 +127,8 @@ def _outcome(verdict: _Verdict, unit: str) -> str:
     count, interval = cells.n_star_and_interval(result)
     doubt = "probably " * math.isinf(result.n_star_high)
     bound = "≥" * result.is_lower_bound
-    return f"{doubt}pays off after {bound}{count} {unit}\n({interval})"
+    outcome = f"{doubt}pays off after {bound}{count} {unit}"
+    return numbers.bracketed(outcome, interval, "\n")
 
 
 def _on_study(manifest: Manifest, analyses: Sequence[Analysis]) -> Iterator[str]:

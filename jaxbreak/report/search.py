@@ -17,7 +17,7 @@ from jaxbreak.report.loading import load_line
 from jaxbreak.report.numbers import duration, ratio
 from jaxbreak.storage.manifest import Evidence, Family
 
-Outcome: TypeAlias = Literal["surrogate", "solver", "undecided"]
+Winner: TypeAlias = Literal["surrogate", "solver", "undecided"]
 
 _STANDINGS = {
     "accurate": "within the error",
@@ -34,7 +34,7 @@ _STANDINGS = {
 
 
 @dataclass(frozen=True)
-class Answer:
+class Conclusion:
     """One search's answer.
 
     Attributes:
@@ -45,7 +45,7 @@ class Answer:
         loading: The line that loads a surrogate that has won.
     """
 
-    outcome: Outcome
+    outcome: Winner
     best: Performance
     result: Result | None
     minutes: int | None
@@ -57,7 +57,7 @@ class Answer:
     loading: str | None
 
 
-def answers(analysis: Analysis, folder: Path) -> list[Answer]:
+def answers(analysis: Analysis, folder: Path) -> list[Conclusion]:
     return [
         _answer(analysis, one, folder) for one in analysis.comparison.evidence.values()
     ]
@@ -72,7 +72,7 @@ def named(candidate: Performance) -> str:
     return f"{kind} on {samples}" + f" [{settings}]" * bool(settings)
 
 
-def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Answer:
+def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Conclusion:
     """The winner is the adviser's, for the same error and number of solves."""
     comparison, error, solves = analysis.comparison, evidence.error, evidence.solves
     within, count = analysis.within(error, "avg"), solves or MANY_SOLVES
@@ -84,7 +84,7 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Answer:
     surrogate = performance.choose(trained, count, error).best if trained else None
     result = analysis.result(surrogate, "tuned", "avg") if surrogate else None
 
-    outcome: Outcome = "surrogate" if best is surrogate else "solver"
+    outcome: Winner = "surrogate" if best is surrogate else "solver"
     verdict, reasons, minutes = (
         f"Cheapest: {_described(analysis, best, solves)}",
         [],
@@ -128,7 +128,7 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Answer:
         comparison, {"the surrogate": result.flags} if result else {}
     )
     many = f"{solves:,.0f} solves" if solves else "many solves"
-    return Answer(
+    return Conclusion(
         outcome,
         best,
         result if best is surrogate else None,

@@ -18,9 +18,16 @@ from jaxbreak.storage.comparison import Comparison
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text. A cell may have several lines.
+
+    Attributes:
+        bold: The row and column of each cell whose first line LaTeX sets in bold.
+    """
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    bold: frozenset[tuple[int, int]] = frozenset()
 
 
 def results_frame(results: Sequence[Result]) -> pd.DataFrame:
@@ -28,9 +35,8 @@ def results_frame(results: Sequence[Result]) -> pd.DataFrame:
         dataclasses.asdict(result) | {"flags": " ".join(result.flags)}
         for result in results
     ]
-    return pd.DataFrame(
-        rows, columns=[field.name for field in dataclasses.fields(Result)]
-    )
+    columns = [field.name for field in dataclasses.fields(Result)]
+    return pd.DataFrame(rows, columns=columns).astype({"parameters": "Int64"})
 
 
 def ladder_frame(analyses: Sequence[Analysis]) -> pd.DataFrame:

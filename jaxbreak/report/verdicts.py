@@ -69,8 +69,10 @@ def answer(analysis: Analysis) -> tuple[str, str]:
     sentences = [
         f"With a budget of {duration(best.budget_s)} for data and training, it is "
         f"{bound}{cells.speed_up(best, interval=False)} faster than {_solver(best)} "
-        f"that is as accurate. The 90% interval of the number of solves is {interval}."
+        "that is as accurate."
     ]
+    if interval:
+        sentences.append(f"The 90% interval of the number of solves is {interval}.")
     flags = {best.model: set(best.flags)}
     if sooner := _far_sooner(analysis, best):
         budget = duration(sooner.budget_s)
@@ -183,5 +185,5 @@ def _slower(result: Result) -> str:
 def _after(result: Result) -> str:
     bound = "at least " if result.is_lower_bound else ""
     count, interval = cells.n_star_and_interval(result)
-    seeds = ", from one seed" * result.has_one_seed
-    return f"{bound}{count} solves (90%: {interval}{seeds})"
+    remarks = [interval and f"90%: {interval}", "from one seed" * result.has_one_seed]
+    return numbers.bracketed(f"{bound}{count} solves", ", ".join(filter(None, remarks)))

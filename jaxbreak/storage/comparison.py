@@ -6,7 +6,7 @@ from pydantic import Field
 
 from jaxbreak.core.measurement import Errors, Floats, Measurement, Run, Timing
 from jaxbreak.storage import records
-from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.folder import StoredRun
 from jaxbreak.storage.manifest import Entry, Evidence, Keys, ProblemSummary
 from jaxbreak.storage.records import Calibration, Generation, Record, Screened
 
@@ -79,7 +79,7 @@ class Comparison(ProblemSummary):
         return self.reference.solve_s * (self.given_frames - 1) / self.layout.frames
 
 
-def read(folder: RunFolder, entry: Entry) -> Comparison:
+def read(folder: StoredRun, entry: Entry) -> Comparison:
     """Gather one problem's records into a `Comparison`.
 
     Where a method was timed in turns, that timing replaces the one that it had alone.
@@ -180,7 +180,7 @@ def reference(name: str, timing: Timing, calibration: Calibration) -> Measuremen
 
 
 def by_purpose(
-    folder: RunFolder, keys: dict[str, Iterable[str | None]]
+    folder: StoredRun, keys: dict[str, Iterable[str | None]]
 ) -> dict[str, float]:
     """The seconds that groups of jobs took. Compilation is counted on its own."""
     seconds = dict.fromkeys([*keys, COMPILATION], 0.0)
@@ -192,7 +192,7 @@ def by_purpose(
     return seconds
 
 
-def _wall_s(folder: RunFolder, entry: Entry) -> dict[str, float]:
+def _wall_s(folder: StoredRun, entry: Entry) -> dict[str, float]:
     of_rungs = [key for one in entry.rungs.values() for key in (one.score, one.cost)]
     runs = [one for listed in entry.runs.values() for one in listed]
     of_runs = [key for one in runs for key in (one.score, one.cost, one.weights)]

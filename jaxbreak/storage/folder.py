@@ -9,13 +9,14 @@
   snapshots of those under way, why any failed, and Slurm's logs.
 """
 
+import json
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, Protocol, TypeVar
 
 from filelock import FileLock, Timeout, lock_descriptor
 from pydantic import ValidationError
@@ -30,9 +31,26 @@ _DRIVER = "driver"
 V = TypeVar("V", bound=Value)
 
 
+class StoredRun(Protocol):
+    """All that the analysis needs of a run: a run folder, or a bundle."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def results(self) -> str | None:
+        """The text of the `results.csv` that it vouches for, if any."""
+
+    def manifest(self) -> Manifest: ...
+
+    def read(self, key: str, kind: type[V]) -> V: ...
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    results = None  # each report writes them afresh
 
     @property
     def slurm(self) -> Path:
@@ -190,6 +208,11 @@ class RunFolder:
                 f"{self._record(key)} is missing; run the study again to measure it"
             )
         return _parse(self._record(key), kind)
+
+    def as_json(self, key: str) -> dict[str, Any]:
+        """A record with all its fields, whatever its kind."""
+        self.read(key, Value)  # refuses a damaged one
+        return json.loads(self._record(key).read_bytes())
 
     def write(self, key: str, record: Value) -> None:
         write_atomically(self._record(key), record.model_dump_json())

@@ -14,7 +14,7 @@ from jaxbreak.core.measurement import Errors, Floats, Measurement, Run, Timing, 
 from jaxbreak.core.task import PERSISTENCE, ZERO
 from jaxbreak.storage import comparison, records
 from jaxbreak.storage.comparison import Comparison
-from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.folder import StoredRun
 from jaxbreak.storage.manifest import Manifest, ProblemSummary
 
 
@@ -59,7 +59,7 @@ class _Rung(records.Record):
     timing: Timing
 
 
-def read(folder: RunFolder, entry: Entry) -> Comparison:
+def read(folder: StoredRun, entry: Entry) -> Comparison:
     generation = folder.read(entry.generation, records.Generation)
     old = folder.read(entry.calibration, _Calibration)
     search = folder.read(entry.search, _Search)
@@ -107,7 +107,7 @@ def read(folder: RunFolder, entry: Entry) -> Comparison:
 
 
 def weights(
-    folder: RunFolder, manifest: Manifest, key: str
+    folder: StoredRun, manifest: Manifest, key: str
 ) -> records.ModelRecord | None:
     """The trained surrogate of a run's record, if `manifest` lists it."""
     for entry in map(Entry.model_validate, manifest.entries):

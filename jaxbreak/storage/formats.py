@@ -5,12 +5,20 @@ from pathlib import Path
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.storage import comparison, format_1, inversions, records
+from jaxbreak.storage.bundle import Bundle
 from jaxbreak.storage.comparison import Comparison
-from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.folder import RunFolder, StoredRun
 from jaxbreak.storage.manifest import Entry
 
 
-def comparisons(folder: RunFolder) -> list[Comparison]:
+def opened(path: Path) -> StoredRun:
+    """A run folder or a bundle."""
+    if not path.exists() and path.suffix == ".zip":
+        raise InputError(f"there is no bundle {path}")
+    return Bundle.open(path) if path.is_file() else RunFolder(path)
+
+
+def comparisons(folder: StoredRun) -> list[Comparison]:
     """A `Comparison` for each problem of the latest study that has its ladders."""
     manifest = folder.manifest()
     if manifest.format == 1:
@@ -21,7 +29,7 @@ def comparisons(folder: RunFolder) -> list[Comparison]:
 
 
 def inverted(
-    folder: RunFolder, forward: Sequence[Comparison]
+    folder: StoredRun, forward: Sequence[Comparison]
 ) -> list[inversions.Inversions | None]:
     """For each of `comparisons`, its inversions if they were asked for and finished."""
     manifest = folder.manifest()

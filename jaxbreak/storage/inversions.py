@@ -10,7 +10,7 @@ from jaxbreak.core.layout import Layout
 from jaxbreak.core.measurement import Errors, Floats, Measurement, Run
 from jaxbreak.core.task import PRIOR_MEAN
 from jaxbreak.storage.comparison import Comparison
-from jaxbreak.storage.folder import RunFolder
+from jaxbreak.storage.folder import StoredRun
 from jaxbreak.storage.manifest import InverseEntry, InverseKeys
 from jaxbreak.storage.records import Record, Turns
 
@@ -79,7 +79,7 @@ def stopped(name: str, iterations: int) -> str:
     return f"{name}, {iterations} iterations"
 
 
-def read(folder: RunFolder, entry: InverseEntry, forward: Comparison) -> Inversions:
+def read(folder: StoredRun, entry: InverseEntry, forward: Comparison) -> Inversions:
     """Gather the records of one problem's inversions.
 
     A method appears once for each number of iterations that was chosen for it.

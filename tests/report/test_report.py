@@ -91,10 +91,12 @@ def test_the_files_of_a_report(tmp_path):
         pdf = (tmp_path / f"figures/{name}.pdf").read_bytes()
         assert b"/FontFile2" in pdf and b"/Type3" not in pdf
     assert {path.name for path in tmp_path.glob("tables/*")} == {
-        f"{stem}{kind}.{suffix}"
+        stem + ending
         for stem in ("pde", "pde_harder")
-        for kind in ("", "-ladder")
-        for suffix in ("csv", "tex")
+        for ending in (
+            *(".csv", ".tex", "-ladder.csv", "-ladder.tex"),
+            *("-paper.tex", "-worst.tex", "-paper-worst.tex"),
+        )
     }
     assert all(
         text in page for text in ["u_t = 0", "No scaling law for pde", "test (2 cores"]
@@ -155,8 +157,15 @@ def test_users_text_stays_text(awkward):
     inert = [name.replace("=", "'=") for name in NAMES]
     assert pd.read_csv(folder / "results.csv").model.unique().tolist() == inert
     assert pd.read_csv(folder / "tables/bad.csv").columns[2:7].tolist() == inert
-    header = r"$<$script$>$ & =1+1 & \$x\_1 & a\_b \& c & \_\$x\_\{1\$ {[}bold{]} \\"
-    assert header in (folder / "tables/bad.tex").read_text(encoding="utf-8")
+    escaped = [
+        r"$<$script$>$",
+        r"=1+1",
+        r"\$x\_1",
+        r"a\_b \& c",
+        r"\_\$x\_\{1\$ {[}bold{]}",
+    ]
+    text = (folder / "tables/bad.tex").read_text(encoding="utf-8")
+    assert all(f" & {name} & " in text for name in escaped)
 
 
 def test_extreme_errors_and_a_model_without_runs(awkward):
@@ -176,6 +185,8 @@ _LAYOUT = """page => {
     right: box("img").right,
     shrunk: diagram.width / diagram.naturalWidth,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    scrolling: [...page.querySelectorAll(".scroll:has(table)")]
+      .filter(box => box.scrollWidth > box.clientWidth).length,
     broken: [...page.images].filter(image => !image.naturalWidth).length,
     scripts: page.scripts.length,
     text: page.body.innerText,
@@ -194,6 +205,7 @@ def test_the_page_in_a_browser_on_a_desktop_and_a_phone(awkward, tmp_path):
         assert seen["shrunk"] > 0.5  # so that its text can be read
         assert (seen["overflow"], seen["broken"], seen["scripts"]) == (0, 0, 0)
         assert all(name in seen["text"] for name in NAMES)
+        assert not seen["scrolling"]
 
 
 def test_a_ladder_alone_has_a_page(tmp_path):

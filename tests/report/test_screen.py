@@ -33,10 +33,10 @@ def test_three_problems_and_two_models_fit_one_screen(tmp_path):
     lines = printed(tmp_path)
     assert len(lines) <= 24
     for name in ("ks_1d", "ks_2d", "ks_3d"):
-        never = "ffno 200 s 0.06 0.02× (0.02 to 0.02) never pays off: 50× slower"
-        pays = "learned_solver 100 s 0.06 5× (5 to 5) pays off after 250 solves"
+        never = "ffno 200 s 0.06 0.02× never pays off: 50× slower"
+        pays = "learned_solver 100 s 0.06 5× pays off after 250 solves"
         assert f"{name} {never}" in lines
-        assert lines[lines.index(f"{name} {pays}") + 1] == "(250 to 250)"
+        assert f"{name} {pays}" in lines
     noisy = "Timings were noisy for ffno on ks_2d, ks_3d, so the costs are uncertain."
     assert noisy in lines
     assert sum("one training seed" in line for line in lines) == 1
@@ -51,7 +51,7 @@ def test_three_problems_and_two_models_fit_one_screen(tmp_path):
         (run(0.6, 0.01), ["≤10×", "after ≥1,100 solves", "N* is a lower bound"]),
         (run(0.06, timing(0.45, 0.3, 0.4, 0.7, 0.6)), ["probably pays off"]),
         (run(0.06, timing(0.55, 0.3, 0.4, 0.7, 0.6)), ["never pays", "perhaps from"]),
-        (run(0.06, 0.1, external="call"), ["costs of net were declared"]),
+        (run(0.06, 0.1, external="call"), ["results of net were declared"]),
     ],
 )
 def test_a_verdict_says_why_or_how_surely(tmp_path, trained, phrases):

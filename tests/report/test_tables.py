@@ -8,13 +8,22 @@ import pytest
 
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
-from jaxbreak.report import exports, latex, numbers, tables
+from jaxbreak.report import (
+    columns,
+    exports,
+    inversions,
+    latex,
+    laws,
+    numbers,
+    submission,
+    tables,
+)
 from jaxbreak.report.figures.style import BUILT_IN
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.manifest import Manifest
-from tests.helpers import HARDWARE, comparison, run
+from tests.helpers import HARDWARE, comparison, run, timing
 from tests.report.programs import program
-from tests.report.studies import PAPER, TUNED, crowded
+from tests.report.studies import PAPER, TUNED, crowded, hidden_winner
 
 
 def manifest(problems=(), models=(), scale="paper"):
@@ -125,14 +134,56 @@ def test_a_table_has_a_column_for_each_model():
     )
     row = table.loc[100, "N* avg, tuned"].tolist()
     assert row == [pytest.approx(2000), math.inf, "coarsest_rung", "diverged"]
-    lines = files["tables/pde.tex"].splitlines()
-    assert r"10 s & Data \% & 20\% & -- \\" in lines
-    assert r"100 s & Data \% & 20\%$^\dagger$ & 20\% \\" in lines
-    assert any(
-        line.startswith(r" & N{*} avg, tuned & $\geq$2,000 (")
-        and line.endswith(r") & $\infty$ \\")
-        for line in lines
+    text = files["tables/pde.tex"]
+    assert r"100 s & a & 1 & 2$^\dagger$ & \textbf{\boldmath 0.6}" in text
+    assert (
+        r"$\geq$2,000}" in text and r" & b & 1 & 2 & diverged & -- & $\infty$" in text
     )
+
+
+def test_a_row_has_its_configuration_intervals_and_spread_and_the_best_is_bold():
+    def seeds(errors, cost, **more):
+        cost = timing(0.9 * cost, cost, 1.1 * cost)
+        return [run(e, cost, seed=i, **more) for i, e in enumerate(errors)]
+
+    runs = {
+        "sharp": seeds([0.06, 0.07, 0.08], 0.4, options={"width": 64}, parameters=4096),
+        "fast": seeds([0.2, 0.3, 0.4], 0.1),
+        "zeros": seeds([1, 1, 1], 1e-6),
+    }
+    table = submission.table(Analysis(comparison(runs, PAPER, TUNED)), "tuned", "avg")
+    sharp, fast, zeros = (dict(zip(table.header, r, strict=True)) for r in table.rows)
+    assert (sharp["Model"], sharp["Parameters"]) == ("sharp\nwidth=64", "4,096")
+    assert sharp["nRMSE"].startswith("0.07 ± 0.01\n(0.06")
+    assert fast["N*"].startswith("250\n(24") and fast["Speed-up"].startswith("5×\n(4.")
+    assert zeros["Speed-up"] == "trivial" and "over 3 training seeds" in table.title
+    best = {(row, table.header[column]) for row, column in table.bold}
+    assert best == {(0, "nRMSE"), (1, "Speed-up"), (1, "N*")}
+
+
+def test_a_table_has_the_configuration_that_the_verdict_names():
+    table = submission.table(
+        Analysis(comparison(hidden_winner(), PAPER, TUNED)), "tuned", "avg"
+    )
+    shown = [(row[1], row[-1]) for row in table.rows]
+    assert shown == [("net\nwidth=64", "∞"), ("net\nwidth=8", "250")]
+
+
+def test_the_legend_describes_every_column_of_every_file():
+    analysis = Analysis(comparison([run(0.1)], PAPER))
+    frames = {
+        "results.csv": tables.results_frame([]),
+        "ladder.csv": tables.ladder_frame([analysis]),
+        "curves.csv": tables.curves_frame([]),
+        "scaling.csv": laws.frame([]),
+        "inversions.csv": inversions.results_frame([]),
+        "inversion_ladder.csv": inversions.ladder_frame([]),
+    }
+    for name, frame in frames.items():
+        described = set(" ".join(columns.FILES[name][1]).split())
+        if name == "inversions.csv":
+            described |= set(frame) & set(frames["results.csv"])
+        assert described == set(frame), name
 
 
 def test_a_flag_goes_with_every_figure_that_it_voids():
@@ -144,9 +195,9 @@ def test_a_flag_goes_with_every_figure_that_it_voids():
     exact = pd.read_csv(io.StringIO(files["tables/ks_2d.csv"]), index_col=[0, 1])
     row = exact.loc[1000, "Speed-up avg, paper"]
     assert (row["zeros"], row["flags of zeros"]) == (1200, "trivial")
-    text = files["tables/ks_2d.tex"]
-    assert "1,200" not in text and "Speed-up avg, paper & trivial & --" in text
-    assert r"(100 to 100)$^\ddagger$" in text and "below the reference's own" in text
+    text = files["tables/ks_2d-paper.tex"]
+    assert "1,200" not in text and "1 (trivial) & trivial & trivial" in text
+    assert r"100$\times$$^\ddagger$" in text and "below the reference's own" in text
 
     both = pd.read_csv(io.StringIO(files["tables/ks_2d-published.csv"]))
     assert set(both.dropna(subset="n_star")["flags"]) == {"trivial"}
@@ -163,6 +214,7 @@ def test_a_flag_goes_with_every_figure_that_it_voids():
         (numbers.ratio, (1.44, 1.43, 1.46), ("1.44×", "1.43 to 1.46")),
         (numbers.solves, (5912, 5871, 5932), ("5,910", "5,870 to 5,930")),
         (numbers.solves, (5912, 5871, math.inf), ("5,900", "5,900 to never")),
+        (numbers.solves, (7200, 7200, 7200), ("7,200", "")),
     ],
 )
 def test_rounding_neither_hides_nor_widens_an_interval(as_text, values, expected):
@@ -174,7 +226,7 @@ def test_cells_stay_under_their_headings_when_only_some_rows_chose_a_setting():
     (table,) = tables.summary(Analysis(comparison(runs, PAPER, TUNED)))
     rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
     assert [row["Chosen"] for row in rows] == ["", "", "width=64", "width=64"]
-    assert "speed-up 6× (6 to 6)" in rows[-1]["N*, paper ladder"]
+    assert "speed-up 6×\n" in rows[-1]["N*, paper ladder"]
 
 
 def test_large_numbers_are_written_out():
@@ -188,8 +240,9 @@ def test_a_long_table_continues_between_groups():
         Table("Long", ["Model", "Row"], rows), "long", "", text_columns=1
     )
     assert [part.count("& row") for part in text.split(r"\begin{table}")[1:]] == [
-        56,
-        56,
+        42,
+        42,
+        28,
     ]
     assert text.count(r"\label") == 1
 
@@ -197,8 +250,7 @@ def test_a_long_table_continues_between_groups():
 def test_a_table_has_the_speed_up_where_n_star_is_infinite():
     analysis = Analysis(comparison([run(0.1, 1.0)], PAPER, TUNED))
     text = exports.files(manifest(), [analysis], [None])["tables/pde.tex"]
-    assert r"Speed-up avg, tuned & 0.5$\times$" in text and "N{*} avg, paper" in text
-    assert "N{*} avg, tuned" not in text and "infty" not in text
+    assert r"0.1 & 0.5$\times$ & $\infty$ \\" in text and "never breaks even" in text
 
 
 def compiled(files, folder):

@@ -1,0 +1,92 @@
+"""Take paths, and the names of users and hosts, out of what a run has stored."""
+
+import getpass
+import re
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+#: What stands for an error's message, in which a user's program may have said anything.
+WITHHELD = "the cause is not in the bundle"
+_SOMEONE = "private"
+#: Where the user's own words are. Elsewhere a host called `darcy` names a problem.
+_FREE_TEXT = {"title", "axis", "facts", "options", "pretraining", "versions"}
+
+_HOME = re.compile(r"[/\\](?:home|users)[/\\]+([^/\\\s'\"]+)", re.IGNORECASE)
+_PATH = re.compile(
+    r"""
+    (?: (?<![\w)\]}./\\~]) | (?<=\s-\w) | (?<=^-\w) )    # not within u/t, but after -I
+    (?P<folder>
+        (?: [a-z][\w+]*://                               # a URL
+          | (?:[\w.-]+@)?[\w.-]+:[/\\]                   # a drive, or another host
+          | ~[\w.-]*[/\\] | \.\.[/\\] | \\\\
+          | /(?=[^\s/][^/]*/) )
+        (?: (?: [^\s/\\'",;] | [ ](?=\w) )* [/\\] )*     # a folder may hold spaces
+    )
+    (?P<name> [^\s/\\'",;]* )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def strings(value: Any) -> Iterator[str]:
+    """Every string in a value of JSON."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from strings([*value, *value.values()])
+    elif isinstance(value, list):
+        for item in value:
+            yield from strings(item)
+
+
+class Redactor:
+    """Rewrites values of JSON, so that equal paths stay equal and others distinct.
+
+    Args:
+        texts: The strings of the run. Its home folders give away further users.
+        messages: Errors' messages that may be quoted anywhere.
+    """
+
+    def __init__(self, texts: Iterable[str], messages: Iterable[str]) -> None:
+        host = socket.gethostname()
+        names = {host, host.partition(".")[0]}
+        names |= {name for text in texts for name in _HOME.findall(text)}
+        with suppress(KeyError, OSError):  # a container's user may have no name
+            names.add(getpass.getuser())
+        known = "|".join(map(re.escape, sorted(filter(None, names), key=len)[::-1]))
+        self._names = re.compile(
+            rf"[\w.-]+@[a-z][\w.-]+|(?<![^\W_])(?:{known})(?![^\W_])", re.IGNORECASE
+        )
+        self._messages = sorted(filter(None, messages), key=len, reverse=True)
+        self._folders: dict[str, int] = {}
+
+    def __call__(self, value: Any, is_free_text: bool = False) -> Any:
+        if isinstance(value, dict):
+            return {
+                self(key): self._field(key, item, is_free_text)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self(item, is_free_text) for item in value]
+        if not isinstance(value, str):
+            return value
+        for message in self._messages:
+            value = value.replace(message, WITHHELD)
+        value = _PATH.sub(self._path, value)
+        return self._names.sub(_SOMEONE, value) if is_free_text else value
+
+    def _field(self, key: str, value: Any, is_free_text: bool) -> Any:
+        if key == "failed_rungs":
+            return dict.fromkeys(self(value), WITHHELD)
+        if key == "failures":  # each is "Failed: problem: job: cause"
+            jobs = (self(": ".join(one.split(": ")[:3])) for one in value)
+            return [f"{job}: {WITHHELD}" for job in jobs]
+        return self(value, is_free_text or key in _FREE_TEXT)
+
+    def _path(self, found: re.Match[str]) -> str:
+        is_host = found["folder"].endswith("://")
+        number = self._folders.setdefault(found["folder"], len(self._folders) + 1)
+        name = _SOMEONE if is_host else found["name"].partition("?")[0]
+        return f"folder{number}/{self._names.sub(_SOMEONE, name)}"
