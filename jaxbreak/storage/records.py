@@ -111,6 +111,12 @@ class Seconds(Record):
     noisy: bool = False
 
 
+class Minutes(Record):
+    """The times in all that a search has been allowed, each longer than the last."""
+
+    minutes: tuple[float, ...] = ()
+
+
 class Calibration(Record):
     """The baselines' errors and the reference's own, before any method is tried.
 

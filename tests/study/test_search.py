@@ -1,6 +1,7 @@
 """`find` on a solver that is slow, and that a few numbers determine."""
 
 import re
+import shutil
 import time
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import jaxbreak
 from jaxbreak.study import api
+from jaxbreak.study.plan.search.auto import Auto
 from jaxbreak.study.question import Question
 from tests.study import tiny
 
@@ -67,6 +69,16 @@ def test_find_the_adviser_and_the_page_name_one_winner(won):
     assert opening.find(parts[1]) < opening.find(parts[2]) < opening.find(parts[3])
 
 
+def test_more_minutes_go_on_from_the_earlier_search(won, tmp_path, monkeypatch):
+    out, allowed, rounds = shutil.copytree(won[0], tmp_path / "out"), [], Auto.rounds
+    monkeypatch.setattr(Auto, "rounds", lambda s, m: allowed.append(m) or rounds(s, m))
+    for minutes in (30, 10, 30):
+        keys = {"solves": 5e4, "minutes": minutes, "progress": False}
+        found = jaxbreak.find(slow(smooth, 0.01), 0.02, out, **keys)
+        assert found.checkpoint == won[1].checkpoint
+    assert allowed == [(10, 30), (10,), (10, 30)]
+
+
 def test_a_free_baseline_may_win(tmp_path):
     found = jaxbreak.find(
         slow(lambda c: 100 + c["a"], 0), 0.02, tmp_path, progress=False
@@ -96,7 +108,8 @@ def test_what_cannot_be_learnt_is_undecided_until_there_is_evidence(tmp_path):
     second = jaxbreak.find(problem, 0.02, tmp_path, minutes=first.minutes + 2, **keys)
     assert (second.outcome, second.checkpoint) == ("solver", None)
     assert re.search(r"gp: (has stopped improving|would cost more)", str(second))
-    assert before.items() <= tiny.records(tmp_path).items()
+    jobs = {name: record for name, record in before.items() if "minutes" not in name}
+    assert jobs.items() <= tiny.records(tmp_path).items()
 
 
 def test_a_search_that_the_minutes_cannot_hold_is_refused_at_once(tmp_path):

@@ -1,5 +1,9 @@
 """The searches among surrogates, which choose on validation data."""
 
+import math
+
+from jaxbreak.storage.identity import digest
+from jaxbreak.storage.records import Minutes
 from jaxbreak.study import index
 from jaxbreak.study.plan import ladder
 from jaxbreak.study.plan.ledger import Ledger, Rounds
@@ -7,7 +11,7 @@ from jaxbreak.study.plan.search import meshes, rung
 from jaxbreak.study.plan.search.auto import Auto
 from jaxbreak.study.plan.search.candidates import Candidates
 from jaxbreak.study.plan.search.trials import Trials
-from jaxbreak.study.spec import AUTO
+from jaxbreak.study.spec import AUTO, ModelEntry
 
 _USUAL_ERROR = 0.02  # what a learned solver aims at, unless the study says
 _LADDER_SHARE = 0.3  # of a search's time, after which the cost to beat is known enough
@@ -19,7 +23,9 @@ def searched(ledger: Ledger) -> Rounds[None]:
     if not (entries := [model for model in setup.study.models if model.is_searched]):
         return
     error = setup.study.target_error or _USUAL_ERROR
-    yield from ladder.refined(ledger, error, until_s=_LADDER_SHARE * ledger.allowed_s)
+    minutes = {e.shown: _minutes(ledger, e) for e in entries if e.name == AUTO}
+    first_s = 60 * setup.share * sum(own[0] for own in minutes.values()) or math.inf
+    yield from ladder.refined(ledger, error, until_s=_LADDER_SHARE * first_s)
     known = Candidates(setup, error, index.analysis(ledger))
     if setup.problem.layout.mesh:
         known = yield from meshes.on_meshes(known, ledger)
@@ -27,7 +33,24 @@ def searched(ledger: Ledger) -> Rounds[None]:
     for entry in entries:
         trials = Trials(entry, known, ledger)
         if entry.name == AUTO:
-            rounds = Auto(trials, ledger.spent_s - ladder_s).rounds()
+            rounds = Auto(trials, ledger.spent_s - ladder_s).rounds(
+                minutes[entry.shown]
+            )
         else:
             rounds = rung.chosen(trials)
         yield from trials.recorded(rounds)
+
+
+def _minutes(ledger: Ledger, entry: ModelEntry) -> tuple[float, ...]:
+    """The minutes of this search, after the fewer that it has had in this folder.
+
+    A search's choices depend on the time that is left. So it retraces them under its
+    earlier minutes, which runs nothing again, and only then spends the further ones.
+    """
+    setup, folder, minutes = ledger.setup, ledger.folder, entry.search.minutes
+    question = entry.shown, setup.variant, setup.study.target_error, setup.study.solves
+    key = f"minutes-{digest(setup.context_key, *question)}"
+    earlier = folder.read(key, Minutes).minutes if folder.has(key) else ()
+    if minutes > max(earlier, default=0):
+        folder.write(key, Minutes(minutes=(*earlier, minutes)))
+    return (*(fewer for fewer in earlier if fewer < minutes), minutes)

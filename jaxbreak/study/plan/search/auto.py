@@ -19,6 +19,8 @@ _GROWTH = 3  # of a network's cost, from one round to the next
 # The first seconds of training are fixed, so that more minutes continue a search.
 _FIRST_S = 2
 _TRIAL_S = 8  # of compiling, timing and first training a network
+_NEXT_SIZE = 2.5  # about how much slower a family's next network is
+_HALVING_SHARE = 1 / 3  # of the time left, which a round keeps for later ones
 _TIMING_SHARE = 0.4  # of the time left, at most, goes to timing untrained networks
 # The share of the time that Gaussian processes get first, however they fare: if the
 # inputs are a few numbers, and if they are fields.
@@ -35,16 +37,19 @@ class Auto:
     def __init__(self, trials: Trials, earlier_s: float) -> None:
         self._trials, self._known = trials, trials.known
         self._field = Field(trials, earlier_s)
+        self._candidates: dict[str, Candidate] = {}  # by their configurations' keys
         self._untimed: dict[str, Standing] = {}  # the families with no candidate
 
-    def rounds(self) -> Rounds[None]:
+    def rounds(self, minutes: Sequence[float]) -> Rounds[None]:
+        """Search within the first of these minutes, and go on up to each later one."""
         field = self._field
         processes = yield from interpolation.entered(field)
         share = _GP_SHARES[self._known.is_given_fields]
-        yield from interpolation.grown(field, processes, share)
-        yield from self._networks()
-        yield from self._second_chances()
-        yield from interpolation.grown(field, processes, share=1)
+        for field.minutes in minutes:
+            yield from interpolation.grown(field, processes, share)
+            yield from self._networks()
+            yield from self._second_chances()
+            yield from interpolation.grown(field, processes, share=1)
         self._trials.evidence = self._evidence()
 
     def _networks(self) -> Rounds[None]:
@@ -54,20 +59,28 @@ class Auto:
         """
         field = self._field
         families = yield from self._timed_families()
-        solvers = yield from self._learned_solvers(FIRST_GAINS, most=6)
-        largest = [family[0] for family in families if family]
+        solvers = [
+            c for c in field.candidates if c.family == self._known.LEARNED.family
+        ]
+        solvers += yield from self._learned_solvers(FIRST_GAINS, most=6 - len(solvers))
+        first = [*solvers[:2], *(family[0] for family in families if family)]
         # A smaller network takes more steps, which counts on a short budget.
-        second = [candidate for family in families for candidate in family[1:2]]
-        yield from self._halve([*solvers[:2], *largest, *solvers[2:], *second])
-        if field.best.budget_s is None:
-            yield from self._halve(self._on_windows())
+        second = [*solvers[2:], *(one for family in families for one in family[1:2])]
+        halving_s = _HALVING_SHARE * field.left_s
+        yield from self._start(first, halving_s)
+        windows = self._on_windows() if field.best.budget_s is None else []
+        yield from self._start(windows, halving_s / 2)
+        yield from self._start(second, halving_s)
+        yield from self._halve([*first, *windows, *second])
         while field.best.solve_s and field.left_s > 3 * _TRIAL_S:
             reached = self._known.match.solve_s / field.best.solve_s
             gains = [reached * gain for gain in LATER_GAINS]
             solvers = yield from self._learned_solvers(gains, most=4)
             networks = [one for family in families for one in self._next_of(family)]
-            if not (yield from self._halve(networks + solvers)):
+            halving_s = _HALVING_SHARE * field.left_s
+            if not (yield from self._start(networks + solvers, halving_s)):
                 return
+            yield from self._halve(networks + solvers)
 
     def _next_of(self, family: Sequence[Candidate]) -> list[Candidate]:
         """Its largest untrained network that may win, unless a larger one missed."""
@@ -78,22 +91,24 @@ class Auto:
                 break
         return []
 
-    def _halve(self, hopeful: Sequence[Candidate]) -> Rounds[bool]:
-        """Successive halving: the better half goes on, with three times as much.
+    def _start(self, candidates: Sequence[Candidate], kept_s: float) -> Rounds[bool]:
+        """Give the untrained ones their first training, and say whether any got it."""
+        if steps := self._affordable([c for c in candidates if not c.runs], kept_s):
+            yield from self._field.advance(steps)
+        return bool(steps)
 
-        Returns:
-            Whether any candidate was trained.
-        """
-        field, has_trained = self._field, False
-        while steps := self._affordable(hopeful):
-            yield from field.advance(steps)
-            has_trained, trained = True, [step.candidate for step in steps]
+    def _halve(self, candidates: Sequence[Candidate]) -> Rounds[None]:
+        """Successive halving: the better half goes on, with three times as much."""
+        field, trained = self._field, [one for one in candidates if one.runs]
+        while trained:
             may_win = sorted(
-                (one for one in trained if self._is_in_reach(one)),
+                filter(self._is_in_reach, trained),
                 key=lambda one: one.curve.foreseen(_GROWTH) * one.curve.solve_s**0.5,
             )
-            hopeful = may_win[: math.ceil(len(trained) / 2)]
-        return has_trained
+            better = may_win[: math.ceil(len(trained) / 2)]
+            if steps := self._affordable(better, _HALVING_SHARE * field.left_s):
+                yield from field.advance(steps)
+            trained = [step.candidate for step in steps]
 
     def _is_in_reach(self, candidate: Candidate) -> bool:
         """Whether its curve meets the error within the time and the stakes."""
@@ -109,13 +124,14 @@ class Auto:
         candidates = []
         for leader in self._leaders():
             entry = self._known.on_windows(leader.trial.entry)
-            if entry and self._field.standing(leader) != "too_slow":
+            is_new = entry and entry != leader.trial.entry
+            if entry and is_new and self._field.standing(leader) != "too_slow":
                 kind = Kind(f"{leader.family} on windows")
                 candidates += [
                     self._entered(kind, replace(trial, solve_s=leader.trial.solve_s))
                     for trial in self._trials.resolved([entry])
                 ]
-        return candidates
+        return candidates[::-1]  # a learned solver first: it is the likelier to win
 
     def _second_chances(self) -> Rounds[None]:
         """While the solver leads, train each family's best until it is evidence."""
@@ -125,7 +141,7 @@ class Auto:
                 one for one in self._leaders() if one.family != interpolation.FAMILY
             ]
             leaders.sort(key=lambda one: (len(one.runs), one.curve.error))
-            if not (steps := self._affordable(leaders)[:1]):
+            if not (steps := self._affordable(leaders, 0)[:1]):
                 return
             yield from field.advance(steps)
 
@@ -166,15 +182,11 @@ class Auto:
                     break
                 timed = yield from self._trials.timed([trial])
                 self._untimed |= {} if timed else {kind.family: "failed"}
-                if (
-                    not timed
-                    or field.standing(one := self._entered(kind, timed[0])) != "open"
-                ):
+                one = self._entered(kind, timed[0]) if timed else None
+                if not one or (not one.runs and field.standing(one) != "open"):
                     break
                 cheaper.insert(0, one)
-                if (
-                    field.stakes.room_s(2.5 * one.curve.solve_s) <= 0
-                ):  # as the next would
+                if field.stakes.room_s(_NEXT_SIZE * one.curve.solve_s) <= 0:
                     break
             kept.append(cheaper)
         return kept
@@ -186,7 +198,7 @@ class Auto:
         by_rank = zip_longest(*map(self._known.learned_solvers, gains))
         entries = list(filter(None, chain.from_iterable(by_rank)))
         kind, trials = self._known.LEARNED, self._trials
-        if (left_s := self._field.left_s) < _TRIAL_S:
+        if (left_s := self._field.left_s) < _TRIAL_S or most < 1:
             self._untimed |= {kind.family: "open"} if entries else {}
             return []
         new: dict[str, Trial] = {}
@@ -198,7 +210,9 @@ class Auto:
         return [self._entered(kind, trial) for trial in timed]
 
     def _entered(self, kind: Kind, trial: Trial) -> Candidate:
-        candidate = Candidate(
+        if earlier := self._candidates.get(trial.configuration.key):
+            return earlier
+        candidate = self._candidates[trial.configuration.key] = Candidate(
             kind.family, trial, Curve(trial.solve_s, kind.usual_slope)
         )
         step = self._step(candidate)
@@ -226,12 +240,12 @@ class Auto:
         samples = min(max(samples, min(at_hand, within_stakes)), most)
         return Step(candidate, trial, samples, _FIRST_S)
 
-    def _affordable(self, candidates: Sequence[Candidate]) -> list[Step]:
-        """The first steps that fit in two thirds of the time left, or one in all."""
+    def _affordable(self, candidates: Sequence[Candidate], kept_s: float) -> list[Step]:
+        """The first steps that leave this much time over, or one that leaves any."""
         field, steps, spent_s = self._field, list[Step](), 0.0
         for one in (one for one in candidates if field.standing(one) == "open"):
             seconds = field.duration_s(step := self._step(one))
-            if spent_s + seconds < field.left_s * (2 / 3 if steps else 1):
+            if spent_s + seconds < field.left_s - kept_s * bool(steps):
                 steps.append(step)
                 spent_s += seconds
         return steps

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from jaxbreak.analysis import allocation
+from jaxbreak.analysis import allocation, performance
 from jaxbreak.analysis.learning import MANY_SOLVES, Curve, Point, Stakes
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.storage.manifest import Standing
@@ -19,6 +19,7 @@ _DATA_BYTES, _FEWEST_SAMPLES, _MOST_SAMPLES = 2**27, 256, 2**14
 # The share of the time that is left to refinement and turns, and the seconds that the
 # report takes.
 _LAST_STAGES, _REPORT_S = 0.12, 8
+_COMPILING_S = 3  # the least that is allowed for compiling a training
 
 
 @dataclass(eq=False)
@@ -51,10 +52,14 @@ class Field:
 
     Args:
         earlier_s: The time that other searches on this problem have taken.
+
+    Attributes:
+        minutes: The time in all that the search is allowed for now.
     """
 
     def __init__(self, trials: Trials, earlier_s: float) -> None:
         self.trials, self.candidates = trials, list[Candidate]()
+        self.minutes = trials.entry.search.minutes
         self.generated: Counter[str | None] = Counter()
         self._ledger, self._earlier_s = trials.ledger, earlier_s
         self.setup = setup = trials.ledger.setup
@@ -68,7 +73,7 @@ class Field:
 
     @property
     def left_s(self) -> float:
-        allowed_s = 60 * self.trials.entry.search.minutes * self.setup.share
+        allowed_s = 60 * self.minutes * self.setup.share
         return (1 - _LAST_STAGES) * allowed_s - _REPORT_S - self.spent_s
 
     def minutes_with(self, more_s: float) -> float:
@@ -96,7 +101,8 @@ class Field:
     def duration_s(self, step: Step) -> float:
         """The time that a step will take. Samples that exist take none."""
         one, sweep = step.trial.configuration, self.trials.sweep
-        compiling_s = 3 if one.spec.capacity or not step.candidate.runs else 0
+        is_new = one.spec.capacity or not step.candidate.runs
+        compiling_s = self._compiling_s(step.candidate.family) if is_new else 0
         seconds = len(self.setup.study.seeds) * (step.train_s + 1) + compiling_s
         if self.setup.problem.available is None:
             new = max(0, step.samples - self.generated[_source(step.trial)])
@@ -125,6 +131,14 @@ class Field:
         every = (seeds for one in self.candidates for seeds in one.runs)
         return next((s for s in every if self._performance(s) == method), [])
 
+    def _compiling_s(self, family: str) -> float:
+        """The most that a first training in this family has taken beyond its budget."""
+        firsts = [
+            c.runs[0][0] for c in self.candidates if c.runs and c.family == family
+        ]
+        records = [run.result() for run in firsts if run.done]
+        return max([_COMPILING_S, *(r.wall_s - r.training.train_s for r in records)])
+
     def _runs(self, step: Step) -> list[Train]:
         """Runs whose budget pays for the samples, even if some are dearer."""
         data_s, setup = self.data_s(step.trial, step.samples), self.setup
@@ -150,19 +164,17 @@ class Field:
     def _update(self) -> None:
         """Read every curve anew, since a further rival widens the others' bounds."""
         study, error = self.setup.study, self.trials.known.error
-        self.analysis, solves = (
-            index.analysis(self._ledger),
-            study.solves or MANY_SOLVES,
-        )
+        solves = study.solves or MANY_SOLVES
+        self.analysis = index.analysis(self._ledger)
         own = [m for m in self.analysis.within(error, "avg") if self._competes(m)]
-        self.best = min(own, key=lambda method: method.total_s(solves))
+        self.best = performance.choose(own, solves, math.inf).best
         most_s = max(study.budgets, default=math.inf)
         total_s = self.best.total_s(solves)
         self.stakes = Stakes(error, solves, total_s, self.most_samples, most_s)
         for candidate in self.candidates:
             found = [(seeds, self._performance(seeds)) for seeds in candidate.runs]
             points = [self._point(seeds, method) for seeds, method in found if method]
-            candidate.has_failed = len(points) < len(found)
+            candidate.has_failed |= len(points) < len(found)
             candidate.curve.points = sorted(points, key=lambda point: point.effort)
             if found and (latest := found[-1][1]):
                 candidate.curve.solve_s = latest.solve_s

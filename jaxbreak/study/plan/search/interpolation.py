@@ -65,8 +65,13 @@ def _arrives(field: Field, candidate: Candidate) -> bool:
         )
     last, stakes = curve.points[-1], field.stakes_of(candidate)
     growth = curve.growth_to(stakes.error)
-    is_quick = field.setup.problem.available or growth * last.data_s < field.left_s / 2
-    return bool(is_quick) and growth * last.samples <= stakes.most_samples
+    is_in_time = _making_s(field, growth * last.data_s) < field.left_s / 2
+    return is_in_time and growth * last.samples <= stakes.most_samples
+
+
+def _making_s(field: Field, data_s: float) -> float:
+    """The time that samples of this price take to make. Those in a file take none."""
+    return 0 if field.setup.problem.available else data_s
 
 
 def _promise_s(field: Field, candidate: Candidate) -> float:
@@ -92,7 +97,7 @@ def _next(field: Field, candidate: Candidate, left_s: float) -> Step | None:
             else None
         )
     last, (least, usual, most) = curve.points[-1], _GROWTH
-    is_quick = (most - 1) * last.data_s < _OVERHEAD_S or field.setup.problem.available
+    is_quick = _making_s(field, (most - 1) * last.data_s) < _OVERHEAD_S
     growth = min(1.1 * curve.growth_to(stakes.error), most if is_quick else usual)
     growth = min(growth, stakes.room_s(curve.solve_s) / last.upfront_s)
     for factor in (max(growth, least), least):
