@@ -110,6 +110,9 @@ def refined(
                 one for one in targets if _speed_up(analysis, *one) > 1 / EFFORT.doubt
             ]
         urgent = _urgent(analysis, targets) if ledger.spent_s > until_s else targets
+        if ledger.is_brief:
+            yield from ledger.add_rungs(_next_rungs(ledger, analysis, urgent)[:1])
+            return
         if runs := _roughly_timed_runs(ledger, analysis, targets):
             yield from ledger.time(map(ModelSubject, runs))
         elif may_add and (new := _next_rungs(ledger, analysis, urgent)):

@@ -64,6 +64,11 @@ class Ledger:
         minutes = sum(search.minutes for search in searches)
         return 60 * minutes * self.setup.share or math.inf
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether each stage is only to be exercised, so that rough timings will do."""
+        return self.setup.study.scale == "smoke"
+
     @cached_property
     def generation(self) -> TimeGeneration:
         return TimeGeneration(self.setup, self.folder)
@@ -116,7 +121,7 @@ class Ledger:
             is_timed = scored and scored.timing and scored.timing.end_to_end
             if scored and (self.setup.study.is_latency or not is_timed):
                 keys = self.setup, self.folder, subject, scored.adaptive
-                jobs[score.key] = Time(*keys, is_rough)
+                jobs[score.key] = Time(*keys, is_rough or self.is_brief)
         yield list(jobs.values())
         for key, job in jobs.items():
             self.timings.setdefault(key, []).append(job)

@@ -27,6 +27,8 @@ def raced(ledger: Ledger) -> Rounds[None]:
         if not race.done:
             return
         ledger.race = race
+        if ledger.is_brief:
+            return
         until_s = LAST_CALL * ledger.allowed_s
         yield from ladder.refined(ledger, None, not is_last, until_s, is_raced=True)
         matches = _race(ledger, with_rivals=False).pairs

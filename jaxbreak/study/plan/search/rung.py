@@ -26,7 +26,7 @@ def chosen(trials: Trials) -> Rounds[None]:
     entries = [entry.replace(rung=rung.name, sweep=swept) for rung in rungs]
     if not (fitting := list(trials.resolved(entries))):
         configurations(entries[0], setup)  # raises the reason
-    timed = yield from trials.timed(fitting)
+    timed = yield from trials.timed(fitting[-1:] if ledger.is_brief else fitting)
     smallest = min(setup.study.budgets), min(setup.study.data_shares)
     runs = [trials.sweep.runs(trial.configuration, *smallest) for trial in timed]
     yield from trials.generated(every_run := [run for seeds in runs for run in seeds])

@@ -72,10 +72,9 @@ class Trials:
     def timed(self, trials: Iterable[Trial]) -> Rounds[list[Trial]]:
         """Those candidates that can be timed before training, with their costs."""
         setup, folder = self.ledger.setup, self.ledger.folder
-        jobs = [
-            (trial, Time(setup, folder, Untrained(setup, trial.configuration), False))
-            for trial in trials
-        ]
+        subjects = [(t, Untrained(setup, t.configuration)) for t in trials]
+        is_rough = self.ledger.is_brief
+        jobs = [(t, Time(setup, folder, one, False, is_rough)) for t, one in subjects]
         yield [job for _, job in jobs]
         costs, timed = {rung.name: rung.solve_s for rung in self.known.rungs}, []
         for trial, job in jobs:
