@@ -84,8 +84,12 @@ def of_surrogate(
 ) -> list[Stop]:
     """A surrogate's most accurate stop, and its most accurate one that pays off.
 
-    If none pays off, the second is the one that comes nearest.
+    If none pays off, the second is the one that comes nearest. Like a rung, it stops
+    once it is as good as at its best. Where on the level part of its errors the least
+    lies is chance, and would change its cost several times over.
     """
+    enough = next(i for i, s in enumerate(own) if s.nrmse <= AS_GOOD * own[-1].nrmse)
+    own = own[: enough + 1]
     speed_ups = {s: race(s, ladder, prior_error).speed_up or 0 for s in reversed(own)}
     paying = [stop for stop, speed_up in speed_ups.items() if speed_up > 1]
     second = paying[0] if paying else max(speed_ups, key=speed_ups.__getitem__)

@@ -22,6 +22,10 @@ def test_a_surrogate_may_stop_where_it_still_pays_off():
     assert chosen({2: 0.4, 8: 0.15}, each_s=0.5) == [8]
 
 
+def test_a_surrogate_does_not_pay_for_the_level_part_of_its_errors():
+    assert chosen({4: 0.3, 8: 0.201, 32: 0.2, 64: 0.199}, each_s=0.1) == [8]
+
+
 def test_one_that_never_pays_off_is_shown_where_it_comes_nearest():
     assert chosen({2: 0.6, 4: 0.1, 32: 0.05}, each_s=9) == [4, 32]
     assert chosen({2: math.inf, 4: math.inf}, each_s=9) == [2]
