@@ -39,7 +39,6 @@ nav:
       - Darcy flow: darcy.md
       - An elastic plate: elasticity.md
       - BreakFlow: breakflow.md
-      - Performance: performance.md
   - Reproducing the paper:
       - Experiments: experiments.md
       - Findings: findings.md

@@ -1,7 +1,8 @@
 """Steer a rod to a target temperature through a surrogate, and ask the true solver.
 
 Three heaters warm a rod that radiates, and whose ends are cold. The model learns from
-random heating. The heating is then planned through the model's gradients.
+random heating. The heating is then planned through the model's gradients, and one
+step of the model is exported for a controller.
 """
 
 from collections.abc import Mapping
@@ -94,3 +95,6 @@ if __name__ == "__main__":
     for name, plan in {"Half power": guess, "The model's plan": power}.items():
         error = np.linalg.norm(true_end(plan) - target) / np.linalg.norm(target)
         print(f"{name} misses the target by {error:.1%} in the true solver.")
+
+    model.export("runs/rod/step.stablehlo", step=True)
+    print("One step of the model is in runs/rod/step.stablehlo.")

@@ -59,13 +59,11 @@ def test_no_example_goes_untested():
         for kind in ("python", "toml")
     }
     assert counts["python"] == {
-        "README.md": 1,
         "classes.md": 1,
         "external.md": 2,
         "inverse.md": 1,  # in tests/inverse, with its study file
         "meshes.md": 2,  # in tests/mesh
         "networks.md": 1,
-        "own.md": 1,
         "pretrained.md": 1,
         "python.md": 1,
         "tutorial.md": 2,
@@ -113,15 +111,6 @@ def test_a_model_that_is_trained_already(tmp_path):
     assert re.search(r"darcy +linear .* pays off", out)
 
 
-@pytest.mark.parametrize(
-    ("page", "whole"),
-    [("docs/external.md", "README.md"), ("docs/own.md", "solvers/heat.py")],
-)
-def test_an_excerpt_is_from_a_tested_example(page, whole):
-    excerpt = blocks(page, "python")[-1]
-    assert set(excerpt.splitlines()) <= set(read(whole).splitlines())
-
-
 @pytest.mark.slow
 def test_the_tutorial_ends_with_a_surrogate_that_is_accurate(tmp_path):
     """Its speed-up is left to the reader, since no test asserts a speed."""
@@ -143,14 +132,15 @@ def test_an_own_flax_network(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_readmes_data_and_pytorch_model(tmp_path):
+def test_a_pytorch_model_against_data_files(tmp_path):
     peer("torch")
     starts = np.random.default_rng(0).uniform(1, 2, (40, 1, 1)) * np.ones(16)
     fine = starts * 0.5 ** np.arange(3)[:, None]
     np.save(tmp_path / "fine.npy", fine)
     np.save(tmp_path / "coarse.npy", fine[..., ::2] * [[1], [1.1], [1.1]])
     net = "def net(u): return 1.01 * torch.cat([u / 2, u / 4], dim=1)\n"
-    out, _ = python("-c", net + blocks("README.md", "python")[0], cwd=tmp_path)
+    example = blocks("docs/external.md", "python")[1]
+    out, _ = python("-c", net + example, cwd=tmp_path)
     assert re.search(r" 0\.01 .* pays off", out)
 
 
@@ -228,20 +218,15 @@ def test_the_findings_are_those_of_the_kept_runs():
     )
 
 
-@pytest.mark.parametrize("model", ["ffno", "learned_solver"])
-def test_the_readmes_result_is_one_of_the_findings(model):
-    (shown,) = re.findall(rf"^\| `{model}`.*", read("README.md"), re.MULTILINE)
-    rows = re.findall(rf"\| `ks_2d` \| [\d.]+ \| `{model}` .*", "\n".join(tables()))
-    number = r"\d(?:[\d,.]*\d)?"
-    assert set() < set(re.findall(number, shown)) <= set(re.findall(number, *rows))
-
-
 def test_the_commands_in_the_docs_parse():
     lines = [
         line
         for page in PAGES
         for block in blocks(page, "sh")
         for line in block.splitlines()
+    ] + [
+        block.partition("\n")[0].removeprefix("$ ")
+        for block in blocks("README.md", "console")
     ]
     calls = [
         call

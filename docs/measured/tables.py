@@ -14,7 +14,7 @@ from jaxbreak.analysis.results import Result
 from jaxbreak.report import cells, numbers
 
 HERE = Path(__file__).parent
-N_STAR = ["N*, paper ladder", "N*, tuned ladder"]
+LADDERS = ["Paper ladder", "Tuned ladder"]
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -30,11 +30,11 @@ def results(run: str) -> list[Result]:
     return [Result(*row) for row in frame.itertuples(index=False)]
 
 
-def largest(run: str, cases: Sequence[str] = ("avg",)) -> list[tuple[Result, Result]]:
+def largest(run: str, case: str = "avg") -> list[tuple[Result, Result]]:
     """A run's results at its largest budget, in pairs of paper and tuned ladder."""
     rows = results(run)
     budget_s = max(row.budget_s for row in rows)
-    shown = [row for row in rows if row.budget_s == budget_s and row.case in cases]
+    shown = [row for row in rows if row.budget_s == budget_s and row.case == case]
     paper = [row for row in shown if row.ladder == "paper"]
     tuned = [row for row in shown if row.ladder == "tuned"]
     return list(zip(paper, tuned, strict=True))
@@ -44,61 +44,56 @@ def label(result: Result) -> str:
     return f"`{result.problem if result.variant == 'main' else result.variant}`"
 
 
-def n_star(result: Result) -> str:
-    """With its flags, less the one that the page states for a whole model."""
+def outcome(result: Result) -> str:
+    """N*, or else how much slower the model is, with its flags.
+
+    The flag `from_scratch` is left out, since the page states it for whole models.
+    """
+    if "trivial" in result.flags:
+        return "`trivial`"
     flags = [f"`{flag}`" for flag in result.flags if flag != "from_scratch"]
-    pays = result.speed_up and math.isfinite(result.n_star)
-    speed_up = [f"speed-up {cells.speed_up(result)}"] if pays else []
-    return ", ".join([cells.n_star(result), *speed_up, *flags])
+    text = cells.n_star(result)
+    if text.startswith("never ("):
+        text = text.removeprefix("never (").removesuffix(")")
+    return ", ".join([text, *flags])
 
 
-def measures(paper: Result, tuned: Result) -> list[str]:
-    return [
-        numbers.error(paper.nrmse),
-        numbers.duration(paper.inference_s),
-        n_star(paper),
-        n_star(tuned),
+def by_model(pairs: Sequence[tuple[Result, Result]]) -> str:
+    rows = [
+        [
+            label(paper),
+            f"`{paper.model}`",
+            numbers.error(paper.nrmse),
+            outcome(paper),
+            outcome(tuned),
+        ]
+        for paper, tuned in pairs
     ]
+    return markdown(["Problem", "Model", "nRMSE", *LADDERS], rows)
 
 
 def ranking() -> str:
-    pairs = sorted(
-        largest("model_comparison"), key=lambda pair: (pair[0].problem, pair[0].nrmse)
-    )
-    rows = [
-        [label(paper), f"`{paper.model}`", *measures(paper, tuned)]
-        for paper, tuned in pairs
-    ]
-    return markdown(["Problem", "Model", "nRMSE", "Inference", *N_STAR], rows)
+    pairs = largest("model_comparison")
+    return by_model(sorted(pairs, key=lambda pair: (pair[0].problem, pair[0].nrmse)))
 
 
 def robustness() -> str:
+    """Each cell has the average case, and then the worst."""
     rows = [
         [
-            label(paper),
-            f"`{paper.model}`",
-            paper.case,
-            numbers.error(paper.nrmse),
-            n_star(paper),
-            n_star(tuned),
+            label(average[0]),
+            f"`{average[0].model}`",
+            "; ".join(numbers.error(case[0].nrmse) for case in (average, worst)),
+            *(
+                f"{outcome(a)}; {outcome(w)}"
+                for a, w in zip(average, worst, strict=True)
+            ),
         ]
-        for paper, tuned in largest("robustness", ("avg", "worst"))
+        for average, worst in zip(
+            largest("robustness"), largest("robustness", "worst"), strict=True
+        )
     ]
-    return markdown(["Problem", "Model", "Case", "nRMSE", *N_STAR], rows)
-
-
-def difficulty(run: str) -> str:
-    rows = [
-        [
-            label(paper),
-            numbers.error(paper.nrmse_frame_0),
-            f"`{paper.model}`",
-            *measures(paper, tuned),
-        ]
-        for paper, tuned in largest(run)
-    ]
-    header = ["Problem", "Repeating frame 0", "Model", "nRMSE", "Inference", *N_STAR]
-    return markdown(header, rows)
+    return markdown(["Problem", "Model", "nRMSE", *LADDERS], rows)
 
 
 def gaps(problem: str) -> Iterator[list[str]]:
@@ -107,7 +102,7 @@ def gaps(problem: str) -> Iterator[list[str]]:
     for error in (0.1, 0.03, 0.01):
         paper = cheapest(rungs[rungs.ladder == "paper"], error)
         tuned = cheapest(rungs[rungs.ladder == "tuned"], error)
-        costs = [f"{numbers.duration(r.cost_s)}, `{r.rung}`" for r in (paper, tuned)]
+        costs = [numbers.duration(rung.cost_s) for rung in (paper, tuned)]
         gap = numbers.ratio(paper.cost_s / tuned.cost_s)
         yield [f"`{problem}`", f"{error}", *costs, gap]
 
@@ -120,7 +115,7 @@ def cheapest(rungs: pd.DataFrame, error: float) -> pd.Series:
 def ladders() -> str:
     problems = "navier_stokes", "ks_2d", "gray_scott"
     rows = [row for problem in problems for row in gaps(problem)]
-    return markdown(["Problem", "Error", "Paper ladder", "Tuned ladder", "Gap"], rows)
+    return markdown(["Problem", "Error", *LADDERS, "Gap"], rows)
 
 
 def inversions() -> str:
@@ -152,9 +147,8 @@ def inversions() -> str:
 
 
 def tables() -> list[str]:
-    harder = [
-        difficulty(run) for run in ("ks_dimension", "gs_rollout", "breakflow_reynolds")
-    ]
+    runs = "ks_dimension", "gs_rollout", "breakflow_reynolds"
+    harder = [by_model(largest(run)) for run in runs]
     return [ranking(), robustness(), *harder, ladders(), inversions()]
 
 
