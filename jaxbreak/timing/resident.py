@@ -4,7 +4,7 @@ A latency is the time of such a call, and a loaded model makes the same one.
 """
 
 import math
-from collections.abc import Callable
+from functools import partial
 
 import jax
 import numpy as np
@@ -30,7 +30,7 @@ def resident(function: Batched, example: PyTree, values: int) -> Batched:
         mesh = devices.lone_mesh() if count <= size else devices.mesh()
         step = size * mesh.size
         run = _on_host(function, take(example, np.arange(step)), mesh)
-        return run if step == count else lambda batch: _in_parts(run, batch, step)
+        return run if step == count else partial(throughput.in_parts, run, step)
 
     size = min(throughput.micro_batch(values), 2 ** math.ceil(math.log2(count)))
     return throughput.fitting(at, size)[1]
@@ -41,9 +41,3 @@ def _on_host(function: Batched, batch: PyTree, mesh: Mesh) -> Batched:
     if isinstance(run.func.out_info, jax.ShapeDtypeStruct):  # type: ignore[attr-defined]
         return lambda batch: np.array(run(batch))  # a tree's map takes microseconds
     return lambda batch: jax.tree.map(np.array, run(batch))
-
-
-def _in_parts(run: Callable[[PyTree], PyTree], batch: PyTree, step: int) -> PyTree:
-    count = count_of(batch)
-    parts = [run(take(batch, np.arange(i, i + step))) for i in range(0, count, step)]
-    return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)

@@ -107,12 +107,18 @@ def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTre
     """
 
     def outputs(size: int) -> PyTree:
-        batches = _batches(inputs, size)
-        run = compiled_to_fit(function, batches[0])
-        parts = [jax.device_get(run(batch)) for batch in batches]
-        return jax.tree.map(lambda *x: np.concatenate(x)[: count_of(inputs)], *parts)
+        step = size * jax.local_device_count()
+        run = compiled_to_fit(function, _placed(take(inputs, np.arange(step))))
+        return in_parts(lambda batch: jax.device_get(run(_placed(batch))), step, inputs)
 
     return fitting(outputs, _size_to_apply(inputs, values or _values(inputs)))[1]
+
+
+def in_parts(run: Batched, step: int, inputs: PyTree) -> PyTree:
+    """Apply a function of `step` samples to any number. Repeats fill the last part."""
+    count = count_of(inputs)
+    parts = [run(take(inputs, np.arange(i, i + step))) for i in range(0, count, step)]
+    return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
 
 
 def cost(
@@ -187,9 +193,10 @@ def call(
     """The function compiled for `size` samples a device, with its inputs in place."""
     if adaptive:
         return _whole_pass(function, inputs, size, values)
-    batches = _batches(inputs, size)
-    run, endless = compiled_to_fit(function, batches[0]), itertools.cycle(batches)
     count = size * jax.local_device_count()
+    starts = range(0, count_of(inputs), count)
+    batches = _placed([take(inputs, np.arange(i, i + count)) for i in starts])
+    run, endless = compiled_to_fit(function, batches[0]), itertools.cycle(batches)
     if _calls_python(run):
         variants = Variants(inputs)
         return Call(Fresh(run, lambda: _placed(variants.take(count))), count)
@@ -313,19 +320,6 @@ def _values(batch: PyTree) -> int:
 def take(inputs: PyTree, rows: np.ndarray) -> PyTree:
     """Select these rows, wrapping around to the first after the last."""
     return jax.tree.map(lambda x: x[rows % len(x)], inputs)
-
-
-def _batches(inputs: PyTree, size: int) -> list[PyTree]:
-    """Put the inputs on the devices, in batches of `size` samples for each device.
-
-    Repeated samples fill the last batch.
-    """
-    step = size * jax.local_device_count()
-    batches = [
-        take(inputs, np.arange(start, start + step))
-        for start in range(0, count_of(inputs), step)
-    ]
-    return _placed(batches)
 
 
 def _placed(batches: PyTree) -> PyTree:

@@ -1,6 +1,7 @@
 """Drive the plans of a study's problems through an executor, round by round."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from jaxbreak.analysis.results import Analysis
@@ -51,7 +52,8 @@ def run(
         if kept := migration.carry_over(setups, manifest, folder):
             progress.say(f"Kept the weights of {kept} training runs from format 1.")
         recorded = folder.recorded()
-        driver = _Driver(setups, manifest, folder, executor, progress)
+        plans = [_Plan(setup, folder) for setup in setups]
+        driver = _Driver(plans, manifest, folder, executor, progress)
         driver.run()
     if reused := len((driver.agenda.keys() - driver.attempted) & recorded):
         progress.say(f"Reused {reused} finished jobs from {folder.path}.")
@@ -72,21 +74,16 @@ class _Plan:
         self.stage, self.jobs = next(self._rounds, (None, ()))
 
 
+@dataclass
 class _Driver:
-    def __init__(
-        self,
-        setups: Sequence[Setup],
-        manifest: Manifest,
-        folder: RunFolder,
-        executor: Executor,
-        progress: Progress,
-    ) -> None:
-        self._plans = [_Plan(setup, folder) for setup in setups]
-        self._manifest, self._folder = manifest, folder
-        self._executor, self._progress = executor, progress
-        self._failures: list[Failure] = []
-        self.agenda: dict[str, Planned] = {}
-        self.attempted: set[str] = set()
+    _plans: list[_Plan]
+    _manifest: Manifest
+    _folder: RunFolder
+    _executor: Executor
+    _progress: Progress
+    _failures: list[Failure] = field(default_factory=list)
+    agenda: dict[str, Planned] = field(default_factory=dict)
+    attempted: set[str] = field(default_factory=set)
 
     def run(self) -> None:
         """Run every stage, and write the manifest whenever there are new results.
@@ -143,10 +140,8 @@ class _Driver:
             self.agenda.setdefault(job.key, planned)
         pending = [j for k, j in jobs.items() if k not in self.attempted and not j.done]
         if pending:
-            later = [one.value for one in _STAGES[_STAGES.index(stage) + 1 :]]
-            self._folder.write_agenda(
-                list(self.agenda.values()), later or [stage.value]
-            )
+            later = _STAGES[_STAGES.index(stage) + 1 :] or [stage]
+            self._folder.write_agenda([*self.agenda.values()], [s.value for s in later])
         return pending
 
     def _tell(
@@ -211,9 +206,8 @@ def _announce_changes(
     if old.format < FORMAT:
         changed.append("the folder's format")
     else:
-        earlier = {
-            e.label: e.identities for e in map(Entry.model_validate, old.entries)
-        }
+        entries = map(Entry.model_validate, old.entries)
+        earlier = {entry.label: entry.identities for entry in entries}
         changed += [
             f"what {name} computes on {setup.label}"
             for setup in setups

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -31,7 +31,7 @@ _FEW_ITERATIONS = 6  # enough to find a batch size, and to estimate costs
 
 
 def raced(ledger: Ledger, prior: FitPrior) -> Rounds[None]:
-    plan = InversePlan(prior, index.analysis(ledger), [*ledger.runs.values()])
+    plan = InversePlan(prior, index.analysis(ledger), ledger.trained)
     ledger.inverse = yield from plan.rounds()
 
 
@@ -44,25 +44,22 @@ class InversePlan:
 
     Args:
         forward: The finished analysis of the forward task.
-        runs: Its training runs.
+        trained: Its training runs, by checkpoint.
     """
 
     def __init__(
-        self, prior: FitPrior, forward: Analysis, runs: Sequence[Train]
+        self, prior: FitPrior, forward: Analysis, trained: Mapping[str, Train]
     ) -> None:
         self._prior, self._forward = prior, forward
         self._setup, self._folder = prior.setup, prior.folder
-        self._inverters: dict[str, Inverter] = {}
         self._seeds = [
             [run.training.checkpoint for run in forward.trained.seeds(surrogate)]
             for surrogate in forward.reported("avg")
         ]
-        trained = {run.result().training.checkpoint: run for run in runs if run.done}
-        for checkpoint in (one for seeds in self._seeds for one in seeds):
-            self._inverters[checkpoint] = Inverter(
-                prior, ModelSubject(trained[checkpoint])
-            )
-        self._models = list(self._inverters)
+        self._models = [checkpoint for seeds in self._seeds for checkpoint in seeds]
+        self._inverters = {
+            n: Inverter(prior, ModelSubject(trained[n])) for n in self._models
+        }
         tuned = forward.ladders["tuned"]
         rungs = [tuned.performances("avg")[i] for i in tuned.front("avg")]
         self._front = [rung for rung in rungs if not rung.is_baseline]
@@ -272,9 +269,8 @@ class InversePlan:
 
     def _test_error(self, stop: Stop) -> float:
         scored = [self._jobs(name)[0].result() for name in self._measured(stop)]
-        return allocation.mean_error(
-            [s.test[stop.iterations] for s in scored], "avg", 0
-        )
+        errors = [one.test[stop.iterations] for one in scored]
+        return allocation.mean_error(errors, "avg", 0)
 
     def _timing(self, name: str, count: int) -> Timing:
         """The timing of a few iterations, with `call_s` scaled to `count` of them.

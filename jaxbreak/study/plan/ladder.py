@@ -182,8 +182,7 @@ def _roughly_timed_runs(
         for seed in (analysis.trained.seeds(target) if target.checkpoint else ())
         if (seed.parts[0] if seed.parts else seed.timing).is_rough
     }
-    done = (run for run in ledger.runs.values() if run.done)
-    return [run for run in done if run.result().training.checkpoint in rough]
+    return [run for checkpoint, run in ledger.trained.items() if checkpoint in rough]
 
 
 def _roughly_timed(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Rung]:

@@ -69,6 +69,12 @@ class Ledger:
         """Whether each stage is only to be exercised, so that rough timings will do."""
         return self.setup.study.scale == "smoke"
 
+    @property
+    def trained(self) -> dict[str, Train]:
+        """The finished runs, by the checkpoint that names each in the analysis."""
+        done = (run for run in self.runs.values() if run.done)
+        return {run.result().training.checkpoint: run for run in done}
+
     @cached_property
     def generation(self) -> TimeGeneration:
         return TimeGeneration(self.setup, self.folder)

@@ -43,10 +43,10 @@ def _race(ledger: Ledger, with_rivals: bool = True) -> Race:
     Other quick rungs near a front take part too, so that a ladder has one clock.
     """
     analysis = index.analysis(ledger)
-    field = _Field(ledger, analysis)
+    lineup = _Lineup(ledger, analysis)
     pairs = {
         (one, other)
-        for ones, others in _compared(ledger, analysis, field, with_rivals)
+        for ones, others in _compared(ledger, analysis, lineup, with_rivals)
         for one in ones
         for other in others
         if one != other
@@ -60,45 +60,42 @@ def _race(ledger: Ledger, with_rivals: bool = True) -> Race:
     needed |= {
         key
         for name in near
-        for key in field.of_rung(name)
-        if (field.entrants[key].timing.call_s or 0) <= STOPPING.bystander_s
+        for key in lineup.of_rung(name)
+        if (lineup.entrants[key].timing.call_s or 0) <= STOPPING.bystander_s
     }
-    entrants = {key: field.entrants[key] for key in sorted(needed)}
+    entrants = {key: lineup.entrants[key] for key in sorted(needed)}
     return Race(ledger.setup, ledger.folder, entrants, tuple(sorted(pairs)))
 
 
 def _compared(
-    ledger: Ledger, analysis: Analysis, field: "_Field", with_rivals: bool
+    ledger: Ledger, analysis: Analysis, lineup: "_Lineup", with_rivals: bool
 ) -> Iterator[tuple[list[str], list[str]]]:
     """The keys of the timings on two sides whose ratio is reported, or decides one."""
     for target, match, rivals in ladder.contests(ledger, analysis):
         rungs = [match, *rivals] if with_rivals else [match]
-        others = [key for rung in rungs for key in field.of_rung(rung.name)]
+        others = [key for rung in rungs for key in lineup.of_rung(rung.name)]
         # If one side is declared or slow, the rungs still compete with each other.
-        yield field.of_surrogate(target) or others[:1], others
+        yield lineup.of_surrogate(target) or others[:1], others
     if not analysis.models:  # advice may name any rung on the front
         tuned = analysis.ladders["tuned"]
         for case in CASES:
-            front = [field.of_rung(tuned.rungs[i]) for i in tuned.front(case)]
+            front = [lineup.of_rung(tuned.rungs[i]) for i in tuned.front(case)]
             yield from pairwise(filter(None, front))
 
 
-class _Field:
+class _Lineup:
     """The methods that can be timed in turns, by the keys of their timings alone."""
 
     def __init__(self, ledger: Ledger, analysis: Analysis) -> None:
         self._ledger, self._analysis = ledger, analysis
         self.entrants: dict[str, Entrant] = {}
-        runs = (run for run in ledger.runs.values() if run.done)
-        self._runs = {run.result().training.checkpoint: run for run in runs}
+        self._runs = ledger.trained
 
     def of_rung(self, name: str) -> list[str]:
         ledger, reference = self._ledger, self._ledger.setup.ladder.reference
         if name == reference.name:
-            entrant = Entrant(
-                ledger.subject(reference), ledger.generation.result().as_rung
-            )
-            return self._entered(ledger.generation.key, entrant)
+            job, subject = ledger.generation, ledger.subject(reference)
+            return self._entered(job.key, Entrant(subject, job.result().as_rung))
         is_rung = name in ledger.rungs
         return self._of(ledger.subject(ledger.rungs[name])) if is_rung else []
 
