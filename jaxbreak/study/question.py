@@ -56,14 +56,14 @@ class Question:
                 f"this study has {len(study.problems)} problems, and find takes one; "
                 'for several, run a study with models = "auto"'
             )
-        study = study.at_cost(self.cost)
         (entry,) = study.problems
         given = (_HELD_OUT.keys() & study.model_fields_set) - entry.overrides.keys()
         entry = entry.replace(**{key: getattr(study, key) for key in given})
         if entry.shown == "problem" and isinstance(entry.name, str):
             entry = entry.replace(label=entry.name.partition(":")[0].rpartition(".")[2])
         options = {"minutes": self.minutes}
-        return study.replace(problems=entry).everywhere(
+        study = study.replace(problems=entry).at_cost(self.cost)
+        return study.everywhere(
             scale=self.scale or study.scale,
             models={"name": AUTO, "label": "surrogate", "options": options},
             budgets=(),

@@ -79,6 +79,13 @@ def test_more_minutes_go_on_from_the_earlier_search(won, tmp_path, monkeypatch):
     assert allowed == [(10, 30), (10,), (10, 30)]
 
 
+@pytest.mark.parametrize("cost", [None, "latency"])
+def test_only_the_user_fixes_the_number_of_held_out_samples(cost):
+    study = jaxbreak.Study(problems="ks_1d", test_trajectories=5)
+    (entry,) = Question(0.02, None, 1, None, cost).posed(study).problems
+    assert (entry.test_trajectories, entry.validation_trajectories) == (5, None)
+
+
 def test_a_free_baseline_may_win(tmp_path):
     found = jaxbreak.find(
         slow(lambda c: 100 + c["a"], 0), 0.02, tmp_path, progress=False
