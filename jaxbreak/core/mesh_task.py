@@ -105,13 +105,13 @@ class MeshTask(TrajectoryTask):
         return free
 
     def snapshot(self, outputs: Arrays, data: Dataset, rows: slice) -> np.ndarray:
-        """The first channel at the nodes of `pictured`."""
+        """The first and the last frame, at the nodes of `pictured`."""
         (true,) = mesh.meshes(_solutions(data, slice(rows.start, rows.start + 1)))
         values = outputs[FIELDS][0]
-        values = values[[0, -1][self.layout.is_steady :], 0]
+        values = values[[0, -1][self.layout.is_steady :]]
         if POINTS in outputs:
             values = interpolated(values, mesh.meshes(outputs)[0], true.points)
-        return section(true)[1](values)
+        return self._channels_first(section(true)[1](values))
 
     def pictured(self, data: Dataset) -> Mesh | None:
         return section(mesh.meshes(_solutions(data, _FIRST))[0])[0]

@@ -21,6 +21,10 @@ _INSTALLED = tuple(
     Path(sysconfig.get_path(name)).resolve()
     for name in ("stdlib", "purelib", "platlib")
 )
+_COMMON_NAMES = {
+    *("predict", "forward", "solve", "solver", "__call__", "<lambda>"),
+    *("partial", "Partial", "functools", "__main__", ""),
+}
 _imported: set[str] = set()
 _homes: list[Path] = []
 
@@ -118,6 +122,14 @@ def name_of(thing: Any) -> str:
         return thing
     named = thing if hasattr(thing, "__qualname__") else type(thing)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def label_of(function: Any, otherwise: str) -> str:
+    """A function's name or, if that is a common one, its class's or its module's."""
+    module, _, name = name_of(function).rpartition(":")
+    *owners, own = name.rpartition("<locals>.")[2].split(".")
+    names = [own, *reversed(owners), module.rpartition(".")[2]]
+    return next((one for one in names if one not in _COMMON_NAMES), otherwise)
 
 
 def plain(value: Any) -> Any:

@@ -20,6 +20,7 @@ BASELINES = ("repeat_frame_0", "zero", "validation_mean", "prior_mean")
 PERSISTENCE, ZERO, MEAN, PRIOR_MEAN = BASELINES
 
 _BLOCK_BYTES = 2**26
+PICTURED_CHANNELS = 6
 
 
 def describe(baseline: str | None, given_frames: int = 1) -> str:
@@ -159,10 +160,21 @@ class TrajectoryTask(Task):
         return free
 
     def snapshot(self, outputs: Arrays, data: Dataset, rows: slice) -> np.ndarray:
-        """The first sample's first channel at three frames; in 3D, a slice."""
+        """The first sample at three frames; in 3D, a slice. See `_channels_first`."""
         trajectory = outputs[FIELDS][0]
-        picture = trajectory[[0, len(trajectory) // 2, -1], 0]
-        return picture[..., picture.shape[-1] // 2] if picture.ndim == 4 else picture
+        picture = trajectory[[0, len(trajectory) // 2, -1]]
+        if picture.ndim == 5:
+            picture = picture[..., picture.shape[-1] // 2]
+        return self._channels_first(picture)
+
+    def _channels_first(self, frames: np.ndarray) -> np.ndarray:
+        """`[frame, channel, ...]` as a snapshot holds it.
+
+        That has the first few channels in front, or no axis for a single one.
+        """
+        most = 1 if self.layout.is_quantity else PICTURED_CHANNELS
+        channels = frames.swapaxes(0, 1)[:most]
+        return channels if len(channels) > 1 else channels[0]
 
     def pictured(self, data: Dataset) -> Mesh | None:
         """The plane mesh that the first sample's snapshots lie on, if not a grid."""

@@ -41,7 +41,7 @@ _MARKS = {
     "trivial": "Trivial: no better than a free baseline, so of no use at any speed.",
     "‡": "‡: the error is below the reference's own.",
     "†": "†: allocation predicted by the power law.",
-    " to ": "In brackets: the 90% interval.",
+    "\n(": "In brackets: the 90% interval.",
 }
 
 

@@ -1,14 +1,17 @@
 """Tables as LaTeX that needs only booktabs. Users' text is never read as markup."""
 
 import itertools
+import textwrap
 import unicodedata
 from collections.abc import Collection, Sequence
 
 from jaxbreak.report.tables import Table
 
 _PAGE = 48  # the most lines and rules in one float
+_REMARK = 70  # characters in a line
 _FONTS = (
     r"\small",
+    r"\footnotesize\setlength{\tabcolsep}{3pt}",
     r"\scriptsize\setlength{\tabcolsep}{2.5pt}",
     r"\tiny\setlength{\tabcolsep}{1.5pt}",
 )
@@ -82,7 +85,7 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
 
 def _fitted(is_long: bool) -> list[str]:
     """Set the table in the largest font in which it fits the line."""
-    fonts = _FONTS[1:] if is_long else _FONTS
+    fonts = _FONTS[2:] if is_long else _FONTS
     first, *smaller = (rf"\sbox0{{{font}\tablebody}}" for font in fonts)
     retries = [rf"\ifdim\wd0>\linewidth{box}\fi" for box in smaller]
     return [first, *retries, r"\usebox0"]
@@ -96,10 +99,7 @@ def _pages(table: Table) -> list[list[str]]:
     """
     pages: list[list[str]] = [[]]
     for name, group in itertools.groupby(enumerate(table.rows), lambda r: r[1][0]):
-        rows = [
-            _lines(["", *row[1:]], {column for r, column in table.bold if r == i})
-            for i, row in group
-        ]
+        rows = [_row(table, i) for i, _ in group]
         for i, lines in enumerate(rows):
             needed = len(lines) if i else 1 + sum(map(len, rows))
             if is_full := bool(pages[-1]) and len(pages[-1]) + needed > _PAGE:
@@ -110,6 +110,17 @@ def _pages(table: Table) -> list[list[str]]:
                 lines[0] = rf"\addlinespace[2pt]{lines[0]}"
             pages[-1] += lines
     return pages
+
+
+def _row(table: Table, index: int) -> list[str]:
+    """A row without its first cell, and then its remark."""
+    _, *cells = table.rows[index]
+    bold = {column for row, column in table.bold if row == index}
+    remark = textwrap.wrap(table.remarks[index], _REMARK) if table.remarks else []
+    return _lines(["", *cells], bold) + [
+        rf" & \multicolumn{{{len(cells)}}}{{l@{{}}}}{{\quad\itshape {escape(line)}}} \\"
+        for line in remark
+    ]
 
 
 def _lines(cells: Sequence[str], bold: Collection[int] = ()) -> list[str]:

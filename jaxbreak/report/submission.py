@@ -10,8 +10,8 @@ from jaxbreak.core.metrics import Case
 from jaxbreak.report import cells
 from jaxbreak.report.tables import Table
 
-_HEADER = "Budget", "Model", "Parameters", "Data", "nRMSE", "Speed-up", "N*"
-_WIDTH = 30  # of the column of models, in characters
+_HEADER = "Budget", "Model", "Params", "Data", "nRMSE", "Speed-up", "N*"
+_WIDTH = 16  # of the column of models, in characters
 _CASES = {"avg": "average", "worst": "worst-case"}
 #: For each column that has a best value, what is least for it.
 _MERITS: dict[str, Callable[[Result], float]] = {
@@ -23,7 +23,7 @@ _MERITS: dict[str, Callable[[Result], float]] = {
 
 def table(analysis: Analysis, ladder: str, case: Case) -> Table:
     results = sorted(analysis.shown(ladder, case), key=lambda result: result.budget_s)
-    rows = [_row(analysis, result) for result in results]
+    rows = [_row(result) for result in results]
     groups = [results]
     if is_contest := len(analysis.models) > 1:
         by_budget = itertools.groupby(results, lambda result: result.budget_s)
@@ -36,12 +36,14 @@ def table(analysis: Analysis, ladder: str, case: Case) -> Table:
     sentences = [
         f"{analysis.label}: {_CASES[case]} error, speed-up at equal accuracy and "
         f"solves to break even (N*), against the {ladder} ladder",
-        "Data is the number of training samples, and their share of the budget",
+        "Data is the number of training samples, and their share of the budget. "
+        "Settings are in italics",
         *_on_seeds(results),
     ]
     if bold:
         sentences.append(f"The best value{' at each budget' * is_contest} is in bold")
-    return Table(". ".join(sentences), _HEADER, rows, bold)
+    remarks = [_configuration(analysis, result) for result in results]
+    return Table(". ".join(sentences), _HEADER, rows, bold, remarks)
 
 
 def _best(results: Sequence[Result]) -> Iterator[tuple[Result, str]]:
@@ -62,9 +64,7 @@ def _on_seeds(results: Sequence[Result]) -> list[str]:
     ]
 
 
-def _row(analysis: Analysis, result: Result) -> list[str]:
-    model = textwrap.wrap(result.model, _WIDTH)
-    model += textwrap.wrap(_configuration(analysis, result), _WIDTH)
+def _row(result: Result) -> list[str]:
     data = f"{result.n_train:,}{'†' * (result.allocation == 'power_law')}"
     data += f"\n{result.data_percent:.2g}%".replace("1e+02", "100")
     speed_up, n_star = cells.speed_up_and_interval(result), ("∞", "")
@@ -73,10 +73,12 @@ def _row(analysis: Analysis, result: Result) -> list[str]:
     error, newline, interval = cells.error(result).partition("\n")
     return [
         f"{result.budget_s:,g} s",
-        "\n".join(model),
+        textwrap.fill(result.model, _WIDTH),
         f"{result.parameters:,}" if result.parameters else "–",
         "–" if result.allocation == "declared" else data,
-        cells.marked(error, result.flags, "nrmse") + newline + interval,
+        cells.marked(error, result.flags, "nrmse")
+        + newline
+        + interval.replace(" to ", "–"),
         _stacked(*speed_up, result, "speed_up"),
         _stacked(*n_star, result, "n_star"),
     ]
@@ -85,7 +87,7 @@ def _row(analysis: Analysis, result: Result) -> list[str]:
 def _stacked(value: str, interval: str, result: Result, field: str) -> str:
     value = cells.marked(value.replace("∞", "never"), result.flags, field)
     text = f"{value}\n({interval})" if interval and not result.is_void else value
-    return text.replace("never", "∞")
+    return text.replace("never", "∞").replace(" to ", "–")
 
 
 def _configuration(analysis: Analysis, result: Result) -> str:

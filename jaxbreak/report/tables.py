@@ -22,12 +22,14 @@ class Table:
 
     Attributes:
         bold: The row and column of each cell whose first line LaTeX sets in bold.
+        remarks: For each row, the text that LaTeX sets beneath it.
     """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     bold: frozenset[tuple[int, int]] = frozenset()
+    remarks: Sequence[str] = ()
 
 
 def results_frame(results: Sequence[Result]) -> pd.DataFrame:

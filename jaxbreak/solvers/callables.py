@@ -158,6 +158,10 @@ class CallableProblem(OwnProblem):
     def state_values(self) -> int:
         return JaxSolver(self, self.ladder().reference).values if self.jit else 0
 
+    @property
+    def default_label(self) -> str:
+        return plugins.label_of(self.solver, otherwise="problem")
+
     def _solver_name(self) -> str:
         return plugins.name_of(self.solver)
 

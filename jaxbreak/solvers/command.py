@@ -169,6 +169,12 @@ class CommandProblem(OwnProblem):
         require_repeatable(draw, "inputs")
         return found
 
+    @property
+    def default_label(self) -> str:
+        """The script that an interpreter is given, or else the program."""
+        program, *rest = map(Path, self.command[:2])
+        return next((one for one in rest if one.suffix[1:].isalpha()), program).stem
+
     def _solver_name(self) -> str:
         return " ".join(Path(argument).name for argument in self.command)
 

@@ -108,6 +108,11 @@ class Problem(Settings, ABC):
     deliver: Delivered = "frames"
 
     @property
+    def default_label(self) -> str:
+        """Its name in the results, if a study is given the object and no `label`."""
+        return type(self).__name__
+
+    @property
     def has_own_units(self) -> bool:
         """Whether its channels may have any units, so that none can be pooled."""
         return False

@@ -1,6 +1,8 @@
 """Problems by name."""
 
+import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from jaxbreak.core import plugins
@@ -12,7 +14,7 @@ from jaxbreak.solvers.darcy.problem import Darcy
 from jaxbreak.solvers.data.problem import DataProblem
 from jaxbreak.solvers.elasticity.problem import Elasticity
 from jaxbreak.solvers.problem import Problem
-from jaxbreak.solvers.spectral import presets, varying
+from jaxbreak.solvers.spectral import presets, steppers, varying
 from jaxbreak.solvers.spectral.problem import SpectralProblem
 
 #: Unless it is in `_CLASSES`, each is the function of that name in `spectral.presets`.
@@ -41,7 +43,7 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
     """A problem from a name, `module:object`, a `Problem`, or what returns one."""
     if isinstance(problem, str) and ":" not in problem:
         if problem not in PROBLEMS:
-            raise InputError(unknown("problem", problem, PROBLEMS))
+            raise InputError(_unknown(problem))
         with within("options"):
             if kind := _CLASSES.get(problem):
                 scaled = {"scale": scale} if "scale" in kind.model_fields else {}
@@ -65,6 +67,21 @@ def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
             "MeshProblem, CommandProblem or DataProblem, or return one"
         )
     return found.replace()
+
+
+def _unknown(name: str) -> str:
+    for stepper in steppers.catalogue():
+        if stepper.rpartition(".")[2].lower() == re.sub(r"[\W_]", "", name).lower():
+            if get_close_matches(name.lower(), PROBLEMS, cutoff=0.9):
+                break  # a misspelling of a built-in problem, such as GrayScott
+            return (
+                f"{name!r} is not a built-in problem, but Exponax has its stepper. "
+                'Write a study file with problems = [{ name = "exponax", options = { '
+                f'stepper = "{stepper}", ndim = 2, extent = 1, grid = 64, dt = 0.001, '
+                "horizon = 1, frames = 10 } }], in your own sizes, and name that file; "
+                "or choose from `jaxbreak list`"
+            )
+    return unknown("problem", name, PROBLEMS)
 
 
 def _preset(name: str, scale: Scale, options: Mapping[str, Any]) -> Problem:

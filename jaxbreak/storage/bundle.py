@@ -40,7 +40,7 @@ _INDEX, _MANIFEST, _RECORDS, _RESULTS = (
 )
 _MOST_BYTES = 10 * limits.TABLE_BYTES  # of one member, unpacked
 #: The fields of records that are only drawn. Most of their digits would never show.
-_PICTURES = {"snapshot", "other_channels", "vorticity", "picture", "true", "mean"}
+_PICTURES = {"snapshot", "vorticity", "picture", "true", "mean"}
 _SHADES = 10_000
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError),

@@ -13,6 +13,7 @@ _SOMEONE = "private"
 #: Where the user's own words are. Elsewhere a host called `darcy` names a problem.
 _FREE_TEXT = {"title", "axis", "facts", "options", "pretraining", "versions"}
 
+_OBJECT = re.compile(r"[\w.]+:[\w.<>]+")  # a user's module may bear their name
 _HOME = re.compile(r"[/\\](?:home|users)[/\\]+([^/\\\s'\"]+)", re.IGNORECASE)
 _PATH = re.compile(
     r"""
@@ -75,7 +76,8 @@ class Redactor:
         for message in self._messages:
             value = value.replace(message, WITHHELD)
         value = _PATH.sub(self._path, value)
-        return self._names.sub(_SOMEONE, value) if is_free_text else value
+        may_name = is_free_text or _OBJECT.fullmatch(value)
+        return self._names.sub(_SOMEONE, value) if may_name else value
 
     def _field(self, key: str, value: Any, is_free_text: bool) -> Any:
         if key == "failed_rungs":

@@ -57,6 +57,7 @@ class External:
     """An external model on one task. It is a `measure.Subject` too.
 
     Attributes:
+        keyed_as: Its name in keys, which a better default label leaves as it is.
         tests: The number of test samples.
         key: A digest of all that is known of the model without running it.
         problem: The problem, which makes the model's meshes if it has any.
@@ -64,6 +65,7 @@ class External:
     """
 
     title: str
+    keyed_as: str
     model: ExternalModel
     task: TrajectoryTask
     tests: int
@@ -76,14 +78,14 @@ class External:
     @classmethod
     def of(
         cls,
-        label: str,
+        entry: ModelEntry,
         model: ExternalModel,
         task: TrajectoryTask,
         tests: int,
         problem: Problem,
     ) -> "External":
         """Identify a model, and refuse a file or network that does not fit the task."""
-        external = cls(label, model, task, tests, key="", problem=problem)
+        external = cls(entry.shown, entry.keyed_as, model, task, tests, "", problem)
         external.method()
         if model.predictions and model.inference_s:
             content = data_digest([model.predictions])
@@ -116,7 +118,7 @@ class External:
 
         Two of them may differ where nothing can look, as on a server.
         """
-        label = [self.title] if self.kind == "call" else []
+        label = [self.keyed_as] if self.kind == "call" else []
         label += [self.model.mesh] if self.model.mesh else []
         return "external", self.key, self.revision, self.task.given_frames, *label
 

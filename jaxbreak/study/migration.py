@@ -31,11 +31,14 @@ def with_stored_error(
     if not (folder.path / "manifest.json").is_file():
         return study, setups
     stored = map(ProblemSummary.model_validate, folder.manifest().entries)
-    pooled = {x.label: x.layout.channels for x in stored if x.error == POOLED}
+    pooled = {
+        (x.problem, x.variant, x.layout.channels) for x in stored if x.error == POOLED
+    }
     entries = list(study.problems)
     for setup in setups:
         is_default = setup.task.error == WORST_CHANNEL and not setup.problem.error
-        if is_default and pooled.get(setup.label) == setup.task.layout.channels:
+        own = setup.entry.variant, setup.task.layout.channels
+        if is_default and any((x, *own) in pooled for x in setup.entry.stored_labels):
             entries[setup.origin] = study.problems[setup.origin].replace(error=POOLED)
             say(
                 f"{setup.label}: this folder scores all channels together, so large "

@@ -270,7 +270,7 @@ def _setup(study: Study, index: int, entry: ProblemEntry, problem: Problem) -> S
             if declared:
                 tests = own.test_trajectories
                 externals.append(
-                    External.of(model.shown, declared, setup.task, tests, problem)
+                    External.of(model, declared, setup.task, tests, problem)
                 )
             elif not model.is_searched:
                 fixed += configurations(model, setup)

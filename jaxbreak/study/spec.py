@@ -93,7 +93,11 @@ class _Entry(Settings):
             return self.label or self.name.label
         if self.name == EXTERNAL and not self.label:
             return label_of(*map(self.options.get, ("name", "predict", "predictions")))
-        return self.label or name_of(self.name).rpartition(":")[2].rpartition(".")[2]
+        return self.label or _bare(self.name)
+
+
+def _bare(thing: Any) -> str:
+    return name_of(thing).rpartition(":")[2].rpartition(".")[2]
 
 
 class _AutoOptions(Settings):
@@ -115,6 +119,18 @@ class ModelEntry(Form, _Entry):
     sweep: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field(
         default_factory=dict
     )
+
+    @property
+    def keyed_as(self) -> str:
+        """An external function's name in keys: the one it was given, or its own."""
+        given = (
+            vars(self.name) if isinstance(self.name, ExternalModel) else self.options
+        )
+        is_external = given is not self.options or self.name == EXTERNAL
+        if self.label or given.get("name") or not is_external:
+            return self.shown
+        own = _bare(given.get("predict"))
+        return EXTERNAL if own in ("<lambda>", "partial") else own
 
     @property
     def form(self) -> Form:
@@ -194,6 +210,16 @@ class ProblemEntry(_Entry):
     deliver: Named = None
     cost: Annotated[Cost | None, _IF_SET] = None
     inverse: Annotated[Inverse | None, _IF_SET] = None
+
+    @property
+    def shown(self) -> str:
+        own = getattr(self.name, "default_label", None)  # on a class, a property
+        return own if isinstance(own, str) and not self.label else super().shown
+
+    @property
+    def stored_labels(self) -> tuple[str, str]:
+        """What a folder may call it. Release 0.1.0 named an object by its class."""
+        return self.shown, self.label or _bare(self.name)
 
     @property
     def overrides(self) -> dict[str, Any]:

@@ -60,9 +60,4 @@ def label_of(name: Any, predict: Any, predictions: Any) -> str:
     """An external model's label, from settings that need not have been checked."""
     if name or predictions:
         return str(name or Path(str(predictions)).stem)
-    own = (
-        plugins.name_of("external" if predict is None else predict)
-        .rpartition(":")[2]
-        .rpartition(".")[2]
-    )
-    return "external" if own in ("<lambda>", "partial") else own
+    return plugins.label_of("" if predict is None else predict, otherwise="external")

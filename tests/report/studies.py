@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from jaxbreak.core.layout import Layout
 from jaxbreak.report.figures.style import BUILT_IN
-from tests.helpers import comparison, run
+from tests.helpers import FRAMES, comparison, run
 
 PAPER = {"fine": (0.01, 6.0), "unstable": (math.inf, 2.0)}
 TUNED = {"clever": (0.05, 0.5), "crude": (0.5, 0.1)}
@@ -46,4 +47,7 @@ def crowded(
         model: runs(10 ** random.uniform(-2, -0.5), 10 ** random.uniform(-1.7, 0.3))
         for model in models
     }
-    return comparison(trained, paper, tuned, problem=problem, snapshot=true)
+    layout = Layout(FRAMES, ("u",), true.shape[1:])
+    return comparison(
+        trained, paper, tuned, problem=problem, snapshot=true, layout=layout
+    )

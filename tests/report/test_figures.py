@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from jaxbreak.analysis.performance import Performance, choose, compare, front
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
+from jaxbreak.core.layout import FIELDS, Layout
 from jaxbreak.core.measurement import CurvePoint, Errors
-from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO
+from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO, TrajectoryTask
 from jaxbreak.report import figures
 from jaxbreak.report.figures import (
     costs,
@@ -79,6 +80,21 @@ def test_images_of_models_share_the_true_fields_scale():
     scales = {ax.get_title(): ax.images[0].get_clim() for ax in figure.axes}
     last = measured.snapshot[-1]
     assert scales["a"] == scales["true, last frame"] == (last.min(), last.max())
+
+
+@pytest.mark.parametrize("grid", [(4,), (4, 4), (4, 4, 4)])
+def test_every_channel_is_drawn_unless_a_record_has_only_the_first(grid):
+    layout = Layout(4, ("u", "v"), grid)
+    values = np.stack([np.ones((1, 5, *grid)), np.full((1, 5, *grid), 7)], axis=2)
+    both = TrajectoryTask(layout, 1).snapshot({FIELDS: values}, None, slice(0, 1))
+    for predicted, names in (both, ["u", "v"]), (both[0], ["u"]):
+        runs = [run(0.1, snapshot=predicted)]
+        analysis = Analysis(comparison(runs, PAPER, snapshot=both, layout=layout))
+        parts = fields.figure([analysis], style.looks(["net"], {})).subfigs
+        assert [part.get_suptitle()[5] for part in parts] == names
+        ax = parts[-1].axes[0]
+        drawn = ax.images[0].get_array() if ax.images else ax.lines[0].get_ydata()
+        assert drawn.max() == {"u": 1, "v": 7}[names[-1]]
 
 
 def test_vorticity_is_drawn_only_where_it_was_stored():

@@ -83,7 +83,7 @@ def test_nothing_private_is_in_a_bundle(tmp_path, monkeypatch):
     options = {"path": r"C:\Users\Carol Smith\secret\u.h5", "url": "s3://secret/u.h5"}
     edit(
         folder,
-        study={"problems": [{"name": "pde", "options": options}]},
+        study={"problems": [{"name": "alice.flows:pde", "options": options}]},
         failures=(f"Failed: pde: score rung n8: {cause}", "Failed: pde: train: secret"),
     )
 

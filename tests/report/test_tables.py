@@ -153,7 +153,7 @@ def test_a_row_has_its_configuration_intervals_and_spread_and_the_best_is_bold()
     }
     table = submission.table(Analysis(comparison(runs, PAPER, TUNED)), "tuned", "avg")
     sharp, fast, zeros = (dict(zip(table.header, r, strict=True)) for r in table.rows)
-    assert (sharp["Model"], sharp["Parameters"]) == ("sharp\nwidth=64", "4,096")
+    assert (table.remarks[0], sharp["Params"]) == ("width=64", "4,096")
     assert sharp["nRMSE"].startswith("0.07 ± 0.01\n(0.06")
     assert fast["N*"].startswith("250\n(24") and fast["Speed-up"].startswith("5×\n(4.")
     assert zeros["Speed-up"] == "trivial" and "over 3 training seeds" in table.title
@@ -165,8 +165,8 @@ def test_a_table_has_the_configuration_that_the_verdict_names():
     table = submission.table(
         Analysis(comparison(hidden_winner(), PAPER, TUNED)), "tuned", "avg"
     )
-    shown = [(row[1], row[-1]) for row in table.rows]
-    assert shown == [("net\nwidth=64", "∞"), ("net\nwidth=8", "250")]
+    shown = list(zip(table.remarks, (row[-1] for row in table.rows), strict=True))
+    assert shown == [("width=64", "∞"), ("width=8", "250")]
 
 
 def test_the_legend_describes_every_column_of_every_file():

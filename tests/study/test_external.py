@@ -65,7 +65,8 @@ def test_a_function_and_a_file_get_the_n_star_of_equation_1(tmp_path, problem):
         ),
     ]
     report = run(tmp_path / "out", problems=problem, models=models)
-    called, filed = (average(report).loc[name] for name in ("predict", "file"))
+    called, filed = (average(report).loc[name] for name in ("test_external", "file"))
+    assert called.problem == "fine"
     assert (called.nrmse, called.rung) == (pytest.approx(0.1, rel=1e-4), "coarse")
     assert called.n_star == pytest.approx(500 / (10 - called.inference_s))
     assert (filed.nrmse, filed.rung) == (pytest.approx(0.01, rel=1e-3), "data")
@@ -73,6 +74,17 @@ def test_a_function_and_a_file_get_the_n_star_of_equation_1(tmp_path, problem):
     assert {"declared", "external"} <= set(called["flags"].split())
     assert "XLA" in report.page.read_text()
     assert jaxbreak.advise(tmp_path / "out", 1e6, 0.02)[0].method == "file"
+
+
+def test_a_folder_with_the_former_labels_is_reused_whole(tmp_path, problem):
+    """Release 0.1.0 named these by their class and function, and pooled the channels."""
+    model = ExternalModel(predict=off_by(1.1), budget_s=1)
+    old = {"name": problem, "label": "DataProblem", "error": "nrmse"}
+    run(tmp_path, problems=old, models={"name": model, "label": "predict"})
+    before = set(tmp_path.glob("records/*"))
+    report = run(tmp_path, problems=problem, models=model)
+    assert set(tmp_path.glob("records/*")) == before
+    assert set(report.results.problem + report.results.model) == {"finetest_external"}
 
 
 def test_other_weights_in_the_same_function_are_scored_again(tmp_path, problem):
@@ -105,9 +117,12 @@ def test_two_functions_with_the_same_answers_are_each_timed(tmp_path, problem):
 
 def test_in_a_study_file_an_external_model_has_the_name_of_its_source():
     sources = [{"predict": "nets:cnn"}, {"predictions": "out/fno.npy"}]
+    sources += [
+        {"predict": f"{name}.predict"} for name in ("a:Net", "my.unet:f.<locals>")
+    ]
     models = [{"name": "external", "options": options} for options in sources]
     study = Study(problems="darcy", models=models)
-    assert [model.shown for model in study.models] == ["cnn", "fno"]
+    assert [model.shown for model in study.models] == ["cnn", "fno", "Net", "unet"]
 
 
 def test_a_budget_that_the_data_use_up_is_pointed_out(problem):

@@ -315,7 +315,8 @@ def test_a_model_whose_answers_scatter_is_never_taken_for_an_earlier_one(project
             (found,) = setup.resolve(
                 jaxbreak.Study(problems="own:problem", models=model)
             )
-            return probe.revisions(found, RunFolder(project / "out"))["model predict"]
+            revisions = probe.revisions(found, RunFolder(project / "out"))
+            return revisions[f"model {model.label}"]
 
     assert revision(0) == revision(0)
     assert revision(0.01) != revision(0.01)

@@ -147,3 +147,13 @@ def test_a_problem_may_have_budgets_of_its_own():
         jaxbreak.InputError, match=r"problems\[1\]: larger_budgets: .*two swept"
     ):
         jaxbreak.Study(**study)
+
+
+def test_the_name_of_a_stepper_leads_to_a_study_file_that_plans(tmp_path):
+    with pytest.raises(InputError, match="CahnHilliard") as refusal:
+        jaxbreak.dry_run(jaxbreak.Study(problems="cahn_hilliard"))
+    text = str(refusal.value)
+    (tmp_path / "study.toml").write_text(
+        text[text.index("problems = ") : text.rindex("]") + 1]
+    )
+    assert "64², stored at 64²" in jaxbreak.dry_run(tmp_path / "study.toml")

@@ -1,7 +1,7 @@
 """Pictures of the first test trajectory: true and predicted fields, and vorticity."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import matplotlib
@@ -33,32 +33,48 @@ class _Tile(NamedTuple):
     high: float
 
 
+class _Channel(NamedTuple):
+    """The snapshots of one channel of one problem."""
+
+    comparison: Comparison
+    title: str
+    true: np.ndarray
+    predicted: dict[str, np.ndarray]
+
+
 def figure(analyses: Sequence[Analysis], looks: style.Looks) -> Figure:
     """The true fields, beside each model's rollout at its largest budget."""
     columns = min(_COLUMNS, max(4, 2 + 2 * len(looks)))
-    heights = [_height(analysis, columns) for analysis in analyses]
+    channels = [channel for one in analyses for channel in _channels(one)]
+    heights = [_height(channel, columns) for channel in channels]
     result = Figure(figsize=(_TILE * columns, sum(heights)))
-    parts = result.subfigures(len(analyses), 1, squeeze=False, height_ratios=heights)
-    for part, analysis, height in zip(parts.flat, analyses, heights, strict=True):
-        layout = analysis.comparison.layout
-        is_solid = layout.mesh.vertices == 4 if layout.mesh else len(layout.grid) == 3
-        sliced = ", middle slice" * is_solid
-        title = f"{analysis.label}: {layout.channels[0]}{sliced}"
+    parts = result.subfigures(len(channels), 1, squeeze=False, height_ratios=heights)
+    for part, channel, height in zip(parts.flat, channels, heights, strict=True):
+        comparison, title, true, predicted = channel
         part.suptitle(literal(title), y=1 - 0.1 / height, size=11.5)
-
-        true = analysis.comparison.snapshot
-        predicted = {
-            model: analysis.final_runs(model, "avg")[0].snapshot
-            for model in analysis.models
-        }
-        top = 1 - _HEADING / height
+        layout, top = comparison.layout, 1 - _HEADING / height
         moments = ("solution",) if layout.is_steady else _MOMENTS
         if true.ndim == 2 and not layout.mesh:
             _curves(part, true, predicted, moments, looks, top)
         else:
             tiles = _tiles(true, predicted, layout.is_steady)
-            _images(part, tiles, columns, top, analysis.comparison.mesh)
+            _images(part, tiles, columns, top, comparison.mesh)
     return result
+
+
+def _channels(analysis: Analysis) -> Iterator[_Channel]:
+    """Each channel that all snapshots hold. Release 0.1.0 kept only the first."""
+    comparison, layout = analysis.comparison, analysis.comparison.layout
+    is_solid = layout.mesh.vertices == 4 if layout.mesh else len(layout.grid) == 3
+    runs = [analysis.final_runs(model, "avg")[0] for model in analysis.models]
+    stacks = [
+        one[None] if one.ndim <= 1 + min(2, len(layout.grid)) else one
+        for one in (comparison.snapshot, *(run.snapshot for run in runs))
+    ]
+    for name, true, *others in zip(layout.channels, *stacks, strict=False):
+        title = f"{analysis.label}: {name}{', middle slice' * is_solid}"
+        predicted = dict(zip(analysis.models, others, strict=True))
+        yield _Channel(comparison, title, true, predicted)
 
 
 def vorticity(comparisons: Sequence[Comparison]) -> Figure | None:
@@ -85,10 +101,10 @@ def vorticity(comparisons: Sequence[Comparison]) -> Figure | None:
     return result
 
 
-def _height(analysis: Analysis, columns: int) -> float:
-    if analysis.comparison.snapshot.ndim == 2 and not analysis.comparison.mesh:
+def _height(channel: _Channel, columns: int) -> float:
+    if channel.true.ndim == 2 and not channel.comparison.mesh:
         return _HEADING + _CURVES
-    tiles = 2 + 2 * len(analysis.models) - analysis.comparison.layout.is_steady
+    tiles = 2 + 2 * len(channel.predicted) - channel.comparison.layout.is_steady
     return _HEADING + _TILE * math.ceil(tiles / columns)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import equinox as eqx
@@ -166,6 +167,13 @@ class DataProblem(Problem, Priced):
     @property
     def has_own_units(self) -> bool:
         return True
+
+    @property
+    def default_label(self) -> str:
+        """Its file's name or, for a pattern, the folder's, unless that is a user's."""
+        names = self.path.stem, *reversed(self.path.parent.parts)
+        name = next(name for name in names if not set(name) & set("*?["))
+        return "data" if name == Path.home().name else name
 
     def facts(self) -> dict[str, str]:
         layout, kinds = self.layout, self.layout.boundaries

@@ -56,7 +56,8 @@ class SpectralProblem(Problem):
         ndim: The number of spatial axes.
         extent: The edge of the cube.
         grid: The points per axis of the reference solver.
-        stored_grid: The points per axis of the frames that are stored and scored.
+        stored_grid: The points per axis of the frames that are stored and scored; by
+            default `grid`.
         dt: The reference's time step, which must divide `horizon / frames`.
         horizon: The final time.
         frames: The number of frames after frame 0.
@@ -96,6 +97,12 @@ class SpectralProblem(Problem):
     equation: str | None = None
     benchmark: Benchmark | None = None
     symmetries: tuple[Symmetry, ...] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stored_as_solved(cls, values: Any) -> Any:
+        has_grid = isinstance(values, dict) and "grid" in values
+        return {"stored_grid": values["grid"]} | values if has_grid else values
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
