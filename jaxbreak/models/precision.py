@@ -14,6 +14,7 @@ from jax.extend.core import JaxprEqn
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.models.rewriting import replaced, rewritten
+from jaxbreak.timing import devices
 
 T = TypeVar("T")
 Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
@@ -49,13 +50,10 @@ def require(precision: Precision) -> None:
 
     Such a device would compute in float32, while the record said TF32.
     """
-    device = jax.local_devices()[0]
-    # A virtual GPU's name may lack its maker's. AMD's capabilities are not numbers.
-    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
-    if precision == "tf32" and not (major.isdecimal() and int(major) >= 8):
+    if precision == "tf32" and not devices.has_tensor_cores():
         raise InputError(
             "precision: tf32 needs an NVIDIA GPU, Ampere or later, and this is "
-            f"{device.device_kind}"
+            f"{jax.local_devices()[0].device_kind}"
         )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import cpuinfo
 import equinox as eqx
 import jax
+import loky
 import numpy as np
 import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -45,8 +46,12 @@ jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0}
 def use_all_cores() -> None:
     """Make one JAX device per CPU core, as the commands do.
 
+    On a GPU, JAX then takes memory as it needs it, and not three quarters at the start,
+    so that PyFR or PyTorch can share the card.
+
     Call this before JAX computes anything; later it only warns.
     """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if jax.config.values["jax_num_cpu_devices"] < 0:
         try:
             jax.config.update("jax_num_cpu_devices", cores())
@@ -59,13 +64,20 @@ def use_all_cores() -> None:
 
 
 def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may use, within any container's quota."""
+    return loky.cpu_count()
 
 
 def has_accelerator() -> bool:
     return jax.default_backend() != "cpu"
+
+
+def has_tensor_cores() -> bool:
+    """Whether the devices multiply bfloat16 and TF32, as NVIDIA's do from Ampere on."""
+    # A virtual GPU's name may lack its maker's. AMD's capabilities are not numbers.
+    capability = getattr(jax.local_devices()[0], "compute_capability", "")
+    major = str(capability).partition(".")[0]
+    return major.isdecimal() and int(major) >= 8
 
 
 def has_unused_gpu() -> bool:

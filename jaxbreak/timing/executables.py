@@ -1,6 +1,7 @@
 """Keep compiled programs from one command to the next.
 
-Compilation is never on the clock, so this changes no cost.
+Compilation is never on the clock. On a GPU a program keeps the kernels that were
+fastest when it was compiled, but passes no such choice on to another.
 """
 
 import os
@@ -47,6 +48,8 @@ def keep_on_disk() -> None:
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         # Most rungs compile in less than JAX's default of a second.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    if "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES" not in os.environ:
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     # there may be no home folder, or no writable one

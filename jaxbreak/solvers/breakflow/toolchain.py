@@ -58,9 +58,16 @@ print(pyfr.__version__)
 """
 _LOAD_CUDA = """
 from pyfr.ctypesutil import load_library
-for name in ("cuda", "nvrtc", "cublasLt"):
+for name in ("cuda", "cublasLt"):
     load_library(name)
 print("found")
+"""
+_COMPILE_KERNEL = """
+import mpi4py
+mpi4py.rc.initialize = False
+from pyfr.backends.cuda.compiler import NVRTC
+NVRTC().compile("probe", "__global__ void probe() {}")
+print("compiles")
 """
 _OPEN_CONTEXT = """
 import mpi4py
@@ -100,7 +107,12 @@ def inherited() -> dict[str, str]:
     """
     launchers = ("PMI_", "PMIX_")
     own = {k: v for k, v in os.environ.items() if not k.startswith(launchers)}
-    return _cuda_libraries() | own
+    environment = _cuda_libraries() | own
+    # NVRTC opens its built-ins by name, and pip's does not look beside itself.
+    if (nvrtc := Path(environment.get("PYFR_NVRTC_LIBRARY_PATH", ""))).is_absolute():
+        folders = filter(None, [own.get("LD_LIBRARY_PATH"), str(nvrtc.parent)])
+        environment["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+    return environment
 
 
 def _cuda_libraries() -> dict[str, str]:
@@ -128,6 +140,7 @@ def examine(backend: Backend) -> Iterator[Finding]:
     yield _probe("PyFR's incompressible solver", "pyfr", _LOAD_SOLVER, _PYFR)
     if backend == "cuda":
         yield _probe("CUDA libraries", "pyfr", _LOAD_CUDA, _CUDA)
+        yield _probe("CUDA's compiler, NVRTC", "pyfr", _COMPILE_KERNEL, _CUDA)
         yield _probe("a CUDA context", "pyfr", _OPEN_CONTEXT, _CONTEXT)
     else:
         yield _compiler()

@@ -27,7 +27,7 @@ from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.stages import job_of
 from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
-from jaxbreak.timing import devices
+from jaxbreak.timing import devices, executables
 
 _LAG_S = 75  # NFS remembers for up to a minute that a file was not there
 
@@ -173,6 +173,7 @@ class Cluster:
 
     def _guarded(self, key: str, title: str, task: Callable[[], None]) -> None:
         devices.use_all_cores()
+        executables.keep_on_disk()
         if not self._queue.is_exclusive:
             os.environ[devices.SHARED_NODE] = "1"
         try:
