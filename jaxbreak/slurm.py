@@ -6,11 +6,13 @@ accounting database is needed.
 """
 
 import json
+import os
 import shutil
 import subprocess
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -112,10 +114,12 @@ class Queue:
             path.parent.name: json.loads(path.read_bytes())
             for path in self.folder.glob("*/tasks.json")
         }
-        if not arrays:
-            return {}
+        names: dict[str, list[str]] = {}
+        for name in arrays:
+            file = self.folder / name / "clusters"
+            names.setdefault(file.read_text() if file.exists() else "", []).append(name)
         found = {}
-        for name, index, state in _squeue(list(arrays)):
+        for name, index, state in (t for on in names for t in _squeue(names[on], on)):
             position = 0 if index == "N/A" else int(index)
             found[arrays[name][position]] = Queued(
                 state, _log(name, position, len(arrays[name]))
@@ -159,6 +163,8 @@ class Queue:
         options.pop("exclusive", None)
         if self.is_exclusive and not any(key.startswith("mem") for key in options):
             options["mem"] = "0"  # all of it, which `exclusive` alone does not give
+        if clusters := options.get("clusters", options.get("cluster")):
+            write_atomically(self.folder / name / "clusters", str(clusters))
         write_atomically(self.folder / name / "tasks.json", json.dumps(list(tasks)))
         executor = submitit.SlurmExecutor(
             self.folder.resolve() / name, max_num_timeout=_TIME_OUTS
@@ -174,7 +180,7 @@ class Queue:
             additional_parameters={"requeue": True} | options,
         )
         try:
-            with writing(self.folder):
+            with writing(self.folder), _outside_any_job():
                 executor.submit_array([_Restartable(task) for task in tasks.values()])
         except submitit.core.utils.FailedJobError as error:
             raise InputError(
@@ -203,24 +209,39 @@ class _Restartable:
         return DelayedSubmission(self)
 
 
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """Hide the variables of a job that the driver runs in, but not the user's own."""
+    from submitit.helpers import clean_env
+
+    is_in_job = "SLURM_JOB_ID" in os.environ
+    own = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS") if is_in_job else ""
+    kept = {name: value for name, value in os.environ.items() if name.startswith(own)}
+    with clean_env():
+        os.environ.update(kept)
+        yield
+
+
 def _log(name: str, position: int, size: int) -> str:
     return f"{name}/*_{position}_0_log.out" if size > 1 else f"{name}/*_0_log.out"
 
 
-def _squeue(names: list[str]) -> list[list[str]]:
+def _squeue(names: list[str], clusters: str) -> list[list[str]]:
     """The name, array index and state of each task.
 
     A busy controller is given a minute or two.
     """
     command = ["squeue", "--noheader", "--all", "--array", "--format=%j %K %T"]
     command.append(f"--name={','.join(names)}")
+    command += [f"--clusters={clusters}"] if clusters else []
     if not shutil.which("squeue"):
         return []  # the folder was copied off its cluster
     for wait_s in (0, *_SQUEUE_PATIENCE_S):
         time.sleep(wait_s)
         done = subprocess.run(command, capture_output=True, text=True)
         if not done.returncode:
-            return [line.split() for line in done.stdout.splitlines()]
+            lines = done.stdout.splitlines()  # among them, each cluster's heading
+            return [line.split() for line in lines if line.startswith(tuple(names))]
     raise InputError(
         f"squeue failed: {done.stderr.strip()}. Submitted jobs go on; run again to "
         "wait for them"

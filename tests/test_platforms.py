@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import itertools
+import os
 import sys
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ import pytest
 
 import go
 from benchmarks import accelerator
-from jaxbreak import InputError
+from jaxbreak import InputError, slurm
 from jaxbreak.core.measurement import Memory
 from jaxbreak.models import precision
 from jaxbreak.solvers.breakflow import toolchain
@@ -135,10 +136,36 @@ def test_pyfr_gets_pips_cuda_and_none_of_slurms_mpi(tmp_path, monkeypatch):
     monkeypatch.setattr(toolchain, "find_spec", lambda _: found)
     for name in ("PMI_FD", "PMIX_RANK", "PYFR_CUDA_LIBRARY_PATH"):
         monkeypatch.setenv(name, "own")
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/own")
     environment = toolchain.inherited()
+    assert environment["LD_LIBRARY_PATH"] == f"/own{os.pathsep}{library.parent}"
     assert environment["PYFR_NVRTC_LIBRARY_PATH"] == str(library)
     assert environment["PYFR_CUDA_LIBRARY_PATH"] == "own"
     assert not environment.keys() & {"PMI_FD", "PMIX_RANK"}
+
+
+def test_a_job_on_another_cluster_is_found_and_inherits_no_other_job(
+    tmp_path, monkeypatch
+):
+    submitit, seen = pytest.importorskip("submitit"), {}
+    executor = SimpleNamespace(
+        update_parameters=lambda **given: seen.update(given),
+        submit_array=lambda _: seen.update(os.environ),
+    )
+
+    def squeue(command, **_):
+        job = f"{seen['job_name']} N/A RUNNING\n" * ("--clusters=far" in command)
+        return SimpleNamespace(returncode=0, stdout=f"CLUSTER: far\n{job}")
+
+    monkeypatch.setattr(submitit, "SlurmExecutor", lambda *_, **__: executor)
+    monkeypatch.setattr(slurm.shutil, "which", str)
+    monkeypatch.setattr(slurm.subprocess, "run", squeue)
+    of_job, own = {"SLURM_JOB_ID", "SLURM_CPU_BIND"}, {"SLURM_CONF", "SBATCH_ACCOUNT"}
+    for name in of_job | own:
+        monkeypatch.setenv(name, "1")
+    slurm.Queue(tmp_path, {"clusters": "far"})._submit({"key": print})
+    assert seen.keys() & (of_job | own) == own and of_job < os.environ.keys()
+    assert slurm.Queue(tmp_path, {}).queued()["key"].state == "RUNNING"
 
 
 def test_a_file_system_without_flock_is_refused(tmp_path, monkeypatch):
@@ -181,7 +208,8 @@ def test_the_installer_adds_cuda_and_goes_on_without_breakflow(
 
 def test_the_check_of_an_accelerator_keeps_each_parts_figures(tmp_path):
     programs = {
-        "slow": "print('so far'); import time; time.sleep(600)",
+        "slow": "import signal, time; signal.signal(15, signal.SIG_IGN); "
+        "print('so far'); time.sleep(600)",
         "wrong": "raise SystemExit('they differ')",
         "right": "print('3.1×')",
     }
