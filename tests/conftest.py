@@ -13,6 +13,8 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
+
 # Programs here are small, so compiling them takes longer than running them.
 os.environ.setdefault(
     "XLA_FLAGS",
@@ -23,6 +25,7 @@ import jax
 import pytest
 
 from jaxbreak.report import figures
+from jaxbreak.solvers.spectral import probes, work
 from jaxbreak.timing import clock
 from jaxbreak.timing.load import Load
 
@@ -74,6 +77,8 @@ def economy(request):
     """Outside their own tests, timings are brief and figures are drawn but not saved."""
     folder = request.path.parent.name
     with pytest.MonkeyPatch.context() as patch:
+        if request.path.name != "test_probes.py":
+            patch.setattr(probes, "measured_rates", lambda: work.USUAL)
         if folder != "timing":
             patch.setattr(clock, "SAMPLE_S", 0.002)
         if folder != "report":

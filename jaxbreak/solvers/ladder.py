@@ -84,6 +84,14 @@ class Ladder(ABC):
     def search(self, screener: Screener) -> None:
         """Try those candidates that may reach the front."""
 
+    def measured_rates(self) -> tuple[float, ...]:
+        """What each kind of operation adds to a rung's `work` on this device."""
+        return ()
+
+    def on_device(self, rates: Sequence[float], may_split: bool) -> "Ladder":
+        """This ladder with `work` at those rates, and perhaps with split products."""
+        return self
+
     def between(
         self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]
     ) -> list[Rung]:

@@ -151,11 +151,14 @@ class RungSearch(Record):
 
     Attributes:
         enough: The error at which it ended, if that was stored.
+        rates: Those of the ladder's model of work, if they were fitted to the device.
     """
 
     screened: tuple[Screened, ...]
     tuned: tuple[str, ...]
     enough: float | None = None
+    rates: tuple[float, ...] = ()
+    has_tensor_cores: bool = False
 
 
 class Resolution(Record):

@@ -57,7 +57,7 @@ def test_one_trajectory_that_diverges_leaves_no_other_with_made_up_frames():
 def test_a_rung_that_is_lucky_on_one_trajectory_hides_no_better_one(
     problem, monkeypatch
 ):
-    monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
+    monkeypatch.setattr(screening, "_FIRST_SAMPLE_WORK", 0)
     quick = screening.QuickScreener(problem.paths, whole := trials(problem))
     lucky, steady = map(problem.ladder().rung, ["n8_dt0.5_rk1_f1", "n16_dt0.1_rk4_f1"])
     outputs, _ = quick.solve(lucky)
@@ -69,8 +69,10 @@ def test_a_rung_that_is_lucky_on_one_trajectory_hides_no_better_one(
 
 
 @pytest.mark.parametrize("host_work", [0, np.inf], ids=["compiled", "in NumPy"])
-def test_a_glance_drops_only_what_a_cheaper_rung_beats(problem, monkeypatch, host_work):
-    monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
+def test_the_first_sample_drops_only_what_a_cheaper_rung_beats(
+    problem, monkeypatch, host_work
+):
+    monkeypatch.setattr(screening, "_FIRST_SAMPLE_WORK", 0)
     quick = screening.QuickScreener(problem.paths, trials(problem))
     on_front, worse, better, cheaper = map(
         problem.ladder().rung,
@@ -86,9 +88,9 @@ def test_a_glance_drops_only_what_a_cheaper_rung_beats(problem, monkeypatch, hos
     assert quick.promising([worse, better, cheaper], [on_front]) == [better, cheaper]
 
 
-def test_glances_leave_the_front_nearly_as_it_is(problem, monkeypatch):
-    def least_work(glance_work):
-        monkeypatch.setattr(screening, "_GLANCE_WORK", glance_work)
+def test_first_samples_leave_the_front_nearly_as_it_is(problem, monkeypatch):
+    def least_work(first_sample_work):
+        monkeypatch.setattr(screening, "_FIRST_SAMPLE_WORK", first_sample_work)
         problem.ladder().search(found := trials(problem))
         return np.array(
             [
@@ -102,7 +104,7 @@ def test_glances_leave_the_front_nearly_as_it_is(problem, monkeypatch):
 
 def test_a_candidate_that_raises_is_a_failed_rung(problem, monkeypatch):
     whole = trials(problem)
-    monkeypatch.setattr(screening, "_GLANCE_WORK", 0)
+    monkeypatch.setattr(screening, "_FIRST_SAMPLE_WORK", 0)
     monkeypatch.setattr(Rollout, "_solve", lambda *_: 1 / 0)
     quick = screening.QuickScreener(problem.paths, whole)
     rung = problem.ladder().rung("n10_dt0.5_rk3_f1")

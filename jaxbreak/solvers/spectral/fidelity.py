@@ -22,6 +22,12 @@ ORDERS = {
 }
 SPLITTING = "sp"
 MULTISTEP = ("ab", "eab", "pc")
+#: XLA's ways to split a float32 product into several for tensor cores, by suffix.
+SPLIT_PRODUCTS = {
+    "bf16x3": "BF16_BF16_F32_X3",
+    "bf16x6": "BF16_BF16_F32_X6",
+    "tf32x3": "TF32_TF32_F32_X3",
+}
 
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]\d{1,2})?"
 _NAME = re.compile(
@@ -32,6 +38,7 @@ _NAME = re.compile(
     r"(?:_g(?P<grading>[1-9]\d{0,2}))?"
     r"(?:_c(?P<carried>[1-9]\d*))?"
     r"(?P<basdevant>_b)?"
+    rf"(?:_(?P<products>{'|'.join(SPLIT_PRODUCTS)}))?"
 )
 
 
@@ -51,6 +58,7 @@ class Fidelity:
         carried: The points per axis of a finer grid, if any. Its additional modes are
             carried along: they evolve under the linear term alone.
         basdevant: Whether convection takes Basdevant's form, which aliases differently.
+        products: A key of `SPLIT_PRODUCTS`, or None for true float32.
     """
 
     points: int
@@ -62,6 +70,7 @@ class Fidelity:
     grading: int = 1
     carried: int | None = None
     basdevant: bool = False
+    products: str | None = None
 
     @property
     def grid(self) -> int:
@@ -81,8 +90,8 @@ class Fidelity:
 
     @property
     def has_fft_form(self) -> bool:
-        """Whether FFTs can compute it. Splitting and `basdevant` need matrices."""
-        return self.scheme != SPLITTING and not self.basdevant
+        """Whether FFTs can compute it, as well as matrices."""
+        return not (self.scheme == SPLITTING or self.basdevant or self.products)
 
     def opening(self) -> "Fidelity":
         """The settings of a graded solver's shorter steps, up to its first snapshot.
@@ -149,6 +158,8 @@ class Delivery:
             parts.append(f"c{fidelity.carried}")
         if fidelity.basdevant:
             parts.append("b")
+        if fidelity.products:
+            parts.append(fidelity.products)
         return "_".join(parts)
 
     def parse(self, name: str, reference: Fidelity) -> Fidelity:
@@ -169,7 +180,8 @@ class Delivery:
         ):
             raise InputError(
                 f"a name reads like {self.name(reference)!r}, and may end in "
-                "_s<snapshots>, _g<grading>, _c<carried grid> and _b"
+                "_s<snapshots>, _g<grading>, _c<carried grid>, _b and one of "
+                + ", ".join(f"_{products}" for products in SPLIT_PRODUCTS)
             )
         fidelity = Fidelity(
             points=int(found["points"]),
@@ -180,6 +192,7 @@ class Delivery:
             grading=int(found["grading"] or 1),
             carried=_whole(found["carried"]),
             basdevant=bool(found["basdevant"]),
+            products=found["products"],
         )
         self._check(fidelity, reference)
         return self._timed(fidelity, float(found["dt"]), _whole(found["snapshots"]))

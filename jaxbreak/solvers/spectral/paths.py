@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import equinox as eqx
-import jax
 import numpy as np
 from exponax import BaseStepper
 
+from jaxbreak.core.errors import InputError
 from jaxbreak.core.method import Call
 from jaxbreak.solvers.spectral import schemes, steppers
 from jaxbreak.solvers.spectral.arrays import (
@@ -24,13 +24,18 @@ from jaxbreak.solvers.spectral.equations import (
     Vorticity,
     squared_wavenumbers,
 )
-from jaxbreak.solvers.spectral.fidelity import SPLITTING, Delivery, Fidelity
+from jaxbreak.solvers.spectral.fidelity import (
+    SPLIT_PRODUCTS,
+    SPLITTING,
+    Delivery,
+    Fidelity,
+)
 from jaxbreak.solvers.spectral.fourier import Fourier, Term, resize
 from jaxbreak.solvers.spectral.rollout import Basis, Rollout, linear_growth
 from jaxbreak.solvers.spectral.splitting import OnGrid, Strang
 from jaxbreak.solvers.spectral.vorticity import Convection
 from jaxbreak.solvers.spectral.waves import Waves
-from jaxbreak.timing import clock, throughput
+from jaxbreak.timing import clock, devices, throughput
 
 _MOST_POINTS = 512  # the work of a matrix product grows with the square of this
 _UNRACED_POINTS = 64  # up to this size, FFTs are no faster than matrices on a CPU
@@ -107,6 +112,8 @@ class Paths:
 
     def supports(self, fidelity: Fidelity) -> bool:
         """Whether the stepper has this scheme and form, and can carry modes."""
+        if fidelity.products and not self.has_matrices(fidelity):
+            return False
         if fidelity.scheme == SPLITTING:  # it neither masks nor carries modes
             plain = replace(fidelity, dealiasing=1.0, carried=None, basdevant=False)
             is_reaction = self.equation is GrayScott and self.has_matrices(fidelity)
@@ -147,6 +154,11 @@ class Paths:
 
     def fastest(self, fidelity: Fidelity) -> Rollout:
         """The path that is faster on this device."""
+        if fidelity.products and not devices.has_tensor_cores():
+            raise InputError(
+                f"rung {self.delivery.name(fidelity)}: split products need an NVIDIA "
+                f"GPU, Ampere or later; leave out _{fidelity.products}"
+            )
         if self.has_matrices(fidelity) and self._matrices_win(fidelity):
             return self.shortest(fidelity, by_matrices=True)
         return self.shortest(fidelity, by_matrices=False)
@@ -257,7 +269,10 @@ class Paths:
         if fidelity.grading > 1:
             shorter = self._scheme(fidelity.opening(), linear)
             opening = shorter, fidelity.grading * stride
-        return Rollout(basis, scheme, stride, snapshots, frames, opening)
+        products = SPLIT_PRODUCTS[fidelity.products] if fidelity.products else None
+        return Rollout(
+            basis, scheme, stride, snapshots, frames, opening, products=products
+        )
 
 
 def _shortened(rollout: Any) -> Rollout:
@@ -265,4 +280,4 @@ def _shortened(rollout: Any) -> Rollout:
 
 
 def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return not devices.has_accelerator()

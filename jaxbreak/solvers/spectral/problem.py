@@ -216,7 +216,8 @@ class SpectralProblem(Problem):
 
     def rollouts(self, fidelity: Fidelity) -> list[Rollout]:
         """The solver by FFTs and by matrix products, where it has those forms."""
-        by_fft = None if fidelity.basdevant else self.paths.by_fft(fidelity)
+        is_dense = fidelity.basdevant or fidelity.products
+        by_fft = None if is_dense else self.paths.by_fft(fidelity)
         forms = by_fft, self.paths.by_matrices(fidelity)
         return [form for form in forms if form is not None]
 

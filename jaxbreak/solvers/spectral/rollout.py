@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
@@ -71,6 +72,7 @@ class Rollout(Module):
         stride: The time steps from one snapshot to the next.
         opening: Another scheme and its number of steps, used up to the first snapshot.
         interpolation: The weights of the snapshots in each frame, if not a spline's.
+        products: XLA's algorithm for the matrix products, if not true float32.
     """
 
     basis: Basis
@@ -80,11 +82,13 @@ class Rollout(Module):
     frames: int
     opening: tuple[Scheme, int] | None = None
     interpolation: Float[Array, "frame node"] | None = None
+    products: str | None = None
 
     def __call__(
         self, states: Float[Array, "trajectory channel *grid"]
     ) -> Float[Array, "trajectory frame channel *delivered"]:
-        return self._solve(jnp.asarray(states), jax.lax.scan)
+        with self._precision():
+            return self._solve(jnp.asarray(states), jax.lax.scan)
 
     @np.errstate(over="ignore", invalid="ignore")
     def on_host(self, states: np.ndarray) -> np.ndarray:
@@ -93,13 +97,20 @@ class Rollout(Module):
 
     def until_diverged(self, states: Array) -> Array:
         """Solve in JAX, but take no more steps once all trajectories have diverged."""
-        return self._solve(jnp.asarray(states), scan_while_finite)
+        with self._precision():
+            return self._solve(jnp.asarray(states), scan_while_finite)
 
     def first_snapshots(self, states: Array, count: int) -> Array:
         """Only the first few snapshots, with no frames between them."""
-        active, initial = self.basis.transform(states)
-        snapshots = replace(self, snapshots=count)._snapshots(active, jax.lax.scan)
-        return self.basis.fields(snapshots, initial, slice(1, 1 + count))
+        with self._precision():
+            active, initial = self.basis.transform(states)
+            snapshots = replace(self, snapshots=count)._snapshots(active, jax.lax.scan)
+            return self.basis.fields(snapshots, initial, slice(1, 1 + count))
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        if self.products is None:
+            return nullcontext()
+        return jax.default_matmul_precision(self.products)
 
     def _solve(self, states: Fields, scan: Scan) -> Fields:
         basis = self.basis

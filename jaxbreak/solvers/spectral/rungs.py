@@ -1,6 +1,6 @@
 """The two ladders of a periodic problem, and how its candidates are screened."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_limits
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Ladder, Rung, Screener
-from jaxbreak.solvers.spectral import moves, work
-from jaxbreak.solvers.spectral.fidelity import Fidelity
+from jaxbreak.solvers.spectral import moves, probes, work
+from jaxbreak.solvers.spectral.fidelity import SPLIT_PRODUCTS, Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
 from jaxbreak.solvers.spectral.screening import QuickScreener
 
@@ -26,15 +26,24 @@ class SpectralLadder(Ladder):
 
     Attributes:
         version: Raise it when the search changes but `candidates` does not.
+        may_split: Whether a match also races its forms with split products.
     """
 
     version, effort, stops_early = 2, 50, True
 
-    def __init__(self, paths: Paths) -> None:
-        self.paths = paths
+    def __init__(
+        self, paths: Paths, rates: work.Rates = work.USUAL, may_split: bool = False
+    ) -> None:
+        self.paths, self._rates, self.may_split = paths, rates, may_split
         self.reference = self._rung(paths.reference)
         self.finer = self._rung(paths.reference.refined())
         self.paper = [self._rung(fidelity) for fidelity in moves.paper(paths.reference)]
+
+    def measured_rates(self) -> tuple[float, ...]:
+        return probes.measured_rates()
+
+    def on_device(self, rates: Sequence[float], may_split: bool) -> "SpectralLadder":
+        return SpectralLadder(self.paths, work.Rates(*rates), may_split)
 
     def families(self) -> list[list[Rung]]:
         return [self._affordable(family) for family in moves.families(self.paths)]
@@ -46,13 +55,32 @@ class SpectralLadder(Ladder):
     def neighbours(self, rung: Rung) -> list[Rung]:
         return self._affordable(moves.neighbours(self.paths, rung.fidelity))
 
+    def between(
+        self, cheaper: Rung | None, match: Rung, costs: Mapping[str, float]
+    ) -> list[Rung]:
+        """The match with each kind of split products, where those are allowed.
+
+        So is any rung of less work that a split match has overtaken.
+        """
+        if not self.may_split:
+            return []
+        slower = [self.rung(n) for n, s in costs.items() if s >= costs[match.name]]
+        forms = [
+            replace(rung.fidelity, products=products)
+            for rung in slower
+            if (rung.work or 0) <= (match.work or 0)
+            for products in SPLIT_PRODUCTS
+        ]
+        return [self._rung(form) for form in forms if self.paths.supports(form)]
+
     def with_larger_dt(self, rung: Rung, work: float) -> list[Rung]:
         """A Runge-Kutta and a multistep variant of a rung, on the same grid.
 
         Each takes fewer steps until it needs at most `work`, or can take no fewer.
         """
         rungs = []
-        for fidelity in moves.cheap_schemes(self.paths, rung.fidelity):
+        plain = replace(rung.fidelity, products=None)
+        for fidelity in moves.cheap_schemes(self.paths, plain):
             while (self._rung(fidelity).work or 0) > work:
                 fewer = moves.fewer_steps(self.paths, fidelity)
                 if fewer.steps >= fidelity.steps:
@@ -74,7 +102,7 @@ class SpectralLadder(Ladder):
         return self._affordable([smaller] * (points < carried and self.paths.separable))
 
     def search(self, screener: Screener) -> None:
-        quick = QuickScreener(self.paths, screener)
+        quick = QuickScreener(self.paths, screener, self._rates)
         with threadpool_limits(1, "blas"):  # its threads would wait for one another
             search.by_families(self.families(), quick)
             search.by_neighbours(
@@ -92,14 +120,15 @@ class SpectralLadder(Ladder):
                 raise InputError(
                     f"{self.paths.stepper.__name__} has no such solver: _b needs a 2D "
                     "flow whose forcing is on an active mode, sp2 needs Gray-Scott at "
-                    "f1, and a stepper that takes its own steps has no other schemes "
-                    "and carries no modes"
+                    "f1, split products need the matrix solver, and a stepper that "
+                    "takes its own steps has no other schemes and carries no modes"
                 )
         return self._rung(fidelity)
 
     def _rung(self, fidelity: Fidelity) -> Rung:
         name = self.paths.delivery.name(fidelity)
-        return Rung(name, fidelity, work.work(self.paths, fidelity))
+        plain = replace(fidelity, products=None) if fidelity.products else fidelity
+        return Rung(name, fidelity, work.work(self.paths, plain, self._rates))
 
     def _share(self, rung: Rung) -> float:
         allowance = max(_LEAST_ALLOWANCE, _REFERENCES * (self.reference.work or 0))

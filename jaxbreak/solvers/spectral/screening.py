@@ -25,19 +25,21 @@ from jaxbreak.solvers.spectral.solver import SpectralSolver
 from jaxbreak.timing import devices, throughput
 
 _HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
-_GLANCE_WORK = 3e6  # below this, all the trajectories take hardly longer than one
+_FIRST_SAMPLE_WORK = 3e6  # below this, all trajectories take hardly longer than one
 _SLACK = 1.1  # the factor by which a candidate may trail the front on one trajectory
 
 
 class QuickScreener:
-    """`Screener` that compute a rung's errors without building the solver to be timed.
+    """A `Screener` that finds a rung's errors without building the solver to time.
 
     Attributes:
         tried: Each rung so far, with its average and worst error.
     """
 
-    def __init__(self, paths: Paths, screener: Screener) -> None:
-        self._paths, self._screener = paths, screener
+    def __init__(
+        self, paths: Paths, screener: Screener, rates: work.Rates = work.USUAL
+    ) -> None:
+        self._paths, self._screener, self._rates = paths, screener, rates
         self.inputs, self.given_frames = screener.inputs, screener.given_frames
         self.enough, self.useless = screener.enough, screener.useless
         self.least = screener.least
@@ -72,7 +74,7 @@ class QuickScreener:
         that takes no more work. Very cheap rungs pass without this test, and the others
         run in parallel, one on each device.
         """
-        costly = [rung for rung in rungs if (rung.work or 0) > _GLANCE_WORK]
+        costly = [rung for rung in rungs if (rung.work or 0) > _FIRST_SAMPLE_WORK]
         local = jax.local_devices()
         places = [local[i % len(local)] for i in range(len(costly))]
         with ThreadPoolExecutor(len(local)) as pool:
@@ -113,7 +115,8 @@ class QuickScreener:
     def _solver(self, rung: Rung) -> SpectralSolver:
         paths, fidelity = self._paths, rung.fidelity
         by_matrices = paths.has_matrices(fidelity) and (
-            (rung.work or 0) <= _HOST_WORK or work.favours_matrices(paths, fidelity)
+            (rung.work or 0) <= _HOST_WORK
+            or work.favours_matrices(paths, fidelity, self._rates)
         )
         return SpectralSolver(paths, fidelity, paths.shortest(fidelity, by_matrices))
 

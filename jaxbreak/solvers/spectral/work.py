@@ -1,39 +1,61 @@
 """A model of what a rung costs, which orders the search and is never reported."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jaxbreak.solvers.spectral.equations import Basdevant
 from jaxbreak.solvers.spectral.fidelity import MULTISTEP, SPLITTING, Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
 
-# The nanoseconds of each of the counts below on a core of an AMD EPYC,
-# fitted to timings by non-negative least squares.
-_MATRIX_NS = np.array([0.053, 0.71, 0.018, 3.6, 0.13, 0.58])
-_FFT_NS = np.array([0.096, 6.1, 0.13, 0.58])
+
+class Rates(NamedTuple):
+    """The work of one of each thing that is counted below.
+
+    The defaults are nanoseconds on a core of an AMD EPYC. `probes.py` fits others.
+    """
+
+    step_product: float = 0.053
+    step_value: float = 0.71
+    transform_product: float = 0.018
+    transform_value: float = 3.6
+    butterfly: float = 0.096
+    fft_value: float = 6.1
+    spline_product: float = 0.13
+    frame_value: float = 0.58
 
 
-def work(paths: Paths, fidelity: Fidelity) -> float:
+USUAL = Rates()
+
+
+def work(paths: Paths, fidelity: Fidelity, rates: Rates = USUAL) -> float:
     """Roughly the nanoseconds that one core takes for a trajectory."""
-    return min(_by_path(paths, fidelity))
+    return min(_by_path(paths, fidelity, rates))
 
 
-def favours_matrices(paths: Paths, fidelity: Fidelity) -> bool:
-    by_matrices, by_fft = _by_path(paths, fidelity)
+def favours_matrices(paths: Paths, fidelity: Fidelity, rates: Rates) -> bool:
+    by_matrices, by_fft = _by_path(paths, fidelity, rates)
     return by_matrices < by_fft
 
 
-def _by_path(paths: Paths, fidelity: Fidelity) -> tuple[float, float]:
+def counts(paths: Paths, fidelity: Fidelity, by_matrices: bool) -> np.ndarray:
+    """How much a trajectory takes of each thing that `Rates` prices."""
+    matrices = _matrix_counts(paths, fidelity) if by_matrices else [0.0] * 4
+    ffts = [0.0] * 2 if by_matrices else _fft_counts(paths, fidelity)
+    return np.array([*matrices, *ffts, *_frame_counts(paths, fidelity)], float)
+
+
+def _by_path(paths: Paths, fidelity: Fidelity, rates: Rates) -> list[float]:
     """The work by matrix products and by FFTs, infinite if a path does not exist."""
-    by_matrices = by_fft = np.inf
-    if paths.has_matrices(fidelity):
-        by_matrices = float(_MATRIX_NS @ matrix_counts(paths, fidelity))
-    if fidelity.has_fft_form:
-        by_fft = float(_FFT_NS @ fft_counts(paths, fidelity))
-    return by_matrices, by_fft
+    exists = {True: paths.has_matrices(fidelity), False: fidelity.has_fft_form}
+    return [
+        float(counts(paths, fidelity, path) @ rates) if exists[path] else np.inf
+        for path in exists
+    ]
 
 
-def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
-    """Count the products and the values of time steps, transforms and interpolation."""
+def _matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
+    """Count the products and the values of time steps and of transforms."""
     assert paths.equation is not None
     delivery, ndim = paths.delivery, paths.delivery.ndim
     points, active = fidelity.points, 2 * fidelity.modes + 1
@@ -58,12 +80,11 @@ def matrix_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
         count * updated,
         transformed * ndim * delivered,
         transformed * ndim,
-        *_frame_counts(paths, fidelity),
     ]
 
 
-def fft_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
-    """Count the butterflies and the values of FFTs, and those of interpolation."""
+def _fft_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
+    """Count the butterflies and the values of FFTs."""
     delivery, ndim = paths.delivery, paths.delivery.ndim
     per_evaluation: float
     if paths.equation:
@@ -79,7 +100,6 @@ def fft_counts(paths: Paths, fidelity: Fidelity) -> list[float]:
     return [
         sum(count * n**ndim * _sum_of_factors(n) for count, n in transforms),
         sum(count * n**ndim for count, n in transforms),
-        *_frame_counts(paths, fidelity),
     ]
 
 

@@ -13,11 +13,12 @@ from jaxbreak.core.method import Method
 from jaxbreak.inverse.differentiable import Differentiable, of_rung
 from jaxbreak.inverse.problem import InverseProblem
 from jaxbreak.solvers import search
-from jaxbreak.solvers.ladder import Rung
+from jaxbreak.solvers.ladder import Ladder, Rung
 from jaxbreak.storage import records
 from jaxbreak.study.jobs.data import Calibrate
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.setup import Setup
+from jaxbreak.timing import devices
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ class SearchLadder(Job[records.RungSearch]):
             return self
         return replace(self, enough=2.0 ** math.floor(math.log2(needed)))
 
+    def ladder(self) -> Ladder:
+        """The ladder as it was searched. It may use tensor cores if a model does."""
+        found, models = self.result(), self.setup.configurations
+        is_lowered = any(one.spec.recipe.precision != "float32" for one in models)
+        may_split = is_lowered and found.has_tensor_cores
+        return self.setup.ladder.on_device(found.rates, may_split)
+
     def estimate_s(self) -> float:
         return search_duration_s(self.setup, self.solve_s())
 
@@ -74,7 +82,8 @@ class SearchLadder(Job[records.RungSearch]):
             delivered=setup.problem.delivered,
             enough=self.enough,
         )
-        setup.ladder.search(screening)
+        rates = () if setup.study.scale == "smoke" else setup.ladder.measured_rates()
+        setup.ladder.on_device(rates, may_split=False).search(screening)
         free = [
             metrics.per_trajectory(errors, given)[:count]
             for errors in calibration.baselines.values()
@@ -85,6 +94,8 @@ class SearchLadder(Job[records.RungSearch]):
             screened=tuple(screening.screened),
             tuned=(*tuned, *screening.failed),
             enough=screening.enough,
+            rates=rates,
+            has_tensor_cores=devices.has_tensor_cores(),
         )
 
     def _reference_error(self) -> float:

@@ -203,7 +203,7 @@ def _next_rungs(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Ru
     is taken that the rungs in the gap are too inaccurate.
     """
     assert ledger.search
-    ladder, tuned = ledger.setup.ladder, analysis.ladders["tuned"]
+    ladder, tuned = ledger.search.ladder(), analysis.ladders["tuned"]
     costs = {r.name: r.solve_s for r in tuned.performances("avg") if not r.is_baseline}
     costs |= dict.fromkeys(analysis.comparison.failed_rungs, math.nan)
     for dropped in analysis.comparison.screened:  # no better than a free baseline

@@ -1,6 +1,7 @@
 """The searches among surrogates, which choose on validation data."""
 
 import math
+from dataclasses import replace
 
 from jaxbreak.storage.identity import digest
 from jaxbreak.storage.records import Minutes
@@ -26,7 +27,9 @@ def searched(ledger: Ledger) -> Rounds[None]:
     minutes = {e.shown: _minutes(ledger, e) for e in entries if e.name == AUTO}
     first_s = 60 * setup.share * sum(own[0] for own in minutes.values()) or math.inf
     yield from ladder.refined(ledger, error, until_s=_LADDER_SHARE * first_s)
-    known = Candidates(setup, error, index.analysis(ledger))
+    assert ledger.search
+    as_searched = replace(setup, ladder=ledger.search.ladder())
+    known = Candidates(as_searched, error, index.analysis(ledger))
     if setup.problem.layout.mesh:
         known = yield from meshes.on_meshes(known, ledger)
     ladder_s = ledger.spent_s
