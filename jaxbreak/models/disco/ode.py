@@ -16,6 +16,7 @@ from einops import rearrange
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxbreak.models.layers import gelu, standardise
+from jaxbreak.timing import devices
 
 Image: TypeAlias = Float[Array, "channel rows columns"]
 Kernel: TypeAlias = Float[Array, "out in/groups size size"]
@@ -121,7 +122,14 @@ class Operator(eqx.Module):
         return self.convolve(x, next(unused))
 
     def convolve(self, x: Image, kernel: Kernel) -> Image:
-        """Apply a padded 3 × 3 convolution, perhaps grouped, as three matrix products.
+        """Apply a padded 3 × 3 convolution, perhaps grouped."""
+        if devices.has_accelerator():
+            mode = "wrap" if self.periodic else "reflect"
+            return _convolution(jnp.pad(x, [(0, 0), (1, 1), (1, 1)], mode), kernel)
+        return self._by_products(x, kernel)
+
+    def _by_products(self, x: Image, kernel: Kernel) -> Image:
+        """Three matrix products.
 
         With a kernel for each sample, XLA's own convolution is several times slower on
         a CPU, and a sum of shifted slices takes three times as long to compile.
@@ -146,7 +154,10 @@ def activate(x: Image) -> Image:
 
 def mix(x: Image, kernel: Kernel) -> Image:
     """Apply a 1 × 1 convolution."""
-    return jnp.tensordot(kernel.reshape(len(kernel), -1), x, 1)
+    matrix = kernel.reshape(len(kernel), -1)
+    if devices.has_accelerator():
+        return _convolution(x, matrix[..., None, None])
+    return jnp.tensordot(matrix, x, 1)
 
 
 def down(x: Image, kernel: Kernel) -> Image:
@@ -157,8 +168,19 @@ def down(x: Image, kernel: Kernel) -> Image:
 
 def up(x: Image, kernel: Float[Array, "in out 2 2"]) -> Image:
     """Apply the transpose of `down`."""
+    if devices.has_accelerator():
+        cells = mix(x, kernel.reshape(len(kernel), -1).T)
+        return rearrange(cells, "(c p q) i j -> c (i p) (j q)", p=2, q=2)
     cells = jnp.tensordot(kernel, x, (0, 0))
     return rearrange(cells, "c p q i j -> c (i p) (j q)")
+
+
+def _convolution(x: Image, kernel: Kernel) -> Image:
+    """One call of cuDNN, where XLA would compile a kernel for each matrix product."""
+    groups = len(x) // kernel.shape[1]
+    return jax.lax.conv_general_dilated(
+        x[None], kernel, (1, 1), "VALID", feature_group_count=groups
+    )[0]
 
 
 @cache
