@@ -5,16 +5,19 @@ Each part has a process of its own, and its figures go into one file as it ends.
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 ROOT = Path(__file__).parents[1]
 _MINUTES = 8
+_SPARE_S = 3  # to start, to end the last part and to write
 _QUOTED_LINES = 60
 _PYTEST = ("-m", "pytest", "-n", "0", "-q", "--tb", "line", "-m", "slow or not slow")
 _DEVICES = """
@@ -23,6 +26,15 @@ print(devices.hardware(), devices.versions(), sep="\\n")
 if not devices.has_accelerator():
     raise SystemExit("JAX sees none, so all that follows is of the CPU.")
 """
+_COSTS = """
+from benchmarks import paper_costs
+from jaxbreak.timing import devices
+devices.use_all_cores()
+print(paper_costs.__doc__)
+for line in paper_costs.{}():
+    print(line)
+"""
+_LOOPS_IN_GRAPHS = "--xla_gpu_enable_command_buffer=+WHILE"
 _STUDY = """
 problems = "ks_2d"
 models = ["ffno", { name = "learned_solver", rung = "n16_dt0.5_rk2_f1" }]
@@ -32,11 +44,12 @@ data_shares = 0.2
 
 
 class Part(NamedTuple):
-    """`arguments` are Python's, and `weight` sets its share of the time left."""
+    """`arguments` are Python's, `flags` XLA's, and `weight` sets its share of time."""
 
     title: str
     weight: float
     arguments: Sequence[str]
+    flags: str = ""
 
 
 def parts(scratch: Path) -> list[Part]:
@@ -44,12 +57,23 @@ def parts(scratch: Path) -> list[Part]:
     run = "-m", "jaxbreak", "run", str(study), "--out", str(scratch / "run")
     solvers = "tests/solvers/test_paths.py", "tests/solvers/test_darcy.py"
     agreement = *_PYTEST, *solvers, "-k", "stock_exponax or direct_solve"
+    references, rollouts = (
+        ("-c", _COSTS.format(t)) for t in ("references", "rollouts")
+    )
+    cases = "ks_2d/reference", "f1_*x3", "ks_2d/ffno/bfloat16"
+    h100 = "-m", "benchmarks.h100", "--out", str(scratch / "h100.csv"), *cases
     return [
         Part("The accelerator", 1, ("-c", _DEVICES)),
+        Part("The references beside the paper's", 4, references),
+        Part("The models beside the paper's", 10, rollouts),
         Part("Parity of the models", 4, (*_PYTEST, "tests/models", "-k", "parity")),
         Part("The solvers against Exponax and SciPy", 2, agreement),
         Part("A short study", 4, run),
-        Part("Speed", 4, ("-m", "benchmarks", "solvers", "ffno")),
+        Part("Compiling for an H100", 2, h100),
+        Part(
+            "The references, with loops in CUDA graphs", 3, references, _LOOPS_IN_GRAPHS
+        ),
+        Part("Speed", 3, ("-m", "benchmarks", "solvers", "ffno")),
     ]
 
 
@@ -60,7 +84,7 @@ def check(all_parts: Sequence[Part], seconds: float, out: Path) -> bool:
     for i, part in enumerate(all_parts):
         began = time.monotonic()
         share = part.weight / sum(later.weight for later in all_parts[i:])
-        verdict, output = _run(part.arguments, share * (deadline - began))
+        verdict, output = _run(part, share * (deadline - began))
         heading = f"{part.title}: {verdict} ({time.monotonic() - began:.0f} s)"
         print(heading, flush=True)
         quoted = "\n".join(output.splitlines()[-_QUOTED_LINES:])
@@ -70,25 +94,33 @@ def check(all_parts: Sequence[Part], seconds: float, out: Path) -> bool:
     return has_passed
 
 
-def _run(arguments: Sequence[str], seconds: float) -> tuple[str, str]:
+def _run(part: Part, seconds: float) -> tuple[str, str]:
     # The tests call networks directly, where a GPU would multiply in TF32.
     settings = {"JAX_DEFAULT_MATMUL_PRECISION": "highest", "PYTHONUTF8": "1"}
-    process = subprocess.Popen(
-        [sys.executable, "-u", *arguments],
-        cwd=ROOT,
-        env=os.environ | settings,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        encoding="utf-8",
-        errors="replace",
-    )
-    try:
-        figures, log = process.communicate(timeout=seconds)
-    except subprocess.TimeoutExpired:
-        process.terminate()
-        figures, log = process.communicate()
-        return "ran out of time", log + figures
-    return ("FAILED", log + figures) if process.returncode else ("passed", figures)
+    flags = f"{os.environ.get('XLA_FLAGS', '')} {part.flags}".strip()
+    settings |= {"XLA_FLAGS": flags} if flags else {}
+    # Files, since a pipe would wait for whatever the part has started.
+    with tempfile.TemporaryFile() as figures, tempfile.TemporaryFile() as log:
+        process = psutil.Popen(
+            [sys.executable, "-u", *part.arguments],
+            cwd=ROOT,
+            env=os.environ | settings,
+            stdout=figures,
+            stderr=log,
+        )
+        try:
+            verdict = "FAILED" if process.wait(max(0, seconds)) else "passed"
+        except psutil.TimeoutExpired:
+            verdict = "ran out of time"
+            for one in (*process.children(recursive=True), process):
+                with suppress(psutil.NoSuchProcess):
+                    one.kill()
+            process.wait()
+        output = b""
+        for file in (figures,) if verdict == "passed" else (log, figures):
+            file.seek(0)
+            output += file.read()
+    return verdict, output.decode(errors="replace")
 
 
 if __name__ == "__main__":
@@ -97,6 +129,7 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, default=_MINUTES)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        is_sound = check(parts(Path(folder)), 60 * options.minutes, options.out)
+        seconds = 60 * options.minutes - _SPARE_S
+        is_sound = check(parts(Path(folder)), seconds, options.out)
     print(f"Figures: {options.out}")
     sys.exit(not is_sound)

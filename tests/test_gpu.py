@@ -1,0 +1,133 @@
+"""What only a GPU takes: split products, cuDNN's convolutions and XLA's compiler."""
+
+import csv
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import jaxbreak
+from benchmarks import accelerator, described_card
+from jaxbreak import InputError
+from jaxbreak.models.disco.ode import Operator
+from jaxbreak.solvers.registry import resolve
+from jaxbreak.solvers.spectral import probes, work
+from jaxbreak.solvers.spectral.fidelity import SPLIT_PRODUCTS
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study import setup, spec
+from jaxbreak.study.jobs.ladder import SearchLadder
+from jaxbreak.timing import devices, throughput
+
+PLAIN = "n16_dt0.25_rk2_f1"
+
+
+@pytest.fixture(scope="module")
+def problem():
+    return resolve("ks_1d", "small", {})
+
+
+@pytest.mark.parametrize(("suffix", "algorithm"), SPLIT_PRODUCTS.items())
+def test_a_split_rung_splits_every_product_and_has_a_key_of_its_own(
+    problem, monkeypatch, suffix, algorithm
+):
+    plain, split = map(problem.ladder().rung, (PLAIN, f"{PLAIN}_{suffix}"))
+    assert split.name == f"{PLAIN}_{suffix}" and split.work == plain.work
+    assert problem.identity(split) != problem.identity(plain)
+    monkeypatch.setattr(devices, "has_tensor_cores", lambda: False)
+    with pytest.raises(InputError, match="split products need an NVIDIA GPU"):
+        problem.method(split)
+
+    monkeypatch.setattr(devices, "has_tensor_cores", lambda: True)
+    solver, states = problem.method(split).function, np.ones((2, 1, 16), np.float32)
+    with jax.default_matmul_precision("highest"):
+        program = jax.make_jaxpr(lambda x: solver(x))(states).jaxpr
+    products = [e for e in throughput.equations(program) if "dot" in e.primitive.name]
+    assert {product.params["precision"].name for product in products} == {algorithm}
+
+
+def test_a_match_races_its_split_forms_and_those_of_the_rungs_that_it_overtook(problem):
+    names = ["n8_dt0.25_rk2_f1", "n12_dt0.25_rk2_f1", f"{PLAIN}_bf16x3", PLAIN]
+    costs = dict(zip([*names, "n32_dt0.1_rk2_f1"], [1, 3, 2, 4, 9], strict=True))
+    match = problem.ladder().rung(names[2])
+    assert not problem.ladder().between(None, match, costs)
+    raced = problem.ladder().on_device((), True).between(None, match, costs)
+    expected = {f"{name}_{how}" for name in names[1::2] for how in SPLIT_PRODUCTS}
+    assert {rung.name for rung in raced} == expected
+
+
+@pytest.mark.parametrize("has_tensor_cores", [True, False])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_solver_gets_the_tensor_cores_where_a_model_does(
+    tmp_path, precision, has_tensor_cores
+):
+    model = {"name": "pod_mlp", "recipe": {"precision": precision}}
+    study = spec.Study(problems="ks_1d", models=[model], budgets=1, scale="smoke")
+    job = SearchLadder(*setup.resolve(study), RunFolder(tmp_path))
+    found = job.record(screened=(), tuned=(), has_tensor_cores=has_tensor_cores)
+    job.folder.write(job.key, found)
+    assert job.ladder().may_split == (has_tensor_cores and precision != "float32")
+
+
+@pytest.mark.slow
+def test_a_plan_on_another_device_is_replayed_from_its_records(tmp_path, monkeypatch):
+    rates = work.USUAL._replace(step_product=0.005, frame_value=2)
+    options = {"grid": 12, "stored_grid": 8, "extent": 12, "frames": 2, "dt": 0.25}
+    study = spec.Study(
+        problems=[{"name": "ks_1d", "options": options}], test_trajectories=2
+    )
+
+    def run():
+        jaxbreak.run_study(study, tmp_path, progress=False)
+        return sorted(tmp_path.rglob("s*-*.json"))
+
+    monkeypatch.setattr(probes, "measured_rates", lambda: rates)
+    records = run()
+    monkeypatch.setattr(probes, "measured_rates", lambda: 1 / 0)
+    assert run() == records != []
+    job = SearchLadder(*setup.resolve(study), RunFolder(tmp_path))
+    for one in job.result().screened:
+        assert job.ladder().rung(one.rung).work == one.work
+        assert job.setup.ladder.rung(one.rung).work != one.work
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+def test_discos_operator_is_the_same_on_a_gpu(monkeypatch, periodic):
+    random, operator = np.random.default_rng(0), Operator(2, 4, 1, periodic)
+    x, *kernels = (
+        random.standard_normal(shape, np.float32)
+        for shape in [(2, 4, 6), *operator.shapes]
+    )
+    results = []
+    for has_gpu in (False, True):
+        monkeypatch.setattr(devices, "has_accelerator", lambda answer=has_gpu: answer)
+        with jax.default_matmul_precision("highest"):
+            results.append(jax.jit(lambda *both: operator(*both))(kernels, x))
+    np.testing.assert_allclose(*results, atol=1e-3)
+
+
+@pytest.mark.parametrize(("own", "used"), [(None, "false"), ("true", "true")])
+def test_jax_leaves_a_gpus_memory_to_others_unless_told_otherwise(
+    monkeypatch, own, used
+):
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    monkeypatch.setattr(os, "environ", {name: own} if own else {})
+    devices.use_all_cores()
+    assert os.environ[name] == used
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    not described_card.has_compiler(), reason="run benchmarks.h100 --install"
+)
+def test_a_rung_and_a_model_compile_for_an_h100_and_only_once(tmp_path):
+    out, cases = tmp_path / "h100.csv", ("bf16x3", "pod_mlp/tf32")
+    for _ in range(2):
+        command = sys.executable, "-m", "benchmarks.h100", "--out", out, *cases
+        subprocess.run(command, cwd=accelerator.ROOT, check=True)
+    rows = list(csv.DictReader(out.read_text().splitlines()))
+    assert [row["case"].split("/")[-1] for row in rows] == ["solve", "rollout", "step"]
+    assert int(rows[0]["batch"]) == 2**20 // 64**2  # a GPU's, and not a CPU's
+    assert float(rows[0]["memory_gb"]) > 256 * 50 * 64**2 * 4 / 1e9  # its frames
