@@ -1,19 +1,20 @@
-"""Print the tables of the findings from the CSV files beside this one.
+"""Print the tables of the findings from the runs that are kept beside this file.
 
-Run it as `python3 go.py docs.measured.tables`.
+Run it as `python3 go.py docs.measured.tables [MACHINE]`, where MACHINE is a folder of
+bundles under `machines/`. Another machine gets the tables of the runs that it has.
 """
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import pandas as pd
 
+from docs.measured.machine import FINDINGS, MACHINES, Machine
 from jaxbreak.analysis.breakeven import match
 from jaxbreak.analysis.results import Result
 from jaxbreak.report import cells, numbers
 
-HERE = Path(__file__).parent
 LADDERS = ["Paper ladder", "Tuned ladder"]
 
 
@@ -22,17 +23,8 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
-def results(run: str) -> list[Result]:
-    frame = pd.read_csv(
-        HERE / run / "results.csv",
-        converters={"flags": lambda text: tuple(text.split())},
-    )
-    return [Result(*row) for row in frame.itertuples(index=False)]
-
-
-def largest(run: str, case: str = "avg") -> list[tuple[Result, Result]]:
+def largest(rows: Sequence[Result], case: str = "avg") -> list[tuple[Result, Result]]:
     """A run's results at its largest budget, in pairs of paper and tuned ladder."""
-    rows = results(run)
     budget_s = max(row.budget_s for row in rows)
     shown = [row for row in rows if row.budget_s == budget_s and row.case == case]
     paper = [row for row in shown if row.ladder == "paper"]
@@ -72,12 +64,12 @@ def by_model(pairs: Sequence[tuple[Result, Result]]) -> str:
     return markdown(["Problem", "Model", "nRMSE", *LADDERS], rows)
 
 
-def ranking() -> str:
-    pairs = largest("model_comparison")
+def ranking(results: Sequence[Result]) -> str:
+    pairs = largest(results)
     return by_model(sorted(pairs, key=lambda pair: (pair[0].problem, pair[0].nrmse)))
 
 
-def robustness() -> str:
+def robustness(results: Sequence[Result]) -> str:
     """Each cell has the average case, and then the worst."""
     rows = [
         [
@@ -90,15 +82,14 @@ def robustness() -> str:
             ),
         ]
         for average, worst in zip(
-            largest("robustness"), largest("robustness", "worst"), strict=True
+            largest(results), largest(results, "worst"), strict=True
         )
     ]
     return markdown(["Problem", "Model", "nRMSE", *LADDERS], rows)
 
 
-def gaps(problem: str) -> Iterator[list[str]]:
+def gaps(problem: str, rungs: pd.DataFrame) -> Iterator[list[str]]:
     """The cheapest rung of each ladder that reaches an average error."""
-    rungs = pd.read_csv(HERE / f"ladder-{problem}" / "ladder.csv")
     for error in (0.1, 0.03, 0.01):
         paper = cheapest(rungs[rungs.ladder == "paper"], error)
         tuned = cheapest(rungs[rungs.ladder == "tuned"], error)
@@ -112,15 +103,18 @@ def cheapest(rungs: pd.DataFrame, error: float) -> pd.Series:
     return rungs.iloc[int(index)]
 
 
-def ladders() -> str:
-    problems = "navier_stokes", "ks_2d", "gray_scott"
-    rows = [row for problem in problems for row in gaps(problem)]
-    return markdown(["Problem", "Error", *LADDERS, "Gap"], rows)
+def ladders(machine: Machine) -> list[str]:
+    rows = [
+        row
+        for problem in ("navier_stokes", "ks_2d", "gray_scott")
+        if machine.has(run := f"ladder-{problem}")
+        for row in gaps(problem, machine.ladder(run))
+    ]
+    return [markdown(["Problem", "Error", *LADDERS, "Gap"], rows)] if rows else []
 
 
-def inversions() -> str:
+def inversions(frame: pd.DataFrame) -> str:
     """Each model's most accurate inversion, against the tuned ladder."""
-    frame = pd.read_csv(HERE / "inverse_problem" / "inversions.csv")
     tuned = frame[frame.ladder == "tuned"]
     best = tuned.loc[tuned.groupby(["problem", "model"]).nrmse.idxmin()]
 
@@ -146,11 +140,23 @@ def inversions() -> str:
     return markdown(header, rows)
 
 
-def tables() -> list[str]:
-    runs = "ks_dimension", "gs_rollout", "breakflow_reynolds"
-    harder = [by_model(largest(run)) for run in runs]
-    return [ranking(), robustness(), *harder, ladders(), inversions()]
+def difficulty(results: Sequence[Result]) -> str:
+    return by_model(largest(results))
+
+
+def tables(machine: Machine = FINDINGS) -> list[str]:
+    forward = {"model_comparison": ranking, "robustness": robustness}
+    harder = "ks_dimension", "gs_rollout", "breakflow_reynolds"
+    forward |= dict.fromkeys(harder, difficulty)
+    made = [f(machine.results(run)) for run, f in forward.items() if machine.has(run)]
+    made += ladders(machine)
+    if machine.has("inverse_problem"):
+        made.append(inversions(machine.inversions("inverse_problem")))
+    return made
 
 
 if __name__ == "__main__":
-    print(*tables(), sep="\n\n")
+    machine = Machine(MACHINES / sys.argv[1]) if sys.argv[1:] else FINDINGS
+    if not (made := tables(machine)):
+        sys.exit(f"{machine.folder} has no bundle that is named after an experiment")
+    print(*made, sep="\n\n")

@@ -5,6 +5,7 @@ import json
 import lzma
 import math
 import re
+import shutil
 import socket
 import zipfile
 from pathlib import Path
@@ -13,6 +14,8 @@ import numpy as np
 import pytest
 
 import jaxbreak
+from docs.measured.machine import FINDINGS, Machine
+from docs.measured.tables import tables
 from jaxbreak import InputError
 from jaxbreak.core.measurement import Errors, Pretraining
 from jaxbreak.report import figures
@@ -175,6 +178,14 @@ def test_a_report_never_lands_in_another_runs_folder(tmp_path):
     write_folder(tmp_path, comparison([], PAPER))
     with pytest.raises(InputError, match="another run"):
         jaxbreak.write_report(KEPT, tmp_path)
+
+
+def test_the_findings_tables_are_drawn_from_a_machines_bundles(tmp_path):
+    for name in ("ks_dimension", "ladder-ks_2d"):
+        shutil.copy(KEPT, tmp_path / f"{name}.zip")
+    by_model, gaps = tables(Machine(tmp_path))
+    assert "| `data` | `Gain` |" in by_model and "| `ks_2d` | 0.01 |" in gaps
+    assert by_model in tables(Machine(tmp_path, FINDINGS.unbundled))  # before any CSV
 
 
 def test_each_run_is_raced_on_its_own_machine(tmp_path):

@@ -82,7 +82,7 @@ load_library("xsmm").libxsmm_fsspmdm_create
 """
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     """The result of checking one need."""
 
     need: str
@@ -129,7 +129,7 @@ def _cuda_libraries() -> dict[str, str]:
     return found
 
 
-def examine(backend: Backend) -> Iterator[Finding]:
+def examine(backend: Backend) -> Iterator[Diagnosis]:
     """Check each of a backend's needs.
 
     Each library is loaded in a process of its own, as a worker will load it.
@@ -207,28 +207,28 @@ def stand_in() -> Path:
     return library
 
 
-def _compiler() -> Finding:
+def _compiler() -> Diagnosis:
     need = "a C compiler with OpenMP"
     try:
         stand_in()
     except FileNotFoundError:
-        return Finding(need, "there is no `cc`", _COMPILER)
+        return Diagnosis(need, "there is no `cc`", _COMPILER)
     except subprocess.CalledProcessError as error:
         first_error = error.stderr.strip().partition("\n")[0]
-        return Finding(need, first_error, _COMPILER)
+        return Diagnosis(need, first_error, _COMPILER)
     banner = subprocess.check_output(["cc", "--version"], text=True)
-    return Finding(need, banner.splitlines()[0])
+    return Diagnosis(need, banner.splitlines()[0])
 
 
-def _probe(need: str, package: str, code: str, remedy: str) -> Finding:
+def _probe(need: str, package: str, code: str, remedy: str) -> Diagnosis:
     """Run some code that needs a package, in a new process."""
     if not find_spec(package):
-        return Finding(need, f"{package} is not installed", _EXTRA)
+        return Diagnosis(need, f"{package} is not installed", _EXTRA)
     command = [sys.executable, "-P", "-c", code]
     done = subprocess.run(
         command, capture_output=True, errors="replace", env=inherited()
     )
     if done.returncode:
         last_error = done.stderr.strip().rpartition(os.linesep)[2]
-        return Finding(need, last_error, remedy)
-    return Finding(need, done.stdout.strip())
+        return Diagnosis(need, last_error, remedy)
+    return Diagnosis(need, done.stdout.strip())
