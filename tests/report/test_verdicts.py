@@ -7,7 +7,7 @@ from matplotlib.text import Text
 from jaxbreak import advise, compute, write_report
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.task import MEAN, PERSISTENCE, ZERO
-from jaxbreak.report import figures, tables
+from jaxbreak.report import caveats, figures, tables
 from jaxbreak.report.verdicts import answer, verdict
 from jaxbreak.storage.records import Failure
 from tests.helpers import comparison, run, timing, write_folder
@@ -145,3 +145,11 @@ def test_a_trivial_model_is_told_which_baseline_equals_it(
     advice = advise(write_folder(tmp_path, measured).path, 1e9, 1.001 * min(errors))
     assert f"Cheapest: {baseline}" in str(*advice)
     assert set(baselines) < {row[1] for row in tables.rungs(analysis).rows}
+
+
+def test_data_with_a_solver_are_not_said_to_have_only_their_files():
+    declared = timing(10.0, declared=True)
+    files = {"coarse": (0.1, timing(1.0, declared=True))}
+    for solver, count in ({}, 1), (TUNED, 0):
+        said = caveats.on_ladder(comparison([], files, solver, reference=declared))
+        assert len(said) == sum("came with the data" in one for one in said) == count
