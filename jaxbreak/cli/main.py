@@ -309,12 +309,13 @@ def export(
     ] = None,
 ) -> None:
     """Write a trained model as a file that runs without jaxbreak."""
-    from jaxbreak.report.winner import checkpoint_of_verdict
+    from jaxbreak.report import winner
     from jaxbreak.storage import saved
 
     with common.command():
         if not (checkpoint or saved.is_in(folder)):
-            checkpoint = checkpoint_of_verdict(folder)
+            label, checkpoint = winner.of_verdict(folder)
+            typer.echo(f"The winner on {label}: {checkpoint}")
         common.start_jax()
         loaded = jaxbreak.load_model(folder, checkpoint, model, problem=problem)
         loaded.export(out, frames=frames, step=step)

@@ -1,10 +1,11 @@
 """What can be said of a problem while its study is still under way."""
 
 import math
+from pathlib import Path
 
 from jaxbreak.analysis import performance
 from jaxbreak.analysis.results import Analysis
-from jaxbreak.report import numbers, verdicts
+from jaxbreak.report import numbers, search, verdicts
 
 _DRIFT = 4  # a ratio of two timings may be off by this factor, as each may be by 2
 
@@ -44,5 +45,13 @@ def outlook(analysis: Analysis) -> list[str]:
 
 
 def conclusion(analysis: Analysis) -> list[str]:
-    """The verdicts on a finished problem, in the words that the report will use."""
-    return [verdicts.verdict(analysis, model) for model in analysis.models]
+    """The verdicts on a finished problem, in the words that the report will use.
+
+    A search's nearest miss may pay off at too large an error, so its outcome is given.
+    """
+    searches = search.answers(analysis, Path())
+    others = [m for m in analysis.models if m not in analysis.comparison.evidence]
+    return [
+        *(f"{analysis.label}: {one.verdict}" for one in searches),
+        *(verdicts.verdict(analysis, model) for model in others),
+    ]

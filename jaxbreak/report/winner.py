@@ -9,8 +9,8 @@ from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
 
 
-def checkpoint_of_verdict(folder: Path) -> str:
-    """The weights of the model that a search chose, or else that the verdict names."""
+def of_verdict(folder: Path) -> tuple[str, str]:
+    """The problem and weights of the model that a search chose, or a verdict names."""
     trained = {}
     for analysis in map(Analysis, formats.comparisons(RunFolder(folder))):
         answers = search.answers(analysis, folder)
@@ -18,7 +18,7 @@ def checkpoint_of_verdict(folder: Path) -> str:
         if best and best.checkpoint:
             trained[analysis.label] = best.checkpoint
     if len({*trained.values()}) == 1:
-        return next(iter(trained.values()))
+        return next(iter(trained.items()))
     if trained:
         listed = ", ".join(f"{key} for {label}" for label, key in trained.items())
         raise InputError(f"{folder} has several verdicts; give --checkpoint {listed}")

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import jaxbreak
 from jaxbreak import cli
 from jaxbreak.core.layout import PRESENT, Input, Layout
-from jaxbreak.report.winner import checkpoint_of_verdict
+from jaxbreak.report.winner import of_verdict
 from jaxbreak.solvers import registry
 from jaxbreak.solvers.deliver import as_delivered
 from jaxbreak.surrogates.form import Form
@@ -144,10 +144,10 @@ def test_verdicts_that_name_one_checkpoint_leave_no_choice(tmp_path):
             yield helpers.comparison(runs, {"fine": (0.01, 6.0)}, variant=f"v{i}")
 
     helpers.write_folder(tmp_path / "same", *variants("a", "a"))
-    assert checkpoint_of_verdict(tmp_path / "same") == "a"
+    assert of_verdict(tmp_path / "same")[1] == "a"
     helpers.write_folder(tmp_path / "other", *variants("a", "b"))
     with pytest.raises(jaxbreak.InputError, match="several verdicts"):
-        checkpoint_of_verdict(tmp_path / "other")
+        of_verdict(tmp_path / "other")
 
 
 def test_a_model_that_calls_python_is_refused(tmp_path):

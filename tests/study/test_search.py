@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import jaxbreak
+from jaxbreak.analysis.results import Analysis
+from jaxbreak.report import early
 from jaxbreak.study import api
 from jaxbreak.study.plan.search.auto import Auto
 from jaxbreak.study.question import Question
@@ -110,6 +112,8 @@ def test_what_cannot_be_learnt_is_undecided_until_there_is_evidence(tmp_path):
     first = jaxbreak.find(problem, 0.02, tmp_path, minutes=0.2, **keys)
     assert (first.outcome, first.checkpoint) == ("undecided", None)
     assert f"--minutes {first.minutes}" in str(first)
+    (said,) = early.conclusion(Analysis(tiny.comparison(tmp_path)))
+    assert "Undecided" in said
 
     before = tiny.records(tmp_path)
     second = jaxbreak.find(problem, 0.02, tmp_path, minutes=first.minutes + 2, **keys)
