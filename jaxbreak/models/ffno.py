@@ -15,13 +15,15 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import Layout, Scale
 from jaxbreak.models.architecture import Architecture, require_positive
-from jaxbreak.models.layers import MLP, Linear, irfft, transform
+from jaxbreak.models.layers import MLP, Linear, irfft, per_sample, transform
 from jaxbreak.models.recipe import Recipe, by_benchmark
 
 _HEAD_WIDTH = 128
 # Up to here a dense, truncated transform beats the FFT: see benchmarks/transforms.py.
 _MATRIX_MODES = 64
 _WIDE = 64
+# Multiplying by i swaps the real and imaginary parts, and then gives them these signs.
+_TIMES_I = np.array([-1, 1], np.float32)
 
 
 class FFNO(eqx.Module):
@@ -78,9 +80,8 @@ class FFNO(eqx.Module):
         ndim = len(self.layers[0].spectral)
         features = x.reshape(-1, *x.shape[-ndim:])
         h = self.lift(jnp.moveaxis(features, 0, -1))
-        for layer in self.layers:
-            branch = layer(h)
-            h = h + branch
+        walk = on_spectrum if _spectrum_is_cheaper(self.layers[0], h) else on_grid
+        branch = walk(self.layers, h)
 
         # There is no activation between the head's two layers, so their matrices are
         # multiplied together first, which saves work at every grid point.
@@ -124,6 +125,57 @@ class Layer(eqx.Module):
         return sum(terms[1:], terms[0])
 
 
+def on_grid(
+    layers: list[Layer], h: Float[Array, "*grid width"]
+) -> Float[Array, "*grid width"]:
+    """Add each layer's branch to h in turn, and return the last branch."""
+    for layer in layers:
+        branch = layer(h)
+        h = h + branch
+    return branch
+
+
+def on_spectrum(
+    layers: list[Layer], h: Float[Array, "n width"]
+) -> Float[Array, "n width"]:
+    """Do as `on_grid` in 1D, but visit the grid only for the activation.
+
+    The layers read only the lowest modes of h, and linear maps of the features commute
+    with the transform. So h is kept as those modes, which are fewer than the points.
+    """
+    n, width = h.shape
+    modes = len(layers[0].spectral[0])
+    forward, inverse = _fourier_matrices(n, modes)
+
+    def affine(linear: Linear, spectrum: Array) -> Array:
+        """A bias is constant on the grid, so it belongs to the mean mode."""
+        mean = per_sample(n * cast(Array, linear.bias), spectrum)
+        return spectrum @ linear.weight.T + jnp.pad(
+            mean[None], ((0, 2 * modes - 1), (0, 0))
+        )
+
+    spectrum = transform(forward, h)
+    for layer in layers:
+        mlp, parts = layer.feed_forward, spectrum.reshape(modes, 2, width)
+        # z R is z Re R + i z Im R: one product, for which the weights need no copy.
+        both = jnp.concatenate([parts, parts[:, ::-1] * _TIMES_I[:, None]], axis=-1)
+        mixed = both @ layer.spectral[0].reshape(modes, 2 * width, width)
+        expanded = affine(mlp.expand, mixed.reshape(spectrum.shape))
+        hidden = mlp.activation(transform(inverse, expanded))
+        spectrum += affine(mlp.contract, transform(forward, hidden))
+    return mlp.contract(hidden)
+
+
+def _spectrum_is_cheaper(layer: Layer, h: Array) -> bool:
+    """Whether `on_spectrum` applies, and takes fewer operations than `on_grid`.
+
+    Its feed-forward has fewer rows, but its transforms are twice as wide.
+    """
+    modes, n, width = len(layer.spectral[0]), len(h), h.shape[-1]
+    applies = h.ndim == 2 and modes <= _MATRIX_MODES
+    return applies and width * (n - 2 * modes) > modes * n
+
+
 def by_fft(
     h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]
 ) -> Float[Array, "n ... out"]:
@@ -141,19 +193,23 @@ def by_matrices(
     h: Float[Array, "n ... in"], weights: Float[Array, "mode 2 in out"]
 ) -> Float[Array, "n ... out"]:
     """Do as `by_fft` in real matrix products, which never compute the dropped modes."""
-    n = len(h)
-    k = np.arange(len(weights))
+    modes, _, width, _ = weights.shape
+    forward, inverse = _fourier_matrices(len(h), modes)
+    spectrum = transform(forward, h.reshape(len(h), -1))
+    mixed = _mix_modes(spectrum.reshape(modes, 2, -1, width), weights)
+    points = transform(inverse, mixed.reshape(2 * modes, -1))
+    return points.reshape(*h.shape[:-1], -1)
+
+
+def _fourier_matrices(n: int, modes: int) -> tuple[np.ndarray, np.ndarray]:
+    """From n points to each mode's real and imaginary part, and back."""
+    k = np.arange(modes)
     angle = 2 * np.pi * np.outer(k, np.arange(n)) / n
     forward = np.stack([np.cos(angle), -np.sin(angle)], axis=1).astype(np.float32)
     # Every mode but the mean and the Nyquist mode also stands for its conjugate.
     scaling = np.where(2 * k % n == 0, 1 / n, 2 / n).astype(np.float32)
     inverse = forward * scaling[:, None, None]
-
-    modes, _, width, _ = weights.shape
-    spectrum = transform(forward.reshape(-1, n), h.reshape(n, -1))
-    mixed = _mix_modes(spectrum.reshape(modes, 2, -1, width), weights)
-    points = transform(inverse.reshape(-1, n).T, mixed.reshape(2 * modes, -1))
-    return points.reshape(*h.shape[:-1], -1)
+    return forward.reshape(-1, n), inverse.reshape(-1, n).T
 
 
 def _mix_modes(
@@ -170,8 +226,7 @@ def _mix_modes(
     rows = spectrum.reshape(modes, -1, width)
     by_real = (rows @ real).reshape(modes, 2, lines, -1)
     by_imaginary = (rows @ imaginary).reshape(by_real.shape)
-    times_i = by_imaginary[:, ::-1] * np.array([-1, 1], np.float32)[:, None, None]
-    return by_real + times_i
+    return by_real + by_imaginary[:, ::-1] * _TIMES_I[:, None, None]
 
 
 def build(
@@ -230,8 +285,9 @@ def _paper_recipe(layout: Layout) -> Recipe:
         schedule="halving",
         noise=0.01,
         clip_norm=None,
-        # The authors add 1e-4 w to the gradient of a loss that is summed over the
-        # batch; ours is a mean.
+        # The authors' loss is summed over the batch and ours is a mean, so what they
+        # add to its gradient, and to Adam's denominator, is smaller here.
+        epsilon=1e-8 / recipe.batch_size,
         l2_penalty=1e-4 / recipe.batch_size,
     )
 

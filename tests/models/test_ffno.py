@@ -6,6 +6,7 @@ import pytest
 from jaxbreak.core.layout import Layout
 from jaxbreak.models import FFNO, ffno
 from jaxbreak.surrogates.registry import resolve
+from jaxbreak.training import optimiser
 from tests.models import parity
 from tests.models.contract import parameters
 
@@ -90,3 +91,27 @@ def test_matrices_and_ffts_have_the_same_derivatives(width):
         jax.jit(derivatives, static_argnums=0), (ffno.by_matrices, ffno.by_fft)
     )
     assert max(map(parity.distance, ours, theirs)) < 1e-5
+
+
+def test_layers_give_the_same_on_the_spectrum_as_on_the_grid():
+    layers = FFNO(1, 1, 1, width=5, modes=4, depth=2, key=jax.random.key(0)).layers
+    h = np.random.default_rng(0).standard_normal((2, 15, 5), np.float32)
+
+    def outcome(walk):
+        branch, backward = jax.vjp(jax.vmap(walk, (None, 0)), layers, h)
+        return jax.tree.leaves((branch, backward(h)))
+
+    ours, plain = map(
+        jax.jit(outcome, static_argnums=0), (ffno.on_spectrum, ffno.on_grid)
+    )
+    assert max(map(parity.distance, ours, plain)) < 1e-5
+
+
+def test_the_papers_recipe_takes_the_authors_steps_on_their_summed_loss():
+    recipe = resolve("ffno", "paper", Layout(50, ("u",), (64,)), {}, {}).recipe
+    weights = np.array([0.02, 1e-3, 1e-5], np.float32)
+    summed = np.array([1, 1e-7, 0], np.float32)
+    ours = optimiser.of(recipe)
+    update, _ = ours.update(summed / recipe.batch_size, ours.init(weights), weights)
+    theirs = summed + 1e-4 * weights
+    np.testing.assert_allclose(update, -theirs / (theirs + 1e-8), rtol=1e-4)
