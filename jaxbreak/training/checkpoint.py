@@ -1,6 +1,7 @@
 """Orbax checkpoints: of a trained surrogate, and of training that is under way."""
 
 import glob
+import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ class Snapshots:
     """
 
     folder: Path
-    every_s: float
+    every_s: float = math.inf
 
     def latest(self) -> int | None:
         """The number of steps of the latest snapshot, or None if there is none.

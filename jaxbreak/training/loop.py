@@ -63,7 +63,8 @@ class Loop:
 
     Attributes:
         most: The most steps that one call should take.
-        fed: The batches that are on the devices, at least one for each of those steps.
+        feed: The most that it can take.
+        fed: The batches that are on the devices, one for each of those steps.
         run: The compiled steps, which take the rates and bounds that `schedule` gives.
     """
 
@@ -102,8 +103,8 @@ class Loop:
             batches_fed = np.clip(fed_bytes, *_FEED_BYTES) // batch_bytes
             return int(np.clip(batches_fed, 1, _FEED_STEPS))
 
-        fewest, self._feed = steps_in(0), steps_in(weight_bytes)
-        self._next = batches.request(self._feed, recipe.batch_size)
+        fewest, self.feed = steps_in(0), steps_in(weight_bytes)
+        self._next = batches.request(self.feed, recipe.batch_size)
         self._draw()
 
         trials = TrialSteps(self._steps, self.mesh, self.start(), self.fed)
@@ -122,17 +123,17 @@ class Loop:
             trials.take, trials.has_room, self._sizes, self.micro_batch
         )
         self.run = trials.compiled(self.micro_batch)
-        self.most = int(np.clip(_CALL_S / step_s, self.most, self._feed))
+        self.most = int(np.clip(_CALL_S / step_s, self.most, self.feed))
         return self
 
     def __call__(
         self, progress: TrainingProgress, shares: np.ndarray
     ) -> TrainingProgress:
-        if self._taken + len(shares) > self._feed:
+        if self._taken + len(shares) > self.feed:
             self._draw()
         progress = self.run(progress, self.fed, *self.schedule(shares))
         self._taken += len(shares)
-        if self._taken + len(shares) > self._feed:
+        if self._taken + len(shares) > self.feed:
             self._draw()  # for the next call, while the devices work
         return progress
 
@@ -148,7 +149,7 @@ class Loop:
     def schedule(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The learning rates at these budget shares, and their range in `fed`."""
         recipe = self._recipe
-        used = np.roll(np.resize(shares, self._feed), self._taken)
+        used = np.roll(np.resize(shares, self.feed), self._taken)
         if recipe.schedule == "cosine":
             factors = budget.cosine(used, recipe.warm_up)
         elif recipe.schedule == "halving":
@@ -160,7 +161,7 @@ class Loop:
 
     def _draw(self) -> None:
         self.fed = devices.place(self._next(), BATCHES, self.mesh)
-        self._next = self._batches.request(self._feed, self._recipe.batch_size)
+        self._next = self._batches.request(self.feed, self._recipe.batch_size)
         self._taken = 0
 
 

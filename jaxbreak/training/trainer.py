@@ -64,7 +64,7 @@ def train(
     warm_up = Batches(data, surrogate.wrapper, given_frames)
     surrogate.wrapper.fitted(surrogate.weights, warm_up.sample)
     with clock.stopwatch(now=now) as watch:
-        surrogate, batches = _prepared(surrogate, recipe, data, given_frames, seed)
+        surrogate, batches = prepared(surrogate, recipe, data, given_frames, seed)
         setup_s = watch.read()
 
     # The batches are seeded by the seed and the number of steps taken, so a resumed run
@@ -140,11 +140,11 @@ def _on_noise(surrogate: Surrogate, recipe: Recipe) -> Loop:
     known = {n: np.ones((1, *shape), np.float32) for n, shape in layout.known.items()}
     data = InMemory({FIELDS: noise, SOLVED: noise} | known)
     given_frames = int(not layout.is_steady)
-    surrogate, batches = _prepared(surrogate, recipe, data, given_frames, seed=0)
+    surrogate, batches = prepared(surrogate, recipe, data, given_frames, seed=0)
     return Loop(surrogate, recipe, batches)
 
 
-def _prepared(
+def prepared(
     surrogate: Surrogate, recipe: Recipe, data: Dataset, given_frames: int, seed: int
 ) -> tuple[Surrogate, Batches]:
     """The surrogate and its batches, with all statistics taken from the data."""

@@ -92,6 +92,12 @@ def table(label: str, frame: pd.DataFrame) -> Table:
     return Table(f"{label}, beside the published values", header, rows)
 
 
+def average_error(problem: str, model: str, budget_s: float) -> float:
+    """The published error on a built-in problem with its default options."""
+    (theirs,) = (row[2] for row in _PROBLEMS if row[:2] == (problem, {}))
+    return _published(*theirs).set_index(_KEY).nrmse[model, budget_s, "avg"]
+
+
 def _cell(column: str, row: Mapping[Any, Any]) -> str:
     _, as_text = _COLUMNS[column]
     if pd.isna(row[column]):
