@@ -1,4 +1,4 @@
-"""FFNO at the paper's size, on 64² for one frame, against eager PyTorch.
+"""FFNO at the paper's size, on 64² or 64 points for one frame, against eager PyTorch.
 
 The peer uses FFTs, and has the same weights.
 """
@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from benchmarks.side_by_side import header, row, speed_up
+from benchmarks.side_by_side import Ratio, header, row, speed_up
 from benchmarks.workloads import (
     BareSteps,
     fastest_rollout,
@@ -24,8 +24,8 @@ from jaxbreak.core.layout import FIELDS
 from jaxbreak.surrogates.registry import resolve
 from jaxbreak.surrogates.spec import ModelSpec
 
-# PyTorch keeps every activation of a training batch, about 0.2 GB a sample, so the
-# paper's 100 does not fit.
+# PyTorch keeps every activation of a training batch, about 0.2 GB a sample, so in
+# 2D the paper's 100 does not fit.
 ROLLOUTS, BATCHES, FRAMES = (4, 100), (4, 32), 1
 _STEPS = 4
 
@@ -39,7 +39,7 @@ def rollouts(spec: ModelSpec, batch: int) -> str:
     whole = [np.concatenate([given, later()], axis=1) for later in (ours, peer)]
     distance = nrmse(*whole).max()
     assert distance < 1e-4, f"the rollouts differ by {distance}"
-    return row("Rollout", batch, speed_up(peer, ours, rounds=3), f"{distance:.0e}")
+    return _row("Rollout", spec, batch, speed_up(peer, ours, rounds=3), distance)
 
 
 def training_steps(spec: ModelSpec, batch: int) -> str:
@@ -60,7 +60,16 @@ def training_steps(spec: ModelSpec, batch: int) -> str:
     distance = np.linalg.norm(difference) / np.linalg.norm(after - before)
     assert distance < 1e-2, f"the steps differ by {distance}"
     ratio = speed_up(lambda: [step() for _ in range(steps.count)], steps, rounds=3)
-    return row("Training step", batch, ratio, f"{distance:.0e}")
+    return _row("Training step", spec, batch, ratio, distance)
+
+
+def _row(work: str, spec: ModelSpec, batch: int, ratio: Ratio, distance: float) -> str:
+    return row(f"{work}, {len(spec.layout.grid)}D", batch, ratio, f"{distance:.0e}")
+
+
+def _spec(problem: str) -> ModelSpec:
+    layout = dataclasses.replace(layout_of("paper", problem), frames=FRAMES)
+    return resolve("ffno", "paper", layout, {}, {"noise": 0})
 
 
 def table() -> Iterator[str]:
@@ -68,7 +77,7 @@ def table() -> Iterator[str]:
         yield "Not run: this needs PyTorch (`pip install torch`)."
         return
     yield header("Work", "Batch", "Speed-up (range)", "Outputs differ by")
-    layout = dataclasses.replace(layout_of("paper"), frames=FRAMES)
-    spec = resolve("ffno", "paper", layout, {}, {"noise": 0})
+    spec = _spec("navier_stokes")
     yield from (rollouts(spec, batch) for batch in ROLLOUTS)
     yield from (training_steps(spec, batch) for batch in BATCHES)
+    yield training_steps(_spec("ks_1d"), 100)

@@ -11,7 +11,7 @@ from jaxbreak.models.recipe import Recipe
 class TorchFFNO(torch.nn.Module):
     """With the weights of `ours`.
 
-    It maps `[batch, x, y, frame]` to `[batch, x, y, 1]`.
+    It maps `[batch, *grid, frame]` to `[batch, *grid, 1]`.
     """
 
     def __init__(self, ours: FFNO) -> None:
@@ -32,20 +32,21 @@ class TorchFFNO(torch.nn.Module):
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        h = self.lift(x)
+        h, ndim = self.lift(x), x.ndim - 2
         for i, feed_forward in enumerate(self.feed_forward):
-            planes = h.permute(0, 3, 1, 2)
-            mixed = _convolve(planes, self.spectral[2 * i], 2)
-            mixed = mixed + _convolve(planes, self.spectral[2 * i + 1], 3)
-            branch = feed_forward(mixed.permute(0, 2, 3, 1))
+            first, *others = (
+                _convolve(h.movedim(-1, 1), self.spectral[ndim * i + axis], 2 + axis)
+                for axis in range(ndim)
+            )
+            branch = feed_forward(sum(others, first).movedim(1, -1))
             h = h + branch
         return self.head(branch)
 
     @torch.inference_mode()
     def rollout(self, first: np.ndarray, frames: int) -> np.ndarray:
-        """Frames 1..`frames` from frame 0, both `[batch, frame, 1, x, y]`."""
+        """Frames 1..`frames` from frame 0, both `[batch, frame, 1, *grid]`."""
         history = torch.from_numpy(first[:, 0, 0, ..., None]).repeat(
-            1, 1, 1, self.lift.in_features
+            *[1] * (first.ndim - 2), self.lift.in_features
         )
         predicted = []
         for _ in range(frames):
@@ -57,12 +58,13 @@ class TorchFFNO(torch.nn.Module):
         return torch.optim.Adam(
             self.parameters(),
             recipe.learning_rate,
+            eps=recipe.epsilon,
             weight_decay=recipe.l2_penalty,
             fused=True,
         )
 
     def step(self, optimiser: torch.optim.Optimizer, windows: np.ndarray) -> None:
-        """On the mean relative L2 error of `[batch, history + 1, 1, x, y]`."""
+        """On the mean relative L2 error of `[batch, history + 1, 1, *grid]`."""
         frames = torch.tensor(windows[:, :, 0]).movedim(1, -1)
         error, true = self(frames[..., :-1]) - frames[..., -1:], frames[..., -1:]
         optimiser.zero_grad()
@@ -72,8 +74,11 @@ class TorchFFNO(torch.nn.Module):
 
 def _convolve(h: torch.Tensor, weights: torch.Tensor, axis: int) -> torch.Tensor:
     spectrum = torch.fft.rfft(h, dim=axis).narrow(axis, 0, weights.shape[2])
+    grid = "xyz"[: h.ndim - 2]
     mixed = torch.einsum(
-        f"bixy,io{'xy'[axis - 2]}->boxy", spectrum, torch.view_as_complex(weights)
+        f"bi{grid},io{grid[axis - 2]}->bo{grid}",
+        spectrum,
+        torch.view_as_complex(weights),
     )
     return torch.fft.irfft(mixed, h.shape[axis], dim=axis)
 

@@ -3,6 +3,7 @@
 Their speed does not depend on the data, so that is noise.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from jaxbreak.core.layout import FIELDS, FRAMES, Layout, Scale
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.surrogates.surrogate import Surrogate, SurrogateMethod
-from jaxbreak.timing import throughput
+from jaxbreak.timing import devices, throughput
 from jaxbreak.training.batches import Batches
 from jaxbreak.training.loop import Loop
 from jaxbreak.training.step import TrainingProgress
@@ -41,11 +42,19 @@ def rollout(surrogate: Surrogate, given: np.ndarray) -> np.ndarray:
 
 
 def fastest_rollout(surrogate: Surrogate, given: np.ndarray) -> Callable[[], Any]:
-    """The later frames, at the micro-batch that a study's timing would find."""
-    method, inputs = SurrogateMethod(surrogate), {FRAMES: given}
-    size = min(method.time(inputs).batch_size, len(given) // jax.local_device_count())
-    values = throughput.micro_batch(1) // max(1, size)
-    return partial(throughput.apply, method.function, method.arguments(inputs), values)
+    """The later frames, at the micro-batch that a study's timing would find.
+
+    As there, it is compiled and the weights are on the devices before the call.
+    """
+    method, mesh = SurrogateMethod(surrogate), devices.mesh()
+    inputs = method.arguments({FRAMES: given})
+    count = mesh.size * min(
+        method.time(inputs).batch_size, math.ceil(len(given) / mesh.size)
+    )
+    placed = partial(devices.place, spec=devices.SPLIT, devices=mesh)
+    first = placed(throughput.take(inputs, np.arange(count)))
+    run = throughput.compiled_to_fit(method.function, first)
+    return partial(throughput.in_parts, lambda part: run(placed(part)), count, inputs)
 
 
 class BareSteps:
