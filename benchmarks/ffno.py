@@ -60,7 +60,7 @@ def training_steps(spec: ModelSpec, batch: int) -> str:
     distance = np.linalg.norm(difference) / np.linalg.norm(after - before)
     assert distance < 1e-2, f"the steps differ by {distance}"
     ratio = speed_up(lambda: [step() for _ in range(steps.count)], steps, rounds=3)
-    return _row("Training step", spec, batch, ratio, distance)
+    return _row("Training step", spec, batch, ratio, float(distance))
 
 
 def _row(work: str, spec: ModelSpec, batch: int, ratio: Ratio, distance: float) -> str:

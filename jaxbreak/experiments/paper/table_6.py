@@ -100,8 +100,8 @@ class Replication:
 
     def text(self, errors: pd.DataFrame, own: Path) -> str:
         rows = [
-            [name, f"{values.mean():.4g}", f"{values.sem():.1g}"]
-            for name, values in errors.items()
+            [name, f"{errors[name].mean():.4g}", f"{errors[name].sem():.1g}"]
+            for name in errors.columns
         ]
         notes = []
         if self.scale == "paper":
