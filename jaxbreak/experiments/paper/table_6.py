@@ -100,7 +100,7 @@ class Replication:
 
     def text(self, errors: pd.DataFrame, own: Path) -> str:
         rows = [
-            [name, f"{errors[name].mean():.4g}", f"{errors[name].sem():.1g}"]
+            [name, f"{errors.mean()[name]:.4g}", f"{errors.sem()[name]:.1g}"]
             for name in errors.columns
         ]
         notes = []
