@@ -4,34 +4,45 @@ Tests and their commands share what they compile, in a folder that is theirs alo
 """
 
 import atexit
+import compileall
+import gc
 import os
 import shutil
 import tempfile
+from importlib.metadata import version
 
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder = tempfile.mkdtemp()
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+# Every study clears JAX's caches in memory, so even the least programs come from here.
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
 
-# Programs here are small, so compiling them takes longer than running them.
+# Programs here are small, so compiling them takes longer than running them. These flags
+# save two thirds of that. XLA aborts on one that it does not know, so newer versions go
+# without the last two. There, and in the rod's example, users' code generator is tested.
 os.environ.setdefault(
     "XLA_FLAGS",
-    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true",
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+    + " --xla_cpu_parallel_codegen_split_count=1 --xla_cpu_use_fusion_emitters=false"
+    * version("jaxlib").startswith("0.10."),
 )
 
 import jax
 import pytest
 
+import jaxbreak
 from jaxbreak.report import figures
 from jaxbreak.solvers.spectral import probes, work
-from jaxbreak.timing import clock
+from jaxbreak.timing import clock, executables
 from jaxbreak.timing.load import Load
 
 IS_CROWDED = Load.is_crowded
 
+gc.set_threshold(50_000)  # at Python's 700, collecting takes a tenth of the time
 jax.config.update("jax_num_cpu_devices", 2)
+executables.keep_on_disk()  # whole entries only, even if a test fills the disk
 
 # The tests whose IDs begin so are marked `internals`.
 ON_INTERNALS = (
@@ -50,6 +61,8 @@ ON_INTERNALS = (
 
 
 def pytest_configure(config):
+    # Or, under PYTHONDONTWRITEBYTECODE, every command would compile the package again.
+    compileall.compile_dir(*jaxbreak.__path__, quiet=2)
     config.addinivalue_line(
         "markers",
         "internals: depends on what JAX or Python may change without notice; .ci/run "
@@ -62,6 +75,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(ON_INTERNALS):
             item.add_marker("internals")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects, which no collection need look at again
 
 
 @pytest.fixture(autouse=True, scope="session")

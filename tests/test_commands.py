@@ -214,7 +214,10 @@ def test_the_worked_examples_run(tmp_path, monkeypatch, path):
     study = spec.read(path)
     (problem,) = study.problems
     smaller_search = {
-        "ffno_allen_cahn": {"ranges": {"cells": [16, 24], "tolerance": [0.001]}},
+        "ffno_allen_cahn": {
+            "fidelities": [{"cells": n, "tolerance": 1e-6} for n in (256, 32)],
+            "ranges": {"cells": [16, 24], "tolerance": [0.001]},
+        },
         "fno_viscosity": {"grid": 16, "stored_grid": 16, "dt": 0.025},
         "pod_plate": {"ranges": {"fidelity": [4, 8]}},
         "resnet_kdv": {"grid": 32, "dt": 0.025},
@@ -242,6 +245,9 @@ def test_the_worked_examples_in_python_learn(tmp_path, name, run):
     source = (ROOT / "experiments" / f"{name}.py").read_text()
     # Ten seconds of one core's work, however many other tests share that core.
     source = source.replace("SECONDS = 30", "SECONDS = 10")
+    source = re.sub(
+        r'(generate|Study)\(.*"darcy".*(?=\))', r'\g<0>, scale="smoke"', source
+    )
     (tmp_path / "example.py").write_text(source.replace("perf_counter", "process_time"))
     python("example.py", cwd=tmp_path, OMP_NUM_THREADS="1")
     results = pd.read_csv(tmp_path / "runs" / run / "results.csv")

@@ -4,6 +4,7 @@ JAX is imported only once there is work to do, so that `--help` and the calculat
 quick.
 """
 
+import gc
 import io
 import sys
 import warnings
@@ -87,7 +88,11 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def start_jax() -> None:
     with signals.exiting_at_once():
         typer.echo("Starting JAX.", err=True)
+        # The libraries' objects last, so the collector need never look at them.
+        gc.disable()
         import_module("jaxbreak.study.api")
+        gc.freeze()
+        gc.enable()
         import_module("jaxbreak.timing.devices").use_all_cores()
         import_module("jaxbreak.timing.executables").keep_on_disk()
 

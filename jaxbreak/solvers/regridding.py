@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import fft, interpolate, ndimage, signal, sparse
+import scipy  # which imports its slow `signal` on first use
+from scipy import fft, interpolate, ndimage, sparse
 
 #: A linear rule of interpolation. It takes lines `[old, line]` and the number of new
 #: points, and returns `[new, line]`.
@@ -50,7 +51,7 @@ def _matrix(rule: Rule, old: int, new: int) -> np.ndarray:
 
 def by_fourier(lines: np.ndarray, new: int, shift: float = 0) -> np.ndarray:
     """The first new point lies `shift` periods after the first old one."""
-    lines = signal.resample(lines, new)
+    lines = scipy.signal.resample(lines, new)
     if not shift:
         return lines
     turns = np.exp(2j * np.pi * shift * np.arange(new // 2 + 1))

@@ -2,11 +2,13 @@
 
 import os
 import platform
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import cpuinfo
@@ -38,6 +40,7 @@ _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 _CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 _MAPS, _MOST_MAPS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
+_TRACED = Event()  # whether there is a new program since the maps were counted
 
 #: `eqx.filter_jit` for set-up that runs once, where compiling is the whole cost.
 jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})  # type: ignore[call-overload]
@@ -141,10 +144,11 @@ def _make_room_for_code() -> None:
     """Forget the executables that nobody holds, before Linux refuses to map more.
 
     JAX keeps every one, each takes hundreds of memory maps on a CPU, and a search can
-    compile hundreds. At the limit, XLA crashes.
+    compile hundreds. At the limit, XLA crashes. Counting them is slow.
     """
-    if not _MOST_MAPS.exists():
+    if not (_TRACED.is_set() and _MOST_MAPS.exists()):
         return
+    _TRACED.clear()
     if _MAPS.read_bytes().count(b"\n") > 0.75 * int(_MOST_MAPS.read_text()):
         for jitted in _JITTED:
             jitted.clear_cache()  # type: ignore[attr-defined]
@@ -174,6 +178,7 @@ def _on_every_device(
         structure, others = rest
         return jax.tree.unflatten(structure, eqx.combine(arrays, list(others)))(*args)
 
+    _TRACED.set()
     # Without shard_map, some JAX versions gather a sharded batch before each FFT.
     sharded = jax.shard_map(
         run,
@@ -196,7 +201,7 @@ def hardware() -> Hardware:
     device, count = jax.local_devices()[0], jax.local_device_count()
     name, is_cpu = device.device_kind, device.platform == "cpu"
     if is_cpu:
-        name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+        name = _processor()
     return Hardware(
         device=name,
         platform=device.platform,
@@ -204,6 +209,15 @@ def hardware() -> Hardware:
         cores=cores() if is_cpu else None,
         is_shared=SHARED_NODE in os.environ,
     )
+
+
+def _processor() -> str:
+    """The processor's name. `cpuinfo` takes a second, since it also times its clock."""
+    listed = Path("/proc/cpuinfo")
+    text = listed.read_text() if listed.exists() else ""
+    if named := re.search(r"^model name\s*: *(\S.*)", text, re.MULTILINE):
+        return named[1].strip()
+    return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
 
 
 def memory(sharing: int | None = None) -> Memory:

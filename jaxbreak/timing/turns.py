@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from numpy.typing import ArrayLike
+from scipy import special
 
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
@@ -49,8 +50,8 @@ class Stopping:
         centre, rounds = np.median(logs), len(logs)
         if is_late:
             return rounds >= self.fewest_rounds or abs(centre) > np.log(self.unsteady)
-        scatter = np.sqrt(np.square(stats.trimboth(logs - centre, 0.1)).mean())
-        doubt = stats.t.ppf(0.95, rounds - 1) * scatter / np.sqrt(rounds / 2)
+        scatter = np.sqrt(np.square(_trimmed(logs - centre, 0.1)).mean())
+        doubt = special.stdtrit(rounds - 1, 0.95) * scatter / np.sqrt(rounds / 2)
         return bool(doubt <= self.tolerance / 2 < abs(centre) - doubt)
 
     def least_rounds(self, call_s: float) -> int:
@@ -165,6 +166,13 @@ def _pace(seconds: Sequence[np.ndarray]) -> np.ndarray:
     for _ in range(5):
         deviations = [own - np.median(own - pace[: len(own)]) for own in logs]
         by_round = ([d[i] for d in deviations if i < len(d)] for i in range(len(pace)))
-        pace = np.array([stats.trim_mean(own, 0.25) for own in by_round])
+        pace = np.array([_trimmed(own, 0.25).mean() for own in by_round])
         pace -= np.median(pace)
     return np.exp(pace)
+
+
+def _trimmed(values: ArrayLike, share: float) -> np.ndarray:
+    """Without this share at either end. `scipy.stats` would slow every command."""
+    ordered = np.sort(values)
+    cut = int(share * len(ordered))
+    return ordered[cut : len(ordered) - cut]

@@ -178,6 +178,6 @@ def test_the_last_frame_alone_may_see_all_controls():
 @pytest.mark.slow
 def test_the_rod_is_steered_through_its_surrogate(tmp_path):
     example = Path(__file__).parents[2] / "experiments" / "rod.py"
-    out, _ = python(example, cwd=tmp_path)
+    out, _ = python(example, cwd=tmp_path, XLA_FLAGS="")  # compiled as it is for users
     unsteered, steered = map(float, re.findall(r"target by ([\d.]+)%", out))
     assert steered < unsteered / 3

@@ -159,6 +159,8 @@ def test_a_rerun_does_nothing_even_if_the_folder_moved_and_a_label_changed(home)
     ("file", "model"), [("second.py", "second"), ("helper.py", "first")]
 )
 def test_editing_a_models_source_reruns_its_jobs_and_no_others(home, file, model):
+    fewer = STUDY.replace("[0.1, 0.2]", "0.1").replace("[0.4]", "[]")
+    (home / "study.toml").write_text(fewer.replace("[0, 1]", "[0]"))
     (home / file).write_text(
         (home / file).read_text().replace("START = 0.0", "START = 0.125")
     )

@@ -1,8 +1,10 @@
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
+import cpuinfo
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -46,10 +48,12 @@ def test_many_compilations_stay_within_the_limit_on_memory_maps(tmp_path, monkey
 
     x = np.ones((2, 4, 4), np.float32)
     held = throughput.call(eqx.Partial(products, 1), x, 1, 16)
-    limit = maps() + 1500  # the programs below take about 3,500 in all
+    before = maps()
+    throughput.apply(eqx.Partial(products, 10), x)
+    limit = 4 * maps() - 3 * before + 100  # room for about three more such programs
     (tmp_path / "limit").write_text(f"{limit}\n")
     monkeypatch.setattr(devices, "_MOST_MAPS", tmp_path / "limit")
-    for count in range(10, 30):
+    for count in range(11, 20):
         throughput.apply(eqx.Partial(products, count), x)
         assert maps() < limit
     with clock.compilations() as compiled:
@@ -71,6 +75,12 @@ def test_a_cut_entry_is_mended_without_a_warning(tmp_path):
     entry = compiled()
     entry.write_bytes(entry.read_bytes()[:100])
     assert compiled().stat().st_size > 100
+
+
+def test_the_processor_has_the_name_that_earlier_records_hold():
+    assert devices._processor() == cpuinfo.get_cpu_info().get(
+        "brand_raw", platform.machine()
+    )
 
 
 def test_a_write_that_fails_leaves_no_entry(tmp_path, monkeypatch):

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse, spatial, stats
+import scipy  # which imports its slow `stats` on first use
+from scipy import sparse, spatial
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.solvers.data import rounding
@@ -40,7 +41,7 @@ def sorted_by(samples: Samples, rows: np.ndarray, count: int) -> str | None:
         if len(values) < _FEWEST or np.ptp(values) <= 1e-4 * np.abs(values).max():
             continue
         chances = [_narrow(values, places >= len(rows) - end) for end in ends]
-        if min(stats.spearmanr(places, values).pvalue, *chances) < _CHANCE:
+        if min(scipy.stats.spearmanr(places, values).pvalue, *chances) < _CHANCE:
             return name
     return None
 
