@@ -22,10 +22,22 @@ _PATH = re.compile(
         (?: [a-z][\w+]*://                               # a URL
           | (?:[\w.-]+@)?[\w.-]+:[/\\]                   # a drive, or another host
           | ~[\w.-]*[/\\] | \.\.[/\\] | \\\\
-          | /(?=[^\s/][^/]*/) )
+          | /(?=[^\s/][^/]*/)
+          | [\w.${}-]+[/\\](?=[^\s'",;]*\.[a-z]) )        # relative, to a file
         (?: (?: [^\s/\\'",;] | [ ](?=\w) )* [/\\] )*     # a folder may hold spaces
     )
     (?P<name> [^\s/\\'",;]* )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# A value that is one path, whatever its folders' names hold.
+_WHOLE_PATH = re.compile(
+    r"""
+    (?P<folder>
+        (?: [a-z]: | ~[\w.-]* | \.{1,2} | \$[\w{}]+ | [\w.-]+(?=.*\.[a-z]\w*$) )?
+        [/\\] .* [/\\]
+    )
+    (?P<name> [^/\\]* )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -75,7 +87,8 @@ class Redactor:
             return value
         for message in self._messages:
             value = value.replace(message, WITHHELD)
-        value = _PATH.sub(self._path, value)
+        whole = _WHOLE_PATH.fullmatch(value)
+        value = self._path(whole) if whole else _PATH.sub(self._path, value)
         may_name = is_free_text or _OBJECT.fullmatch(value)
         return self._names.sub(_SOMEONE, value) if may_name else value
 

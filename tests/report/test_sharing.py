@@ -109,6 +109,10 @@ def test_nothing_private_is_in_a_bundle(tmp_path, monkeypatch):
         ("cc -I/opt/x/include ~/a.c", "cc -Ifolder1/include folder2/a.c"),
         ("--mesh=../../x/m.msh", "--mesh=folder1/m.msh"),
         (r"\\server\share\u.h5", "folder1/u.h5"),
+        ("/Users/al/OneDrive - Acme, Inc/u.h5", "folder1/u.h5"),
+        ("clients/Acme (new)/u.h5", "folder1/u.h5"),
+        ("acme/u.h5", "folder1/u.h5"),
+        ("run ./acme/a.py $SCRATCH/acme/u.h5", "run folder1/a.py folder2/u.h5"),
         ("node7:/data/u.h5", "folder1/u.h5"),
         ("https://host.org/u.h5?token=1", "folder1/u.h5"),
         *(

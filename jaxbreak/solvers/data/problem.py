@@ -170,10 +170,9 @@ class DataProblem(Problem, Priced):
 
     @property
     def default_label(self) -> str:
-        """Its file's name or, for a pattern, the folder's, unless that is a user's."""
-        names = self.path.stem, *reversed(self.path.parent.parts)
-        name = next(name for name in names if not set(name) & set("*?["))
-        return "data" if name == Path.home().name else name
+        """Its file's name. A pattern has none, and its folder's may be private."""
+        name = self.path.stem
+        return "data" if set(name) & set("*?[") or name == Path.home().name else name
 
     def facts(self) -> dict[str, str]:
         layout, kinds = self.layout, self.layout.boundaries
