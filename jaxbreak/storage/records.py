@@ -112,9 +112,9 @@ class Seconds(Record):
 
 
 class Minutes(Record):
-    """The times in all that a search has been allowed, each longer than the last."""
+    """The minutes that each run of a search had, after those of the runs before it."""
 
-    minutes: tuple[float, ...] = ()
+    runs: tuple[tuple[float, ...], ...] = ()
 
 
 class Calibration(Record):

@@ -74,11 +74,11 @@ def test_find_the_adviser_and_the_page_name_one_winner(won):
 def test_more_minutes_go_on_from_the_earlier_search(won, tmp_path, monkeypatch):
     out, allowed, rounds = shutil.copytree(won[0], tmp_path / "out"), [], Auto.rounds
     monkeypatch.setattr(Auto, "rounds", lambda s, m: allowed.append(m) or rounds(s, m))
-    for minutes in (30, 10, 30):
+    for minutes in (30, 10, 20, 25, 30):
         keys = {"solves": 5e4, "minutes": minutes, "progress": False}
         found = jaxbreak.find(slow(smooth, 0.01), 0.02, out, **keys)
         assert found.checkpoint == won[1].checkpoint
-    assert allowed == [(10, 30), (10,), (10, 30)]
+    assert allowed == [(10, 30), (10,), (10, 20), (10, 20, 25), (10, 30)]
 
 
 @pytest.mark.parametrize("cost", [None, "latency"])

@@ -9,13 +9,12 @@ from jaxbreak.study import index
 from jaxbreak.study.plan import ladder
 from jaxbreak.study.plan.ledger import Ledger, Rounds
 from jaxbreak.study.plan.search import meshes, rung
-from jaxbreak.study.plan.search.auto import Auto
+from jaxbreak.study.plan.search.auto import LADDER_SHARE, Auto
 from jaxbreak.study.plan.search.candidates import Candidates
 from jaxbreak.study.plan.search.trials import Trials
 from jaxbreak.study.spec import AUTO, ModelEntry
 
 _USUAL_ERROR = 0.02  # what a learned solver aims at, unless the study says
-_LADDER_SHARE = 0.3  # of a search's time, after which the cost to beat is known enough
 
 
 def searched(ledger: Ledger) -> Rounds[None]:
@@ -26,7 +25,7 @@ def searched(ledger: Ledger) -> Rounds[None]:
     error = setup.study.target_error or _USUAL_ERROR
     minutes = {e.shown: _minutes(ledger, e) for e in entries if e.name == AUTO}
     first_s = 60 * setup.share * sum(own[0] for own in minutes.values()) or math.inf
-    yield from ladder.refined(ledger, error, until_s=_LADDER_SHARE * first_s)
+    yield from ladder.refined(ledger, error, until_s=LADDER_SHARE * first_s)
     assert ledger.search
     as_searched = replace(setup, ladder=ledger.search.ladder())
     known = Candidates(as_searched, error, index.analysis(ledger))
@@ -36,9 +35,8 @@ def searched(ledger: Ledger) -> Rounds[None]:
     for entry in entries:
         trials = Trials(entry, known, ledger)
         if entry.name == AUTO:
-            rounds = Auto(trials, ledger.spent_s - ladder_s).rounds(
-                minutes[entry.shown]
-            )
+            search = Auto(trials, ledger.spent_s - ladder_s)
+            rounds = search.rounds(minutes[entry.shown])
         else:
             rounds = rung.chosen(trials)
         yield from trials.recorded(rounds)
@@ -53,7 +51,9 @@ def _minutes(ledger: Ledger, entry: ModelEntry) -> tuple[float, ...]:
     setup, folder, minutes = ledger.setup, ledger.folder, entry.search.minutes
     question = entry.shown, setup.variant, setup.study.target_error, setup.study.solves
     key = f"minutes-{digest(setup.context_key, *question)}"
-    earlier = folder.read(key, Minutes).minutes if folder.has(key) else ()
-    if minutes > max(earlier, default=0):
-        folder.write(key, Minutes(minutes=(*earlier, minutes)))
-    return (*(fewer for fewer in earlier if fewer < minutes), minutes)
+    runs = folder.read(key, Minutes).runs if folder.has(key) else ()
+    within = (run for run in runs if run[-1] <= minutes)
+    longest = max(within, key=lambda run: run[-1], default=())
+    if minutes not in longest:
+        folder.write(key, Minutes(runs=(*runs, longest := (*longest, minutes))))
+    return longest

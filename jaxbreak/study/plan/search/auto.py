@@ -15,10 +15,13 @@ from jaxbreak.study.plan.search.candidates import FIRST_GAINS, LATER_GAINS, Kind
 from jaxbreak.study.plan.search.field import Candidate, Field, Step
 from jaxbreak.study.plan.search.trials import Trial, Trials
 
+#: The share of a search's time after which the cost to beat is known well enough.
+LADDER_SHARE = 0.3
 _GROWTH = 3  # of a network's cost, from one round to the next
 # The first seconds of training are fixed, so that more minutes continue a search.
 _FIRST_S = 2
 _TRIAL_S = 8  # of compiling, timing and first training a network
+_WINDOWS = " on windows"  # ends the name of a family of hybrids that are trained so
 _NEXT_SIZE = 2.5  # about how much slower a family's next network is
 _HALVING_SHARE = 1 / 3  # of the time left, which a round keeps for later ones
 _TIMING_SHARE = 0.4  # of the time left, at most, goes to timing untrained networks
@@ -46,6 +49,8 @@ class Auto:
         processes = yield from interpolation.entered(field)
         share = _GP_SHARES[self._known.is_given_fields]
         for field.minutes in minutes:
+            if field.minutes > minutes[0]:
+                yield from field.refined(LADDER_SHARE * field.left_s)
             yield from interpolation.grown(field, processes, share)
             yield from self._networks()
             yield from self._second_chances()
@@ -68,7 +73,8 @@ class Auto:
         second = [*solvers[2:], *(one for family in families for one in family[1:2])]
         halving_s = _HALVING_SHARE * field.left_s
         yield from self._start(first, halving_s)
-        windows = self._on_windows() if field.best.budget_s is None else []
+        windows = [one for one in field.candidates if one.family.endswith(_WINDOWS)]
+        windows = windows or (self._on_windows() if field.best.budget_s is None else [])
         yield from self._start(windows, halving_s / 2)
         yield from self._start(second, halving_s)
         yield from self._halve([*first, *windows, *second])
@@ -124,9 +130,8 @@ class Auto:
         candidates = []
         for leader in self._leaders():
             entry = self._known.on_windows(leader.trial.entry)
-            is_new = entry and entry != leader.trial.entry
-            if entry and is_new and self._field.standing(leader) != "too_slow":
-                kind = Kind(f"{leader.family} on windows")
+            if entry and self._field.standing(leader) != "too_slow":
+                kind = Kind(leader.family + _WINDOWS)
                 candidates += [
                     self._entered(kind, replace(trial, solve_s=leader.trial.solve_s))
                     for trial in self._trials.resolved([entry])
@@ -201,6 +206,7 @@ class Auto:
         if (left_s := self._field.left_s) < _TRIAL_S or most < 1:
             self._untimed |= {kind.family: "open"} if entries else {}
             return []
+        self._untimed.pop(kind.family, None)
         new: dict[str, Trial] = {}
         for trial in trials.resolved(e for e in entries if e not in trials.tried):
             new[trial.configuration.choice] = trial

@@ -12,6 +12,7 @@ from jaxbreak.analysis.performance import Performance
 from jaxbreak.storage.manifest import Standing
 from jaxbreak.study import index
 from jaxbreak.study.jobs.training import Train
+from jaxbreak.study.plan import ladder
 from jaxbreak.study.plan.ledger import Rounds
 from jaxbreak.study.plan.search.trials import Trial, Trials
 
@@ -125,6 +126,14 @@ class Field:
             yield from self._ledger.train(seeds, is_rough=bool(one.spec.capacity))
             step.candidate.trial = step.trial
             step.candidate.runs += (seeds,)
+        self._update()
+
+    def refined(self, seconds: float) -> Rounds[None]:
+        """Look for this long for a cheaper solver, which would raise the bar."""
+        until_s = self._ledger.spent_s + seconds
+        yield from ladder.refined(
+            self._ledger, self.trials.known.error, until_s=until_s
+        )
         self._update()
 
     def runs_of(self, method: Performance) -> list[Train]:
