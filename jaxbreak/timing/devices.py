@@ -137,7 +137,17 @@ def compile_on(
         lowered = _JITTED[consumes_first].lower(
             (structure, tuple(rest)), devices, in_specs, out_specs, arrays, *args
         )
-    return partial(lowered.compile(_options(devices)), jax.block_until_ready(arrays))
+    return partial(_compiled(lowered, devices), jax.block_until_ready(arrays))
+
+
+def _compiled(lowered: jax.stages.Lowered, devices: Mesh) -> jax.stages.Compiled:
+    """On a GPU, cuBLAS takes the products if XLA's own kernels cannot tile one."""
+    try:
+        return lowered.compile(_options(devices))
+    except jax.errors.JaxRuntimeError as error:
+        if "tile sizes" not in str(error):
+            raise
+    return lowered.compile({"xla_gpu_enable_triton_gemm": False})
 
 
 def _make_room_for_code() -> None:
