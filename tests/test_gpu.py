@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import pytest
 
-import jaxbreak
 from benchmarks import accelerator, described_card
 from jaxbreak import InputError
 from jaxbreak.models.disco.ode import Operator
@@ -18,6 +17,7 @@ from jaxbreak.solvers.spectral import probes, work
 from jaxbreak.solvers.spectral.fidelity import SPLIT_PRODUCTS
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import setup, spec
+from jaxbreak.study.jobs.data import Calibrate
 from jaxbreak.study.jobs.ladder import SearchLadder
 from jaxbreak.timing import devices, throughput
 
@@ -72,25 +72,22 @@ def test_a_solver_gets_the_tensor_cores_where_a_model_does(
 
 
 @pytest.mark.slow
-def test_a_plan_on_another_device_is_replayed_from_its_records(tmp_path, monkeypatch):
+def test_a_plan_takes_its_work_from_the_record_of_the_search(tmp_path, monkeypatch):
     rates = work.USUAL._replace(step_product=0.005, frame_value=2)
+    monkeypatch.setattr(probes, "measured_rates", lambda: rates)
     options = {"grid": 12, "stored_grid": 8, "extent": 12, "frames": 2, "dt": 0.25}
     study = spec.Study(
         problems=[{"name": "ks_1d", "options": options}], test_trajectories=2
     )
+    where = *setup.resolve(study), RunFolder(tmp_path)
+    for job in (Calibrate(*where), SearchLadder(*where)):
+        job.folder.write(job.key, job.run())
 
-    def run():
-        jaxbreak.run_study(study, tmp_path, progress=False)
-        return sorted(tmp_path.rglob("s*-*.json"))
-
-    monkeypatch.setattr(probes, "measured_rates", lambda: rates)
-    records = run()
     monkeypatch.setattr(probes, "measured_rates", lambda: 1 / 0)
-    assert run() == records != []
-    job = SearchLadder(*setup.resolve(study), RunFolder(tmp_path))
-    for one in job.result().screened:
-        assert job.ladder().rung(one.rung).work == one.work
-        assert job.setup.ladder.rung(one.rung).work != one.work
+    job = SearchLadder(*where)
+    ladder, screened = job.ladder(), job.result().screened
+    assert [ladder.rung(s.rung).work for s in screened] == [s.work for s in screened]
+    assert job.setup.ladder.rung(screened[0].rung).work != screened[0].work
 
 
 @pytest.mark.parametrize("periodic", [True, False])

@@ -19,7 +19,7 @@ _ROUNDS = 2
 _PRIOR_WEIGHT = 0.2
 # The usual rates stay if they predict each probe within this factor. They were fitted
 # to far more timings, and on their own processor five probes only make them worse.
-_TOLERANCE = 1.8
+_TOLERANCE = 2
 
 
 class Probe(NamedTuple):
