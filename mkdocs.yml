@@ -26,6 +26,7 @@ nav:
       - Read a result: results.md
       - Share and compare results: sharing.md
       - Deploy a model: deploying.md
+      - Run on a GPU: gpu.md
       - Run on a cluster: clusters.md
       - Change a study and rerun it: reuse.md
   - The protocol: protocol.md
