@@ -68,8 +68,8 @@ def cases() -> Iterator[tuple[str, Callable[[], Need]]]:
     for precision in get_args(Precision):
         for model in models.MODELS:
             own = _PROBLEMS.get(model, ("ks_2d",))
-            if precision != "float32":  # a learned solver has no other
-                own = own[: model != "learned_solver"]
+            if precision != "float32":  # two models have no other
+                own = own[: model not in ("learned_solver", "gp")]
             for problem in own:
                 spec = partial(_spec, problem, model, precision)
                 name = f"{problem}/{model}/{precision}"
