@@ -35,7 +35,8 @@ import pytest
 import jaxbreak
 from jaxbreak.report import figures
 from jaxbreak.solvers.spectral import probes, work
-from jaxbreak.timing import clock, executables
+from jaxbreak.storage import executables
+from jaxbreak.timing import clock
 from jaxbreak.timing.load import Load
 
 IS_CROWDED = Load.is_crowded

@@ -14,6 +14,7 @@ import pytest
 import go
 from benchmarks import accelerator
 from jaxbreak import InputError, slurm
+from jaxbreak.core import host
 from jaxbreak.core.measurement import Memory
 from jaxbreak.models import precision
 from jaxbreak.solvers.breakflow import toolchain
@@ -120,12 +121,12 @@ def test_tf32_goes_by_capability_and_not_by_name(monkeypatch, capability, has_tf
     ],
 )
 def test_the_memory_of_a_job_or_a_container_is_its_limit(tmp_path, line, files):
-    assert not list(devices.cgroup_limits(tmp_path))
+    assert not list(host.cgroup_limits(tmp_path))
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in (files | {"proc/self/cgroup": f"3:cpu:/\n{line}\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(devices.cgroup_limits(tmp_path)) == [700]
+    assert list(host.cgroup_limits(tmp_path)) == [700]
 
 
 def test_pyfr_gets_pips_cuda_and_none_of_slurms_mpi(tmp_path, monkeypatch):

@@ -94,7 +94,7 @@ def start_jax() -> None:
         gc.freeze()
         gc.enable()
         import_module("jaxbreak.timing.devices").use_all_cores()
-        import_module("jaxbreak.timing.executables").keep_on_disk()
+        import_module("jaxbreak.storage.executables").keep_on_disk()
 
 
 def sbatch_options(

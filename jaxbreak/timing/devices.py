@@ -2,24 +2,22 @@
 
 import os
 import platform
-import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-import cpuinfo
 import equinox as eqx
 import jax
 import loky
 import numpy as np
-import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlib import xla_client
 
+from jaxbreak.core import host
 from jaxbreak.core.measurement import Hardware, Memory
 
 AXIS = "devices"
@@ -35,9 +33,6 @@ UNUSED_GPU = (
 # LLVM's higher levels double the time to compile, and run within about 10% of this one,
 # for solvers and models alike.
 _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
-
-# The file that holds a cgroup's memory limit, by controller, in cgroups v2 and v1.
-_CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 _MAPS, _MOST_MAPS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 _TRACED = Event()  # whether there is a new program since the maps were counted
@@ -209,25 +204,14 @@ _JITTED = [
 @cache
 def hardware() -> Hardware:
     device, count = jax.local_devices()[0], jax.local_device_count()
-    name, is_cpu = device.device_kind, device.platform == "cpu"
-    if is_cpu:
-        name = _processor()
+    is_cpu = device.platform == "cpu"
     return Hardware(
-        device=name,
+        device=host.processor() if is_cpu else device.device_kind,
         platform=device.platform,
         devices=count,
         cores=cores() if is_cpu else None,
         is_shared=SHARED_NODE in os.environ,
     )
-
-
-def _processor() -> str:
-    """The processor's name. `cpuinfo` takes a second, since it also times its clock."""
-    listed = Path("/proc/cpuinfo")
-    text = listed.read_text() if listed.exists() else ""
-    if named := re.search(r"^model name\s*: *(\S.*)", text, re.MULTILINE):
-        return named[1].strip()
-    return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
 
 
 def memory(sharing: int | None = None) -> Memory:
@@ -236,24 +220,10 @@ def memory(sharing: int | None = None) -> Memory:
     Args:
         sharing: How many CPU devices are in use; by default all.
     """
-    host = min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))])
+    total = host.memory_bytes()
     if own := jax.local_devices()[0].memory_stats():
-        return Memory(host=host, device=own["bytes_limit"])
-    return Memory(host=host, device=host // (sharing or jax.local_device_count()))
-
-
-def cgroup_limits(root: Path) -> Iterator[int]:
-    """The memory limit, in bytes, of each cgroup that this container or job is in."""
-    groups = root / "proc/self/cgroup"
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        _, controller, name = line.split(":", 2)
-        if (file := _CGROUP_FILES.get(controller)) is None:
-            continue
-        own = Path(name.lstrip("/"))
-        for group in (own, *own.parents):
-            path = root / "sys/fs/cgroup" / controller / group / file
-            if path.exists() and (text := path.read_text().strip()).isdecimal():
-                yield int(text)
+        return Memory(host=total, device=own["bytes_limit"])
+    return Memory(host=total, device=total // (sharing or jax.local_device_count()))
 
 
 @cache

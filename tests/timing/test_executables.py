@@ -10,12 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbreak.timing import clock, devices, executables, throughput
+from jaxbreak.core import host
+from jaxbreak.storage import executables
+from jaxbreak.timing import clock, devices, throughput
 from tests.helpers import python
 
 PROGRAM = """
 import jax
-from jaxbreak.timing import executables
+from jaxbreak.storage import executables
 
 executables.keep_on_disk()
 print(jax.config.jax_compilation_cache_dir)
@@ -78,7 +80,7 @@ def test_a_cut_entry_is_mended_without_a_warning(tmp_path):
 
 
 def test_the_processor_has_the_name_that_earlier_records_hold():
-    assert devices._processor() == cpuinfo.get_cpu_info().get(
+    assert host.processor() == cpuinfo.get_cpu_info().get(
         "brand_raw", platform.machine()
     )
 

@@ -17,6 +17,7 @@ from jaxbreak.core.errors import InputError
 from jaxbreak.inverse.settings import Inverse
 from jaxbreak.report.progress import Progress
 from jaxbreak.slurm import Queue
+from jaxbreak.storage import executables
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.storage.records import Failure, Machine, Record
@@ -27,7 +28,7 @@ from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.stages import job_of
 from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.spec import ModelEntry, ProblemEntry, Study
-from jaxbreak.timing import devices, executables
+from jaxbreak.timing import devices
 
 _LAG_S = 75  # NFS remembers for up to a minute that a file was not there
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import jax
 from jax._src import compilation_cache, lru_cache
 
-from jaxbreak.timing import devices
+from jaxbreak.core import host
 
 _MOST_BYTES = 2**30
 
@@ -55,7 +55,7 @@ def keep_on_disk() -> None:
     # there may be no home folder, or no writable one
     with suppress(OSError, RuntimeError):
         caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        folder = Path(caches, "jaxbreak", devices.hardware().device.replace("/", " "))
+        folder = Path(caches, "jaxbreak", host.processor().replace("/", " "))
         # JAX's own limit reads the whole folder at each write, and a kill can break it.
         if sum(entry.stat().st_size for entry in folder.glob("*-cache")) > _MOST_BYTES:
             shutil.rmtree(folder)
