@@ -268,6 +268,9 @@ class SurrogateMethod(Compiled):
     def time(self, inputs: Arrays) -> Timing:
         return self._at_precision(super().time, inputs)
 
+    def rough_time(self, inputs: Arrays) -> Timing:
+        return self._at_precision(super().rough_time, inputs)
+
     def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
         return self._at_precision(super().latency, inputs, is_rough)
 
