@@ -13,7 +13,7 @@ from jaxbreak.solvers.spectral.fidelity import Delivery, Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
 from jaxbreak.timing import clock, devices, throughput
 
-_ROUNDS = 2
+_MOST_ROUNDS = 8  # so that no busy spell passes for another kind of device
 # How much a rate's distance from the usual one counts, beside a probe's misfit. It
 # settles the rates that the probes cannot tell apart.
 _PRIOR_WEIGHT = 0.2
@@ -69,8 +69,15 @@ def measured_rates() -> work.Rates:
         1 if devices.has_accelerator() else devices.cores()
     ) as pool:
         calls = list(pool.map(Probe.call, PROBES))
-    turns = [[clock.warm_up(c.run) / c.samples for c in calls] for _ in range(_ROUNDS)]
-    return fitted(np.array([p.counts() for p in PROBES]), np.min(turns, axis=0))
+    counts, seconds = (
+        np.array([p.counts() for p in PROBES]),
+        np.full(len(calls), np.inf),
+    )
+    for _ in range(_MOST_ROUNDS):
+        seconds = np.minimum(seconds, [clock.warm_up(c.run) / c.samples for c in calls])
+        if (rates := fitted(counts, seconds)) == work.USUAL:
+            break
+    return rates
 
 
 def fitted(counts: np.ndarray, seconds: np.ndarray) -> work.Rates:
