@@ -1,5 +1,7 @@
 """The model of work follows the device, and a plan follows the recorded model."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -39,7 +41,7 @@ def test_the_fit_predicts_the_rungs_of_a_device_with_other_strengths(faster):
 
 
 def test_each_probe_is_timed_on_the_device(monkeypatch):
-    seconds = iter(2 * [1, 1, 1, 1, 1e3])
+    seconds = itertools.cycle([1, 1, 1, 1, 1e3])
     timed = []
 
     def warm_up(run):
