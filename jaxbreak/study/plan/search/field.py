@@ -61,6 +61,7 @@ class Field:
     def __init__(self, trials: Trials, earlier_s: float) -> None:
         self.trials, self.candidates = trials, list[Candidate]()
         self.minutes = trials.entry.search.minutes
+        self._failed_rungs: set[str] = set()
         self.generated: Counter[str | None] = Counter()
         self._ledger, self._earlier_s = trials.ledger, earlier_s
         self.setup = setup = trials.ledger.setup
@@ -115,10 +116,12 @@ class Field:
 
     def advance(self, steps: Sequence[Step]) -> Rounds[None]:
         """Take these steps, and add a point to each curve."""
+        steps = list(filter(None, map(self._feasible, steps)))
         runs = list(map(self._runs, steps))
         failed = yield from self.trials.generated([r for own in runs for r in own])
-        if failed & {step.trial.entry.train_on for step in steps}:
-            return (yield from self.advance([self._without(s, failed) for s in steps]))
+        if failed := failed - self._failed_rungs:
+            self._failed_rungs |= failed
+            return (yield from self.advance(steps))
         for step, seeds in zip(steps, runs, strict=True):
             one = step.trial.configuration
             self.generated |= Counter({_source(step.trial): step.samples})
@@ -161,12 +164,24 @@ class Field:
             for seed in setup.study.seeds
         ]
 
-    def _without(self, step: Step, rungs: set[str]) -> Step:
-        """A cheap rung that solved the test set may fail on a training sample."""
-        if (entry := step.trial.entry).train_on not in rungs:
+    def _feasible(self, step: Step) -> Step | None:
+        """A cheap rung that solved the test set may fail on a later training sample.
+
+        A network makes do with the samples before that, until it is short of data. Then
+        it takes the reference's. So does a fit, which is planned anew at that price.
+        """
+        entry, points = step.trial.entry, step.candidate.curve.points
+        made = self.generated[entry.train_on]
+        if entry.train_on not in self._failed_rungs or step.samples <= made:
             return step
+        is_fit = bool(step.trial.configuration.spec.capacity)
+        if made and not is_fit and not (points and points[-1].owed_to_data > 0.5):
+            return replace(step, samples=made)
         entry = entry.replace(train_on=None, corrections=0)
         trial = replace(next(self.trials.resolved([entry])), solve_s=step.trial.solve_s)
+        step.candidate.trial = trial
+        if is_fit:
+            return None
         affordable = max(2, int(self.left_s / 2 / self.data_s(trial, 1)))
         return replace(step, trial=trial, samples=min(step.samples, affordable))
 
