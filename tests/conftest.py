@@ -36,7 +36,7 @@ import jaxbreak
 from jaxbreak.report import figures
 from jaxbreak.solvers.spectral import probes, work
 from jaxbreak.storage import executables
-from jaxbreak.timing import clock, devices
+from jaxbreak.timing import clock
 from jaxbreak.timing.load import Load
 
 IS_CROWDED = Load.is_crowded
@@ -59,11 +59,6 @@ ON_INTERNALS = (
     "tests/timing/test_executables.py::test_quick",
     "tests/timing/test_throughput.py::test_work_is_adaptive",
 )
-
-
-def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since tests also wait for budgets and programs."""
-    return devices.cores() + 1
 
 
 def pytest_configure(config):
