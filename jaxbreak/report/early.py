@@ -1,7 +1,6 @@
 """What can be said of a problem while its study is still under way."""
 
 import math
-from pathlib import Path
 
 from jaxbreak.analysis import performance
 from jaxbreak.analysis.results import Analysis
@@ -49,7 +48,7 @@ def conclusion(analysis: Analysis) -> list[str]:
 
     A search's nearest miss may pay off at too large an error, so its outcome is given.
     """
-    searches = search.answers(analysis, Path())
+    searches = search.answers(analysis)
     others = [m for m in analysis.models if m not in analysis.comparison.evidence]
     return [
         *(f"{analysis.label}: {one.verdict}" for one in searches),

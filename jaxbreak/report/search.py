@@ -57,7 +57,8 @@ class Conclusion:
     loading: str | None
 
 
-def answers(analysis: Analysis, folder: Path) -> list[Conclusion]:
+def answers(analysis: Analysis, folder: Path | None = None) -> list[Conclusion]:
+    """Without the run's folder, they lack the line that loads a winner."""
     return [
         _answer(analysis, one, folder) for one in analysis.comparison.evidence.values()
     ]
@@ -72,7 +73,7 @@ def named(candidate: Performance) -> str:
     return f"{kind} on {samples}" + f" [{settings}]" * bool(settings)
 
 
-def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Conclusion:
+def _answer(analysis: Analysis, evidence: Evidence, folder: Path | None) -> Conclusion:
     """The winner is the adviser's, for the same error and number of solves."""
     comparison, error, solves = analysis.comparison, evidence.error, evidence.solves
     within, count = analysis.within(error, "avg"), solves or MANY_SOLVES
@@ -138,7 +139,7 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path) -> Conclusion:
         reasons,
         {family.name: _evidence(family) for family in evidence.families},
         cautions,
-        load_line(folder, best.checkpoint) if best.checkpoint else None,
+        load_line(folder, best.checkpoint) if folder and best.checkpoint else None,
     )
 
 

@@ -54,6 +54,11 @@ def test_a_few_solves_give_a_surrogate_whose_error_holds(won):
     assert np.abs(predicted[:, 0] / [*map(smooth, cases)] - 1).mean() < 0.02
 
 
+def test_a_winner_is_announced_while_other_problems_are_under_way(won):
+    (said,) = early.conclusion(Analysis(tiny.comparison(won[0])))
+    assert "Cheapest: gp" in said
+
+
 def test_nothing_is_trained_that_costs_more_than_the_winner(won):
     runs = tiny.comparison(won[0]).runs["surrogate"]
     assert {run.choice.split(",")[0] for run in runs} == {"gp"}
