@@ -163,7 +163,8 @@ class Queue:
         options.pop("exclusive", None)
         if self.is_exclusive and not any(key.startswith("mem") for key in options):
             options["mem"] = "0"  # all of it, which `exclusive` alone does not give
-        if clusters := options.get("clusters", options.get("cluster")):
+        usual = options.get("cluster", os.environ.get("SBATCH_CLUSTERS"))
+        if clusters := options.get("clusters", usual):
             write_atomically(self.folder / name / "clusters", str(clusters))
         write_atomically(self.folder / name / "tasks.json", json.dumps(list(tasks)))
         executor = submitit.SlurmExecutor(

@@ -145,8 +145,11 @@ def test_pyfr_gets_pips_cuda_and_none_of_slurms_mpi(tmp_path, monkeypatch):
     assert not environment.keys() & {"PMI_FD", "PMIX_RANK"}
 
 
+@pytest.mark.parametrize(
+    ("options", "variable"), [({"clusters": "far"}, "near"), ({}, "far")]
+)
 def test_a_job_on_another_cluster_is_found_and_inherits_no_other_job(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, options, variable
 ):
     submitit, seen = pytest.importorskip("submitit"), {}
     executor = SimpleNamespace(
@@ -164,7 +167,8 @@ def test_a_job_on_another_cluster_is_found_and_inherits_no_other_job(
     of_job, own = {"SLURM_JOB_ID", "SLURM_CPU_BIND"}, {"SLURM_CONF", "SBATCH_ACCOUNT"}
     for name in of_job | own:
         monkeypatch.setenv(name, "1")
-    slurm.Queue(tmp_path, {"clusters": "far"})._submit({"key": print})
+    monkeypatch.setenv("SBATCH_CLUSTERS", variable)
+    slurm.Queue(tmp_path, options)._submit({"key": print})
     assert seen.keys() & (of_job | own) == own and of_job < os.environ.keys()
     assert slurm.Queue(tmp_path, {}).queued()["key"].state == "RUNNING"
 
