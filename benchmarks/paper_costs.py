@@ -2,17 +2,20 @@
 
 The paper prints its references' costs. Those of its models are inferred from its
 Table 2, if its dearest match costs what the reference does. Each of ours is at the
-usual batch size, which a study's search may beat, and the models have random weights.
+usual batch size, which a study's search may beat. The models have random weights, and
+predict the frames after their history, as the authors' do: 5 or 9 of the 10. The
+authors' script for Poseidon predicts only one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from benchmarks.side_by_side import header, row
-from benchmarks.workloads import first_frames, layout_of, noise
-from jaxbreak.core.layout import FRAMES, START
+from benchmarks.workloads import layout_of, noise
+from jaxbreak.core.layout import FIELDS, FRAMES, START, Arrays
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.surrogates import registry as models
+from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.surrogates.surrogate import SurrogateMethod
 
 REFERENCES = {
@@ -41,25 +44,44 @@ def reference_ms(name: str) -> float:
     return 1e3 * problem.method(problem.ladder().reference).rough_time(inputs).seconds
 
 
-def model_ms(name: str) -> float:
+def rollout(name: str) -> tuple[ModelSpec, Arrays]:
+    """A model and its input. The authors' history starts at frame 1."""
     layout = layout_of("paper")
     options = dict.fromkeys({"pretrained"} & models.option_names(name), False)
-    method = SurrogateMethod(
-        models.resolve(name, "paper", layout, options, {}).build(0)
-    )
-    return 1e3 * method.rough_time({FRAMES: first_frames(noise(layout, 1))}).seconds
+    spec = models.resolve(name, "paper", layout, options, {})
+    given = noise(layout, 1).read(FIELDS)[:, : 1 + spec.recipe.history]
+    return spec, {FRAMES: given}
+
+
+def model_ms(name: str) -> float:
+    spec, inputs = rollout(name)
+    return 1e3 * SurrogateMethod(spec.build(0)).rough_time(inputs).seconds
 
 
 def references() -> Iterator[str]:
     yield header("Reference", "Here", "Published")
-    for name, theirs in REFERENCES.items():
-        yield row(f"`{name}`", f"{reference_ms(name):.4g}", theirs)
+    yield from _rows(reference_ms, REFERENCES)
 
 
 def rollouts() -> Iterator[str]:
     yield header("Model on `navier_stokes`", "Here", "Inferred")
-    for name, theirs in MODELS.items():
-        yield row(f"`{name}`", f"{model_ms(name):.4g}", theirs or "–")
+    yield from _rows(model_ms, MODELS)
+
+
+def _rows(
+    measure: Callable[[str], float], papers: Mapping[str, float | None]
+) -> Iterator[str]:
+    """A row for each, also after one has failed. The failures are raised at the end."""
+    failures = []
+    for name, theirs in papers.items():
+        try:
+            ours = f"{measure(name):.4g}"
+        except Exception as error:
+            ours = type(error).__name__
+            failures.append(error)
+        yield row(f"`{name}`", ours, theirs or "–")
+    if failures:
+        raise ExceptionGroup("some costs could not be measured", failures)
 
 
 def table() -> Iterator[str]:
