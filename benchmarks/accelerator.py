@@ -56,7 +56,8 @@ def parts(scratch: Path) -> list[Part]:
     (study := scratch / "study.toml").write_text(_STUDY)
     run = "-m", "jaxbreak", "run", str(study), "--out", str(scratch / "run")
     solvers = "tests/solvers/test_paths.py", "tests/solvers/test_darcy.py"
-    agreement = *_PYTEST, *solvers, "-k", "stock_exponax or direct_solve"
+    chosen = "stock_exponax or direct_solve or agree_with_float32"
+    agreement = *_PYTEST, *solvers, "tests/test_gpu.py", "-k", chosen
     references, rollouts = (
         ("-c", _COSTS.format(t)) for t in ("references", "rollouts")
     )
@@ -67,7 +68,7 @@ def parts(scratch: Path) -> list[Part]:
         Part("The references beside the paper's", 4, references),
         Part("The models beside the paper's", 10, rollouts),
         Part("Parity of the models", 4, (*_PYTEST, "tests/models", "-k", "parity")),
-        Part("The solvers against Exponax and SciPy", 2, agreement),
+        Part("The solvers against Exponax, SciPy and float32", 2, agreement),
         Part("A short study", 4, run),
         Part("Compiling for an H100", 2, h100),
         Part(

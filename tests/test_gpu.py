@@ -9,17 +9,23 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import accelerator, described_card
-from jaxbreak import InputError
+from benchmarks import accelerator, described_card, paper_costs
+from jaxbreak import InputError, run_study
+from jaxbreak.core.layout import FIELDS, FRAMES, START
 from jaxbreak.models.disco.ode import Operator
+from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import probes, work
 from jaxbreak.solvers.spectral.fidelity import SPLIT_PRODUCTS
+from jaxbreak.solvers.spectral.rungs import SpectralLadder
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import setup, spec
 from jaxbreak.study.jobs.data import Calibrate
 from jaxbreak.study.jobs.ladder import SearchLadder
+from jaxbreak.study.plan.ladder import _without_near_twins
 from jaxbreak.timing import devices, throughput
+from tests.study import tiny
+from tests.study.test_fairness import Fixed
 
 PLAIN = "n16_dt0.25_rk2_f1"
 
@@ -27,6 +33,15 @@ PLAIN = "n16_dt0.25_rk2_f1"
 @pytest.fixture(scope="module")
 def problem():
     return resolve("ks_1d", "small", {})
+
+
+@pytest.fixture
+def tensor_cores(monkeypatch):
+    """The real ones, or else float32 in their place, which compiles only once."""
+    if not devices.has_tensor_cores():
+        monkeypatch.setattr(devices, "has_tensor_cores", lambda: True)
+        for suffix in SPLIT_PRODUCTS:
+            monkeypatch.setitem(SPLIT_PRODUCTS, suffix, "F32_F32_F32")
 
 
 @pytest.mark.parametrize(("suffix", "algorithm"), SPLIT_PRODUCTS.items())
@@ -48,6 +63,40 @@ def test_a_split_rung_splits_every_product_and_has_a_key_of_its_own(
     assert {product.params["precision"].name for product in products} == {algorithm}
 
 
+@pytest.mark.slow
+def test_split_products_agree_with_float32(problem, tensor_cores):
+    inputs = {START: problem.sampler()(seeds(0, "test", range(2)))}
+    names = PLAIN, *(f"{PLAIN}_{suffix}" for suffix in SPLIT_PRODUCTS)
+    plain, *splits = (
+        problem.method(problem.ladder().rung(name))(inputs)[FIELDS] for name in names
+    )
+    for split in splits:  # one product in bfloat16 rounds its operands by 4e-3
+        assert np.linalg.norm(split - plain) < 1e-3 * np.linalg.norm(plain)
+
+
+@pytest.mark.slow
+def test_a_study_scores_and_times_each_split_form_of_a_match(
+    tmp_path, monkeypatch, tensor_cores
+):
+    monkeypatch.setattr(SpectralLadder, "search", lambda *_: None)  # the paper's serve
+    options = {"grid": 12, "stored_grid": 8, "extent": 12, "frames": 2, "dt": 0.25}
+    study = spec.Study(
+        problems=[{"name": "ks_1d", "options": options}],
+        models=[{"name": Fixed, "recipe": {"precision": "bfloat16"}}],
+        budgets=0.1,
+        data_shares=0.5,
+        max_trajectories=20,
+        test_trajectories=2,
+        validation_trajectories=2,
+        target_error=0.2,
+    )
+    assert not run_study(study, tmp_path, progress=False).failures
+    rungs = tiny.comparison(tmp_path).rungs
+    for suffix in SPLIT_PRODUCTS:
+        own = [rung for rung in rungs if rung.name.endswith(suffix)]
+        assert {rung.timing.precision for rung in own} == {suffix}
+
+
 def test_a_match_races_its_split_forms_and_those_of_the_rungs_that_it_overtook(problem):
     names = ["n8_dt0.25_rk2_f1", "n12_dt0.25_rk2_f1", f"{PLAIN}_bf16x3", PLAIN]
     costs = dict(zip([*names, "n32_dt0.1_rk2_f1"], [1, 3, 2, 4, 9], strict=True))
@@ -55,7 +104,7 @@ def test_a_match_races_its_split_forms_and_those_of_the_rungs_that_it_overtook(p
     assert not problem.ladder().between(None, match, costs)
     raced = problem.ladder().on_device((), True).between(None, match, costs)
     expected = {f"{name}_{how}" for name in names[1::2] for how in SPLIT_PRODUCTS}
-    assert {rung.name for rung in raced} == expected
+    assert {rung.name for rung in _without_near_twins(raced)} == expected
 
 
 @pytest.mark.parametrize("has_tensor_cores", [True, False])
@@ -113,6 +162,21 @@ def test_jax_leaves_a_gpus_memory_to_others_unless_told_otherwise(
     monkeypatch.setattr(os, "environ", {name: own} if own else {})
     devices.use_all_cores()
     assert os.environ[name] == used
+
+
+@pytest.mark.parametrize(("model", "predicted"), [("ffno", 5), ("eddyformer", 9)])
+def test_a_model_is_timed_on_as_many_frames_as_its_authors_predict(model, predicted):
+    _, inputs = paper_costs.rollout(model)
+    assert inputs[FRAMES].shape[1] + predicted == 11  # frames 0 to 10
+
+
+def test_a_cost_that_cannot_be_measured_loses_no_other(monkeypatch):
+    monkeypatch.setattr(paper_costs, "reference_ms", lambda n: 1 / (n != "ks_2d"))
+    lines = []
+    with pytest.raises(ExceptionGroup):
+        for line in paper_costs.references():
+            lines.append(line)
+    assert "ZeroDivisionError" in lines[2] and "ks_3d" in lines[-1]
 
 
 @pytest.mark.slow

@@ -60,7 +60,8 @@ class SpectralLadder(Ladder):
     ) -> list[Rung]:
         """The match with each kind of split products, where those are allowed.
 
-        So is any rung of less work that a split match has overtaken.
+        So is any rung of less work that a split match has overtaken. What splitting
+        saves is unknown, so they state no `work`, and are measured in one round.
         """
         if not self.may_split:
             return []
@@ -71,7 +72,8 @@ class SpectralLadder(Ladder):
             if (rung.work or 0) <= (match.work or 0)
             for products in SPLIT_PRODUCTS
         ]
-        return [self._rung(form) for form in forms if self.paths.supports(form)]
+        possible = filter(self.paths.supports, forms)
+        return [Rung(self.paths.delivery.name(form), form) for form in possible]
 
     def with_larger_dt(self, rung: Rung, work: float) -> list[Rung]:
         """A Runge-Kutta and a multistep variant of a rung, on the same grid.
