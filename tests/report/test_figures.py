@@ -1,3 +1,4 @@
+import io
 import itertools
 import math
 
@@ -15,6 +16,7 @@ from jaxbreak.report import figures
 from jaxbreak.report.figures import (
     costs,
     fields,
+    font,
     ladders,
     landscape,
     speed_up,
@@ -263,3 +265,19 @@ def test_a_name_is_drawn_as_it_is_written(name):
         drawn, is_math = text._preprocess_math(text.get_text())
         assert (drawn.lstrip("\N{ZERO WIDTH SPACE}"), is_math) == (name, False)
     assert len(figure.legends[0].texts) == 1
+
+
+@pytest.mark.parametrize("text", ["Two diffusions, 2×10⁻⁴ AVA", "Ψ", "Жидкость"])
+def test_the_abridged_font_draws_as_the_whole_one(text):
+    def saved(kind, **options):
+        figure, file = Figure(figsize=(3, 0.5)), io.BytesIO()
+        figure.text(0.1, 0.3, text)
+        figure.savefig(file, format=kind, **options)
+        return file.getvalue()
+
+    whole, pdfs = saved("rgba"), []
+    for _ in range(2):  # the first file of the font is gone by the second time
+        with font.abridged():
+            assert saved("rgba") == whole
+            pdfs.append(saved("pdf", metadata={"CreationDate": None}))
+    assert pdfs[0] == pdfs[1]

@@ -1,8 +1,10 @@
 """Which figures a study has, and their files."""
 
+import gc
 import io
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -15,6 +17,7 @@ from jaxbreak.report.figures import (
     costs,
     errors,
     fields,
+    font,
     inversions,
     ladders,
     landscape,
@@ -55,7 +58,7 @@ def pictures(
 
     Their margins are fixed, so a user's own Matplotlib settings are ignored.
     """
-    with matplotlib.style.context(["default", style.RC]):
+    with matplotlib.style.context(["default", style.RC]), font.abridged(), _no_gc():
         drawn = draw(manifest, analyses, laws, inverse)
         made = {name: _picture(figure) for name, figure in drawn}
         for name, figure in _leading(analyses, _looks(manifest, analyses), narrow=True):
@@ -125,6 +128,18 @@ def _others(
     if with_fields := [a for a in analyses if not a.comparison.layout.is_quantity]:
         yield "fields", fields.figure(with_fields, looks)
     yield "vorticity", fields.vorticity([analysis.comparison for analysis in analyses])
+
+
+@contextmanager
+def _no_gc() -> Iterator[None]:
+    """Without collecting garbage, which would search each figure many times over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _picture(figure: Figure) -> Picture:
