@@ -30,6 +30,20 @@ class Intervals(NamedTuple):
     error: tuple[float, float] | tuple[None, None] = None, None
 
 
+class _Rungs(NamedTuple):
+    """A ladder in each draw, which is the same for every surrogate.
+
+    Attributes:
+        matches_from: The least error that each rung is a match for.
+        lowest: The least error that any is.
+    """
+
+    costs: np.ndarray
+    matches_from: np.ndarray
+    lowest: np.ndarray
+    least_error: np.ndarray
+
+
 class Bootstrap:
     """Resamples of one problem's test trajectories and rounds of timing.
 
@@ -49,6 +63,7 @@ class Bootstrap:
         self._shared_factor = np.median(pace[self._rounds[len(pace)]], axis=1)
         self._shared_factor *= random.choice(self._drift, _DRAWS)
         self._costs: dict[tuple[object, ...], np.ndarray] = {}
+        self._ladders: dict[tuple[object, ...], _Rungs] = {}
 
     def intervals(
         self, seeds: Sequence[Run], ladder: MeasuredLadder, case: Case
@@ -82,6 +97,13 @@ class Bootstrap:
         self, error: np.ndarray, ladder: MeasuredLadder, case: Case
     ) -> np.ndarray:
         """The matched rung's cost in each draw."""
+        if (key := (*ladder.rungs, ladder.tolerance, case)) not in self._ladders:
+            self._ladders[key] = self._rungs(ladder, case)
+        costs, matches_from, lowest, least_error = self._ladders[key]
+        target = np.where(lowest <= error, error, least_error)
+        return costs[np.arange(_DRAWS), match(target, matches_from, costs)]
+
+    def _rungs(self, ladder: MeasuredLadder, case: Case) -> _Rungs:
         costs = np.zeros((_DRAWS, len(ladder.rungs)))
         for i, timing in enumerate(ladder.timings):
             if timing:
@@ -91,10 +113,7 @@ class Bootstrap:
         margins = [1 if timing else BASELINE_MARGIN for timing in ladder.timings]
         errors = self._errors(ladder.errors, case) * margins
         matches_from = errors / ladder.tolerances
-        has_match = matches_from.min(axis=1) <= error
-        target = np.where(has_match, error, errors.min(axis=1))
-        matched = match(target, matches_from, costs)
-        return costs[np.arange(_DRAWS), matched]
+        return _Rungs(costs, matches_from, matches_from.min(axis=1), errors.min(axis=1))
 
     def _given(self) -> np.ndarray:
         """The cost of the given frames in each draw."""

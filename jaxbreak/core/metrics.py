@@ -91,9 +91,7 @@ def per_trajectory(errors: Errors, given_frames: int = 1) -> np.ndarray:
     error = errors.squared_error[:, given_frames:].sum(axis=1)
     norm = errors.squared_norm[:, given_frames:].sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.sqrt(
-            np.select([error == 0, np.isinf(error)], [0.0, np.inf], error / norm)
-        )
+        return np.sqrt(np.where((error == 0) | np.isinf(error), error, error / norm))
 
 
 def per_channel(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, TypeVar
 
@@ -49,8 +49,15 @@ class StoredRun(Protocol):
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    _parsed: dict[tuple[str, type], tuple[object, Any]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     results = None  # each report writes them afresh
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A task on Slurm is sent the path, without the records that were read."""
+        return RunFolder, (self.path,)
 
     @property
     def slurm(self) -> Path:
@@ -203,11 +210,20 @@ class RunFolder:
         return self._record(key).exists()
 
     def read(self, key: str, kind: type[V]) -> V:
-        if not self.has(key):
+        """A record. A plan asks in every round, so each version is parsed once."""
+        path = self._record(key)
+        try:
+            file = path.stat()
+        except (FileNotFoundError, NotADirectoryError):
             raise InputError(
-                f"{self._record(key)} is missing; run the study again to measure it"
-            )
-        return _parse(self._record(key), kind)
+                f"{path} is missing; run the study again to measure it"
+            ) from None
+        version = file.st_ino, file.st_mtime_ns, file.st_size
+        known, record = self._parsed.get((key, kind), (None, None))
+        if known != version:
+            record = _parse(path, kind)
+            self._parsed[key, kind] = version, record
+        return record
 
     def as_json(self, key: str) -> dict[str, Any]:
         """A record with all its fields, whatever its kind."""
@@ -218,7 +234,7 @@ class RunFolder:
         write_atomically(self._record(key), record.model_dump_json())
 
     def _record(self, key: str) -> Path:
-        return self.path / "records" / f"{key}.json"
+        return self.path / f"records/{key}.json"
 
     def _link(self, key: str) -> Path:
         return self.path / "links" / f"{key}.json"

@@ -3,13 +3,10 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.measurement import Memory
 from jaxbreak.report.numbers import size
-from jaxbreak.study.jobs.job import Job
-from jaxbreak.study.jobs.training import Train
 from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.sweep import Sweep
 from jaxbreak.study.setup import Configuration, Setup
@@ -47,24 +44,23 @@ def shared_bytes(needs: Iterable[tuple[str, int]]) -> int:
     return sum(largest.values())
 
 
-def training_left_s(ledgers: Sequence[Ledger], besides: Sequence[Job[Any]]) -> float:
-    """The time of the training runs that can be foreseen, other than these jobs."""
-    keys = {job.key for job in besides}
-    runs = (run for ledger in ledgers for run in _untrained(ledger))
-    return sum(run.estimate_s() for run in runs if run.key not in keys)
-
-
-def check(ledgers: Sequence[Ledger], folder: Path) -> None:
+def check(ledgers: Sequence[Ledger], folder: Path) -> dict[str, float]:
     """Refuse a study that lacks memory or disk space, or whose budgets are too small.
 
     The size of the training data is known only once the first stage has timed a solve.
+
+    Returns:
+        The seconds of each training run that can be foreseen, by its key.
     """
     lacking, checkpoints = [], 0
+    foreseen: dict[str, float] = {}
     for ledger in ledgers:
         setup, machine = ledger.setup, ledger.setup.machine
         check_memory(setup, machine.memory, machine.hardware.devices)
         (sweep := Sweep(setup, ledger.folder, ledger.chosen)).check_budgets()
-        runs, unsolved = _untrained(ledger), ledger.calibration.unsolved
+        runs = [run for run in sweep.swept() + sweep.extrapolated() if not run.done]
+        foreseen |= {run.key: run.estimate_s() for run in runs}
+        unsolved = ledger.calibration.unsolved
         count = sum(job.lacking() for job in sweep.data(runs))
         count += unsolved("test", setup.study.test_trajectories)
         count += unsolved("validation", setup.study.validation_trajectories)
@@ -78,6 +74,7 @@ def check(ledgers: Sequence[Ledger], folder: Path) -> None:
             "max_trajectories, test_trajectories or the budgets, or choose another "
             "folder"
         )
+    return foreseen
 
 
 def check_memory(setup: Setup, memory: Memory, devices: int) -> None:
@@ -99,8 +96,3 @@ def check_memory(setup: Setup, memory: Memory, devices: int) -> None:
             f"{setup.label}: the reference solver needs about {size(needed)} on each "
             f"device, and a device has {size(memory.device)}; lower its grid"
         )
-
-
-def _untrained(ledger: Ledger) -> list[Train]:
-    sweep = Sweep(ledger.setup, ledger.folder, ledger.chosen)
-    return [run for run in sweep.swept() + sweep.extrapolated() if not run.done]

@@ -113,18 +113,18 @@ class _Driver:
             if pending := self._pending(stage, group):
                 ledgers = [plan.ledger for plan in self._plans]
                 if not has_run:
-                    needs.check(ledgers, self._folder.path)
+                    foreseen = needs.check(ledgers, self._folder.path)
                 if not self.attempted and any(one.search for one in ledgers):
                     self._write_manifest(finished=False)  # in place of a finished one
+                self.attempted |= {job.key for job in pending}
                 labels = ", ".join(plan.ledger.setup.label for plan in group)
                 self._progress.stage(
                     stage.value,
                     [job.estimate_s() for job in pending],
-                    needs.training_left_s(ledgers, besides=pending),
+                    sum(foreseen[key] for key in foreseen.keys() - self.attempted),
                     labels,
                 )
                 self._executor.run(pending, self._progress)
-                self.attempted |= {job.key for job in pending}
                 self._note_failures(pending)
                 has_run = True
             for plan in group:

@@ -109,11 +109,10 @@ def _tuned(
         """Modes that a rotation or a mirror of the cube exchanges share a number."""
         k = _wavenumbers(shape, rung.ndim, is_dense)
         sorted_k = np.sort(k, axis=0).reshape(rung.ndim, -1)
-        classes, index = np.unique(sorted_k, axis=1, return_inverse=True)
+        codes = np.ravel_multi_index(tuple(sorted_k), [k.max() + 1] * rung.ndim)
+        classes, index = np.unique(codes, return_inverse=True)
         leading = shape[: 1 - k.ndim]
-        return table(name, (*leading, classes.shape[1]))[
-            ..., index.reshape(k.shape[1:])
-        ]
+        return table(name, (*leading, len(classes)))[..., index.reshape(k.shape[1:])]
 
     def changed(path: tuple[Any, ...], array: Any) -> Any:
         name = jax.tree_util.keystr(path, simple=True, separator=".")

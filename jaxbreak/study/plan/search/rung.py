@@ -41,7 +41,8 @@ def chosen(trials: Trials) -> Rounds[None]:
             merits[trial.entry.rung] = error <= (target or 1), speed_up
     if merits:
         best = entry.replace(rung=max(merits, key=merits.__getitem__))
-        ledger.chosen += configurations(best, setup, is_choice=True)
+        traced = [trial.configuration for trial in timed if trial.entry == best]
+        ledger.chosen += traced or configurations(best, setup, is_choice=True)
 
 
 def _solver_s(rungs: Sequence[Performance], error: float) -> float:
