@@ -19,10 +19,22 @@ FOLDS = 8
 
 def fit(surrogate: Surrogate, data: Dataset, given_frames: int) -> Trained:
     """Fit once, on the host. Only the time that this takes is spent."""
+    # As a step is warmed up, so that no library's first call is charged.
+    fitted(surrogate, data, given_frames, only=4)
+    with one_thread(), (load := Load()).watching(), clock.stopwatch() as watch:
+        surrogate = fitted(surrogate, data, given_frames)
+        seconds = watch.read()
+    return Trained(surrogate, 0, seconds, 1, 0.0, False, (), load.is_crowded)
+
+
+def fitted(
+    surrogate: Surrogate, data: Dataset, given_frames: int, only: int | None = None
+) -> Surrogate:
+    """A fit off the clock, to the samples that it asks for, or to `only` this many."""
     wrapper = surrogate.wrapper
 
     def first(count: int) -> Batch:
-        rows = np.arange(min(count, len(data)))
+        rows = np.arange(min(only or count, len(data)))
         frames = wrapper.training_frames(
             np.random.default_rng(0), rows.shape, given_frames
         )
@@ -32,13 +44,7 @@ def fit(surrogate: Surrogate, data: Dataset, given_frames: int) -> Trained:
         )
         return Batch._make((arrays(), frames, np.zeros((len(rows), 2), np.uint32)))
 
-    # As a step is warmed up, so that no library's first call is charged.
-    wrapper.fitted(surrogate.weights, lambda _: first(4))
-    with one_thread(), (load := Load()).watching(), clock.stopwatch() as watch:
-        weights = wrapper.fitted(surrogate.weights, first)
-        seconds = watch.read()
-    fitted = surrogate.replace(**weights._asdict())
-    return Trained(fitted, 0, seconds, 1, 0.0, False, (), load.is_crowded)
+    return surrogate.replace(**wrapper.fitted(surrogate.weights, first)._asdict())
 
 
 def one_thread() -> AbstractContextManager[Any]:
@@ -52,9 +58,6 @@ def folds(count: int) -> Iterator[np.ndarray]:
         yield np.arange(first, count, FOLDS)
 
 
-def rows_of(data: InMemory, rows: np.ndarray) -> InMemory:
-    return InMemory({name: values[rows] for name, values in data.arrays.items()})
-
-
 def without(data: InMemory, rows: np.ndarray) -> InMemory:
-    return rows_of(data, np.delete(np.arange(len(data)), rows))
+    kept = np.delete(np.arange(len(data)), rows)
+    return InMemory({name: values[kept] for name, values in data.arrays.items()})

@@ -219,10 +219,11 @@ class Train(Job[records.ModelRecord]):
         self, untrained: Surrogate, samples: TrainingSet
     ) -> Errors | None:
         given = self.setup.task.given_frames
-        errors = [
-            self._errors(fitting.fit(untrained, rest, given).surrogate, held_out)
-            for rest, held_out in samples.folds()
-        ]
+        with fitting.one_thread():
+            errors = [
+                self._errors(fitting.fitted(untrained, rest, given), held_out)
+                for rest, held_out in samples.folds()
+            ]
         return metrics.joined(errors) if errors else None
 
     def _has_noisy_price(self) -> bool:
