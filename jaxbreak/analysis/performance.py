@@ -29,6 +29,7 @@ class Performance:
         n_train: The number of its training trajectories.
         tolerance: The factor by which a rung's error may exceed one that it matches.
         p99_s: The 99th percentile of `solve_s`, if that is a latency.
+        is_windowed: Whether it is a hybrid that was trained on parts of its rollout.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Performance:
     n_train: int = 0
     tolerance: float = 1.0
     p99_s: float | None = None
+    is_windowed: bool = False
 
     @property
     def is_baseline(self) -> bool:

@@ -141,4 +141,5 @@ class Surrogates:
             swept=seeds[0].choice or ", ".join(chosen),
             n_train=first.n_train,
             p99_s=p99_s if self._comparison.is_latency else None,
+            is_windowed="rung" in first.form and first.recipe.get("unroll", 1) > 1,
         )

@@ -1,7 +1,7 @@
 """Numbers, to the figures that they deserve."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 #: Each unit's length in seconds, and the least duration that is given in it.
 _UNITS = {
@@ -46,6 +46,12 @@ def solves(count: float, figures: int = 2) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Iterable[str], word: str = "and") -> str:
+    """Names as in a sentence: a, b and c."""
+    *others, last = names
+    return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def trajectories(count: int, split: str = "") -> str:

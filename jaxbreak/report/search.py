@@ -70,6 +70,7 @@ def named(candidate: Performance) -> str:
     kind = others.pop(0) if others and "=" not in others[0] else candidate.name
     settings = ", ".join(one for one in others if one != f"points={candidate.n_train}")
     samples = numbers.counted(candidate.n_train, "sample")
+    samples = "short windows of " * candidate.is_windowed + samples
     return f"{kind} on {samples}" + f" [{settings}]" * bool(settings)
 
 
@@ -104,10 +105,8 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path | None) -> Conc
         )
     elif outcome == "solver" and failed and not best.is_baseline:
         reasons.append(f"Cheapest so far: {_described(analysis, best, solves)}")
-        outcome = "undecided"
-        verdict = (
-            f"Undecided: {', '.join(failed)} failed; mend the cause, and run again."
-        )
+        outcome, families = "undecided", numbers.listed(failed)
+        verdict = f"Undecided: {families} failed; mend the cause, and run again."
     if surrogate and result:
         other, side = (
             (solver, "solver") if best is surrogate else (surrogate, "surrogate")
@@ -120,7 +119,7 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path | None) -> Conc
         ]
     if outcome == "surrogate" and undecided and evidence.is_cut_short:
         reasons.append(
-            f"With more minutes, {' or '.join(undecided)} may prove cheaper."
+            f"With more minutes, {numbers.listed(undecided, 'or')} may prove cheaper."
         )
     cautions = [] if solver.is_baseline else rungs.key(comparison, solver.name)
     if comparison.searched and surrogate:

@@ -359,7 +359,8 @@ def configurations(
         if is_trial:
             options.pop("recovery", None)
         one = _configuration(entry, setup, options, recipe, Form(**form))
-        settings = [f"{name}={value}" for name, value in (options | form).items()]
+        chosen = options | form | {k: v for k, v in recipe.items() if k == "unroll"}
+        settings = [f"{name}={value}" for name, value in chosen.items()]
         choice = ", ".join([one.name] * (one.name != one.model) + settings)
         found.append(replace(one, choice=choice) if is_choice else one)
     return found

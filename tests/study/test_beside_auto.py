@@ -38,6 +38,31 @@ def test_the_results_show_what_the_final_timings_choose():
     assert {row.inference_s for row in (*measured.results, *measured.front)} == {0.01}
 
 
+@pytest.mark.parametrize(
+    ("form", "unroll", "data"),
+    [
+        ({"rung": "crude"}, 4, "short windows of 2 samples"),
+        ({"rung": "crude"}, 1, "2 samples"),
+        ({}, 4, "2 samples"),
+    ],
+)
+def test_a_hybrid_that_was_trained_on_windows_is_named_so(form, unroll, data):
+    (answer,) = search.answers(analysis("fno", form=form, recipe={"unroll": unroll}))
+    assert answer.verdict.startswith(f"Cheapest: fno on {data} (")
+
+
+@pytest.mark.parametrize(
+    ("names", "listed"),
+    [("a", "a"), ("ab", "a or b"), ("abc", "a, b or c")],
+)
+def test_open_families_are_listed_as_in_a_sentence(names, listed):
+    families = tuple(Family(name=name, standing="open") for name in names)
+    evidence = {"auto": OPEN.replace(families=families, is_cut_short=True)}
+    measured = comparison({"auto": [run(0.05, 0.01)]}, RUNGS, evidence=evidence)
+    (answer,) = search.answers(Analysis(measured))
+    assert f"With more minutes, {listed} may prove cheaper." in answer.reasons
+
+
 @pytest.mark.parametrize("training", [{}, {"checkpoint": ""}])
 def test_another_model_that_wins_is_named_even_without_weights(training, monkeypatch):
     monkeypatch.setattr(search, "load_line", lambda *_: "")
