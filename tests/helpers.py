@@ -200,6 +200,7 @@ def _entry(comparison, write):
         paper=comparison.paper,
         rungs={rung.name: keys(rung) for rung in comparison.rungs},
         failed_rungs=comparison.failed_rungs,
+        diverged_rungs=comparison.diverged_rungs,
         runs={
             model: [run_keys(model, run) for run in runs]
             for model, runs in comparison.runs.items()

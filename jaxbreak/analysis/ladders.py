@@ -136,7 +136,9 @@ def baseline_error(comparison: Comparison, case: Case) -> float:
 def _ladder(
     comparison: Comparison, name: str, rungs: list[Measurement], searched_below: bool
 ) -> MeasuredLadder:
-    errors = [metrics.per_trajectory(r.test, comparison.given_frames) for r in rungs]
+    diverged = comparison.diverged_rungs
+    tests = [r.test.infinite() if r.name in diverged else r.test for r in rungs]
+    errors = [metrics.per_trajectory(test, comparison.given_frames) for test in tests]
     free_s = {PERSISTENCE: comparison.given_s}
     costs = [r.solve_s if r.timing else free_s.get(r.name, 0.0) for r in rungs]
     return MeasuredLadder(

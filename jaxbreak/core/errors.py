@@ -27,6 +27,14 @@ class SolverFailed(InputError):
     """A solver gave no usable answer at one fidelity. The rest of a study goes on."""
 
 
+class Diverged(SolverFailed):
+    """A rung's solution of one sample is not finite."""
+
+    def __init__(self, message: str = "", sample: int = 0) -> None:
+        super().__init__(message)
+        self.sample = sample
+
+
 def is_mistake(error: Exception) -> bool:
     """Whether a study must stop, until the user has mended the cause."""
     return isinstance(error, InputError) and not isinstance(error, SolverFailed)

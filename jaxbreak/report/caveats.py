@@ -114,9 +114,21 @@ def on_stalls(comparison: Comparison) -> list[str]:
     ]
 
 
+def on_divergence(comparison: Comparison) -> list[str]:
+    """Say why a rung that solved the test set is nobody's match."""
+    runs = [run for own in comparison.runs.values() for run in own]
+    sources = {run.training.form.get("train_on") for run in runs}
+    stand = " Models that were trained on its earlier samples keep their results."
+    return [
+        f"Rung {name} diverged on training sample {sample}, so it was withdrawn, and "
+        "only other rungs are matched or advised." + stand * (name in sources)
+        for name, sample in comparison.diverged_rungs.items()
+    ]
+
+
 def on_ladder(comparison: Comparison) -> list[str]:
-    """Why a cheaper solver than the ladder's may exist."""
-    sentences = []
+    """What a ladder leaves out, and why a cheaper solver than its own may exist."""
+    sentences = on_divergence(comparison)
     if failed := comparison.failed_rungs:
         rungs = "A rung" if len(failed) == 1 else "Rungs"
         named = _by_cause(failed, _NAMED_CAUSES)
@@ -182,11 +194,12 @@ def on_seeds(comparison: Comparison) -> list[str]:
         for seeds in allocation.configurations(runs)
         if len(seeds) == 1 and not seeds[0].training.external
     ]
-    sentence = (
-        f"Results of {', '.join(dict.fromkeys(lone))} rest on one training seed; "
+    if not lone:
+        return []
+    return [
+        f"Results of {numbers.listed(dict.fromkeys(lone))} rest on one training seed; "
         "intervals leave out the luck of training."
-    )
-    return [sentence] * bool(lone)
+    ]
 
 
 def on_cost(comparison: Comparison) -> list[str]:
@@ -220,7 +233,7 @@ def on_flags(flags: Mapping[str, Collection[str]]) -> list[str]:
     for name, flag in FLAGS.items():
         methods = [method for method, raised in flags.items() if name in raised]
         if methods and flag.caution:
-            sentences.append(flag.caution.format(", ".join(methods)))
+            sentences.append(flag.caution.format(numbers.listed(methods)))
     return sentences
 
 

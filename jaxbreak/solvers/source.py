@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbreak.core import activity, ragged
 from jaxbreak.core.dataset import COST, DRAWING
-from jaxbreak.core.errors import InputError, SolverFailed
+from jaxbreak.core.errors import Diverged, InputError
 from jaxbreak.core.layout import CELLS, FIELDS, PRESENT, START, Arrays, Split
 from jaxbreak.core.method import Method
 from jaxbreak.core.plugins import plain
@@ -132,18 +132,20 @@ class Source:
 
     def _require_finite(self, fields: np.ndarray, split: Split, rows: range) -> None:
         finite = np.array([np.isfinite(sample).all() for sample in fields])
-        first = np.isfinite(0 if ragged.is_ragged(fields) else fields[:, 0])
-        if first.any() and not first.all():
+        firsts = () if ragged.is_ragged(fields) else np.isfinite(fields[:, 0])
+        if any(first.any() and not first.all() for first in firsts):
             raise InputError(
                 f"the solver at {self.rung.name} has NaN or infinity in a part of its "
                 "first frame; if NaN marks land or obstacles, set masked = true"
             )
         if not finite.all():
-            is_reference = self.rung.name == self.problem.ladder().reference.name
-            raise (InputError if is_reference else SolverFailed)(
+            sample = rows[int(finite.argmin())]
+            message = (
                 f"the solver diverged at {self.rung.name} on {split} trajectory "
-                f"{rows[int(finite.argmin())]}; use a finer grid or time step"
+                f"{sample}; use a finer grid or time step"
             )
+            is_reference = self.rung.name == self.problem.ladder().reference.name
+            raise InputError(message) if is_reference else Diverged(message, sample)
 
     def _write(self, group: Path, first: int, outputs: Arrays) -> None:
         for name in outputs.keys() - {FIELDS}:

@@ -30,6 +30,8 @@ class Comparison(ProblemSummary):
         paper: The names of the rungs that make up the `paper` ladder.
         screened: Every candidate that the ladder search tried.
         failed_rungs: The cause of each failure, by the rung's name.
+        diverged_rungs: The training sample on which each of these `rungs` diverged.
+            On a ladder its error is infinite, whatever it was on the test set.
         refined: The errors of a finer run of the reference.
         snapshot: A few frames of the first test trajectory.
         vorticity: The same frames of its vorticity, if the solver stores that.
@@ -52,6 +54,7 @@ class Comparison(ProblemSummary):
     paper: tuple[str, ...]
     screened: tuple[Screened, ...] = ()
     failed_rungs: dict[str, str] = Field(default_factory=dict)
+    diverged_rungs: dict[str, int] = Field(default_factory=dict)
     refined: Errors | None = None
     snapshot: Floats
     vorticity: Floats | None = None
@@ -113,7 +116,8 @@ def read(folder: StoredRun, entry: Entry) -> Comparison:
             weights = folder.read(keys.weights, records.ModelRecord)
             training = weights.training
             fields["cross_validated"] = weights.cross_validated
-        if training.diverged:  # even where its outputs are still finite
+        # Even where its outputs are finite. A hybrid diverges with the rung before it.
+        if training.diverged or keys.solver in entry.diverged_rungs:
             fields |= {name: fields[name].infinite() for name in ("test", "validation")}
         snapshot = folder.read(keys.score, records.Score).snapshot
         if keys.solver:
@@ -139,6 +143,7 @@ def read(folder: StoredRun, entry: Entry) -> Comparison:
         paper=entry.paper,
         screened=folder.read(entry.search, records.RungSearch).screened,
         failed_rungs=entry.failed_rungs,
+        diverged_rungs=entry.diverged_rungs,
         refined=calibration.refined,
         snapshot=calibration.snapshot,
         vorticity=calibration.vorticity,

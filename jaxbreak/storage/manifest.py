@@ -164,6 +164,7 @@ class Entry(ProblemSummary):
         reference: The name of the reference rung.
         paper: The names of the other rungs of the `paper` ladder.
         failed_rungs: The cause of each failure, by the rung's name.
+        diverged_rungs: The training sample on which each of these `rungs` diverged.
         searches: The keys of each search among surrogates, by the model's label.
         seeds: How many runs each configuration should have.
         preparation: The records of step times and of generating data.
@@ -179,6 +180,7 @@ class Entry(ProblemSummary):
     paper: tuple[str, ...]
     rungs: dict[str, Keys]
     failed_rungs: dict[str, str] = Field(default_factory=dict)
+    diverged_rungs: dict[str, int] = Field(default_factory=dict)
     runs: dict[str, tuple[Keys, ...]]
     searches: dict[str, Searched] = Field(default_factory=dict)
     seeds: int = 1

@@ -77,6 +77,12 @@ class Record(Value):
     variant: str = ""
 
 
+class Divergence(Record):
+    """The index of the first training sample on which a rung is not finite."""
+
+    sample: int
+
+
 class Generation(Record):
     """C_gen: the cost of a reference solve, and of drawing its start if timed apart.
 

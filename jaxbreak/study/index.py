@@ -4,6 +4,7 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.plugins import name_of
 from jaxbreak.storage import comparison
 from jaxbreak.storage.manifest import Entry, Keys
+from jaxbreak.study.jobs.data import Generate
 from jaxbreak.study.jobs.measure import Subject
 from jaxbreak.study.jobs.training import ModelSubject
 from jaxbreak.study.plan.ledger import Ledger
@@ -16,12 +17,15 @@ def analysis(ledger: Ledger) -> Analysis:
 def entry(ledger: Ledger) -> Entry:
     """The index of a problem whose ladder has been searched."""
     assert ledger.search
-    setup, measured, failed = ledger.setup, {}, {}
+    setup, measured, failed, diverged = ledger.setup, {}, {}, {}
     for name, rung in ledger.rungs.items():
-        subject = ledger.subject(rung)
-        last = ledger.timing(subject) or ledger.score(subject)
-        if keys := _keys(ledger, subject):
+        subject, data = ledger.subject(rung), ledger.cut_short.get(name)
+        last = data or ledger.timing(subject) or ledger.score(subject)
+        if last.done and (keys := _keys(ledger, subject)):
             measured[name] = keys
+            sample = Generate(setup, ledger.folder, 1, rung).diverged_on()
+            if sample is not None and (data or ledger.is_trained):
+                diverged[name] = sample
         elif failure := ledger.folder.failure(last.key):
             failed[name] = failure.cause
     superseded = [job for timings in ledger.timings.values() for job in timings[:-1]]
@@ -42,11 +46,12 @@ def entry(ledger: Ledger) -> Entry:
         paper=tuple(rung.name for rung in setup.ladder.paper),
         rungs=measured,
         failed_rungs=failed,
+        diverged_rungs=diverged,
         runs=_runs(ledger, {setup.ladder.reference.name, *measured}),
         searches=ledger.searches,
         seeds=len(setup.study.seeds),
         turns=ledger.race.key if ledger.race else None,
-        preparation=tuple(job.key for job in ledger.preparation if job.done),
+        preparation=tuple({job.key: job for job in ledger.preparation if job.done}),
         superseded=tuple(job.key for job in superseded if job.done),
         identities=setup.computations(),
         inverse=ledger.inverse,

@@ -40,12 +40,7 @@ def test_a_search_proposes_the_smallest_mesh_that_holds_the_solution(tmp_path):
     meshes = {"8": (250, 0.0), "6": (150, 0.01), "5": (100, 0.05), "4": (70, 0.1)}
     nothing = records.Resolution(grids=(((1,), 0),), strides=((1, 0),))
     field, peak = (
-        {
-            kind.family: entries
-            for kind, entries in MeshCandidates(
-                setup, 0.02, Analysis(comparison), meshes
-            ).networks(nothing)
-        }
+        MeshCandidates(setup, 0.02, Analysis(comparison), meshes).networks(nothing)
         for setup, comparison in zip(
             resolve(study), formats.comparisons(RunFolder(tmp_path)), strict=True
         )

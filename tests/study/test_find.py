@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +9,7 @@ import numpy as np
 import pytest
 
 import jaxbreak
-from jaxbreak.analysis.learning import Curve, Point
-from jaxbreak.solvers.problem import key_data, seeds
 from jaxbreak.storage import store
-from jaxbreak.study.plan.search.field import Candidate, Field, Step
-from jaxbreak.study.plan.search.trials import Trial
-from jaxbreak.study.spec import ModelEntry
 from tests.study import tiny
 
 FORMS = """
@@ -167,52 +161,3 @@ def test_find_hands_back_a_surrogate_that_beats_a_slow_solver(tmp_path, monkeypa
     again = jaxbreak.find("slow:problem", 0.05, "out", solves=1e4, progress=False)
     assert str(again) == str(found)
     assert tiny.records(tmp_path / "out") == before
-
-
-@pytest.mark.parametrize(
-    ("capacity", "seen_error", "expected"),
-    [(None, 0.09, ("cheap", 40)), (None, 0.01, (None, 100)), (100, None, None)],
-    ids=["a network", "one that is short of data", "a fit"],
-)
-def test_the_samples_before_a_rungs_failure_are_used(capacity, seen_error, expected):
-    spec = SimpleNamespace(spec=SimpleNamespace(capacity=capacity))
-    trial = Trial(ModelEntry(name="fno", train_on="cheap"), spec)
-    curve = Curve(0, 1, points=[Point(20, 1, 1, 9, 0.1, 0.1, seen_error)])
-    field = SimpleNamespace(
-        generated={"cheap": 40},
-        _failed_rungs={"cheap"},
-        trials=SimpleNamespace(resolved=lambda own: iter([Trial(*own, spec)])),
-        left_s=1000,
-        data_s=lambda *_: 1,
-    )
-    candidate = Candidate("fno", trial, curve)
-    step = Field._feasible(field, Step(candidate, trial, 100, 2))
-    assert (step and (step.trial.entry.train_on, step.samples)) == expected
-    assert candidate.trial.entry.train_on == (expected and expected[0])
-
-
-@pytest.mark.slow
-def test_a_cheap_rung_that_fails_on_a_rare_start_does_not_end_the_search(tmp_path):
-    key = jax.random.wrap_key_data(
-        key_data(seeds(0, "train", range(3)))[2], impl="threefry2x32"
-    )
-    rare = jax.random.normal(key)
-
-    def solve(u, rounds):
-        is_rare = abs(u - rare) < 1e-6
-        u = jax.lax.fori_loop(0, rounds, lambda _, u: jnp.arcsinh(jnp.sinh(u)), u)
-        rate = jnp.where((rounds < 4000) & is_rare, jnp.inf, 0.7)
-        return u * rate ** jnp.arange(4.0)[:, None, None]
-
-    problem = jaxbreak.FunctionProblem(
-        initial=lambda key, _: jax.random.normal(key) * jnp.ones((1, 8)),
-        solver=solve,
-        fidelities=[4000, 500],
-    )
-    study = jaxbreak.Study(
-        problems=problem, models="auto", target_error=0.05, solves=1e4
-    )
-    report = jaxbreak.run_study(study, tmp_path, progress=False)
-    assert "at rung 500" in report.failures[0]
-    assert not report.results.swept.str.contains("train_on").any()
-    assert (report.results.nrmse < report.results.nrmse_frame_0).all()

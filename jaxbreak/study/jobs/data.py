@@ -1,5 +1,6 @@
 """The jobs of the reference solver: its cost, the test set and the training data."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset
-from jaxbreak.core.errors import cause, is_mistake
+from jaxbreak.core.errors import Diverged, cause, is_mistake
 from jaxbreak.core.layout import FIELDS, MASK, START
 from jaxbreak.core.method import Compilations
 from jaxbreak.core.task import ZERO, TrajectoryTask
@@ -143,6 +144,8 @@ class PriceRung(Job[records.Seconds]):
 class Generate(Job[records.Record]):
     """Generate the data that a stage's training runs share, so they can run at once.
 
+    A cheap rung that diverges ends it early. That is a finding, and no failure.
+
     Attributes:
         rung: The rung that solves the trajectories, if not the reference.
     """
@@ -179,10 +182,26 @@ class Generate(Job[records.Record]):
 
     def trajectories(self, with_start: bool = True) -> Dataset:
         rung = self.rung or self.setup.ladder.reference
-        return self.solved_by(rung, "train", self.n_train, self.each_s(with_start))
+        try:
+            return self.solved_by(rung, "train", self.n_train, self.each_s(with_start))
+        except Diverged as error:
+            found = records.Divergence(sample=error.sample)
+            self.folder.write(self._divergence_key, found)
+            raise
+
+    def diverged_on(self) -> int | None:
+        """The first training sample on which any job has seen its rung diverge."""
+        if not self.folder.has(key := self._divergence_key):
+            return None
+        return self.folder.read(key, records.Divergence).sample
+
+    @property
+    def _divergence_key(self) -> str:
+        return self._key("divergence", self.rung and self.setup.rung_key(self.rung))
 
     def run(self) -> records.Record:
-        self.trajectories()
+        with suppress(Diverged):
+            self.trajectories()
         return records.Record()
 
 

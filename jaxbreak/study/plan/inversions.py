@@ -171,7 +171,8 @@ class InversePlan:
 
     def _add_rungs(self, names: Iterable[str]) -> None:
         setup, reference_s = self._setup, self._forward.comparison.reference.solve_s
-        for rung in map(setup.ladder.rung, names):
+        diverged = self._forward.comparison.diverged_rungs
+        for rung in (setup.ladder.rung(name) for name in names if name not in diverged):
             is_fixed = rung.name in self._paper
             for one in [rung] if is_fixed else adjoint_variants(setup.problem, rung):
                 subject = RungSubject(setup, one, reference_s)

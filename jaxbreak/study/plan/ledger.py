@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.manifest import InverseEntry, Searched
-from jaxbreak.study.jobs.data import Calibrate, TimeGeneration
+from jaxbreak.study.jobs.data import Calibrate, Generate, TimeGeneration
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject, SearchLadder
 from jaxbreak.study.jobs.measure import Race, Score, Subject, Time
@@ -37,6 +37,9 @@ class Ledger:
         timings: The timings of each method, by the key of its score. The last counts.
         race: The latest timing in turns that has finished.
         preparation: The jobs that time training steps and generate training data.
+        cut_short: By rung, a job in which it diverged on training data, or failed.
+        is_trained: Whether all training is over. Until then a rung's divergence counts
+            only once this plan has met it, so that a rerun retraces a search.
         spent: The seconds that each finished job took, the sweep's aside.
     """
 
@@ -51,6 +54,8 @@ class Ledger:
     race: Race | None = None
     inverse: InverseEntry | None = None
     preparation: list[Job[Any]] = field(default_factory=list)
+    cut_short: dict[str, Generate] = field(default_factory=dict)
+    is_trained: bool = False
     spent: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -99,6 +104,13 @@ class Ledger:
         new = {rung.name: rung for rung in rungs if rung.name not in known}
         yield from self.measure([*map(self.subject, new.values())], is_rough)
         self.rungs |= new
+
+    def generate(self, jobs: Sequence[Generate]) -> Rounds[None]:
+        yield jobs
+        self.preparation += jobs
+        for job in jobs:
+            if job.rung and (not job.done or job.diverged_on() in range(job.n_train)):
+                self.cut_short[job.rung.name] = job
 
     def train(self, runs: Sequence[Train], is_rough: bool = False) -> Rounds[None]:
         """Train and measure these runs, whose data have been generated."""

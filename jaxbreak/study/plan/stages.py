@@ -78,6 +78,7 @@ def _stages(ledger: Ledger) -> Iterator[tuple[Stage, Iterable[Sequence[Job[Any]]
     yield Stage.SURROGATE_SEARCH, search.searched(ledger)
     yield Stage.SURROGATE_SEARCH, sweep.trained(ledger, sweep.swept())
     yield Stage.LARGER_BUDGETS, sweep.trained(ledger, sweep.extrapolated())
+    ledger.is_trained = True
     last_call_s = race.LAST_CALL * ledger.allowed_s
     yield Stage.REFINEMENT, ladder.refined(ledger, until_s=last_call_s)
     yield Stage.RACE, race.raced(ledger)

@@ -38,8 +38,7 @@ class Sweep:
     def trained(self, ledger: Ledger, runs: Sequence[Train]) -> Rounds[None]:
         """Generate the data of those runs that are new, and then train them."""
         runs = [r for r in runs if (r.configuration.model, r.key) not in ledger.runs]
-        yield (data := self.data(runs))
-        ledger.preparation += data
+        yield from ledger.generate(self.data(runs))
         yield from ledger.train(runs)
 
     def swept(self) -> list[Train]:

@@ -9,8 +9,9 @@ from jaxbreak.study import index
 from jaxbreak.study.plan import ladder
 from jaxbreak.study.plan.ledger import Ledger, Rounds
 from jaxbreak.study.plan.search import meshes, rung
-from jaxbreak.study.plan.search.auto import LADDER_SHARE, Auto
+from jaxbreak.study.plan.search.auto import Auto
 from jaxbreak.study.plan.search.candidates import Candidates
+from jaxbreak.study.plan.search.field import LADDER_SHARE
 from jaxbreak.study.plan.search.trials import Trials
 from jaxbreak.study.spec import AUTO, ModelEntry
 

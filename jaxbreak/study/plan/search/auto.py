@@ -11,17 +11,20 @@ from jaxbreak.storage.manifest import Evidence, Family, Standing
 from jaxbreak.study.jobs.resolution import Resolve
 from jaxbreak.study.plan.ledger import Rounds
 from jaxbreak.study.plan.search import interpolation
-from jaxbreak.study.plan.search.candidates import FIRST_GAINS, LATER_GAINS, Kind
+from jaxbreak.study.plan.search.candidates import (
+    FIRST_GAINS,
+    LATER_GAINS,
+    fewest_samples,
+)
 from jaxbreak.study.plan.search.field import Candidate, Field, Step
 from jaxbreak.study.plan.search.trials import Trial, Trials
 
-#: The share of a search's time after which the cost to beat is known well enough.
-LADDER_SHARE = 0.3
 _GROWTH = 3  # of a network's cost, from one round to the next
 # The first seconds of training are fixed, so that more minutes continue a search.
 _FIRST_S = 2
 _TRIAL_S = 8  # of compiling, timing and first training a network
-_WINDOWS = " on windows"  # ends the name of a family of hybrids that are trained so
+_WINDOW = {"unroll": 4}  # steps of a hybrid, or snapshots of a learned solver
+_LEARNED = "learned_solver"
 _NEXT_SIZE = 2.5  # about how much slower a family's next network is
 _HALVING_SHARE = 1 / 3  # of the time left, which a round keeps for later ones
 _TIMING_SHARE = 0.4  # of the time left, at most, goes to timing untrained networks
@@ -40,7 +43,6 @@ class Auto:
     def __init__(self, trials: Trials, earlier_s: float) -> None:
         self._trials, self._known = trials, trials.known
         self._field = Field(trials, earlier_s)
-        self._candidates: dict[str, Candidate] = {}  # by their configurations' keys
         self._untimed: dict[str, Standing] = {}  # the families with no candidate
 
     def rounds(self, minutes: Sequence[float]) -> Rounds[None]:
@@ -50,7 +52,7 @@ class Auto:
         share = _GP_SHARES[self._known.is_given_fields]
         for field.minutes in minutes:
             if field.minutes > minutes[0]:
-                yield from field.refined(LADDER_SHARE * field.left_s)
+                yield from field.refined()
             yield from interpolation.grown(field, processes, share)
             yield from self._networks()
             yield from self._second_chances()
@@ -64,16 +66,14 @@ class Auto:
         """
         field = self._field
         families = yield from self._timed_families()
-        solvers = [
-            c for c in field.candidates if c.family == self._known.LEARNED.family
-        ]
+        solvers = [one for one in field.candidates if one.family == _LEARNED]
         solvers += yield from self._learned_solvers(FIRST_GAINS, most=6 - len(solvers))
         first = [*solvers[:2], *(family[0] for family in families if family)]
         # A smaller network takes more steps, which counts on a short budget.
         second = [*solvers[2:], *(one for family in families for one in family[1:2])]
         halving_s = _HALVING_SHARE * field.left_s
         yield from self._start(first, halving_s)
-        windows = [one for one in field.candidates if one.family.endswith(_WINDOWS)]
+        windows = [c for c in field.candidates if "unroll" in c.trial.entry.recipe]
         windows = windows or (self._on_windows() if field.best.budget_s is None else [])
         yield from self._start(windows, halving_s / 2)
         yield from self._start(second, halving_s)
@@ -129,11 +129,11 @@ class Auto:
         """Each family's best hybrid again, on short windows, for many more steps."""
         candidates = []
         for leader in self._leaders():
-            entry = self._known.on_windows(leader.trial.entry)
-            if entry and self._field.standing(leader) != "too_slow":
-                kind = Kind(leader.family + _WINDOWS)
+            entry, family = leader.trial.entry, f"{leader.family} on windows"
+            if entry.rung and self._field.standing(leader) != "too_slow":
+                entry = entry.replace(recipe=entry.recipe | _WINDOW)
                 candidates += [
-                    self._entered(kind, replace(trial, solve_s=leader.trial.solve_s))
+                    self._entered(family, replace(trial, solve_s=leader.trial.solve_s))
                     for trial in self._trials.resolved([entry])
                 ]
         return candidates[::-1]  # a learned solver first: it is the likelier to win
@@ -142,9 +142,7 @@ class Auto:
         """While the solver leads, train each family's best until it is evidence."""
         field = self._field
         while field.best.budget_s is None:
-            leaders = [
-                one for one in self._leaders() if one.family != interpolation.FAMILY
-            ]
+            leaders = [c for c in self._leaders() if c.family != interpolation.FAMILY]
             leaders.sort(key=lambda one: (len(one.runs), one.curve.error))
             if not (steps := self._affordable(leaders, 0)[:1]):
                 return
@@ -166,28 +164,28 @@ class Auto:
         """Time each family's networks while they may win. The largest comes first."""
         field, ledger = self._field, self._trials.ledger
         yield [resolve := Resolve(ledger.setup, ledger.folder)]
-        self._untimed |= {} if resolve.done else {"networks": "failed"}
+        if not resolve.done:
+            self._untimed["networks"] = "failed"
+            return []
         last_s, kept = (1 - _TIMING_SHARE) * field.left_s, list[list[Candidate]]()
-        for kind, entries in (
-            self._known.networks(resolve.result()) if resolve.done else ()
-        ):
+        for family, entries in self._known.networks(resolve.result()).items():
             cheaper: list[Candidate] = []
-            self._untimed[kind.family] = "unsuited"  # unless a candidate resolves
+            self._untimed[family] = "unsuited"  # unless a candidate resolves
             for trial in self._trials.resolved(entries):
                 # Principal components beyond the number of samples would stay empty.
                 modes = trial.entry.options.get("modes", 0)
                 if cheaper and 2 * modes > self._step(cheaper[0]).samples:
                     break
                 if field.stakes.room_s(0) < _FIRST_S:
-                    self._entered(kind, trial)
+                    self._entered(family, trial)
                     break
                 is_late = field.left_s < last_s and (any(kept) or len(cheaper) > 2)
                 if is_late or field.left_s < _TRIAL_S:
-                    self._untimed[kind.family] = "open"
+                    self._untimed[family] = "open"
                     break
                 timed = yield from self._trials.timed([trial])
-                self._untimed |= {} if timed else {kind.family: "failed"}
-                one = self._entered(kind, timed[0]) if timed else None
+                self._untimed |= {} if timed else {family: "failed"}
+                one = self._entered(family, timed[0]) if timed else None
                 if not one or (not one.runs and field.standing(one) != "open"):
                     break
                 cheaper.insert(0, one)
@@ -202,25 +200,25 @@ class Auto:
         """Time the most promising learned solvers that are untried."""
         by_rank = zip_longest(*map(self._known.learned_solvers, gains))
         entries = list(filter(None, chain.from_iterable(by_rank)))
-        kind, trials = self._known.LEARNED, self._trials
+        trials = self._trials
         if (left_s := self._field.left_s) < _TRIAL_S or most < 1:
-            self._untimed |= {kind.family: "open"} if entries else {}
+            self._untimed |= {_LEARNED: "open"} if entries else {}
             return []
-        self._untimed.pop(kind.family, None)
+        self._untimed.pop(_LEARNED, None)
         new: dict[str, Trial] = {}
         for trial in trials.resolved(e for e in entries if e not in trials.tried):
             new[trial.configuration.choice] = trial
             if len(new) >= min(most, left_s // (3 * _TRIAL_S)):
                 break
         timed = yield from trials.timed(new.values())
-        return [self._entered(kind, trial) for trial in timed]
+        # A learned solver has few coefficients, and soon gains all that it can.
+        return [self._entered(_LEARNED, trial, slope=0.1) for trial in timed]
 
-    def _entered(self, kind: Kind, trial: Trial) -> Candidate:
-        if earlier := self._candidates.get(trial.configuration.key):
-            return earlier
-        candidate = self._candidates[trial.configuration.key] = Candidate(
-            kind.family, trial, Curve(trial.solve_s, kind.usual_slope)
-        )
+    def _entered(self, family: str, trial: Trial, slope: float = 0.6) -> Candidate:
+        key = trial.configuration.key
+        if earlier := [one for one in self._field.candidates if one.origin == key]:
+            return earlier[0]
+        candidate = Candidate(family, trial, Curve(trial.solve_s, slope), key)
         step = self._step(candidate)
         candidate.curve.first_s = step.train_s + self._field.data_s(trial, step.samples)
         self._field.candidates.append(candidate)
@@ -239,7 +237,8 @@ class Auto:
             growth = _GROWTH if samples >= most else more_s / last.train_s
             return Step(candidate, trial, min(samples, most), growth * train_s)
         each_s = field.data_s(trial, 1) or math.inf
-        samples = max(self._known.fewest_samples, int(_FIRST_S / 2 / each_s))
+        fewest = fewest_samples(field.setup.problem.layout)
+        samples = max(fewest, int(_FIRST_S / 2 / each_s))
         at_hand = field.generated[trial.entry.train_on]
         at_hand = at_hand if field.setup.problem.available is None else most
         within_stakes = int(field.stakes.room_s(trial.solve_s) / 2 / each_s)
@@ -272,13 +271,11 @@ class Auto:
         )
 
     def _family(self, leader: Candidate) -> Family:
-        standing: Standing = self._field.standing(leader)
-        points = leader.curve.points
         return Family(
             name=leader.family,
-            standing=standing,
+            standing=self._field.standing(leader),
             solve_s=leader.curve.solve_s or None,
-            curve=tuple((p.samples, p.upfront_s, p.error) for p in points),
+            curve=tuple((p.samples, p.upfront_s, p.error) for p in leader.curve.points),
         )
 
     def _to_decide_s(self, candidate: Candidate) -> float:

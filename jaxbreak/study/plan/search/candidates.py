@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
@@ -25,8 +25,6 @@ _HYBRID_SHARE = 1 / 3
 #: The speed-ups that learned solvers aim at: at first over the matched solver, and
 #: later over the best method so far.
 FIRST_GAINS, LATER_GAINS = (1.7, 1.3, 2.4), (1.15, 1.35)
-_WINDOW = 4  # steps of a hybrid, or snapshots of a learned solver
-_MOST_POINTS = 2048  # of a Gaussian process, whose fit costs the cube of that
 
 # The sizes of each family, cheapest first.
 _POD = (
@@ -45,13 +43,6 @@ _UNET = ("width", "depth"), [(4, 1), (8, 3), (16, 4)]
 _CORRECTION = ("width", "depth"), [(4, 0), (8, 1), (16, 2)]
 
 
-class Kind(NamedTuple):
-    """A family's name, and the power of its effort by which its error usually falls."""
-
-    family: str
-    usual_slope: float = 0.6
-
-
 @dataclass(frozen=True)
 class Candidates:
     """Proposes surrogates, from what is known of the solvers before any is trained.
@@ -64,9 +55,6 @@ class Candidates:
     error: float
     analysis: Analysis
 
-    #: A learned solver has few coefficients, and soon gains all that it can.
-    LEARNED: ClassVar[Kind] = Kind("learned_solver", 0.1)
-
     @cached_property
     def rungs(self) -> list[Performance]:
         """The solvers that were measured."""
@@ -74,52 +62,47 @@ class Candidates:
         return [rung for rung in measured if not rung.is_baseline]
 
     @property
-    def match(self) -> Performance:
-        """The cheapest solver that meets the target error."""
-        if not self.setup.study.target_error:
-            return self._cheapest(self.error)
-        assured = self.analysis.within(self.error, "avg")
-        return min((r for r in self.rungs if r in assured), key=lambda r: r.solve_s)
+    def sources(self) -> list[Performance]:
+        """The same, with the errors of the training data that they make."""
+        return self.rungs
 
     @property
-    def given_s(self) -> float:
-        """The cost of the frames that a surrogate is given."""
-        return self.analysis.comparison.given_s
+    def match(self) -> Performance:
+        """The cheapest solver that meets the target error."""
+        within = [rung for rung in self.rungs if rung.nrmse <= self.error]
+        if self.setup.study.target_error:
+            within = self.analysis.within(self.error, "avg")
+        return min((r for r in self.rungs if r in within), key=lambda r: r.solve_s)
 
     @property
     def is_given_fields(self) -> bool:
         return bool(reduction.given_shapes(self.setup.problem.layout, 1)[1])
 
-    @property
-    def fewest_samples(self) -> int:
-        return fewest_samples(self.setup.problem.layout)
-
-    def most_samples(self, entry: ModelEntry) -> int:
-        return _MOST_POINTS if "points" in entry.options else 2**63
+    def solve_s(self, rung: str | None) -> float:
+        name = rung or self.setup.ladder.reference.name
+        return next(one.solve_s for one in self.rungs if one.name == name)
 
     def gaussian_processes(self) -> list[ModelEntry]:
         """One on accurate data, one on cheaper data, and one on rough data, mended.
 
         A rung's error adds in squares to the fit's, which falls as the samples grow.
         """
-        sources = [self._training_data()]
+        found = [self._data_from(self.sources)]
         if self.setup.problem.available is None:
             allowed = 0.7 * self.error
-            usable = [r for r in self.rungs if r.nrmse < allowed]
+            usable = [r for r in self.sources if r.nrmse < allowed]
             rung = min(
                 usable, key=lambda r: r.solve_s / math.sqrt(allowed**2 - r.nrmse**2)
             )
-            name = sources[0].get("train_on", self.setup.ladder.reference.name)
-            accurate_s = next(r.solve_s for r in self.rungs if r.name == name)
-            sources += [{"train_on": rung.name}] * (1.5 * rung.solve_s < accurate_s)
-            cheap = [r for r in self.rungs if 2 * r.solve_s < rung.solve_s]
-            if rough := min(cheap, key=lambda r: r.nrmse, default=None):
-                sources += [{"train_on": rough.name, "corrections": 1}] * (
-                    rough.nrmse < 0.5
-                )
-        return [ModelEntry(name="gp", **source) for source in sources]
+            if 1.5 * rung.solve_s < self.solve_s(found[0].get("train_on")):
+                found.append({"train_on": rung.name})
+            cheap = [r for r in self.sources if 2 * r.solve_s < rung.solve_s]
+            rough = min(cheap, key=lambda r: r.nrmse, default=None)
+            if rough and rough.nrmse < 0.5:
+                found.append({"train_on": rough.name, "corrections": 1})
+        return [ModelEntry(name="gp", **keys) for keys in found]
 
-    def networks(self, resolution: Resolution) -> list[tuple[Kind, list[ModelEntry]]]:
+    def networks(self, resolution: Resolution) -> dict[str, list[ModelEntry]]:
         """The families of networks that suit the problem, each from its cheapest up.
 
         They work on the coarsest grid and stride that the target error allows.
@@ -129,32 +112,28 @@ class Candidates:
         # A user's own initial states need not share the equation's symmetries.
         own_starts = getattr(problem, "initial_function", None)
         augment = bool(layout.symmetries) and not own_starts
-        shared = self._training_data() | {"recipe": {"augment": augment}}
+        shared = self._data_from(self.sources) | {"recipe": {"augment": augment}}
         reduced = shared | self._reduction(resolution)
         families = {"pod_mlp": family("pod_mlp", _POD, reduced)}
         if self.is_given_fields:
             families["fno"] = family("fno", _OPERATOR, reduced | {"mode": "direct"})
             families["unet"] = family("unet", _UNET, reduced | {"mode": "direct"})
             families["ffno"] = family("ffno", _OPERATOR, reduced)
-        cheap = [
-            r for r in self.rungs if r.solve_s < _HYBRID_SHARE * self.match.solve_s
-        ]
+        most_s = _HYBRID_SHARE * self.match.solve_s
+        cheap = [r for r in self.rungs if r.solve_s < most_s]
         rung = min(cheap, key=lambda rung: rung.nrmse, default=None)
         # A file may hold the test set alone.
         if rung and problem.available is None and not layout.is_quantity:
-            hybrid = shared | {"rung": rung.name, "stride": self._stride_of(rung.name)}
+            # The fewest frames that span a whole number of its time steps.
+            steps = getattr(self.setup.ladder.rung(rung.name).fidelity, "steps", 1)
+            stride = getattr(steps, "denominator", 1)
+            hybrid = shared | {"rung": rung.name, "stride": stride}
             families["hybrid unet"] = family("unet", _CORRECTION, hybrid)
-        return [(Kind(name), entries) for name, entries in families.items()]
-
-    def on_windows(self, entry: ModelEntry) -> ModelEntry | None:
-        """A hybrid that is trained on a few steps from anywhere along a trajectory."""
-        if not entry.rung:
-            return None
-        return entry.replace(recipe=entry.recipe | {"unroll": _WINDOW})
+        return families
 
     def learned_solvers(self, speed_up: float) -> list[ModelEntry]:
         """Learned solvers for this speed-up over the match, most promising first."""
-        rungs, data = self.repairable(speed_up), self._training_data()
+        rungs, data = self.repairable(speed_up), self._data_from(self.sources)
         plain = [ModelEntry(name="learned_solver", rung=r.name, **data) for r in rungs]
         closed = [entry.replace(options={"closure": True}) for entry in plain[:1]]
         recovering = [
@@ -199,17 +178,12 @@ class Candidates:
         if best := min(within, key=lambda one: one.nrmse_avg, default=None):
             yield self._ladder.rung(best.rung)
 
-    def _cheapest(self, error: float) -> Performance:
-        accurate = [rung for rung in self.rungs if rung.nrmse <= error]
-        return min(accurate, key=lambda rung: rung.solve_s)
-
-    def _training_data(self) -> dict[str, Any]:
+    def _data_from(self, rungs: Sequence[Performance]) -> dict[str, Any]:
         if self.setup.problem.available is not None:
             return {}
-        rung = self._cheapest(_DATA * self.error)
-        costs = {one.name: one.solve_s for one in self.rungs}
-        is_worth_it = 2 * rung.solve_s < costs[self.setup.ladder.reference.name]
-        return {"train_on": rung.name} if is_worth_it else {}
+        accurate = [rung for rung in rungs if rung.nrmse <= _DATA * self.error]
+        rung = min(accurate, key=lambda rung: rung.solve_s)
+        return {"train_on": rung.name} if 2 * rung.solve_s < self.solve_s(None) else {}
 
     def _reduction(self, resolution: Resolution) -> dict[str, Any]:
         allowed = _REDUCTION * self.error
@@ -224,11 +198,6 @@ class Candidates:
         _, grid, stride = min(pairs, default=(0, stored, 1))
         points = grid[0] if len(set(grid)) == 1 else grid
         return {"grid": None if grid == stored else points, "stride": stride}
-
-    def _stride_of(self, name: str) -> int:
-        """The fewest frames that span a whole number of this rung's time steps."""
-        steps = getattr(self.setup.ladder.rung(name).fidelity, "steps", 1)
-        return getattr(steps, "denominator", 1)
 
 
 def fewest_samples(layout: Layout) -> int:

@@ -9,17 +9,22 @@ from statistics import fmean
 from jaxbreak.analysis import allocation, performance
 from jaxbreak.analysis.learning import MANY_SOLVES, Curve, Point, Stakes
 from jaxbreak.analysis.performance import Performance
+from jaxbreak.solvers.ladder import Rung
 from jaxbreak.storage.manifest import Standing
 from jaxbreak.study import index
+from jaxbreak.study.jobs.data import Generate
 from jaxbreak.study.jobs.training import Train
 from jaxbreak.study.plan import ladder
 from jaxbreak.study.plan.ledger import Rounds
 from jaxbreak.study.plan.search.trials import Trial, Trials
 
+#: The share of a search's time after which the cost to beat is known well enough.
+LADDER_SHARE = 0.3
 _DATA_BYTES, _FEWEST_SAMPLES, _MOST_SAMPLES = 2**27, 256, 2**14
 # The share of the time that is left to refinement and turns, and the seconds that the
 # report takes.
 _LAST_STAGES, _REPORT_S = 0.12, 8
+_MOST_POINTS = 2048  # of a Gaussian process, whose fit costs the cube of that
 _COMPILING_S = 3  # the least that is allowed for compiling a training
 
 
@@ -28,12 +33,14 @@ class Candidate:
     """One configuration of a family.
 
     Attributes:
+        origin: The key of the configuration that it was entered with.
         runs: The seeds behind each point of its curve.
     """
 
     family: str
     trial: Trial
     curve: Curve
+    origin: str = ""
     runs: tuple[list[Train], ...] = ()
     has_failed: bool = False
 
@@ -61,7 +68,6 @@ class Field:
     def __init__(self, trials: Trials, earlier_s: float) -> None:
         self.trials, self.candidates = trials, list[Candidate]()
         self.minutes = trials.entry.search.minutes
-        self._failed_rungs: set[str] = set()
         self.generated: Counter[str | None] = Counter()
         self._ledger, self._earlier_s = trials.ledger, earlier_s
         self.setup = setup = trials.ledger.setup
@@ -70,29 +76,28 @@ class Field:
         self._update()
 
     @property
-    def spent_s(self) -> float:
-        return self._ledger.spent_s - self._earlier_s
-
-    @property
     def left_s(self) -> float:
         allowed_s = 60 * self.minutes * self.setup.share
-        return (1 - _LAST_STAGES) * allowed_s - _REPORT_S - self.spent_s
+        spent_s = self._ledger.spent_s - self._earlier_s
+        return (1 - _LAST_STAGES) * allowed_s - _REPORT_S - spent_s
 
-    def minutes_with(self, more_s: float) -> float:
-        """The minutes that would leave this much more time for candidates."""
-        seconds = (self.spent_s + more_s + _REPORT_S) / (1 - _LAST_STAGES)
-        return seconds / self.setup.share / 60
+    def minutes_with(self, left_s: float) -> float:
+        """The minutes that would leave this much time for candidates."""
+        more_s = (left_s - self.left_s) / (1 - _LAST_STAGES)
+        return self.minutes + more_s / self.setup.share / 60
 
     def standing(self, candidate: Candidate) -> Standing:
         if candidate.has_failed:
             return "failed"
+        if solver := self._cut_short(candidate.trial.configuration.corrected):
+            return "diverged" if solver.done else "failed"
         standing = candidate.curve.standing(self.stakes_of(candidate))
         keys = [seeds[0].key for seeds in candidate.runs]
         is_repeating = len(set(keys)) < len(keys)  # its limits have led it back
         return "capped" if standing == "open" and is_repeating else standing
 
     def stakes_of(self, candidate: Candidate) -> Stakes:
-        most = self.trials.known.most_samples(candidate.trial.entry)
+        most = _MOST_POINTS if "points" in candidate.trial.entry.options else 2**63
         return replace(self.stakes, most_samples=min(most, self.most_samples))
 
     def data_s(self, trial: Trial, samples: int) -> float:
@@ -107,7 +112,7 @@ class Field:
         compiling_s = self._compiling_s(step.candidate.family) if is_new else 0
         seconds = len(self.setup.study.seeds) * (step.train_s + 1) + compiling_s
         if self.setup.problem.available is None:
-            new = max(0, step.samples - self.generated[_source(step.trial)])
+            new = max(0, step.samples - self.generated[step.trial.entry.train_on])
             seconds += new * sweep.price_s(one)
             if corrections := one.spec.form.corrections:
                 share = max(0, 1 - self.generated[None] / corrections)
@@ -116,32 +121,30 @@ class Field:
 
     def advance(self, steps: Sequence[Step]) -> Rounds[None]:
         """Take these steps, and add a point to each curve."""
-        steps = list(filter(None, map(self._feasible, steps)))
-        runs = list(map(self._runs, steps))
-        failed = yield from self.trials.generated([r for own in runs for r in own])
-        if failed := failed - self._failed_rungs:
-            self._failed_rungs |= failed
+        ledger, steps = self._ledger, list(map(self._feasible, steps))
+        for step in steps:
+            step.candidate.trial = step.trial
+        steps = [step for step in steps if step.samples]
+        runs, withdrawn = list(map(self._runs, steps)), len(ledger.cut_short)
+        data = self.trials.sweep.data([r for own in runs for r in own], always=True)
+        yield from ledger.generate(data)
+        if len(ledger.cut_short) > withdrawn:  # perhaps it was the solver to beat
+            yield from self.refined()
             return (yield from self.advance(steps))
         for step, seeds in zip(steps, runs, strict=True):
-            one = step.trial.configuration
-            self.generated |= Counter({_source(step.trial): step.samples})
-            self.generated |= Counter({None: one.spec.form.corrections})
-            yield from self._ledger.train(seeds, is_rough=bool(one.spec.capacity))
-            step.candidate.trial = step.trial
+            spec = step.trial.configuration.spec
+            self.generated |= Counter({step.trial.entry.train_on: step.samples})
+            self.generated |= Counter({None: spec.form.corrections})
+            yield from ledger.train(seeds, is_rough=bool(spec.capacity))
             step.candidate.runs += (seeds,)
         self._update()
 
-    def refined(self, seconds: float) -> Rounds[None]:
-        """Look for this long for a cheaper solver, which would raise the bar."""
-        until_s = self._ledger.spent_s + seconds
-        yield from ladder.refined(
-            self._ledger, self.trials.known.error, until_s=until_s
-        )
+    def refined(self) -> Rounds[None]:
+        """Look for a while for a cheaper solver, which would raise the bar."""
+        ledger, error = self._ledger, self.trials.known.error
+        until_s = ledger.spent_s + LADDER_SHARE * self.left_s
+        yield from ladder.refined(ledger, error, until_s=until_s)
         self._update()
-
-    def runs_of(self, method: Performance) -> list[Train]:
-        every = (seeds for one in self.candidates for seeds in one.runs)
-        return next((s for s in every if self._performance(s) == method), [])
 
     def _compiling_s(self, family: str) -> float:
         """The most that a first training in this family has taken beyond its budget."""
@@ -164,26 +167,29 @@ class Field:
             for seed in setup.study.seeds
         ]
 
-    def _feasible(self, step: Step) -> Step | None:
+    def _feasible(self, step: Step) -> Step:
         """A cheap rung that solved the test set may fail on a later training sample.
 
         A network makes do with the samples before that, until it is short of data. Then
         it takes the reference's. So does a fit, which is planned anew at that price.
+        A hybrid whose own rung fails takes no further step.
         """
         entry, points = step.trial.entry, step.candidate.curve.points
-        made = self.generated[entry.train_on]
-        if entry.train_on not in self._failed_rungs or step.samples <= made:
+        made, one = self.generated[entry.train_on], step.trial.configuration
+        if self._cut_short(one.corrected):
+            return replace(step, samples=0)
+        if not self._cut_short(one.source) or step.samples <= made:
             return step
-        is_fit = bool(step.trial.configuration.spec.capacity)
+        is_fit = bool(one.spec.capacity)
         if made and not is_fit and not (points and points[-1].owed_to_data > 0.5):
             return replace(step, samples=made)
         entry = entry.replace(train_on=None, corrections=0)
         trial = replace(next(self.trials.resolved([entry])), solve_s=step.trial.solve_s)
-        step.candidate.trial = trial
-        if is_fit:
-            return None
-        affordable = max(2, int(self.left_s / 2 / self.data_s(trial, 1)))
-        return replace(step, trial=trial, samples=min(step.samples, affordable))
+        most = 0 if is_fit else max(2, int(self.left_s / 2 / self.data_s(trial, 1)))
+        return replace(step, trial=trial, samples=min(step.samples, most))
+
+    def _cut_short(self, rung: Rung | None) -> Generate | None:
+        return self._ledger.cut_short.get(rung.name) if rung else None
 
     def _update(self) -> None:
         """Read every curve anew, since a further rival widens the others' bounds."""
@@ -196,7 +202,7 @@ class Field:
         total_s = self.best.total_s(solves)
         self.stakes = Stakes(error, solves, total_s, self.most_samples, most_s)
         for candidate in self.candidates:
-            found = [(seeds, self._performance(seeds)) for seeds in candidate.runs]
+            found = [(seeds, self.performance(seeds)) for seeds in candidate.runs]
             points = [self._point(seeds, method) for seeds, method in found if method]
             candidate.has_failed |= len(points) < len(found)
             candidate.curve.points = sorted(points, key=lambda point: point.effort)
@@ -206,7 +212,7 @@ class Field:
     def _competes(self, method: Performance) -> bool:
         return method.budget_s is None or method.name == self.trials.entry.shown
 
-    def _performance(self, seeds: Sequence[Train]) -> Performance | None:
+    def performance(self, seeds: Sequence[Train]) -> Performance | None:
         paths = {run.result().training.checkpoint for run in seeds if run.done}
         trained = filter(self._competes, self.analysis.surrogates("avg"))
         return next((one for one in trained if one.checkpoint in paths), None)
@@ -224,8 +230,3 @@ class Field:
             assured=self.analysis.assured_error(method, "avg"),
             seen_error=allocation.mean_error(seen, "avg", given) if seen else None,
         )
-
-
-def _source(trial: Trial) -> str | None:
-    source = trial.configuration.source
-    return source.name if source else None

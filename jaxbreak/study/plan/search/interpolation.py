@@ -4,6 +4,7 @@ import math
 
 from jaxbreak.analysis.learning import Curve
 from jaxbreak.study.plan.ledger import Rounds
+from jaxbreak.study.plan.search.candidates import fewest_samples
 from jaxbreak.study.plan.search.field import Candidate, Field, Step
 from jaxbreak.study.spec import ModelEntry
 
@@ -16,9 +17,8 @@ _WORTHWHILE = 0.93  # a smaller fit is tried if it may cut the total cost to thi
 
 def entered(field: Field) -> Rounds[list[Candidate]]:
     """A candidate for each source of data."""
-    known = field.trials.known
-    first = min(known.fewest_samples, field.most_samples)
-    entries = [_sized(entry, first) for entry in known.gaussian_processes()]
+    first = min(fewest_samples(field.setup.problem.layout), field.most_samples)
+    entries = [_sized(one, first) for one in field.trials.known.gaussian_processes()]
     yield from field.trials.priced(trials := list(field.trials.resolved(entries)))
     curves = [Curve(0, usual_slope=1, first_s=field.data_s(t, first)) for t in trials]
     own = [Candidate(FAMILY, *pair) for pair in zip(trials, curves, strict=True)]
@@ -58,11 +58,8 @@ def _is_hopeful(field: Field, candidate: Candidate) -> bool:
 def _arrives(field: Field, candidate: Candidate) -> bool:
     """Whether its curve meets the error within its samples, and half the time left."""
     if not (curve := candidate.curve).points:
-        return any(
-            _arrives(field, c)
-            for c in field.candidates
-            if c.family == FAMILY and c.curve.points
-        )
+        begun = [c for c in field.candidates if c.family == FAMILY and c.curve.points]
+        return any(_arrives(field, other) for other in begun)
     last, stakes = curve.points[-1], field.stakes_of(candidate)
     growth = curve.growth_to(stakes.error)
     is_in_time = _making_s(field, growth * last.data_s) < field.left_s / 2
@@ -87,30 +84,23 @@ def _next(field: Field, candidate: Candidate, left_s: float) -> Step | None:
     """The largest useful step that the time and the stakes allow, if any."""
     curve, stakes = candidate.curve, field.stakes_of(candidate)
     if not curve.points:
-        step = Step(
-            candidate, candidate.trial, candidate.trial.entry.options["points"], 0
-        )
-        is_first = not any(one.runs for one in field.candidates)
-        return (
-            step
-            if field.duration_s(step) < (field.left_s if is_first else left_s)
-            else None
-        )
+        most_s = left_s if any(one.runs for one in field.candidates) else field.left_s
+        return _step(field, candidate, candidate.trial.entry, most_s)
     last, (least, usual, most) = curve.points[-1], _GROWTH
     is_quick = _making_s(field, (most - 1) * last.data_s) < _OVERHEAD_S
     growth = min(1.1 * curve.growth_to(stakes.error), most if is_quick else usual)
     growth = min(growth, stakes.room_s(curve.solve_s) / last.upfront_s)
     for factor in (max(growth, least), least):
         samples = min(math.ceil(factor * last.samples), stakes.most_samples)
-        larger = _step(field, candidate, _sized(candidate.trial.entry, samples))
-        if larger and field.duration_s(larger) < left_s:
+        entry = _sized(candidate.trial.entry, samples)
+        if larger := _step(field, candidate, entry, left_s):
             return larger
     return None
 
 
 def _trimmed(field: Field, candidate: Candidate) -> Rounds[None]:
     """If it is the best, try fewer samples, and then fewer modes, while that pays."""
-    while runs := [s for s in candidate.runs if s is field.runs_of(field.best)]:
+    while runs := [s for s in candidate.runs if field.performance(s) == field.best]:
         best, options = field.best, runs[0][0].configuration.spec.options
         total_s, samples = field.stakes.total_s, options["points"]
         tried = (seeds[0].n_train for seeds in candidate.runs)
@@ -124,23 +114,21 @@ def _trimmed(field: Field, candidate: Candidate) -> Rounds[None]:
         entry = _sized(candidate.trial.entry, samples if is_modes else fewer)
         if is_modes:
             entry = entry.replace(options=entry.options | {"modes": modes // 2})
-        step = _step(field, candidate, entry)
-        if not step or field.duration_s(step) > field.left_s:
+        if not (step := _step(field, candidate, entry, field.left_s)):
             return
         yield from field.advance([step])
         if field.best == best and is_modes:
             return
 
 
-def _step(field: Field, candidate: Candidate, entry: ModelEntry) -> Step | None:
+def _step(field: Field, of: Candidate, entry: ModelEntry, most_s: float) -> Step | None:
     trial = next(field.trials.resolved([entry]), None)
-    return Step(candidate, trial, entry.options["points"], 0) if trial else None
+    step = Step(of, trial, entry.options["points"], 0) if trial else None
+    return step if step and field.duration_s(step) < most_s else None
 
 
 def _sized(entry: ModelEntry, samples: int) -> ModelEntry:
     """The entry for this many samples, of which a few more correct a cheap rung."""
-    corrections = min(samples, max(4, round(math.cbrt(samples)))) * bool(
-        entry.corrections
-    )
+    few = min(samples, max(4, round(math.cbrt(samples))))
     options = entry.options | {"points": samples}
-    return entry.replace(options=options, corrections=corrections)
+    return entry.replace(options=options, corrections=few * bool(entry.corrections))

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.storage.records import Resolution
 from jaxbreak.study.jobs.resolution import ResolveMeshes
 from jaxbreak.study.plan.ledger import Ledger, Rounds
-from jaxbreak.study.plan.search.candidates import Candidates, Kind, family
+from jaxbreak.study.plan.search.candidates import Candidates, family
 from jaxbreak.study.spec import ModelEntry
 
 #: The share of the target error that a coarser mesh may cause. In squares, that leaves
@@ -43,45 +42,25 @@ class MeshCandidates(Candidates):
     def learns_field(self) -> bool:
         return self.is_given_fields or not self.setup.task.layout.is_quantity
 
-    def gaussian_processes(self) -> list[ModelEntry]:
-        return Candidates.gaussian_processes(self._on_own_meshes)
-
-    def networks(self, resolution: Resolution) -> list[tuple[Kind, list[ModelEntry]]]:
+    def networks(self, resolution: Resolution) -> dict[str, list[ModelEntry]]:
         """Point networks answer on the smallest mesh that the target error allows."""
-        found = Candidates.networks(self._on_own_meshes, resolution)
-        families = [one for one in found if one[0].family == "pod_mlp"]
+        families = {"pod_mlp": super().networks(resolution)["pod_mlp"]}
         if not self.learns_field:
             return families
         allowed = _MESH * self.error
         fine = {name: n for name, (n, error) in self.meshes.items() if error <= allowed}
-        keys = self._training_data() | {"mesh": min(fine, key=fine.__getitem__)}
-        for name, sizes in _POINT_NETWORKS.items():
-            families.append((Kind(name), family(name, sizes, keys)))
-        return families
-
-    @cached_property
-    def _on_own_meshes(self) -> Candidates:
-        """The view of a model that answers on the mesh of its training data."""
-        return _OnOwnMeshes(self.setup, self.error, self.analysis, self.meshes)
-
-
-@dataclass(frozen=True)
-class _OnOwnMeshes(MeshCandidates):
-    @cached_property
-    def rungs(self) -> list[Performance]:
-        """None is more accurate than its mesh allows, unless only a quantity counts."""
-        rungs = Candidates(self.setup, self.error, self.analysis).rungs
-        if self.setup.task.layout.is_quantity:
-            return rungs
-        return [
-            replace(r, nrmse=max(r.nrmse, self.meshes[r.name][1]))
-            for r in rungs
-            if r.name in self.meshes
-        ]
+        keys = self._data_from(self.rungs) | {"mesh": min(fine, key=fine.__getitem__)}
+        return families | {
+            n: family(n, own, keys) for n, own in _POINT_NETWORKS.items()
+        }
 
     @property
-    def match(self) -> Performance:
-        return Candidates(self.setup, self.error, self.analysis).match
+    def sources(self) -> list[Performance]:
+        """None is more accurate than its mesh allows, unless only a quantity counts."""
+        if self.setup.task.layout.is_quantity:
+            return self.rungs
+        meshed = [r for r in self.rungs if r.name in self.meshes]
+        return [replace(r, nrmse=max(r.nrmse, self.meshes[r.name][1])) for r in meshed]
 
 
 def on_meshes(known: Candidates, ledger: Ledger) -> Rounds[Candidates]:

@@ -29,7 +29,8 @@ def chosen(trials: Trials) -> Rounds[None]:
     timed = yield from trials.timed(fitting[-1:] if ledger.is_brief else fitting)
     smallest = min(setup.study.budgets), min(setup.study.data_shares)
     runs = [trials.sweep.runs(trial.configuration, *smallest) for trial in timed]
-    yield from trials.generated(every_run := [run for seeds in runs for run in seeds])
+    every_run = [run for seeds in runs for run in seeds]
+    yield from ledger.generate(trials.sweep.data(every_run, always=True))
     yield from ledger.train(every_run)
 
     merits = {}

@@ -1,6 +1,6 @@
 """Time and train a search's candidates, and keep account of its jobs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -50,7 +50,6 @@ class Trials:
             jobs |= {job.key: job for job in planned}
             yield planned
         done = [job for job in jobs.values() if job.done]
-        self.ledger.preparation += [job for job in done if isinstance(job, Generate)]
         self.ledger.searches[self.entry.shown] = Searched(
             timed=self._untrained,
             added_s=self._added_s,
@@ -76,24 +75,20 @@ class Trials:
         is_rough = self.ledger.is_brief
         jobs = [(t, Time(setup, folder, one, False, is_rough)) for t, one in subjects]
         yield [job for _, job in jobs]
-        costs, timed = {rung.name: rung.solve_s for rung in self.known.rungs}, []
+        given_s, timed = self.known.analysis.comparison.given_s, []
         for trial, job in jobs:
             if job.done:
                 one = trial.configuration
-                solver_s = costs[one.corrected.name] if one.corrected else 0
-                added_s = self._added_s[one.choice] = solver_s + self.known.given_s
-                self._untrained[one.choice] = job.key
-                timed.append(
-                    Trial(trial.entry, one, job.result().timing.seconds + added_s)
+                solver_s = (
+                    self.known.solve_s(one.corrected.name) if one.corrected else 0
                 )
+                added_s = self._added_s[one.choice] = solver_s + given_s
+                self._untrained[one.choice] = job.key
+                solve_s = job.result().timing.seconds + added_s
+                timed.append(Trial(trial.entry, one, solve_s))
         yield from self.priced(timed)
         return timed
 
     def priced(self, trials: Iterable[Trial]) -> Rounds[None]:
         setup, folder = self.ledger.setup, self.ledger.folder
         yield [job for t in trials for job in prices(setup, folder, t.configuration)]
-
-    def generated(self, runs: Sequence[Train]) -> Rounds[set[str]]:
-        """Make these runs' data, and name the cheap rungs that fail at that."""
-        yield (data := self.sweep.data(runs, always=True))
-        return {job.rung.name for job in data if job.rung and not job.done}
