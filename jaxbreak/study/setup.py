@@ -106,6 +106,11 @@ class Setup:
     def label(self) -> str:
         return label(self.entry.shown, self.entry.variant)
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether each stage is only to be exercised, so that rough timings will do."""
+        return self.study.scale == "smoke"
+
     @cached_property
     def task(self) -> TrajectoryTask:
         return self.problem.task(self.study.given_frames)

@@ -6,7 +6,7 @@ A method takes part only until its ratios to the others are known well enough.
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,9 @@ from scipy import special
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
 from jaxbreak.timing.load import Load
+
+#: The name of a method, and of others. Its ratio to the fastest of them must be known.
+Heat: TypeAlias = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -42,17 +45,11 @@ class Stopping:
     unsteady: float = 1.4
 
     def is_settled(self, one: np.ndarray, other: np.ndarray, is_late: bool) -> bool:
-        """Whether these seconds of two methods, round by round, suffice.
-
-        A busy spell outlasts a round, so two rounds count as one sample.
-        """
-        logs = np.log(one / other)
-        centre, rounds = np.median(logs), len(logs)
+        """Whether these seconds of two methods, round by round, suffice."""
+        centre, doubt = _log_ratio(one, other)
         if is_late:
-            return rounds >= self.fewest_rounds or abs(centre) > np.log(self.unsteady)
-        scatter = np.sqrt(np.square(_trimmed(logs - centre, 0.1)).mean())
-        doubt = special.stdtrit(rounds - 1, 0.95) * scatter / np.sqrt(rounds / 2)
-        return bool(doubt <= self.tolerance / 2 < abs(centre) - doubt)
+            return len(one) >= self.fewest_rounds or abs(centre) > np.log(self.unsteady)
+        return doubt <= self.tolerance / 2 < abs(centre) - doubt
 
     def least_rounds(self, call_s: float) -> int:
         return 2 if call_s > self.longest_call_s else self.fewest_rounds
@@ -80,7 +77,7 @@ class RaceTimes(NamedTuple):
 
 def in_turns(
     methods: Mapping[str, Sequence[Call]],
-    pairs: Collection[tuple[str, str]],
+    heats: Collection[Heat],
     stopping: Stopping = STOPPING,
     now: clock.Now = time.perf_counter,
 ) -> RaceTimes:
@@ -92,19 +89,18 @@ def in_turns(
         methods: By name, one or more forms of each, such as two batch sizes. They
             compete here, since the form that is fastest alone may lose a fifth of its
             speed among other methods.
-        pairs: The names of each two methods whose ratio must be known.
     """
     warm = {
         name: [(call, clock.warm_up(call.run, now)) for call in calls]
         for name, calls in methods.items()
     }
-    first = _race(warm, pairs, stopping, now)
-    return _race(warm, pairs, stopping, now) if first.unsteady else first
+    first = _race(warm, heats, stopping, now)
+    return _race(warm, heats, stopping, now) if first.unsteady else first
 
 
 def _race(
     methods: Mapping[str, Sequence[tuple[Call, float]]],
-    pairs: Collection[tuple[str, str]],
+    heats: Collection[Heat],
     stopping: Stopping,
     now: clock.Now,
 ) -> RaceTimes:
@@ -116,10 +112,17 @@ def _race(
     def best(name: str) -> np.ndarray:
         return np.array(seconds[name][_by_speed(seconds[name])[0]])
 
-    def is_open(pair: tuple[str, str]) -> bool:
-        one, other = map(best, pair)
-        is_early = len(one) < min(least[name] for name in pair)
-        return is_early or not stopping.is_settled(one, other, now() > end)
+    def what_is_left(heat: Heat) -> Heat:
+        """Without those that are clearly not the fastest, or nothing if it is over."""
+        first, *others = heat
+        if len(best(first)) < min(least[name] for name in heat):
+            return heat
+        fastest = best(min(others, key=lambda n: np.median(best(n) / best(first))))
+        others = [n for n in others if np.less_equal(*_log_ratio(best(n), fastest))]
+        settled = (
+            stopping.is_settled(best(first), best(n), now() > end) for n in others
+        )
+        return () if all(settled) else (first, *others)
 
     random, playing = np.random.default_rng(0), set(methods)
     end = now() + stopping.longest_s
@@ -134,9 +137,9 @@ def _race(
                 for forms in seconds.values():
                     for slower in _by_speed(forms)[1:]:
                         del forms[slower]
-            pairs = list(filter(is_open, pairs))
+            heats = list(filter(None, map(what_is_left, heats)))
             playing = {name for name in methods if played < least[name]}
-            if not (playing := playing.union(*pairs)):
+            if not (playing := playing.union(*heats)):
                 break
     own = {name: best(name) for name in methods}
     pace = _pace(list(own.values()))
@@ -147,6 +150,17 @@ def _race(
         pace,
         load.is_crowded or bool(slow > stopping.unsteady * fast),
     )
+
+
+def _log_ratio(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
+    """The log of two methods' ratio, and half the width of its 90% interval.
+
+    A busy spell outlasts a round, so two rounds count as one sample.
+    """
+    logs = np.log(one / other)
+    centre, rounds = np.median(logs), len(logs)
+    scatter = np.sqrt(np.square(_trimmed(logs - centre, 0.1)).mean())
+    return centre, special.stdtrit(rounds - 1, 0.95) * scatter / np.sqrt(rounds / 2)
 
 
 def _by_speed(forms: Mapping[int, Sequence[float]]) -> list[int]:

@@ -52,6 +52,11 @@ def test_only_a_race_that_is_undecided_goes_on_to_the_cap():
     assert rounds(timed) == [MOST, MOST, FEWEST, FEWEST]
 
 
+def test_of_the_rungs_that_may_be_the_match_only_the_fastest_stays_in_the_race():
+    timed = Machine().in_turns("abcd", a=0.02, b=0.03, c=0.0204, d=0.025)
+    assert rounds(timed) == [MOST, FEWEST, MOST, FEWEST]
+
+
 def test_a_noisier_machine_gets_more_rounds_and_the_same_accuracy():
     def outcome(sigma):
         random = np.random.default_rng(0)

@@ -82,7 +82,7 @@ class SearchLadder(Job[records.RungSearch]):
             delivered=setup.problem.delivered,
             enough=self.enough,
         )
-        rates = () if setup.study.scale == "smoke" else setup.ladder.measured_rates()
+        rates = () if setup.is_brief else setup.ladder.measured_rates()
         setup.ladder.on_device(rates, may_split=False).search(screening)
         free = [
             metrics.per_trajectory(errors, given)[:count]

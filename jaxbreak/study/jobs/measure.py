@@ -1,6 +1,6 @@
 """The jobs that measure any method: its errors, its cost, and costs in turns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -11,7 +11,7 @@ from jaxbreak.core import activity, metrics
 from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.layout import Split
 from jaxbreak.core.measurement import Errors, Floats, Timing, Value
-from jaxbreak.core.method import Compilations, Method
+from jaxbreak.core.method import Call, Compilations, Method
 from jaxbreak.report import numbers
 from jaxbreak.storage import records
 from jaxbreak.storage.folder import RunFolder
@@ -158,8 +158,10 @@ class Time(Job[records.Cost]):
             inputs = self.inputs_to_time(method)
             is_compiled = method.compilations(inputs)
             return [partial(method.alone, inputs)] if is_compiled else []
-        is_known = self.is_rough and not self.adaptive
-        return [] if is_known else self.compilations_of(self.subject.method())
+        if self.is_rough and not (self.adaptive or self.subject.is_model):
+            return []  # it was scored at this size
+        every = self.compilations_of(self.subject.method())
+        return every[:1] if self.is_rough and not self.adaptive else every
 
     def run(self) -> records.Cost:
         method = self.subject.method()
@@ -175,6 +177,7 @@ class Entrant(NamedTuple):
 
     subject: Subject
     timing: Timing
+    has_borrowed: bool = False  # whether its batch sizes are from another's search
 
 
 @dataclass(frozen=True)
@@ -183,12 +186,11 @@ class Race(Job[records.Turns]):
 
     Attributes:
         entrants: By the key of the record whose timing each replaces.
-        pairs: The keys of each two whose ratio must be known. The other entrants get
-            the fewest rounds, as all do at the smoke scale.
+        heats: The ratios that must be known. Other entrants get the fewest rounds.
     """
 
     entrants: Mapping[str, Entrant]
-    pairs: tuple[tuple[str, str], ...]
+    heats: tuple[turns.Heat, ...]
 
     kind, record = "turns", records.Turns
 
@@ -200,32 +202,43 @@ class Race(Job[records.Turns]):
         return sum(12 * max(call_s, clock.SAMPLE_S) for call_s in calls_s)
 
     def settings(self) -> Any:
-        return self.timing_key, sorted(self.entrants), self._pairs
+        return self.timing_key, sorted(self.entrants), self._heats
+
+    def compilations(self) -> Compilations:
+        """Only a rung that has borrowed its batch sizes has not run at them yet."""
+        new = [key for key, one in self.entrants.items() if one.has_borrowed]
+        return [make for own in self._forms(new).values() for make in own.values()]
 
     def run(self) -> records.Turns:
-        test, calls, sizes = self.data("test"), {}, {}
-        paired = {key for pair in self._pairs for key in pair}
-        for key, (subject, timing) in self.entrants.items():
-            method = subject.method()
-            inputs = self.inputs_to_time(method, test)
-            is_quick = (timing.call_s or 0) <= turns.STOPPING.bystander_s
-            other = timing.runner_up_size if key in paired and is_quick else None
-            sizes[key] = [timing.batch_size, *filter(None, [other])]
-            if self.setup.study.is_latency:
-                calls[key] = [method.alone(inputs)]
-            else:
-                calls[key] = [method.repeatable(inputs, size) for size in sizes[key]]
-        timed, timings = turns.in_turns(calls, self._pairs), {}
+        forms = self._forms(self.entrants)
+        calls = {key: [make() for make in own.values()] for key, own in forms.items()}
+        timed, timings = turns.in_turns(calls, self._heats), {}
         for key, samples in timed.samples.items():
             timings[key] = self.entrants[key].timing.replace(
                 samples=tuple(samples.tolist()),
                 noisy=timed.unsteady or clock.scatter_widely(samples),
-                batch_size=sizes[key][timed.form[key]],
+                batch_size=list(forms[key])[timed.form[key]],
                 runner_up_size=None,
                 in_turns=True,
             )
         return records.Turns(timings=timings, pace=tuple(timed.pace))
 
     @property
-    def _pairs(self) -> tuple[tuple[str, str], ...]:
-        return () if self.setup.study.scale == "smoke" else self.pairs
+    def _heats(self) -> tuple[turns.Heat, ...]:
+        return () if self.setup.is_brief else self.heats
+
+    def _forms(self, keys: Iterable[str]) -> dict[str, dict[int, Callable[[], Call]]]:
+        """What makes these entrants' calls, by the batch sizes that each races at."""
+        test, forms = self.data("test"), {}
+        for key in keys:
+            subject, timing, _ = self.entrants[key]
+            method = subject.method()
+            inputs = self.inputs_to_time(method, test)
+            if self.setup.study.is_latency:
+                forms[key] = {timing.batch_size: partial(method.alone, inputs)}
+                continue
+            is_quick = (timing.call_s or 0) <= turns.STOPPING.bystander_s
+            matters = is_quick and any(key in heat for heat in self._heats)
+            sizes = filter(None, [timing.batch_size, matters and timing.runner_up_size])
+            forms[key] = {n: partial(method.repeatable, inputs, n) for n in sizes}
+        return forms

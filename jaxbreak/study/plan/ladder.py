@@ -16,6 +16,7 @@ from jaxbreak.solvers.ladder import FINE_STEP, Rung
 from jaxbreak.study import index
 from jaxbreak.study.jobs.ladder import SearchLadder
 from jaxbreak.study.jobs.training import ModelSubject, Train
+from jaxbreak.study.plan import sizes
 from jaxbreak.study.plan.ledger import Ledger, Rounds
 
 
@@ -49,11 +50,19 @@ Targets: TypeAlias = Sequence[tuple[Case, Performance]]
 
 
 class Contest(NamedTuple):
-    """A surrogate or an error to aim at, its match, and other rungs that may be it."""
+    """A surrogate or an error to aim at, its match, and other rungs that may be it.
+
+    Attributes:
+        rivals: Those that are likely to be as cheap, once all are timed with care.
+        outsiders: Those that are so only if their timings were far off.
+        is_close: Whether the verdict may hang on a few percent.
+    """
 
     target: Performance
     match: Performance
     rivals: list[Performance]
+    outsiders: list[Performance]
+    is_close: bool
 
 
 def searched(ledger: Ledger, error: float | None) -> Rounds[None]:
@@ -110,7 +119,7 @@ def refined(
                 one for one in targets if _speed_up(analysis, *one) > 1 / EFFORT.doubt
             ]
         urgent = _urgent(analysis, targets) if ledger.spent_s > until_s else targets
-        if ledger.is_brief:
+        if ledger.setup.is_brief:
             yield from ledger.add_rungs(_next_rungs(ledger, analysis, urgent)[:1])
             return
         if runs := _roughly_timed_runs(ledger, analysis, targets):
@@ -128,14 +137,11 @@ def contests(
 ) -> Iterator[Contest]:
     """The contest for each target on each ladder; by default, for all that is reported.
 
-    A rival is as accurate, and is likely to be cheaper once both are timed with care.
-    Where a verdict hangs on it, it is also any that costs no more than its timing may
-    be off by. A batch size is taken to gain what it usually has on this problem.
+    A batch size is taken to gain what it usually has on this problem.
     """
     gains = [
-        own[0].result().timing.seconds / own[-1].result().timing.seconds
-        for own in ledger.timings.values()
-        if len(own) > 1 and own[-1].done
+        first.seconds / last.seconds if first.batch_size != last.batch_size else 1
+        for first, last in sizes.searched(ledger)
     ]
     gain = float(np.median(gains or [1]))
     for ladder in analysis.ladders.values():
@@ -144,18 +150,24 @@ def contests(
         for case, target in _targets(ledger, analysis) if targets is None else targets:
             rungs = ladder.performances(case)
             match = performance.compare(target, rungs).rung
-            if match and not match.is_baseline:
-                may_win = target.solve_s < EFFORT.drift * match.solve_s
-                doubt = EFFORT.doubt if may_win and case == "avg" else 1
-                most_s = doubt * match.solve_s / factors[match.name]
-                rivals = [
-                    rung
-                    for rung in rungs
-                    if rung is not match
-                    and rung.nrmse <= target.nrmse
-                    and 0 < rung.solve_s < factors.get(rung.name, 0) * most_s
-                ]
-                yield Contest(target, match, rivals)
+            if not match or match.is_baseline:
+                continue
+            match_s = match.solve_s / factors[match.name]
+            others = {
+                one: one.solve_s / factors[one.name] / match_s
+                for one in rungs
+                if one is not match
+                and one.name in factors
+                and one.nrmse <= target.nrmse
+            }
+            may_win = case == "avg" and target.solve_s < EFFORT.drift * match.solve_s
+            doubt = EFFORT.doubt if may_win else 1
+            rivals = [rung for rung, ratio in others.items() if 0 < ratio < doubt]
+            outsiders = [
+                r for r, ratio in others.items() if doubt <= ratio < EFFORT.drift
+            ]
+            is_close = may_win and match.solve_s < EFFORT.drift * target.solve_s
+            yield Contest(target, match, rivals, outsiders, is_close)
 
 
 def _urgent(analysis: Analysis, targets: Targets) -> Targets:
@@ -186,14 +198,11 @@ def _roughly_timed_runs(
 
 
 def _roughly_timed(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Rung]:
-    """The matches whose timings are rough or, once there are none, such rivals."""
-    rough = {
-        r.name for r in analysis.comparison.rungs if r.timing and r.timing.is_rough
-    }
+    """The matches that need a careful timing or, once there are none, such rivals."""
     found = list(contests(ledger, analysis, targets))
-    names = {one.match.name for one in found} & rough
-    names = names or {rival.name for one in found for rival in one.rivals} & rough
-    return [ledger.rungs[name] for name in sorted(names)]
+    return sizes.to_search(
+        ledger, {one.match.name for one in found}
+    ) or sizes.to_search(ledger, {rival.name for one in found for rival in one.rivals})
 
 
 def _next_rungs(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Rung]:

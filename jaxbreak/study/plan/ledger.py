@@ -70,11 +70,6 @@ class Ledger:
         return 60 * minutes * self.setup.share or math.inf
 
     @property
-    def is_brief(self) -> bool:
-        """Whether each stage is only to be exercised, so that rough timings will do."""
-        return self.setup.study.scale == "smoke"
-
-    @property
     def trained(self) -> dict[str, Train]:
         """The finished runs, by the checkpoint that names each in the analysis."""
         done = (run for run in self.runs.values() if run.done)
@@ -139,7 +134,7 @@ class Ledger:
             is_timed = scored and scored.timing and scored.timing.end_to_end
             if scored and (self.setup.study.is_latency or not is_timed):
                 keys = self.setup, self.folder, subject, scored.adaptive
-                jobs[score.key] = Time(*keys, is_rough or self.is_brief)
+                jobs[score.key] = Time(*keys, is_rough or self.setup.is_brief)
         yield list(jobs.values())
         for key, job in jobs.items():
             self.timings.setdefault(key, []).append(job)

@@ -9,9 +9,9 @@ from jaxbreak.core.metrics import CASES
 from jaxbreak.study import index
 from jaxbreak.study.jobs.measure import Entrant, Race, Subject
 from jaxbreak.study.jobs.training import ModelSubject
-from jaxbreak.study.plan import ladder
+from jaxbreak.study.plan import ladder, sizes
 from jaxbreak.study.plan.ledger import Ledger, Rounds
-from jaxbreak.timing.turns import STOPPING
+from jaxbreak.timing.turns import STOPPING, Heat
 
 #: The share of a search's time after which only a close contest gets further rungs.
 LAST_CALL = 0.92
@@ -27,60 +27,47 @@ def raced(ledger: Ledger) -> Rounds[None]:
         if not race.done:
             return
         ledger.race = race
-        if ledger.is_brief:
+        if ledger.setup.is_brief:
             return
         until_s = LAST_CALL * ledger.allowed_s
         yield from ladder.refined(ledger, None, not is_last, until_s, is_raced=True)
-        matches = _race(ledger, with_rivals=False).pairs
-        if {key for pair in matches for key in pair} <= race.entrants.keys():
+        race, timed = _race(ledger), race.entrants
+        if all(key in timed for heat in race.heats for key in heat[:2]):
             return
-        race = _race(ledger)
 
 
-def _race(ledger: Ledger, with_rivals: bool = True) -> Race:
+def _race(ledger: Ledger) -> Race:
     """The race between each surrogate and the rungs that may be its match.
 
     Other quick rungs near a front take part too, so that a ladder has one clock.
     """
     analysis = index.analysis(ledger)
     lineup = _Lineup(ledger, analysis)
-    pairs = {
-        (one, other)
-        for ones, others in _compared(ledger, analysis, lineup, with_rivals)
-        for one in ones
-        for other in others
-        if one != other
-    }
-    needed = {key for pair in pairs for key in pair}
-    near = {
-        name
-        for one in analysis.ladders.values()
-        for name in set(one.rungs) - one.far_behind(ladder.EFFORT.drift)
-    }
-    needed |= {
-        key
-        for name in near
-        for key in lineup.of_rung(name)
-        if (lineup.entrants[key].timing.call_s or 0) <= STOPPING.bystander_s
-    }
+    heats = {heat for heat in _heats(ledger, analysis, lineup) if len(heat) > 1}
+    needed = {key for heat in heats for key in heat}
+    for one in analysis.ladders.values():
+        near = set(one.rungs) - one.far_behind(ladder.EFFORT.drift)
+        needed |= {key for name in near for key in lineup.if_quick(name)}
     entrants = {key: lineup.entrants[key] for key in sorted(needed)}
-    return Race(ledger.setup, ledger.folder, entrants, tuple(sorted(pairs)))
+    return Race(ledger.setup, ledger.folder, entrants, tuple(sorted(heats)))
 
 
-def _compared(
-    ledger: Ledger, analysis: Analysis, lineup: "_Lineup", with_rivals: bool
-) -> Iterator[tuple[list[str], list[str]]]:
-    """The keys of the timings on two sides whose ratio is reported, or decides one."""
-    for target, match, rivals in ladder.contests(ledger, analysis):
-        rungs = [match, *rivals] if with_rivals else [match]
+def _heats(ledger: Ledger, analysis: Analysis, lineup: "_Lineup") -> Iterator[Heat]:
+    """The keys of each timing whose ratio to a match is reported, and of that match."""
+    for contest in ladder.contests(ledger, analysis):
+        rungs = [contest.match, *contest.rivals]
         others = [key for rung in rungs for key in lineup.of_rung(rung.name)]
+        for key in others:
+            lineup.borrow(key, with_runner_up=contest.is_close)
+        others += [key for r in contest.outsiders for key in lineup.if_quick(r.name)]
         # If one side is declared or slow, the rungs still compete with each other.
-        yield lineup.of_surrogate(target) or others[:1], others
+        for one in lineup.of_surrogate(contest.target) or others[:1]:
+            yield one, *(other for other in others if other != one)
     if not analysis.models:  # advice may name any rung on the front
         tuned = analysis.ladders["tuned"]
         for case in CASES:
-            front = [lineup.of_rung(tuned.rungs[i]) for i in tuned.front(case)]
-            yield from pairwise(filter(None, front))
+            names = (tuned.rungs[i] for i in tuned.front(case))
+            yield from pairwise(key for name in names for key in lineup.of_rung(name))
 
 
 class _Lineup:
@@ -89,6 +76,7 @@ class _Lineup:
     def __init__(self, ledger: Ledger, analysis: Analysis) -> None:
         self._ledger, self._analysis = ledger, analysis
         self.entrants: dict[str, Entrant] = {}
+        self._alone: dict[str, Entrant] = {}
         self._runs = ledger.trained
 
     def of_rung(self, name: str) -> list[str]:
@@ -98,6 +86,19 @@ class _Lineup:
             return self._entered(job.key, Entrant(subject, job.result().as_rung))
         is_rung = name in ledger.rungs
         return self._of(ledger.subject(ledger.rungs[name])) if is_rung else []
+
+    def if_quick(self, name: str) -> list[str]:
+        calls_s = {key: self.entrants[key].timing.call_s for key in self.of_rung(name)}
+        return [key for key, s in calls_s.items() if s and s <= STOPPING.bystander_s]
+
+    def borrow(self, key: str, with_runner_up: bool) -> None:
+        """Have a roughly timed rung race at the batch size of one that is like it."""
+        subject, own, _ = self._alone[key]
+        if own.is_rough and (found := sizes.lender(self._ledger, own)):
+            other = found.runner_up_size if with_runner_up else None
+            other = other or self.entrants[key].timing.runner_up_size
+            timing = own.replace(batch_size=found.batch_size, runner_up_size=other)
+            self.entrants[key] = Entrant(subject, timing, has_borrowed=True)
 
     def of_surrogate(self, surrogate: Performance) -> list[str]:
         """Its network, and any solver that is part of its cost."""
@@ -124,5 +125,5 @@ class _Lineup:
         """A method whose call cannot be repeated, or takes long, is left out."""
         if not 0 < (entrant.timing.call_s or 0) <= STOPPING.longest_call_s:
             return []
-        self.entrants.setdefault(key, entrant)
+        self.entrants.setdefault(key, self._alone.setdefault(key, entrant))
         return [key]

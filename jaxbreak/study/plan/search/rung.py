@@ -26,12 +26,13 @@ def chosen(trials: Trials) -> Rounds[None]:
     entries = [entry.replace(rung=rung.name, sweep=swept) for rung in rungs]
     if not (fitting := list(trials.resolved(entries))):
         configurations(entries[0], setup)  # raises the reason
-    timed = yield from trials.timed(fitting[-1:] if ledger.is_brief else fitting)
+    fitting = fitting[-1:] if setup.is_brief else fitting
+    timed = yield from trials.timed(fitting, is_rough=True)
     smallest = min(setup.study.budgets), min(setup.study.data_shares)
     runs = [trials.sweep.runs(trial.configuration, *smallest) for trial in timed]
     every_run = [run for seeds in runs for run in seeds]
     yield from ledger.generate(trials.sweep.data(every_run, always=True))
-    yield from ledger.train(every_run)
+    yield from ledger.train(every_run, is_rough=True)
 
     merits = {}
     for trial, seeds in zip(timed, runs, strict=True):

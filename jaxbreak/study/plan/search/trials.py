@@ -68,11 +68,13 @@ class Trials:
                 for one in configurations(labelled, self.ledger.setup, is_choice=True):
                     yield Trial(entry, one)
 
-    def timed(self, trials: Iterable[Trial]) -> Rounds[list[Trial]]:
+    def timed(
+        self, trials: Iterable[Trial], is_rough: bool = False
+    ) -> Rounds[list[Trial]]:
         """Those candidates that can be timed before training, with their costs."""
         setup, folder = self.ledger.setup, self.ledger.folder
         subjects = [(t, Untrained(setup, t.configuration)) for t in trials]
-        is_rough = self.ledger.is_brief
+        is_rough |= setup.is_brief
         jobs = [(t, Time(setup, folder, one, False, is_rough)) for t, one in subjects]
         yield [job for _, job in jobs]
         given_s, timed = self.known.analysis.comparison.given_s, []
