@@ -58,8 +58,8 @@ def parts(scratch: Path) -> list[Part]:
     solvers = "tests/solvers/test_paths.py", "tests/solvers/test_darcy.py"
     chosen = "stock_exponax or direct_solve or agree_with_float32"
     agreement = *_PYTEST, *solvers, "tests/test_gpu.py", "-k", chosen
-    references, rollouts = (
-        ("-c", _COSTS.format(t)) for t in ("references", "rollouts")
+    references, breakflow, rollouts = (
+        ("-c", _COSTS.format(t)) for t in ("references", "breakflow", "rollouts")
     )
     cases = "ks_2d/reference", "f1_*x3", "ks_2d/ffno/bfloat16"
     h100 = "-m", "benchmarks.h100", "--out", str(scratch / "h100.csv"), *cases
@@ -67,6 +67,7 @@ def parts(scratch: Path) -> list[Part]:
         Part("The accelerator", 1, ("-c", _DEVICES)),
         Part("The references beside the paper's", 4, references),
         Part("The models beside the paper's", 10, rollouts),
+        Part("BreakFlow beside the paper's", 4, breakflow),
         Part("Parity of the models", 4, (*_PYTEST, "tests/models", "-k", "parity")),
         Part("The solvers against Exponax, SciPy and float32", 2, agreement),
         Part("A short study", 4, run),

@@ -8,10 +8,11 @@ authors' script for Poseidon predicts only one.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from statistics import fmean
 
 from benchmarks.side_by_side import header, row
 from benchmarks.workloads import layout_of, noise
-from jaxbreak.core.layout import FIELDS, FRAMES, START, Arrays
+from jaxbreak.core.layout import FIELDS, FRAMES, START, Arrays, Scale
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.surrogates import registry as models
@@ -44,6 +45,16 @@ def reference_ms(name: str) -> float:
     return 1e3 * problem.method(problem.ladder().reference).rough_time(inputs).seconds
 
 
+def breakflow_ms(scale: Scale) -> float:
+    """One frame's stepping for every frame, and the meshing and start-up once."""
+    frames = problems.resolve("breakflow", scale, {}).layout.frames
+    short = problems.resolve("breakflow", scale, {"frames": 1})
+    solver = short.method(short.ladder().reference)
+    inputs = {START: short.sampler()(seeds(0, "test", range(solver.at_once)))}
+    timing = solver.time(inputs)
+    return 1e3 * ((frames - 1) * timing.seconds + fmean(timing.end_to_end))
+
+
 def rollout(name: str) -> tuple[ModelSpec, Arrays]:
     """A model and its input. The authors' history starts at frame 1."""
     layout = layout_of("paper")
@@ -61,6 +72,11 @@ def model_ms(name: str) -> float:
 def references() -> Iterator[str]:
     yield header("Reference", "Here", "Published")
     yield from _rows(reference_ms, REFERENCES)
+
+
+def breakflow() -> Iterator[str]:
+    yield header("Reference", "Here, from its first frame", "Published")
+    yield from _rows(lambda _: breakflow_ms("paper"), {"breakflow": 136_900})
 
 
 def rollouts() -> Iterator[str]:

@@ -30,6 +30,8 @@ _SPECTRAL = _TIME_STEP | {
     r"g(\d+)": "steps {} times shorter at the start",
     r"c(\d+)": "finer modes carried linearly on {} points",
     r"b": "convection in Basdevant's form",
+    r"bf16x(\d)": "each product split into {} in bfloat16",
+    r"tf32x3": "each product split into 3 in TF32",
 }
 _DARCY = {
     r"n(\d+)": "{} cells per axis",

@@ -49,10 +49,12 @@ class SearchLadder(Job[records.RungSearch]):
         return replace(self, enough=2.0 ** math.floor(math.log2(needed)))
 
     def ladder(self) -> Ladder:
-        """The ladder as it was searched. It may use tensor cores if a model does."""
+        """The ladder as it was searched. It may use tensor cores if a model may."""
         found, models = self.result(), self.setup.configurations
         is_lowered = any(one.spec.recipe.precision != "float32" for one in models)
-        may_split = is_lowered and found.has_tensor_cores
+        may_split = (
+            is_lowered or bool(self.setup.externals)
+        ) and found.has_tensor_cores
         return self.setup.ladder.on_device(found.rates, may_split)
 
     def estimate_s(self) -> float:
