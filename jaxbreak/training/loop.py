@@ -1,5 +1,6 @@
 """A surrogate's compiled training steps, fed with batches and learning rates."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -115,12 +116,16 @@ class Loop:
         self._trials: TrialSteps | None = trials
         self._sizes = sizes
 
-    def at_fastest(self) -> Self:
-        """Time its steps, and go on with the fastest micro-batch."""
+    def at_fastest(self, training_s: float = math.inf) -> Self:
+        """Time its steps, and go on with the fastest micro-batch for so long."""
         trials, self._trials = self._trials, None
         assert trials
         self.micro_batch, step_s = fastest(
-            trials.take, trials.has_room, self._sizes, self.micro_batch
+            trials.take,
+            trials.has_room,
+            self._sizes,
+            self.micro_batch,
+            training_s=training_s,
         )
         self.run = trials.compiled(self.micro_batch)
         self.most = int(np.clip(_CALL_S / step_s, self.most, self.feed))

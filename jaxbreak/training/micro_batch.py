@@ -30,14 +30,17 @@ def fastest(
     sizes: Sequence[int],
     start: int,
     now: clock.Now = time.perf_counter,
+    training_s: float = math.inf,
 ) -> tuple[int, float]:
-    """Find the fastest micro-batch, if a step is slow enough for that to pay.
+    """Find the fastest micro-batch, if that can pay.
 
     Args:
         take: Takes steps, given a micro-batch size and the number of steps.
         has_room: Compiles the steps for a size, and says whether they fit in memory.
             The size `start` must be compiled already, and known to fit.
         sizes: The micro-batch sizes that are allowed.
+        training_s: How long the steps will then be taken for. Comparing two sizes must
+            take less.
 
     Returns:
         The size, and a rough time for its step.
@@ -50,7 +53,7 @@ def fastest(
     best, best_s = start, step_s(start, 1)
     if best_s > _SLOW_S:  # the first call may have had one-off costs
         best_s = step_s(start, 1)
-    if best_s <= _SLOW_S:
+    if best_s <= _SLOW_S or training_s < 2 * _TURNS * max(_TURN_S, best_s):
         return best, best_s
 
     steps, seconds = math.ceil(_TURN_S / best_s), {start: best_s}

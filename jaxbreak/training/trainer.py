@@ -72,7 +72,7 @@ def train(
     saved = snapshots.latest() if snapshots else None
     batches.random = np.random.default_rng([seed, saved or 0])
     micro_batch = snapshots.micro_batch(saved) if snapshots and saved else None
-    loop = Loop(surrogate, recipe, batches, micro_batch).at_fastest()
+    loop = Loop(surrogate, recipe, batches, micro_batch).at_fastest(seconds)
     step_s = budget.step_time(loop, loop.start(), loop.most, now)
 
     progress, spent = loop.start(), Spent(0, setup_s)

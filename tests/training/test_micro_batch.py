@@ -11,7 +11,7 @@ from tests.helpers import FakeClock
 from tests.training.waves import Sum, dataset, spec_of
 
 
-def search(seconds, start, room=np.inf, drift=1):
+def search(seconds, start, room=np.inf, drift=1, training_s=np.inf):
     """The size that is chosen, and the others that were compiled."""
     now, compiled = FakeClock(), []
 
@@ -23,7 +23,13 @@ def search(seconds, start, room=np.inf, drift=1):
         compiled.append(size)
         return size <= room
 
-    return micro_batch.fastest(take, has_room, [*seconds], start, now)[0], compiled
+    size, _ = micro_batch.fastest(take, has_room, [*seconds], start, now, training_s)
+    return size, compiled
+
+
+def test_no_size_is_tried_for_a_training_that_is_shorter_than_the_trial():
+    assert search({1: 0.4, 4: 0.2}, 1, training_s=3) == (1, [])
+    assert search({1: 0.4, 4: 0.2}, 1, training_s=30) == (4, [4])
 
 
 def test_the_search_climbs_while_that_pays_and_memory_lasts():

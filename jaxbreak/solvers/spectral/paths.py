@@ -40,7 +40,7 @@ from jaxbreak.timing import clock, devices, throughput
 _MOST_POINTS = 512  # the work of a matrix product grows with the square of this
 _UNRACED_POINTS = 64  # up to this size, FFTs are no faster than matrices on a CPU
 _SHORT_ROW = 18
-_LANE_POINTS, _LANE_VALUES = 32, 2**10
+_LANE_POINTS, _LANE_VALUES = 32, 2**8
 _PROBE_STEPS, _RACE_ROUNDS = 4, 7
 
 

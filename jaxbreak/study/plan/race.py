@@ -57,9 +57,13 @@ def _heats(ledger: Ledger, analysis: Analysis, lineup: "_Lineup") -> Iterator[He
     for contest in ladder.contests(ledger, analysis):
         rungs = [contest.match, *contest.rivals]
         others = [key for rung in rungs for key in lineup.of_rung(rung.name)]
+        close = others if contest.is_close else []
+        others = [
+            *others,
+            *(k for r in contest.outsiders for k in lineup.if_quick(r.name)),
+        ]
         for key in others:
-            lineup.borrow(key, with_runner_up=contest.is_close)
-        others += [key for r in contest.outsiders for key in lineup.if_quick(r.name)]
+            lineup.borrow(key, with_runner_up=key in close)
         # If one side is declared or slow, the rungs still compete with each other.
         for one in lineup.of_surrogate(contest.target) or others[:1]:
             yield one, *(other for other in others if other != one)

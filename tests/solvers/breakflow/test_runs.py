@@ -18,7 +18,9 @@ import pytest
 import xarray
 
 import jaxbreak
+from benchmarks import paper_costs
 from jaxbreak.solvers.breakflow import presets, toolchain, worker
+from jaxbreak.solvers.programs.program import Program
 from jaxbreak.solvers.registry import resolve
 from tests.helpers import python
 
@@ -273,3 +275,15 @@ def test_the_experiment_reaches_an_n_star_and_resumes(tmp_path):
     assert jaxbreak.nrmse(predicted, test.fields).mean() == pytest.approx(
         paper.nrmse, rel=1e-4
     )
+
+
+@pytest.mark.slow
+def test_the_cost_beside_the_papers_counts_every_frame_but_one_start(monkeypatch):
+    timings, measure = [], Program.time
+    monkeypatch.setattr(
+        Program, "time", lambda *args: timings.append(measure(*args)) or timings[0]
+    )
+    cost_s = paper_costs.breakflow_ms("smoke") / 1e3
+    start_up_s = np.mean(timings[0].end_to_end) - timings[0].seconds
+    assert start_up_s > 0
+    assert cost_s == pytest.approx(8 * timings[0].seconds + start_up_s)
