@@ -1,6 +1,6 @@
 """The jobs that measure any method: its errors, its cost, and costs in turns."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -227,7 +227,7 @@ class Race(Job[records.Turns]):
     def _heats(self) -> tuple[turns.Heat, ...]:
         return () if self.setup.is_brief else self.heats
 
-    def _forms(self, keys: Iterable[str]) -> dict[str, dict[int, Callable[[], Call]]]:
+    def _forms(self, keys: Iterable[str]) -> dict[str, dict[int, partial[Call]]]:
         """What makes these entrants' calls, by the batch sizes that each races at."""
         test, forms = self.data("test"), {}
         for key in keys:
