@@ -35,7 +35,8 @@ class _Rungs(NamedTuple):
 
     Attributes:
         matches_from: The least error that each rung is a match for.
-        lowest: The least error that any is.
+        lowest: The least of those over the rungs.
+        least_error: The error of the most accurate rung.
     """
 
     costs: np.ndarray
@@ -58,7 +59,7 @@ class Bootstrap:
         self._comparison = comparison
         self._weights = random.multinomial(tests, np.full(tests, 1 / tests), _DRAWS)
         self._starts = random.random(_DRAWS)
-        self._rounds = {len(pace): _from_a_stretch(len(pace), self._starts, random)}
+        self._rounds = {len(pace): _block_resample(len(pace), self._starts, random)}
         self._drift = _drift(comparison.repeats)
         self._shared_factor = np.median(pace[self._rounds[len(pace)]], axis=1)
         self._shared_factor *= random.choice(self._drift, _DRAWS)
@@ -150,7 +151,7 @@ class Bootstrap:
                 factor = self._shared_factor
                 if len(samples) not in self._rounds:
                     own = np.random.default_rng(len(samples))
-                    stretch = _from_a_stretch(len(samples), self._starts, own)
+                    stretch = _block_resample(len(samples), self._starts, own)
                     self._rounds[len(samples)] = stretch
                 picks = self._rounds[len(samples)]
             elif timing.declared:
@@ -161,7 +162,7 @@ class Bootstrap:
         return self._costs[key]
 
 
-def _from_a_stretch(
+def _block_resample(
     count: int, starts: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """For each draw, a resample from one half of `count` consecutive samples.
@@ -183,6 +184,7 @@ def _drift(repeats: Sequence[Sequence[float]]) -> np.ndarray:
 
     The samples of one timing are taken within seconds, and miss slower changes. A few
     timings lie nearer their own mean than the true one, which Bessel's factor undoes.
+    The factors also hold each timing's own noise, so the interval of N* errs wide.
     """
     deviations = [0.0] * (not repeats)
     for logs in map(np.log, repeats):

@@ -112,7 +112,7 @@ class Curve:
 
     @property
     def slope(self) -> float | None:
-        """The power of the effort by which the error fell, since it was under half."""
+        """How steeply error fell with effort, in logarithms, since effort was half."""
         *earlier, last = self.points
         before = [point for point in earlier if 2 * point.effort <= last.effort]
         if not before or before[-1].error == math.inf > last.error or not last.error:

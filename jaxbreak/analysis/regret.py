@@ -32,7 +32,11 @@ class Commitment:
 
 @dataclass(frozen=True)
 class Deferral:
-    """A solver for the first `after` solves, and then, if more come, a surrogate."""
+    """A solver for the first `after` solves, and then, if more come, a surrogate.
+
+    It switches at most once. The earlier solves are not credited as training data,
+    since that solver is usually less accurate than the one that made the data.
+    """
 
     solver: Performance
     after: int

@@ -15,7 +15,7 @@ from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.prices import Prices
 from jaxbreak.analysis.surrogates import Surrogates
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.measurement import Cost, Run, Training
+from jaxbreak.core.measurement import CostKind, Run, Training
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.storage.comparison import Comparison
 
@@ -54,7 +54,7 @@ class Result:
     speed_up_low: float | None = None
     speed_up_high: float | None = None
     n_star_with_search: float | None = None
-    cost_kind: Cost = "throughput"
+    cost_kind: CostKind = "throughput"
     inference_p99_s: float | None = None
     rung_p99_s: float | None = None
     nrmse_low: float | None = None
@@ -129,7 +129,7 @@ class Analysis:
 
     @cached_property
     def front(self) -> list[Result]:
-        """Every configuration, of any model, that no other beats, trials aside."""
+        """The Pareto front of all configurations, without a search's rejects."""
         return [
             self.result(method, ladder, case)
             for case in CASES
@@ -254,7 +254,7 @@ class Analysis:
         ladder = self.ladders[name]
         seeds = self.trained.seeds(method)
         first = seeds[0].training
-        outcome = performance.compare(method, ladder.performances(case))
+        match = performance.compare(method, ladder.performances(case))
         intervals = self._bootstrap.intervals(seeds, ladder, case)
         raised = flags.of_seeds(comparison, seeds)
         raised |= flags.of_match(comparison, method, self.ladders, name, case)
@@ -270,9 +270,9 @@ class Analysis:
             case=case,
             nrmse=method.nrmse,
             inference_s=method.solve_s,
-            rung=outcome.rung.name if outcome.rung else None,
-            rung_s=outcome.rung.solve_s if outcome.rung else None,
-            n_star=outcome.n_star,
+            rung=match.rung.name if match.rung else None,
+            rung_s=match.rung.solve_s if match.rung else None,
+            n_star=match.n_star,
             n_star_low=intervals.n_star[0],
             n_star_high=intervals.n_star[1],
             flags=tuple(flag for flag in flags.FORWARD if flag in raised),
@@ -287,8 +287,8 @@ class Analysis:
             precision=seeds[0].timing.precision,
             cost_kind=comparison.cost,
             inference_p99_s=method.p99_s,
-            rung_p99_s=outcome.rung.p99_s if outcome.rung else None,
-            speed_up=outcome.speed_up,
+            rung_p99_s=match.rung.p99_s if match.rung else None,
+            speed_up=match.speed_up,
             speed_up_low=intervals.speed_up[0],
             speed_up_high=intervals.speed_up[1],
             n_star_with_search=charges.n_star_with_search(

@@ -56,7 +56,7 @@ class Dataset(ABC):
         return self.price_s * np.arange(1, len(self) + 1)
 
     def crowded(self) -> bool:
-        """Whether so many runs shared their cores that `costs` is in doubt."""
+        """Whether over a quarter of the runs shared their cores, inflating `costs`."""
         return CROWDED in self.names and bool(self.read(CROWDED).mean() > 0.25)
 
 

@@ -120,7 +120,8 @@ class Nodes:
         vertices: Of each cell; 0 for points without cells.
         connectivity: A digest of their cells, if all have the same.
         count: About the most nodes of a mesh that a model answers on.
-        are_inputs: Whether their points may tell more than the named inputs do.
+        are_inputs: Whether the coordinates are inputs too, as in data whose geometry
+            the named inputs may not determine.
     """
 
     ndim: int

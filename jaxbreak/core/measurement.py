@@ -17,7 +17,7 @@ Floats: TypeAlias = Annotated[
 
 
 #: What a cost is: a solve's share of a busy machine, or the time of one solve alone.
-Cost: TypeAlias = Literal["throughput", "latency"]
+CostKind: TypeAlias = Literal["throughput", "latency"]
 
 
 class Value(BaseModel):
@@ -63,7 +63,7 @@ class Timing(Value):
         noisy: Whether the samples scattered widely, or had to share their cores.
         batch_size: The fastest number of trajectories for one device at a time.
         runner_up_size: Another batch size that may be as fast.
-        is_rough: Whether only the usual batch size was tried.
+        is_rough: Whether it is a quick first timing, with no search for the batch size.
         call_s: How long one sample's call took, if that call can be repeated.
         in_turns: Whether the samples alternated with those of other methods.
         mesh_s: The part of a surrogate's seconds that makes its mesh.
@@ -122,7 +122,7 @@ class Timing(Value):
 
     @property
     def start_up_s(self) -> float:
-        """What all that is not a program's stepping adds to its 99th percentile."""
+        """What start-up and other overhead add to a program's 99th percentile."""
         slowest_s = max(self.end_to_end, default=0)
         return max(0, self.end_to_end_s - self.seconds, slowest_s - self.p99_s)
 

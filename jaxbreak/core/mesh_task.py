@@ -34,7 +34,7 @@ _FIRST = slice(0, 1)
 
 @dataclass(frozen=True)
 class MeshTask(TrajectoryTask):
-    """Deliver ragged `FIELDS` on a mesh of one's own, as `POINTS` and `CELLS`.
+    """A method delivers `FIELDS` at the nodes of its own mesh, `POINTS` and `CELLS`.
 
     They are interpolated to the reference's nodes, each of which weighs as much as the
     area or volume around it. Outputs without a mesh are on the reference's.
@@ -52,18 +52,18 @@ class MeshTask(TrajectoryTask):
         return arrays | {ROW: np.arange(*rows.indices(len(data)))}
 
     def shown(self, inputs: Arrays) -> Arrays:
-        """With meshes of one size, as `[sample, node, ndim]` and likewise cells."""
+        """Also points `[sample, node, ndim]` and cells, of meshes of one size."""
         points, cells = (np.array(inputs[name].mT) for name in (POINTS, CELLS))
         return super().shown(inputs) | {POINTS: points.astype(np.float32), CELLS: cells}
 
     def learned(self, solutions: Arrays) -> np.ndarray:
-        """What a model that gives the answer itself learns from these solutions."""
+        """The training targets of a model that predicts what is scored directly."""
         return solutions[FIELDS]
 
     def compare(self, outputs: Arrays, data: Dataset, rows: slice) -> Errors:
         true = _solutions(data, rows)
         meshes, parts = mesh.meshes(true), []
-        for i, onto in enumerate(_onto(outputs, meshes, rows)):
+        for i, onto in enumerate(_to_reference(outputs, meshes, rows)):
             values = outputs[FIELDS][i]
             is_finite = np.isfinite(values).all()
             values = onto(values) if onto and is_finite else values
@@ -180,7 +180,7 @@ class Quantity:
 
 @dataclass(frozen=True)
 class QuantityTask(MeshTask):
-    """Deliver a quantity, or ragged `FIELDS` on whose own mesh it is then computed."""
+    """A method delivers a quantity, or a field from which that is computed."""
 
     quantity: Quantity = field(kw_only=True)
 
@@ -195,7 +195,7 @@ class QuantityTask(MeshTask):
         true = _solutions(data, rows)
         values = outputs[FIELDS]
         if ragged.is_ragged(values):
-            _onto(outputs, mesh.meshes(true), rows)
+            _to_reference(outputs, mesh.meshes(true), rows)
             values = self.quantity.of(true | outputs)
         truth = InMemory({FIELDS: self.quantity.of(true)})
         return self._plain.compare({FIELDS: values}, truth, slice(0, len(truth)))
@@ -224,7 +224,9 @@ def _solutions(data: Dataset, rows: slice) -> Arrays:
     return data.request(dict.fromkeys([FIELDS, POINTS, CELLS], rows))()
 
 
-def _onto(outputs: Arrays, true: list[Mesh], rows: slice) -> list[Located | None]:
+def _to_reference(
+    outputs: Arrays, true: list[Mesh], rows: slice
+) -> list[Located | None]:
     """For each sample, the map from its own nodes to the reference's, if they differ.
 
     Raises:

@@ -160,7 +160,7 @@ class TrajectoryTask(Task):
         return free
 
     def snapshot(self, outputs: Arrays, data: Dataset, rows: slice) -> np.ndarray:
-        """The first sample at three frames; in 3D, a slice. See `_channels_first`."""
+        """For figures, three frames of the first sample; in 3D, the middle slice."""
         trajectory = outputs[FIELDS][0]
         picture = trajectory[[0, len(trajectory) // 2, -1]]
         if picture.ndim == 5:
@@ -168,9 +168,9 @@ class TrajectoryTask(Task):
         return self._channels_first(picture)
 
     def _channels_first(self, frames: np.ndarray) -> np.ndarray:
-        """`[frame, channel, ...]` as a snapshot holds it.
+        """Turn `[frame, channel, ...]` into a snapshot, `[channel, frame, ...]`.
 
-        That has the first few channels in front, or no axis for a single one.
+        Only the first few channels are kept, and a single one gets no axis.
         """
         most = 1 if self.layout.is_quantity else PICTURED_CHANNELS
         channels = frames.swapaxes(0, 1)[:most]

@@ -186,7 +186,7 @@ class InverseProblem:
 
     @cached_property
     def _fitted(self) -> tuple[Prior, np.ndarray]:
-        """The prior and the unknown's mean, from training samples, never test ones."""
+        """The prior and the unknown's mean, from at least 1,024 training draws."""
         sampler, parts = self.forward.sampler(), []
         for rows in self.forward.task().blocks(self._draws):
             indices = range(rows.start, rows.stop)

@@ -38,6 +38,8 @@ def name_of_unknown(layout: Layout, asked: str | None) -> str:
 class InverseTask(Task):
     """Every method gets the same observations of the reference's solution.
 
+    The error is the unknown's nRMSE. A study's `error` applies to forward solves only.
+
     Attributes:
         unknown: The name of the input of `forward` that is to be recovered.
         noise: The noise's standard deviation, as a fraction of the RMS of each

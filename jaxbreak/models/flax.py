@@ -66,6 +66,8 @@ def split(
 
 
 class _Nnx(Network):
+    """An NNX module, switched by `train()` and `eval()`. Its state keeps its shape."""
+
     graph: nnx.GraphDef[Any] = eqx.field(static=True)
     streams: nnx.State[Any, Any]
 

@@ -1,6 +1,6 @@
 """Whether answers from outside belong to the test samples, in their units and axes.
 
-Only the answers themselves can show that, so a poor one must not be taken for a wrong
+Only their values can show that, so an inaccurate one must not be taken for a misread
 one. Each check returns the fault in words, or None.
 """
 

@@ -52,7 +52,7 @@ class CallableProblem(OwnProblem):
         solver: The function that solves one case.
         channels: The names of the solution's channels.
         jit: False for plain Python, such as NumPy or SciPy. A key is then an integer
-            seed of 32 bits.
+            seed of 32 bits, and even a dry run solves the reference once.
         processes: How many copies of a plain Python solver run at once; by default one
             per core. With 1 it runs in this process, which suits a solver that uses all
             cores itself or cannot be pickled.
@@ -176,7 +176,7 @@ class CallableProblem(OwnProblem):
         """Infer the layout from the reference's output.
 
         A complex array may hold only real values, so a solver that returns one is run
-        on a few cases to find out.
+        on a few cases to find out. A complex channel `u` becomes `u_real` and `u_imag`.
         """
         reference = self.ladder().reference
         solve: Callable[[int], np.ndarray]
@@ -314,9 +314,9 @@ class _PlainSolver(PythonSolver):
 
 @contextmanager
 def tracing(culprit: str) -> Iterator[None]:
-    """Take an error of the user's code for the failure of one rung.
+    """Treat an error in the user's code as the failure of one rung.
 
-    Code that cannot be traced is a mistake at any rung.
+    Code that JAX cannot trace would fail at every rung, so that stops the study.
     """
     try:
         yield

@@ -81,7 +81,7 @@ class FunctionProblem(CallableProblem):
         return self.interval
 
     def drawing(self, fidelity: Any) -> Callable[[Any], Any]:
-        """A case is the state alone, or with parameters, or with those and controls."""
+        """Draws `state`, `(state, parameters)` or `(state, (parameters, controls))`."""
         parts = {
             name: self._bound(calls.at_fidelity, draw, fidelity)
             for name, draw in self.draws.items()

@@ -89,7 +89,7 @@ class Ladder(ABC):
         return ()
 
     def on_device(self, rates: Sequence[float], may_split: bool) -> "Ladder":
-        """This ladder with `work` at those rates, and perhaps with split products."""
+        """This ladder with `work` at those rates. `may_split` allows tensor cores."""
         return self
 
     def between(

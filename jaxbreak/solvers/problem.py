@@ -158,7 +158,7 @@ class Problem(Settings, ABC):
         return Sampler()
 
     def variants(self) -> dict[str, "Problem"]:
-        """Further questions about the same solves, by their names."""
+        """Problems that score something else of the same solves, such as a peak."""
         return {}
 
     def scoring(self) -> list[str]:

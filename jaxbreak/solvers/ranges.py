@@ -34,14 +34,14 @@ def settings(fidelity: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Axis:
+class SettingAxis:
     """The values that one setting may take. Numbers are in increasing order."""
 
     values: Sequence[Any]
     ordered: bool
 
     @classmethod
-    def of(cls, given: Any) -> "Axis":
+    def of(cls, given: Any) -> "SettingAxis":
         """From a list, a `range`, or a table with `from`, `to` and perhaps `step`."""
         if isinstance(given, Mapping):
             given = _interval(given)
@@ -100,7 +100,7 @@ class OwnLadder(Ladder):
             if name not in self._base:
                 raise InputError(f"ranges: {unknown('setting', name, self._base)}")
             with within(f"ranges.{name}"):
-                self._axes[name] = Axis.of(given)
+                self._axes[name] = SettingAxis.of(given)
         counts = self._lattice_counts()
         limits.at_most(limits.CANDIDATES, math.prod(counts), "combinations", "ranges")
 
@@ -178,7 +178,7 @@ class OwnLadder(Ladder):
     def _lattice(self) -> list[Rung]:
         if not self._axes:
             return []
-        spreads = map(Axis.spread, self._axes.values(), self._lattice_counts())
+        spreads = map(SettingAxis.spread, self._axes.values(), self._lattice_counts())
         return [
             self._rung(self._base | dict(zip(self._axes, values, strict=True)))
             for values in itertools.product(*spreads)

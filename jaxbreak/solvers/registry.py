@@ -40,7 +40,10 @@ _CLASSES: dict[str, type[Problem]] = {
 
 
 def resolve(problem: Any, scale: Scale, options: Mapping[str, Any]) -> Problem:
-    """A problem from a name, `module:object`, a `Problem`, or what returns one."""
+    """A problem from a name, `module:object`, a `Problem`, or what returns one.
+
+    Such a function gets the options, and `scale` if its signature names that.
+    """
     if isinstance(problem, str) and ":" not in problem:
         if problem not in PROBLEMS:
             raise InputError(_unknown(problem))

@@ -29,7 +29,7 @@ class Screening:
     """The `Screener` of one search.
 
     Args:
-        samples: The first few test trajectories.
+        samples: The first four test trajectories, or two if there are at most eight.
         method: The solver at a rung.
         reference_error: The reference's distance from a finer run of itself.
         delivered: Reduces whole solutions to the part that is scored.
@@ -100,7 +100,10 @@ class Screening:
 
 
 def usual_end(reference_error: float, rounding: float = _ROUNDING) -> float:
-    """The error below which a rung cannot be told from the reference."""
+    """The error below which a rung cannot be told from the reference.
+
+    That is half of the reference's own error, and at least float32's rounding.
+    """
     return float(max(rounding, np.nan_to_num(reference_error, posinf=0) / 2))
 
 
@@ -170,7 +173,7 @@ def by_neighbours(
         neighbours: The settings that differ little from a rung's.
         share: The fraction of an allowance that trying a rung uses up. Each factor of
             two in work has one allowance, so the slow end of a ladder gets tens of
-            screener, not thousands.
+            trials, not thousands.
         promising: Picks from a few candidates those that may improve on a front.
     """
     seen, front = set(tried), _front(tried, screener)

@@ -27,6 +27,9 @@ _BLOCK_S = 20  # about this much work is lost to an interruption
 class Source:
     """The source of the trajectories of one problem, rung and data seed.
 
+    Their Zarr group has the problem's parameters as attributes, and the cost of one
+    trajectory as `c_gen_s`.
+
     Attributes:
         key: Their identity, which is stored in the attributes of their Zarr group.
         price_s: The cost of one trajectory, if it has been measured.

@@ -41,7 +41,7 @@ _INDEX, _MANIFEST, _RECORDS, _RESULTS = (
 _MOST_BYTES = 10 * limits.TABLE_BYTES  # of one member, unpacked
 #: The fields of records that are only drawn. Most of their digits would never show.
 _PICTURES = {"snapshot", "vorticity", "picture", "true", "mean"}
-_SHADES = 10_000
+_LEVELS = 10_000
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError),
     *(OSError, ValueError, RuntimeError),
@@ -158,15 +158,15 @@ def _sha256(data: bytes) -> str:
 
 def _rounded(record: dict[str, Any]) -> dict[str, Any]:
     drawn = (name for name in _PICTURES if record.get(name))
-    return record | {name: _in_shades(np.array(record[name], float)) for name in drawn}
+    return record | {name: _quantised(np.array(record[name], float)) for name in drawn}
 
 
-def _in_shades(picture: np.ndarray) -> list[Any]:
+def _quantised(picture: np.ndarray) -> list[Any]:
     """Round each part of the first axis, a frame or a channel, within its own range."""
-    if picture.ndim > 1 and picture[0].size > _SHADES**0.5:
-        return [_in_shades(part) for part in picture]
+    if picture.ndim > 1 and picture[0].size > _LEVELS**0.5:
+        return [_quantised(part) for part in picture]
     finite = picture[np.isfinite(picture)]
     if not finite.size or not (span := np.ptp(finite)):
         return picture.tolist()
-    digits = int(np.ceil(np.log10(_SHADES / span)))
+    digits = int(np.ceil(np.log10(_LEVELS / span)))
     return np.vectorize(round, [float])(picture.astype(object), digits).tolist()

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import Field
 
 from jaxbreak.core.layout import Layout
-from jaxbreak.core.measurement import Cost, Hardware, Training, Value
+from jaxbreak.core.measurement import CostKind, Hardware, Training, Value
 
 FORMAT = 2
 
@@ -30,7 +30,7 @@ class ProblemSummary(Value):
     layout: Layout
     given_frames: int
     error: str = "nrmse"
-    cost: Cost = "throughput"
+    cost: CostKind = "throughput"
     interval: float | None = None
 
     @property

@@ -68,7 +68,7 @@ class Record(Value):
         wall_s: The wall-clock seconds of all attempts at the job.
         compile_s: The part of the last attempt that went on compiling.
         planning_s: The time between the job before it and this one.
-        variant: Of those that share a problem's solves, the one that it ran for.
+        variant: The variant that it ran for, where several share a problem's solves.
     """
 
     wall_s: float = 0.0
@@ -118,7 +118,7 @@ class Seconds(Record):
 
 
 class Minutes(Record):
-    """The minutes that each run of a search had, after those of the runs before it."""
+    """For each rerun of a search, the time limits so far, in minutes."""
 
     runs: tuple[tuple[float, ...], ...] = ()
 
@@ -156,8 +156,8 @@ class RungSearch(Record):
     """Every candidate that the ladder search tried, and those worth measuring.
 
     Attributes:
-        enough: The error at which it ended, if that was stored.
-        rates: Those of the ladder's model of work, if they were fitted to the device.
+        enough: The error that it searched down to. Older records lack it.
+        rates: The coefficients of the ladder's cost model, if fitted to the device.
     """
 
     screened: tuple[Screened, ...]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jaxbreak.core.errors import InputError
-from jaxbreak.core.measurement import Cost, Value
+from jaxbreak.core.measurement import CostKind, Value
 from jaxbreak.storage import records
 from jaxbreak.storage.files import reading, write_atomically, writing
 
@@ -26,7 +26,7 @@ class Origin(Value):
     error_avg: float
     error_worst: float
     test_samples: int
-    cost: Cost = "throughput"
+    cost: CostKind = "throughput"
     solve_s: float
     hardware: str
     interval: float | None = None

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from jaxbreak.core import limits, plugins
 from jaxbreak.core.errors import InputError, unknown, within
 from jaxbreak.core.layout import SPLITS, Scale, Split
-from jaxbreak.core.measurement import Cost
+from jaxbreak.core.measurement import CostKind
 from jaxbreak.report.finding import Finding, finding
 from jaxbreak.report.progress import progress as show_progress
 from jaxbreak.report.report import Report, write_report
@@ -56,7 +56,7 @@ def find(
     *,
     solves: float | None = None,
     minutes: float = 10,
-    cost: Cost | None = None,
+    cost: CostKind | None = None,
     scale: Scale | None = None,
     progress: bool = True,
     executor: ExecutorName = "local",
@@ -105,7 +105,7 @@ def measure_ladder(
     *,
     scale: Scale | None = None,
     test_trajectories: int | None = None,
-    cost: Cost | None = None,
+    cost: CostKind | None = None,
     progress: bool = True,
 ) -> Report:
     """Measure the cost and error of a solver's rungs, with no training.
@@ -209,7 +209,7 @@ def _as_study(problem: Any, title: str = "Ladders", **keys: Any) -> Study | Path
 
 
 def _solvers_only(
-    study: Study, cost: Cost | None, scale: Scale | None, tests: int | None
+    study: Study, cost: CostKind | None, scale: Scale | None, tests: int | None
 ) -> Study:
     """The study without its models, for measuring only the ladders.
 

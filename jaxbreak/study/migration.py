@@ -17,7 +17,7 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.format_1 import RunRecord
 from jaxbreak.storage.manifest import Manifest, ProblemSummary
 from jaxbreak.study.jobs.data import TimeGeneration
-from jaxbreak.study.jobs.measure import Score
+from jaxbreak.study.jobs.measure import ScoreMethod
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.plan.sweep import Sweep
 from jaxbreak.study.setup import Configuration, Setup, resolve
@@ -191,7 +191,7 @@ class _Adoption:
                 test=run.test, validation=run.validation, snapshot=run.snapshot
             )
             self._folder.write(
-                Score(self._setup, self._folder, ModelSubject(job)).key, score
+                ScoreMethod(self._setup, self._folder, ModelSubject(job)).key, score
             )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbreak.core.errors import InputError, blame, within
 from jaxbreak.core.layout import START, Scale
-from jaxbreak.core.measurement import Cost
+from jaxbreak.core.measurement import CostKind
 from jaxbreak.report.numbers import duration
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.programs.program import TOTAL, UNTIMED_SAMPLE
@@ -38,7 +38,7 @@ class Question:
     solves: float | None
     minutes: float
     scale: Scale | None
-    cost: Cost | None = None
+    cost: CostKind | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.error < 1:
@@ -92,7 +92,7 @@ class Question:
             solve_s = _solve_s(setup) if is_here else setup.problem.guess_s()
             if (least_s := _least_s(setup, solve_s)) - _OVERHEAD_S > 60 * self.minutes:
                 raise InputError(
-                    f"minutes: {_cost(setup, solve_s)}; use {math.ceil(least_s / 60)} "
+                    f"minutes: {_needs(setup, solve_s)}; use {math.ceil(least_s / 60)} "
                     "or more"
                 )
             counts = self._counts(solve_s)
@@ -108,7 +108,7 @@ class Question:
         with within(setup.label):
             setup.try_out()
         solve_s = _solve_s(setup)
-        lines = [f"{setup.label}: {_cost(setup, solve_s)}."]
+        lines = [f"{setup.label}: {_needs(setup, solve_s)}."]
         if _least_s(setup, solve_s) > 60 * self.minutes:
             lines.append(f"That is more than --minutes {self.minutes:g}.")
         return " ".join(lines)
@@ -130,7 +130,7 @@ def _earlier_search(folder: RunFolder) -> dict[str, Any] | None:
     return manifest.study if is_search else None
 
 
-def _cost(setup: Setup, solve_s: float) -> str:
+def _needs(setup: Setup, solve_s: float) -> str:
     least = f"the least useful search takes about {duration(_least_s(setup, solve_s))}"
     if not solve_s:
         return least
@@ -138,7 +138,7 @@ def _cost(setup: Setup, solve_s: float) -> str:
 
 
 def _least_s(setup: Setup, solve_s: float) -> float:
-    """The time of the fewest held-out samples, a ladder, and two points of a curve."""
+    """The least time of a search: held-out samples, a ladder, and two trainings."""
     tests, validation = (fewest for fewest, *_ in _HELD_OUT.values())
     rungs = setup.ladder.paper or setup.ladder.candidates()
     solves = _FIXED_SOLVES + tests * (1 + _LADDER_SOLVES * bool(rungs)) + validation

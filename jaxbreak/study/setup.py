@@ -31,8 +31,8 @@ from jaxbreak.surrogates.form import Form
 from jaxbreak.surrogates.spec import ModelSpec
 from jaxbreak.timing import devices
 
-#: A search gives a problem this many times the minutes of each of its variants, since
-#: it makes the solves and timings that they reuse.
+#: A search gives a problem this many times the minutes of each further variant, since
+#: the problem pays for the solves and timings that its variants reuse.
 _FIRST_PARTS = 3
 
 
@@ -85,7 +85,7 @@ class Setup:
             that a file edited during a run changes only the next run.
         origin: The number of the study's entry that it is, or is a variant of.
         variant: Its name among the variants that share that entry's solves, if any.
-        share: Its part of the minutes of a search, which those share too.
+        share: Its fraction of a search's minutes, which those variants divide.
     """
 
     study: Study
@@ -234,7 +234,7 @@ def resolve(study: Study) -> list[Setup]:
 
 
 def _variants(study: Study, index: int) -> Iterator[Setup]:
-    """An entry's problem, and then each further question about the same solves."""
+    """An entry's problem, and then a variant for each of its quantities."""
     entry = study.problems[index]
     with within(f"problems[{index}]"):
         problem = _problem(study, entry)

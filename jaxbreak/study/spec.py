@@ -20,7 +20,7 @@ from jaxbreak.analysis.allocation import MOST_ON_DATA
 from jaxbreak.core import limits
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.layout import Scale
-from jaxbreak.core.measurement import Cost
+from jaxbreak.core.measurement import CostKind
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.settings import Settings, Several
 from jaxbreak.inverse.settings import Inverse
@@ -208,7 +208,7 @@ class ProblemEntry(_Entry):
     solves: Annotated[float, Field(ge=1)] | None = None
     error: Named = None
     deliver: Named = None
-    cost: Annotated[Cost | None, _IF_SET] = None
+    cost: Annotated[CostKind | None, _IF_SET] = None
     inverse: Annotated[Inverse | None, _IF_SET] = None
 
     @property
@@ -284,7 +284,7 @@ class Study(Settings):
     solves: Annotated[float, Field(ge=1)] | None = None
     error: Named = None
     deliver: Named = None
-    cost: Cost = Field("throughput", exclude_if=lambda cost: cost == "throughput")
+    cost: CostKind = Field("throughput", exclude_if=lambda kind: kind == "throughput")
     inverse: Annotated[Inverse | None, _IF_SET] = None
     data_seed: Seed = 0
     given_frames: PositiveInt = 1
@@ -312,7 +312,7 @@ class Study(Settings):
         own = dict.fromkeys(keys.keys() & ProblemEntry.model_fields.keys())
         return self.replace(problems=[p.replace(**own) for p in self.problems], **keys)
 
-    def at_cost(self, cost: Cost | None) -> "Study":
+    def at_cost(self, cost: CostKind | None) -> "Study":
         return self if cost is None else self.everywhere(cost=cost)
 
     def require_budgets(self) -> None:

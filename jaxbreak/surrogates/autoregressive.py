@@ -68,7 +68,7 @@ class Autoregressive(Wrapper):
     def _contexts(
         self, weights: Weights, arrays: dict[str, Array], first: int, count: int
     ) -> tuple[Callable[[Any], Context], Array | None]:
-        """The context as a function of what a scan runs over, and that.
+        """A function from a scan's element to that step's context, and those elements.
 
         Without controls it is computed once, outside the loop.
         """

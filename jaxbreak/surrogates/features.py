@@ -34,7 +34,7 @@ def context(layout: Layout, scales: Scales, arrays: dict[str, Array]) -> Context
 
 
 def during(layout: Layout, arrays: dict[str, Array], interval: Any) -> dict[str, Array]:
-    """The arrays with one value of each control. No other can reach a network."""
+    """The arrays with one interval's controls, so that a network sees no later ones."""
     return arrays | {n: jnp.asarray(arrays[n])[:, interval] for n in layout.controls}
 
 

@@ -95,7 +95,10 @@ class Coarse(_Around):
 
 
 class Strided(_Around):
-    """Predicts every few frames. A spline, which is timed, gives those in between."""
+    """Predicts every few frames. A spline, which is timed, gives those in between.
+
+    Those depend a little on how many frames are asked for.
+    """
 
     @property
     def not_causal(self) -> str | None:

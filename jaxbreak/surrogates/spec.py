@@ -60,7 +60,8 @@ class ModelSpec:
     """A model on one problem, with one set of hyperparameters.
 
     Attributes:
-        source: A module, or a class or function that makes one from `options`.
+        source: A module, or a class or function that makes one from `options`. With a
+            built module other than Linen's, every seed starts from its weights.
         built_in: Its name in the registry, if it has one.
         wrap: Makes the wrapper of its network, on the `working_layout`.
         solver_key: A digest of the solver inside that wrapper, if there is one.

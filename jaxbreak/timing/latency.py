@@ -33,7 +33,7 @@ def compiled(function: Batched, inputs: PyTree, values: int, adaptive: bool) -> 
 
 
 def called(function: Callable[[PyTree], Any], inputs: PyTree, group: int = 1) -> Call:
-    """A function of a batch that may remember its inputs, so that each is new."""
+    """A function that may cache its results, called on a new input each time."""
     variants = Variants(inputs)
     alone = Alone(function, lambda n: [variants.take(1) for _ in range(n)], group)
     alone()  # it may compile
@@ -53,7 +53,7 @@ def after(first: Call, second: Call) -> Call:
 
 
 def cost(call: Call, is_rough: bool) -> Timing:
-    """Time what `compiled` or `called` has made. Without its cores, it tries again."""
+    """Time what `compiled` or `called` has made. If that is noisy, it tries again."""
     alone: Any = call.run
     rough_s = clock.warm_up(alone)
     passes = max(clock.FEWEST_SAMPLES, enough(rough_s, is_rough) // alone.group)

@@ -16,7 +16,7 @@ from jaxbreak.core.method import Call
 from jaxbreak.timing import clock
 from jaxbreak.timing.load import Load
 
-#: The name of a method, and of others. Its ratio to the fastest of them must be known.
+#: A method's name, then its rivals'. Its ratio to the fastest rival must be known.
 Heat: TypeAlias = tuple[str, ...]
 
 
@@ -113,7 +113,7 @@ def _race(
         return np.array(seconds[name][_by_speed(seconds[name])[0]])
 
     def what_is_left(heat: Heat) -> Heat:
-        """Without those that are clearly not the fastest, or nothing if it is over."""
+        """The heat without its clearly slower rivals; empty once it is settled."""
         first, *others = heat
         if len(best(first)) < min(least[name] for name in heat):
             return heat

@@ -70,8 +70,9 @@ def _examples(prediction: Prediction, shapes: Shapes) -> Arrays:
 def _difference(found: np.ndarray, prediction: Prediction, inputs: Arrays) -> float:
     """The largest relative difference from the model, if rounding can explain it.
 
-    An unstable model amplifies rounding, so each channel of each frame may also differ
-    by a few times what the model itself does when its inputs' last bits change.
+    Each channel of each frame may differ by 10⁻⁵. An unstable model amplifies rounding,
+    so it may also differ by ten times what the model itself does when its inputs' last
+    bits change.
     """
     model = resident(prediction, inputs, prediction.surrogate.wrapper.values)
     random, layout = np.random.default_rng(0), prediction.surrogate.layout

@@ -48,7 +48,8 @@ def load_model(
         problem: Likewise, the problem of a hybrid whose solver is your own code,
             or of a model that is to make its own meshes.
         check: Whether to refuse your own network if it no longer computes what it did
-            in training.
+            in training. Saving weights of release 0.1.0 again stores the answers that
+            this is checked by.
     """
     if checkpoint is None:
         weights, path, origin = saved.read(Path(folder))

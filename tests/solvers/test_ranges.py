@@ -5,7 +5,7 @@ import math
 import pytest
 
 from jaxbreak import InputError
-from jaxbreak.solvers.ranges import Axis, OwnLadder
+from jaxbreak.solvers.ranges import OwnLadder, SettingAxis
 
 REFERENCE = {"cells": 256, "rtol": 1e-6, "scheme": "rk4"}
 RANGES = {
@@ -30,7 +30,7 @@ def ladder(reference=REFERENCE, ranges=RANGES):
     ],
 )
 def test_a_range_holds_both_its_ends(given, values):
-    assert list(Axis.of(given).values) == values
+    assert list(SettingAxis.of(given).values) == values
 
 
 @pytest.mark.parametrize(

@@ -31,9 +31,11 @@ def fitted(layout, arrays, count, given=0, form=None, **options):
 def test_the_gradient_is_that_of_the_likelihood():
     x, y = np.split(np.random.default_rng(0).normal(size=(20, 5)), [3], axis=1)
     logs = np.log([0.7, 2, 5, 0.01])
-    numerical = optimize.approx_fprime(logs, lambda p: regression._surprise(p, x, y)[0])
+    numerical = optimize.approx_fprime(
+        logs, lambda p: regression._negative_log_likelihood(p, x, y)[0]
+    )
     np.testing.assert_allclose(
-        regression._surprise(logs, x, y)[1], numerical, atol=1e-4
+        regression._negative_log_likelihood(logs, x, y)[1], numerical, atol=1e-4
     )
 
 

@@ -56,7 +56,7 @@ class Shedding(NamedTuple):
 
 
 def simulate(tools: Toolchain) -> Shedding:
-    """Run the paper's scheme, on a mesh that is fine only near the cylinder."""
+    """Run the paper's scheme at 4% blockage, with fine cells only near the cylinder."""
     with launch(_CASE, tools, PRESETS["small"].patience_s) as (_, folder):
         table = np.loadtxt(folder / _FORCES, delimiter=",", skiprows=1, ndmin=2)
     time = table[:, 0]

@@ -14,7 +14,7 @@ from jaxbreak.core.errors import InputError, within
 from jaxbreak.solvers.breakflow import worker
 from jaxbreak.solvers.breakflow.case import Case
 from jaxbreak.solvers.breakflow.toolchain import Toolchain, inherited
-from jaxbreak.solvers.breakflow.worker import Outcome
+from jaxbreak.solvers.breakflow.worker import SolvedCase
 from jaxbreak.solvers.programs.processes import POLL_S, supervise
 
 
@@ -25,8 +25,8 @@ def launch(
     patience_s: float,
     device: int = 0,
     stop: Event | None = None,
-) -> Iterator[tuple[Outcome, Path]]:
-    """Run a case, and give its outcome and a folder that lasts as long as the block.
+) -> Iterator[tuple[SolvedCase, Path]]:
+    """Run a case, and give its result and a folder that lasts as long as the block.
 
     Args:
         case: What to simulate.
@@ -53,7 +53,7 @@ def launch(
                 stdin=subprocess.PIPE,
             )
         values = pickle.loads((folder / worker.OUTCOME).read_bytes())
-        yield Outcome(*values), folder
+        yield SolvedCase(*values), folder
 
 
 @dataclass

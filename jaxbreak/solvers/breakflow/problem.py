@@ -38,6 +38,9 @@ _VERSION = 1  # raise it when a change makes stored flows unfit for reuse
 class BreakFlow(Problem):
     """Flow past random rectangles, meshed by Gmsh and solved by PyFR.
 
+    The viscosity is 0.01 and the inflow is Re / 200, so Re refers to the shortest
+    possible side of an obstacle, which is 2.
+
     Args:
         scale: The preset; by default the study's. It sets `frames`, `coarsenings` and
             `patience_s`, unless they are given.
@@ -168,7 +171,7 @@ class _PyFR(Program):
     - `stepping_s`, `cpu_s`, `total_s` and `attempts`: the wall and CPU time of
       stepping, the whole run's time, and how many tries it took.
     - `cost_s` and `crowded`: what a budget is charged, and whether the run had to share
-      its core.
+      its core. On a CPU, that is a run that got less than 80% of one.
     """
 
     precision = "float32"

@@ -29,7 +29,7 @@ OUTCOME = "outcome.pickle"
 _BLOWN_UP = 1e4  # velocities and pressures are of order 1
 
 
-class Outcome(NamedTuple):
+class SolvedCase(NamedTuple):
     """A run's frames, and what they cost."""
 
     # (frame, u v p vorticity, x, y); 0 in obstacles, and NaN from a blow-up on.
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
     cpu_s: float  # of the same steps; far below `stepping_s` on a busy machine
 
 
-def run(case: Case, backend: str, device: int) -> Outcome:
+def run(case: Case, backend: str, device: int) -> SolvedCase:
     """Mesh and solve a case in the working directory, and time its steps."""
     triangles = mesh.write(case.obstacles, case.sizes, Path(MESH))
     inradius = mesh.least_inradius(triangles)
@@ -64,7 +64,7 @@ def run(case: Case, backend: str, device: int) -> Outcome:
     # The first step also compiles kernels, so it is charged as an average one.
     typical = times[1:] or times
     stepping_s, cpu_s = np.mean(typical, axis=0) * len(times)
-    return Outcome(samples, len(triangles), float(stepping_s), float(cpu_s))
+    return SolvedCase(samples, len(triangles), float(stepping_s), float(cpu_s))
 
 
 def _clocks() -> np.ndarray:

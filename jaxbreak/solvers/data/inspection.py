@@ -1,4 +1,4 @@
-"""Look for what would spoil a test set: order, copies, or nothing to go by."""
+"""Find what would spoil a test set: sorted samples, copies, or missing inputs."""
 
 import math
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def copies(samples: Samples, suspects: np.ndarray) -> np.ndarray:
     return _linked(rows[pairs], rows.max() + 1)[rows]
 
 
-def require_question(samples: Samples) -> None:
+def require_determined(samples: Samples) -> None:
     """Refuse samples whose solutions differ, although all that is given is the same."""
     rows, (frames, *_) = _inspected(len(samples)), samples.shape(samples.outputs)
 

@@ -43,7 +43,7 @@ from jaxbreak.solvers.data.rungs import (
     FileRung,
     is_solved,
 )
-from jaxbreak.solvers.data.solving import JaxOnData, PythonOnData, Solutions
+from jaxbreak.solvers.data.solving import JaxOnData, PythonOnData, ToStoredGrid
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.mesh.data import MeshData
 from jaxbreak.solvers.own import layout_facts
@@ -227,7 +227,7 @@ class DataProblem(Problem, Priced):
         problem = self.replace(held_out=(test, validation))
         if problem._on_meshes:
             return problem._on_meshes.holding_out(test, validation)
-        inspection.require_question(self._reference.samples)
+        inspection.require_determined(self._reference.samples)
         problem.require_enough(self._reference.samples, problem._splits)
         for name, runs in problem._coarse.items():
             with within(f"rung {name}"):
@@ -266,7 +266,9 @@ class DataProblem(Problem, Priced):
             outputs = partial(self._from_file, self._coarse[rung.name])
             return Declared(outputs, self.local_s(rung.fidelity.cost_s))
         solve = self._solving(rung)
-        solutions = Solutions(rung, self.layout, self._upsampling(rung), self._solution)
+        solutions = ToStoredGrid(
+            rung, self.layout, self._upsampling(rung), self._solution
+        )
         if self.jit:
             traced_solution(solve, self._case(0), rung)
             return JaxOnData(solve, self._case, solutions)

@@ -23,7 +23,9 @@ _READER = ThreadPoolExecutor(1)  # reads the next batches while these are traine
 class Reference:
     """The reference solutions and their inputs, read from a data set's files.
 
-    If there is a mask, the outputs are 0 outside it, as they are in an obstacle.
+    If there is a mask, the outputs are 0 outside it, as they are in an obstacle. NaN in
+    frame 0 implies a mask if one of the inspected samples has any. On a steady problem
+    most of them must, since a few may have diverged.
 
     Attributes:
         layout: The problem's layout, as far as the files determine it.

@@ -23,7 +23,7 @@ from jaxbreak.timing.compiled import Compiled
 from jaxbreak.timing.throughput import Vmapped
 
 
-class Solutions:
+class ToStoredGrid:
     """Brings what the solver returns at one rung to the stored grid, and checks it.
 
     Args:
@@ -85,7 +85,7 @@ class JaxOnData(Compiled):
         self,
         solve: Callable[[Any], Any],
         case: Callable[[int], Any],
-        solutions: Solutions,
+        solutions: ToStoredGrid,
     ) -> None:
         self._solve, self._case, self._solutions = solve, case, solutions
         self.function = Vmapped(solve)
@@ -111,7 +111,7 @@ class PythonOnData(PythonSolver):
         solver: in_worker.Solver,
         workers: Workers,
         case: Callable[[int], Any],
-        solutions: Solutions,
+        solutions: ToStoredGrid,
     ) -> None:
         super().__init__(solutions.rung.name, solver, workers, case, solutions.stored)
         self._solutions = solutions

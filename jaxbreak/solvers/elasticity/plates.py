@@ -47,11 +47,11 @@ class Plates(NamedTuple):
         """A function from a key's words to the numbers of one plate."""
         return eqx.Partial(_uniform, self.ranges)
 
-    def mesher(self, elements: Elements) -> "Nodes":
+    def mesher(self, elements: Elements) -> "NodePositions":
         morph = Morph(elements.turns(), elements.depths(), self.modes)
         edge = morph(np.zeros((2 * self.modes - 1, 1)))
         waves = morph(np.eye(2 * self.modes - 1)) - edge
-        return Nodes(
+        return NodePositions(
             *(
                 x.transpose(3, 1, 0, 2)
                 .reshape(-1, 2 * elements.nodes)
@@ -67,7 +67,7 @@ class Plates(NamedTuple):
         return Solve(solver.in_float32(prepared), steps, tolerance)
 
 
-class Nodes(eqx.Module):
+class NodePositions(eqx.Module):
     """A `Morph` as one product, from a batch of inputs to the nodes, ring by ring."""
 
     edge: np.ndarray

@@ -187,7 +187,8 @@ class _Solver(Compiled):
     """Morphs a rung's mesh and solves on it, both on the clock.
 
     Where it is scored, its stress goes to the reference's nodes by splines, since
-    straight lines would waste the accuracy of elements of high order.
+    straight lines would waste the accuracy of elements of high order. Its peak is read
+    at those nodes too.
     """
 
     adaptive = True
@@ -215,7 +216,9 @@ class _Solver(Compiled):
 
 
 @lru_cache(maxsize=8)
-def _template(family: Plates, elements: Elements) -> tuple[plates.Nodes, np.ndarray]:
+def _template(
+    family: Plates, elements: Elements
+) -> tuple[plates.NodePositions, np.ndarray]:
     return family.mesher(elements), elements.triangles().T
 
 

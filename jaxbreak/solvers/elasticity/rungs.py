@@ -156,7 +156,7 @@ class PlateLadder(Ladder):
 
 
 class _OnHost:
-    """Screener that screen a rung in place of running it."""
+    """A `Screener` that solves by `screen`, on NumPy, and so compiles nothing."""
 
     def __init__(
         self, screener: Screener, screen: Callable[[Rung, Arrays], Arrays]

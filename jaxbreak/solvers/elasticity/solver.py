@@ -16,7 +16,7 @@ import numpy as np
 from jaxbreak.solvers.elasticity.elements import Quadrature, Recovery
 from jaxbreak.solvers.elasticity.material import YOUNG, Gradient, Sheet
 from jaxbreak.solvers.elasticity.mesh import Batch, Elements, Morph
-from jaxbreak.solvers.elasticity.substructures import Inverse, tangent
+from jaxbreak.solvers.elasticity.substructures import StiffnessInverse, tangent
 from jaxbreak.solvers.spectral.arrays import Module
 
 State = TypeVar("State", bound=tuple[Any, ...])
@@ -46,7 +46,7 @@ class Solver(Module):
     morph: Morph
     quadrature: Quadrature
     recovery: Recovery
-    inverse: Inverse
+    inverse: StiffnessInverse
     guess: np.ndarray
 
     def __call__(self, void: Batch, strain: Batch, steps: Any, tolerance: Any) -> Batch:
@@ -142,9 +142,9 @@ def prepared(elements: Elements, modes: int, radius: float, strain: float) -> So
     rest = np.moveaxis(morph(radius * np.eye(2 * modes - 1, 1)), 2, 0)
     sheet = Sheet.of(quadrature.gradient(rest), quadrature.weights)
 
-    def inverse(moved: np.ndarray) -> Inverse:
+    def inverse(moved: np.ndarray) -> StiffnessInverse:
         matrices = tangent(quadrature, sheet, quadrature.gradient(rest + moved))
-        return Inverse(matrices, _free(rest[..., 0]))
+        return StiffnessInverse(matrices, _free(rest[..., 0]))
 
     uniform = rest * np.array([((1 + strain) ** -0.5 - 1) / strain, 1])[:, None, None]
     parts = morph, quadrature, Recovery(elements)

@@ -19,7 +19,7 @@ def tangent(quadrature: Quadrature, sheet: Sheet, now: Gradient) -> np.ndarray:
     return matrices.swapaxes(1, 2).reshape(columns, size, size)
 
 
-class Inverse(Module):
+class StiffnessInverse(Module):
     """The inverse of a stiffness matrix, with each column's inner nodes condensed.
 
     Args:

@@ -111,7 +111,7 @@ class OnMeshes(Problem):
 
 
 def nodes_of(meshes: Sequence[Mesh], are_inputs: bool = False) -> tuple[int, Nodes]:
-    """The most nodes of some meshes of a problem, and what they have in common."""
+    """The largest node count among these meshes, and what they have in common."""
     first = meshes[0]
     is_shared = len({mesh.connectivity for mesh in meshes}) == 1
     is_fixed = all(np.array_equal(mesh.points, first.points) for mesh in meshes)

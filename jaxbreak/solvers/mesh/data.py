@@ -75,9 +75,9 @@ class MeshData(OnMeshes):
         return _LookUp(partial(self._read, self.ladder().reference))
 
     def holding_out(self, test: int, validation: int) -> "MeshData":
-        """Its `declared` has those numbers. The variants share what is read here."""
+        """`declared` has the held-out counts. The variants share what is read here."""
         samples = self._solutions[REFERENCE].source.samples
-        inspection.require_question(samples)
+        inspection.require_determined(samples)
         self.declared.require_enough(samples, self._splits)
         count = len(samples)
         for name, own in self._solutions.items():
@@ -222,7 +222,7 @@ class MeshData(OnMeshes):
 
 
 class _LookUp(Sampler):
-    """Gives the inputs that are numbers. Each rung has its own on nodes."""
+    """Gives the scalar inputs. Nodal inputs are read with each rung's own mesh."""
 
     def __init__(self, read: Callable[[np.ndarray], Arrays]) -> None:
         self._read = read

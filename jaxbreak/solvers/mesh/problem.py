@@ -68,7 +68,7 @@ class MeshProblem(OnMeshes, SteadyProblem):
         return {key: facts[key] for key in facts if key != "grid"} | self.mesh_facts()
 
     def try_out(self) -> None:
-        """Making the layout has solved a sample already."""
+        """Nothing is left to check, since finding the layout has solved a sample."""
 
     def solving(self, fidelity: Any) -> Callable[[Any], Any]:
         return partial(calls.on_mesh, self.mesh, self.solver, fidelity)
@@ -89,7 +89,7 @@ class MeshProblem(OnMeshes, SteadyProblem):
     def points_of(self, inputs: Any, rung: Rung) -> np.ndarray:
         points, *cells = self._meshing(rung)(inputs)
         if not cells:
-            raise InputError(points)  # the cause, instead
+            raise InputError(points)  # meshing failed, and this is the message
         return points
 
     def identity(self, rung: Rung) -> Identity:
@@ -127,7 +127,7 @@ class MeshProblem(OnMeshes, SteadyProblem):
         for seed, first in islice(self._meshes[reference.name].items(), 2):
             case = self.drawing(reference.fidelity)(seed)
             try:
-                with within(_case(seed, reference)), processes.owned():
+                with within(_sample_name(seed, reference)), processes.owned():
                     solved = unpacked(
                         list(self.solving(reference.fidelity)(case)), None
                     )
@@ -149,7 +149,7 @@ class MeshProblem(OnMeshes, SteadyProblem):
             with blame(f"inputs at fidelity {rung.name}"):
                 case = self.drawing(rung.fidelity)(seed)
             try:
-                with within(_case(seed, rung)), processes.owned():
+                with within(_sample_name(seed, rung)), processes.owned():
                     meshes[seed] = self.mesh_of(case, rung)
             except InputError as error:
                 faults.append(error)
@@ -184,7 +184,7 @@ def _mesh(arrays: Arrays) -> Mesh:
     return Mesh(arrays[POINTS].T, arrays[CELLS].T)
 
 
-def _case(seed: int, rung: Rung) -> str:
+def _sample_name(seed: int, rung: Rung) -> str:
     return f"the sample of seed {seed} at fidelity {rung.name}"
 
 

@@ -29,8 +29,8 @@ from jaxbreak.solvers.programs.program import Simulation
 from jaxbreak.solvers.programs.workers import PythonSolver, Workers
 
 _FAULT = "fault"
-#: A training sample that fails is drawn again, this often, from seeds this far apart.
-#: No training set reaches those.
+#: A failed training sample is redrawn up to `_REDRAWS` times, from seeds `_SPARE`
+#: apart. No training set is large enough to use those seeds.
 _REDRAWS, _SPARE = 3, 3 * 2**24
 
 

@@ -58,7 +58,7 @@ class Program(Method):
     """A solver that takes a seed as its start, and outputs each run's times too.
 
     The timing samples are the test trajectories: there is no warm-up, repeat or batch
-    search.
+    search. The cost is their mean.
 
     Attributes:
         name: Tells this program's runs from the others in `recent`.

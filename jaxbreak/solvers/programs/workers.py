@@ -127,7 +127,8 @@ class PythonSolver(Program):
 
     Each solve is timed in the process that runs it, so sending arrays is not charged.
     The solves that are scored do not count: the solver lives on from one to the next,
-    and may have kept a factorisation from another rung or an earlier run.
+    and may have kept a factorisation from another rung or an earlier run. So it is
+    timed on new inputs, as many as there are test samples, up to 64.
 
     Args:
         start: Maps a seed to what the solver draws its inputs from: a number, or the
@@ -183,7 +184,7 @@ class PythonSolver(Program):
         return timing.model_copy(update={"is_rough": is_rough})
 
     def _timed(self, inputs: Arrays, wanted: int) -> Timing:
-        """Time new inputs in place of these. Without its cores, it tries once more."""
+        """Time new inputs in place of these. If cores were shared, try once more."""
         seeds = inputs[START].tolist()
         new_starts = _new_starts([self._start(seed) for seed in seeds])
         for _ in range(2):

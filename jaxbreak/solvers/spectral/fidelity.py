@@ -79,7 +79,10 @@ class Fidelity:
 
     @property
     def modes(self) -> int:
-        """The highest wavenumber that the nonlinear term sees, by Exponax's rule."""
+        """The highest wavenumber that the nonlinear term sees, by Exponax's rule.
+
+        On an odd grid, it takes a fraction above 1 to keep every mode.
+        """
         fraction = self.dealiasing or 1
         return math.floor((fraction + 1e-6) * (self.points // 2)) - 1
 

@@ -22,7 +22,7 @@ _PRIOR_WEIGHT = 0.2
 _TOLERANCE = 2
 
 
-class Probe(NamedTuple):
+class Workload(NamedTuple):
     """A 2D solve of `snapshots` times `stride` steps, which one kind of work rules."""
 
     points: int
@@ -54,11 +54,11 @@ class Probe(NamedTuple):
 
 
 PROBES = (
-    Probe(128, frames=1, snapshots=1, stride=8, by_matrices=False),
-    Probe(12, frames=1, snapshots=1, stride=128),  # the values that a step updates
-    Probe(64, frames=1, snapshots=1, stride=32),  # its products
-    Probe(32, frames=32, snapshots=32, stride=1),  # transforms to the grid
-    Probe(32, frames=64, snapshots=4, stride=1),  # interpolation
+    Workload(128, frames=1, snapshots=1, stride=8, by_matrices=False),
+    Workload(12, frames=1, snapshots=1, stride=128),  # the values that a step updates
+    Workload(64, frames=1, snapshots=1, stride=32),  # its products
+    Workload(32, frames=32, snapshots=32, stride=1),  # transforms to the grid
+    Workload(32, frames=64, snapshots=4, stride=1),  # interpolation
 )
 
 
@@ -68,7 +68,7 @@ def measured_rates() -> work.Rates:
     with ThreadPoolExecutor(
         1 if devices.has_accelerator() else devices.cores()
     ) as pool:
-        calls = list(pool.map(Probe.call, PROBES))
+        calls = list(pool.map(Workload.call, PROBES))
     counts, seconds = (
         np.array([p.counts() for p in PROBES]),
         np.full(len(calls), np.inf),

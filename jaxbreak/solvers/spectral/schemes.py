@@ -6,7 +6,8 @@ A step is plain arithmetic, so it runs on NumPy's arrays as well as on JAX's.
   real part of each weight.
 - `crk`: the same with complex weights, which an odd-order linear term needs.
 - `if`: the classical Runge-Kutta scheme under an integrating factor (Lawson).
-- `ab`: Cox and Matthews' multistep schemes, of Adams-Bashforth type.
+- `ab`: Cox and Matthews' multistep schemes, of Adams-Bashforth type. They start with
+  an `rk2` step, so their order is at most 3.
 - `eab`: the same, started by an Euler step, which saves one evaluation of N.
 - `pc`: an `ab` step of one order less predicts, and its evaluation of N both corrects
   this step and predicts the next.

@@ -27,7 +27,7 @@ def attempt(job: Job[Any], ahead_s: float = 0.0, planning_s: float = 0.0) -> Non
 
     Args:
         ahead_s: The seconds that were spent compiling for it beforehand.
-        planning_s: The seconds between the job before it and that.
+        planning_s: The seconds between the previous job and that compilation.
     """
     folder = job.folder
     with within(job.setup.label), folder.lock(job.key):

@@ -53,7 +53,7 @@ class Job(ABC, Generic[R]):
 
     @property
     def code_key(self) -> Any:
-        """What it has in common with the jobs of its kind that compile the same."""
+        """Equal among the jobs of its kind that compile the same programs."""
         return self.key
 
     @cached_property

@@ -38,7 +38,7 @@ class SearchLadder(Job[records.RungSearch]):
         return f"search for cheap rungs{depth}"
 
     def reaching(self, error: float) -> "SearchLadder":
-        """This search, or a deeper one if it has ended above an error."""
+        """This search, or a deeper one if it stopped short of this small an error."""
         if not (self.setup.ladder.stops_early and self.done):
             return self
         ended = self.result().enough or search.usual_end(self._reference_error())

@@ -59,7 +59,7 @@ class _Block(Value):
 
 
 @dataclass(frozen=True)
-class Score(Job[records.Score]):
+class ScoreMethod(Job[records.Score]):
     subject: Subject
 
     kind, record = "score", records.Score
@@ -228,7 +228,7 @@ class Race(Job[records.Turns]):
         return () if self.setup.is_brief else self.heats
 
     def _forms(self, keys: Iterable[str]) -> dict[str, dict[int, partial[Call]]]:
-        """What makes these entrants' calls, by the batch sizes that each races at."""
+        """For each entrant, by batch size, a function that compiles its call."""
         test, forms = self.data("test"), {}
         for key in keys:
             subject, timing, _ = self.entrants[key]

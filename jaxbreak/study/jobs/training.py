@@ -147,8 +147,8 @@ class Train(Job[records.ModelRecord]):
         if spec.is_own_code:
             record = record.replace(answers=known_answers.of(trained.surrogate))
         if spec.capacity:
-            is_dear = fitting.FOLDS * trained.seconds < max(1, data_s)
-            folds = self._cross_validated(surrogate, samples) if is_dear else None
+            is_cheap = fitting.FOLDS * trained.seconds < max(1, data_s)
+            folds = self._cross_validated(surrogate, samples) if is_cheap else None
             return record.replace(cross_validated=folds)
         if not self.configuration.choice or self.configuration.corrected:
             return record
@@ -289,7 +289,7 @@ class ModelSubject:
 class Untrained:
     """A model with its initial weights, as a `measure.Subject` that is only timed.
 
-    Given a trained surrogate, it makes the same method of that.
+    `method` also wraps a trained surrogate, so that both are timed alike.
     """
 
     setup: Setup

@@ -53,8 +53,8 @@ class Contest(NamedTuple):
     """A surrogate or an error to aim at, its match, and other rungs that may be it.
 
     Attributes:
-        rivals: Those that are likely to be as cheap, once all are timed with care.
-        outsiders: Those that are so only if their timings were far off.
+        rivals: Accurate rungs that may well be as cheap, once all are timed carefully.
+        outsiders: Accurate rungs that are as cheap only if their timings were far off.
         is_close: Whether the verdict may hang on a few percent.
     """
 
@@ -98,7 +98,7 @@ def refined(
     until_s: float = math.inf,
     is_raced: bool = False,
 ) -> Rounds[None]:
-    """Measure the rungs that may be a match, and time those that are with care.
+    """Measure the rungs that may be a match, and time each match carefully.
 
     Args:
         aim: An error to refine at, in place of the surrogates' errors.
@@ -137,7 +137,7 @@ def contests(
 ) -> Iterator[Contest]:
     """The contest for each target on each ladder; by default, for all that is reported.
 
-    A batch size is taken to gain what it usually has on this problem.
+    Rough timings are credited with the median gain of searching for a batch size.
     """
     gains = [
         first.seconds / last.seconds if first.batch_size != last.batch_size else 1
@@ -171,7 +171,7 @@ def contests(
 
 
 def _urgent(analysis: Analysis, targets: Targets) -> Targets:
-    """Without what `auto` found or aims at, unless that is close to its match."""
+    """The targets worth more rungs once time is short. Of `auto`, only close wins."""
     return [
         (case, one)
         for case, one in targets
@@ -208,8 +208,8 @@ def _roughly_timed(ledger: Ledger, analysis: Analysis, targets: Targets) -> list
 def _next_rungs(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Rung]:
     """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
 
-    A cheaper match would only make a loser lose by more, so for that the search's word
-    is taken that the rungs in the gap are too inaccurate.
+    For a surrogate that loses, a cheaper match would not change the verdict. So there
+    the screening's errors are trusted, and the gap's rungs are left unmeasured.
     """
     assert ledger.search
     ladder, tuned = ledger.search.ladder(), analysis.ladders["tuned"]

@@ -16,7 +16,7 @@ from jaxbreak.storage.manifest import InverseEntry, Searched
 from jaxbreak.study.jobs.data import Calibrate, Generate, TimeGeneration
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.ladder import RungSubject, SearchLadder
-from jaxbreak.study.jobs.measure import Race, Score, Subject, Time
+from jaxbreak.study.jobs.measure import Race, ScoreMethod, Subject, Time
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.setup import Configuration, Setup
 from jaxbreak.study.spec import AUTO
@@ -40,7 +40,7 @@ class Ledger:
         cut_short: By rung, a job in which it diverged on training data, or failed.
         is_trained: Whether all training is over. Until then a rung's divergence counts
             only once this plan has met it, so that a rerun retraces a search.
-        spent: The seconds that each finished job took, the sweep's aside.
+        spent: The seconds that each finished job took, except those of the sweep.
     """
 
     setup: Setup
@@ -86,8 +86,8 @@ class Ledger:
     def subject(self, rung: Rung) -> RungSubject:
         return RungSubject(self.setup, rung, self.generation.price_s() or 0)
 
-    def score(self, subject: Subject) -> Score:
-        return Score(self.setup, self.folder, subject)
+    def score(self, subject: Subject) -> ScoreMethod:
+        return ScoreMethod(self.setup, self.folder, subject)
 
     def timing(self, subject: Subject) -> Time | None:
         """The job whose timing counts, or None if scoring has timed the method."""

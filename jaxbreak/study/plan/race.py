@@ -53,7 +53,7 @@ def _race(ledger: Ledger) -> Race:
 
 
 def _heats(ledger: Ledger, analysis: Analysis, lineup: "_Lineup") -> Iterator[Heat]:
-    """The keys of each timing whose ratio to a match is reported, and of that match."""
+    """For each reported ratio, a timing's key and those of its possible matches."""
     for contest in ladder.contests(ledger, analysis):
         rungs = [contest.match, *contest.rivals]
         others = [key for rung in rungs for key in lineup.of_rung(rung.name)]
@@ -96,7 +96,7 @@ class _Lineup:
         return [key for key, s in calls_s.items() if s and s <= STOPPING.bystander_s]
 
     def borrow(self, key: str, with_runner_up: bool) -> None:
-        """Have a roughly timed rung race at the batch size of one that is like it."""
+        """Give a roughly timed rung the fastest batch size of a similar one."""
         subject, own, _ = self._alone[key]
         if own.is_rough and (found := sizes.lender(self._ledger, own)):
             other = found.runner_up_size if with_runner_up else None

@@ -11,7 +11,7 @@ from jaxbreak.core.errors import InputError
 from jaxbreak.core.measurement import Errors
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.data import Generate
-from jaxbreak.study.jobs.measure import Score
+from jaxbreak.study.jobs.measure import ScoreMethod
 from jaxbreak.study.jobs.training import ModelSubject, TimeStep, Train, price_s
 from jaxbreak.study.plan.ledger import Ledger, Rounds
 from jaxbreak.study.setup import Configuration, Setup
@@ -127,7 +127,7 @@ class Sweep:
 
     def validation(self, run: Train) -> Errors | None:
         """A run's validation errors, or None until it has been scored."""
-        score = Score(self.setup, self.folder, ModelSubject(run))
+        score = ScoreMethod(self.setup, self.folder, ModelSubject(run))
         if not (run.done and score.done and (errors := score.result().validation)):
             return None
         return errors.infinite() if run.result().training.diverged else errors

@@ -51,7 +51,7 @@ def fit(x: np.ndarray, y: np.ndarray) -> Regression:
     start = np.log([*[2 * math.sqrt(x.shape[1])] * x.shape[1], 1e-4])
     if y[:_LIKELIHOOD_SAMPLES].any():
         start = optimize.minimize(
-            _surprise,
+            _negative_log_likelihood,
             start,
             args=(x[:_LIKELIHOOD_SAMPLES], y[:_LIKELIHOOD_SAMPLES]),
             jac=True,
@@ -68,7 +68,7 @@ def _kernel(points: np.ndarray, noise: float) -> np.ndarray:
     return matern(cdist(points, points)) + noise * np.eye(len(points))
 
 
-def _surprise(
+def _negative_log_likelihood(
     logs: np.ndarray, x: np.ndarray, y: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The negative log likelihood at the best amplitude, and its gradient.

@@ -87,9 +87,9 @@ class GaussianProcess(eqx.Module):
         )
         x = np.hstack([encoders[0](numbers), encoders[1](fields)])
         modes, few = len(self.to_solution.matrix), slice(_TRIAL_SAMPLES)
-        is_scaled = (reduction.amplitudes(y) > 0).all() and _doubt(
+        is_scaled = (reduction.amplitudes(y) > 0).all() and _leave_one_out_error(
             x[few], y[few], modes, True
-        ) < _doubt(x[few], y[few], modes, False)
+        ) < _leave_one_out_error(x[few], y[few], modes, False)
         outputs, decoder = _outputs(y, modes, bool(is_scaled))
         lengths, points, coefficients, _ = regression.fit(x, outputs)
         own_lengths = np.split(lengths, [numbers.shape[1]])
@@ -123,7 +123,9 @@ def _outputs(y: np.ndarray, modes: int, is_scaled: bool) -> tuple[np.ndarray, Af
     return np.column_stack([coefficients, logs]), decoder
 
 
-def _doubt(x: np.ndarray, y: np.ndarray, modes: int, is_scaled: bool) -> float:
+def _leave_one_out_error(
+    x: np.ndarray, y: np.ndarray, modes: int, is_scaled: bool
+) -> float:
     """The mean relative error of a fit, with each sample left out in turn."""
     residuals = regression.fit(x, _outputs(y, modes, is_scaled)[0]).left_out()
     sizes = 1 if is_scaled else reduction.amplitudes(y)

@@ -47,7 +47,7 @@ class OnMesh(Method):
         return samples.stacked(self.layout, inputs)
 
     def timed(self, inputs: Arrays, size: _Size = np.mean) -> Arrays:
-        """What it is timed on. Where meshes differ, `size` picks from their nodes."""
+        """The batch to time. Where node counts differ, `size` reduces them to one."""
         return self.batch(self._meshed(inputs))
 
     def values(self, inputs: Arrays) -> np.ndarray:
@@ -115,7 +115,7 @@ class Padded(OnMesh):
     inner: SurrogateMethod
 
     def timed(self, inputs: Arrays, size: _Size = np.mean) -> Arrays:
-        """Larger meshes are cut short, so that no solve pays for the largest."""
+        """Time a typical node count. Padding to the largest would overcharge."""
         return self.batch(self._meshed(inputs), size=size)
 
     def batch(
@@ -155,7 +155,7 @@ class Padded(OnMesh):
 
 @dataclass
 class Grouped(OnMesh):
-    """A function from outside. It gets meshes of one size together, and no padding."""
+    """An external model. It gets meshes of one size together, and no padding."""
 
     def batch(self, inputs: Arrays) -> Arrays:
         """The group that has the median mesh."""

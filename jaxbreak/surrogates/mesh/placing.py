@@ -1,4 +1,4 @@
-"""How a model meets a problem on meshes: node by node, or with one answer for all."""
+"""Apply a model to a problem on meshes: node by node, or to all nodes as a vector."""
 
 from dataclasses import replace
 

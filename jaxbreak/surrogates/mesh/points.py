@@ -36,7 +36,7 @@ def with_points(layout: Layout) -> Layout:
 
 
 def layout_of(layout: Layout, recipe: Recipe) -> Layout:
-    """What a point network trains on: so many nodes of each mesh, and a mask."""
+    """What a point network trains on: a fixed number of nodes, and a mask."""
     if layout.is_of_points:  # as it was stored with a trained model
         return layout
     assert layout.mesh

@@ -113,8 +113,8 @@ def test_a_blow_up_is_rerun_and_charged_at_the_reference_but_is_divergence_on_a_
     monkeypatch.setitem(presets.PRESETS, "smoke", unstable)
     attempts = []
     monkeypatch.setattr(
-        "jaxbreak.solvers.breakflow.launch.Outcome",
-        lambda *v: attempts.append(o := worker.Outcome(*v)) or o,
+        "jaxbreak.solvers.breakflow.launch.SolvedCase",
+        lambda *v: attempts.append(o := worker.SolvedCase(*v)) or o,
     )
     monkeypatch.setattr("jaxbreak.timing.devices.cores", lambda: 1)
     problem = resolve("breakflow", "smoke", {"coarsenings": [1.1]})
