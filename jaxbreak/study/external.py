@@ -114,10 +114,7 @@ class External:
         return Predicting(model.predict, self.task)
 
     def outputs_key(self) -> Any:
-        """For a Python function this includes its label.
-
-        Two of them may differ where nothing can look, as on a server.
-        """
+        """A Python function's has its label, since two may differ only on a server."""
         label = [self.keyed_as] if self.kind == "call" else []
         label += [self.model.mesh] if self.model.mesh else []
         return "external", self.key, self.revision, self.task.given_frames, *label

@@ -13,7 +13,7 @@ from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.errors import Diverged
 from jaxbreak.solvers.problem import key_data, seeds
 from jaxbreak.solvers.source import Source
-from jaxbreak.study.plan.search.field import Candidate, Field, Step
+from jaxbreak.study.plan.search.state import Candidate, SearchState, Step
 from jaxbreak.study.plan.search.trials import Trial
 from jaxbreak.study.spec import ModelEntry
 from tests.helpers import comparison, run, write_folder
@@ -90,7 +90,7 @@ def test_the_samples_before_it_are_used(capacity, seen_error, corrected, expecte
     one = SimpleNamespace(spec=spec, source="cheap", corrected=corrected)
     trial = Trial(ModelEntry(name="fno", train_on="cheap"), one)
     curve = Curve(0, 1, points=[Point(20, 1, 1, 9, 0.1, 0.1, seen_error)])
-    field = SimpleNamespace(
+    state = SimpleNamespace(
         generated={"cheap": 40},
         _cut_short=lambda rung: rung == "cheap",
         trials=SimpleNamespace(resolved=lambda own: iter([Trial(*own, one)])),
@@ -98,7 +98,7 @@ def test_the_samples_before_it_are_used(capacity, seen_error, corrected, expecte
         data_s=lambda *_: 1,
     )
     candidate = Candidate("fno", trial, curve)
-    step = Field._feasible(field, Step(candidate, trial, 100, 2))
+    step = SearchState._feasible(state, Step(candidate, trial, 100, 2))
     assert (step.trial.entry.train_on, step.samples) == expected
     assert candidate.trial is trial
 

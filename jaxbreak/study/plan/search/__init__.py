@@ -11,7 +11,7 @@ from jaxbreak.study.plan.ledger import Ledger, Rounds
 from jaxbreak.study.plan.search import meshes, rung
 from jaxbreak.study.plan.search.auto import Auto
 from jaxbreak.study.plan.search.candidates import Candidates
-from jaxbreak.study.plan.search.field import LADDER_SHARE
+from jaxbreak.study.plan.search.state import LADDER_SHARE
 from jaxbreak.study.plan.search.trials import Trials
 from jaxbreak.study.spec import AUTO, ModelEntry
 

@@ -16,7 +16,7 @@ from jaxbreak.study.plan.search.candidates import (
     LATER_GAINS,
     fewest_samples,
 )
-from jaxbreak.study.plan.search.field import Candidate, Field, Step
+from jaxbreak.study.plan.search.state import Candidate, SearchState, Step
 from jaxbreak.study.plan.search.trials import Trial, Trials
 
 _GROWTH = 3  # of a network's cost, from one round to the next
@@ -42,21 +42,21 @@ class Auto:
 
     def __init__(self, trials: Trials, earlier_s: float) -> None:
         self._trials, self._known = trials, trials.known
-        self._field = Field(trials, earlier_s)
+        self._state = SearchState(trials, earlier_s)
         self._untimed: dict[str, Standing] = {}  # the families with no candidate
 
     def rounds(self, minutes: Sequence[float]) -> Rounds[None]:
         """Search within the first of these minutes, and go on up to each later one."""
-        field = self._field
-        processes = yield from interpolation.entered(field)
+        state = self._state
+        processes = yield from interpolation.entered(state)
         share = _GP_SHARES[self._known.is_given_fields]
-        for field.minutes in minutes:
-            if field.minutes > minutes[0]:
-                yield from field.refined()
-            yield from interpolation.grown(field, processes, share)
+        for state.minutes in minutes:
+            if state.minutes > minutes[0]:
+                yield from state.refined()
+            yield from interpolation.grown(state, processes, share)
             yield from self._networks()
             yield from self._second_chances()
-            yield from interpolation.grown(field, processes, share=1)
+            yield from interpolation.grown(state, processes, share=1)
         self._trials.evidence = self._evidence()
 
     def _networks(self) -> Rounds[None]:
@@ -64,26 +64,26 @@ class Auto:
 
         Learned solvers compete with them throughout.
         """
-        field = self._field
+        state = self._state
         families = yield from self._timed_families()
-        solvers = [one for one in field.candidates if one.family == _LEARNED]
+        solvers = [one for one in state.candidates if one.family == _LEARNED]
         solvers += yield from self._learned_solvers(FIRST_GAINS, most=6 - len(solvers))
         first = [*solvers[:2], *(family[0] for family in families if family)]
         # A smaller network takes more steps, which counts on a short budget.
         second = [*solvers[2:], *(one for family in families for one in family[1:2])]
-        halving_s = _HALVING_SHARE * field.left_s
+        halving_s = _HALVING_SHARE * state.left_s
         yield from self._start(first, halving_s)
-        windows = [c for c in field.candidates if "unroll" in c.trial.entry.recipe]
-        windows = windows or (self._on_windows() if field.best.budget_s is None else [])
+        windows = [c for c in state.candidates if "unroll" in c.trial.entry.recipe]
+        windows = windows or (self._on_windows() if state.best.budget_s is None else [])
         yield from self._start(windows, halving_s / 2)
         yield from self._start(second, halving_s)
         yield from self._halve([*first, *windows, *second])
-        while field.best.solve_s and field.left_s > 3 * _TRIAL_S:
-            reached = self._known.match.solve_s / field.best.solve_s
+        while state.best.solve_s and state.left_s > 3 * _TRIAL_S:
+            reached = self._known.match.solve_s / state.best.solve_s
             gains = [reached * gain for gain in LATER_GAINS]
             solvers = yield from self._learned_solvers(gains, most=4)
             networks = [one for family in families for one in self._next_of(family)]
-            halving_s = _HALVING_SHARE * field.left_s
+            halving_s = _HALVING_SHARE * state.left_s
             if not (yield from self._start(networks + solvers, halving_s)):
                 return
             yield from self._halve(networks + solvers)
@@ -91,7 +91,7 @@ class Auto:
     def _next_of(self, family: Sequence[Candidate]) -> list[Candidate]:
         """Its largest untrained network that may win, unless a larger one missed."""
         for one in family:
-            if not one.runs and one.curve.solve_s < self._field.best.solve_s:
+            if not one.runs and one.curve.solve_s < self._state.best.solve_s:
                 return [one]
             if one.runs and one.curve.error > self._known.error:
                 break
@@ -100,37 +100,37 @@ class Auto:
     def _start(self, candidates: Sequence[Candidate], kept_s: float) -> Rounds[bool]:
         """Give the untrained ones their first training, and say whether any got it."""
         if steps := self._affordable([c for c in candidates if not c.runs], kept_s):
-            yield from self._field.advance(steps)
+            yield from self._state.advance(steps)
         return bool(steps)
 
     def _halve(self, candidates: Sequence[Candidate]) -> Rounds[None]:
         """Successive halving: the better half goes on, with three times as much."""
-        field, trained = self._field, [one for one in candidates if one.runs]
+        state, trained = self._state, [one for one in candidates if one.runs]
         while trained:
             may_win = sorted(
                 filter(self._is_in_reach, trained),
                 key=lambda one: one.curve.foreseen(_GROWTH) * one.curve.solve_s**0.5,
             )
             better = may_win[: math.ceil(len(trained) / 2)]
-            if steps := self._affordable(better, _HALVING_SHARE * field.left_s):
-                yield from field.advance(steps)
+            if steps := self._affordable(better, _HALVING_SHARE * state.left_s):
+                yield from state.advance(steps)
             trained = [step.candidate for step in steps]
 
     def _is_in_reach(self, candidate: Candidate) -> bool:
         """Whether its curve meets the error within the time and the stakes."""
-        field, curve = self._field, candidate.curve
-        if field.standing(candidate) != "open":
+        state, curve = self._state, candidate.curve
+        if state.standing(candidate) != "open":
             return False
-        last, room_s = curve.points[-1], field.stakes.room_s(curve.solve_s)
-        growth = min(field.left_s / last.train_s, room_s / last.upfront_s)
-        return growth > 1 and curve.foreseen(growth) <= field.stakes.error
+        last, room_s = curve.points[-1], state.stakes.room_s(curve.solve_s)
+        growth = min(state.left_s / last.train_s, room_s / last.upfront_s)
+        return growth > 1 and curve.foreseen(growth) <= state.stakes.error
 
     def _on_windows(self) -> list[Candidate]:
         """Each family's best hybrid again, on short windows, for many more steps."""
         candidates = []
         for leader in self._leaders():
             entry, family = leader.trial.entry, f"{leader.family} on windows"
-            if entry.rung and self._field.standing(leader) != "too_slow":
+            if entry.rung and self._state.standing(leader) != "too_slow":
                 entry = entry.replace(recipe=entry.recipe | _WINDOW)
                 candidates += [
                     self._entered(family, replace(trial, solve_s=leader.trial.solve_s))
@@ -140,34 +140,34 @@ class Auto:
 
     def _second_chances(self) -> Rounds[None]:
         """While the solver leads, train each family's best until it is evidence."""
-        field = self._field
-        while field.best.budget_s is None:
+        state = self._state
+        while state.best.budget_s is None:
             leaders = [c for c in self._leaders() if c.family != interpolation.FAMILY]
             leaders.sort(key=lambda one: (len(one.runs), one.curve.error))
             if not (steps := self._affordable(leaders, 0)[:1]):
                 return
-            yield from field.advance(steps)
+            yield from state.advance(steps)
 
     def _leaders(self) -> list[Candidate]:
         """Each family's most accurate one that is fast enough, or else its fastest."""
 
         def merit(one: Candidate) -> tuple[bool, bool, float, float]:
-            standing, curve = self._field.standing(one), one.curve
+            standing, curve = self._state.standing(one), one.curve
             if standing in ("too_slow", "failed"):
                 return True, standing == "failed", curve.solve_s, 0
             return False, standing != "accurate", curve.error, -curve.solve_s
 
-        ordered = sorted(self._field.candidates, key=lambda one: one.family)
+        ordered = sorted(self._state.candidates, key=lambda one: one.family)
         return [min(own, key=merit) for _, own in groupby(ordered, lambda c: c.family)]
 
     def _timed_families(self) -> Rounds[list[list[Candidate]]]:
         """Time each family's networks while they may win. The largest comes first."""
-        field, ledger = self._field, self._trials.ledger
+        state, ledger = self._state, self._trials.ledger
         yield [resolve := Resolve(ledger.setup, ledger.folder)]
         if not resolve.done:
             self._untimed["networks"] = "failed"
             return []
-        last_s, kept = (1 - _TIMING_SHARE) * field.left_s, list[list[Candidate]]()
+        last_s, kept = (1 - _TIMING_SHARE) * state.left_s, list[list[Candidate]]()
         for family, entries in self._known.networks(resolve.result()).items():
             cheaper: list[Candidate] = []
             self._untimed[family] = "unsuited"  # unless a candidate resolves
@@ -176,20 +176,20 @@ class Auto:
                 modes = trial.entry.options.get("modes", 0)
                 if cheaper and 2 * modes > self._step(cheaper[0]).samples:
                     break
-                if field.stakes.room_s(0) < _FIRST_S:
+                if state.stakes.room_s(0) < _FIRST_S:
                     self._entered(family, trial)
                     break
-                is_late = field.left_s < last_s and (any(kept) or len(cheaper) > 2)
-                if is_late or field.left_s < _TRIAL_S:
+                is_late = state.left_s < last_s and (any(kept) or len(cheaper) > 2)
+                if is_late or state.left_s < _TRIAL_S:
                     self._untimed[family] = "open"
                     break
                 timed = yield from self._trials.timed([trial])
                 self._untimed |= {} if timed else {family: "failed"}
                 one = self._entered(family, timed[0]) if timed else None
-                if not one or (not one.runs and field.standing(one) != "open"):
+                if not one or (not one.runs and state.standing(one) != "open"):
                     break
                 cheaper.insert(0, one)
-                if field.stakes.room_s(_NEXT_SIZE * one.curve.solve_s) <= 0:
+                if state.stakes.room_s(_NEXT_SIZE * one.curve.solve_s) <= 0:
                     break
             kept.append(cheaper)
         return kept
@@ -201,7 +201,7 @@ class Auto:
         by_rank = zip_longest(*map(self._known.learned_solvers, gains))
         entries = list(filter(None, chain.from_iterable(by_rank)))
         trials = self._trials
-        if (left_s := self._field.left_s) < _TRIAL_S or most < 1:
+        if (left_s := self._state.left_s) < _TRIAL_S or most < 1:
             self._untimed |= {_LEARNED: "open"} if entries else {}
             return []
         self._untimed.pop(_LEARNED, None)
@@ -216,47 +216,47 @@ class Auto:
 
     def _entered(self, family: str, trial: Trial, slope: float = 0.6) -> Candidate:
         key = trial.configuration.key
-        if earlier := [one for one in self._field.candidates if one.origin == key]:
+        if earlier := [one for one in self._state.candidates if one.origin == key]:
             return earlier[0]
         candidate = Candidate(family, trial, Curve(trial.solve_s, slope), key)
         step = self._step(candidate)
-        candidate.curve.first_s = step.train_s + self._field.data_s(trial, step.samples)
-        self._field.candidates.append(candidate)
+        candidate.curve.first_s = step.train_s + self._state.data_s(trial, step.samples)
+        self._state.candidates.append(candidate)
         return candidate
 
     def _step(self, candidate: Candidate) -> Step:
         """A network's next training. The first takes the samples that are at hand."""
-        field, trial = self._field, candidate.trial
-        most = field.most_samples
+        state, trial = self._state, candidate.trial
+        most = state.most_samples
         if candidate.curve.points:
             last = candidate.curve.points[-1]
             # As planned, not as spent, so that equal steps share their data.
             planned = candidate.runs[-1][0]
-            train_s = planned.budget - field.data_s(trial, planned.n_train)
+            train_s = planned.budget - state.data_s(trial, planned.n_train)
             samples, more_s = learning.allocation(last, _GROWTH)
             growth = _GROWTH if samples >= most else more_s / last.train_s
             return Step(candidate, trial, min(samples, most), growth * train_s)
-        each_s = field.data_s(trial, 1) or math.inf
-        fewest = fewest_samples(field.setup.problem.layout)
+        each_s = state.data_s(trial, 1) or math.inf
+        fewest = fewest_samples(state.setup.problem.layout)
         samples = max(fewest, int(_FIRST_S / 2 / each_s))
-        at_hand = field.generated[trial.entry.train_on]
-        at_hand = at_hand if field.setup.problem.available is None else most
-        within_stakes = int(field.stakes.room_s(trial.solve_s) / 2 / each_s)
+        at_hand = state.generated[trial.entry.train_on]
+        at_hand = at_hand if state.setup.problem.available is None else most
+        within_stakes = int(state.stakes.room_s(trial.solve_s) / 2 / each_s)
         samples = min(max(samples, min(at_hand, within_stakes)), most)
         return Step(candidate, trial, samples, _FIRST_S)
 
     def _affordable(self, candidates: Sequence[Candidate], kept_s: float) -> list[Step]:
         """The first steps that leave this much time over, or one that leaves any."""
-        field, steps, spent_s = self._field, list[Step](), 0.0
-        for one in (one for one in candidates if field.standing(one) == "open"):
-            seconds = field.duration_s(step := self._step(one))
-            if spent_s + seconds < field.left_s - kept_s * bool(steps):
+        state, steps, spent_s = self._state, list[Step](), 0.0
+        for one in (one for one in candidates if state.standing(one) == "open"):
+            seconds = state.duration_s(step := self._step(one))
+            if spent_s + seconds < state.left_s - kept_s * bool(steps):
                 steps.append(step)
                 spent_s += seconds
         return steps
 
     def _evidence(self) -> Evidence:
-        field, leaders = self._field, self._leaders()
+        state, leaders = self._state, self._leaders()
         families = [self._family(one) for one in leaders]
         untimed = self._untimed.keys() - {one.family for one in leaders}
         families += [Family(name=n, standing=self._untimed[n]) for n in sorted(untimed)]
@@ -264,33 +264,33 @@ class Auto:
         needed_s = sum(map(self._to_decide_s, leaders)) + 4 * _TRIAL_S * untried
         return Evidence(
             error=self._known.error,
-            solves=field.setup.study.solves,
+            solves=state.setup.study.solves,
             families=tuple(families),
-            minutes_to_decide=field.minutes_with(max(0, field.left_s) + needed_s),
-            is_cut_short=field.left_s < 3 * _TRIAL_S,
+            minutes_to_decide=state.minutes_with(max(0, state.left_s) + needed_s),
+            is_cut_short=state.left_s < 3 * _TRIAL_S,
         )
 
     def _family(self, leader: Candidate) -> Family:
         return Family(
             name=leader.family,
-            standing=self._field.standing(leader),
+            standing=self._state.standing(leader),
             solve_s=leader.curve.solve_s or None,
             curve=tuple((p.samples, p.upfront_s, p.error) for p in leader.curve.points),
         )
 
     def _to_decide_s(self, candidate: Candidate) -> float:
         """About how long it would take to meet the error, or to become evidence."""
-        field, curve = self._field, candidate.curve
-        if field.standing(candidate) != "open":
+        state, curve = self._state, candidate.curve
+        if state.standing(candidate) != "open":
             return 0
         if not curve.points:
             return (1 + _GROWTH + _GROWTH**2) * curve.first_s + _TRIAL_S
-        stakes, last = field.stakes_of(candidate), curve.points[-1]
+        stakes, last = state.stakes_of(candidate), curve.points[-1]
         growth = curve.growth_to(stakes.error)
         if (to_evidence := curve.growth_to_evidence(stakes)) > 1:
             growth = min(growth, to_evidence)
         growth = min(growth, stakes.room_s(curve.solve_s) / last.upfront_s)
-        data_s = last.data_s * (field.setup.problem.available is None)
+        data_s = last.data_s * (state.setup.problem.available is None)
         more_data = min(growth, stakes.most_samples / last.samples) - 1
         # Each round starts afresh, so the earlier ones add half as much again.
         return data_s * more_data + 1.5 * max(growth, _GROWTH) * last.train_s + _TRIAL_S

@@ -5,7 +5,7 @@ import math
 from jaxbreak.analysis.learning import Curve
 from jaxbreak.study.plan.ledger import Rounds
 from jaxbreak.study.plan.search.candidates import fewest_samples
-from jaxbreak.study.plan.search.field import Candidate, Field, Step
+from jaxbreak.study.plan.search.state import Candidate, SearchState, Step
 from jaxbreak.study.spec import ModelEntry
 
 FAMILY = "gp"
@@ -15,116 +15,118 @@ _GROWTH, _OVERHEAD_S = (1.25, 2, 4), 4
 _WORTHWHILE = 0.93  # a smaller fit is tried if it may cut the total cost to this share
 
 
-def entered(field: Field) -> Rounds[list[Candidate]]:
+def entered(state: SearchState) -> Rounds[list[Candidate]]:
     """A candidate for each source of data."""
-    first = min(fewest_samples(field.setup.problem.layout), field.most_samples)
-    entries = [_sized(one, first) for one in field.trials.known.gaussian_processes()]
-    yield from field.trials.priced(trials := list(field.trials.resolved(entries)))
-    curves = [Curve(0, usual_slope=1, first_s=field.data_s(t, first)) for t in trials]
+    first = min(fewest_samples(state.setup.problem.layout), state.most_samples)
+    entries = [_sized(one, first) for one in state.trials.known.gaussian_processes()]
+    yield from state.trials.priced(trials := list(state.trials.resolved(entries)))
+    curves = [Curve(0, usual_slope=1, first_s=state.data_s(t, first)) for t in trials]
     own = [Candidate(FAMILY, *pair) for pair in zip(trials, curves, strict=True)]
     for one in own:
-        one.has_failed = not field.trials.sweep.price_s(one.trial.configuration)
-    field.candidates += own
+        one.has_failed = not state.trials.sweep.price_s(one.trial.configuration)
+    state.candidates += own
     return own
 
 
-def grown(field: Field, own: list[Candidate], share: float) -> Rounds[None]:
+def grown(state: SearchState, own: list[Candidate], share: float) -> Rounds[None]:
     """Keep extending the one that promises to be cheapest.
 
     Args:
         share: The share of the time for those whose curves do not promise to arrive.
     """
-    kept_s = (1 - share) * field.left_s
-    while hopeful := [one for one in own if _is_hopeful(field, one)]:
-        for candidate in sorted(hopeful, key=lambda one: _promise_s(field, one)):
-            left_s = field.left_s - kept_s * (not _arrives(field, candidate))
-            if step := _next(field, candidate, left_s):
-                yield from field.advance([step])
+    kept_s = (1 - share) * state.left_s
+    while hopeful := [one for one in own if _is_hopeful(state, one)]:
+        for candidate in sorted(hopeful, key=lambda one: _promise_s(state, one)):
+            left_s = state.left_s - kept_s * (not _arrives(state, candidate))
+            if step := _next(state, candidate, left_s):
+                yield from state.advance([step])
                 break
         else:
             break
     for candidate in own:
-        yield from _trimmed(field, candidate)
+        yield from _trimmed(state, candidate)
 
 
-def _is_hopeful(field: Field, candidate: Candidate) -> bool:
+def _is_hopeful(state: SearchState, candidate: Candidate) -> bool:
     """Once some surrogate wins, another must promise to beat it."""
-    if field.standing(candidate) != "open":
+    if state.standing(candidate) != "open":
         return False
-    room_s = field.stakes.room_s(candidate.curve.solve_s)
-    return field.best.budget_s is None or _promise_s(field, candidate) < room_s
+    room_s = state.stakes.room_s(candidate.curve.solve_s)
+    return state.best.budget_s is None or _promise_s(state, candidate) < room_s
 
 
-def _arrives(field: Field, candidate: Candidate) -> bool:
+def _arrives(state: SearchState, candidate: Candidate) -> bool:
     """Whether its curve meets the error within its samples, and half the time left."""
     if not (curve := candidate.curve).points:
-        begun = [c for c in field.candidates if c.family == FAMILY and c.curve.points]
-        return any(_arrives(field, other) for other in begun)
-    last, stakes = curve.points[-1], field.stakes_of(candidate)
+        begun = [c for c in state.candidates if c.family == FAMILY and c.curve.points]
+        return any(_arrives(state, other) for other in begun)
+    last, stakes = curve.points[-1], state.stakes_of(candidate)
     growth = curve.growth_to(stakes.error)
-    is_in_time = _making_s(field, growth * last.data_s) < field.left_s / 2
+    is_in_time = _making_s(state, growth * last.data_s) < state.left_s / 2
     return is_in_time and growth * last.samples <= stakes.most_samples
 
 
-def _making_s(field: Field, data_s: float) -> float:
+def _making_s(state: SearchState, data_s: float) -> float:
     """The time that samples of this price take to make. Those in a file take none."""
-    return 0 if field.setup.problem.available else data_s
+    return 0 if state.setup.problem.available else data_s
 
 
-def _promise_s(field: Field, candidate: Candidate) -> float:
+def _promise_s(state: SearchState, candidate: Candidate) -> float:
     """What it would cost to reach the error. A few points say little of the far end."""
     if not (curve := candidate.curve).points:
         return curve.first_s
     farthest = _GROWTH[2] ** (1 if curve.slope is None else 3)
-    growth = min(curve.growth_to(field.stakes.error), farthest)
+    growth = min(curve.growth_to(state.stakes.error), farthest)
     return curve.points[-1].upfront_s * max(growth, _GROWTH[0])
 
 
-def _next(field: Field, candidate: Candidate, left_s: float) -> Step | None:
+def _next(state: SearchState, candidate: Candidate, left_s: float) -> Step | None:
     """The largest useful step that the time and the stakes allow, if any."""
-    curve, stakes = candidate.curve, field.stakes_of(candidate)
+    curve, stakes = candidate.curve, state.stakes_of(candidate)
     if not curve.points:
-        most_s = left_s if any(one.runs for one in field.candidates) else field.left_s
-        return _step(field, candidate, candidate.trial.entry, most_s)
+        most_s = left_s if any(one.runs for one in state.candidates) else state.left_s
+        return _step(state, candidate, candidate.trial.entry, most_s)
     last, (least, usual, most) = curve.points[-1], _GROWTH
-    is_quick = _making_s(field, (most - 1) * last.data_s) < _OVERHEAD_S
+    is_quick = _making_s(state, (most - 1) * last.data_s) < _OVERHEAD_S
     growth = min(1.1 * curve.growth_to(stakes.error), most if is_quick else usual)
     growth = min(growth, stakes.room_s(curve.solve_s) / last.upfront_s)
     for factor in (max(growth, least), least):
         samples = min(math.ceil(factor * last.samples), stakes.most_samples)
         entry = _sized(candidate.trial.entry, samples)
-        if larger := _step(field, candidate, entry, left_s):
+        if larger := _step(state, candidate, entry, left_s):
             return larger
     return None
 
 
-def _trimmed(field: Field, candidate: Candidate) -> Rounds[None]:
+def _trimmed(state: SearchState, candidate: Candidate) -> Rounds[None]:
     """If it is the best, try fewer samples, and then fewer modes, while that pays."""
-    while runs := [s for s in candidate.runs if field.performance(s) == field.best]:
-        best, options = field.best, runs[0][0].configuration.spec.options
-        total_s, samples = field.stakes.total_s, options["points"]
+    while runs := [s for s in candidate.runs if state.performance(s) == state.best]:
+        best, options = state.best, runs[0][0].configuration.spec.options
+        total_s, samples = state.stakes.total_s, options["points"]
         tried = (seeds[0].n_train for seeds in candidate.runs)
         below = max((n for n in tried if n < samples), default=samples)
         fewer, modes = math.ceil(math.sqrt(below * samples)), options["modes"]
-        modes = min(modes, samples, math.prod(field.setup.task.layout.shape))
+        modes = min(modes, samples, math.prod(state.setup.task.layout.shape))
         is_modes = fewer > _WORTHWHILE * samples
-        halved_s = best.upfront_s + field.stakes.solves * best.solve_s / 2
+        halved_s = best.upfront_s + state.stakes.solves * best.solve_s / 2
         if is_modes and (modes < 2 or halved_s > _WORTHWHILE * total_s):
             return
         entry = _sized(candidate.trial.entry, samples if is_modes else fewer)
         if is_modes:
             entry = entry.replace(options=entry.options | {"modes": modes // 2})
-        if not (step := _step(field, candidate, entry, field.left_s)):
+        if not (step := _step(state, candidate, entry, state.left_s)):
             return
-        yield from field.advance([step])
-        if field.best == best and is_modes:
+        yield from state.advance([step])
+        if state.best == best and is_modes:
             return
 
 
-def _step(field: Field, of: Candidate, entry: ModelEntry, most_s: float) -> Step | None:
-    trial = next(field.trials.resolved([entry]), None)
+def _step(
+    state: SearchState, of: Candidate, entry: ModelEntry, most_s: float
+) -> Step | None:
+    trial = next(state.trials.resolved([entry]), None)
     step = Step(of, trial, entry.options["points"], 0) if trial else None
-    return step if step and field.duration_s(step) < most_s else None
+    return step if step and state.duration_s(step) < most_s else None
 
 
 def _sized(entry: ModelEntry, samples: int) -> ModelEntry:

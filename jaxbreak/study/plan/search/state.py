@@ -55,7 +55,7 @@ class Step:
     train_s: float
 
 
-class Field:
+class SearchState:
     """What a search knows at each moment. All of it follows from the records.
 
     Args:
