@@ -105,7 +105,11 @@ class TrainedModel(Raceable):
         return values[0] if len(values) == 1 else values
 
     def mesh(self, inputs: Mapping[str, ArrayLike]) -> Mesh:
-        """The `(points, cells)` of one case, at the rung that its study paid for."""
+        """The `(points, cells)` of one case, at the rung that its study paid for.
+
+        Args:
+            inputs: The case's inputs by name.
+        """
         problem, rung = self._meshing
         return problem.mesh_of(inputs, rung)
 
