@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from jaxbreak.study.plan import sizes
+from jaxbreak.study.jobs.measure import Entrant
+from jaxbreak.study.plan import race, sizes
 from tests.helpers import timing
 
 
@@ -25,6 +26,7 @@ def ledger(is_latency=False, **rungs):
     timings = {name: list(map(job, own)) for name, own in rungs.items()}
     return SimpleNamespace(
         timings=timings,
+        trained={},
         rungs={name: name for name in rungs},
         subject=lambda name: name,
         timing=lambda name: timings[name][-1],
@@ -62,3 +64,18 @@ def test_a_rung_that_is_like_no_other_has_its_own_search(own, is_latency):
 def test_of_rungs_that_are_alike_only_one_is_searched():
     known = ledger(a=[timed(1.0, 8)], b=[timed(1.3, 8)], c=[timed(9.0, 8)])
     assert sizes.to_search(known, {"a", "b", "c"}) == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("best", "second", "is_close", "other"),
+    [(32, None, False, 32), (32, 8, True, 32), (8, 32, True, 32), (8, 32, False, None)],
+)
+def test_a_rung_races_at_its_own_size_and_at_a_borrowed_one(
+    best, second, is_close, other
+):
+    lender = [timed(1.2, 8), timed(1.0, best, False, other=second)]
+    lineup = race._Lineup(ledger(lender=lender), None)
+    lineup.entrants["own"] = Entrant(None, timed(1.0, 8))
+    lineup.borrow("own", with_runner_up=is_close)
+    found = lineup.entrants["own"].timing
+    assert (found.batch_size, found.runner_up_size) == (8, other)

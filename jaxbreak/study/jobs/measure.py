@@ -1,6 +1,7 @@
 """The jobs that measure any method: its errors, its cost, and costs in turns."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -177,7 +178,7 @@ class Entrant(NamedTuple):
 
     subject: Subject
     timing: Timing
-    has_borrowed: bool = False  # whether its batch sizes are from another's search
+    has_borrowed: bool = False  # whether another's search gave its runner-up size
 
 
 @dataclass(frozen=True)
@@ -205,16 +206,22 @@ class Race(Job[records.Turns]):
         return self.timing_key, sorted(self.entrants), self._heats
 
     def compilations(self) -> Compilations:
-        """Only a rung that has borrowed its batch sizes has not run at them yet."""
+        """Only a batch size that a rung has borrowed is new to it."""
         new = [key for key, one in self.entrants.items() if one.has_borrowed]
         return [make for own in self._forms(new).values() for make in own.values()]
 
     def run(self) -> records.Turns:
-        forms = self._forms(self.entrants)
-        calls = {key: [make() for make in own.values()] for key, own in forms.items()}
+        forms, calls = self._forms(self.entrants), {}
+        for key, own in forms.items():
+            first, *others = own.values()
+            calls[key] = [first()]
+            with suppress(MemoryError):
+                calls[key] += [make() for make in others]
         timed, timings = turns.in_turns(calls, self._heats), {}
         for key, samples in timed.samples.items():
-            timings[key] = self.entrants[key].timing.replace(
+            _, alone, has_borrowed = self.entrants[key]
+            timings[key] = alone.replace(
+                is_rough=alone.is_rough and not has_borrowed,
                 samples=tuple(samples.tolist()),
                 noisy=timed.unsteady or clock.scatter_widely(samples),
                 batch_size=list(forms[key])[timed.form[key]],

@@ -18,7 +18,7 @@ LAST_CALL = 0.92
 
 
 def raced(ledger: Ledger) -> Rounds[None]:
-    """Time in turns, and once more if that shows another rung to be someone's match."""
+    """Time in turns, and once more if another rung may then be someone's match."""
     race = _race(ledger)
     for is_last in (False, True):
         if len(race.entrants) < 2:
@@ -30,9 +30,11 @@ def raced(ledger: Ledger) -> Rounds[None]:
         if ledger.setup.is_brief:
             return
         until_s = LAST_CALL * ledger.allowed_s
+        earlier = {job.key for own in ledger.timings.values() for job in own}
         yield from ladder.refined(ledger, None, not is_last, until_s, is_raced=True)
         race, timed = _race(ledger), race.entrants
-        if all(key in timed for heat in race.heats for key in heat[:2]):
+        due = ({*heat[:2], *set(heat) - earlier} for heat in race.heats)
+        if all(keys <= timed.keys() for keys in due):
             return
 
 
@@ -56,14 +58,12 @@ def _heats(ledger: Ledger, analysis: Analysis, lineup: "_Lineup") -> Iterator[He
     """For each reported ratio, a timing's key and those of its possible matches."""
     for contest in ladder.contests(ledger, analysis):
         rungs = [contest.match, *contest.rivals]
-        others = [key for rung in rungs for key in lineup.of_rung(rung.name)]
-        close = others if contest.is_close else []
-        others = [
-            *others,
-            *(k for r in contest.outsiders for k in lineup.if_quick(r.name)),
+        likely = [key for rung in rungs for key in lineup.of_rung(rung.name)]
+        others = likely + [
+            k for r in contest.outsiders for k in lineup.if_quick(r.name)
         ]
         for key in others:
-            lineup.borrow(key, with_runner_up=key in close)
+            lineup.borrow(key, with_runner_up=contest.is_close and key in likely)
         # If one side is declared or slow, the rungs still compete with each other.
         for one in lineup.of_surrogate(contest.target) or others[:1]:
             yield one, *(other for other in others if other != one)
@@ -80,7 +80,6 @@ class _Lineup:
     def __init__(self, ledger: Ledger, analysis: Analysis) -> None:
         self._ledger, self._analysis = ledger, analysis
         self.entrants: dict[str, Entrant] = {}
-        self._alone: dict[str, Entrant] = {}
         self._runs = ledger.trained
 
     def of_rung(self, name: str) -> list[str]:
@@ -96,12 +95,12 @@ class _Lineup:
         return [key for key, s in calls_s.items() if s and s <= STOPPING.bystander_s]
 
     def borrow(self, key: str, with_runner_up: bool) -> None:
-        """Give a roughly timed rung the fastest batch size of a similar one."""
-        subject, own, _ = self._alone[key]
+        """Have a roughly timed rung race at a similar one's batch size too."""
+        subject, own, _ = self.entrants[key]
         if own.is_rough and (found := sizes.lender(self._ledger, own)):
-            other = found.runner_up_size if with_runner_up else None
-            other = other or self.entrants[key].timing.runner_up_size
-            timing = own.replace(batch_size=found.batch_size, runner_up_size=other)
+            lent = found.batch_size, found.runner_up_size if with_runner_up else None
+            other = next((n for n in lent if n != own.batch_size), None)
+            timing = own.replace(runner_up_size=other or own.runner_up_size)
             self.entrants[key] = Entrant(subject, timing, has_borrowed=True)
 
     def of_surrogate(self, surrogate: Performance) -> list[str]:
@@ -129,5 +128,5 @@ class _Lineup:
         """A method whose call cannot be repeated, or takes long, is left out."""
         if not 0 < (entrant.timing.call_s or 0) <= STOPPING.longest_call_s:
             return []
-        self.entrants.setdefault(key, self._alone.setdefault(key, entrant))
+        self.entrants.setdefault(key, entrant)
         return [key]
