@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,10 +45,13 @@ data_shares = 0.2
 
 
 class Part(NamedTuple):
-    """`arguments` are Python's, `flags` XLA's, and `weight` sets its share of time."""
+    """`arguments` are Python's, `flags` XLA's, and `weight` sets its share of time.
+
+    A part without a weight may take all the time that is left.
+    """
 
     title: str
-    weight: float
+    weight: float | None
     arguments: Sequence[str]
     flags: str = ""
 
@@ -64,7 +68,7 @@ def parts(scratch: Path) -> list[Part]:
     cases = "ks_2d/reference", "f1_*x3", "ks_2d/ffno/bfloat16"
     h100 = "-m", "benchmarks.h100", "--out", str(scratch / "h100.csv"), *cases
     return [
-        Part("The accelerator", 1, ("-c", _DEVICES)),
+        Part("The accelerator", None, ("-c", _DEVICES)),
         Part("The references beside the paper's", 4, references),
         Part("The models beside the paper's", 10, rollouts),
         Part("BreakFlow beside the paper's", 4, breakflow),
@@ -82,13 +86,16 @@ def parts(scratch: Path) -> list[Part]:
 def check(all_parts: Sequence[Part], seconds: float, out: Path) -> bool:
     """Whether every part passed in time. What one leaves goes to the later ones."""
     deadline, has_passed = time.monotonic() + seconds, True
-    sections = ["# jaxbreak on this machine"]
+    sections = [f"# jaxbreak on this machine\n\n{date.today()}, in {seconds:.0f} s."]
+    out.parent.mkdir(parents=True, exist_ok=True)
     for i, part in enumerate(all_parts):
         began = time.monotonic()
-        share = part.weight / sum(later.weight for later in all_parts[i:])
+        rest = sum(later.weight or 0 for later in all_parts[i:])
+        share = part.weight / rest if part.weight else 1
         verdict, output = _run(part, share * (deadline - began))
         heading = f"{part.title}: {verdict} ({time.monotonic() - began:.0f} s)"
-        print(heading, flush=True)
+        cause = output.splitlines()[-1:] if verdict == "FAILED" else []
+        print(heading, *cause, sep="\n  ", flush=True)
         quoted = "\n".join(output.splitlines()[-_QUOTED_LINES:])
         sections.append(f"## {heading}\n\n```text\n{quoted}\n```")
         out.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
@@ -127,11 +134,15 @@ def _run(part: Part, seconds: float) -> tuple[str, str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("accelerator.md"))
-    parser.add_argument("--minutes", type=float, default=_MINUTES)
+    parser.add_argument(
+        "--out", type=Path, default=Path("accelerator.md"), help="the file to write"
+    )
+    parser.add_argument(
+        "--minutes", type=float, default=_MINUTES, help="for all parts together"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         seconds = 60 * options.minutes - _SPARE_S
         is_sound = check(parts(Path(folder)), seconds, options.out)
     print(f"Figures: {options.out}")
-    sys.exit(not is_sound)
+    sys.exit(0 if is_sound else "Not every part passed; --minutes gives them longer.")

@@ -219,7 +219,7 @@ def test_the_check_of_an_accelerator_keeps_each_parts_figures(tmp_path):
         "right": "print('3.1×')",
     }
     parts = [accelerator.Part(k, 1, ["-c", code]) for k, code in programs.items()]
-    assert not accelerator.check(parts, 9, tmp_path / "out.md")
-    text = (tmp_path / "out.md").read_text(encoding="utf-8")
+    assert not accelerator.check(parts, 9, tmp_path / "new" / "out.md")
+    text = (tmp_path / "new" / "out.md").read_text(encoding="utf-8")
     expected = "slow: ran out of time", "so far", "wrong: FAILED", "they differ", "3.1×"
     assert all(phrase in text for phrase in expected)

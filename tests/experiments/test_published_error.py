@@ -40,7 +40,7 @@ def test_a_run_is_continued_only_with_its_own_number_of_steps(tmp_path):
 
     table, logged = run(6)
     assert logged == ["step 4 of 6", "step 6 of 6"]
-    assert "Table 6" not in table
+    assert "0.002345" not in table and "Only --scale paper" in table
     (errors,) = map(pd.read_csv, tmp_path.glob("*/errors.csv"))
     assert all(f"{mean:.4g}" in table for mean in errors.mean())
     assert run(6) == (table, [])

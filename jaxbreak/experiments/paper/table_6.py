@@ -103,8 +103,10 @@ class Replication:
             [name, f"{errors.mean()[name]:.4g}", f"{errors.sem()[name]:.1g}"]
             for name in errors.columns
         ]
-        notes = []
-        if self.scale == "paper":
+        notes = ["Each way of scoring is applied to the model that was trained here."]
+        if self.scale != "paper":
+            notes.append("Only --scale paper can be compared with Table 6.")
+        else:
             error = published.average_error("ks_1d", "ffno", _BUDGET_S)
             rows.append([f"Table 6, at {_BUDGET_S:,} s", f"{error:g}", "–"])
             notes.append(published.CREDIT)
@@ -131,8 +133,10 @@ def scores(surrogate: Surrogate, true: np.ndarray, given: int) -> pd.DataFrame:
     by_frame = np.sqrt(theirs.squared_error / theirs.squared_norm)[:, given:]
     return pd.DataFrame(
         {
-            f"Ours, from frames 0 to {given - 1}": metrics.per_trajectory(ours, given),
-            "The authors', whole rollout": metrics.per_trajectory(theirs, given),
-            "The authors', mean over frames": by_frame.mean(axis=1),
+            "By our protocol": metrics.per_trajectory(ours, given),
+            "As the authors score a whole rollout": metrics.per_trajectory(
+                theirs, given
+            ),
+            "As they average over frames": by_frame.mean(axis=1),
         }
     )
