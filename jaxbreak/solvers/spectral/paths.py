@@ -41,6 +41,7 @@ _MOST_POINTS = 512  # the work of a matrix product grows with the square of this
 _UNRACED_POINTS = 64  # up to this size, FFTs are no faster than matrices on a CPU
 _SHORT_ROW = 18
 _LANE_POINTS, _LANE_VALUES = 32, 2**8
+_BEYOND_CACHE = 32  # how many times the usual batch the lanes may ask for
 _PROBE_STEPS, _RACE_ROUNDS = 4, 7
 
 
@@ -198,12 +199,14 @@ class Paths:
         """The size of a state, from which the search for a batch size starts.
 
         It is a power of two, so that a batch fills whole vector registers. For matrix
-        products on a CPU, enough trajectories to fill them matter more than the cache.
+        products on a CPU, enough trajectories to fill them matter more than the cache,
+        except on the largest grids in 3D.
         """
         size = self.delivery.channels * fidelity.grid**self.delivery.ndim
         values = 2 ** (size.bit_length() - 1)
         has_lanes = self.has_matrices(fidelity) and fidelity.grid <= _LANE_POINTS
-        return min(values, _LANE_VALUES) if has_lanes and _on_cpu() else values
+        in_lanes = max(min(values, _LANE_VALUES), values // _BEYOND_CACHE)
+        return in_lanes if has_lanes and _on_cpu() else values
 
     def _matrices_win(self, fidelity: Fidelity) -> bool:
         """Whether matrix products beat FFTs, timed once for each grid and cut-off."""
