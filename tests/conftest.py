@@ -33,6 +33,7 @@ import jax
 import pytest
 
 import jaxbreak
+from jaxbreak.core import host
 from jaxbreak.report import figures
 from jaxbreak.solvers.spectral import probes, work
 from jaxbreak.storage import executables
@@ -42,6 +43,7 @@ from jaxbreak.timing.load import Load
 IS_CROWDED = Load.is_crowded
 
 gc.set_threshold(50_000)  # at Python's 700, collecting takes a tenth of the time
+host.schedule_for_throughput()
 jax.config.update("jax_num_cpu_devices", 2)
 executables.keep_on_disk()  # whole entries only, even if a test fills the disk
 

@@ -5,6 +5,7 @@ import fcntl
 import itertools
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import jax
@@ -223,3 +224,20 @@ def test_the_check_of_an_accelerator_keeps_each_parts_figures(tmp_path):
     text = (tmp_path / "new" / "out.md").read_text(encoding="utf-8")
     expected = "slow: ran out of time", "so far", "wrong: FAILED", "they differ", "3.1×"
     assert all(phrase in text for phrase in expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "SCHED_BATCH"), reason="only Linux has policies")
+@pytest.mark.parametrize(
+    ("before", "after"), [("OTHER", "BATCH"), ("IDLE", "IDLE")], ids=["usual", "chosen"]
+)
+def test_the_threads_that_jax_starts_are_scheduled_for_throughput(before, after):
+    before, after = (getattr(os, f"SCHED_{name}") for name in (before, after))
+
+    def policy_of_a_new_thread():
+        os.sched_setscheduler(0, before, os.sched_param(0))
+        host.schedule_for_throughput()
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(os.sched_getscheduler, 0).result()
+
+    with ThreadPoolExecutor(1) as pool:  # a thread's policy is its own
+        assert pool.submit(policy_of_a_new_thread).result() == after

@@ -1,8 +1,10 @@
 """The host's processor and memory, as far as a container or a job may use them."""
 
+import os
 import platform
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import cpuinfo
@@ -19,6 +21,17 @@ def processor() -> str:
     if named := re.search(r"^model name\s*: *(\S.*)", text, re.MULTILINE):
         return named[1].strip()
     return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+
+
+def schedule_for_throughput() -> None:
+    """Tell Linux that this thread, and those that it starts, only compute.
+
+    Otherwise two of JAX's threads often wake on one core while another idles. That
+    adds 4 ms to about every fourth sample of a timing, or half to all of a rung's.
+    """
+    if hasattr(os, "SCHED_BATCH") and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with suppress(OSError):  # a sandbox may forbid it
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def memory_bytes() -> int:

@@ -44,12 +44,13 @@ jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0}
 def use_all_cores() -> None:
     """Make one JAX device per CPU core, as the commands do.
 
-    On a GPU, JAX then takes memory as it needs it, and not three quarters at the start,
-    so that PyFR or PyTorch can share the card.
+    Linux then schedules the process as a batch job, which steadies timings. On a GPU,
+    JAX takes memory as it needs it, so that PyFR or PyTorch can share the card.
 
     Call this before JAX computes anything; later it only warns.
     """
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    host.schedule_for_throughput()
     if jax.config.values["jax_num_cpu_devices"] < 0:
         try:
             jax.config.update("jax_num_cpu_devices", cores())
