@@ -1,6 +1,7 @@
 """Build a rung's solver by FFTs or by matrix products, and choose the faster path."""
 
 import inspect
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -40,8 +41,10 @@ from jaxbreak.timing import clock, devices, throughput
 _MOST_POINTS = 512  # the work of a matrix product grows with the square of this
 _UNRACED_POINTS = 64  # up to this size, FFTs are no faster than matrices on a CPU
 _SHORT_ROW = 18
-_LANE_POINTS, _LANE_VALUES = 32, 2**8
-_BEYOND_CACHE = 32  # how many times the usual batch the lanes may ask for
+_LANE_POINTS = 32
+# Up to a state of each size, the size that it is said to have. A batch is then at least
+# 64, 32 or 8: a product's kernel takes 64 lanes at a time, if the cache holds them.
+_LANE_VALUES = {2**10: 2**7, 2**13: 2**8, math.inf: 2**10}
 _PROBE_STEPS, _RACE_ROUNDS = 4, 7
 
 
@@ -199,14 +202,13 @@ class Paths:
         """The size of a state, from which the search for a batch size starts.
 
         It is a power of two, so that a batch fills whole vector registers. For matrix
-        products on a CPU, enough trajectories to fill them matter more than the cache,
-        except on the largest grids in 3D.
+        products on a CPU, enough trajectories to fill them matter more than the cache.
         """
         size = self.delivery.channels * fidelity.grid**self.delivery.ndim
         values = 2 ** (size.bit_length() - 1)
         has_lanes = self.has_matrices(fidelity) and fidelity.grid <= _LANE_POINTS
-        in_lanes = max(min(values, _LANE_VALUES), values // _BEYOND_CACHE)
-        return in_lanes if has_lanes and _on_cpu() else values
+        most = next(said for size, said in _LANE_VALUES.items() if values <= size)
+        return min(values, most) if has_lanes and _on_cpu() else values
 
     def _matrices_win(self, fidelity: Fidelity) -> bool:
         """Whether matrix products beat FFTs, timed once for each grid and cut-off."""
