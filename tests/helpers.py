@@ -22,7 +22,7 @@ from jaxbreak.core.task import PERSISTENCE
 from jaxbreak.storage import records
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.manifest import Entry, Keys, Manifest, ProblemSummary
+from jaxbreak.storage.manifest import Entry, Keys, Manifest, ProblemSummary, Searched
 
 HARDWARE = Hardware(device="test", platform="cpu", devices=2, cores=2)
 FRAMES = 4
@@ -182,7 +182,8 @@ def _entry(comparison, write):
         weights = records.ModelRecord(
             training=run.training, model=model, layout=comparison.layout
         )
-        return keys(run, run.snapshot, write(weights))
+        own = keys(run, run.snapshot, write(weights))
+        return own.replace(choice=run.choice, is_trial=run.is_trial)
 
     calibration = records.Calibration(
         baselines={one.name: one.test for one in comparison.baselines},
@@ -204,6 +205,10 @@ def _entry(comparison, write):
         runs={
             model: [run_keys(model, run) for run in runs]
             for model, runs in comparison.runs.items()
+        },
+        searches={
+            model: Searched(timed={}, added_s={}, jobs=(), evidence=asked)
+            for model, asked in comparison.evidence.items()
         },
         seeds=comparison.seeds,
         turns=write(records.Turns(timings={}, pace=comparison.pace)),

@@ -24,6 +24,9 @@ _NUMERIC = (
     "spent_s",
     "nrmse",
 )
+#: The flags that are derived afresh, and those that hold only for a run's own match.
+DERIVED = frozenset({"diverged", "trivial", "no_match"})
+_OF_A_MATCH = frozenset({"coarsest_rung", "wide_gap", "no_search", "failed_rung"})
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,8 @@ def compute(
 
     Args:
         surrogates: A CSV file or a data frame with the columns `model`, `budget_s`,
-            `inference_s` and `nrmse_avg`; or a run's `results.csv` or `front.csv`.
+            `inference_s` and `nrmse_avg`; or a run's `results.csv`, `verdicts.csv` or
+            `front.csv`, whose flags are kept.
         ladder: Another with the columns `rung`, `cost_s` and `nrmse_avg`. By default it
             is `ladder.csv` beside the first.
         surrogate_price: The price of a second of the surrogate's hardware. With both
@@ -70,6 +74,7 @@ def compute(
             the share `data_percent` of a budget.
     """
     prices = Prices.given(surrogate_price, solver_price)
+    _require_files(surrogates, ladder)
     models = sheets.read(
         surrogates,
         "surrogates",
@@ -90,6 +95,7 @@ def compute(
     keys = [key for key in _KEYS if key in shared]
     ladders = _ladders(rungs, keys, prices.solver)
     answers, unused = [], dict(ladders)
+    is_ours = "nrmse_avg" not in models.columns
     for row in models.rows:
         problem = tuple(models.key(row, key) for key in keys)
         if problem not in ladders:
@@ -101,14 +107,48 @@ def compute(
             for one in ladders[problem].values()
             for case in _cases(models, row, rungs)
         ]
-        answers += _trivial_on_every_ladder(own)
+        own = _trivial_on_every_ladder(own)
+        answers += _as_in_its_run(own, row) if is_ours else own
         unused.pop(problem, None)
     for group in unused.values():
         rows = [row for one in group.values() for row in one.rows]
         reason = f"{models.name} has no model for {_spelled(rungs, rows[0], keys)}"
         sheets.left_out(rungs.name, [row.line for row in rows], reason)
-    # A run's results have a row for each ladder, and each row has met every ladder.
-    return answers if "nrmse_avg" in models.columns else list(dict.fromkeys(answers))
+    return _merged(answers) if is_ours else answers
+
+
+def _require_files(*sources: sheets.Source | None) -> None:
+    for path in (Path(one) for one in sources if isinstance(one, str | os.PathLike)):
+        if path.is_dir() or (path.suffix == ".zip" and path.exists()):
+            folder = path if path.is_dir() else path.with_name(f"{path.stem}-report")
+            raise InputError(
+                f"{path} is not a CSV file; if it holds a run, `jaxbreak report` on it "
+                f"writes {folder / 'verdicts.csv'} and results.csv; give one of those"
+            )
+
+
+def _as_in_its_run(answers: list[Answer], row: Row) -> list[Answer]:
+    """The answers to a run's row, with its flags, and on its own ladder if given."""
+    ladder = sheets.folded(row.cells.get("ladder", ""))
+    own = [answer for answer in answers if sheets.folded(answer.ladder) == ladder]
+    stated = [f for f in row.cells.get("flags", "").split() if f not in DERIVED]
+    match = row.cells.get("rung"), row.cells.get("rung_s")
+
+    def flags(answer: Answer) -> tuple[str, ...]:
+        cost = "" if answer.rung_s is None else str(answer.rung_s)
+        if own and match == (answer.rung or "", cost):
+            return *(flag for flag in answer.flags if flag in DERIVED), *stated
+        return *answer.flags, *(flag for flag in stated if flag not in _OF_A_MATCH)
+
+    return [replace(answer, flags=flags(answer)) for answer in own or answers]
+
+
+def _merged(answers: list[Answer]) -> list[Answer]:
+    """A run has a row for each of its ladders, and on another they give one answer."""
+    flags: dict[Answer, list[str]] = {}
+    for answer in answers:
+        flags.setdefault(replace(answer, flags=()), []).extend(answer.flags)
+    return [replace(one, flags=tuple(dict.fromkeys(f))) for one, f in flags.items()]
 
 
 def _beside(surrogates: sheets.Source) -> Path:

@@ -11,6 +11,7 @@ import numpy as np
 from jaxbreak.analysis import assurance, charges, flags, performance
 from jaxbreak.analysis.interval import Bootstrap
 from jaxbreak.analysis.ladders import ladders, persistence_error
+from jaxbreak.analysis.learning import MANY_SOLVES
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.prices import Prices
 from jaxbreak.analysis.surrogates import Surrogates
@@ -18,13 +19,14 @@ from jaxbreak.core.errors import InputError
 from jaxbreak.core.measurement import CostKind, Run, Training
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.storage.comparison import Comparison
+from jaxbreak.storage.manifest import Evidence
 
 _ALIKE = 1.1  # a verdict counts errors, and values of N*, within this factor as equal
 
 
 @dataclass(frozen=True)
 class Result:
-    """A row of `results.csv` or `front.csv`. `report.columns` describes it."""
+    """A row of `results.csv` and its like. `report.columns` describes it."""
 
     problem: str
     variant: str
@@ -137,6 +139,15 @@ class Analysis:
             for ladder in self.ladders
         ]
 
+    @cached_property
+    def verdicts(self) -> list[Result]:
+        """On both ladders, the configurations that verdicts and searches name."""
+        return [
+            self.result(method, ladder, "avg")
+            for method in self._named()
+            for ladder in self.ladders
+        ]
+
     def surrogates(self, case: Case) -> list[Performance]:
         """Every configuration that was trained."""
         return [one for model in self.models for one in self.trained.of(model, case)]
@@ -168,6 +179,14 @@ class Analysis:
         """The methods that can be relied on for an error. The reference always can."""
         return [m for m in self.methods(case) if self.assured_error(m, case) <= error]
 
+    def cheapest_surrogate(self, asked: Evidence) -> Performance | None:
+        """The best surrogate within the error of a search, if there is any."""
+        trained = [m for m in self.within(asked.error, "avg") if m.budget_s is not None]
+        solves = asked.solves or MANY_SOLVES
+        return (
+            performance.choose(trained, solves, asked.error).best if trained else None
+        )
+
     def priced(self, method: Performance, prices: Prices) -> Performance:
         """A method with its costs in money.
 
@@ -197,8 +216,7 @@ class Analysis:
 
     def shown(self, ladder: str, case: Case) -> list[Result]:
         """The rows of `results`, and any other configuration that a verdict names."""
-        methods = self._optima(case)
-        methods += map(self._headline, self.models if case == "avg" else ())
+        methods = self._optima(case) + (self._named() if case == "avg" else [])
         return [self.result(one, ladder, case) for one in dict.fromkeys(methods)]
 
     def headline_runs(self, model: str) -> list[Run]:
@@ -235,6 +253,11 @@ class Analysis:
     def _front(self, case: Case) -> list[Performance]:
         chosen = (self.trained.chosen(model, case) for model in self.models)
         return performance.front([one for own in chosen for one in own])
+
+    def _named(self) -> list[Performance]:
+        found = map(self.cheapest_surrogate, self.comparison.evidence.values())
+        named = [*map(self._headline, self.models), *filter(None, found)]
+        return list(dict.fromkeys(named))
 
     def _headline(self, model: str) -> Performance:
         if model in self.comparison.evidence:

@@ -158,7 +158,7 @@ def compute(
     surrogates: Annotated[
         Path,
         typer.Argument(
-            help="CSV with model, budget_s, inference_s and nrmse_avg; or results.csv."
+            help="CSV with model, budget_s, inference_s and nrmse_avg; or a run's own."
         ),
     ],
     ladder: Annotated[
@@ -293,7 +293,7 @@ def export(
     folder: Annotated[Path, typer.Argument(help="A run folder, or a saved model.")],
     out: Annotated[Path, typer.Option(help="A .stablehlo or a .vmfb file.")],
     checkpoint: Annotated[
-        str | None, typer.Option(help="From results.csv; by default the verdict's.")
+        str | None, typer.Option(help="From a CSV file; by default the verdict's.")
     ] = None,
     frames: Annotated[
         int | None, typer.Option(help="How many; by default as many as in training.")

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -271,7 +272,7 @@ class _Adviser:
         )
         return [
             f"Passed over: {self._costs(cheapest)} On new samples its error may be "
-            f"{numbers.error(assured)}."
+            f"{numbers.error_beside(assured, question.error)}."
         ]
 
     def _for_a_number(self, choice: performance.Choice) -> list[str]:
@@ -328,7 +329,7 @@ class _Adviser:
         upfront = f"{amount(method.upfront_s)} up front, " if method.budget_s else ""
         each = f"{amount(method.solve_s)} a solve, "
         each += f"99% within {duration(method.p99_s)}, " if method.p99_s else ""
-        each += f"test error {numbers.error(method.nrmse)}"
+        each += f"test error {numbers.error_beside(method.nrmse, question.error)}"
         return f"{self._name(method)}, {total} in all ({upfront}{each})."
 
     def _name(self, method: Performance) -> str:
@@ -338,14 +339,21 @@ class _Adviser:
             return task.describe(method.name, self._analysis.comparison.given_frames)
         if method.budget_s is None:
             return f"the solver at rung {method.name}"
-        if method.name in self._analysis.comparison.evidence:
-            return search.named(method)
-        alike = Counter((m.name, m.budget_s, m.swept) for m in self._in_seconds)
-        settings = f" ({method.swept})" if method.swept else ""
-        budget = duration(method.budget_s)
-        if alike[method.name, method.budget_s, method.swept] > 1:
-            budget += f" and {numbers.trajectories(method.n_train)}"
-        return f"{method.name}{settings} with a budget of {budget}"
+        trained = (m for m in self._in_seconds if m.budget_s and m != method)
+        taken = {name for other in trained for name in self._names(other)}
+        *short, full = self._names(method)
+        return next((name for name in short if name not in taken), full)
+
+    def _names(self, surrogate: Performance) -> tuple[str, str, str]:
+        """Ever fuller names, of which the first that no other has is used."""
+        budget = f"with a budget of {duration(surrogate.budget_s or 0)}"
+        if surrogate.name in self._analysis.comparison.evidence:
+            brief = search.named(surrogate)
+            fuller = f"{brief} {budget}"
+        else:
+            brief = f"{numbers.bracketed(surrogate.name, surrogate.swept)} {budget}"
+            fuller = f"{brief} and {numbers.trajectories(surrogate.n_train)}"
+        return brief, fuller, numbers.bracketed(fuller, surrogate.checkpoint or "")
 
     def _to_win(self, rung: Performance) -> list[str]:
         """What a surrogate must achieve: B + N · C_inference < N · C_rung."""
@@ -377,7 +385,7 @@ class _Adviser:
         if errors and min(errors) > question.error:
             lines.append(
                 "No trained model is this accurate; the best error is "
-                f"{numbers.error(min(errors))}."
+                f"{numbers.error_beside(min(errors), question.error)}."
             )
         return lines
 
@@ -424,13 +432,25 @@ class _Adviser:
         return lines if manifest.finished else [*lines, caveats.UNFINISHED]
 
     def _flags(self) -> dict[str, set[str]]:
-        """The flags of every model, and of the methods that the advice names."""
+        """The flags of the methods that the advice names, and of the models' verdicts.
+
+        A flag goes by a model's label only if all these configurations of it have it.
+        """
         analysis, case = self._analysis, self._question.case
+        of_seeds = partial(flags.of_seeds, analysis.comparison)
+        named = list(dict.fromkeys(self._named))
         raised: dict[str, set[str]] = defaultdict(set)
-        for surrogate in analysis.surrogates(case):
-            seeds = analysis.trained.seeds(surrogate)
-            raised[surrogate.name] |= flags.of_seeds(analysis.comparison, seeds)
-        for method in dict.fromkeys(self._named):
+        for model in analysis.models:
+            own = {
+                method: of_seeds(analysis.trained.seeds(self._in_seconds[method]))
+                for method in named
+                if method.name == model and method.budget_s is not None
+            }
+            verdict = of_seeds(analysis.headline_runs(model))
+            raised[model] = verdict.intersection(*own.values())
+            for method in own:
+                raised[self._name(method)] |= own[method] - raised[model]
+        for method in named:
             if method.budget_s is None:
                 if analysis.ladders["tuned"].is_noisy(method.name):
                     raised[self._name(method)].add("noisy")

@@ -10,22 +10,27 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from jaxbreak.analysis.calculator import Answer
+from jaxbreak.analysis.calculator import DERIVED, Answer
 from jaxbreak.analysis.sheets import guarded
 from jaxbreak.core import task
 from jaxbreak.report import numbers
 from jaxbreak.storage.manifest import label
 
 _CASES = {"avg": "average", "worst": "worst-case"}
+_IN_WORDS = DERIVED | {"coarsest_rung"}
 
 
 def as_csv(answers: Sequence[Answer]) -> str:
+    """`n_star_high` is no end of an interval, and is left out unless it has a bound."""
+    columns = [field.name for field in dataclasses.fields(Answer)]
+    if all(answer.n_star_high is None for answer in answers):
+        columns.remove("n_star_high")
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(field.name for field in dataclasses.fields(Answer))
+    writer.writerow(columns)
     for answer in answers:
-        cells = [*dataclasses.astuple(answer)[:-1], " ".join(answer.flags)]
-        writer.writerow(map(guarded, cells))
+        cells = vars(answer) | {"flags": " ".join(answer.flags)}
+        writer.writerow(guarded(cells[column]) for column in columns)
     return text.getvalue()
 
 
@@ -41,7 +46,9 @@ def as_text(answers: Sequence[Answer], price_ratio: float | None) -> str:
         for answer in group:
             error = f"{_CASES[answer.case]} error {numbers.error(answer.nrmse)}"
             ladder = f", {answer.ladder} ladder" if answer.ladder else ""
-            lines.append(f"  {error}{ladder}: {_outcome(answer, price_ratio or 1)}")
+            outcome = _outcome(answer, price_ratio or 1)
+            flags = ", ".join(flag for flag in answer.flags if flag not in _IN_WORDS)
+            lines.append(f"  {error}{ladder}: {outcome}" + f" [{flags}]" * bool(flags))
     if price_ratio:
         lines.append("Costs are compared in money.")
     return "\n".join(lines)

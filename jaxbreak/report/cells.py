@@ -3,9 +3,13 @@
 import math
 from collections.abc import Collection
 
+from jaxbreak.analysis.flags import FLAGS
 from jaxbreak.analysis.results import Result
 from jaxbreak.report import numbers
 from jaxbreak.report.numbers import ratio, solves
+
+#: The flags that `marked` shows.
+MARKED = frozenset({"trivial", "coarsest_rung", "below_reference_error"})
 
 
 def n_star(result: Result) -> str:
@@ -36,18 +40,18 @@ def speed_up_and_interval(result: Result) -> tuple[str, str]:
         return "–", ""
     if result.speed_up_low is None or not result.speed_up_high:
         return ratio(result.speed_up), ""
-    ends = result.speed_up_low, result.speed_up_high
-    return numbers.with_interval(ratio, result.speed_up, *ends)
+    values = result.speed_up, result.speed_up_low, result.speed_up_high
+    return numbers.with_interval(ratio, *values, numbers.ratio_figures(*values))
 
 
 def error(result: Result) -> str:
     """The error with its spread over seeds, and its interval on a second line."""
-    value, ends = numbers.error(result.nrmse), ""
+    value, ends = numbers.error(result.nrmse, 2), ""
     if result.nrmse_low is not None and result.nrmse_high is not None:
         interval = result.nrmse_low, result.nrmse_high
         value, ends = numbers.with_interval(numbers.error, result.nrmse, *interval)
     if result.nrmse_sd is not None:
-        value += f" ± {numbers.error(result.nrmse_sd)}"
+        value += f" ± {numbers.error(result.nrmse_sd, 2)}"
     return numbers.bracketed(value, ends, "\n")
 
 
@@ -55,6 +59,12 @@ def slowdown(result: Result) -> str:
     """The cost of inference over that of the matched rung."""
     assert result.rung_s
     return ratio(result.inference_s / result.rung_s)
+
+
+def flagged(flags: Collection[str]) -> str:
+    """Those of a row's flags that a caption warns of and that no cell shows."""
+    named = [flag for flag in flags if FLAGS[flag].caution and flag not in MARKED]
+    return f"flagged {numbers.listed(named)}" if named else ""
 
 
 def marked(text: str, flags: Collection[str], field: str) -> str:

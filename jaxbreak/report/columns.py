@@ -44,12 +44,20 @@ RESULTS = _LABELS | {
 #: For each file, what a row is, and its columns in groups.
 FILES = {
     "results.csv": (
-        "A row for each problem, model, budget, ladder and case.",
+        "A row for each problem, model, budget, ladder and case. Of a budget's "
+        "configurations it has the most accurate on validation data, without those "
+        "that a search tried and did not choose.",
         RESULTS,
+    ),
+    "verdicts.csv": (
+        "The columns of results.csv, for the configuration that each verdict names, "
+        "on both ladders and in the average case.",
+        {},
     ),
     "front.csv": (
         "The columns of results.csv, for each trained configuration that no other "
-        "beats in error, inference cost and up-front cost together.",
+        "beats in error, inference cost and up-front cost together. What a search "
+        "tried and did not choose is left out.",
         {},
     ),
     "ladder.csv": (

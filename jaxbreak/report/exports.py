@@ -4,13 +4,14 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.experiments.paper import published
-from jaxbreak.report import caveats, latex, rungs, submission, tables
+from jaxbreak.report import caveats, cells, latex, rungs, submission, tables
 from jaxbreak.report.tables import Table
 from jaxbreak.storage.manifest import Manifest
 
@@ -32,8 +33,6 @@ _VIEWS: dict[str, tuple[str, Case]] = {
     "-paper": ("paper", "avg"),
     "-paper-worst": ("paper", "worst"),
 }
-#: The flags that a cell shows. The caption has the others.
-_IN_CELLS = {"trivial", "coarsest_rung", "below_reference_error"}
 _MARKS = {
     "∞": "∞: never breaks even.",
     "≥": "≥: a cheaper solver may exist, so N* may be larger.",
@@ -63,18 +62,20 @@ def files(
     for analysis, stem, both in zip(
         analyses, _stems(analyses), beside_paper, strict=True
     ):
-        note = f"{conditions} {_cautions(analysis, analysis.results)}"
         made[f"tables/{stem}-ladder.csv"] = tables.csv(tables.ladder_frame([analysis]))
         key = rungs.key(analysis.comparison, analysis.comparison.reference.name)
-        keyed = " ".join([note, *key])
-        add(f"{stem}-ladder", tables.rungs(analysis), keyed, 2)
+        note = " ".join([conditions, *caveats.cautions(analysis.comparison, {}), *key])
+        add(f"{stem}-ladder", _rungs(analysis), note, 2)
         if analysis.results:
             made[f"tables/{stem}.csv"] = tables.csv(_by_budget(analysis))
             for ending, view in _VIEWS.items():
                 own = f"{conditions} {_cautions(analysis, analysis.shown(*view))}"
                 add(stem + ending, submission.table(analysis, *view), own, 2)
         if both is not None:
-            table = published.table(analysis.label, both)
+            remarks = [cells.flagged(flags.split()) for flags in both["flags"]]
+            table = replace(published.table(analysis.label, both), remarks=remarks)
+            rows = [result for result in analysis.results if result.ladder == "paper"]
+            note = f"{conditions} {_cautions(analysis, rows)}"
             credited = both.drop(columns="flags").assign(
                 source=published.CREDIT, flags=both["flags"]
             )
@@ -83,10 +84,16 @@ def files(
     return made
 
 
+def _rungs(analysis: Analysis) -> Table:
+    table = tables.rungs(analysis)
+    noisy = (analysis.ladders[name].is_noisy(rung) for name, rung, *_ in table.rows)
+    return replace(table, remarks=["its timing was noisy" * one for one in noisy])
+
+
 def _cautions(analysis: Analysis, results: Sequence[Result]) -> str:
     flags: dict[str, set[str]] = {model: set() for model in analysis.models}
     for result in results:
-        flags[result.model] |= set(result.flags) - _IN_CELLS
+        flags[result.model] |= set(result.flags) - cells.MARKED
     return " ".join(caveats.cautions(analysis.comparison, flags))
 
 

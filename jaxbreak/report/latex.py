@@ -55,6 +55,8 @@ def escape(text: str) -> str:
 def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
     """Write a table as one LaTeX float, or as several if it is long.
 
+    No table is legible within one of two columns, so each spans the page.
+
     Args:
         text_columns: How many columns, from the left, hold text and are left-aligned.
     """
@@ -66,7 +68,7 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
         caption = rf"Table~\ref{{tab:{label}}}, continued." if i else caption
         anchor = "" if i else rf"\label{{tab:{label}}}"
         lines += [
-            r"\begin{table}",
+            r"\begin{table*}",
             r"\centering",
             rf"\caption{{{caption}}}{anchor}",
             r"\smallskip",
@@ -78,7 +80,7 @@ def render(table: Table, label: str, note: str, *, text_columns: int) -> str:
             r"\bottomrule",
             r"\end{tabular}}",
             *_fitted(is_long=max(map(len, pages)) > _PAGE * 2 / 3),
-            r"\end{table}",
+            r"\end{table*}",
         ]
     return "\n".join(lines) + "\n"
 

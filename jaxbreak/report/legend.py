@@ -10,7 +10,9 @@ from jaxbreak.report import caveats
 
 def legend(analyses: Sequence[Analysis]) -> list[str]:
     """Explain the flags and marks of these results, and name pretrained weights."""
-    rows = [(a.label, row) for a in analyses for row in [*a.results, *a.front]]
+    rows = [
+        (a.label, row) for a in analyses for row in [*a.results, *a.front, *a.verdicts]
+    ]
     lines = []
     if any(row.allocation == "power_law" for _, row in rows):
         lines.append(

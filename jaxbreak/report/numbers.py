@@ -35,8 +35,19 @@ def money(amount: float) -> str:
     return _figures(amount, 3)
 
 
-def error(value: float, figures: int = 2) -> str:
-    return "diverged" if math.isinf(value) else f"{value:.{figures}g}"
+def error(value: float, figures: int | None = None) -> str:
+    """Format an error to two figures at most, or to exactly those that are asked."""
+    if math.isinf(value):
+        return "diverged"
+    return f"{value:#.{figures}g}".rstrip(".") if figures and value else f"{value:.2g}"
+
+
+def error_beside(value: float, limit: float) -> str:
+    """Format an error finely enough to show on which side of a limit it lies."""
+    for figures in range(2, 17):
+        if (_rounded(value, figures) > limit) == (value > limit):
+            return error(value, figures if figures > 2 else None)
+    return str(value)
 
 
 def solves(count: float, figures: int = 2) -> str:
@@ -59,29 +70,42 @@ def trajectories(count: int, split: str = "") -> str:
     return " ".join(filter(None, [f"{count:,}", split, noun]))
 
 
-def ratio(value: float, figures: int = 2) -> str:
-    """Format a ratio. Near 1 it gets a third figure, which decides who wins."""
-    if 0.9 < value < 1.1:
-        figures = max(figures, 3)
-    return f"{_figures(value, figures)}×"
+def ratio(value: float, figures: int | None = None) -> str:
+    """Format a ratio to the figures that it needs, or to exactly those asked."""
+    if not (figures and 0 < value < math.inf):
+        return f"{_figures(value, ratio_figures(value))}×"
+    shown = _rounded(value, figures)
+    decimals = max(0, figures - 1 - math.floor(math.log10(shown)))
+    return f"{shown:,.{decimals}f}×"
+
+
+def ratio_figures(*values: float) -> int:
+    """Near 1 a ratio needs a third figure, which decides who wins."""
+    return 3 if any(0.9 < value < 1.1 for value in values) else 2
 
 
 def with_interval(
-    as_text: Callable[[float, int], str], value: float, low: float, high: float
+    as_text: Callable[[float, int], str],
+    value: float,
+    low: float,
+    high: float,
+    least: int = 2,
 ) -> tuple[str, str]:
     """Format a value and its interval, finely enough to show the interval's width.
 
-    An interval without width, as that of declared costs, is empty.
+    All three have the same number of figures. An interval without width, as that of
+    declared costs, is empty.
 
     Args:
         as_text: `solves`, `ratio` or `error`.
+        least: The fewest figures.
     """
     fine_enough = (
         figures
-        for figures in range(2, _MOST_FIGURES + 1)
+        for figures in range(least, _MOST_FIGURES + 1)
         if 0 < high < math.inf and _last_place(high, figures) <= (high - low) / 2
     )
-    figures = next(fine_enough, 2)
+    figures = next(fine_enough, least)
     shown, *ends = (as_text(one, figures) for one in (value, low, high))
     return shown, "" if ends == [shown, shown] else " to ".join(ends).replace("×", "")
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxbreak.analysis.inversions import InverseAnalysis
 from jaxbreak.core.errors import InputError
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import (
@@ -44,7 +43,8 @@ class Report(terminal.Printed):
         ladder: The rows of `ladder.csv`.
         scaling: The rows of `scaling.csv`.
         inversions: The rows of `inversions.csv`, if the study sets `inverse`.
-        verdicts: The conclusion for each problem and model, in words.
+        verdicts: The conclusion for each problem and model, in words. Its numbers are
+            in `verdicts.csv`.
         page: The path of `report.html`.
         failures: Each job that failed, with its cause.
     """
@@ -81,8 +81,7 @@ def write_report(
     comparisons, home = [one.comparison for one in analyses], _home(run.path, out)
     fitted, unfitted = laws.landscapes(comparisons)
     beside_paper = [published.beside_ours(manifest, one) for one in analyses]
-    inverted = zip(formats.inverted(run, comparisons), analyses, strict=True)
-    inverse = [InverseAnalysis(one, forward) for one, forward in inverted if one]
+    inverse = sharing.inverse_analyses(run, analyses)
     pictures = figures.pictures(manifest, analyses, fitted, inverse)
     searches = [found for one in analyses for found in search.answers(one, run.path)]
     unsearched = [
@@ -103,18 +102,11 @@ def write_report(
         unfitted=unfitted,
         inversions=[inversions.section(one) for one in inverse],
     )
-    frames = {
-        "results": tables.results_frame([r for one in analyses for r in one.results]),
-        "front": tables.results_frame([r for one in analyses for r in one.front]),
-        "ladder": tables.ladder_frame(analyses),
-        "scaling": laws.frame(fitted),
-    }
-
-    texts = {f"{name}.csv": tables.csv(frame) for name, frame in frames.items()}
-    checks = sharing.on_reproduction(run, texts["results.csv"])
-    files: dict[str, str | bytes] = {**texts}
+    frames, scaling = sharing.frames(analyses), laws.frame(fitted)
+    texts = sharing.csv_files(frames, inverse)
+    checks = sharing.on_reproduction(run, texts)
+    files: dict[str, str | bytes] = {**texts, "scaling.csv": tables.csv(scaling)}
     files["curves.csv"] = tables.csv(tables.curves_frame(comparisons))
-    files |= inversions.files(inverse)
     for name, picture in pictures.items():
         files[f"figures/{name}.png"] = picture.png
         files[f"figures/{name}.pdf"] = picture.pdf
@@ -131,7 +123,10 @@ def write_report(
         failures=list(manifest.failures),
         _text=screen.text(manifest, analyses, inverse, path, checks),
         inversions=inversions.results_frame(inverse),
-        **frames,
+        results=frames["results"],
+        front=frames["front"],
+        ladder=frames["ladder"],
+        scaling=scaling,
     )
 
 

@@ -62,6 +62,7 @@ def text(
     if forward:
         shown += _verdict_tables(forward)
     cautions = [
+        *_on_configurations(forward),
         *_on_study(manifest, analyses),
         *_on_problems(manifest, analyses),
         *_on_verdicts(forward),
@@ -129,6 +130,16 @@ def _outcome(verdict: _Verdict, unit: str) -> str:
     bound = "≥" * result.is_lower_bound
     outcome = f"{doubt}pays off after {bound}{count} {unit}"
     return numbers.bracketed(outcome, interval, "\n")
+
+
+def _on_configurations(shown: Sequence[_Verdict]) -> Iterator[str]:
+    """Name each configuration that is not its budget's row of `results.csv`."""
+    for analysis, result, _ in shown:
+        if result not in analysis.results:
+            yield (
+                f"On {analysis.label}, {verdicts.name(analysis, result)} has "
+                f"{verdicts.settings(result)}; see verdicts.csv."
+            )
 
 
 def _on_study(manifest: Manifest, analyses: Sequence[Analysis]) -> Iterator[str]:

@@ -82,13 +82,12 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path | None) -> Conc
     solver = performance.choose(
         [m for m in within if m.budget_s is None], count, error
     ).best
-    trained = [method for method in within if method.budget_s is not None]
-    surrogate = performance.choose(trained, count, error).best if trained else None
+    surrogate = analysis.cheapest_surrogate(evidence)
     result = analysis.result(surrogate, "tuned", "avg") if surrogate else None
 
     outcome: Winner = "surrogate" if best is surrogate else "solver"
     verdict, reasons, minutes = (
-        f"Cheapest: {_described(analysis, best, solves)}",
+        f"Cheapest: {_described(analysis, best, evidence)}",
         [],
         None,
     )
@@ -98,13 +97,13 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path | None) -> Conc
     )
     if outcome == "solver" and undecided and not best.is_baseline:
         outcome, minutes = "undecided", _rounded_up(evidence.minutes_to_decide)
-        reasons.append(f"Cheapest so far: {_described(analysis, best, solves)}")
+        reasons.append(f"Cheapest so far: {_described(analysis, best, evidence)}")
         verdict = (
             f"Undecided: run the same command with --minutes {minutes} to go on. That "
             "would probably decide it."
         )
     elif outcome == "solver" and failed and not best.is_baseline:
-        reasons.append(f"Cheapest so far: {_described(analysis, best, solves)}")
+        reasons.append(f"Cheapest so far: {_described(analysis, best, evidence)}")
         outcome, families = "undecided", numbers.listed(failed)
         verdict = f"Undecided: {families} failed; mend the cause, and run again."
     if surrogate and result:
@@ -113,7 +112,7 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path | None) -> Conc
         )
         times = other.total_s(count) / best.total_s(count) if best.solve_s else math.inf
         reasons += [
-            f"Best {side}: {_described(analysis, other, solves)} That is "
+            f"Best {side}: {_described(analysis, other, evidence)} That is "
             f"{ratio(times)} as much.",
             *_breakeven(surrogate, solver, result),
         ]
@@ -136,20 +135,21 @@ def _answer(analysis: Analysis, evidence: Evidence, folder: Path | None) -> Conc
         f"{analysis.label}: {many} at an average error of at most {error:g}",
         verdict,
         reasons,
-        {family.name: _evidence(family) for family in evidence.families},
+        {family.name: _evidence(family, error) for family in evidence.families},
         cautions,
         load_line(folder, best.checkpoint) if folder and best.checkpoint else None,
     )
 
 
-def _described(analysis: Analysis, method: Performance, solves: float | None) -> str:
+def _described(analysis: Analysis, method: Performance, asked: Evidence) -> str:
+    solves, limit = asked.solves, asked.error
     name, parts = f"the solver at rung {method.name}", []
     if method.is_baseline:
         name = task.describe(method.name, analysis.comparison.given_frames)
     if method.budget_s is not None:
         name, validation = named(method), analysis.trained.held_out(method).mean()
-        parts.append(f"validation error {numbers.error(validation)}")
-    parts += [f"test error {numbers.error(method.nrmse)}"]
+        parts.append(f"validation error {numbers.error_beside(validation, limit)}")
+    parts += [f"test error {numbers.error_beside(method.nrmse, limit)}"]
     parts += [f"{duration(method.upfront_s)} up front"] if method.upfront_s else []
     parts += [f"{duration(method.solve_s)} a solve"]
     parts += [f"99% within {duration(method.p99_s)}"] if method.p99_s else []
@@ -177,11 +177,11 @@ def _breakeven(
     return lines
 
 
-def _evidence(family: Family) -> str:
+def _evidence(family: Family, limit: float) -> str:
     facts = []
     if family.curve:
         samples, upfront_s, error = family.curve[-1]
-        reached = f"validation error {numbers.error(error)}"
+        reached = f"validation error {numbers.error_beside(error, limit)}"
         facts.append(
             f"{reached if math.isfinite(error) else 'no finite error'} from "
             f"{numbers.counted(samples, 'sample')} and {duration(upfront_s)}"

@@ -15,7 +15,16 @@ from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core.errors import InputError, unknown
 from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.experiments.paper import published
-from jaxbreak.report import caveats, cells, legend, numbers, sharing, tables, terminal
+from jaxbreak.report import (
+    caveats,
+    cells,
+    legend,
+    numbers,
+    sharing,
+    tables,
+    terminal,
+    verdicts,
+)
 from jaxbreak.report.tables import Table
 from jaxbreak.storage import formats
 from jaxbreak.storage.manifest import Manifest
@@ -140,7 +149,7 @@ def _tables(parts: Sequence[_RunOfProblem], ladder: str, case: Case) -> Iterator
     theirs = list(dict.fromkeys(row for c in parts for row in _published(c, case)))
     for name in dict.fromkeys([ladder, "paper"] if theirs else [ladder]):
         keyed = [
-            _measured(part.run, result)
+            _measured(part, result)
             for part in parts
             for result in part.analysis.shown(name, case)
         ]
@@ -152,7 +161,7 @@ def _tables(parts: Sequence[_RunOfProblem], ladder: str, case: Case) -> Iterator
     yield Table(f"{title}, cheapest rungs of the {ladder} ladder", header, solvers)
 
 
-def _measured(run: str, result: Result) -> _Row:
+def _measured(part: _RunOfProblem, result: Result) -> _Row:
     size, speed_up, n_star = "–", "–", "–"
     if result.parameters:
         size = numbers.counted(result.parameters, "weight")
@@ -162,7 +171,10 @@ def _measured(run: str, result: Result) -> _Row:
         n_star = numbers.bracketed(*cells.n_star_and_interval(result), "\n")
     budget, error = numbers.duration(result.budget_s), cells.error(result)
     n_star = "\n".join([n_star, *result.flags])
-    row = f"{result.model}\n{budget}", run, size, error, speed_up, n_star
+    names = [verdicts.name(part.analysis, result), budget]
+    if result not in part.analysis.results:
+        names += result.swept.split(", ")
+    row = "\n".join(filter(None, names)), part.run, size, error, speed_up, n_star
     return result.model, result.budget_s, row
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.core.metrics import Case
-from jaxbreak.report import cells
+from jaxbreak.report import cells, numbers, verdicts
 from jaxbreak.report.tables import Table
 
 _HEADER = "Budget", "Model", "Params", "Data", "nRMSE", "Speed-up", "N*"
 _WIDTH = 16  # of the column of models, in characters
 _CASES = {"avg": "average", "worst": "worst-case"}
+_ON_WORST = "The error is the largest on this test set, and has no interval"
 #: For each column that has a best value, what is least for it.
 _MERITS: dict[str, Callable[[Result], float]] = {
     "nRMSE": lambda result: result.nrmse,
@@ -23,7 +24,7 @@ _MERITS: dict[str, Callable[[Result], float]] = {
 
 def table(analysis: Analysis, ladder: str, case: Case) -> Table:
     results = sorted(analysis.shown(ladder, case), key=lambda result: result.budget_s)
-    rows = [_row(result) for result in results]
+    rows = [_row(analysis, result) for result in results]
     groups = [results]
     if is_contest := len(analysis.models) > 1:
         by_budget = itertools.groupby(results, lambda result: result.budget_s)
@@ -37,12 +38,13 @@ def table(analysis: Analysis, ladder: str, case: Case) -> Table:
         f"{analysis.label}: {_CASES[case]} error, speed-up at equal accuracy and "
         f"solves to break even (N*), against the {ladder} ladder",
         "Data is the number of training samples, and their share of the budget. "
-        "Settings are in italics",
+        "Settings and flags are in italics",
+        *[_ON_WORST] * (case == "worst"),
         *_on_seeds(results),
     ]
     if bold:
         sentences.append(f"The best value{' at each budget' * is_contest} is in bold")
-    remarks = [_configuration(analysis, result) for result in results]
+    remarks = [_remark(analysis, result) for result in results]
     return Table(". ".join(sentences), _HEADER, rows, bold, remarks)
 
 
@@ -64,7 +66,7 @@ def _on_seeds(results: Sequence[Result]) -> list[str]:
     ]
 
 
-def _row(result: Result) -> list[str]:
+def _row(analysis: Analysis, result: Result) -> list[str]:
     data = f"{result.n_train:,}{'†' * (result.allocation == 'power_law')}"
     data += f"\n{result.data_percent:.2g}%".replace("1e+02", "100")
     speed_up, n_star = cells.speed_up_and_interval(result), ("∞", "")
@@ -72,8 +74,8 @@ def _row(result: Result) -> list[str]:
         n_star = cells.n_star_and_interval(result)
     error, newline, interval = cells.error(result).partition("\n")
     return [
-        f"{result.budget_s:,g} s",
-        textwrap.fill(result.model, _WIDTH),
+        numbers.duration(result.budget_s),
+        textwrap.fill(verdicts.name(analysis, result), _WIDTH),
         f"{result.parameters:,}" if result.parameters else "–",
         "–" if result.allocation == "declared" else data,
         cells.marked(error, result.flags, "nrmse")
@@ -90,6 +92,16 @@ def _stacked(value: str, interval: str, result: Result, field: str) -> str:
     return text.replace("never", "∞").replace(" to ", "–")
 
 
+def _remark(analysis: Analysis, result: Result) -> str:
+    parts = [_configuration(analysis, result)]
+    if result.model in analysis.comparison.evidence:
+        parts.append(f"chosen by the search {result.model}")
+        if math.isfinite(charged := result.n_star_with_search or math.inf):
+            count = cells.marked(numbers.solves(charged), result.flags, "n_star")
+            parts[-1] += f"; N* with the whole search is {count}"
+    return "; ".join(filter(None, [*parts, cells.flagged(result.flags)]))
+
+
 def _configuration(analysis: Analysis, result: Result) -> str:
     """What a search chose or else the model's settings, and the recipe's swept ones."""
     runs = analysis.comparison.runs[result.model]
@@ -98,7 +110,8 @@ def _configuration(analysis: Analysis, result: Result) -> str:
         return "trained elsewhere"
     settings = {} if run.choice else run.training.options | run.training.form
     listed = [f"{name}={value}" for name, value in settings.items()]
-    listed.append(result.swept if run.choice else "")
+    kind = verdicts.chosen_kind(run)  # which the row names
+    listed.append(result.swept.removeprefix(kind).lstrip(", ") if run.choice else "")
     swept = [] if run.choice else result.swept.split(", ")
     return ", ".join(
         filter(None, [*listed, *(s for s in swept if s not in ", ".join(listed))])

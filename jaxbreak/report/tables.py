@@ -75,12 +75,13 @@ def summary(analysis: Analysis) -> list[Table]:
 
 
 def front(analysis: Analysis) -> list[Table]:
-    """For each model, its configurations on the average-case front, if any is new.
+    """For each model, its configurations on the average-case front or in a verdict.
 
     Those that `summary` already shows are left out.
     """
     reported = set(analysis.results)
-    others = [r for r in analysis.front if r.case == "avg" and r not in reported]
+    rows = dict.fromkeys([*analysis.front, *analysis.verdicts])
+    others = [r for r in rows if r.case == "avg" and r not in reported]
     return [
         _side_by_side(f"{analysis.label}, {model}: other configurations", own)
         for model in analysis.models
@@ -99,7 +100,7 @@ def rungs(analysis: Analysis, *, detailed: bool = False) -> Table:
     baselines = [i for i, timing in enumerate(tuned.timings) if timing is None]
     listed = set(tuned.front("avg"))
     if detailed:
-        results = [*analysis.results, *analysis.front]
+        results = [*analysis.results, *analysis.front, *analysis.verdicts]
         matched = {result.rung for result in results if result.ladder == "tuned"}
         listed |= {i for i, name in enumerate(tuned.rungs) if name in matched}
     solvers = sorted(listed - set(baselines), key=lambda i: tuned.costs[i])

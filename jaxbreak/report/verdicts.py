@@ -73,6 +73,8 @@ def answer(analysis: Analysis) -> tuple[str, str]:
     ]
     if interval:
         sentences.append(f"The 90% interval of the number of solves is {interval}.")
+    if best not in analysis.results:
+        sentences.append(f"It is the run with {settings(best)}; see verdicts.csv.")
     flags = {best.model: set(best.flags)}
     if sooner := _far_sooner(analysis, best):
         budget = duration(sooner.budget_s)
@@ -169,9 +171,12 @@ def _configuration(analysis: Analysis, result: Result) -> str:
     if result in analysis.results:
         is_choice = result.model in analysis.comparison.untrained
         return f"{budget} ({result.swept})" if is_choice else budget
-    details = filter(None, [result.swept, numbers.trajectories(result.n_train)])
-    pointer = "; see front.csv" if result in analysis.front else ""
-    return f"{budget} ({', '.join(details)}{pointer})"
+    return f"{budget} ({settings(result)}; see verdicts.csv)"
+
+
+def settings(result: Result) -> str:
+    """What tells a configuration from the others of its model and budget."""
+    return ", ".join(filter(None, [result.swept, numbers.trajectories(result.n_train)]))
 
 
 def _solver(result: Result) -> str:

@@ -7,7 +7,7 @@ It is a stored format. Its members are only ever parsed as JSON, in memory.
 | `bundle.json` | The format, and the SHA-256 of each other member |
 | `manifest.json` | The run's, with its study, hardware and versions |
 | `records.json.xz` | The records that the manifest names, by key |
-| `results.csv` | What followed from them when the bundle was made |
+| `results.csv` and its like | What followed from them when the bundle was made |
 """
 
 import hashlib
@@ -32,11 +32,11 @@ from jaxbreak.storage.folder import RunFolder, V
 from jaxbreak.storage.manifest import FORMAT, Manifest
 
 BUNDLE_FORMAT = 1
-_INDEX, _MANIFEST, _RECORDS, _RESULTS = (
-    "bundle.json",
-    "manifest.json",
-    "records.json.xz",
-    "results.csv",
+_INDEX, _MANIFEST, _RECORDS = "bundle.json", "manifest.json", "records.json.xz"
+#: A bundle has those of these that its index lists.
+_CSV_FILES = (
+    *("results.csv", "verdicts.csv", "front.csv", "ladder.csv"),
+    *("inversions.csv", "inversion_ladder.csv"),
 )
 _MOST_BYTES = 10 * limits.TABLE_BYTES  # of one member, unpacked
 #: The fields of records that are only drawn. Most of their digits would never show.
@@ -58,13 +58,13 @@ class Bundle:
     """A `StoredRun` without data or weights.
 
     Attributes:
-        results: The text of the `results.csv` that it was made with.
+        csv_files: The text of each CSV file that it was made with.
     """
 
     path: Path
     _manifest: Manifest
     _records: Mapping[str, Any]
-    results: str = ""
+    csv_files: Mapping[str, str] | None = None
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
@@ -86,13 +86,14 @@ class Bundle:
             members = _members(path)
             manifest = Manifest.model_validate_json(members[_MANIFEST])
             text = lzma.LZMADecompressor().decompress(members[_RECORDS], _MOST_BYTES)
-            records, results = json.loads(text), members[_RESULTS].decode()
+            records = json.loads(text)
+            files = {n: members[n].decode() for n in _CSV_FILES if n in members}
         except InputError:
             raise
         except _DAMAGE as error:
             raise _damaged(path, error) from None
         _require_format(path, manifest.format, FORMAT)
-        return cls(path, manifest, records, results)
+        return cls(path, manifest, records, files)
 
     def manifest(self) -> Manifest:
         return self._manifest
@@ -105,13 +106,13 @@ class Bundle:
         except ValidationError as error:
             raise _damaged(self.path, error) from None
 
-    def write(self, path: Path, results: str) -> None:
+    def write(self, path: Path, csv_files: Mapping[str, str]) -> None:
         """Write the file. It has no dates, so one run always gives the same bytes."""
         records = json.dumps(self._records, separators=(",", ":"))
         members = {
             _MANIFEST: self._manifest.model_dump_json(indent=1).encode(),
             _RECORDS: lzma.compress(records.encode()),
-            _RESULTS: results.encode(),
+            **{name: text.encode() for name, text in csv_files.items()},
         }
         digests = {name: _sha256(data) for name, data in members.items()}
         index = _Index(format=BUNDLE_FORMAT, sha256=digests)
@@ -129,7 +130,8 @@ def _members(path: Path) -> dict[str, bytes]:
         limits.at_most(_MOST_BYTES, largest, "bytes", str(path))
         index = _Index.model_validate_json(file.read(_INDEX))
         _require_format(path, index.format, BUNDLE_FORMAT)
-        members = {name: file.read(name) for name in (_MANIFEST, _RECORDS, _RESULTS)}
+        listed = (name for name in _CSV_FILES if name in index.sha256)
+        members = {name: file.read(name) for name in (_MANIFEST, _RECORDS, *listed)}
     for name, data in members.items():
         if _sha256(data) != index.sha256.get(name):
             raise ValueError(f"{name} has changed since it was bundled")

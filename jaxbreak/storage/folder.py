@@ -12,7 +12,7 @@
 import json
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,8 +38,8 @@ class StoredRun(Protocol):
     def path(self) -> Path: ...
 
     @property
-    def results(self) -> str | None:
-        """The text of the `results.csv` that it vouches for, if any."""
+    def csv_files(self) -> Mapping[str, str] | None:
+        """The text of each CSV file that it vouches for, if any."""
 
     def manifest(self) -> Manifest: ...
 
@@ -53,7 +53,7 @@ class RunFolder:
         default_factory=dict, init=False, repr=False, compare=False
     )
 
-    results = None  # each report writes them afresh
+    csv_files = None  # each report writes them afresh
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A task on Slurm is sent the path, without the records that were read."""

@@ -10,8 +10,17 @@ from typing import Any
 #: What stands for an error's message, in which a user's program may have said anything.
 WITHHELD = "the cause is not in the bundle"
 _SOMEONE = "private"
-#: Where the user's own words are. Elsewhere a host called `darcy` names a problem.
-_FREE_TEXT = {"title", "axis", "facts", "options", "pretraining", "versions"}
+#: Accounts and hosts whose names identify nobody.
+_ANYONE = {"root", "user", "admin", "runner", "ubuntu", "localhost"}
+_ADDRESS = r"[\w.-]+@[a-z][\w.-]+"
+_ANYWHERE = re.compile(r".+", re.DOTALL)
+_JOINED = re.compile(r"\S*[^\W_][_.@=][^\W_]\S*")  # such as alice_runs.h5
+#: By field, the parts of its text in which a name is somebody's. In a sentence, `mark`
+#: is a word, and outside these fields a host called `darcy` names a problem.
+_MAY_NAME = {
+    **dict.fromkeys(("facts", "options", "pretraining", "versions"), _ANYWHERE),
+    **dict.fromkeys(("title", "axis", "equation", "boundary", "caveat"), _JOINED),
+}
 
 _OBJECT = re.compile(r"[\w.]+:[\w.<>]+")  # a user's module may bear their name
 _HOME = re.compile(r"[/\\](?:home|users)[/\\]+([^/\\\s'\"]+)", re.IGNORECASE)
@@ -68,37 +77,37 @@ class Redactor:
         names |= {name for text in texts for name in _HOME.findall(text)}
         with suppress(KeyError, OSError):  # a container's user may have no name
             names.add(getpass.getuser())
-        known = "|".join(map(re.escape, sorted(filter(None, names), key=len)[::-1]))
-        self._names = re.compile(
-            rf"[\w.-]+@[a-z][\w.-]+|(?<![^\W_])(?:{known})(?![^\W_])", re.IGNORECASE
-        )
+        known = sorted(filter(None, names - _ANYONE), key=len, reverse=True)
+        words = (rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in known)
+        self._names = re.compile("|".join([_ADDRESS, *words]), re.IGNORECASE)
         self._messages = sorted(filter(None, messages), key=len, reverse=True)
         self._folders: dict[str, int] = {}
 
-    def __call__(self, value: Any, is_free_text: bool = False) -> Any:
+    def __call__(self, value: Any, may_name: re.Pattern[str] | None = None) -> Any:
         if isinstance(value, dict):
             return {
-                self(key): self._field(key, item, is_free_text)
+                self(key): self._field(key, item, may_name)
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [self(item, is_free_text) for item in value]
+            return [self(item, may_name) for item in value]
         if not isinstance(value, str):
             return value
         for message in self._messages:
             value = value.replace(message, WITHHELD)
         whole = _WHOLE_PATH.fullmatch(value)
         value = self._path(whole) if whole else _PATH.sub(self._path, value)
-        may_name = is_free_text or _OBJECT.fullmatch(value)
-        return self._names.sub(_SOMEONE, value) if may_name else value
+        if not (parts := _ANYWHERE if _OBJECT.fullmatch(value) else may_name):
+            return value
+        return parts.sub(lambda part: self._names.sub(_SOMEONE, part[0]), value)
 
-    def _field(self, key: str, value: Any, is_free_text: bool) -> Any:
+    def _field(self, key: str, value: Any, may_name: re.Pattern[str] | None) -> Any:
         if key == "failed_rungs":
             return dict.fromkeys(self(value), WITHHELD)
         if key == "failures":  # each is "Failed: problem: job: cause"
             jobs = (self(": ".join(one.split(": ")[:3])) for one in value)
             return [f"{job}: {WITHHELD}" for job in jobs]
-        return self(value, is_free_text or key in _FREE_TEXT)
+        return self(value, _MAY_NAME.get(key, may_name))
 
     def _path(self, found: re.Match[str]) -> str:
         is_host = found["folder"].endswith("://")

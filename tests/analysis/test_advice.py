@@ -8,6 +8,7 @@ from jaxbreak import InputError, advise, compute, write_report
 from jaxbreak.core.measurement import Pretraining
 from jaxbreak.storage import records
 from tests.helpers import comparison, python, run, timing, write_folder
+from tests.report.studies import searched
 
 PAPER, TUNED = {"fine": (0.01, 6.0)}, {"clever": (0.05, 2.0)}
 
@@ -251,6 +252,26 @@ def test_a_test_error_that_only_just_passes_is_not_relied_on(
     (advice,) = advise(tmp_path, 1e6, 0.05)
     assert advice.method == method
     assert ("Passed over: net" in str(advice)) == (method == "fine")
+
+
+def test_a_near_miss_is_told_from_the_winner_and_from_the_limit(tmp_path):
+    runs = [
+        run(0.019, 0.1, validation=0.02023, budget_s=2),
+        run(0.017, 0.1, budget_s=6),
+    ]
+    write_folder(tmp_path, searched(runs, 0.02))
+    text = str(*advise(tmp_path, 1e6, 0.02))
+    assert "Cheapest: gp on 2 samples [grid=8] with a budget of 6 s," in text
+    assert "Passed over: gp on 2 samples [grid=8] with a budget of 2 s," in text
+    assert "its error may be 0.0202." in text
+
+
+def test_noise_is_laid_only_at_the_configuration_that_has_it(tmp_path):
+    runs = [run(0.06, 0.1), run(0.3, timing(0.01, noisy=True), budget_s=10)]
+    write_folder(tmp_path, comparison(runs, PAPER, TUNED))
+    assert "noisy" not in str(*advise(tmp_path, 1e6, 0.1))
+    text = str(*advise(tmp_path, 1e6, 0.4))
+    assert "Timings were noisy for net with a budget of 10 s, so" in text
 
 
 def test_a_notebook_displays_advice_as_it_prints(tmp_path):

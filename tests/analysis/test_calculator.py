@@ -238,7 +238,7 @@ def test_the_command_imports_nothing_slow(answer, tmp_path):
         "--csv",
         cwd=tmp_path,
     )
-    assert out.splitlines()[1] == ",,net,1500.0,,avg,0.1,0.5,coarse,2.0,1000.0,,"
+    assert out.splitlines()[1] == ",,net,1500.0,,avg,0.1,0.5,coarse,2.0,1000.0,"
     assert not {line.split()[-1] for line in err.splitlines()} & {
         "jax",
         "pandas",

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxbreak.core.layout import Layout
 from jaxbreak.report.figures.style import BUILT_IN
+from jaxbreak.storage.manifest import Evidence
 from tests.helpers import FRAMES, comparison, run
 
 PAPER = {"fine": (0.01, 6.0), "unstable": (math.inf, 2.0)}
@@ -18,6 +19,15 @@ def hidden_winner():
         run(0.06, 1.0, configuration="wide", options={"width": 64}),
         run(0.07, 0.1, configuration="narrow", options={"width": 8}),
     ]
+
+
+def searched(runs, error=0.1):
+    """A search for this error, whose runs all chose the same settings."""
+    chosen = [one.model_copy(update={"choice": "gp, grid=8"}) for one in runs]
+    asked = {
+        "net": Evidence(error=error, solves=None, families=(), minutes_to_decide=0)
+    }
+    return comparison(chosen, PAPER, TUNED, evidence=asked)
 
 
 def crowded(

@@ -33,8 +33,8 @@ def test_three_problems_and_two_models_fit_one_screen(tmp_path):
     lines = printed(tmp_path)
     assert len(lines) <= 24
     for name in ("ks_1d", "ks_2d", "ks_3d"):
-        never = "ffno 200 s 0.06 0.02× never pays off: 50× slower"
-        pays = "learned_solver 100 s 0.06 5× pays off after 250 solves"
+        never = "ffno 200 s 0.06 0.020× never pays off: 50× slower"
+        pays = "learned_solver 100 s 0.06 5.0× pays off after 250 solves"
         assert f"{name} {never}" in lines
         assert f"{name} {pays}" in lines
     noisy = "Timings were noisy for ffno on ks_2d, ks_3d, so the costs are uncertain."

@@ -1,6 +1,7 @@
 """Bundles, and runs side by side. `bundle-1.zip` stands for users' own: keep it."""
 
 import getpass
+import io
 import json
 import lzma
 import math
@@ -11,6 +12,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxbreak
@@ -19,9 +21,10 @@ from docs.measured.tables import tables
 from jaxbreak import InputError
 from jaxbreak.core.measurement import Errors, Pretraining
 from jaxbreak.report import figures
+from jaxbreak.report.calculator import as_csv, as_text
 from jaxbreak.storage import formats, privacy
 from tests.helpers import HARDWARE, comparison, python, run, timing, write_folder
-from tests.report.studies import PAPER, TUNED
+from tests.report.studies import PAPER, TUNED, hidden_winner
 
 DATA = Path(__file__).parents[1] / "data"
 KEPT = DATA / "bundle-1.zip"
@@ -47,10 +50,11 @@ def test_a_bundle_gives_the_files_of_its_folder_byte_for_byte(tmp_path, stored):
     path = jaxbreak.bundle(DATA / stored, tmp_path / "run.zip")
     jaxbreak.write_report(DATA / stored, tmp_path / "own")
     assert "byte for byte" in str(jaxbreak.write_report(path))
-    for name in ("results.csv", "front.csv", "ladder.csv", "curves.csv"):
+    kept = "results.csv", "verdicts.csv", "front.csv", "ladder.csv"
+    for name in (*kept, "curves.csv"):
         ours, theirs = (tmp_path / one / name for one in ("own", "run-report"))
         assert ours.read_bytes() == theirs.read_bytes()
-    assert members(path)["results.csv"] == (tmp_path / "own/results.csv").read_bytes()
+    assert all(members(path)[n] == (tmp_path / "own" / n).read_bytes() for n in kept)
     again = jaxbreak.bundle(DATA / stored, tmp_path / "again.zip")
     assert again.read_bytes() == path.read_bytes()
 
@@ -82,7 +86,7 @@ def test_nothing_private_is_in_a_bundle(tmp_path, monkeypatch):
     cause = 'OSError: secret-node7\nTraceback\n  File "/home/carol/a.py"'
     facts = {"solver": "ssh carol@secret run", "data": "alice_runs.h5 on pde"}
     measured = comparison(runs, PAPER, TUNED, facts=facts, failed_rungs={"n8": cause})
-    folder = write_folder(tmp_path / "run", measured, title="For Bob")
+    folder = write_folder(tmp_path / "run", measured, title="From bob_runs")
     options = {"path": r"C:\Users\Carol Smith\secret\u.h5", "url": "s3://secret/u.h5"}
     edit(
         folder,
@@ -130,6 +134,29 @@ def test_a_path_loses_its_folder_and_nothing_else_changes(text, public):
     assert privacy.Redactor([], [])(text) == public
 
 
+@pytest.mark.parametrize(
+    ("user", "field", "text", "public"),
+    [
+        ("root", "title", "root vegetables", "root vegetables"),
+        ("root", "options", "root_finder:root", "root_finder:root"),
+        ("root", "options", "ssh root@node7", "ssh private"),
+        ("mark", "title", "Mark the heat flux.", "Mark the heat flux."),
+        (
+            "mark",
+            "title",
+            "Flux in mark_2.h5 on heat.edu",
+            "Flux in private_2.h5 on private",
+        ),
+        ("mark", "facts", {"equation": "heat flow"}, {"equation": "heat flow"}),
+        ("mark", "options", "ssh -l mark heat", "ssh -l private private"),
+    ],
+)
+def test_a_name_is_hidden_only_where_it_names(monkeypatch, user, field, text, public):
+    monkeypatch.setattr(getpass, "getuser", lambda: user)
+    monkeypatch.setattr(socket, "gethostname", lambda: "heat.edu")
+    assert privacy.Redactor([], [])({field: text}) == {field: public}
+
+
 def test_a_picture_keeps_its_contrast_whatever_its_offset(tmp_path):
     kelvin = 300 + 1e-3 * np.random.default_rng(0).random((3, 4))
     predicted = run(0.1, snapshot=np.where(kelvin > kelvin.mean(), np.nan, np.inf))
@@ -173,9 +200,38 @@ def test_an_edited_or_newer_bundle_is_refused(tmp_path, changes, message):
         jaxbreak.compare(tmp_path / "run.zip")
 
 
-def test_results_that_do_not_follow_from_the_records_are_pointed_out(tmp_path):
-    formats.opened(KEPT).write(tmp_path / "run.zip", "n_star\n1\n")
-    assert "differs from what its" in str(jaxbreak.write_report(tmp_path / "run.zip"))
+@pytest.mark.parametrize("name", ["results.csv", "verdicts.csv", "inversions.csv"])
+def test_results_that_do_not_follow_from_the_records_are_pointed_out(tmp_path, name):
+    write_folder(tmp_path / "run", comparison([run(0.1)], PAPER))
+    bundle = formats.opened(jaxbreak.bundle(tmp_path / "run", tmp_path / "run.zip"))
+    bundle.write(bundle.path, bundle.csv_files | {name: "n_star\n1\n"})
+    assert f"holds as {name} differs from" in str(jaxbreak.write_report(bundle.path))
+
+
+def test_a_verdict_on_a_trial_is_named_and_in_a_file_that_can_be_checked(tmp_path):
+    """The trial is in neither `results.csv` nor `front.csv`."""
+    chosen, other = hidden_winner()
+    runs = [chosen, other.model_copy(update={"is_trial": True})]
+    folder = write_folder(tmp_path / "run", comparison(runs, PAPER, TUNED))
+    path = jaxbreak.bundle(folder.path, tmp_path / "run.zip")
+    report = jaxbreak.write_report(path)
+    text = " ".join(str(report).split())
+    assert "pays off after 250 solves" in text
+    assert "On pde, net has width=8, 2 trajectories; see verdicts.csv." in text
+    assert "results.csv, verdicts.csv, front.csv and ladder.csv, byte for byte" in text
+    assert {*report.results.swept, *report.front.swept} == {"width=64"}
+    page = report.page.read_text(encoding="utf-8")
+    assert "It is the run with width=8" in page and "other configurations" in page
+    assert "width=8" in str(jaxbreak.compare(path))
+
+    verdicts = tmp_path / "run-report/verdicts.csv"
+    rows, expected = pd.read_csv(verdicts), pytest.approx([100 / 5.9, 250])
+    assert list(rows) == list(report.results) and set(rows.swept) == {"width=8"}
+    assert rows.n_star.tolist() == expected
+    assert [answer.n_star for answer in jaxbreak.compute(verdicts)] == expected
+    for whole in (path, verdicts.parent):
+        with pytest.raises(InputError, match=f"report`.* {re.escape(str(verdicts))}"):
+            jaxbreak.compute(whole)
 
 
 def test_a_report_never_lands_in_another_runs_folder(tmp_path):
@@ -206,7 +262,7 @@ def test_each_run_is_raced_on_its_own_machine(tmp_path):
     rows = both.results.query("ladder == 'tuned' and case == 'avg'")
     assert rows.n_star.tolist() == [math.inf, pytest.approx(1000)]
     assert rows.hardware.iloc[1] == "2 × H100" and not both.differences
-    assert re.search(r" A .* 0.5× +never\n.* B .* 2× +1,000\n", str(both), re.S)
+    assert re.search(r" A .* 0.50× +never\n.* B .* 2.0× +1,000\n", str(both), re.S)
 
 
 def with_norms(norms):
@@ -254,3 +310,22 @@ def test_compute_finds_the_n_star_of_a_runs_own_results(tmp_path):
     assert ours[100, "tuned", "avg"] == pytest.approx(90 / 0.45)
     with pytest.raises(InputError, match="is latency, but the rungs' costs"):
         jaxbreak.compute(results.assign(cost_kind="latency"), tmp_path / "ladder.csv")
+
+
+def test_compute_keeps_the_flags_of_a_run_that_still_apply(tmp_path):
+    tuned = TUNED | {"clever": (0.05, timing(0.5, noisy=True))}
+    runs = [run(0.1, 0.1, pretraining=Pretraining())]
+    write_folder(tmp_path, comparison(runs, PAPER, tuned))
+    results = jaxbreak.write_report(tmp_path).results
+    answers = jaxbreak.compute(tmp_path / "results.csv")
+    again = pd.read_csv(io.StringIO(as_csv(answers)))
+    assert again["flags"].tolist() == results["flags"].tolist()
+    assert again["flags"].iloc[-1] == "wide_gap noisy from_scratch"
+    assert "[wide_gap, noisy, from_scratch]" in as_text(answers, None)
+    assert "n_star_high" not in again
+
+    other = pd.DataFrame({"rung": ["a"], "cost_s": [2.0], "nrmse_avg": [0.2]})
+    (answer,) = jaxbreak.compute(tmp_path / "results.csv", other)
+    assert set(answer.flags) == {"no_match", "noisy", "from_scratch"}
+    bound = pd.read_csv(io.StringIO(as_csv([answer]))).n_star_high.item()
+    assert bound == pytest.approx(100 / 1.9)

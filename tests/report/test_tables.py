@@ -1,6 +1,7 @@
 import importlib
 import io
 import math
+import re
 import subprocess
 
 import pandas as pd
@@ -23,7 +24,7 @@ from jaxbreak.report.tables import Table
 from jaxbreak.storage.manifest import Manifest
 from tests.helpers import HARDWARE, comparison, run, timing
 from tests.report.programs import program
-from tests.report.studies import PAPER, TUNED, crowded, hidden_winner
+from tests.report.studies import PAPER, TUNED, crowded, hidden_winner, searched
 
 
 def manifest(problems=(), models=(), scale="paper"):
@@ -135,7 +136,7 @@ def test_a_table_has_a_column_for_each_model():
     row = table.loc[100, "N* avg, tuned"].tolist()
     assert row == [pytest.approx(2000), math.inf, "coarsest_rung", "diverged"]
     text = files["tables/pde.tex"]
-    assert r"100 s & a & 1 & 2$^\dagger$ & \textbf{\boldmath 0.6}" in text
+    assert r"100 s & a & 1 & 2$^\dagger$ & \textbf{\boldmath 0.60}" in text
     assert (
         r"$\geq$2,000}" in text and r" & b & 1 & 2 & diverged & -- & $\infty$" in text
     )
@@ -153,9 +154,14 @@ def test_a_row_has_its_configuration_intervals_and_spread_and_the_best_is_bold()
     }
     table = submission.table(Analysis(comparison(runs, PAPER, TUNED)), "tuned", "avg")
     sharp, fast, zeros = (dict(zip(table.header, r, strict=True)) for r in table.rows)
-    assert (table.remarks[0], sharp["Params"]) == ("width=64", "4,096")
-    assert sharp["nRMSE"].startswith("0.07 ± 0.01\n(0.06")
-    assert fast["N*"].startswith("250\n(24") and fast["Speed-up"].startswith("5×\n(4.")
+    assert (table.remarks[0], sharp["Params"]) == (
+        "width=64; flagged wide_gap",
+        "4,096",
+    )
+    assert sharp["nRMSE"].startswith("0.070 ± 0.010\n(0.06")
+    assert fast["N*"].startswith("250\n(24") and fast["Speed-up"].startswith(
+        "5.0×\n(4."
+    )
     assert zeros["Speed-up"] == "trivial" and "over 3 training seeds" in table.title
     best = {(row, table.header[column]) for row, column in table.bold}
     assert best == {(0, "nRMSE"), (1, "Speed-up"), (1, "N*")}
@@ -166,7 +172,29 @@ def test_a_table_has_the_configuration_that_the_verdict_names():
         Analysis(comparison(hidden_winner(), PAPER, TUNED)), "tuned", "avg"
     )
     shown = list(zip(table.remarks, (row[-1] for row in table.rows), strict=True))
-    assert shown == [("width=64", "∞"), ("width=8", "250")]
+    assert shown == [("width=64", "∞"), ("width=8; flagged wide_gap", "250")]
+
+
+def test_a_search_has_the_name_budget_and_costs_that_the_terminal_gives():
+    analysis = Analysis(searched([run(0.06, 0.1, budget_s=b) for b in (6.05251, 20)]))
+    table = submission.table(analysis, "tuned", "avg")
+    (row,), (remark,) = table.rows, table.remarks
+    assert (row[0], row[1], row[-1]) == ("6.05 s", "gp", "15")
+    # Both runs' training, and the larger one's data: (4.84 + 16 + 4) / 0.4.
+    said = "grid=8; chosen by the search net; N* with the whole search is 62"
+    assert remark.startswith(said)
+
+
+def test_a_caption_warns_only_of_flags_that_mark_its_own_rows():
+    runs = [run(0.1, 1.0, budget_s=10), run(0.1, timing(1.0, noisy=True))]
+    paper = PAPER | {"unstable": (math.inf, timing(2.0, noisy=True))}
+    analysis = Analysis(comparison(runs, paper, TUNED))
+    assert submission.table(analysis, "tuned", "avg").remarks == ["", "flagged noisy"]
+    files = exports.files(manifest(), [analysis], [None])
+    assert "Timings were noisy for net" in files["tables/pde.tex"]
+    ladder = files["tables/pde-ladder.tex"]
+    assert ladder.count("noisy") == 1 and re.search(r"unstable.*\n.*noisy", ladder)
+    assert "has no interval" in files["tables/pde-worst.tex"]
 
 
 def test_the_legend_describes_every_column_of_every_file():
@@ -196,7 +224,7 @@ def test_a_flag_goes_with_every_figure_that_it_voids():
     row = exact.loc[1000, "Speed-up avg, paper"]
     assert (row["zeros"], row["flags of zeros"]) == (1200, "trivial")
     text = files["tables/ks_2d-paper.tex"]
-    assert "1,200" not in text and "1 (trivial) & trivial & trivial" in text
+    assert "1,200" not in text and "1.0 (trivial) & trivial & trivial" in text
     assert r"100$\times$$^\ddagger$" in text and "below the reference's own" in text
 
     both = pd.read_csv(io.StringIO(files["tables/ks_2d-published.csv"]))
@@ -212,6 +240,9 @@ def test_a_flag_goes_with_every_figure_that_it_voids():
         (numbers.ratio, (0.1213, 0.1181, 0.1234), ("0.121×", "0.118 to 0.123")),
         (numbers.ratio, (46.2, 44.1, 52.3), ("46×", "44 to 52")),
         (numbers.ratio, (1.44, 1.43, 1.46), ("1.44×", "1.43 to 1.46")),
+        (numbers.ratio, (1.248, 1.167, 1.3002), ("1.25×", "1.17 to 1.30")),
+        (numbers.ratio, (0.916, 0.7, 0.984, 3), ("0.916×", "0.700 to 0.984")),
+        (numbers.error, (0.0017, 0.0014, 0.002), ("0.0017", "0.0014 to 0.0020")),
         (numbers.solves, (5912, 5871, 5932), ("5,910", "5,870 to 5,930")),
         (numbers.solves, (5912, 5871, math.inf), ("5,900", "5,900 to never")),
         (numbers.solves, (7200, 7200, 7200), ("7,200", "")),
@@ -226,7 +257,7 @@ def test_cells_stay_under_their_headings_when_only_some_rows_chose_a_setting():
     (table,) = tables.summary(Analysis(comparison(runs, PAPER, TUNED)))
     rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
     assert [row["Chosen"] for row in rows] == ["", "", "width=64", "width=64"]
-    assert "speed-up 6×\n" in rows[-1]["N*, paper ladder"]
+    assert "speed-up 6.0×\n" in rows[-1]["N*, paper ladder"]
 
 
 def test_large_numbers_are_written_out():
@@ -239,7 +270,7 @@ def test_a_long_table_continues_between_groups():
     text = latex.render(
         Table("Long", ["Model", "Row"], rows), "long", "", text_columns=1
     )
-    assert [part.count("& row") for part in text.split(r"\begin{table}")[1:]] == [
+    assert [part.count("& row") for part in text.split(r"\begin{table*}")[1:]] == [
         42,
         42,
         28,
@@ -250,14 +281,15 @@ def test_a_long_table_continues_between_groups():
 def test_a_table_has_the_speed_up_where_n_star_is_infinite():
     analysis = Analysis(comparison([run(0.1, 1.0)], PAPER, TUNED))
     text = exports.files(manifest(), [analysis], [None])["tables/pde.tex"]
-    assert r"0.1 & 0.5$\times$ & $\infty$ \\" in text and "never breaks even" in text
+    assert r"0.10 & 0.50$\times$ & $\infty$ \\" in text and "never breaks even" in text
 
 
-def compiled(files, folder):
+def compiled(files, folder, options=""):
     """What pdfLaTeX says of an article that holds these tables."""
     pdflatex = program("pdflatex", remedy="apt-get install texlive-latex-recommended")
     body = "".join(text for name, text in files.items() if name.endswith(".tex"))
-    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    preamble = rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}"
+    preamble += r"\begin{document}"
     (folder / "paper.tex").write_text(preamble + body + r"\end{document}", "utf-8")
     command = [pdflatex, "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=folder, capture_output=True, input=b"")
@@ -265,10 +297,10 @@ def compiled(files, folder):
     return done.stdout.decode(errors="replace")
 
 
-@pytest.mark.parametrize("models", [2, 8])
-def test_the_tables_fit_the_page(tmp_path, models):
+@pytest.mark.parametrize(("models", "options"), [(2, ""), (8, ""), (2, "twocolumn")])
+def test_the_tables_fit_the_page(tmp_path, models, options):
     analysis = Analysis(crowded(models=BUILT_IN[:models], budgets=[1000, 8000]))
-    log = compiled(exports.files(manifest(), [analysis], [None]), tmp_path)
+    log = compiled(exports.files(manifest(), [analysis], [None]), tmp_path, options)
     assert "Overfull" not in log and "too large" not in log
 
 

@@ -30,7 +30,7 @@ def test_a_slightly_worse_and_much_faster_configuration_is_not_hidden(tmp_path):
     assert n_star == {wide: float("inf"), narrow: 250}
 
     (sentence,) = report.verdicts
-    assert "(width=8, 2 trajectories; see front.csv)" in sentence
+    assert "(width=8, 2 trajectories; see verdicts.csv)" in sentence
     assert "pays off against a tuned solver after 250 solves" in sentence
     page = report.page.read_text(encoding="utf-8")
     assert "net pays off after 250 solves, at an error of 0.07." in page
@@ -41,10 +41,11 @@ def test_a_slightly_worse_and_much_faster_configuration_is_not_hidden(tmp_path):
     assert "net (width=8)" in str(advice) and narrow in str(advice)
 
 
-def test_a_verdict_points_to_the_front_only_if_its_configuration_is_there():
+def test_a_verdict_has_its_row_even_if_another_model_beats_it():
     runs = {"net": hidden_winner(), "better": [run(0.055, 0.05)]}
     analysis = Analysis(comparison(runs, PAPER, TUNED))
-    assert "(width=8, 2 trajectories) reaches" in verdict(analysis, "net")
+    assert "(width=8, 2 trajectories; see verdicts.csv)" in verdict(analysis, "net")
+    assert [r.swept for r in analysis.verdicts if r.model == "net"] == ["width=8"] * 2
     assert "width=8" in [surrogate.swept for surrogate in analysis.reported("avg")]
 
 
