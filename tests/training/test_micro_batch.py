@@ -106,7 +106,7 @@ def test_a_size_that_runs_out_of_memory_while_it_compiles_is_passed_over(monkeyp
 def test_training_that_resumes_keeps_its_choice(tmp_path, monkeypatch):
     offered = []
 
-    def smallest(take, has_room, sizes, start):
+    def smallest(take, has_room, sizes, start, training_s):
         offered.append(sizes)
         return sizes[0], 0.01
 
