@@ -23,9 +23,11 @@ _QUOTED_LINES = 60
 _PYTEST = ("-m", "pytest", "-n", "0", "-q", "--tb", "line", "-m", "slow or not slow")
 _DEVICES = """
 from jaxbreak.timing import devices
+devices.use_all_cores()
 print(devices.hardware(), devices.versions(), sep="\\n")
 if not devices.has_accelerator():
-    raise SystemExit("JAX sees none, so all that follows is of the CPU.")
+    print("JAX sees none, so all that follows is of the CPU.")
+    raise SystemExit(1)
 """
 _COSTS = """
 from benchmarks import paper_costs
