@@ -6,10 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbreak.analysis.inversions import InverseAnalysis
 from jaxbreak.analysis.results import Analysis, Result
 from jaxbreak.report import inversions, sharing, tables
-from jaxbreak.storage import formats
 from jaxbreak.storage.bundle import Bundle
 
 HERE = Path(__file__).parent
@@ -48,9 +46,7 @@ class Machine:
             return self._csv(run, "inversions.csv")
         bundle = Bundle.open(self._bundle(run))
         forward = sharing.analyses(bundle, "tabulate")
-        inverted = formats.inverted(bundle, [one.comparison for one in forward])
-        pairs = zip(inverted, forward, strict=True)
-        return inversions.results_frame([InverseAnalysis(i, f) for i, f in pairs if i])
+        return inversions.results_frame(sharing.inverse_analyses(bundle, forward))
 
     def _bundle(self, run: str) -> Path:
         return self.folder / f"{run}.zip"
