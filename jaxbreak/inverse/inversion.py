@@ -95,7 +95,8 @@ class Inversion(Compiled):
         self.function = Posterior(
             method.function, own, reading, iterations, task.unknown, tuple(counts)
         )
-        self.values = method.values + prior.modes
+        # A power of two, so that a batch fills whole vector registers.
+        self.values = 2 ** math.ceil(math.log2(method.values + prior.modes))
 
     @cached_property
     def adaptive(self) -> bool:

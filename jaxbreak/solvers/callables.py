@@ -32,11 +32,11 @@ from jaxbreak.solvers.own import OwnProblem
 from jaxbreak.solvers.problem import Sampler, key_data, small_seed
 from jaxbreak.solvers.programs import in_worker, processes
 from jaxbreak.solvers.programs.workers import PythonSolver, Workers
+from jaxbreak.solvers.traced import TracedSolver
 from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity, digest, plain_part, with_contents
 from jaxbreak.storage.tracing import trace
 from jaxbreak.timing import throughput
-from jaxbreak.timing.compiled import Compiled
 from jaxbreak.timing.throughput import Vmapped
 
 KEY = np.zeros(2, np.uint32)
@@ -217,7 +217,7 @@ class CallableProblem(OwnProblem):
         return Workers(self.processes, [*self.draws.values(), self.solver])
 
 
-class JaxSolver(Compiled):
+class JaxSolver(TracedSolver):
     """The user's functions at one fidelity. Making it only traces them."""
 
     def __init__(self, problem: CallableProblem, rung: Rung) -> None:
@@ -234,10 +234,6 @@ class JaxSolver(Compiled):
         if problem.inputs_of(self.case):  # a few numbers may give a large solution
             shape = self.solution.shape
             self.values = max(self.values, math.prod(shape[len(shape) > 2 :]))
-
-    @cached_property
-    def adaptive(self) -> bool:
-        return throughput.is_adaptive(self.solve, self.case)
 
     def arguments(self, inputs: Arrays) -> PyTree:
         return throughput.apply(Vmapped(self.draw), inputs[START], self.values)

@@ -77,8 +77,8 @@ def measure_cost(function: Callable[[Array], Array], inputs: ArrayLike) -> Timin
     """Time a JAX function of one trajectory, by the protocol.
 
     Args:
-        function: If it holds a `while_loop` or a `cond`, as an adaptive solver does,
-            its cost is the mean over all of `inputs`.
+        function: If it holds a `while_loop`, a `cond` or a callback, its work may vary,
+            so its cost is the mean over all of `inputs`.
         inputs: Examples, stacked along the first axis.
 
     Returns:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import PyTree
 
@@ -25,8 +24,8 @@ def compiled(function: Batched, inputs: PyTree, values: int, adaptive: bool) -> 
     """A JAX function, called as a loaded model is."""
     samples = [take(inputs, np.array([i])) for i in range(count_of(inputs))]
     run, group = resident(function, samples[0], values), len(samples) if adaptive else 1
-    program = jax.make_jaxpr(lambda batch: function(batch))(samples[0]).jaxpr
-    if any("callback" in one.primitive.name for one in throughput.equations(program)):
+    steps = throughput.operations(function, samples[0])
+    if any("callback" in step.primitive.name for step in steps):
         return called(run, inputs, group)
     endless = cycle(samples)
     return Call(Alone(run, lambda count: list(islice(endless, count)), group), 1)

@@ -34,6 +34,7 @@ _CPU_VALUES = (2**13, 2**15)
 _ACCELERATOR_VALUES = (2**20, 2**24)
 # Two batch sizes are compared in up to this many pairs of calls, within these seconds.
 _PAIRS, _PAIRING_S = 2, 0.5
+_LONGEST_GAMBLE_S = 5  # for a call at a size to which no gain has led the search
 # What XLA, PyTorch and TensorFlow say when memory has run out. cuFFT's plans need some
 # of their own.
 _OUT_OF_MEMORY = re.compile(
@@ -57,14 +58,18 @@ class Vmapped(eqx.Module):
 
 
 def is_adaptive(function: Batched, sample: PyTree) -> bool:
-    """Whether a function's work may depend on its input, by a `while` or a `cond`.
+    """Whether a function's work may depend on its input: by a loop, a branch or Python.
 
     Args:
         sample: An argument, or its shapes and types. It should be one sample, or a
             batch of one, since `vmap` hides a `cond`.
     """
-    program = jax.make_jaxpr(lambda batch: function(batch))(sample).jaxpr
-    return any(step.primitive.name in ("while", "cond") for step in equations(program))
+    adaptive = "while", "cond", "pure_callback", "io_callback"
+    return any(step.primitive.name in adaptive for step in operations(function, sample))
+
+
+def operations(function: Batched, sample: PyTree) -> Iterator[JaxprEqn]:
+    return equations(jax.make_jaxpr(lambda batch: function(batch))(sample).jaxpr)
 
 
 def equations(program: Jaxpr) -> Iterator[JaxprEqn]:
@@ -99,11 +104,14 @@ def compilations(
     ]
 
 
-def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTree:
+def apply(
+    function: Batched, inputs: PyTree, values: int | None = None, most: float = math.inf
+) -> PyTree:
     """Apply a function to any number of samples, off the clock.
 
     Args:
         values: The size of the state that one sample works on; by default its input's.
+        most: The largest batch for one device.
     """
 
     def outputs(size: int) -> PyTree:
@@ -111,7 +119,8 @@ def apply(function: Batched, inputs: PyTree, values: int | None = None) -> PyTre
         run = compiled_to_fit(function, _placed(take(inputs, np.arange(step))))
         return in_parts(lambda batch: jax.device_get(run(_placed(batch))), step, inputs)
 
-    return fitting(outputs, _size_to_apply(inputs, values or _values(inputs)))[1]
+    usual = _size_to_apply(inputs, values or _values(inputs))
+    return fitting(outputs, int(min(usual, most)))[1]
 
 
 def in_parts(run: Batched, step: int, inputs: PyTree) -> PyTree:
@@ -157,6 +166,7 @@ def at_best_size(
 
     Args:
         call_at: Makes the work ready for a batch size.
+        also: Sizes to try whatever their neighbours cost, if that is quick.
     """
 
     def warmed(size: int) -> tuple[Call, float]:
@@ -174,7 +184,8 @@ def at_best_size(
         return one_s / one.samples / (other_s / other.samples)
 
     start, first = fitting(warmed, start)
-    calls = {start: first}
+    calls, each_s = {start: first}, first[1] / first[0].samples
+    also = [n for n in also if n * each_s <= _LONGEST_GAMBLE_S]
     size, *close = batch_size.search(ratio, start, sizes, also)
     best, rough_s = calls[size]
     samples, noisy = clock.sample(best.run, rough_s)

@@ -51,6 +51,9 @@ class Stopping:
             return len(one) >= self.fewest_rounds or abs(centre) > np.log(self.unsteady)
         return doubt <= self.tolerance / 2 < abs(centre) - doubt
 
+    def is_quick(self, call_s: float | None) -> bool:
+        return 0 < (call_s or 0) <= self.bystander_s
+
     def least_rounds(self, call_s: float) -> int:
         return 2 if call_s > self.longest_call_s else self.fewest_rounds
 

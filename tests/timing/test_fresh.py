@@ -11,6 +11,7 @@ import jaxbreak
 from jaxbreak.core.dataset import COST
 from jaxbreak.core.errors import blame
 from jaxbreak.core.layout import START
+from jaxbreak.core.method import Call
 from jaxbreak.solvers.programs import in_worker
 from jaxbreak.solvers.programs.workers import PythonSolver, Workers
 from jaxbreak.solvers.source import Source
@@ -136,6 +137,40 @@ def test_a_callback_never_meets_a_sample_twice(adaptive):
     for _ in range(3):
         jax.block_until_ready(call.run())
     assert len(set(seen)) == len(seen) == 3 * call.samples
+
+
+def test_a_slow_callback_solves_each_input_and_no_batch_of_thousands():
+    seen = []
+
+    def on_host(x):
+        seen.append(x)
+        time.sleep(0.002)
+        return x
+
+    problem = jaxbreak.SteadyProblem(
+        inputs=lambda key, n: {"k": jax.random.uniform(key, (2,))},
+        solver=lambda case, n: jax.pure_callback(
+            on_host, case["k"], case["k"], vmap_method="sequential"
+        ),
+        fidelities=[2],
+    )
+    method = problem.method(problem.ladder().reference)
+    assert method.adaptive  # the callback may be an adaptive solver
+    inputs = {START: problem.sampler()(np.arange(4, dtype=np.uint64))}
+    method.apply(method.arguments(inputs))
+    assert len(seen) < 100 and method.at_once < 100
+
+
+def test_a_size_is_not_tried_on_the_off_chance_if_its_call_would_be_long():
+    tried = []
+
+    def call_at(size):
+        tried.append(size)
+        return Call(lambda: time.sleep(0.002 * min(size, 16) ** 1.5), size)
+
+    sizes = [1, 4, 16, 4096]
+    assert throughput.at_best_size(call_at, 1, sizes, also=sizes).batch_size < 4096
+    assert sorted(tried) == [1, 4, 16]
 
 
 def factorising(processes):

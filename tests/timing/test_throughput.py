@@ -136,13 +136,14 @@ def test_an_adaptive_cost_is_of_a_whole_pass_and_may_be_at_a_batch_of_one(
         tried.append(size)
         samples = 2 * max(size, len(inputs))
         # It returns its seconds, and a batch waits for its slowest member.
-        return Call(lambda: 3.0 * samples * size, samples)
+        return Call(lambda: samples * size / 1024, samples)
 
     monkeypatch.setattr(throughput, "call", call)
     monkeypatch.setattr(clock, "warm_up", lambda run: run())
     monkeypatch.setattr(clock, "sample", lambda run, _: (np.array([run()]), False))
     timing = jaxbreak.measure_cost(halved_until_small, np.ones((count, 64), np.float32))
-    assert (timing.batch_size, timing.seconds, timing.call_s) == (1, 3, 6 * count)
+    assert (timing.batch_size, timing.seconds) == (1, 1 / 1024)
+    assert timing.call_s == 2 * count / 1024
     assert max(tried) > count
     assert all(count % size == 0 or size % count == 0 for size in tried)
 

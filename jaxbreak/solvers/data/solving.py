@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -18,8 +17,7 @@ from jaxbreak.solvers.inputs import require_same_start
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.programs import in_worker
 from jaxbreak.solvers.programs.workers import PythonSolver, Workers
-from jaxbreak.timing import throughput
-from jaxbreak.timing.compiled import Compiled
+from jaxbreak.solvers.traced import TracedSolver
 from jaxbreak.timing.throughput import Vmapped
 
 
@@ -78,7 +76,7 @@ class ToStoredGrid:
         return outputs
 
 
-class JaxOnData(Compiled):
+class JaxOnData(TracedSolver):
     """A JAX solver, whose argument `case` makes from a seed."""
 
     def __init__(
@@ -87,16 +85,12 @@ class JaxOnData(Compiled):
         case: Callable[[int], Any],
         solutions: ToStoredGrid,
     ) -> None:
-        self._solve, self._case, self._solutions = solve, case, solutions
-        self.function = Vmapped(solve)
-        self.values = max(np.size(leaf) for leaf in jax.tree.leaves(case(0)))
-
-    @cached_property
-    def adaptive(self) -> bool:
-        return throughput.is_adaptive(self._solve, self._case(0))
+        self._case_of, self._solutions = case, solutions
+        self.solve, self.case, self.function = solve, case(0), Vmapped(solve)
+        self.values = max(np.size(leaf) for leaf in jax.tree.leaves(self.case))
 
     def arguments(self, inputs: Arrays) -> PyTree:
-        cases = map(self._case, inputs[START].tolist())
+        cases = map(self._case_of, inputs[START].tolist())
         return jax.tree.map(lambda *leaves: np.stack(leaves), *cases)
 
     def __call__(self, inputs: Arrays) -> Arrays:

@@ -22,11 +22,11 @@ from jaxbreak.study.jobs.ladder import RungSubject
 from jaxbreak.study.jobs.measure import Entrant, Race, Time
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.plan.ledger import Ledger, Rounds
+from jaxbreak.timing.turns import STOPPING
 
 _FIRST_STEP = 2  # the ratio of forward costs between the rungs that are tried first
 _LEVEL_STEPS = 2  # errors have levelled off once this many steps gain nothing
 _CLOSE = 1.5  # a speed-up within this factor gets more rungs and rounds of timing
-_QUICK_S = 0.1  # a call this short is timed even if only a figure needs it
 _FEW_ITERATIONS = 6  # enough to find a batch size, and to estimate costs
 
 
@@ -230,7 +230,9 @@ class InversePlan:
         reference = self._stops([self._reference])[-1]
         entrants = {}
         keys: dict[Any, list[str]] = defaultdict(list)
-        for stop in (*tuned, *self._paper_stops(surrogates), reference, *surrogates):
+        ladders = tuned, self._ladder(self._paper)
+        rungs = [stop for one in ladders for stop in self._to_time(one, surrogates)]
+        for stop in dict.fromkeys([*rungs, reference, *surrogates]):
             for name in self._measured(stop):
                 keys[stop] += [stopped(self._jobs(name)[-1].key, stop.iterations)]
                 subject = Stopped(self._inverters[name], stop.iterations)
@@ -247,20 +249,16 @@ class InversePlan:
         }
         return Race(self._setup, self._folder, entrants, tuple(sorted(pairs)))
 
-    def _paper_stops(self, surrogates: Sequence[Stop]) -> list[Stop]:
-        """The stops of the `paper` ladder to time.
-
-        Of those that take long, only the ones that could match a surrogate are kept.
-        """
-        paper = self._ladder(self._paper)
-        errors = {stop: self._test_error(stop) for stop in (*paper, *surrogates)}
-        needed = [iterations.may_match(paper, errors, errors[s]) for s in surrogates]
+    def _to_time(self, ladder: Sequence[Stop], surrogates: list[Stop]) -> list[Stop]:
+        """A ladder's quick stops, and any others that could match a surrogate."""
+        errors = {stop: self._test_error(stop) for stop in (*ladder, *surrogates)}
+        needed = [iterations.may_match(ladder, errors, errors[s]) for s in surrogates]
         return [
             stop
-            for stop in paper
+            for stop in ladder
             if not surrogates
             or any(stop in rivals for rivals in needed)
-            or (self._timing(stop.method, stop.iterations).call_s or 0) <= _QUICK_S
+            or STOPPING.is_quick(self._timing(stop.method, stop.iterations).call_s)
         ]
 
     def _measured(self, stop: Stop) -> list[str]:

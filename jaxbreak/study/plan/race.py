@@ -91,8 +91,8 @@ class _Lineup:
         return self._of(ledger.subject(ledger.rungs[name])) if is_rung else []
 
     def if_quick(self, name: str) -> list[str]:
-        calls_s = {key: self.entrants[key].timing.call_s for key in self.of_rung(name)}
-        return [key for key, s in calls_s.items() if s and s <= STOPPING.bystander_s]
+        keys = self.of_rung(name)
+        return [k for k in keys if STOPPING.is_quick(self.entrants[k].timing.call_s)]
 
     def borrow(self, key: str, with_runner_up: bool) -> None:
         """Have a roughly timed rung race at a similar one's batch size too."""

@@ -40,9 +40,10 @@ def to_search(ledger: Ledger, names: Collection[str]) -> list[Rung]:
 
 def _are_alike(ledger: Ledger, one: Timing, other: Timing) -> bool:
     """Whether they have one usual batch size and about one cost, and race quickly."""
-    is_quick = 0 < (one.call_s or 0) <= STOPPING.bystander_s
     is_near = one.batch_size == other.batch_size and _apart(one, other) < 2
-    return is_quick and is_near and not ledger.setup.study.is_latency
+    return (
+        is_near and STOPPING.is_quick(one.call_s) and not ledger.setup.study.is_latency
+    )
 
 
 def _apart(one: Timing, other: Timing) -> float:

@@ -1,0 +1,49 @@
+"""A user's JAX solver of one case, as a method that solves batches."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import jax
+from jax.extend.core import JaxprEqn
+from jaxtyping import PyTree
+
+from jaxbreak.timing import throughput
+from jaxbreak.timing.compiled import Compiled
+
+_MOST_IN_SEQUENCE = 16  # enough to hide the cost of a call
+
+
+class TracedSolver(Compiled):
+    """Its trace shows how it must be batched and timed.
+
+    Attributes:
+        solve: Maps one case to its solution.
+        case: An argument of `solve`, or its shapes and types.
+    """
+
+    solve: Callable[[Any], Any]
+    case: PyTree
+
+    @cached_property
+    def adaptive(self) -> bool:
+        return throughput.is_adaptive(self.solve, self.case)
+
+    def apply(self, arguments: PyTree) -> PyTree:
+        return throughput.apply(self.function, arguments, self.values, self._most)
+
+    @property
+    def at_once(self) -> int:
+        return int(min(super().at_once, self._most * jax.local_device_count()))
+
+    @cached_property
+    def _most(self) -> float:
+        """The largest batch off the clock. Python solves its padding case by case."""
+        steps = throughput.operations(self.solve, self.case) if self.adaptive else ()
+        return _MOST_IN_SEQUENCE if any(map(_is_sequential, steps)) else math.inf
+
+
+def _is_sequential(step: JaxprEqn) -> bool:
+    method = step.params.get("vmap_method") or ""
+    return step.primitive.name == "io_callback" or method.startswith("sequential")
