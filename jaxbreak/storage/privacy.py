@@ -15,11 +15,12 @@ _ANYONE = {"root", "user", "admin", "runner", "ubuntu", "localhost"}
 _ADDRESS = r"[\w.-]+@[a-z][\w.-]+"
 _ANYWHERE = re.compile(r".+", re.DOTALL)
 _JOINED = re.compile(r"\S*[^\W_][_.@=][^\W_]\S*")  # such as alice_runs.h5
-#: By field, the parts of its text in which a name is somebody's. In a sentence, `mark`
-#: is a word, and outside these fields a host called `darcy` names a problem.
+#: By field, the parts of its text in which a name is somebody's. A host called `heat`
+#: or `darcy` is not what an equation speaks of, or a problem is named after.
 _MAY_NAME = {
     **dict.fromkeys(("facts", "options", "pretraining", "versions"), _ANYWHERE),
-    **dict.fromkeys(("title", "axis", "equation", "boundary", "caveat"), _JOINED),
+    **dict.fromkeys(("title", "axis"), _ANYWHERE),
+    **dict.fromkeys(("equation", "boundary", "caveat"), _JOINED),
 }
 
 _OBJECT = re.compile(r"[\w.]+:[\w.<>]+")  # a user's module may bear their name
