@@ -210,6 +210,7 @@ def test_the_calculator_prints_what_the_docs_show(tmp_path):
     assert python("-m", *command.split()[1:], cwd=tmp_path)[0] == shown
 
 
+@pytest.mark.slow
 def test_the_findings_are_those_of_the_kept_runs():
     page = read("docs/findings.md")
     assert (

@@ -12,7 +12,7 @@ import pandas as pd
 
 from docs.measured.machine import FINDINGS, MACHINES, Machine
 from jaxbreak.analysis.breakeven import match
-from jaxbreak.analysis.results import Result
+from jaxbreak.analysis.results import Analysis, Result, foremost
 from jaxbreak.report import cells, numbers
 
 LADDERS = ["Paper ladder", "Tuned ladder"]
@@ -144,11 +144,53 @@ def difficulty(results: Sequence[Result]) -> str:
     return by_model(largest(results))
 
 
+def winner(analysis: Analysis) -> Result | None:
+    """The foremost of the verdicts that pay off against the tuned ladder."""
+    paying = [
+        row
+        for row in analysis.verdicts
+        if row.ladder == "tuned" and math.isfinite(row.n_star) and not row.is_void
+    ]
+    return paying[foremost([(r.nrmse, r.n_star) for r in paying])] if paying else None
+
+
+def solver_costs(machine: Machine) -> list[str]:
+    """Each problem's winner, in order of the cost of the solver that it replaces."""
+    runs = "ks_dimension", "find-darcy", "find-elasticity", "breakflow_reynolds"
+    analyses = [
+        one for run in filter(machine.has, runs) for one in machine.analyses(run)
+    ]
+    winners = sorted(filter(None, map(winner, analyses)), key=lambda r: r.rung_s or 0)
+    rows = [
+        [
+            f"`{row.problem}`" + (row.variant != "main") * f", `{row.variant}`",
+            numbers.duration(row.rung_s or 0),
+            f"`{row.model}`",
+            numbers.error(row.nrmse),
+            numbers.duration(row.spent_s),
+            cells.speed_up(row, interval=False),
+            outcome(row),
+        ]
+        for row in winners
+    ]
+    header = [
+        "Problem",
+        "Matched solve",
+        "Model",
+        "nRMSE",
+        "Up front",
+        "Speed-up",
+        "N*",
+    ]
+    return [markdown(header, rows)] if rows else []
+
+
 def tables(machine: Machine = FINDINGS) -> list[str]:
     forward = {"model_comparison": ranking, "robustness": robustness}
     harder = "ks_dimension", "gs_rollout", "breakflow_reynolds"
     forward |= dict.fromkeys(harder, difficulty)
-    made = [f(machine.results(run)) for run, f in forward.items() if machine.has(run)]
+    made = solver_costs(machine)
+    made += [f(machine.results(run)) for run, f in forward.items() if machine.has(run)]
     made += ladders(machine)
     if machine.has("inverse_problem"):
         made.append(inversions(machine.inversions("inverse_problem")))

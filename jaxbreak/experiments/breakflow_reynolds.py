@@ -38,7 +38,7 @@ def study(scale: Scale) -> Study:
 
 if __name__ == "__main__":
     notice = (
-        "This takes up to 45 minutes on two cores. If it is interrupted, the same "
+        "This takes about 25 minutes on two cores. If it is interrupted, the same "
         "command continues it."
     )
     main("breakflow_reynolds", study, {"small": notice})

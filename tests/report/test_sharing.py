@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import jaxbreak
-from docs.measured.machine import FINDINGS, Machine
+from docs.measured.machine import Machine
 from docs.measured.tables import tables
 from jaxbreak import InputError
 from jaxbreak.core.measurement import Errors, Pretraining
@@ -140,7 +140,8 @@ def test_a_path_loses_its_folder_and_nothing_else_changes(text, public):
         ("root", "title", "root vegetables", "root vegetables"),
         ("root", "options", "root_finder:root", "root_finder:root"),
         ("root", "options", "ssh root@node7", "ssh private"),
-        ("mark", "title", "Mark the heat flux.", "Mark the heat flux."),
+        ("mark", "title", "Mark's run on heat", "private's run on private"),
+        ("mark", "title", "A benchmark of heating", "A benchmark of heating"),
         (
             "mark",
             "title",
@@ -243,9 +244,21 @@ def test_a_report_never_lands_in_another_runs_folder(tmp_path):
 def test_the_findings_tables_are_drawn_from_a_machines_bundles(tmp_path):
     for name in ("ks_dimension", "ladder-ks_2d"):
         shutil.copy(KEPT, tmp_path / f"{name}.zip")
-    by_model, gaps = tables(Machine(tmp_path))
+    *_, by_model, gaps = tables(Machine(tmp_path))
     assert "| `data` | `Gain` |" in by_model and "| `ks_2d` | 0.01 |" in gaps
-    assert by_model in tables(Machine(tmp_path, FINDINGS.unbundled))  # before any CSV
+
+
+def test_the_findings_list_winners_by_the_cost_of_their_matches(tmp_path):
+    problems = [
+        comparison([run(0.1, 1.0)], {"rung": (0.05, rung_s)}, problem=name)
+        for name, rung_s in {"dear": 5.0, "cheap": 2.0, "unbeaten": 0.5}.items()
+    ]
+    write_folder(tmp_path / "run", *problems)
+    jaxbreak.bundle(tmp_path / "run", tmp_path / "find-darcy.zip")
+    (table,) = tables(Machine(tmp_path))
+    rows = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
+    found = [(row[0], row[1], row[-1].partition(",")[0]) for row in rows]
+    assert found == [("`cheap`", "2 s", "100"), ("`dear`", "5 s", "25")]
 
 
 def test_each_run_is_raced_on_its_own_machine(tmp_path):
