@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-import jax
 from jax.extend.core import JaxprEqn
 from jaxtyping import PyTree
 
@@ -30,16 +29,9 @@ class TracedSolver(Compiled):
     def adaptive(self) -> bool:
         return throughput.is_adaptive(self.solve, self.case)
 
-    def apply(self, arguments: PyTree) -> PyTree:
-        return throughput.apply(self.function, arguments, self.values, self._most)
-
-    @property
-    def at_once(self) -> int:
-        return int(min(super().at_once, self._most * jax.local_device_count()))
-
     @cached_property
-    def _most(self) -> float:
-        """The largest batch off the clock. Python solves its padding case by case."""
+    def largest_untimed(self) -> float:
+        """Python may solve a batch case by case, with its padding."""
         steps = throughput.operations(self.solve, self.case) if self.adaptive else ()
         return _MOST_IN_SEQUENCE if any(map(_is_sequential, steps)) else math.inf
 

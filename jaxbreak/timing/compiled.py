@@ -1,5 +1,6 @@
 """Methods that are pure JAX functions, compiled ahead of time for all devices."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 
@@ -34,9 +35,16 @@ class Compiled(Method):
     def arguments(self, inputs: Arrays) -> PyTree:
         """What `function` starts from, such as the initial state on its own grid."""
 
+    @property
+    def largest_untimed(self) -> float:
+        """The most samples that one device takes at once, off the clock."""
+        return math.inf
+
     def apply(self, arguments: PyTree) -> PyTree:
         """The results of `function` for any number of samples, off the clock."""
-        return throughput.apply(self.function, arguments, self.values)
+        return throughput.apply(
+            self.function, arguments, self.values, self.largest_untimed
+        )
 
     def time(self, inputs: Arrays) -> Timing:
         arguments = self.arguments(inputs)
@@ -56,8 +64,10 @@ class Compiled(Method):
         return latency.compiled(self.function, arguments, self.values, self.adaptive)
 
     def compilations(self, inputs: Arrays) -> Compilations:
-        arguments, values = self.arguments(inputs), self.values
-        return throughput.compilations(self.function, arguments, values, self.adaptive)
+        arguments = self.arguments(inputs)
+        return throughput.compilations(
+            self.function, arguments, self.values, self.adaptive, self.largest_untimed
+        )
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         arguments = self.arguments(inputs)
@@ -67,7 +77,8 @@ class Compiled(Method):
 
     @property
     def at_once(self) -> int:
-        return jax.local_device_count() * throughput.micro_batch(self.values)
+        size = min(throughput.micro_batch(self.values), self.largest_untimed)
+        return jax.local_device_count() * int(size)
 
     def samples_to_time(self, available: int) -> int:
         return min(available, _ADAPTIVE_SAMPLES if self.adaptive else _FIXED_SAMPLES)

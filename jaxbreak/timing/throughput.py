@@ -90,14 +90,20 @@ def micro_batch(values: int) -> int:
 
 
 def compilations(
-    function: Batched, inputs: PyTree, values: int, adaptive: bool
+    function: Batched,
+    inputs: PyTree,
+    values: int,
+    adaptive: bool,
+    most: float = math.inf,
 ) -> Compilations:
     """What `apply` will compile, followed by what `cost` is likely to."""
     sizes, start = _sizes(count_of(inputs), values, adaptive)
     if not adaptive:
         nearby = [batch_size.neighbour(sizes, start, f) for f in (STRIDE, 1 / STRIDE)]
         sizes = [start, *filter(None, nearby)]
-    first = partial(call, function, inputs, _size_to_apply(inputs, values), values)
+    first = partial(
+        call, function, inputs, _size_to_apply(inputs, values, most), values
+    )
     return [
         first,
         *(partial(call, function, inputs, n, values, adaptive) for n in sizes),
@@ -119,8 +125,7 @@ def apply(
         run = compiled_to_fit(function, _placed(take(inputs, np.arange(step))))
         return in_parts(lambda batch: jax.device_get(run(_placed(batch))), step, inputs)
 
-    usual = _size_to_apply(inputs, values or _values(inputs))
-    return fitting(outputs, int(min(usual, most)))[1]
+    return fitting(outputs, _size_to_apply(inputs, values or _values(inputs), most))[1]
 
 
 def in_parts(run: Batched, step: int, inputs: PyTree) -> PyTree:
@@ -184,7 +189,8 @@ def at_best_size(
         return one_s / one.samples / (other_s / other.samples)
 
     start, first = fitting(warmed, start)
-    calls, each_s = {start: first}, first[1] / first[0].samples
+    calls = {start: first}
+    each_s = jax.local_device_count() * first[1] / first[0].samples  # on one device
     also = [n for n in also if n * each_s <= _LONGEST_GAMBLE_S]
     size, *close = batch_size.search(ratio, start, sizes, also)
     best, rough_s = calls[size]
@@ -242,8 +248,8 @@ def _sizes(count: int, values: int, adaptive: bool) -> tuple[list[int], int]:
     return sorted(nearest), 1
 
 
-def _size_to_apply(inputs: PyTree, values: int) -> int:
-    size = micro_batch(values)
+def _size_to_apply(inputs: PyTree, values: int, most: float) -> int:
+    size = int(min(micro_batch(values), most))
     if devices.has_accelerator():  # where the padding would be far larger than a block
         each = math.ceil(count_of(inputs) / jax.local_device_count())
         return min(size, 2 ** math.ceil(math.log2(each)))

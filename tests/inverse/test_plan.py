@@ -88,6 +88,22 @@ def test_filling_in_follows_the_match_down_until_it_adds_nothing():
     assert set(plan._further_rungs()) <= plan._origins.keys()
 
 
+def test_a_long_stop_is_timed_if_it_may_match_or_is_cheaper_and_at_the_limit():
+    plan = Plan({1: 0.5, 1000: 0.3}, (0.3, 100))
+    plan._prior = SimpleNamespace(problem=SimpleNamespace(counts=(10, 50)))
+    plan._test_error = lambda stop: stop.nrmse
+    plan._timing = lambda *_: SimpleNamespace(call_s=1.0)
+    ladder = [
+        iterations.Stop("fastest", 10, 0.9, 1),
+        iterations.Stop("poor", 10, 0.6, 2),
+        iterations.Stop("at the limit", 50, 0.5, 3),
+        iterations.Stop("match", 10, 0.3, 4),
+        iterations.Stop("dear", 50, 0.1, 40),
+    ]
+    timed = plan._to_time(ladder, plan._stops(["net"]))
+    assert [stop.method for stop in timed] == ["fastest", "at the limit", "match"]
+
+
 def test_nothing_is_filled_in_for_a_surrogate_that_is_far_from_paying_off():
     plan = Plan({10: 0.5, 14: 0.3, 20: 0.3, 1000: 0.3}, (0.3, 100))
     assert plan._origins.keys() == {"10", "20", "1000"}

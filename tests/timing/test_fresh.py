@@ -162,11 +162,11 @@ def test_a_slow_callback_solves_each_input_and_no_batch_of_thousands():
 
 
 def test_a_size_is_not_tried_on_the_off_chance_if_its_call_would_be_long():
-    tried = []
+    tried, devices = [], jax.local_device_count()
 
     def call_at(size):
         tried.append(size)
-        return Call(lambda: time.sleep(0.002 * min(size, 16) ** 1.5), size)
+        return Call(lambda: time.sleep(0.002 * min(size, 16) ** 1.5), size * devices)
 
     sizes = [1, 4, 16, 4096]
     assert throughput.at_best_size(call_at, 1, sizes, also=sizes).batch_size < 4096

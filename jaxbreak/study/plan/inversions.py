@@ -250,14 +250,20 @@ class InversePlan:
         return Race(self._setup, self._folder, entrants, tuple(sorted(pairs)))
 
     def _to_time(self, ladder: Sequence[Stop], surrogates: list[Stop]) -> list[Stop]:
-        """A ladder's quick stops, and any others that could match a surrogate."""
+        """A ladder's quick stops, and any others that could match a surrogate.
+
+        A cheaper one at the limit of iterations might match too, if it went on.
+        """
         errors = {stop: self._test_error(stop) for stop in (*ladder, *surrogates)}
         needed = [iterations.may_match(ladder, errors, errors[s]) for s in surrogates]
+        dearest_s = max((stop.solve_s for own in needed for stop in own), default=0)
+        limit = self._prior.problem.counts[-1]
         return [
             stop
             for stop in ladder
             if not surrogates
             or any(stop in rivals for rivals in needed)
+            or (stop.iterations == limit and stop.solve_s <= dearest_s)
             or STOPPING.is_quick(self._timing(stop.method, stop.iterations).call_s)
         ]
 
