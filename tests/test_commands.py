@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import jaxbreak
+from jaxbreak.cli import doctor
 from jaxbreak.experiments import robustness
 from jaxbreak.study import spec
 from tests.helpers import peer, python
@@ -274,3 +275,9 @@ def test_sigterm_stops_a_running_program(tmp_path):
         process.terminate()
     assert process.returncode == 143
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+def test_an_installation_without_breakflow_is_healthy(monkeypatch):
+    monkeypatch.setattr(doctor.util, "find_spec", lambda _: None)
+    found = list(doctor.installation())
+    assert found[-1].need == "BreakFlow" and found[-1].remedy is None

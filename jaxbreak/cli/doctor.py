@@ -1,7 +1,7 @@
 """Checks that a machine has what jaxbreak needs, and that PyFR is right on it."""
 
 from collections.abc import Iterator
-from importlib import metadata
+from importlib import metadata, util
 
 from jaxbreak.solvers.breakflow import cylinder
 from jaxbreak.solvers.breakflow.problem import backend
@@ -21,6 +21,9 @@ def installation() -> Iterator[Diagnosis]:
             'build, or ".[cuda13]" in place of ".[cuda]"'
         )
         yield Diagnosis("cuDNN", " and ".join(sorted(_CUDNN)), remedy)
+    if not any(map(util.find_spec, ("pyfr", "gmsh"))):
+        yield Diagnosis("BreakFlow", "left out; only it needs the extra `breakflow`")
+        return
     complete = True
     for finding in examine(backend()):
         complete &= finding.remedy is None

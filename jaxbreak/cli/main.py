@@ -307,6 +307,9 @@ def export(
     problem: Annotated[
         str | None, typer.Option(help="A hybrid's own solver, as module:object.")
     ] = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, help="The most nodes of a mesh.")
+    ] = None,
 ) -> None:
     """Write a trained model as a file that runs without jaxbreak."""
     from jaxbreak.report import winner
@@ -318,7 +321,7 @@ def export(
             typer.echo(f"The winner on {label}: {checkpoint}")
         common.start_jax()
         loaded = jaxbreak.load_model(folder, checkpoint, model, problem=problem)
-        loaded.export(out, frames=frames, step=step)
+        loaded.export(out, frames=frames, step=step, nodes=nodes)
         typer.echo(f"Model: {out}\nIts inputs, error and origin: {out}.json")
 
 

@@ -11,8 +11,14 @@ from jaxbreak.storage.folder import RunFolder
 
 def of_verdict(folder: Path) -> tuple[str, str]:
     """The problem and weights of the model that a search chose, or a verdict names."""
+    analyses = [Analysis(one) for one in formats.comparisons(RunFolder(folder))]
+    if not any(analysis.models for analysis in analyses):
+        raise InputError(
+            f"no model was trained in {folder}; train one by `jaxbreak run` on a study "
+            "that names its `models` and `budgets`"
+        )
     trained = {}
-    for analysis in map(Analysis, formats.comparisons(RunFolder(folder))):
+    for analysis in analyses:
         answers = search.answers(analysis, folder)
         best = answers[0].best if answers else verdicts.winner(analysis)
         if best and best.checkpoint:

@@ -111,7 +111,10 @@ def _described(
 ) -> dict[str, Any]:
     layout, training = record.layout, record.training
     gives = "the next frame" if prediction.last == "next" else "all frames from frame 0"
-    validation = training.curve[-1].validation if training.curve else None
+    # A study's curve is of a few samples only, and `origin` has its measured errors.
+    validation = (
+        training.curve[-1].validation if training.curve and not origin else None
+    )
     stated = origin.interval if origin else None
     time = {
         "unit": "One frame is one interval of the training data.",

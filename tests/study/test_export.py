@@ -150,6 +150,12 @@ def test_verdicts_that_name_one_checkpoint_leave_no_choice(tmp_path):
         of_verdict(tmp_path / "other")
 
 
+def test_a_folder_without_models_says_how_to_train_one(tmp_path):
+    helpers.write_folder(tmp_path, helpers.comparison([], {"fine": (0.01, 6.0)}))
+    with pytest.raises(jaxbreak.InputError, match=r"no model was trained.*`models`"):
+        of_verdict(tmp_path)
+
+
 def test_a_model_that_calls_python_is_refused(tmp_path):
     problem = decay(
         lambda u, _: jax.pure_callback(np.copy, u, u, vmap_method="sequential") / 2
