@@ -215,7 +215,9 @@ def test_the_command_exports_a_checkpoint_with_its_measured_error(
     done = CliRunner().invoke(cli.app, [*command, "--checkpoint", checkpoint])
     assert done.exit_code == 0, done.output
     assert_close(run(out, ROLLOUTS["ks_1d"][:, :1]), ROLLOUTS["ks_1d"])
-    study = json.loads((tmp_path / "model.stablehlo.json").read_text())["study"]
+    described = json.loads((tmp_path / "model.stablehlo.json").read_text())
+    study = described["study"]
+    assert described["validation_error"] is None  # the curve's, of a few samples
     results = pd.read_csv(FIXTURE / "run/results.csv").query("problem == 'ks_1d'")
     assert study["error_avg"] == pytest.approx(results.nrmse.iloc[0])
     assert "to T = " in study["facts"]["frames"]
