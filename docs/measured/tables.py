@@ -12,8 +12,9 @@ import pandas as pd
 
 from docs.measured.machine import FINDINGS, MACHINES, Machine
 from jaxbreak.analysis.breakeven import match
-from jaxbreak.analysis.results import Analysis, Result, foremost
+from jaxbreak.analysis.results import Result
 from jaxbreak.report import cells, numbers
+from jaxbreak.report.verdicts import winner
 
 LADDERS = ["Paper ladder", "Tuned ladder"]
 
@@ -142,16 +143,6 @@ def inversions(frame: pd.DataFrame) -> str:
 
 def difficulty(results: Sequence[Result]) -> str:
     return by_model(largest(results))
-
-
-def winner(analysis: Analysis) -> Result | None:
-    """The foremost of the verdicts that pay off against the tuned ladder."""
-    paying = [
-        row
-        for row in analysis.verdicts
-        if row.ladder == "tuned" and math.isfinite(row.n_star) and not row.is_void
-    ]
-    return paying[foremost([(r.nrmse, r.n_star) for r in paying])] if paying else None
 
 
 def solver_costs(machine: Machine) -> list[str]:

@@ -1,6 +1,6 @@
 """The jobs that measure any method: its errors, its cost, and costs in turns."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbreak.core import activity, metrics
 from jaxbreak.core.dataset import InMemory
-from jaxbreak.core.layout import Arrays, Split
+from jaxbreak.core.layout import Split
 from jaxbreak.core.measurement import Errors, Floats, Timing, Value
 from jaxbreak.core.method import Call, Compilations, Method
 from jaxbreak.report import numbers
@@ -181,13 +181,6 @@ class Entrant(NamedTuple):
     has_borrowed: bool = False  # whether another's search gave its runner-up size
 
 
-class _Forms(NamedTuple):
-    """The batch sizes at which an entrant races, and what compiles its call at each."""
-
-    make: Callable[[int], Call]
-    sizes: list[int]
-
-
 @dataclass(frozen=True)
 class Race(Job[records.Turns]):
     """Time again, in turns and in one process, the methods whose costs are compared.
@@ -215,14 +208,11 @@ class Race(Job[records.Turns]):
     def compilations(self) -> Compilations:
         """Only a batch size that a rung has borrowed is new to it."""
         new = [key for key, one in self.entrants.items() if one.has_borrowed]
-        forms = self._forms(new).values()
-        return [partial(make, size) for make, sizes in forms for size in sizes]
+        return [make for own in self._forms(new).values() for make in own.values()]
 
     def run(self) -> records.Turns:
-        forms, calls = self._forms(self.entrants), {}
-        for key, (make, (first, *others)) in forms.items():
-            fitting = (unless_out_of_memory(make, size) for size in others)
-            calls[key] = [make(first), *filter(None, fitting)]
+        forms = self._forms(self.entrants)
+        calls = {key: _fitting(own) for key, own in forms.items()}
         timed, timings = turns.in_turns(calls, self._heats), {}
         for key, samples in timed.samples.items():
             _, alone, has_borrowed = self.entrants[key]
@@ -230,7 +220,7 @@ class Race(Job[records.Turns]):
                 is_rough=alone.is_rough and not has_borrowed,
                 samples=tuple(samples.tolist()),
                 noisy=timed.unsteady or clock.scatter_widely(samples),
-                batch_size=forms[key].sizes[timed.form[key]],
+                batch_size=list(forms[key])[timed.form[key]],
                 runner_up_size=None,
                 in_turns=True,
             )
@@ -240,22 +230,25 @@ class Race(Job[records.Turns]):
     def _heats(self) -> tuple[turns.Heat, ...]:
         return () if self.setup.is_brief else self.heats
 
-    def _forms(self, keys: Iterable[str]) -> dict[str, _Forms]:
+    def _forms(self, keys: Iterable[str]) -> dict[str, dict[int, partial[Call]]]:
+        """For each entrant, by batch size, a function that compiles its call."""
         test, forms = self.data("test"), {}
         for key in keys:
             subject, timing, _ = self.entrants[key]
             method = subject.method()
             inputs = self.inputs_to_time(method, test)
             if self.setup.study.is_latency:
-                alone = partial(_alone, method, inputs)
-                forms[key] = _Forms(alone, [timing.batch_size])
+                forms[key] = {timing.batch_size: partial(method.alone, inputs)}
                 continue
             is_quick = turns.STOPPING.is_quick(timing.call_s)
             matters = is_quick and any(key in heat for heat in self._heats)
             sizes = filter(None, [timing.batch_size, matters and timing.runner_up_size])
-            forms[key] = _Forms(partial(method.repeatable, inputs), list(sizes))
+            forms[key] = {n: partial(method.repeatable, inputs, n) for n in sizes}
         return forms
 
 
-def _alone(method: Method, inputs: Arrays, _size: int) -> Call:
-    return method.alone(inputs)
+def _fitting(forms: Mapping[int, partial[Call]]) -> list[Call]:
+    """The call at the first batch size, and those at the others that fit in memory."""
+    first, *others = forms
+    tried = (unless_out_of_memory(lambda n: forms[n](), size) for size in others)
+    return [forms[first](), *filter(None, tried)]
