@@ -11,7 +11,7 @@ import pytest
 import jaxbreak
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.ranges import OwnLadder
-from jaxbreak.study.jobs.measure import Time
+from jaxbreak.study.jobs.measure import Race, Time
 from jaxbreak.study.plan import race
 from jaxbreak.timing.turns import Stopping
 from tests.study import tiny
@@ -66,12 +66,42 @@ def run(out, problem, model=None, **keys):
     return jaxbreak.run_study(study, out, progress=False)
 
 
-def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(tmp_path):
+def ranged(monkeypatch, out, alone=float):
+    """A study whose timings are taken, and then replaced by ones that cannot drift.
+
+    In turns a rung costs as many units as it has steps, and the model one. On its own
+    it costs `alone(steps)`.
+    """
+    time, race = Time.run, Race.run
+
+    def steady(timing, subject, units):
+        seconds = 1e-8 * (1 if subject.is_model else units(subject.rung.fidelity))
+        return timing.replace(samples=(seconds,) * len(timing.samples))
+
+    def timed(job):
+        cost = time(job)
+        return cost.replace(timing=steady(cost.timing, job.subject, alone))
+
+    def raced(job):
+        turns = race(job)
+        own = turns.timings.items()
+        timings = {k: steady(one, job.entrants[k].subject, float) for k, one in own}
+        return turns.replace(timings=timings)
+
+    monkeypatch.setattr(Time, "run", timed)
+    monkeypatch.setattr(Race, "run", raced)
+    monkeypatch.setattr("jaxbreak.timing.turns.Stopping.is_quick", lambda *_: True)
     ranges = {"fidelity": range(1, 257)}
     problem = jaxbreak.FunctionProblem(
         initial=initial, solver=euler, fidelities=[256], ranges=ranges
     )
-    report = run(tmp_path, problem, Fixed)
+    return problem, run(out, problem, Fixed)
+
+
+def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(
+    tmp_path, monkeypatch
+):
+    problem, report = ranged(monkeypatch, tmp_path)
     row = report.results.query("ladder == 'tuned' and case == 'avg'").iloc[0]
     least = next(n for n in itertools.count(1) if euler_error(n, 256) <= row.nrmse)
     lattice = [rung.fidelity for rung in problem.ladder().candidates()]
@@ -90,23 +120,7 @@ def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(tmp_path)
 @pytest.mark.slow
 def test_a_gap_that_lone_timings_hid_is_refined_after_the_turns(tmp_path, monkeypatch):
     """Alone, a rung seems to cost nearly the same whatever its steps."""
-    timed = Time.run
-
-    def flattened(job):
-        cost = timed(job)
-        if job.subject.is_trained:
-            return cost
-        samples = (1e-6 * (1 + job.subject.rung.fidelity / 1e3),) * 3
-        return cost.model_copy(
-            update={"timing": cost.timing.model_copy(update={"samples": samples})}
-        )
-
-    monkeypatch.setattr(Time, "run", flattened)
-    ranges = {"fidelity": range(1, 257)}
-    problem = jaxbreak.FunctionProblem(
-        initial=initial, solver=euler, fidelities=[256], ranges=ranges
-    )
-    run(tmp_path, problem, Fixed)
+    ranged(monkeypatch, tmp_path, alone=lambda steps: 1 + steps / 1e3)
     last_stage = [
         j.job for j in jaxbreak.status(tmp_path).jobs if j.stage == "Timing in turns"
     ]
