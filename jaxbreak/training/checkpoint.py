@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import optax
 from orbax.checkpoint import v1 as ocp
 
 from jaxbreak.core.measurement import CurvePoint, Value
@@ -95,8 +96,9 @@ class Snapshots:
         self, steps: int, like: TrainingProgress
     ) -> tuple[TrainingProgress, Spent, list[CurvePoint]]:
         path = self.folder / str(steps)
-        saved = _load(path, _by_position(like, 0))
-        progress = jax.tree.unflatten(jax.tree.structure(like), saved["progress"])
+        with reading(path, "move it away and run again"):
+            saved = ocp.load(path.resolve())
+            progress = _shaped_as(like, saved)
         curve = list(self._notes(steps).points)
         return progress, Spent(steps, float(saved["seconds"])), curve
 
@@ -117,6 +119,23 @@ def _by_position(progress: TrainingProgress, seconds: float) -> dict[str, Any]:
     A job keeps its key, and so its snapshots, when a model's arrays are renamed.
     """
     return {"progress": jax.tree.leaves(progress), "seconds": np.float64(seconds)}
+
+
+def _shaped_as(like: TrainingProgress, saved: dict[str, Any]) -> TrainingProgress:
+    """A snapshot's values in their order, whether its moments are one array or many."""
+    names = [name for name in saved if name != "seconds"]
+    names.sort(key=lambda name: int(name.rpartition(".")[2]))
+    if sum(saved[name].size for name in names) != optax.tree.size(like):
+        raise ValueError("it is a snapshot of another model")
+    parts = (np.ravel(saved[name]) for name in names)
+
+    def filled(leaf: Any) -> np.ndarray:
+        values = np.empty(0, leaf.dtype)
+        while values.size < leaf.size:
+            values = np.concatenate([values, next(parts)])
+        return values.reshape(leaf.shape)
+
+    return jax.tree.map(filled, like)
 
 
 def _save(path: Path, tree: Any) -> None:

@@ -173,7 +173,7 @@ class Loop:
 @devices.jit_once
 def _start(steps: Steps, weights: tuple[Any, Any]) -> TrainingProgress:
     params, state = jax.tree.map(jnp.copy, weights)
-    moments = optimiser.of(steps.recipe).init(params)
+    moments = optimiser.of(steps.recipe, params).init(params)
     return TrainingProgress(params, state, moments, jnp.zeros((), jnp.float32))
 
 

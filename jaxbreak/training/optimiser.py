@@ -15,16 +15,26 @@ from jaxbreak.core.errors import InputError, blame
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.timing.devices import jit_once
 
+#: Up to this many values, a model's arrays are summed and updated as one vector.
+FLAT_VALUES = 2**20
 
-def of(recipe: Recipe) -> optax.GradientTransformationExtraArgs:
-    """The recipe's optimiser, whose updates are still to be scaled by a step's rate."""
+
+def of(recipe: Recipe, params: PyTree) -> optax.GradientTransformationExtraArgs:
+    """The recipe's optimiser, whose updates are still to be scaled by a step's rate.
+
+    Code for each array of a small model would be a third of what a step compiles.
+    """
     if recipe.optimizer is not None:
         return optax.with_extra_args_support(recipe.transformation())
-    limit = recipe.clip_norm
+    limit, types = recipe.clip_norm, {x.dtype for x in jax.tree.leaves(params)}
+    clip = optax.clip_by_global_norm(limit) if limit else optax.identity()
+    adam = optax.scale_by_adam(recipe.beta_1, recipe.beta_2, recipe.epsilon)
+    if len(types) == 1 and optax.tree.size(params) <= FLAT_VALUES:
+        clip, adam = optax.flatten(clip), optax.flatten(adam)
     return optax.chain(
-        optax.clip_by_global_norm(limit) if limit else optax.identity(),
+        clip,
         _decay(recipe, recipe.l2_penalty),
-        optax.scale_by_adam(recipe.beta_1, recipe.beta_2, recipe.epsilon),
+        adam,
         _decay(recipe, recipe.weight_decay),
         optax.scale(-1),
     )
@@ -45,7 +55,7 @@ def require_descent(recipe: Recipe, params: PyTree) -> None:
     if recipe.optimizer is None:
         return
     with blame("recipe: optimizer"):
-        ascent = _first_step(of(recipe), params)
+        ascent = _first_step(of(recipe, params), params)
     if ascent > 0:
         raise InputError(
             "recipe: optimizer: its updates follow the gradient, which raises the "

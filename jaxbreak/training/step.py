@@ -20,7 +20,6 @@ from jaxbreak.training import optimiser
 
 #: The sharding of a stack of batches, each of which is split over the devices.
 BATCHES = PartitionSpec(None, AXIS)
-_FLAT_VALUES = 2**20
 
 
 class TrainingProgress(NamedTuple):
@@ -83,7 +82,7 @@ class Steps(eqx.Module):
             return loss, optax.tree.vdot(gradient, *direction).real
 
         loss, gradient, new_state = self._gradient(params, state, batch)
-        updates, moments = optimiser.of(self.recipe).update(
+        updates, moments = optimiser.of(self.recipe, params).update(
             gradient, moments, params, value=loss, grad=gradient, value_fn=batch_loss
         )
         if optimiser.may_move_unused(self.recipe):  # a fixed buffer must not decay
@@ -180,7 +179,7 @@ def _sum_over_devices(tree: PyTree) -> PyTree:
     code for each slice of it.
     """
     reals = jax.tree.map(_as_real, tree)
-    if optax.tree.size(reals) > _FLAT_VALUES:
+    if optax.tree.size(reals) > optimiser.FLAT_VALUES:
         sums = jax.lax.psum(reals, AXIS)
     else:
         flat, unravel = ravel_pytree(reals)

@@ -111,7 +111,7 @@ def test_the_papers_recipe_takes_the_authors_steps_on_their_summed_loss():
     recipe = resolve("ffno", "paper", Layout(50, ("u",), (64,)), {}, {}).recipe
     weights = np.array([0.02, 1e-3, 1e-5], np.float32)
     summed = np.array([1, 1e-7, 0], np.float32)
-    ours = optimiser.of(recipe)
+    ours = optimiser.of(recipe, weights)
     update, _ = ours.update(summed / recipe.batch_size, ours.init(weights), weights)
     theirs = summed + 1e-4 * weights
     np.testing.assert_allclose(update, -theirs / (theirs + 1e-8), rtol=1e-4)

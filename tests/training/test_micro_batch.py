@@ -4,7 +4,7 @@ import pytest
 
 from jaxbreak.core.measurement import Memory
 from jaxbreak.timing import devices
-from jaxbreak.training import loop, micro_batch, step, trainer
+from jaxbreak.training import loop, micro_batch, optimiser, step, trainer
 from jaxbreak.training.batches import Batches
 from jaxbreak.training.checkpoint import Snapshots
 from tests.helpers import FakeClock
@@ -76,10 +76,11 @@ def test_the_gradient_is_the_batchs_at_any_size_and_in_any_exchange(monkeypatch)
             jax.grad(lambda p: untrained.replace(params=p).loss(batch)[0])
         )
         adam = steps(steps.start(), np.zeros(1)).moments[2]
-        return adam.mu.weight / expected(untrained.weights.params).weight
+        (mean,) = jax.tree.leaves(adam.mu)
+        return mean.item() / expected(untrained.weights.params).weight
 
     assert [gradient(1), gradient(4)] == pytest.approx([1, 1], rel=1e-5)
-    monkeypatch.setattr(step, "_FLAT_VALUES", 0)
+    monkeypatch.setattr(optimiser, "FLAT_VALUES", 0)
     assert gradient(2, epsilon=1e-7) == pytest.approx(1, rel=1e-5)
 
 

@@ -1,10 +1,13 @@
 import jax
 import numpy as np
+import optax
 import pytest
 
 from jaxbreak.training import trainer
+from jaxbreak.training.budget import Spent
 from jaxbreak.training.checkpoint import Snapshots
 from jaxbreak.training.loop import Loop
+from jaxbreak.training.step import TrainingProgress
 from tests.helpers import FakeClock
 from tests.training.waves import Sum, dataset, spec_of
 
@@ -49,3 +52,21 @@ def test_training_that_is_killed_continues_on_its_schedule_and_is_charged_once(
     taken.clear()
     assert train().surrogate.module().weight == trained.surrogate.module().weight
     assert len(taken) == 10
+
+
+def test_a_snapshot_with_moments_for_each_array_continues_as_one_vector(tmp_path):
+    """Format 2 was released with such snapshots."""
+    params = {"a": np.ones((2, 3), "f"), "empty": np.ones(0, "f"), "z": np.ones(2, "f")}
+    slope = jax.tree.map(lambda x: x * np.arange(x.shape[-1], dtype="f"), params)
+
+    def progress(adam, steps):
+        moments = adam.init(params)
+        for _ in range(steps):
+            moments = adam.update(slope, moments, params)[1]
+        return TrainingProgress(params, None, moments, np.float32(steps))
+
+    by_array, flat = optax.scale_by_adam(), optax.flatten(optax.scale_by_adam())
+    Snapshots(tmp_path).save(progress(by_array, 3), Spent(3, 1.5), [], 1)
+    loaded, spent, _ = Snapshots(tmp_path).load(3, progress(flat, 0))
+    assert spent == (3, 1.5) and loaded.moments.count.dtype == np.int32
+    jax.tree.map(np.testing.assert_allclose, loaded, progress(flat, 3))

@@ -54,11 +54,18 @@ class Closed(_WithOtherTerm):
 
 
 class Bounded(_WithOtherTerm):
-    """Keeps an unstable scheme finite in training, so that it has a gradient."""
+    """Keeps an unstable scheme finite in training, so that it has a gradient.
+
+    The backward pass evaluates the term again. That is as fast as storing its parts,
+    and takes less memory and less compiling.
+    """
 
     limit: Array
 
     def term(self, nonlinear: Nonlinear, u: Modes) -> Modes:
+        return jax.checkpoint(partial(self._bounded, nonlinear), prevent_cse=False)(u)
+
+    def _bounded(self, nonlinear: Nonlinear, u: Modes) -> Modes:
         def clipped(x: Array) -> Array:
             return jnp.clip(x, -self.limit, self.limit)
 
