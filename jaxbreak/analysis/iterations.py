@@ -23,7 +23,7 @@ class Stop:
 
     Attributes:
         nrmse: Its error on validation data.
-        solve_s: An estimate, which only decides what is timed.
+        solve_s: An estimate from a few iterations.
     """
 
     method: str
@@ -52,24 +52,6 @@ def near_front(ladder: Sequence[Stop]) -> list[Stop]:
     """The stops for which no other is as accurate and clearly faster."""
     costs, errors = [one.solve_s for one in ladder], [one.nrmse for one in ladder]
     return list(compress(ladder, ~pareto.beaten(costs, errors, _DOUBT)))
-
-
-def may_match(
-    ladder: Sequence[Stop], errors: Mapping[Stop, float], error: float
-) -> set[Stop]:
-    """The fastest stop, and those that could match a surrogate within the noise.
-
-    Args:
-        errors: Each stop's test error, which decides a match.
-        error: The surrogate's test error.
-    """
-    error = max(error, min(errors[stop] for stop in ladder))
-    match_s = min(stop.solve_s for stop in ladder if errors[stop] <= error)
-    return {min(ladder, key=lambda stop: stop.solve_s)} | {
-        stop
-        for stop in ladder
-        if errors[stop] <= _DOUBT * error and stop.solve_s <= _DOUBT**2 * match_s
-    }
 
 
 def race(surrogate: Stop, ladder: Sequence[Stop], prior_error: float) -> Match:

@@ -122,6 +122,14 @@ def error_to_win(inference_s: float, rungs: Sequence[Performance]) -> float:
     return min(as_fast, default=math.inf)
 
 
+def cost_at(rungs: Sequence[Performance], error: float) -> float:
+    """A solver's cost at this error, interpolated along the ladder's front."""
+    finite = sorted((r.nrmse, r.solve_s) for r in rungs if r.nrmse < math.inf)
+    best = [finite[i] for i in pareto.front([[cost] for _, cost in finite])]
+    errors, costs = np.log(np.maximum(best, 1e-12)).T
+    return float(np.exp(np.interp(np.log(error), errors, costs)))
+
+
 def front(methods: Sequence[Performance]) -> list[Performance]:
     """The Pareto front of these methods in error, cost per solve and up-front cost.
 

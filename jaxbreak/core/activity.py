@@ -1,6 +1,7 @@
 """What a long job is doing, for the progress display to pick up."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -49,3 +50,15 @@ def repeating(
     finally:
         over.set()
         thread.join()
+
+
+@contextmanager
+def meanwhile(work: Iterable[Callable[[], object]], threads: int = 1) -> Iterator[None]:
+    """Do this work beside the block, and wait for it at the end. Errors are dropped."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        pending = [pool.submit(one) for one in work]
+        yield
+        wait(pending)
+    finally:
+        pool.shutdown(cancel_futures=True)

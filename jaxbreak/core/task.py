@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbreak.core import metrics, scoring
 from jaxbreak.core.dataset import Dataset
-from jaxbreak.core.layout import FIELDS, FRAMES, ROW, START, Arrays, Layout
+from jaxbreak.core.layout import FIELDS, FRAMES, MASK, ROW, START, Arrays, Layout
 from jaxbreak.core.measurement import Errors
 from jaxbreak.core.mesh import Mesh
 
@@ -166,6 +166,14 @@ class TrajectoryTask(Task):
         if picture.ndim == 5:
             picture = picture[..., picture.shape[-1] // 2]
         return self._channels_first(picture)
+
+    def vorticity(self, data: Dataset) -> np.ndarray | None:
+        """A snapshot of the first sample's vorticity, if the solver stores that."""
+        if "vorticity" not in data.names:
+            return None
+        first = slice(0, 1)
+        stored = {FIELDS: data.read("vorticity", first)[:, :, None]}
+        return np.where(data.read(MASK, 0), self.snapshot(stored, data, first), np.nan)
 
     def _channels_first(self, frames: np.ndarray) -> np.ndarray:
         """Turn `[frame, channel, ...]` into a snapshot, `[channel, frame, ...]`.

@@ -116,11 +116,13 @@ FILES = {
         },
     ),
     "inversion_ladder.csv": (
-        "A row for each classical inversion that was timed.",
+        "A row for each classical inversion near a front.",
         _LABELS
         | {
             "ladder rung iterations": "The inversion.",
             "cost_s nrmse gradient_error": "Its cost, its error and its gradient's.",
+            "is_estimated": "Whether only a few of its iterations were timed. A match "
+            "is always timed whole.",
         },
     ),
 }

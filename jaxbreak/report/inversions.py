@@ -94,12 +94,15 @@ def ladder_frame(analyses: Sequence[InverseAnalysis]) -> pd.DataFrame:
         measured = analysis.measured
         problem = measured.comparison.problem, measured.comparison.variant
         for name, ladder in analysis.inverse.ladders.items():
+            timings = dict(zip(ladder.rungs, ladder.timings, strict=True))
             for one in sorted(ladder.performances("avg"), key=lambda r: r.solve_s):
                 rung, count = measured.stops.get(one.name, (one.name, 0))
                 off = analysis.gradient_error(measured.rungs[rung]) if count else None
-                rows.append([*problem, name, rung, count, one.solve_s, one.nrmse, off])
+                is_estimated = bool((own := timings[one.name]) and not own.in_turns)
+                measures = one.solve_s, one.nrmse, off, is_estimated
+                rows.append([*problem, name, rung, count, *measures])
     columns = ["problem", "variant", "ladder", "rung", "iterations", "cost_s", "nrmse"]
-    return pd.DataFrame(rows, columns=[*columns, "gradient_error"])
+    return pd.DataFrame(rows, columns=[*columns, "gradient_error", "is_estimated"])
 
 
 def headlines(analysis: InverseAnalysis, model: str) -> list[InverseResult]:

@@ -1,7 +1,7 @@
 """A ladder: the fidelities that a solver can run at, and how to look among them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -66,6 +66,7 @@ class Ladder(ABC):
             stored searches are repeated.
         effort: About how many solves by the reference the search takes for each sample.
         stops_early: Whether the search ends at the screener's `enough`.
+        host_work: The most work for which `on_host` is well worth a compilation saved.
     """
 
     reference: Rung
@@ -75,6 +76,7 @@ class Ladder(ABC):
     version: int = 0
     effort: float = 10
     stops_early = False
+    host_work: float = 0
 
     @abstractmethod
     def candidates(self) -> list[Rung]:
@@ -83,6 +85,10 @@ class Ladder(ABC):
     @abstractmethod
     def search(self, screener: Screener) -> None:
         """Try those candidates that may reach the front."""
+
+    def on_host(self, rung: Rung, inputs: Arrays) -> Arrays:
+        """A rung's whole solutions without compiling it. It needs a `host_work`."""
+        raise NotImplementedError
 
     def measured_rates(self) -> tuple[float, ...]:
         """What each kind of operation adds to a rung's `work` on this device."""
@@ -101,6 +107,20 @@ class Ladder(ABC):
             cheaper: The next cheaper rung on the front, if there is one.
             costs: The seconds of every rung that was measured, NaN if it failed.
         """
+        return []
+
+    def repairable(
+        self, match: str, speed_up: float, ranked: Mapping[str, float | None]
+    ) -> list[Rung]:
+        """Rungs to learn a solver from, with about `speed_up` times less work.
+
+        Args:
+            ranked: The work of each candidate that was screened, most accurate first.
+        """
+        return []
+
+    def carrying(self, rungs: Iterable[Rung]) -> list[Rung]:
+        """Variants on the same output grid with fewer stepped modes, for `recovery`."""
         return []
 
     def rung(self, name: str) -> Rung:

@@ -22,6 +22,7 @@ from jaxbreak.core.scoring import (
 from jaxbreak.core.settings import Settings
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers.ladder import Ladder, Rung
+from jaxbreak.storage.code import code_digest
 from jaxbreak.storage.identity import Identity
 from jaxbreak.timing.throughput import Batched
 
@@ -55,6 +56,25 @@ def small_seed(seed: int) -> int:
 def key_data(seeds: np.ndarray) -> np.ndarray:
     """The seeds as pairs of 32-bit words, for `jax.random.wrap_key_data`."""
     return np.stack([seeds >> np.uint64(32), seeds], axis=-1).astype(np.uint32)
+
+
+def error_identity(task: TrajectoryTask) -> list[Any]:
+    """What a task's errors depend on besides the solutions. For the usual, nothing."""
+    if callable(task.error):
+        scored = task.layout.frames + 1 - task.given_frames
+        noise = np.random.default_rng(0).random((2, scored, *task.layout.frame_shape))
+        code = code_digest(task.error, with_files=True)
+        return [
+            code,
+            f"{task.chosen_error(*noise + 0.5):.6g}",
+            task.given_frames,
+            "own",
+        ]
+    if task.error != POOLED:
+        return [task.given_frames, task.error]
+    # Each channel's error leaves the given frames out.
+    is_itemised = task.given_frames > 1 and len(task.layout.channels) > 1
+    return [task.given_frames] * is_itemised
 
 
 class Sampler:

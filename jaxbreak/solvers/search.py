@@ -2,8 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -15,7 +17,7 @@ from jaxbreak.core.layout import FIELDS, Arrays
 from jaxbreak.core.measurement import Errors
 from jaxbreak.core.method import Method
 from jaxbreak.core.task import TrajectoryTask
-from jaxbreak.solvers.ladder import FINE_STEP, Rung, Screener
+from jaxbreak.solvers.ladder import FINE_STEP, Ladder, Rung, Screener
 from jaxbreak.storage.records import Screened
 
 _ROUNDING = 1e-4  # float32 runs of a few hundred steps differ by about this much
@@ -85,18 +87,36 @@ class Screening:
 
     def _noted(self, rung: Rung, outputs: Arrays) -> tuple[Arrays, Errors]:
         errors = self._task.compare(outputs, self._samples, self._rows)
-        average, worst = by_case(errors, self.given_frames)
-        self.least = np.minimum(self.least, (average, worst))
-        self.screened.append(
-            Screened(
-                rung=rung.name, work=rung.work, nrmse_avg=average, nrmse_worst=worst
-            )
-        )
+        self.screened.append(_screened(rung, errors, self.given_frames))
+        self.least = np.minimum(self.least, _errors(self.screened[-1]))
         count, least = len(self.screened), self.least[0]
         activity.note(
             f"{count:,} tried, down to an error of {least:.2g}; at {rung.name}"
         )
         return outputs, errors
+
+
+def on_host(
+    rungs: Iterable[Rung],
+    data: Dataset,
+    ladder: Ladder,
+    delivered: Callable[[Arrays], Arrays],
+    task: TrajectoryTask,
+) -> Iterator[Screened]:
+    """The errors of those rungs that run in NumPy. A user's stepper may refuse."""
+
+    def solve(rung: Rung, inputs: Arrays) -> Arrays:
+        return delivered(ladder.on_host(rung, inputs))
+
+    for rung in rungs:
+        with suppress(Exception):
+            errors = task.score(partial(solve, rung), data)
+            yield _screened(rung, errors, task.given_frames)
+
+
+def _screened(rung: Rung, errors: Errors, given_frames: int) -> Screened:
+    mean, worst = by_case(errors, given_frames)
+    return Screened(rung=rung.name, work=rung.work, nrmse_avg=mean, nrmse_worst=worst)
 
 
 def usual_end(reference_error: float, rounding: float = _ROUNDING) -> float:
@@ -207,6 +227,12 @@ def _front(
     floored = [np.maximum(errors[rung], screener.enough) for rung in rungs]
     kept = pareto.front(floored, _SMALL_GAIN, screener.useless)
     return {rungs[i]: errors[rungs[i]] for i in kept}
+
+
+def least_of(methods: Iterable[Errors], given_frames: int, count: int) -> np.ndarray:
+    """The least average and worst error of these methods on the first trajectories."""
+    each = np.stack([metrics.per_trajectory(e, given_frames)[:count] for e in methods])
+    return np.array([metrics.summarise(each, case).min() for case in metrics.CASES])
 
 
 def near_front(screened: Sequence[Screened], trivial: np.ndarray) -> list[str]:

@@ -16,9 +16,10 @@ from jaxbreak.core.method import Method
 from jaxbreak.core.plugins import plain
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import Problem, Sampler, seeds
+from jaxbreak.solvers.programs.program import TOTAL, UNTIMED_SAMPLE
 from jaxbreak.storage import store
 from jaxbreak.storage.store import RaggedStore, Store, Stored
-from jaxbreak.timing import devices
+from jaxbreak.timing import clock, devices
 
 _BLOCK_S = 20  # about this much work is lost to an interruption
 
@@ -93,6 +94,18 @@ class Source:
                 "machines are never combined; move it away, or choose another path"
             )
         return data
+
+    def rough_s(self) -> float:
+        """About what a solve costs with the whole machine busy, from one or two."""
+        for start in self._draw("validation", range(2)):
+            began = time.perf_counter()
+            with clock.compilations() as compiled:
+                outputs = self.method({START: start[None]} | UNTIMED_SAMPLE)
+            # A run's own time leaves out the start of the worker that it landed on.
+            seconds = float(outputs.get(TOTAL, [time.perf_counter() - began])[0])
+            if seconds > 60 and not compiled:  # its start-up is then a small part
+                break
+        return seconds / self.method.at_once
 
     def _starts(self, path: Path, split: Split, count: int) -> Store:
         starts, step = Store(path), self.problem.task().block_length

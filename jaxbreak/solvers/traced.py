@@ -1,7 +1,9 @@
 """A user's JAX solver of one case, as a method that solves batches."""
 
+import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -27,13 +29,28 @@ class TracedSolver(Compiled):
 
     @cached_property
     def adaptive(self) -> bool:
-        return throughput.is_adaptive(self.solve, self.case)
+        return throughput.may_vary(self._operations)
 
     @cached_property
     def largest_untimed(self) -> float:
         """Python may solve a batch case by case, with its padding."""
-        steps = throughput.operations(self.solve, self.case) if self.adaptive else ()
-        return _MOST_IN_SEQUENCE if any(map(_is_sequential, steps)) else math.inf
+        is_sequential = any(map(_is_sequential, self._operations))
+        return _MOST_IN_SEQUENCE if is_sequential else math.inf
+
+    @cached_property
+    def _operations(self) -> list[JaxprEqn]:
+        return list(throughput.operations(self.solve, self.case))
+
+
+@contextmanager
+def quiet_callbacks() -> Iterator[None]:
+    """Silence JAX's traceback for an error in a callback, which it raises anyway."""
+    logger = logging.getLogger("jax._src.callback")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def _is_sequential(step: JaxprEqn) -> bool:

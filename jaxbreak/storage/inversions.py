@@ -4,15 +4,16 @@ These values are stored in run folders, so a field that is added needs a default
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from statistics import median
+from typing import Any, ClassVar, NamedTuple
 
 from jaxbreak.core.layout import Layout
-from jaxbreak.core.measurement import Errors, Floats, Measurement, Run
+from jaxbreak.core.measurement import Errors, Floats, Measurement, Run, Timing
 from jaxbreak.core.task import PRIOR_MEAN
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.folder import StoredRun
 from jaxbreak.storage.manifest import InverseEntry, InverseKeys
-from jaxbreak.storage.records import Record, Turns
+from jaxbreak.storage.records import Cost, Record, Turns
 
 
 class FittedPrior(Record):
@@ -54,6 +55,7 @@ class Recovered(Record):
     picture: Floats
     pictured: int
     adaptive: bool
+    timing: ClassVar[None] = None  # as in a `Score`: no inversion times itself
 
 
 class Inversions(NamedTuple):
@@ -79,25 +81,48 @@ def stopped(name: str, iterations: int) -> str:
     return f"{name}, {iterations} iterations"
 
 
+def scaled(cost: Cost, factor: float) -> Timing:
+    """An estimate for this many times the iterations. Each is one solve and adjoint."""
+    timing = cost.timing
+    samples = tuple(factor * seconds for seconds in timing.samples)
+    return timing.replace(samples=samples, call_s=factor * (timing.call_s or 0))
+
+
+def _drift(folder: StoredRun, entry: InverseEntry, turns: Turns) -> float:
+    """The median factor by which inversions in turns exceeded their estimates."""
+    ratios = [
+        raced.seconds / scaled(folder.read(keys.cost, Cost), count / keys.timed).seconds
+        for keys in (entry.rungs | entry.runs).values()
+        for count in keys.iterations
+        if keys.timed and (raced := turns.timings.get(stopped(keys.cost, count)))
+    ]
+    return median(ratios or [1])
+
+
 def read(folder: StoredRun, entry: InverseEntry, forward: Comparison) -> Inversions:
     """Gather the records of one problem's inversions.
 
     A method appears once for each number of iterations that was chosen for it.
+    Where it was not timed in turns, its cost is estimated from a few iterations, at the
+    machine's pace in the turns.
     """
-    posed, turns = (
-        folder.read(entry.posed, FittedPrior),
-        folder.read(entry.turns, Turns),
-    )
+    posed, turns = folder.read(entry.posed, FittedPrior), Turns(timings={}, pace=())
+    if entry.turns:
+        turns = folder.read(entry.turns, Turns)
     rungs, runs = (
         {name: folder.read(keys.score, Recovered) for name, keys in listed.items()}
         for listed in (entry.rungs, entry.runs)
     )
 
+    drift = _drift(folder, entry, turns)
+
     def fields(keys: InverseKeys, scored: Recovered, count: int) -> dict[str, Any]:
+        if not (timing := turns.timings.get(stopped(keys.cost, count))):
+            timing = scaled(folder.read(keys.cost, Cost), drift * count / keys.timed)
         return {
             "test": scored.test[count],
             "validation": scored.validation[count],
-            "timing": turns.timings[stopped(keys.cost, count)],
+            "timing": timing,
         }
 
     def inversions(run: Run) -> Iterator[Run]:

@@ -127,15 +127,16 @@ class InverseKeys(Value):
     """The keys of the records of the inversions through one method.
 
     Attributes:
-        cost: The key of the timing of a few iterations. The timings of whole inversions
-            are named after it.
-        iterations: The numbers of iterations that were chosen on validation data, and
-            timed.
+        cost: The key of the timing of `timed` iterations. The timings of whole
+            inversions are named after it.
+        iterations: The numbers of iterations that were chosen on validation data.
+        timed: It is 0 in folders in which all of those were timed whole.
     """
 
     score: str
     cost: str
     iterations: tuple[int, ...]
+    timed: int = 0
 
 
 class InverseEntry(Value):
@@ -153,7 +154,7 @@ class InverseEntry(Value):
     rungs: dict[str, InverseKeys]
     runs: dict[str, InverseKeys]
     failed_rungs: dict[str, str]
-    turns: str
+    turns: str | None
     jobs: tuple[str, ...]
 
 
@@ -168,7 +169,7 @@ class Entry(ProblemSummary):
         searches: The keys of each search among surrogates, by the model's label.
         seeds: How many runs each configuration should have.
         preparation: The records of step times and of generating data.
-        superseded: The rough timings that a later one has replaced.
+        superseded: The screenings, rough timings and races that others replaced.
         identities: A digest of each solver and model, to tell what a rerun changed.
     """
 

@@ -3,6 +3,7 @@
 These values are stored in run folders, so a field that is added needs a default.
 """
 
+from statistics import median
 from typing import Any
 
 from pydantic import Field
@@ -266,3 +267,17 @@ class Turns(Record):
 
     timings: dict[str, Timing]
     pace: tuple[float, ...]
+
+    def joined(self, later: "Turns") -> "Turns":
+        """With the methods that only a later race timed, at this race's pace.
+
+        The methods that took part in both tell how the machine's speed has changed.
+        """
+        both = self.timings.keys() & later.timings.keys()
+        ratios = [self.timings[k].seconds / later.timings[k].seconds for k in both]
+        factor = median(ratios or [1])
+        added = {
+            key: timing.replace(samples=tuple(factor * s for s in timing.samples))
+            for key, timing in later.timings.items()
+        }
+        return Turns(timings=added | self.timings, pace=self.pace)

@@ -131,22 +131,7 @@ class External:
         return "compiled" if self._compiled else "call"
 
     def training(self) -> Training:
-        budget_s = self.model.local_s(self.model.budget_s)
-        return Training(
-            budget_s=budget_s,
-            data_share=None,
-            n_train=0,
-            configuration=self.key,
-            options={},
-            recipe={},
-            seed=0,
-            data_s=0,
-            train_s=budget_s,
-            steps=0,
-            parameters=0,
-            checkpoint="",
-            external=self.kind,
-        )
+        return self.model.training(self.key, self.kind)
 
     @property
     def _compiled(self) -> Raceable | None:

@@ -1,10 +1,14 @@
 """The manifest's index of a problem's finished jobs. It follows from the records."""
 
+from typing import Any
+
+from jaxbreak.analysis.iterations import AS_GOOD
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.plugins import name_of
-from jaxbreak.storage import comparison
-from jaxbreak.storage.manifest import Entry, Keys
+from jaxbreak.storage import comparison, inversions
+from jaxbreak.storage.manifest import Entry, InverseEntry, InverseKeys, Keys
 from jaxbreak.study.jobs.data import Generate
+from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.jobs.measure import Subject
 from jaxbreak.study.jobs.training import ModelSubject
 from jaxbreak.study.plan.ledger import Ledger
@@ -12,6 +16,12 @@ from jaxbreak.study.plan.ledger import Ledger
 
 def analysis(ledger: Ledger) -> Analysis:
     return Analysis(comparison.read(ledger.folder, entry(ledger)))
+
+
+def of_inversions(ledger: Ledger) -> Analysis:
+    forward = analysis(ledger).comparison
+    measured = inversions.read(ledger.folder, _inverse(ledger), forward)
+    return Analysis(measured.comparison, AS_GOOD)
 
 
 def entry(ledger: Ledger) -> Entry:
@@ -28,7 +38,10 @@ def entry(ledger: Ledger) -> Entry:
                 diverged[name] = sample
         elif failure := ledger.folder.failure(last.key):
             failed[name] = failure.cause
-    superseded = [job for timings in ledger.timings.values() for job in timings[:-1]]
+    races = ledger.race.series if ledger.race else []
+    superseded: list[Job[Any]] = [*ledger.screenings, *races[:-1]]
+    superseded += [job for timings in ledger.timings.values() for job in timings[:-1]]
+    is_inverted = ledger.inverted and ledger.inverted.is_finished
     return Entry(
         problem=setup.entry.shown,
         variant=setup.entry.variant,
@@ -54,7 +67,33 @@ def entry(ledger: Ledger) -> Entry:
         preparation=tuple({job.key: job for job in ledger.preparation if job.done}),
         superseded=tuple(job.key for job in superseded if job.done),
         identities=setup.computations(),
-        inverse=ledger.inverse,
+        inverse=_inverse(ledger) if is_inverted else None,
+    )
+
+
+def _inverse(ledger: Ledger) -> InverseEntry:
+    own = ledger.inverted
+    assert own
+    keys, failed, trained = {}, {}, ledger.trained
+    jobs: list[Job[Any] | None] = [own.prior, *(own.race.series if own.race else ())]
+    for name, subject in own.through.items():
+        jobs += [score := ledger.score(subject), timing := ledger.timing(subject)]
+        if timing and timing.done:
+            counts, few = tuple(sorted(own.iterations[name])), subject.iterations
+            keys[name] = InverseKeys(
+                score=score.key, cost=timing.key, iterations=counts, timed=few
+            )
+        elif failure := ledger.folder.failure((timing or score).key):
+            failed[name] = failure.cause
+    return InverseEntry(
+        facts=own.prior.problem.facts(),
+        noise=own.prior.problem.settings.noise,
+        posed=own.prior.key,
+        rungs={name: one for name, one in keys.items() if name not in trained},
+        runs={name: one for name, one in keys.items() if name in trained},
+        failed_rungs={name: why for name, why in failed.items() if name not in trained},
+        turns=own.race.key if own.race else None,
+        jobs=tuple(job.key for job in jobs if job and job.done),
     )
 
 

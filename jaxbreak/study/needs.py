@@ -44,23 +44,17 @@ def shared_bytes(needs: Iterable[tuple[str, int]]) -> int:
     return sum(largest.values())
 
 
-def check(ledgers: Sequence[Ledger], folder: Path) -> dict[str, float]:
+def check(ledgers: Sequence[Ledger], folder: Path) -> None:
     """Refuse a study that lacks memory or disk space, or whose budgets are too small.
 
     The size of the training data is known only once the first stage has timed a solve.
-
-    Returns:
-        The seconds of each training run that can be foreseen, by its key.
     """
     lacking, checkpoints = [], 0
-    foreseen: dict[str, float] = {}
     for ledger in ledgers:
         setup, machine = ledger.setup, ledger.setup.machine
         check_memory(setup, machine.memory, machine.hardware.devices)
         (sweep := Sweep(setup, ledger.folder, ledger.chosen)).check_budgets()
-        runs = [run for run in sweep.swept() + sweep.extrapolated() if not run.done]
-        foreseen |= {run.key: run.estimate_s() for run in runs}
-        unsolved = ledger.calibration.unsolved
+        runs, unsolved = sweep.foreseen(), ledger.calibration.unsolved
         count = sum(job.lacking() for job in sweep.data(runs))
         count += unsolved("test", setup.study.test_trajectories)
         count += unsolved("validation", setup.study.validation_trajectories)
@@ -74,7 +68,6 @@ def check(ledgers: Sequence[Ledger], folder: Path) -> dict[str, float]:
             "max_trajectories, test_trajectories or the budgets, or choose another "
             "folder"
         )
-    return foreseen
 
 
 def check_memory(setup: Setup, memory: Memory, devices: int) -> None:

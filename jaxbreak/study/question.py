@@ -1,23 +1,20 @@
 """What `find` is asked, as a study whose held-out samples suit the solver's cost."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from jaxbreak.core.errors import InputError, blame, within
-from jaxbreak.core.layout import START, Scale
+from jaxbreak.core.layout import Scale
 from jaxbreak.core.measurement import CostKind
 from jaxbreak.report.numbers import duration
-from jaxbreak.solvers.problem import seeds
-from jaxbreak.solvers.programs.program import TOTAL, UNTIMED_SAMPLE
+from jaxbreak.solvers.source import Source
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.study.plan.search.candidates import fewest_samples
 from jaxbreak.study.setup import Setup, resolve
 from jaxbreak.study.spec import AUTO, Study
-from jaxbreak.timing import clock
+from jaxbreak.surrogates.families import fewest_samples
 
 # The fewest and the most of each kind of sample, and the share of the time that the
 # reference may spend on them. Every rung solves the test samples again.
@@ -150,15 +147,6 @@ def _solve_s(setup: Setup) -> float:
     problem = setup.problem
     if problem.available is not None or problem.guess_s():
         return problem.guess_s()
-    method = problem.method(setup.ladder.reference)
-    starts = problem.sampler()(seeds(setup.study.data_seed, "validation", range(2)))
+    source = Source(problem, setup.ladder.reference, setup.study.data_seed, "")
     with within(setup.label), blame("the solver"):
-        for start in starts:
-            began = time.perf_counter()
-            with clock.compilations() as compiled:
-                outputs = method({START: start[None]} | UNTIMED_SAMPLE)
-            # A run's own time leaves out the start of the worker that it landed on.
-            seconds = float(outputs.get(TOTAL, [time.perf_counter() - began])[0])
-            if seconds > 60 and not compiled:  # its start-up is then a small part
-                break
-    return seconds / method.at_once
+        return source.rough_s()

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxbreak.analysis.allocation import MOST_ON_DATA, MOST_ON_EXISTING_DATA
 from jaxbreak.core import limits
@@ -19,8 +18,7 @@ from jaxbreak.models.recipe import Recipe
 from jaxbreak.solvers import registry as problems
 from jaxbreak.solvers.deliver import as_delivered
 from jaxbreak.solvers.ladder import Ladder, Rung
-from jaxbreak.solvers.problem import Problem
-from jaxbreak.storage.code import code_digest
+from jaxbreak.solvers.problem import Problem, error_identity
 from jaxbreak.storage.identity import Identity, digest
 from jaxbreak.storage.manifest import label
 from jaxbreak.storage.records import Machine
@@ -126,25 +124,9 @@ class Setup:
     @cached_property
     def scoring(self) -> list[Any]:
         """What a score depends on besides the method and the reference, if anything."""
-        task, study = self.task, self.study
-        parts: list[Any] = [*self.problem.scoring()]
         # The counts decide which of a data set's samples are held out.
-        if self.problem.available is not None:
-            parts += study.held_out
-        if callable(task.error):
-            scored = task.layout.frames + 1 - task.given_frames
-            shape = 2, scored, *task.layout.frame_shape
-            noise = np.random.default_rng(0).random(shape) + 0.5
-            parts += [
-                code_digest(task.error, with_files=True),
-                f"{task.chosen_error(*noise):.6g}",
-            ]
-        if task.error != "nrmse":
-            parts += [task.given_frames, "own" if callable(task.error) else task.error]
-        elif task.given_frames > 1 and len(task.layout.channels) > 1:
-            # Each channel's error leaves the given frames out.
-            parts += [task.given_frames]
-        return parts
+        held_out = () if self.problem.available is None else self.study.held_out
+        return [*self.problem.scoring(), *held_out, *error_identity(self.task)]
 
     @property
     def most_on_data(self) -> float:

@@ -1,14 +1,18 @@
 """The error that a coarser grid, stride or mesh leaves in true solutions."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 import numpy as np
 
 from jaxbreak.core import mesh, metrics, ragged
-from jaxbreak.core.dataset import Dataset
+from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.layout import CELLS, FIELDS, POINTS, Arrays
 from jaxbreak.core.locating import located
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.solvers.interpolation import interpolated, spline_weights
+from jaxbreak.solvers.problem import Problem
 from jaxbreak.storage import records
 from jaxbreak.surrogates.grids import regridded
 
@@ -40,6 +44,24 @@ def on_grids(task: TrajectoryTask, data: Dataset) -> records.Resolution:
             later = interpolated(true[:, 0], true[:, stride::stride], spline)
             by_stride.append((stride, error(np.hstack([true[:, :1], later]))))
     return records.Resolution(grids=tuple(by_grid), strides=tuple(by_stride))
+
+
+def at_rungs(
+    problem: Problem, task: TrajectoryTask, stored: Dataset, names: Iterable[str]
+) -> records.Resolution:
+    """The nodes of each rung's meshes, and the error that they leave."""
+    rows, ladder = slice(0, len(stored)), problem.ladder()
+    data = InMemory(stored.request(dict.fromkeys(stored.names, rows))())
+    inputs, by_rung = task.inputs(data, rows), {}
+    errors: dict[bytes, float] = {}  # rungs may differ only in how they solve
+    for name in names:
+        with suppress(InputError):  # a rung that cannot mesh is no choice
+            mesher = problem.mesher(ladder.rung(name))
+            made = mesher(inputs) if mesher else inputs
+            if (key := made[POINTS][0].tobytes()) not in errors:
+                errors[key] = on_meshes(task, data, made)
+            by_rung[name] = int(ragged.lengths(made[POINTS]).max()), errors[key]
+    return records.Resolution(grids=(), strides=(), meshes=by_rung)
 
 
 def on_meshes(task: TrajectoryTask, data: Dataset, made: Arrays) -> float:

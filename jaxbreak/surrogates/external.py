@@ -1,13 +1,14 @@
 """A model that was trained elsewhere: a Python function, or a file of predictions."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import PositiveFloat, model_validator
 
 from jaxbreak.core import plugins
 from jaxbreak.core.docstrings import with_inherited_arguments
 from jaxbreak.core.errors import InputError
+from jaxbreak.core.measurement import Training
 from jaxbreak.core.prices import Priced
 from jaxbreak.surrogates.form import RungName
 
@@ -54,6 +55,25 @@ class ExternalModel(Priced):
     @property
     def label(self) -> str:
         return label_of(self.name, self.predict, self.predictions)
+
+    def training(self, key: str, kind: Literal["compiled", "call", "file"]) -> Training:
+        """Its declared budget, as the record of a training that took no steps here."""
+        budget_s = self.local_s(self.budget_s)
+        return Training(
+            budget_s=budget_s,
+            data_share=None,
+            n_train=0,
+            configuration=key,
+            options={},
+            recipe={},
+            seed=0,
+            data_s=0,
+            train_s=budget_s,
+            steps=0,
+            parameters=0,
+            checkpoint="",
+            external=kind,
+        )
 
 
 def label_of(name: Any, predict: Any, predictions: Any) -> str:

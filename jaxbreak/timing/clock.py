@@ -83,20 +83,21 @@ def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
     if devices.has_accelerator():  # the first call there also plans its FFTs
         _repeated(call, 1, now)
     first = _repeated(call, 1, now)
-    if first > _LONG_S:
-        return first
-    return min(once(call, first, now) for _ in range(2))
+    return first if first > _LONG_S else min(first, once(call, first, now))
 
 
 def sample(
-    call: Callable[[], Any], rough_s: float, now: Now = time.perf_counter
+    call: Callable[[], Any],
+    rough_s: float,
+    now: Now = time.perf_counter,
+    most: int = MOST_SAMPLES,
 ) -> tuple[np.ndarray, bool]:
     """Time a warm call several times, and say whether the samples are noisy.
 
     Samples that scatter widely, or did not get their cores, are taken once more. They
     are noisy if that happens again.
     """
-    count = int(np.clip(_SAMPLING_S / rough_s, FEWEST_SAMPLES, MOST_SAMPLES))
+    count = int(np.clip(_SAMPLING_S / rough_s, FEWEST_SAMPLES, most))
     for _ in range(2):
         with (load := Load()).watching():
             samples = np.array([once(call, rough_s, now) for _ in range(count)])

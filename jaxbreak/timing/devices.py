@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 import equinox as eqx
@@ -35,7 +34,7 @@ UNUSED_GPU = (
 _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
 _MAPS, _MOST_MAPS = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
-_TRACED = Event()  # whether there is a new program since the maps were counted
+_TRACED: list[None] = []  # an item for each new program since the maps were counted
 
 #: `eqx.filter_jit` for set-up that runs once, where compiling is the whole cost.
 jit_once = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0})  # type: ignore[call-overload]
@@ -152,7 +151,7 @@ def _make_room_for_code() -> None:
     JAX keeps every one, each takes hundreds of memory maps on a CPU, and a search can
     compile hundreds. At the limit, XLA crashes. Counting them is slow.
     """
-    if not (_TRACED.is_set() and _MOST_MAPS.exists()):
+    if len(_TRACED) < 4 or not _MOST_MAPS.exists():
         return
     _TRACED.clear()
     if _MAPS.read_bytes().count(b"\n") > 0.75 * int(_MOST_MAPS.read_text()):
@@ -184,7 +183,7 @@ def _on_every_device(
         structure, others = rest
         return jax.tree.unflatten(structure, eqx.combine(arrays, list(others)))(*args)
 
-    _TRACED.set()
+    _TRACED.append(None)
     # Without shard_map, some JAX versions gather a sharded batch before each FFT.
     sharded = jax.shard_map(
         run,

@@ -7,7 +7,7 @@ compiler settings. A function takes and returns pytrees whose first axis is the 
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -64,8 +64,12 @@ def is_adaptive(function: Batched, sample: PyTree) -> bool:
         sample: An argument, or its shapes and types. It should be one sample, or a
             batch of one, since `vmap` hides a `cond`.
     """
+    return may_vary(operations(function, sample))
+
+
+def may_vary(steps: Iterable[JaxprEqn]) -> bool:
     adaptive = "while", "cond", "pure_callback", "io_callback"
-    return any(step.primitive.name in adaptive for step in operations(function, sample))
+    return any(step.primitive.name in adaptive for step in steps)
 
 
 def operations(function: Batched, sample: PyTree) -> Iterator[JaxprEqn]:
@@ -152,13 +156,10 @@ def cost(
     """
     values = values or _values(inputs)
     sizes, start = _sizes(count_of(inputs), values, adaptive)
-    timing = at_best_size(
-        lambda size: call(function, inputs, size, values, adaptive),
-        start,
-        [] if is_rough else sizes,
-        also=sizes if adaptive else (),
-    )
-    return timing.replace(is_rough=is_rough and len(sizes) > 1)
+    call_at = partial(call, function, inputs, values=values, adaptive=adaptive)
+    if is_rough and len(sizes) > 1:
+        return at_best_size(call_at, start, []).replace(is_rough=True)
+    return at_best_size(call_at, start, sizes, also=sizes if adaptive else ())
 
 
 def at_best_size(
@@ -171,6 +172,7 @@ def at_best_size(
 
     Args:
         call_at: Makes the work ready for a batch size.
+        sizes: Those that are allowed. With none, the timing is rough and brief.
         also: Sizes to try whatever their neighbours cost, if that is quick.
     """
 
@@ -194,7 +196,8 @@ def at_best_size(
     also = [n for n in also if n * each_s <= _LONGEST_GAMBLE_S]
     size, *close = batch_size.search(ratio, start, sizes, also)
     best, rough_s = calls[size]
-    samples, noisy = clock.sample(best.run, rough_s)
+    most = clock.MOST_SAMPLES if sizes else clock.FEWEST_SAMPLES
+    samples, noisy = clock.sample(best.run, rough_s, most=most)
     return clock.timing_of(
         samples / best.samples,
         noisy=noisy,
@@ -354,7 +357,8 @@ def compiled_to_fit(
     split, mesh = devices.SPLIT, mesh or devices.mesh()
     run = devices.compile_on(mesh, function, batch, in_specs=(split,), out_specs=split)
     if count_of(batch) > mesh.size:
-        results = run.func.memory_analysis().output_size_in_bytes  # type: ignore[attr-defined]
+        outputs = jax.tree.leaves(run.func.out_info)  # type: ignore[attr-defined]
+        results = sum(x.size * x.dtype.itemsize for x in outputs) / mesh.size
         room = devices.memory().device
         too_many = results > min(room / 8, 2**12 * _limits()[1])
         if too_many or devices.bytes_needed(run) > room:

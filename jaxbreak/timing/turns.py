@@ -29,6 +29,8 @@ class Stopping:
             That interval, widened by as much again, must also say which is faster.
         fewest_rounds: The rounds of every method.
         most_rounds: The rounds after which a close race ends all the same.
+        patience_s: After the fewest rounds, a race goes on for this long, or as long as
+            those took. From then on either of the two conditions ends it.
         longest_s: After this long, a race gets no more than the fewest rounds.
         longest_call_s: A call that takes longer evens out noise by itself, so two
             rounds may do.
@@ -39,17 +41,23 @@ class Stopping:
     tolerance: float = 0.1
     fewest_rounds: int = 5
     most_rounds: int = 40
+    patience_s: float = 2
     longest_s: float = 20
     longest_call_s: float = 2
     bystander_s: float = 0.1
     unsteady: float = 1.4
 
-    def is_settled(self, one: np.ndarray, other: np.ndarray, is_late: bool) -> bool:
-        """Whether these seconds of two methods, round by round, suffice."""
+    def is_settled(
+        self, one: np.ndarray, other: np.ndarray, elapsed_s: Sequence[float]
+    ) -> bool:
+        """Whether these seconds of two methods suffice, after rounds that ended so."""
         centre, doubt = _log_ratio(one, other)
-        if is_late:
+        if elapsed_s[-1] > self.longest_s:
             return len(one) >= self.fewest_rounds or abs(centre) > np.log(self.unsteady)
-        return doubt <= self.tolerance / 2 < abs(centre) - doubt
+        met = doubt <= self.tolerance / 2, abs(centre) - doubt > self.tolerance / 2
+        first_s = elapsed_s[: self.fewest_rounds][-1]
+        is_overdue = elapsed_s[-1] - first_s > max(first_s, self.patience_s)
+        return any(met) if is_overdue else all(met)
 
     def is_quick(self, call_s: float | None) -> bool:
         return 0 < (call_s or 0) <= self.bystander_s
@@ -122,13 +130,11 @@ def _race(
             return heat
         fastest = best(min(others, key=lambda n: np.median(best(n) / best(first))))
         others = [n for n in others if np.less_equal(*_log_ratio(best(n), fastest))]
-        settled = (
-            stopping.is_settled(best(first), best(n), now() > end) for n in others
-        )
+        settled = (stopping.is_settled(best(first), best(n), elapsed_s) for n in others)
         return () if all(settled) else (first, *others)
 
     random, playing = np.random.default_rng(0), set(methods)
-    end = now() + stopping.longest_s
+    start, elapsed_s = now(), list[float]()
     with (load := Load()).watching():
         for played in range(1, stopping.most_rounds + 1):
             turns = [(name, i) for name in sorted(playing) for i in seconds[name]]
@@ -136,6 +142,7 @@ def _race(
                 call, rough_s = methods[name][i]
                 call_s = clock.once(call.run, rough_s, now)
                 seconds[name][i].append(call_s / call.samples)
+            elapsed_s.append(now() - start)
             if played == stopping.fewest_rounds:
                 for forms in seconds.values():
                     for slower in _by_speed(forms)[1:]:

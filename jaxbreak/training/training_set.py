@@ -1,15 +1,18 @@
 """The samples that one run learns from, and what its budget is charged for them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS, REDRAWN, SOLVED, START, Layout
+from jaxbreak.core.measurement import Errors
 from jaxbreak.core.task import TrajectoryTask
 from jaxbreak.surrogates.gp import multi_fidelity
 from jaxbreak.surrogates.mesh import samples
+from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing import clock
 from jaxbreak.training import fitting
 
@@ -55,6 +58,18 @@ class TrainingSet:
         with fitting.one_thread(), clock.stopwatch() as watch:
             data = self._corrected(cheap, true)
             return data, seconds + float(self.true.costs()[-1]) + watch.read()
+
+    def cross_validated(
+        self, untrained: Surrogate, score: Callable[[Surrogate, Dataset], Errors]
+    ) -> Errors | None:
+        """Each sample's errors by a fit without it, unless there are too few."""
+        given = self.task.given_frames
+        with fitting.one_thread():
+            errors = [
+                score(fitting.fitted(untrained, rest, given), held_out)
+                for rest, held_out in self.folds()
+            ]
+        return metrics.joined(errors) if errors else None
 
     def folds(self) -> Iterator[tuple[InMemory, InMemory]]:
         """Data to fit and samples to score, which are the reference's if it has any."""

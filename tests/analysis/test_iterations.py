@@ -34,10 +34,3 @@ def test_one_that_never_pays_off_is_shown_where_it_comes_nearest():
 def test_a_rung_leaves_the_ladder_only_if_it_is_clearly_slower():
     close, slow = (iterations.stops("other", {4: 0.2}, each_s) for each_s in (1.1, 2))
     assert iterations.near_front([*LADDER, *close, *slow]) == [*LADDER, *close]
-
-
-def test_a_slow_ladder_is_timed_where_test_samples_put_the_match():
-    errors = dict(zip(LADDER, [0.5, 0.3, 0.2, 0.1], strict=True))
-    for error, counts in {0.25: {2, 4, 8}, 0.21: {2, 8}, 0.01: {2, 16}}.items():
-        kept = iterations.may_match(LADDER, errors, error)
-        assert {stop.iterations for stop in kept} == counts

@@ -1,18 +1,20 @@
 """Which rungs are inverted through, given each one's error."""
 
 import math
+from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
 
 from jaxbreak.analysis import iterations
 from jaxbreak.analysis.performance import Performance
-from jaxbreak.study.plan.inversions import InversePlan
+from jaxbreak.study.plan.inversions import InverseSearch
+from jaxbreak.study.plan.ledger import Inverted
 
 LEVEL = {2**i: 0.3 for i in range(11)}
 
 
-class Plan(InversePlan):
+class Plan(InverseSearch):
     """Its jobs end at once. A rung is named by its cost, and the dearest is the reference.
 
     Args:
@@ -31,25 +33,20 @@ class Plan(InversePlan):
         ladder = SimpleNamespace(rung=lambda name: SimpleNamespace(name=name))
         self._setup = SimpleNamespace(problem=None, ladder=ladder)
         self._reference, self._seeds = self._front[-1].name, [["net"]]
-        self._inverters, self._origins, self._climbed = {}, {}, []
+        self._origins, self._climbed, self._paper = {}, [], []
+        self._own = Inverted(None, self._origins, defaultdict(set))
+        self._ledger = SimpleNamespace(measure=lambda _: ())
         self._add_rungs([self._reference])
         list(self.rounds())
 
     def race(self, rungs):
         return iterations.race(self._stops(["net"])[0], self._ladder(rungs), 1.0)
 
-    def _measuring(self):
-        return []
-
     def _stops(self, seeds):
         return [iterations.Stop(seeds[0], 10, *self.known[seeds[0]])]
 
     def _add_rungs(self, names):
         self._origins |= {name: name for name in names}
-        self._inverters = self._origins
-
-    def _race(self):
-        return SimpleNamespace(done=False)
 
 
 @pytest.mark.parametrize(
@@ -86,22 +83,6 @@ def test_filling_in_follows_the_match_down_until_it_adds_nothing():
     plan = Plan(errors, (0.3, 1))
     assert plan.race(plan._origins).speed_up == 14
     assert set(plan._further_rungs()) <= plan._origins.keys()
-
-
-def test_a_long_stop_is_timed_if_it_may_match_or_is_cheaper_and_at_the_limit():
-    plan = Plan({1: 0.5, 1000: 0.3}, (0.3, 100))
-    plan._prior = SimpleNamespace(problem=SimpleNamespace(counts=(10, 50)))
-    plan._test_error = lambda stop: stop.nrmse
-    plan._timing = lambda *_: SimpleNamespace(call_s=1.0)
-    ladder = [
-        iterations.Stop("fastest", 10, 0.9, 1),
-        iterations.Stop("poor", 10, 0.6, 2),
-        iterations.Stop("at the limit", 50, 0.5, 3),
-        iterations.Stop("match", 10, 0.3, 4),
-        iterations.Stop("dear", 50, 0.1, 40),
-    ]
-    timed = plan._to_time(ladder, plan._stops(["net"]))
-    assert [stop.method for stop in timed] == ["fastest", "at the limit", "match"]
 
 
 def test_nothing_is_filled_in_for_a_surrogate_that_is_far_from_paying_off():

@@ -14,10 +14,13 @@ from jaxbreak.core import metrics
 from jaxbreak.experiments import inverse_problem
 from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study.jobs.measure import Race
 from jaxbreak.study.setup import resolve
+from jaxbreak.timing.turns import Stopping
 from tests.study import tiny
 
 PAGE = Path(__file__).parents[2] / "docs/inverse.md"
+CSV_FILES = "inversion_ladder.csv", "inversions.csv"
 
 
 def test_a_problem_may_have_its_own_models_and_inverse():
@@ -73,8 +76,28 @@ def test_the_experiment_beats_the_prior_on_both_problems(tmp_path):
         assert best[reference] < 0.9 * best["prior_mean"]
 
 
+def matches(out):
+    rungs, results = (pd.read_csv(out / n, dtype={"rung": str}) for n in CSV_FILES)
+    keys = results[["ladder", "rung", "rung_iterations"]].fillna(0)
+    found = rungs.merge(keys.rename(columns={"rung_iterations": "iterations"}))
+    assert len(found) == len(results)
+    return found
+
+
+def slowed(race):
+    def run(job):
+        turns = race(job)
+        timings = {
+            key: one.replace(samples=tuple(3 ** (i % 2) * s for s in one.samples))
+            for i, (key, one) in enumerate(turns.timings.items())
+        }
+        return turns.replace(timings=timings) if "iterations" in min(timings) else turns
+
+    return run
+
+
 @pytest.mark.slow
-def test_the_manuals_own_problem(tmp_path):
+def test_the_manuals_own_problem(tmp_path, monkeypatch):
     files = re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", PAGE.read_text("utf-8"), re.S)
     for name, text in files:
         (tmp_path / name).write_text(text, "utf-8")
@@ -102,21 +125,25 @@ def test_the_manuals_own_problem(tmp_path):
     prior = rungs[rungs.rung == "prior_mean"].nrmse.item()
     assert rungs.nrmse.min() < prior / 5
 
-    # Each number of iterations improves on fewer in validation, and was timed whole.
+    # Each number of iterations improves on fewer in validation.
     folder = RunFolder(out)
     (measured,) = formats.inverted(folder, formats.comparisons(folder))
     for name, keys in measured.entry.rungs.items():
         validation = measured.rungs[name].validation
         errors = [metrics.overall(validation[n], "avg", 0) for n in keys.iterations]
         assert (np.diff(errors) < 0).all()
-    assert all(rung.timing.in_turns for rung in measured.comparison.rungs)
+    assert not matches(out).is_estimated.any()
 
     # Another noise trains nothing again, and the same study redoes nothing.
     before = tiny.records(out)
     jaxbreak.run_study(study, out, progress=False)
     assert tiny.records(out) == before
     study.write_text(study.read_text().replace("noise = 0.01", "noise = 0.1"))
+    # Every other estimate is far off, so an untimed inversion may seem to match.
+    monkeypatch.setattr(Race, "run", slowed(Race.run))
+    monkeypatch.setattr(Stopping, "is_quick", lambda *_: False)
     jaxbreak.run_study(study, out, progress=False)
+    assert not matches(out).is_estimated.any()
     added = {
         name.partition("-")[0] for name in tiny.records(out).keys() - before.keys()
     }

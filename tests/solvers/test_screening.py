@@ -27,7 +27,7 @@ def trials(problem):
 
 
 def test_a_compiled_candidate_has_the_error_of_its_timed_form(problem, monkeypatch):
-    monkeypatch.setattr(screening, "_HOST_WORK", 0)
+    monkeypatch.setattr(screening, "HOST_WORK", 0)
     whole = trials(problem)
     rung = problem.ladder().rung("n16_dt0.25_ab2_f1_g2")
     quick = screening.QuickScreener(problem.paths, whole).solve(rung)[1]
@@ -84,7 +84,7 @@ def test_the_first_sample_drops_only_what_a_cheaper_rung_beats(
         ],
     )
     quick.solve(on_front)
-    monkeypatch.setattr(screening, "_HOST_WORK", host_work)
+    monkeypatch.setattr(screening, "HOST_WORK", host_work)
     assert quick.promising([worse, better, cheaper], [on_front]) == [better, cheaper]
 
 

@@ -84,9 +84,9 @@ def ranged(monkeypatch, out, alone=float):
 
     def raced(job):
         turns = race(job)
-        own = turns.timings.items()
-        timings = {k: steady(one, job.entrants[k].subject, float) for k, one in own}
-        return turns.replace(timings=timings)
+        own = job.entrants.items()
+        timings = {k: steady(turns.timings[k], one.subject, float) for k, one in own}
+        return turns.replace(timings=turns.timings | timings)
 
     monkeypatch.setattr(Time, "run", timed)
     monkeypatch.setattr(Race, "run", raced)
@@ -125,7 +125,8 @@ def test_a_gap_that_lone_timings_hid_is_refined_after_the_turns(tmp_path, monkey
         j.job for j in jaxbreak.status(tmp_path).jobs if j.stage == "Timing in turns"
     ]
     assert "in turns" in last_stage[0] and "score rung" in last_stage[1]
-    assert "in turns" in last_stage[-1]
+    first, last = (int(last_stage[i].split()[-4]) for i in (0, -1))
+    assert "in turns" in last_stage[-1] and last < first
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_a_rung_races_at_its_own_size_and_at_a_borrowed_one(
     best, second, is_close, other
 ):
     lender = [timed(1.2, 8), timed(1.0, best, False, other=second)]
-    lineup = race._Lineup(ledger(lender=lender), None)
+    lineup = race.Lineup(ledger(lender=lender), None)
     lineup.entrants["own"] = Entrant(None, timed(1.0, 8))
     lineup.borrow("own", with_runner_up=is_close)
     found = lineup.entrants["own"].timing

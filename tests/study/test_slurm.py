@@ -191,7 +191,7 @@ def test_a_job_that_lands_on_other_hardware_fails_and_measures_nothing(slurm, tm
         (here,) = setup.resolve(study)
         planned = here.machine.model_copy(update={"hardware": HARDWARE})
         there = replace(here, node=planned)
-        key = next(rounds(Ledger(there, folder))).jobs[0].key
+        key = next(rounds(Ledger(there, folder)))[1][0].key
         cluster = Cluster(
             study, tmp_path, folder, {}, _surveyed={here.label: here.computations()}
         )
@@ -217,7 +217,7 @@ def test_a_task_uses_the_drivers_keys_unless_the_code_changed_since_the_survey(
 
     on_login, on_node = resolved("0.3001"), resolved("0.3")
     assert on_login.data_key != on_node.data_key
-    key = next(rounds(Ledger(on_login, folder))).jobs[0].key
+    key = next(rounds(Ledger(on_login, folder)))[1][0].key
     surveyed = {on_node.label: on_node.computations()}
     cluster = Cluster(study, tmp_path, folder, {}, _surveyed=surveyed)
     work()

@@ -39,7 +39,7 @@ def test_a_cost_is_per_trajectory_over_all_devices(monkeypatch):
     # The smallest batch wins.
     monkeypatch.setattr(clock, "warm_up", lambda call: float(len(call())) ** 2)
     monkeypatch.setattr(
-        clock, "sample", lambda call, rough: (np.array([6.0, 8.0, 40.0]), False)
+        clock, "sample", lambda *_, most: (np.array([6.0, 8.0, 40.0]), False)
     )
     timing = jaxbreak.measure_cost(jnp.sin, np.ones((3, 2**11), np.float32))
     assert (timing.batch_size, timing.hardware.devices) == (1, 2)
@@ -140,7 +140,7 @@ def test_an_adaptive_cost_is_of_a_whole_pass_and_may_be_at_a_batch_of_one(
 
     monkeypatch.setattr(throughput, "call", call)
     monkeypatch.setattr(clock, "warm_up", lambda run: run())
-    monkeypatch.setattr(clock, "sample", lambda run, _: (np.array([run()]), False))
+    monkeypatch.setattr(clock, "sample", lambda run, _, most: (np.array([run()]), False))
     timing = jaxbreak.measure_cost(halved_until_small, np.ones((count, 64), np.float32))
     assert (timing.batch_size, timing.seconds) == (1, 1 / 1024)
     assert timing.call_s == 2 * count / 1024

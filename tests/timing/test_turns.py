@@ -5,6 +5,7 @@ import pytest
 
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.method import Call
+from jaxbreak.storage.records import Turns
 from jaxbreak.timing import turns
 from tests.helpers import FakeClock, comparison, run, timing
 
@@ -52,6 +53,20 @@ def test_only_a_race_that_is_undecided_goes_on_to_the_cap():
     assert rounds(timed) == [MOST, MOST, FEWEST, FEWEST]
 
 
+@pytest.mark.parametrize(
+    ("ratio", "sigma", "fewest", "most"),
+    [(1.01, 0, 9, 12), (50, 0.3, 9, 12), (1.01, 0.3, 30, MOST)],
+    ids=["a tie that is known", "far apart but scattered", "open and scattered"],
+)
+def test_once_patience_ends_only_an_open_verdict_gets_more_rounds(
+    ratio, sigma, fewest, most
+):
+    random = np.random.default_rng(0)
+    machine, other = Machine(lambda _: random.lognormal(sigma=sigma)), 0.5 / (1 + ratio)
+    timed = machine.in_turns("ab", a=other, b=0.5 - other)
+    assert fewest <= len(timed.pace) <= most
+
+
 def test_of_the_rungs_that_may_be_the_match_only_the_fastest_stays_in_the_race():
     timed = Machine().in_turns("abcd", a=0.02, b=0.03, c=0.0204, d=0.025)
     assert rounds(timed) == [MOST, FEWEST, MOST, FEWEST]
@@ -71,7 +86,7 @@ def test_a_noisier_machine_gets_more_rounds_and_the_same_accuracy():
 
 @pytest.mark.parametrize(
     "slowness",
-    [lambda time: np.interp(time, [0.6, 5.6], [1, 2]), lambda time: 1 + (time > 2.5)],
+    [lambda time: np.interp(time, [0.6, 2.8], [1, 2]), lambda time: 1 + (time > 2.5)],
     ids=["gradual", "sudden"],
 )
 def test_a_machine_that_slows_to_half_its_speed_leaves_the_ratios_alone(slowness):
@@ -163,3 +178,12 @@ def test_the_interval_of_a_speed_up_holds_the_truth_however_few_take_turns(secon
 def test_a_call_of_many_seconds_gets_two_rounds_unless_its_race_is_close():
     timed = Machine().in_turns("ab", "cd", a=0.02, b=15.0, c=3.0, d=3.1, e=4.0)
     assert rounds(timed) == [FEWEST, 2, FEWEST, FEWEST, 2]
+
+
+def test_a_later_race_adds_its_new_entrants_at_the_pace_of_the_first():
+    def raced(**seconds):
+        return Turns(timings={k: timing(s) for k, s in seconds.items()}, pace=(1.0,))
+
+    both = raced(a=1.0, b=2.0, c=9.0).joined(raced(a=2.0, b=4.0, new=3.0))
+    costs = {key: one.seconds for key, one in both.timings.items()}
+    assert costs == {"a": 1, "b": 2, "c": 9, "new": 1.5}

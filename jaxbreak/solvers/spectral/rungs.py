@@ -1,17 +1,20 @@
 """The two ladders of a periodic problem, and how its candidates are screened."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
 from jaxbreak.core.errors import InputError, within
+from jaxbreak.core.layout import Arrays
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Ladder, Rung, Screener
 from jaxbreak.solvers.spectral import moves, probes, work
 from jaxbreak.solvers.spectral.fidelity import SPLIT_PRODUCTS, Fidelity
 from jaxbreak.solvers.spectral.paths import Paths
-from jaxbreak.solvers.spectral.screening import QuickScreener
+from jaxbreak.solvers.spectral.screening import HOST_WORK, QuickScreener
+from jaxbreak.solvers.spectral.solver import SpectralSolver
 
 # For each factor of two in work, the search may spend this many solves by the
 # reference, but is allowed at least a few seconds.
@@ -29,7 +32,7 @@ class SpectralLadder(Ladder):
         may_split: Whether a match also races its forms with split products.
     """
 
-    version, effort, stops_early = 2, 50, True
+    version, effort, stops_early, host_work = 2, 50, True, HOST_WORK / 2
 
     def __init__(
         self, paths: Paths, rates: work.Rates = work.USUAL, may_split: bool = False
@@ -75,6 +78,22 @@ class SpectralLadder(Ladder):
         possible = filter(self.paths.supports, forms)
         return [Rung(self.paths.delivery.name(form), form) for form in possible]
 
+    def repairable(
+        self, match: str, speed_up: float, ranked: Mapping[str, float | None]
+    ) -> list[Rung]:
+        """They take longer steps, where learning helps most, or a coarser grid."""
+
+        def most_accurate(most: float) -> list[Rung]:
+            names = [name for name, own in ranked.items() if (own or math.inf) <= most]
+            return [*map(self.rung, names[:1])]
+
+        wanted = (self.rung(match).work or 0) / speed_up
+        halfway = most_accurate(wanted * math.sqrt(speed_up))
+        in_both = [r for rung in halfway for r in self.with_larger_dt(rung, wanted)]
+        in_time = self.with_larger_dt(self.rung(match), wanted)
+        rungs = [*in_both[:1], *in_time[::-1], *in_both[1:], *most_accurate(wanted)]
+        return list(dict.fromkeys(rungs))
+
     def with_larger_dt(self, rung: Rung, work: float) -> list[Rung]:
         """A Runge-Kutta and a multistep variant of a rung, on the same grid.
 
@@ -91,17 +110,15 @@ class SpectralLadder(Ladder):
             rungs.append(self._rung(fidelity))
         return rungs
 
-    def carrying(self, rung: Rung) -> list[Rung]:
-        """The variant of a rung with the same output grid but fewer stepped modes.
-
-        The other modes evolve under the linear term alone. The list is empty if there
-        is no such variant.
-        """
-        fidelity = rung.fidelity
-        carried = min(fidelity.grid, self.paths.delivery.stored_grid)
-        points = 2 * round(0.39 * fidelity.points)
-        smaller = replace(fidelity, points=points, dealiasing=1.0, carried=carried)
-        return self._affordable([smaller] * (points < carried and self.paths.separable))
+    def carrying(self, rungs: Iterable[Rung]) -> list[Rung]:
+        """The modes that are no longer stepped evolve under the linear term alone."""
+        variants = []
+        for fidelity in (rung.fidelity for rung in rungs if self.paths.separable):
+            carried = min(fidelity.grid, self.paths.delivery.stored_grid)
+            if (points := 2 * round(0.39 * fidelity.points)) < carried:
+                smaller = replace(fidelity, points=points, dealiasing=1.0)
+                variants.append(replace(smaller, carried=carried))
+        return self._affordable(variants)
 
     def search(self, screener: Screener) -> None:
         quick = QuickScreener(self.paths, screener, self._rates)
@@ -110,6 +127,12 @@ class SpectralLadder(Ladder):
             search.by_neighbours(
                 quick.tried, self.neighbours, quick, self._share, quick.promising
             )
+
+    def on_host(self, rung: Rung, inputs: Arrays) -> Arrays:
+        paths, fidelity = self.paths, rung.fidelity
+        rollout = paths.shortest(fidelity, paths.has_matrices(fidelity))
+        with threadpool_limits(1, "blas"):
+            return SpectralSolver(paths, fidelity, rollout).on_host(inputs)
 
     def rung(self, name: str) -> Rung:
         """Any setting by its name, whether or not the search would try it."""

@@ -24,7 +24,7 @@ from jaxbreak.solvers.spectral.rollout import Rollout
 from jaxbreak.solvers.spectral.solver import SpectralSolver
 from jaxbreak.timing import devices, throughput
 
-_HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
+HOST_WORK = 3e8  # beyond this, compiling a candidate is quicker than NumPy
 _FIRST_SAMPLE_WORK = 3e6  # below this, all trajectories take hardly longer than one
 _SLACK = 1.1  # the factor by which a candidate may trail the front on one trajectory
 
@@ -93,7 +93,7 @@ class QuickScreener:
     def _outputs(self, rung: Rung) -> Arrays:
         solver = self._solver(rung)
         states = solver.arguments(self.inputs)
-        if (rung.work or 0) * len(states) <= _HOST_WORK:
+        if (rung.work or 0) * len(states) <= HOST_WORK:
             return solver.outputs(states, solver.function.on_host(states))
         frames = throughput.apply(_giving_up(solver), states, solver.values)
         return solver.outputs(states, frames)
@@ -103,7 +103,7 @@ class QuickScreener:
         with suppress(Exception):
             solver = self._solver(rung)
             state = solver.arguments({START: self.inputs[START][:1]})
-            if (rung.work or 0) <= _HOST_WORK:
+            if (rung.work or 0) <= HOST_WORK:
                 frames = solver.function.on_host(state)
             else:
                 frames = _on_one(device, _giving_up(solver), state)
@@ -115,7 +115,7 @@ class QuickScreener:
     def _solver(self, rung: Rung) -> SpectralSolver:
         paths, fidelity = self._paths, rung.fidelity
         by_matrices = paths.has_matrices(fidelity) and (
-            (rung.work or 0) <= _HOST_WORK
+            (rung.work or 0) <= HOST_WORK
             or work.favours_matrices(paths, fidelity, self._rates)
         )
         return SpectralSolver(paths, fidelity, paths.shortest(fidelity, by_matrices))

@@ -1,6 +1,5 @@
 """One attempt at a job, which ends in a record, in a failure, or by a kill."""
 
-import logging
 import shutil
 import time
 import traceback
@@ -11,6 +10,7 @@ from typing import Any
 
 from jaxbreak.core import activity
 from jaxbreak.core.errors import InputError, cause, is_mistake, within
+from jaxbreak.solvers.traced import quiet_callbacks
 from jaxbreak.storage.files import write_atomically
 from jaxbreak.storage.records import Failure
 from jaxbreak.study.jobs.job import Job
@@ -37,7 +37,7 @@ def attempt(job: Job[Any], ahead_s: float = 0.0, planning_s: float = 0.0) -> Non
             with (
                 _wall_clock(job.scratch / "seconds") as wall_s,
                 clock.compilations() as compiled,
-                _quiet_callbacks(),
+                quiet_callbacks(),
             ):
                 record = job.run()
         except Exception as error:
@@ -57,17 +57,6 @@ def attempt(job: Job[Any], ahead_s: float = 0.0, planning_s: float = 0.0) -> Non
         )
         folder.write(job.key, record)
         shutil.rmtree(job.scratch, ignore_errors=True)
-
-
-@contextmanager
-def _quiet_callbacks() -> Iterator[None]:
-    """Silence JAX's traceback for an error in a callback, which it raises anyway."""
-    logger = logging.getLogger("jax._src.callback")
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was_disabled
 
 
 @contextmanager

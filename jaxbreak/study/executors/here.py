@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from jaxbreak.core import activity
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.report.progress import Progress
 from jaxbreak.slurm import Queue
@@ -77,12 +77,9 @@ class Here:
                 with suppress(Exception):
                     work += [(job.key, one) for one in job.compilations()]
         # A GPU's compiler times its kernels, and needs the device to itself for that.
-        pool = ThreadPoolExecutor(1 if devices.has_accelerator() else devices.cores())
-        try:
-            for pending in [pool.submit(one) for _, one in work]:
-                pending.exception()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        threads = 1 if devices.has_accelerator() else devices.cores()
+        with activity.meanwhile((one for _, one in work), threads):
+            pass  # nothing else runs, and the block ends when they have
         keys = [key for key, _ in work]
         each_s = (time.perf_counter() - began) / max(1, len(work))
         return {job.key: each_s * keys.count(job.key) for job in jobs}

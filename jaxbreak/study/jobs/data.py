@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from jaxbreak.core import metrics
 from jaxbreak.core.dataset import Dataset
 from jaxbreak.core.errors import Diverged, cause, is_mistake
-from jaxbreak.core.layout import FIELDS, MASK, START
+from jaxbreak.core.layout import FIELDS, START
 from jaxbreak.core.method import Compilations
-from jaxbreak.core.task import ZERO, TrajectoryTask
+from jaxbreak.core.task import ZERO
 from jaxbreak.report import numbers
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.problem import seeds
@@ -116,7 +114,7 @@ class Calibrate(Job[records.Calibration]):
             refined_failure=failure,
             snapshot=task.snapshot({FIELDS: test.read(FIELDS, _FIRST)}, test, _FIRST),
             mesh=task.pictured(test),
-            vorticity=_vorticity(task, test) if task.layout.benchmark else None,
+            vorticity=task.vorticity(test) if task.layout.benchmark else None,
         )
 
 
@@ -203,12 +201,3 @@ class Generate(Job[records.Record]):
         with suppress(Diverged):
             self.trajectories()
         return records.Record()
-
-
-def _vorticity(task: TrajectoryTask, test: Dataset) -> np.ndarray | None:
-    if "vorticity" not in test.names:
-        return None
-    frames = task.snapshot(
-        {FIELDS: test.read("vorticity", _FIRST)[:, :, None]}, test, _FIRST
-    )
-    return np.where(test.read(MASK, 0), frames, np.nan)

@@ -69,7 +69,7 @@ class Inverter:
 
 @dataclass(frozen=True)
 class Stopped:
-    """An inversion that stops after some iterations, as a `measure.Subject` to time."""
+    """An inversion that stops after some iterations, as a `measure.Subject`."""
 
     inverter: Inverter
     iterations: int
@@ -99,9 +99,13 @@ class Stopped:
 class Invert(Job[Recovered]):
     """Score the inversions through one method, after each number of iterations."""
 
-    inverter: Inverter
+    subject: Stopped
 
     kind, record = "inversions", Recovered
+
+    @property
+    def inverter(self) -> Inverter:
+        return self.subject.inverter
 
     def describe(self) -> str:
         return f"invert through {self.inverter.subject.title}"
@@ -114,7 +118,7 @@ class Invert(Job[Recovered]):
         return self.inverter.prior.key, self.inverter.subject.outputs_key()
 
     def compilations(self) -> Compilations:
-        return self.compilations_of(Stopped(self.inverter, 1).method())[:1]
+        return self.compilations_of(self.subject.method())[:1]
 
     def run(self) -> Recovered:
         problem, inversion = self.inverter.prior.problem, self.inverter.inversion

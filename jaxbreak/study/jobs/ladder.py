@@ -4,14 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from jaxbreak.core import metrics
+from jaxbreak.core import activity, metrics
 from jaxbreak.core.dataset import InMemory
 from jaxbreak.core.layout import CELLS, FIELDS, POINTS, START
 from jaxbreak.core.method import Method
 from jaxbreak.inverse.differentiable import Differentiable, of_rung
 from jaxbreak.inverse.problem import InverseProblem
+from jaxbreak.report import numbers
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Ladder, Rung
 from jaxbreak.storage import records
@@ -85,13 +84,13 @@ class SearchLadder(Job[records.RungSearch]):
             enough=self.enough,
         )
         rates = () if setup.is_brief else setup.ladder.measured_rates()
-        setup.ladder.on_device(rates, may_split=False).search(screening)
-        free = [
-            metrics.per_trajectory(errors, given)[:count]
-            for errors in calibration.baselines.values()
-        ]
-        trivial = [metrics.summarise(np.stack(free), c).min() for c in metrics.CASES]
-        tuned = search.near_front(screening.screened, np.array(trivial))
+        # A search in NumPy leaves a core to compile the rungs that are measured next.
+        is_idle = setup.ladder.host_work and not devices.has_accelerator()
+        methods = map(setup.problem.method, setup.ladder.paper if is_idle else ())
+        with activity.meanwhile([self.compilations_of(m)[0] for m in methods]):
+            setup.ladder.on_device(rates, may_split=False).search(screening)
+        trivial = search.least_of(calibration.baselines.values(), given, count)
+        tuned = search.near_front(screening.screened, trivial)
         return records.RungSearch(
             screened=tuple(screening.screened),
             tuned=(*tuned, *screening.failed),
@@ -104,6 +103,28 @@ class SearchLadder(Job[records.RungSearch]):
         refined = Calibrate(self.setup, self.folder).result().refined
         given = self.setup.task.given_frames
         return metrics.overall(refined, "avg", given) if refined else 0.0
+
+
+@dataclass(frozen=True)
+class ScreenRungs(Job[records.RungSearch]):
+    """Screen candidates on the whole test set, before any is compiled and timed."""
+
+    rungs: tuple[Rung, ...]
+
+    kind, record, usual_s = "screening", records.RungSearch, 0.2
+
+    def describe(self) -> str:
+        return f"screen {numbers.counted(len(self.rungs), 'rung')} on the test set"
+
+    def settings(self) -> Any:
+        keys, study = [*map(self.setup.rung_key, self.rungs)], self.setup.study
+        return keys, study.test_trajectories, study.given_frames, *self.setup.scoring
+
+    def run(self) -> records.RungSearch:
+        setup, test = self.setup, self.data("test")
+        keys = setup.ladder, setup.problem.delivered, setup.task
+        screened = search.on_host(self.rungs, test, *keys)
+        return records.RungSearch(screened=tuple(screened), tuned=())
 
 
 def search_duration_s(setup: Setup, solve_s: float) -> float:

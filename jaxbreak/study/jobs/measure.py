@@ -1,6 +1,6 @@
 """The jobs that measure any method: its errors, its cost, and costs in turns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -188,10 +188,12 @@ class Race(Job[records.Turns]):
     Attributes:
         entrants: By the key of the record whose timing each replaces.
         heats: The ratios that must be known. Other entrants get the fewest rounds.
+        earlier: A finished race, to whose timings this one adds its new entrants.
     """
 
     entrants: Mapping[str, Entrant]
     heats: tuple[turns.Heat, ...]
+    earlier: "Race | None" = None
 
     kind, record = "turns", records.Turns
 
@@ -203,7 +205,19 @@ class Race(Job[records.Turns]):
         return sum(12 * max(call_s, clock.SAMPLE_S) for call_s in calls_s)
 
     def settings(self) -> Any:
-        return self.timing_key, sorted(self.entrants), self._heats
+        earlier = (race.key for race in self.series[:-1])
+        return self.timing_key, sorted(self.entrants), self._heats, *earlier
+
+    @property
+    def series(self) -> list["Race"]:
+        return [*(self.earlier.series if self.earlier else ()), self]
+
+    def after(self, earlier: "Race", due: Set[str]) -> "Race | None":
+        """Only the heats with a match or one of `due` that `earlier` has not timed."""
+        timed = earlier.result().timings.keys()
+        heats = [h for h in self.heats if not {*h[:2], *due & {*h}} <= timed]
+        own = {key: self.entrants[key] for heat in heats for key in heat}
+        return Race(self.setup, self.folder, own, (*heats,), earlier) if own else None
 
     def compilations(self) -> Compilations:
         """Only a batch size that a rung has borrowed is new to it."""
@@ -224,7 +238,8 @@ class Race(Job[records.Turns]):
                 runner_up_size=None,
                 in_turns=True,
             )
-        return records.Turns(timings=timings, pace=tuple(timed.pace))
+        own = records.Turns(timings=timings, pace=tuple(timed.pace))
+        return self.earlier.result().joined(own) if self.earlier else own
 
     @property
     def _heats(self) -> tuple[turns.Heat, ...]:

@@ -1,13 +1,8 @@
 """How coarse a grid or mesh, and how long a stride, still resolve the solutions."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from jaxbreak.core import ragged
-from jaxbreak.core.dataset import InMemory
-from jaxbreak.core.errors import InputError
-from jaxbreak.core.layout import POINTS
 from jaxbreak.storage import records
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.surrogates import coarsening
@@ -57,16 +52,8 @@ class ResolveMeshes(Resolve):
         return "meshes", self.rungs, keys, super().settings()
 
     def run(self) -> records.Resolution:
-        setup, stored = self.setup, self.data("validation")
-        rows = slice(0, max(1, self._count // 2))
-        data = InMemory(stored.request(dict.fromkeys(stored.names, rows))())
-        inputs, by_rung = setup.task.inputs(data, rows), {}
-        errors: dict[bytes, float] = {}  # rungs may differ only in how they solve
-        for name in self.rungs:
-            with suppress(InputError):  # a rung that cannot mesh is no choice
-                mesher = setup.problem.mesher(setup.ladder.rung(name))
-                made = mesher(inputs) if mesher else inputs
-                if (key := made[POINTS][0].tobytes()) not in errors:
-                    errors[key] = coarsening.on_meshes(setup.task, data, made)
-                by_rung[name] = int(ragged.lengths(made[POINTS]).max()), errors[key]
-        return records.Resolution(grids=(), strides=(), meshes=by_rung)
+        setup, data = (
+            self.setup,
+            self.data("validation").first(max(1, self._count // 2)),
+        )
+        return coarsening.at_rungs(setup.problem, setup.task, data, self.rungs)

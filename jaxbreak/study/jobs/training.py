@@ -148,7 +148,9 @@ class Train(Job[records.ModelRecord]):
             record = record.replace(answers=known_answers.of(trained.surrogate))
         if spec.capacity:
             is_cheap = fitting.FOLDS * trained.seconds < max(1, data_s)
-            folds = self._cross_validated(surrogate, samples) if is_cheap else None
+            folds = (
+                samples.cross_validated(surrogate, self._errors) if is_cheap else None
+            )
             return record.replace(cross_validated=folds)
         if not self.configuration.choice or self.configuration.corrected:
             return record
@@ -214,17 +216,6 @@ class Train(Job[records.ModelRecord]):
             snapshots=checkpoint.Snapshots(self.scratch / "snapshots", every_s),
             validate=self._validation_error,
         )
-
-    def _cross_validated(
-        self, untrained: Surrogate, samples: TrainingSet
-    ) -> Errors | None:
-        given = self.setup.task.given_frames
-        with fitting.one_thread():
-            errors = [
-                self._errors(fitting.fitted(untrained, rest, given), held_out)
-                for rest, held_out in samples.folds()
-            ]
-        return metrics.joined(errors) if errors else None
 
     def _has_noisy_price(self) -> bool:
         keys = [job.key for job in prices(self.setup, self.folder, self.configuration)]

@@ -16,6 +16,7 @@ from jaxbreak.study import index, migration, needs
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.stages import Stage, rounds
+from jaxbreak.study.plan.sweep import Sweep
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.spec import Study
 
@@ -113,7 +114,9 @@ class _Driver:
             if pending := self._pending(stage, group):
                 ledgers = [plan.ledger for plan in self._plans]
                 if not has_run:
-                    foreseen = needs.check(ledgers, self._folder.path)
+                    needs.check(ledgers, self._folder.path)
+                    sweeps = (Sweep(x.setup, x.folder, x.chosen) for x in ledgers)
+                    runs = {run.key: run for s in sweeps for run in s.foreseen()}
                 if not self.attempted and any(one.search for one in ledgers):
                     self._write_manifest(finished=False)  # in place of a finished one
                 self.attempted |= {job.key for job in pending}
@@ -121,7 +124,7 @@ class _Driver:
                 self._progress.stage(
                     stage.value,
                     [job.estimate_s() for job in pending],
-                    sum(foreseen[key] for key in foreseen.keys() - self.attempted),
+                    sum(runs[key].estimate_s() for key in runs.keys() - self.attempted),
                     labels,
                 )
                 self._executor.run(pending, self._progress)

@@ -1,117 +1,127 @@
-"""The jobs of a problem's inversions, which follow those of its forward task."""
+"""Which rungs and surrogates a problem is inverted through, and for how long.
+
+They are scored, timed and raced as forward methods are. But a method is timed for only
+a few iterations, and then enters the race once for each number that is worth taking.
+"""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from jaxbreak.analysis import allocation, iterations
 from jaxbreak.analysis.iterations import AS_GOOD, Stop
 from jaxbreak.analysis.performance import Performance
-from jaxbreak.analysis.results import Analysis
 from jaxbreak.core import metrics
-from jaxbreak.core.measurement import Timing
 from jaxbreak.inverse.differentiable import adjoint_variants
-from jaxbreak.storage.inversions import stopped
-from jaxbreak.storage.manifest import InverseEntry, InverseKeys
+from jaxbreak.storage.inversions import scaled, stopped
 from jaxbreak.study import index
-from jaxbreak.study.jobs.inversion import FitPrior, Invert, Inverter, Stopped
-from jaxbreak.study.jobs.job import Job
+from jaxbreak.study.jobs.inversion import FitPrior, Inverter, Stopped
 from jaxbreak.study.jobs.ladder import RungSubject
-from jaxbreak.study.jobs.measure import Entrant, Race, Time
-from jaxbreak.study.jobs.training import ModelSubject, Train
-from jaxbreak.study.plan.ledger import Ledger, Rounds
-from jaxbreak.timing.turns import STOPPING
+from jaxbreak.study.jobs.measure import Entrant, Race
+from jaxbreak.study.jobs.training import ModelSubject
+from jaxbreak.study.plan.ladder import Targets
+from jaxbreak.study.plan.ledger import Inverted, Ledger, Rounds
+from jaxbreak.study.plan.race import Lineup
 
 _FIRST_STEP = 2  # the ratio of forward costs between the rungs that are tried first
 _LEVEL_STEPS = 2  # errors have levelled off once this many steps gain nothing
-_CLOSE = 1.5  # a speed-up within this factor gets more rungs and rounds of timing
+_CLOSE = 1.5  # costs within this factor get more rungs, and are timed whole
 _FEW_ITERATIONS = 6  # enough to find a batch size, and to estimate costs
 
 
 def raced(ledger: Ledger, prior: FitPrior) -> Rounds[None]:
-    plan = InversePlan(prior, index.analysis(ledger), ledger.trained)
-    ledger.inverse = yield from plan.rounds()
+    """Choose the inversions, and time them in turns until every match has been."""
+    ledger.inverted = own = Inverted(prior)
+    if not (yield from InverseSearch(ledger, own).rounds()):
+        return
+    while race := _StopLineup(ledger, own).next_race():
+        yield [race]
+        if not race.done:
+            return
+        own.race = race
+    own.is_finished = True
 
 
-class InversePlan:
-    """The plan of one problem's inversions.
+class _StopLineup(Lineup):
+    """Whole inversions. However long one takes, a match and its rivals are timed."""
 
-    First every method's inversions are scored, and a few iterations are timed.
-    Validation errors then choose the numbers of iterations, and the inversions that
-    stop there are timed whole, in turns. Only those timings are reported.
+    margin, is_advised = _CLOSE, False
 
-    Args:
-        forward: The finished analysis of the forward task.
-        trained: Its training runs, by checkpoint.
-    """
+    def __init__(self, ledger: Ledger, own: Inverted) -> None:
+        super().__init__(ledger, index.of_inversions(ledger))
+        self._own, counts = own, own.iterations
+        self._stops = {stopped(n, i): (n, i) for n in counts for i in counts[n]}
 
-    def __init__(
-        self, prior: FitPrior, forward: Analysis, trained: Mapping[str, Train]
-    ) -> None:
-        self._prior, self._forward = prior, forward
-        self._setup, self._folder = prior.setup, prior.folder
+    def next_race(self) -> Race | None:
+        """The first race, or the heats in which a match has only an estimate."""
+        rungs = self._analysis.ladders["tuned"].rungs  # the reference is the last
+        always = [*map(self.of_rung, rungs[-1:] if self._analysis.models else rungs)]
+        always += [self.of_surrogate(one) for _, one in self.targets()]
+        race = self.race(chain(*always))
+        return race.after(self._own.race, due=set()) if self._own.race else race
+
+    def targets(self) -> Targets:
+        return [("avg", one) for one in self._analysis.surrogates("avg")]
+
+    def of_rung(self, name: str) -> list[str]:
+        return [self._stopped(*self._stops[name])] if name in self._stops else []
+
+    def of_surrogate(self, surrogate: Performance) -> list[str]:
+        seeds = (run.training for run in self._analysis.trained.seeds(surrogate))
+        return [self._stopped(one.checkpoint, one.form["iterations"]) for one in seeds]
+
+    def _stopped(self, name: str, count: int) -> str:
+        job = self._ledger.timing(few := self._own.through[name])
+        assert job
+        key = stopped(job.key, count)
+        timing = scaled(job.result(), count / few.iterations)
+        self.entrants.setdefault(key, Entrant(Stopped(few.inverter, count), timing))
+        return key
+
+
+class InverseSearch:
+    """Climbs the forward ladder, and chooses the iterations on validation data."""
+
+    def __init__(self, ledger: Ledger, own: Inverted) -> None:
+        self._ledger, self._setup, self._own = ledger, ledger.setup, own
+        self._forward = forward = index.analysis(ledger)
         self._seeds = [
             [run.training.checkpoint for run in forward.trained.seeds(surrogate)]
             for surrogate in forward.reported("avg")
         ]
-        self._models = [checkpoint for seeds in self._seeds for checkpoint in seeds]
-        self._inverters = {
-            n: Inverter(prior, ModelSubject(trained[n])) for n in self._models
-        }
-        tuned = forward.ladders["tuned"]
+        tuned, trained = forward.ladders["tuned"], ledger.trained
         rungs = [tuned.performances("avg")[i] for i in tuned.front("avg")]
         self._front = [rung for rung in rungs if not rung.is_baseline]
         self._reference = self._setup.ladder.reference.name
         self._paper = forward.ladders["paper"].rungs[::-1]
         self._origins: dict[str, str] = {}  # the forward rung that each rung comes from
-        self._add_rungs(self._paper)
-        # A hybrid's own rung may invert as well without its network.
-        for name in self._models:
-            if rung := trained[name].configuration.spec.form.rung:
-                self._add_rungs([rung])
         self._climbed: list[Performance] = []
-        self._chosen: dict[str, set[int]] = {}
+        self._add_rungs(self._paper)
+        for name in (name for seeds in self._seeds for name in seeds):
+            self._add(name, ModelSubject(trained[name]))
+            # A hybrid's own rung may invert as well without its network.
+            self._add_rungs(filter(None, [trained[name].configuration.spec.form.rung]))
 
-    def rounds(self) -> Rounds[InverseEntry | None]:
-        tried = 0
-        while tried < len(self._inverters):
-            tried = len(self._inverters)
-            for _ in ("scores", "and then timings"):
-                yield self._measuring()
+    def rounds(self) -> Rounds[bool]:
+        """Measure methods until no other is needed. False if the reference fails."""
+        through, tried = self._own.through, 0
+        while new := [*through.values()][tried:]:
+            tried = len(through)
+            yield from self._ledger.measure(new)
             if not self._stops([self._reference]):
-                return None
-            while tried == len(self._inverters) and (name := self._next_rung()):
+                return False
+            while tried == len(through) and (name := self._next_rung()):
                 self._add_rungs([name])
-            if tried == len(self._inverters):
+            if tried == len(through):
                 self._add_rungs(self._further_rungs())
-        yield [race := self._race()]
-        return self._entry(race) if race.done else None
-
-    def _entry(self, race: Race) -> InverseEntry:
-        keys, failed = {}, {}
-        for name in self._inverters:
-            score, *timing = own = self._jobs(name)
-            if failure := self._folder.failure(own[-1].key):
-                failed[name] = failure.cause
-            elif timing:
-                counts = tuple(sorted(self._chosen.get(name, ())))
-                keys[name] = InverseKeys(
-                    score=score.key, cost=timing[0].key, iterations=counts
-                )
-        return InverseEntry(
-            facts=self._prior.problem.facts(),
-            noise=self._prior.problem.settings.noise,
-            posed=self._prior.key,
-            rungs={n: one for n, one in keys.items() if n not in self._models},
-            runs={n: one for n, one in keys.items() if n in self._models},
-            failed_rungs={n: why for n, why in failed.items() if n not in self._models},
-            turns=race.key,
-            jobs=tuple(
-                job.key for job in (self._prior, *self._measuring(), race) if job.done
-            ),
-        )
+        tuned, paper = self._ladder(self._origins), self._ladder(self._paper)
+        seeds = {own[0]: own for own in self._seeds}
+        best = self._stops([self._reference])[-1]
+        for stop in (*tuned, *paper, best, *self._surrogates(tuned)):
+            for name in seeds.get(stop.method, [stop.method]):
+                self._own.iterations[name].add(stop.iterations)
+        return True
 
     def _next_rung(self) -> str | None:
         """The next dearer rung of the forward front, or None if none is needed."""
@@ -170,47 +180,40 @@ class InversePlan:
         return names
 
     def _add_rungs(self, names: Iterable[str]) -> None:
-        setup, reference_s = self._setup, self._forward.comparison.reference.solve_s
-        diverged = self._forward.comparison.diverged_rungs
+        setup, diverged = self._setup, self._forward.comparison.diverged_rungs
         for rung in (setup.ladder.rung(name) for name in names if name not in diverged):
             is_fixed = rung.name in self._paper
             for one in [rung] if is_fixed else adjoint_variants(setup.problem, rung):
-                subject = RungSubject(setup, one, reference_s)
-                self._inverters.setdefault(one.name, Inverter(self._prior, subject))
+                self._add(one.name, self._ledger.subject(one))
                 self._origins.setdefault(one.name, rung.name)
 
-    def _measuring(self) -> list[Job[Any]]:
-        return [job for name in self._inverters for job in self._jobs(name)]
-
-    def _jobs(self, name: str) -> list[Any]:
-        """A method's score, and after that the timing of a few iterations."""
-        score = Invert(self._setup, self._folder, self._inverters[name])
-        if not score.done:
-            return [score]
-        few = min(_FEW_ITERATIONS, self._prior.problem.counts[-1])
-        subject, adaptive = Stopped(score.inverter, few), score.result().adaptive
-        return [score, Time(self._setup, self._folder, subject, adaptive)]
+    def _add(self, name: str, subject: RungSubject | ModelSubject) -> None:
+        prior = self._own.prior
+        few = min(_FEW_ITERATIONS, prior.problem.counts[-1])
+        self._own.through.setdefault(name, Stopped(Inverter(prior, subject), few))
+        self._own.iterations.setdefault(name, set())
 
     def _stops(self, seeds: Sequence[str]) -> list[Stop]:
         """The worthwhile stopping points of one rung, or of one surrogate's seeds.
 
         Errors are averaged over the seeds, and the stops are named after the first.
         """
-        measured = [jobs for jobs in map(self._jobs, seeds) if jobs[-1].done]
-        if not measured:
+        subjects = [self._own.through[n] for n in seeds if n in self._own.through]
+        timed = [job for job in map(self._ledger.timing, subjects) if job and job.done]
+        if not timed:
             return []
-        scored = [score.result().validation for score, _ in measured]
+        scored: Any = [
+            self._ledger.score(job.subject).result().validation for job in timed
+        ]
         errors = {
             count: allocation.mean_error([one[count] for one in scored], "avg", 0)
             for count in scored[0]
         }
-        timing = measured[0][1]
-        each_s = timing.result().timing.seconds / timing.subject.iterations
+        each_s = timed[0].result().timing.seconds / subjects[0].iterations
         return iterations.stops(seeds[0], errors, each_s)
 
     def _ladder(self, rungs: Iterable[str]) -> list[Stop]:
-        stops = [s for n in rungs if n in self._inverters for s in self._stops([n])]
-        return iterations.near_front(stops)
+        return iterations.near_front([s for name in rungs for s in self._stops([name])])
 
     def _surrogates(self, ladder: Sequence[Stop]) -> list[Stop]:
         return [
@@ -221,70 +224,7 @@ class InversePlan:
 
     @property
     def _prior_error(self) -> float:
-        return metrics.overall(self._prior.result().validation, "avg", 0)
-
-    def _race(self) -> Race:
-        """Each surrogate races the stops whose cost is near that of its match."""
-        tuned = self._ladder(self._origins)
-        surrogates = self._surrogates(tuned)
-        reference = self._stops([self._reference])[-1]
-        entrants = {}
-        keys: dict[Any, list[str]] = defaultdict(list)
-        ladders = tuned, self._ladder(self._paper)
-        rungs = [stop for one in ladders for stop in self._to_time(one, surrogates)]
-        for stop in dict.fromkeys([*rungs, reference, *surrogates]):
-            for name in self._measured(stop):
-                keys[stop] += [stopped(self._jobs(name)[-1].key, stop.iterations)]
-                subject = Stopped(self._inverters[name], stop.iterations)
-                timing = self._timing(name, stop.iterations)
-                entrants[keys[stop][-1]] = Entrant(subject, timing)
-                self._chosen.setdefault(name, set()).add(stop.iterations)
-        pairs = {
-            (one, other)
-            for stop in surrogates
-            if (match := iterations.race(stop, tuned, self._prior_error).rung)
-            for rival in tuned
-            if match.solve_s / _CLOSE < rival.solve_s < _CLOSE * match.solve_s
-            for one, other in product(keys[stop], keys[rival])
-        }
-        return Race(self._setup, self._folder, entrants, tuple(sorted(pairs)))
-
-    def _to_time(self, ladder: Sequence[Stop], surrogates: list[Stop]) -> list[Stop]:
-        """A ladder's quick stops, and any others that could match a surrogate.
-
-        A cheaper one at the limit of iterations might match too, if it went on.
-        """
-        errors = {stop: self._test_error(stop) for stop in (*ladder, *surrogates)}
-        needed = [iterations.may_match(ladder, errors, errors[s]) for s in surrogates]
-        dearest_s = max((stop.solve_s for own in needed for stop in own), default=0)
-        limit = self._prior.problem.counts[-1]
-        return [
-            stop
-            for stop in ladder
-            if not surrogates
-            or any(stop in rivals for rivals in needed)
-            or (stop.iterations == limit and stop.solve_s <= dearest_s)
-            or STOPPING.is_quick(self._timing(stop.method, stop.iterations).call_s)
-        ]
-
-    def _measured(self, stop: Stop) -> list[str]:
-        """The rung, or those of the surrogate's seeds whose jobs did not fail."""
-        seeds = next((s for s in self._seeds if s[0] == stop.method), [stop.method])
-        return [name for name in seeds if self._jobs(name)[-1].done]
-
-    def _test_error(self, stop: Stop) -> float:
-        scored = [self._jobs(name)[0].result() for name in self._measured(stop)]
-        errors = [one.test[stop.iterations] for one in scored]
-        return allocation.mean_error(errors, "avg", 0)
-
-    def _timing(self, name: str, count: int) -> Timing:
-        """The timing of a few iterations, with `call_s` scaled to `count` of them.
-
-        It supplies the batch size for timing the whole inversion.
-        """
-        few = self._jobs(name)[-1]
-        timing = few.result().timing
-        return timing.replace(call_s=timing.call_s * count / few.subject.iterations)
+        return metrics.overall(self._own.prior.result().validation, "avg", 0)
 
 
 def _least_error(stops: Iterable[Stop]) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from jaxbreak.core.metrics import CASES, Case
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import FINE_STEP, Rung
 from jaxbreak.study import index
-from jaxbreak.study.jobs.ladder import SearchLadder
+from jaxbreak.study.jobs.ladder import ScreenRungs, SearchLadder
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.plan import sizes
 from jaxbreak.study.plan.ledger import Ledger, Rounds
@@ -30,6 +31,7 @@ class Effort:
         usual_errors: Where a ladder without models is refined.
         saving: The least ratio of work that is worth measuring another rung for.
         slack: The factor by which a few trajectories may misjudge an error.
+        wide_slack: The same for a rung that is quickly screened on the whole test set.
         doubt: The factor by which a timing on its own is usually off.
         drift: The most by which it may be off.
         most_rounds: The most rounds of refinement at a time.
@@ -39,6 +41,7 @@ class Effort:
     usual_errors: tuple[float, ...] = (0.1, 0.01, 0.001)
     saving: float = 1.1
     slack: float = 1.02
+    wide_slack: float = 1.1
     doubt: float = 1.2
     drift: float = 2
     most_rounds: int = 30
@@ -113,7 +116,7 @@ def refined(
         yield from searched(ledger, min(errors))
     for _ in range(EFFORT.most_rounds):
         analysis = index.analysis(ledger)
-        targets = list(_targets(ledger, analysis, aim))
+        targets = to_match(ledger, analysis, aim)
         if is_raced:
             targets = [
                 one for one in targets if _speed_up(analysis, *one) > 1 / EFFORT.doubt
@@ -122,6 +125,9 @@ def refined(
         if ledger.setup.is_brief:
             yield from ledger.add_rungs(_next_rungs(ledger, analysis, urgent)[:1])
             return
+        while may_add and (unsure := _to_screen(ledger, analysis, urgent)):
+            ledger.screenings += [ScreenRungs(ledger.setup, ledger.folder, unsure)]
+            yield ledger.screenings[-1:]
         if runs := _roughly_timed_runs(ledger, analysis, targets):
             yield from ledger.time(map(ModelSubject, runs))
         elif may_add and (new := _next_rungs(ledger, analysis, urgent)):
@@ -133,9 +139,9 @@ def refined(
 
 
 def contests(
-    ledger: Ledger, analysis: Analysis, targets: Targets | None = None
+    ledger: Ledger, analysis: Analysis, targets: Targets, margin: float = 1
 ) -> Iterator[Contest]:
-    """The contest for each target on each ladder; by default, for all that is reported.
+    """The contest for each target on each ladder, with all rivals within `margin`.
 
     Rough timings are credited with the median gain of searching for a batch size.
     """
@@ -147,21 +153,23 @@ def contests(
     for ladder in analysis.ladders.values():
         timings = zip(ladder.rungs, ladder.timings, strict=True)
         factors = {name: gain if t.is_rough else 1 for name, t in timings if t}
-        for case, target in _targets(ledger, analysis) if targets is None else targets:
+        # An error to aim at has no name, and advice on it rests on the tuned ladder.
+        for case, target in (t for t in targets if t[1].name or ladder.name == "tuned"):
             rungs = ladder.performances(case)
             match = performance.compare(target, rungs).rung
             if not match or match.is_baseline:
                 continue
             match_s = match.solve_s / factors[match.name]
+            error = max(target.nrmse, min(one.nrmse for one in rungs))
             others = {
                 one: one.solve_s / factors[one.name] / match_s
                 for one in rungs
                 if one is not match
                 and one.name in factors
-                and one.nrmse <= target.nrmse
+                and one.matches_from <= error
             }
             may_win = case == "avg" and target.solve_s < EFFORT.drift * match.solve_s
-            doubt = EFFORT.doubt if may_win else 1
+            doubt = max(margin, EFFORT.doubt if may_win else 1)
             rivals = [rung for rung, ratio in others.items() if 0 < ratio < doubt]
             outsiders = [
                 r for r, ratio in others.items() if doubt <= ratio < EFFORT.drift
@@ -205,38 +213,36 @@ def _roughly_timed(ledger: Ledger, analysis: Analysis, targets: Targets) -> list
     ) or sizes.to_search(ledger, {rival.name for one in found for rival in one.rivals})
 
 
+def _to_screen(
+    ledger: Ledger, analysis: Analysis, targets: Targets
+) -> tuple[Rung, ...]:
+    """For each target, the next few hopeful candidates until one is sure to meet it."""
+    known, names = _Known(ledger, analysis), set()
+    for case, target, match in known.matches(targets):
+        hopeful = known.may_undercut(match, case, target.nrmse)
+        names |= {*takewhile(known.unsure.__contains__, hopeful[:6])}
+    return tuple(map(known.ladder.rung, sorted(names)))
+
+
 def _next_rungs(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Rung]:
     """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
 
     For a surrogate that loses, a cheaper match would not change the verdict. So there
     the screening's errors are trusted, and the gap's rungs are left unmeasured.
     """
-    assert ledger.search
-    ladder, tuned = ledger.search.ladder(), analysis.ladders["tuned"]
-    costs = {r.name: r.solve_s for r in tuned.performances("avg") if not r.is_baseline}
-    costs |= dict.fromkeys(analysis.comparison.failed_rungs, math.nan)
-    for dropped in analysis.comparison.screened:  # no better than a free baseline
-        if not dropped.work:
-            costs.setdefault(dropped.rung, math.nan)
-    near_front = ledger.search.result().tuned
-    screened = {case: _Screened(analysis, case, near_front, costs) for case in CASES}
-    chosen: dict[str, Rung] = {}
-    for case, target in targets:
-        rungs = tuned.performances(case)
-        found = performance.compare(target, rungs).rung
-        if found is None or found.is_baseline:
-            continue
-        below = [r for r in rungs if r.solve_s < found.solve_s and not r.is_baseline]
+    known, chosen = _Known(ledger, analysis), dict[str, Rung]()
+    ladder, costs = known.ladder, known.costs
+    for case, target, match in known.matches(targets):
+        match_s, rungs = costs[match.name], analysis.ladders["tuned"].performances(case)
+        below = [r for r in rungs if r.solve_s < match_s and not r.is_baseline]
         next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
-        match = ladder.rung(found.name)
         cheaper = ladder.rung(next_down.name) if next_down else None
-        name = screened[case].may_undercut(match, target.nrmse)
-        may_win = target.solve_s < EFFORT.drift * found.solve_s
-        has_gap = cheaper and found.solve_s > FINE_STEP * costs[cheaper.name]
-        if not name and cheaper and may_win and has_gap:
-            name = screened[case].just_below(match, cheaper)
-        proposed = (
-            [ladder.rung(name)] if name else ladder.between(cheaper, match, costs)
+        names = known.may_undercut(match, case, target.nrmse)
+        may_win = target.solve_s < EFFORT.drift * match_s
+        if cheaper and may_win and match_s > FINE_STEP * costs[cheaper.name]:
+            names += known.just_below(match, cheaper)
+        proposed = [*map(ladder.rung, names[:1])] or ladder.between(
+            cheaper, match, costs
         )
         chosen |= {rung.name: rung for rung in proposed if rung.name not in costs}
     return _without_near_twins(chosen.values())
@@ -253,9 +259,7 @@ def _without_near_twins(rungs: Collection[Rung]) -> list[Rung]:
     return kept
 
 
-def _targets(
-    ledger: Ledger, analysis: Analysis, aim: float | None = None
-) -> Iterator[tuple[Case, Performance]]:
+def to_match(ledger: Ledger, analysis: Analysis, aim: float | None = None) -> Targets:
     """What needs a match. An error to aim at is a method that costs next to nothing."""
     errors = [aim]
     if wanted := ledger.setup.study.target_error:  # which must hold on new samples
@@ -263,53 +267,67 @@ def _targets(
         match = performance.choose(rungs, 1, wanted).best
         assured = analysis.assured_error(match, "avg")
         errors = [wanted if assured <= wanted else wanted * match.nrmse / assured]
-    if not aim:
-        yield from ((case, one) for case in CASES for one in analysis.reported(case))
-        errors += [] if analysis.models else EFFORT.usual_errors
-    yield from (("avg", Performance("", e, 1e-30)) for e in errors if e)
+    if not (aim or analysis.models):
+        errors += EFFORT.usual_errors
+    shown = [] if aim else [(c, one) for c in CASES for one in analysis.reported(c)]
+    return [*shown, *(("avg", Performance("", e, 1e-30)) for e in errors if e)]
 
 
-class _Screened:
-    """The candidates that were screened, have a `work`, and are not measured yet."""
+class _Known:
+    """What is known of the rungs that were measured, and of the other candidates.
 
-    def __init__(
-        self,
-        analysis: Analysis,
-        case: Case,
-        near_front: Collection[str],
-        tried: Collection[str],
-    ) -> None:
-        screened = analysis.comparison.screened
-        errors = {one.rung: getattr(one, f"nrmse_{case}") for one in screened}
+    Attributes:
+        costs: Of each rung that was tried; NaN if it failed, or is of no use.
+        unsure: The candidates that can quickly be screened on the whole test set.
+    """
+
+    def __init__(self, ledger: Ledger, analysis: Analysis) -> None:
+        assert ledger.search
+        self.ladder, self._tuned = ledger.search.ladder(), analysis.ladders["tuned"]
+        self._near_front, found = ledger.search.result().tuned, analysis.comparison
+        rungs = self._tuned.performances("avg")
+        self.costs = {s.rung: math.nan for s in found.screened if not s.work}
+        self.costs |= {r.name: r.solve_s for r in rungs if not r.is_baseline}
+        self.costs |= dict.fromkeys(found.failed_rungs, math.nan)
+        self._screened = {s.rung: s for s in found.screened}
+        work = {s.rung: s.work or 0 for s in found.screened if s.rung not in self.costs}
+        self._work = dict(sorted(work.items(), key=lambda item: item[1]))
+        done = (job.result() for job in ledger.screenings if job.done)
+        self._sure = {s.rung: s for record in done for s in record.screened}
+        most = self.ladder.host_work / ledger.setup.study.test_trajectories
+        self.unsure = {n for n in work if work[n] <= most and not ledger.setup.is_brief}
+        self.unsure -= {rung.name for job in ledger.screenings for rung in job.rungs}
+
+    def matches(self, targets: Targets) -> Iterator[tuple[Case, Performance, Rung]]:
+        """Each target that a solver matches, with that rung."""
+        for case, target in targets:
+            found = performance.compare(target, self._tuned.performances(case)).rung
+            if found and not found.is_baseline:
+                yield case, target, self.ladder.rung(found.name)
+
+    def may_undercut(self, match: Rung, case: Case, error: float) -> list[str]:
+        """The candidates that may meet `error` and clearly beat `match`, by work."""
+        errors = {n: getattr(s, f"nrmse_{case}") for n, s in self._screened.items()}
         ratios = [
             rung.nrmse / errors[rung.name]
-            for rung in analysis.ladders["tuned"].performances(case)
+            for rung in self._tuned.performances(case)
             if 0 < errors.get(rung.name, 0) < 1 and math.isfinite(rung.nrmse)
         ]
         # The few trajectories of the screening are easier or harder than the test set.
         bias = float(np.median(ratios or [1]))
-        self._errors = {name: bias * error for name, error in errors.items()}
-        self._work = {
-            s.rung: s.work for s in screened if s.work and s.rung not in tried
-        }
-        self._near_front = set(near_front)
 
-    def may_undercut(self, match: Rung, error: float) -> str | None:
-        """The cheapest candidate that may meet `error` and clearly beat `match`."""
-        hopeful = [
-            name
-            for name, work in self._work.items()
-            if self._errors[name] <= EFFORT.slack * error
-            and EFFORT.saving * work < (match.work or 0)
-        ]
-        return min(hopeful, key=self._work.__getitem__, default=None)
+        def least_error(name: str) -> float:
+            if name in self._sure:
+                return getattr(self._sure[name], f"nrmse_{case}")
+            slack = EFFORT.wide_slack if name in self.unsure else EFFORT.slack
+            return bias * errors[name] / slack
 
-    def just_below(self, match: Rung, cheaper: Rung) -> str | None:
-        """The candidate near the front with the most work between these two rungs'."""
-        between = [
-            name
-            for name, work in self._work.items()
-            if name in self._near_front
-            and (cheaper.work or 0) < work < (match.work or 0)
-        ]
-        return max(between, key=self._work.__getitem__, default=None)
+        most = (match.work or 0) / EFFORT.saving
+        cheaper = takewhile(lambda name: self._work[name] < most, self._work)
+        return [name for name in cheaper if least_error(name) <= error]
+
+    def just_below(self, match: Rung, cheaper: Rung) -> list[str]:
+        """The candidates near the front between these two rungs, most work first."""
+        low, high = cheaper.work or 0, match.work or 0
+        between = [name for name, work in self._work.items() if low < work < high]
+        return [name for name in reversed(between) if name in self._near_front]

@@ -12,10 +12,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.manifest import InverseEntry, Searched
+from jaxbreak.storage.manifest import Searched
 from jaxbreak.study.jobs.data import Calibrate, Generate, TimeGeneration
+from jaxbreak.study.jobs.inversion import FitPrior, Invert, Stopped
 from jaxbreak.study.jobs.job import Job
-from jaxbreak.study.jobs.ladder import RungSubject, SearchLadder
+from jaxbreak.study.jobs.ladder import RungSubject, ScreenRungs, SearchLadder
 from jaxbreak.study.jobs.measure import Race, ScoreMethod, Subject, Time
 from jaxbreak.study.jobs.training import ModelSubject, Train
 from jaxbreak.study.setup import Configuration, Setup
@@ -26,11 +27,29 @@ Rounds: TypeAlias = Generator[Sequence[Job[Any]], None, T]
 
 
 @dataclass
+class Inverted:
+    """The inversions of one problem, by a rung's name or a run's checkpoint.
+
+    Attributes:
+        through: A few iterations through each, which are timed on their own.
+        iterations: The numbers of iterations that were chosen on validation data.
+        is_finished: Whether `race`, the latest, has timed every match.
+    """
+
+    prior: FitPrior
+    through: dict[str, Stopped] = field(default_factory=dict)
+    iterations: dict[str, set[int]] = field(default_factory=dict)
+    race: Race | None = None
+    is_finished: bool = False
+
+
+@dataclass
 class Ledger:
     """The jobs of one problem so far, by what they are for.
 
     Attributes:
         search: The deepest search for rungs that has finished.
+        screenings: The jobs that screened some of its candidates on the whole test set.
         rungs: The rungs that were measured, the reference aside, by name.
         runs: The training runs, by their model's label and their key.
         chosen: The configurations that searches have added to the study's.
@@ -46,13 +65,14 @@ class Ledger:
     setup: Setup
     folder: RunFolder
     search: SearchLadder | None = None
+    screenings: list[ScreenRungs] = field(default_factory=list)
     rungs: dict[str, Rung] = field(default_factory=dict)
     runs: dict[tuple[str, str], Train] = field(default_factory=dict)
     chosen: list[Configuration] = field(default_factory=list)
     searches: dict[str, Searched] = field(default_factory=dict)
     timings: dict[str, list[Time]] = field(default_factory=dict)
     race: Race | None = None
-    inverse: InverseEntry | None = None
+    inverted: Inverted | None = None
     preparation: list[Job[Any]] = field(default_factory=list)
     cut_short: dict[str, Generate] = field(default_factory=dict)
     is_trained: bool = False
@@ -86,8 +106,9 @@ class Ledger:
     def subject(self, rung: Rung) -> RungSubject:
         return RungSubject(self.setup, rung, self.generation.price_s() or 0)
 
-    def score(self, subject: Subject) -> ScoreMethod:
-        return ScoreMethod(self.setup, self.folder, subject)
+    def score(self, subject: Any) -> ScoreMethod | Invert:
+        kind = Invert if isinstance(subject, Stopped) else ScoreMethod
+        return kind(self.setup, self.folder, subject)
 
     def timing(self, subject: Subject) -> Time | None:
         """The job whose timing counts, or None if scoring has timed the method."""

@@ -1,6 +1,6 @@
 """Which costs are compared in turns, and against which."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from jaxbreak.analysis.performance import Performance
@@ -18,69 +18,67 @@ LAST_CALL = 0.92
 
 
 def raced(ledger: Ledger) -> Rounds[None]:
-    """Time in turns, and once more if another rung may then be someone's match."""
-    race = _race(ledger)
+    """Time in turns, and then any heat in which another rung may be the match."""
+    race: Race | None = Lineup(ledger, index.analysis(ledger)).race()
     for is_last in (False, True):
-        if len(race.entrants) < 2:
+        if not race or len(race.entrants) < 2:
             return
         yield [race]
-        if not race.done:
-            return
-        ledger.race = race
-        if ledger.setup.is_brief:
+        ledger.race = race if race.done else ledger.race
+        if ledger.setup.is_brief or not race.done:
             return
         until_s = LAST_CALL * ledger.allowed_s
         earlier = {job.key for own in ledger.timings.values() for job in own}
         yield from ladder.refined(ledger, None, not is_last, until_s, is_raced=True)
-        race, timed = _race(ledger), race.entrants
-        due = ({*heat[:2], *set(heat) - earlier} for heat in race.heats)
-        if all(keys <= timed.keys() for keys in due):
-            return
+        whole = Lineup(ledger, index.analysis(ledger)).race()
+        race = whole.after(race, due=whole.entrants.keys() - earlier)
 
 
-def _race(ledger: Ledger) -> Race:
-    """The race between each surrogate and the rungs that may be its match.
+class Lineup:
+    """The methods of an analysis that can be timed in turns, by their timings' keys."""
 
-    Other quick rungs near a front take part too, so that a ladder has one clock.
-    """
-    analysis = index.analysis(ledger)
-    lineup = _Lineup(ledger, analysis)
-    heats = {heat for heat in _heats(ledger, analysis, lineup) if len(heat) > 1}
-    needed = {key for heat in heats for key in heat}
-    for one in analysis.ladders.values():
-        near = set(one.rungs) - one.far_behind(ladder.EFFORT.drift)
-        needed |= {key for name in near for key in lineup.if_quick(name)}
-    entrants = {key: lineup.entrants[key] for key in sorted(needed)}
-    return Race(ledger.setup, ledger.folder, entrants, tuple(sorted(heats)))
-
-
-def _heats(ledger: Ledger, analysis: Analysis, lineup: "_Lineup") -> Iterator[Heat]:
-    """For each reported ratio, a timing's key and those of its possible matches."""
-    for contest in ladder.contests(ledger, analysis):
-        rungs = [contest.match, *contest.rivals]
-        likely = [key for rung in rungs for key in lineup.of_rung(rung.name)]
-        others = likely + [
-            k for r in contest.outsiders for k in lineup.if_quick(r.name)
-        ]
-        for key in others:
-            lineup.borrow(key, with_runner_up=contest.is_close and key in likely)
-        # If one side is declared or slow, the rungs still compete with each other.
-        for one in lineup.of_surrogate(contest.target) or others[:1]:
-            yield one, *(other for other in others if other != one)
-    if not analysis.models:  # advice may name any rung on the front
-        tuned = analysis.ladders["tuned"]
-        for case in CASES:
-            names = (tuned.rungs[i] for i in tuned.front(case))
-            yield from pairwise(key for name in names for key in lineup.of_rung(name))
-
-
-class _Lineup:
-    """The methods that can be timed in turns, by the keys of their timings alone."""
+    #: How much dearer than a match a rival may seem; whether advice names any rung.
+    margin, is_advised = 1.0, True
 
     def __init__(self, ledger: Ledger, analysis: Analysis) -> None:
         self._ledger, self._analysis = ledger, analysis
         self.entrants: dict[str, Entrant] = {}
         self._runs = ledger.trained
+
+    def race(self, also: Iterable[str] = ()) -> Race:
+        """The race between each surrogate and the rungs that may be its match.
+
+        Other quick rungs near a front take part too, so that a ladder has one clock.
+        """
+        heats = {heat for heat in self._heats() if len(heat) > 1}
+        needed = {*also}.union(*heats)
+        for one in self._analysis.ladders.values():
+            near = set(one.rungs) - one.far_behind(ladder.EFFORT.drift)
+            needed |= {key for name in near for key in self.if_quick(name)}
+        entrants, ledger = {k: self.entrants[k] for k in sorted(needed)}, self._ledger
+        return Race(ledger.setup, ledger.folder, entrants, tuple(sorted(heats)))
+
+    def _heats(self) -> Iterator[Heat]:
+        """For each reported ratio, a timing's key and those of its possible matches."""
+        found = self._analysis
+        for contest in ladder.contests(
+            self._ledger, found, self.targets(), self.margin
+        ):
+            rungs = [contest.match, *contest.rivals]
+            likely = [key for rung in rungs for key in self.of_rung(rung.name)]
+            quick = [k for rung in contest.outsiders for k in self.if_quick(rung.name)]
+            for key in (others := likely + quick):
+                self.borrow(key, with_runner_up=contest.is_close and key in likely)
+            # If one side is declared or slow, the rungs still compete with each other.
+            for one in self.of_surrogate(contest.target) or others[:1]:
+                yield one, *(other for other in others if other != one)
+        tuned = found.ladders["tuned"]
+        for case in CASES if self.is_advised and not found.models else ():
+            names = (tuned.rungs[i] for i in tuned.front(case))
+            yield from pairwise(key for name in names for key in self.of_rung(name))
+
+    def targets(self) -> ladder.Targets:
+        return ladder.to_match(self._ledger, self._analysis)
 
     def of_rung(self, name: str) -> list[str]:
         ledger, reference = self._ledger, self._ledger.setup.ladder.reference

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 from jaxbreak.study.jobs.inversion import FitPrior
 from jaxbreak.study.jobs.job import Job
@@ -25,18 +25,11 @@ class Stage(Enum):
     INVERSIONS = "Inversions"
 
 
-class Round(NamedTuple):
-    """Jobs that can run side by side."""
-
-    stage: Stage
-    jobs: Sequence[Job[Any]]
-
-
-def rounds(ledger: Ledger) -> Iterator[Round]:
+def rounds(ledger: Ledger) -> Iterator[tuple[Stage, Sequence[Job[Any]]]]:
     """Every round of one problem. What would build on a failed job is left out."""
     for stage, own in _stages(ledger):
         for jobs in filter(None, own):
-            yield Round(stage, jobs)
+            yield stage, jobs
             for job in jobs if stage not in (Stage.SWEEP, Stage.LARGER_BUDGETS) else ():
                 if job.key not in ledger.spent and job.done:
                     record = job.result()

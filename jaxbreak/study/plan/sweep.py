@@ -96,6 +96,9 @@ class Sweep:
                 planned += self._seeds(optima[-1].configuration, budget, None, wanted)
         return planned
 
+    def foreseen(self) -> list[Train]:
+        return [run for run in self.swept() + self.extrapolated() if not run.done]
+
     def data(self, runs: Sequence[Train], always: bool = False) -> list[Generate]:
         """The jobs that these runs wait for, one for each rung that makes their data.
 

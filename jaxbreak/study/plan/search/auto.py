@@ -11,13 +11,10 @@ from jaxbreak.storage.manifest import Evidence, Family, Standing
 from jaxbreak.study.jobs.resolution import Resolve
 from jaxbreak.study.plan.ledger import Rounds
 from jaxbreak.study.plan.search import interpolation
-from jaxbreak.study.plan.search.candidates import (
-    FIRST_GAINS,
-    LATER_GAINS,
-    fewest_samples,
-)
+from jaxbreak.study.plan.search.candidates import FIRST_GAINS, LATER_GAINS
 from jaxbreak.study.plan.search.state import Candidate, SearchState, Step
 from jaxbreak.study.plan.search.trials import Trial, Trials
+from jaxbreak.surrogates.families import fewest_samples
 
 _GROWTH = 3  # of a network's cost, from one round to the next
 # The first seconds of training are fixed, so that more minutes continue a search.

@@ -1,7 +1,7 @@
 """The surrogates that a search may try for a target error."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -9,12 +9,11 @@ from typing import Any
 
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
-from jaxbreak.core.layout import Layout
 from jaxbreak.solvers.ladder import Rung
-from jaxbreak.solvers.spectral.rungs import SpectralLadder
 from jaxbreak.storage.records import Resolution
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.spec import ModelEntry
+from jaxbreak.surrogates.families import sizes
 from jaxbreak.surrogates.gp import reduction
 
 # The shares of the target error that may come from a coarser grid and stride, and from
@@ -25,22 +24,6 @@ _HYBRID_SHARE = 1 / 3
 #: The speed-ups that learned solvers aim at: at first over the matched solver, and
 #: later over the best method so far.
 FIRST_GAINS, LATER_GAINS = (1.7, 1.3, 2.4), (1.15, 1.35)
-
-# The sizes of each family, cheapest first.
-_POD = (
-    ("components", "modes", "width", "depth"),
-    [
-        (4, 8, 8, 2),
-        (6, 12, 16, 2),
-        (16, 32, 32, 3),
-        (32, 64, 64, 3),
-        (64, 128, 128, 3),
-        (128, 256, 256, 3),
-    ],
-)
-_OPERATOR = ("width", "depth"), [(4, 1), (8, 2), (16, 3), (32, 4)]
-_UNET = ("width", "depth"), [(4, 1), (8, 3), (16, 4)]
-_CORRECTION = ("width", "depth"), [(4, 0), (8, 1), (16, 2)]
 
 
 @dataclass(frozen=True)
@@ -114,11 +97,11 @@ class Candidates:
         augment = bool(layout.symmetries) and not own_starts
         shared = self._data_from(self.sources) | {"recipe": {"augment": augment}}
         reduced = shared | self._reduction(resolution)
-        families = {"pod_mlp": family("pod_mlp", _POD, reduced)}
+        families = {"pod_mlp": family("pod_mlp", reduced)}
         if self.is_given_fields:
-            families["fno"] = family("fno", _OPERATOR, reduced | {"mode": "direct"})
-            families["unet"] = family("unet", _UNET, reduced | {"mode": "direct"})
-            families["ffno"] = family("ffno", _OPERATOR, reduced)
+            families["fno"] = family("fno", reduced | {"mode": "direct"})
+            families["unet"] = family("unet", reduced | {"mode": "direct"})
+            families["ffno"] = family("ffno", reduced)
         most_s = _HYBRID_SHARE * self.match.solve_s
         cheap = [r for r in self.rungs if r.solve_s < most_s]
         rung = min(cheap, key=lambda rung: rung.nrmse, default=None)
@@ -128,7 +111,7 @@ class Candidates:
             steps = getattr(self.setup.ladder.rung(rung.name).fidelity, "steps", 1)
             stride = getattr(steps, "denominator", 1)
             hybrid = shared | {"rung": rung.name, "stride": stride}
-            families["hybrid unet"] = family("unet", _CORRECTION, hybrid)
+            families["hybrid unet"] = family("hybrid unet", hybrid)
         return families
 
     def learned_solvers(self, speed_up: float) -> list[ModelEntry]:
@@ -138,45 +121,14 @@ class Candidates:
         closed = [entry.replace(options={"closure": True}) for entry in plain[:1]]
         recovering = [
             plain[0].replace(rung=smaller.name, options={"recovery": True})
-            for smaller in self.carrying(rungs[:1])
+            for smaller in self.setup.ladder.carrying(rungs[:1])
         ]
         return [*plain[:3], *recovering, *plain[3:], *closed]
 
     def repairable(self, speed_up: float) -> list[Rung]:
-        """Rungs with about `speed_up` times less work than the match, to be trained.
-
-        They save it by longer time steps, where learning helps most, or by a coarser
-        grid.
-        """
-        if not isinstance(self.setup.ladder, SpectralLadder):
-            return []
-        match = self._ladder.rung(self.match.name)
-        work = (match.work or 0) / speed_up
-        halfway = self._most_accurate(work * math.sqrt(speed_up))
-        in_both = [
-            r for rung in halfway for r in self._ladder.with_larger_dt(rung, work)
-        ]
-        in_time = self._ladder.with_larger_dt(match, work)
-        rungs = [*in_both[:1], *in_time[::-1], *in_both[1:], *self._most_accurate(work)]
-        return list(dict.fromkeys(rungs))
-
-    def carrying(self, rungs: Sequence[Rung]) -> list[Rung]:
-        """Variants of these rungs that output more modes than they integrate in time.
-
-        A learned solver with the option `recovery` needs such a rung.
-        """
-        return [smaller for rung in rungs for smaller in self._ladder.carrying(rung)]
-
-    @property
-    def _ladder(self) -> SpectralLadder:
-        assert isinstance(self.setup.ladder, SpectralLadder)
-        return self.setup.ladder
-
-    def _most_accurate(self, work: float) -> Iterator[Rung]:
-        screened = self.analysis.comparison.screened
-        within = [one for one in screened if (one.work or math.inf) <= work]
-        if best := min(within, key=lambda one: one.nrmse_avg, default=None):
-            yield self._ladder.rung(best.rung)
+        ladder, screened = self.setup.ladder, self.analysis.comparison.screened
+        ranked = [(s.rung, s.work) for s in sorted(screened, key=lambda s: s.nrmse_avg)]
+        return ladder.repairable(self.match.name, speed_up, dict(ranked))
 
     def _data_from(self, rungs: Sequence[Performance]) -> dict[str, Any]:
         if self.setup.problem.available is not None:
@@ -200,19 +152,6 @@ class Candidates:
         return {"grid": None if grid == stored else points, "stride": stride}
 
 
-def fewest_samples(layout: Layout) -> int:
-    """To start a learning curve with: two for each number that is given, or so."""
-    numbers, fields = reduction.given_shapes(layout, 1)
-    return 2 * (1 + min(max(3, sum(numbers.values())), 15) + 4 * bool(fields))
-
-
-def family(
-    name: str,
-    sizes: tuple[Sequence[str], Sequence[Sequence[int]]],
-    keys: dict[str, Any],
-) -> list[ModelEntry]:
-    names, rows = sizes
-    return [
-        ModelEntry(name=name, options=dict(zip(names, row, strict=True)), **keys)
-        for row in rows
-    ]
+def family(name: str, keys: dict[str, Any]) -> list[ModelEntry]:
+    model = name.removeprefix("hybrid ")
+    return [ModelEntry(name=model, options=one, **keys) for one in sizes(name)]

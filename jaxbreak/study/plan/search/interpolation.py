@@ -4,9 +4,9 @@ import math
 
 from jaxbreak.analysis.learning import Curve
 from jaxbreak.study.plan.ledger import Rounds
-from jaxbreak.study.plan.search.candidates import fewest_samples
 from jaxbreak.study.plan.search.state import Candidate, SearchState, Step
 from jaxbreak.study.spec import ModelEntry
+from jaxbreak.surrogates.families import fewest_samples
 
 FAMILY = "gp"
 # The samples grow by at least the first factor, and by up to the second. If they take

@@ -1,6 +1,6 @@
 """The surrogates that a search may try on meshes, and the meshes that they use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from jaxbreak.analysis.performance import Performance
@@ -13,14 +13,6 @@ from jaxbreak.study.spec import ModelEntry
 #: The share of the target error that a coarser mesh may cause. In squares, that leaves
 #: four fifths of it to the network.
 _MESH = 0.6
-# The sizes of each family, cheapest first.
-_POINT_NETWORKS: dict[str, tuple[Sequence[str], Sequence[Sequence[int]]]] = {
-    "coordinate_mlp": (("width", "depth"), [(16, 2), (32, 3), (64, 3), (128, 4)]),
-    "transolver": (
-        ("width", "depth", "heads", "slices"),
-        [(16, 1, 2, 4), (32, 3, 4, 16), (64, 4, 4, 32)],
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -50,9 +42,7 @@ class MeshCandidates(Candidates):
         allowed = _MESH * self.error
         fine = {name: n for name, (n, error) in self.meshes.items() if error <= allowed}
         keys = self._data_from(self.rungs) | {"mesh": min(fine, key=fine.__getitem__)}
-        return families | {
-            n: family(n, own, keys) for n, own in _POINT_NETWORKS.items()
-        }
+        return families | {n: family(n, keys) for n in ("coordinate_mlp", "transolver")}
 
     @property
     def sources(self) -> list[Performance]:

@@ -1,13 +1,7 @@
 """Choose a learned solver's rung, by training a few at the smallest budget."""
 
-import math
-from collections.abc import Sequence
-
-import numpy as np
-
 from jaxbreak.analysis import allocation
-from jaxbreak.analysis.performance import Performance
-from jaxbreak.core import pareto
+from jaxbreak.analysis.performance import cost_at
 from jaxbreak.study.plan.ledger import Rounds
 from jaxbreak.study.plan.search.candidates import FIRST_GAINS
 from jaxbreak.study.plan.search.trials import Trials
@@ -21,7 +15,7 @@ def chosen(trials: Trials) -> Rounds[None]:
     likely, modest = (known.repairable(gain) for gain in FIRST_GAINS[:2])
     rungs = [*likely[:2], *modest[:1]] or [setup.ladder.rung(known.match.name)]
     if entry.options.get("recovery"):
-        rungs = known.carrying(rungs) or rungs
+        rungs = known.setup.ladder.carrying(rungs) or rungs
     swept = {name: values[:1] for name, values in entry.sweep.items()}
     entries = [entry.replace(rung=rung.name, sweep=swept) for rung in rungs]
     if not (fitting := list(trials.resolved(entries))):
@@ -39,17 +33,9 @@ def chosen(trials: Trials) -> Rounds[None]:
         errors = [errors for run in seeds if (errors := trials.sweep.validation(run))]
         if seeds and len(errors) == len(seeds):
             error = allocation.mean_error(errors, "avg", setup.task.given_frames)
-            speed_up = _solver_s(known.rungs, max(error, target or 0)) / trial.solve_s
+            speed_up = cost_at(known.rungs, max(error, target or 0)) / trial.solve_s
             merits[trial.entry.rung] = error <= (target or 1), speed_up
     if merits:
         best = entry.replace(rung=max(merits, key=merits.__getitem__))
         traced = [trial.configuration for trial in timed if trial.entry == best]
         ledger.chosen += traced or configurations(best, setup, is_choice=True)
-
-
-def _solver_s(rungs: Sequence[Performance], error: float) -> float:
-    """A solver's cost at this error, interpolated along the ladder's front."""
-    finite = sorted((r.nrmse, r.solve_s) for r in rungs if r.nrmse < math.inf)
-    front = [finite[i] for i in pareto.front([[cost] for _, cost in finite])]
-    errors, costs = np.log(np.maximum(front, 1e-12)).T
-    return float(np.exp(np.interp(np.log(error), errors, costs)))
