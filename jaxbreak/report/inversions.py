@@ -187,9 +187,8 @@ def methods(analysis: InverseAnalysis) -> Table:
         for name, one in analysis.methods.items()
     ]
     header = ["Through", "Iterations", "Error", "Gradient error", "Finite differences"]
-    return Table(
-        f"{analysis.label}, each method's most accurate inversion", header, rows
-    )
+    title = "each method's best inversion on validation data, from its first seed"
+    return Table(f"{analysis.label}, {title}", header, rows)
 
 
 def warnings(analysis: InverseAnalysis) -> Iterator[str]:

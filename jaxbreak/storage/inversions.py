@@ -3,7 +3,7 @@
 These values are stored in run folders, so a field that is added needs a default.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from statistics import median
 from typing import Any, ClassVar, NamedTuple
 
@@ -88,23 +88,31 @@ def scaled(cost: Cost, factor: float) -> Timing:
     return timing.replace(samples=samples, call_s=factor * (timing.call_s or 0))
 
 
-def _drift(folder: StoredRun, entry: InverseEntry, turns: Turns) -> float:
-    """The median factor by which inversions in turns exceeded their estimates."""
-    ratios = [
-        raced.seconds / scaled(folder.read(keys.cost, Cost), count / keys.timed).seconds
-        for keys in (entry.rungs | entry.runs).values()
-        for count in keys.iterations
-        if keys.timed and (raced := turns.timings.get(stopped(keys.cost, count)))
-    ]
-    return median(ratios or [1])
+def corrections(
+    folder: StoredRun, methods: Collection[InverseKeys], turns: Turns
+) -> dict[str, float]:
+    """By the key of a method's few iterations, what their estimates are multiplied by.
+
+    It is the median ratio of its inversions in turns to their estimates or, if it had
+    none there, that of all methods.
+    """
+    ratios = {
+        keys.cost: [
+            raced.seconds / scaled(folder.read(keys.cost, Cost), n / keys.timed).seconds
+            for n in keys.iterations
+            if keys.timed and (raced := turns.timings.get(stopped(keys.cost, n)))
+        ]
+        for keys in methods
+    }
+    every = [ratio for own in ratios.values() for ratio in own]
+    return {key: median(own or every or [1]) for key, own in ratios.items()}
 
 
 def read(folder: StoredRun, entry: InverseEntry, forward: Comparison) -> Inversions:
     """Gather the records of one problem's inversions.
 
     A method appears once for each number of iterations that was chosen for it.
-    Where it was not timed in turns, its cost is estimated from a few iterations, at the
-    machine's pace in the turns.
+    Where it was not timed in turns, its cost is estimated from a few iterations.
     """
     posed, turns = folder.read(entry.posed, FittedPrior), Turns(timings={}, pace=())
     if entry.turns:
@@ -114,11 +122,12 @@ def read(folder: StoredRun, entry: InverseEntry, forward: Comparison) -> Inversi
         for listed in (entry.rungs, entry.runs)
     )
 
-    drift = _drift(folder, entry, turns)
+    factors = corrections(folder, (entry.rungs | entry.runs).values(), turns)
 
     def fields(keys: InverseKeys, scored: Recovered, count: int) -> dict[str, Any]:
         if not (timing := turns.timings.get(stopped(keys.cost, count))):
-            timing = scaled(folder.read(keys.cost, Cost), drift * count / keys.timed)
+            factor = factors[keys.cost] * count / keys.timed
+            timing = scaled(folder.read(keys.cost, Cost), factor)
         return {
             "test": scored.test[count],
             "validation": scored.validation[count],

@@ -12,7 +12,9 @@ from jaxbreak.core.measurement import Measurement
 from jaxbreak.core.task import PRIOR_MEAN
 from jaxbreak.report import inversions as report
 from jaxbreak.report import screen
-from jaxbreak.storage.inversions import Inversions
+from jaxbreak.storage.inversions import Inversions, corrections, stopped
+from jaxbreak.storage.manifest import InverseKeys
+from jaxbreak.storage.records import Cost, Turns
 from tests.helpers import comparison, errors, run, timing, write_folder
 
 CAP = 50
@@ -114,3 +116,13 @@ def test_the_screen_has_the_best_inversion_and_the_best_that_pays(
     _, inverting = text.split("Inverting pde\n")
     assert "never pays off: 5× slower" in inverting
     assert "200 inversions" in inverting and "limit of `iterations`" in inverting
+
+
+def test_an_estimate_follows_its_own_method_in_turns_and_else_all_of_them():
+    folder = SimpleNamespace(read=lambda *_: Cost(timing=timing(6.0)))
+    methods = [
+        InverseKeys(score="", cost=n, iterations=(12, 24), timed=6) for n in "abc"
+    ]
+    raced = {stopped("a", 24): timing(12.0), stopped("b", 12): timing(18.0)}
+    found = corrections(folder, methods, Turns(timings=raced, pace=()))
+    assert found == {"a": 0.5, "b": 1.5, "c": 1}

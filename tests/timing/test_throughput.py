@@ -140,7 +140,9 @@ def test_an_adaptive_cost_is_of_a_whole_pass_and_may_be_at_a_batch_of_one(
 
     monkeypatch.setattr(throughput, "call", call)
     monkeypatch.setattr(clock, "warm_up", lambda run: run())
-    monkeypatch.setattr(clock, "sample", lambda run, _, most: (np.array([run()]), False))
+    monkeypatch.setattr(
+        clock, "sample", lambda run, _, most: (np.array([run()]), False)
+    )
     timing = jaxbreak.measure_cost(halved_until_small, np.ones((count, 64), np.float32))
     assert (timing.batch_size, timing.seconds) == (1, 1 / 1024)
     assert timing.call_s == 2 * count / 1024
