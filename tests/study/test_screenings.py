@@ -4,6 +4,7 @@ import pytest
 
 import jaxbreak
 from jaxbreak.core import metrics
+from jaxbreak.solvers.spectral.problem import SpectralProblem
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.records import RungSearch
 from tests.study import tiny
@@ -30,3 +31,19 @@ def test_a_screening_has_the_error_of_the_compiled_rung(tmp_path, deliver):
     for name in screened.keys() & measured.keys():
         error = metrics.overall(measured[name], "avg", 1)
         assert screened[name].nrmse_avg == pytest.approx(error, rel=1e-3)
+
+
+def test_a_rung_that_cannot_be_compiled_beside_the_search_fails_alone(
+    tmp_path, monkeypatch
+):
+    method = SpectralProblem.method
+
+    def refusing(problem, rung):
+        if rung == problem.ladder().paper[0]:
+            raise ValueError("not on this grid")
+        return method(problem, rung)
+
+    monkeypatch.setattr(SpectralProblem, "method", refusing)
+    report = jaxbreak.measure_ladder("ks_1d", tmp_path, scale="smoke", progress=False)
+    (failure,) = report.failures
+    assert "score rung" in failure and "not on this grid" in failure

@@ -1,6 +1,7 @@
 """The classical side: the search for cheap rungs, and a rung as a thing to measure."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,9 +86,11 @@ class SearchLadder(Job[records.RungSearch]):
         )
         rates = () if setup.is_brief else setup.ladder.measured_rates()
         # A search in NumPy leaves a core to compile the rungs that are measured next.
-        is_idle = setup.ladder.host_work and not devices.has_accelerator()
-        methods = map(setup.problem.method, setup.ladder.paper if is_idle else ())
-        with activity.meanwhile([self.compilations_of(m)[0] for m in methods]):
+        is_idle, ahead = setup.ladder.host_work and not devices.has_accelerator(), []
+        for rung in setup.ladder.paper if is_idle else ():
+            with suppress(Exception):  # its own job will fail too, and say why
+                ahead += self.compilations_of(setup.problem.method(rung))[:1]
+        with activity.meanwhile(ahead):
             setup.ladder.on_device(rates, may_split=False).search(screening)
         trivial = search.least_of(calibration.baselines.values(), given, count)
         tuned = search.near_front(screening.screened, trivial)
