@@ -52,8 +52,6 @@ class ResolveMeshes(Resolve):
         return "meshes", self.rungs, keys, super().settings()
 
     def run(self) -> records.Resolution:
-        setup, data = (
-            self.setup,
-            self.data("validation").first(max(1, self._count // 2)),
-        )
+        setup, count = self.setup, max(1, self._count // 2)
+        data = self.data("validation").first(count)
         return coarsening.at_rungs(setup.problem, setup.task, data, self.rungs)

@@ -116,7 +116,8 @@ class _Driver:
                 if not has_run:
                     needs.check(ledgers, self._folder.path)
                     sweeps = (Sweep(x.setup, x.folder, x.chosen) for x in ledgers)
-                    runs = {run.key: run for s in sweeps for run in s.foreseen()}
+                    runs = (run for sweep in sweeps for run in sweep.foreseen())
+                    foreseen = {run.key: run.estimate_s() for run in runs}
                 if not self.attempted and any(one.search for one in ledgers):
                     self._write_manifest(finished=False)  # in place of a finished one
                 self.attempted |= {job.key for job in pending}
@@ -124,7 +125,7 @@ class _Driver:
                 self._progress.stage(
                     stage.value,
                     [job.estimate_s() for job in pending],
-                    sum(runs[key].estimate_s() for key in runs.keys() - self.attempted),
+                    sum(foreseen[key] for key in foreseen.keys() - self.attempted),
                     labels,
                 )
                 self._executor.run(pending, self._progress)

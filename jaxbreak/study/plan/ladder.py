@@ -32,6 +32,7 @@ class Effort:
         saving: The least ratio of work that is worth measuring another rung for.
         slack: The factor by which a few trajectories may misjudge an error.
         wide_slack: The same for a rung that is quickly screened on the whole test set.
+        at_once: The most rungs that are screened so for one target in a round.
         doubt: The factor by which a timing on its own is usually off.
         drift: The most by which it may be off.
         most_rounds: The most rounds of refinement at a time.
@@ -42,6 +43,7 @@ class Effort:
     saving: float = 1.1
     slack: float = 1.02
     wide_slack: float = 1.1
+    at_once: int = 6
     doubt: float = 1.2
     drift: float = 2
     most_rounds: int = 30
@@ -220,7 +222,7 @@ def _to_screen(
     known, names = _Known(ledger, analysis), set()
     for case, target, match in known.matches(targets):
         hopeful = known.may_undercut(match, case, target.nrmse)
-        names |= {*takewhile(known.unsure.__contains__, hopeful[:6])}
+        names |= {*takewhile(known.unsure.__contains__, hopeful[: EFFORT.at_once])}
     return tuple(map(known.ladder.rung, sorted(names)))
 
 

@@ -24,8 +24,10 @@ def raced(ledger: Ledger) -> Rounds[None]:
         if not race or len(race.entrants) < 2:
             return
         yield [race]
-        ledger.race = race if race.done else ledger.race
-        if ledger.setup.is_brief or not race.done:
+        if not race.done:
+            return
+        ledger.race = race
+        if ledger.setup.is_brief:
             return
         until_s = LAST_CALL * ledger.allowed_s
         earlier = {job.key for own in ledger.timings.values() for job in own}
