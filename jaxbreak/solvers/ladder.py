@@ -22,11 +22,14 @@ class Rung:
 
     Attributes:
         work: A rough, relative cost that orders the search. It is never reported.
+        grid: Work compares the rungs of one grid best. From one grid to the next, a
+            unit of it may cost a quarter less, if rows fill vector registers better.
     """
 
     name: str
     fidelity: Any
     work: float | None = None
+    grid: int | None = None
 
 
 class Screener(Protocol):

@@ -4,9 +4,16 @@ import pytest
 
 import jaxbreak
 from jaxbreak.core import metrics
+from jaxbreak.core.layout import FIELDS, START
+from jaxbreak.solvers import search
+from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.spectral.problem import SpectralProblem
 from jaxbreak.storage.folder import RunFolder
-from jaxbreak.storage.records import RungSearch
+from jaxbreak.storage.records import Cost, RungSearch
+from jaxbreak.study.jobs.measure import Time
+from jaxbreak.study.setup import resolve
+from jaxbreak.timing import devices
+from tests.helpers import timing
 from tests.study import tiny
 
 ERROR = 0.02
@@ -47,3 +54,43 @@ def test_a_rung_that_cannot_be_compiled_beside_the_search_fails_alone(
     report = jaxbreak.measure_ladder("ks_1d", tmp_path, scale="smoke", progress=False)
     (failure,) = report.failures
     assert "score rung" in failure and "not on this grid" in failure
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("share", "pays_off"), [(0.9, False), (0.3, True)])
+def test_a_close_lead_must_hold_on_other_grids_too(
+    tmp_path, monkeypatch, share, pays_off
+):
+    """The model is a rung on 13 points, and a unit of work costs less on even grids."""
+    problem = resolve(jaxbreak.Study(problems="ks_1d"))[0].problem
+    twin = problem.ladder().rung("n13_dt2.5_rk3_f1_s2")
+    solver = problem.method(twin)
+
+    def predict(batch):
+        return 0.999 * solver.on_host({START: batch["frames"][:, 0]})[FIELDS]
+
+    def timed(job):
+        if job.subject.is_model:
+            work = share * twin.work
+        else:
+            work = job.subject.rung.work * (1 if job.subject.rung.grid % 2 else 0.75)
+        machine = {"hardware": devices.hardware(), "versions": devices.versions()}
+        return Cost(timing=timing(1e-10 * work, **machine))
+
+    monkeypatch.setattr(Time, "run", timed)
+    model = jaxbreak.ExternalModel(predict=predict, budget_s=1)
+    study = jaxbreak.Study(problems="ks_1d", models=model)
+    report = jaxbreak.run_study(study, tmp_path, progress=False)
+    row = report.results.query("ladder == 'tuned' and case == 'avg'").iloc[0]
+    assert (row.speed_up > 1) == pays_off
+    assert pays_off or problem.ladder().rung(row.rung).grid % 2 == 0
+    assert not pays_off or row.rung == twin.name, "a clear lead needs no further rung"
+
+
+def test_each_grid_queues_its_rungs_of_less_work_than_an_accurate_one():
+    def rungs(*pairs):
+        return [Rung(f"{grid}:{work}", None, work, grid) for grid, work in pairs]
+
+    hopeful = rungs((12, 90), (13, 95), (13, 101), (14, 105), (12, 110), (16, 115))
+    queues = search.by_grid(hopeful, accurate=rungs((13, 100), (16, 112)))
+    assert queues == [rungs((12, 90), (12, 110)), rungs((13, 95)), rungs((14, 105))]

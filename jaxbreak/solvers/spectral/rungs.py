@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.layout import Arrays
@@ -122,7 +123,7 @@ class SpectralLadder(Ladder):
 
     def search(self, screener: Screener) -> None:
         quick = QuickScreener(self.paths, screener, self._rates)
-        with threadpool_limits(1, "blas"):  # its threads would wait for one another
+        with _blas().limit(limits=1):  # its threads would wait for one another
             search.by_families(self.families(), quick)
             search.by_neighbours(
                 quick.tried, self.neighbours, quick, self._share, quick.promising
@@ -131,7 +132,7 @@ class SpectralLadder(Ladder):
     def on_host(self, rung: Rung, inputs: Arrays) -> Arrays:
         paths, fidelity = self.paths, rung.fidelity
         rollout = paths.shortest(fidelity, paths.has_matrices(fidelity))
-        with threadpool_limits(1, "blas"):
+        with _blas().limit(limits=1):
             return SpectralSolver(paths, fidelity, rollout).on_host(inputs)
 
     def rung(self, name: str) -> Rung:
@@ -153,7 +154,8 @@ class SpectralLadder(Ladder):
     def _rung(self, fidelity: Fidelity) -> Rung:
         name = self.paths.delivery.name(fidelity)
         plain = replace(fidelity, products=None) if fidelity.products else fidelity
-        return Rung(name, fidelity, work.work(self.paths, plain, self._rates))
+        own = work.work(self.paths, plain, self._rates)
+        return Rung(name, fidelity, own, fidelity.grid)
 
     def _share(self, rung: Rung) -> float:
         allowance = max(_LEAST_ALLOWANCE, _REFERENCES * (self.reference.work or 0))
@@ -165,3 +167,9 @@ class SpectralLadder(Ladder):
         possible = filter(self.paths.supports, fidelities)
         rungs = [self._rung(f) for f in possible if f.modes > 0]
         return [r for r in rungs if (r.work or 0) < (self.reference.work or 0)]
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Finding the library takes longer than a small rung's solve."""
+    return ThreadpoolController().select(user_api="blas")

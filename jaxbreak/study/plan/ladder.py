@@ -1,7 +1,7 @@
 """The classical side of a plan: a rung is measured only if it may be a match."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
@@ -29,11 +29,12 @@ class Effort:
         sparse_step: The ratio of work between the rungs that are measured before any
             surrogate is known. They draw the ladder, and refinement fills the gaps.
         usual_errors: Where a ladder without models is refined.
-        saving: The least ratio of work that is worth measuring another rung for.
+        saving: The least ratio of work that is worth measuring another rung for, unless
+            the contest is close.
         slack: The factor by which a few trajectories may misjudge an error.
         wide_slack: The same for a rung that is quickly screened on the whole test set.
         at_once: The most rungs that are screened so for one target in a round.
-        doubt: The factor by which a timing on its own is usually off.
+        doubt: The factor by which a timing on its own, or work, is usually off.
         drift: The most by which it may be off.
         most_rounds: The most rounds of refinement at a time.
     """
@@ -124,15 +125,17 @@ def refined(
                 one for one in targets if _speed_up(analysis, *one) > 1 / EFFORT.doubt
             ]
         urgent = _urgent(analysis, targets) if ledger.spent_s > until_s else targets
+        known = _Known(ledger, analysis)
         if ledger.setup.is_brief:
-            yield from ledger.add_rungs(_next_rungs(ledger, analysis, urgent)[:1])
+            yield from ledger.add_rungs(known.to_measure(urgent)[:1])
             return
-        while may_add and (unsure := _to_screen(ledger, analysis, urgent)):
+        while may_add and (unsure := known.to_screen(urgent)):
             ledger.screenings += [ScreenRungs(ledger.setup, ledger.folder, unsure)]
             yield ledger.screenings[-1:]
+            known = _Known(ledger, analysis)
         if runs := _roughly_timed_runs(ledger, analysis, targets):
             yield from ledger.time(map(ModelSubject, runs))
-        elif may_add and (new := _next_rungs(ledger, analysis, urgent)):
+        elif may_add and (new := known.to_measure(urgent)):
             yield from ledger.add_rungs(new, is_rough=bool(ledger.setup.study.models))
         elif rough := _roughly_timed(ledger, analysis, targets):
             yield from ledger.time(map(ledger.subject, rough))
@@ -215,52 +218,6 @@ def _roughly_timed(ledger: Ledger, analysis: Analysis, targets: Targets) -> list
     ) or sizes.to_search(ledger, {rival.name for one in found for rival in one.rivals})
 
 
-def _to_screen(
-    ledger: Ledger, analysis: Analysis, targets: Targets
-) -> tuple[Rung, ...]:
-    """For each target, the next few hopeful candidates until one is sure to meet it."""
-    known, names = _Known(ledger, analysis), set()
-    for case, target, match in known.matches(targets):
-        hopeful = known.may_undercut(match, case, target.nrmse)
-        names |= {*takewhile(known.unsure.__contains__, hopeful[: EFFORT.at_once])}
-    return tuple(map(known.ladder.rung, sorted(names)))
-
-
-def _next_rungs(ledger: Ledger, analysis: Analysis, targets: Targets) -> list[Rung]:
-    """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
-
-    For a surrogate that loses, a cheaper match would not change the verdict. So there
-    the screening's errors are trusted, and the gap's rungs are left unmeasured.
-    """
-    known, chosen = _Known(ledger, analysis), dict[str, Rung]()
-    ladder, costs = known.ladder, known.costs
-    for case, target, match in known.matches(targets):
-        match_s, rungs = costs[match.name], analysis.ladders["tuned"].performances(case)
-        below = [r for r in rungs if r.solve_s < match_s and not r.is_baseline]
-        next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
-        cheaper = ladder.rung(next_down.name) if next_down else None
-        names = known.may_undercut(match, case, target.nrmse)
-        may_win = target.solve_s < EFFORT.drift * match_s
-        if cheaper and may_win and match_s > FINE_STEP * costs[cheaper.name]:
-            names += known.just_below(match, cheaper)
-        proposed = [*map(ladder.rung, names[:1])] or ladder.between(
-            cheaper, match, costs
-        )
-        chosen |= {rung.name: rung for rung in proposed if rung.name not in costs}
-    return _without_near_twins(chosen.values())
-
-
-def _without_near_twins(rungs: Collection[Rung]) -> list[Rung]:
-    """Drop rungs whose work is almost that of a cheaper one, which may well serve."""
-    kept = [rung for rung in rungs if not rung.work]
-    least = 0.0
-    for rung in sorted((r for r in rungs if r.work), key=lambda r: r.work or 0):
-        if (rung.work or 0) > EFFORT.saving * least:
-            kept.append(rung)
-            least = rung.work or 0
-    return kept
-
-
 def to_match(ledger: Ledger, analysis: Analysis, aim: float | None = None) -> Targets:
     """What needs a match. An error to aim at is a method that costs next to nothing."""
     errors = [aim]
@@ -279,40 +236,84 @@ class _Known:
     """What is known of the rungs that were measured, and of the other candidates.
 
     Attributes:
-        costs: Of each rung that was tried; NaN if it failed, or is of no use.
-        unsure: The candidates that can quickly be screened on the whole test set.
+        _costs: Of each rung that was tried; NaN if it failed, or is of no use.
+        _unsure: The candidates that can quickly be screened on the whole test set.
     """
 
     def __init__(self, ledger: Ledger, analysis: Analysis) -> None:
         assert ledger.search
-        self.ladder, self._tuned = ledger.search.ladder(), analysis.ladders["tuned"]
+        self._ladder, self._tuned = ledger.search.ladder(), analysis.ladders["tuned"]
         self._near_front, found = ledger.search.result().tuned, analysis.comparison
         rungs = self._tuned.performances("avg")
-        self.costs = {s.rung: math.nan for s in found.screened if not s.work}
-        self.costs |= {r.name: r.solve_s for r in rungs if not r.is_baseline}
-        self.costs |= dict.fromkeys(found.failed_rungs, math.nan)
+        self._costs = {s.rung: math.nan for s in found.screened if not s.work}
+        self._costs |= {r.name: r.solve_s for r in rungs if not r.is_baseline}
+        self._costs |= dict.fromkeys(found.failed_rungs, math.nan)
         self._screened = {s.rung: s for s in found.screened}
-        work = {s.rung: s.work or 0 for s in found.screened if s.rung not in self.costs}
+        work = {
+            s.rung: s.work or 0 for s in found.screened if s.rung not in self._costs
+        }
         self._work = dict(sorted(work.items(), key=lambda item: item[1]))
         done = (job.result() for job in ledger.screenings if job.done)
         self._sure = {s.rung: s for record in done for s in record.screened}
-        most = self.ladder.host_work / ledger.setup.study.test_trajectories
-        self.unsure = {n for n in work if work[n] <= most and not ledger.setup.is_brief}
-        self.unsure -= {rung.name for job in ledger.screenings for rung in job.rungs}
+        most = self._ladder.host_work / ledger.setup.study.test_trajectories
+        self._unsure = {
+            n for n in work if work[n] <= most and not ledger.setup.is_brief
+        }
+        self._unsure -= {rung.name for job in ledger.screenings for rung in job.rungs}
 
-    def matches(self, targets: Targets) -> Iterator[tuple[Case, Performance, Rung]]:
+    def to_screen(self, targets: Targets) -> tuple[Rung, ...]:
+        """For each target, the next few hopeful candidates until one is sure."""
+        rungs = {
+            rung.name: rung
+            for contest in self._matches(targets)
+            for queue in self._may_undercut(*contest)
+            for rung in takewhile(
+                lambda r: r.name in self._unsure, queue[: EFFORT.at_once]
+            )
+        }
+        return tuple(rungs[name] for name in sorted(rungs))
+
+    def to_measure(self, targets: Targets) -> list[Rung]:
+        """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
+
+        For a surrogate that loses, a cheaper match would not change the verdict. So
+        there the screening's errors are trusted, and the gap is left unmeasured.
+        """
+        ladder, costs = self._ladder, self._costs
+        chosen, rivals = list[Rung](), list[Rung]()
+        for case, target, match in self._matches(targets):
+            match_s, rungs = costs[match.name], self._tuned.performances(case)
+            below = [r for r in rungs if r.solve_s < match_s and not r.is_baseline]
+            next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
+            cheaper = ladder.rung(next_down.name) if next_down else None
+            own = [queue[0] for queue in self._may_undercut(case, target, match)]
+            rivals += own[1:]
+            may_win = target.solve_s < EFFORT.drift * match_s
+            if cheaper and may_win and match_s > FINE_STEP * costs[cheaper.name]:
+                own += self._just_below(match, cheaper)
+            chosen += own[:1] or ladder.between(cheaper, match, costs)
+        new = {rung.name: rung for rung in chosen if rung.name not in costs}
+        return search.without_near_twins(new.values(), EFFORT.saving) + rivals
+
+    def _matches(self, targets: Targets) -> Iterator[tuple[Case, Performance, Rung]]:
         """Each target that a solver matches, with that rung."""
         for case, target in targets:
             found = performance.compare(target, self._tuned.performances(case)).rung
             if found and not found.is_baseline:
-                yield case, target, self.ladder.rung(found.name)
+                yield case, target, self._ladder.rung(found.name)
 
-    def may_undercut(self, match: Rung, case: Case, error: float) -> list[str]:
-        """The candidates that may meet `error` and clearly beat `match`, by work."""
+    def _may_undercut(
+        self, case: Case, target: Performance, match: Rung
+    ) -> list[list[Rung]]:
+        """Queues of the candidates that may be as accurate and beat `match`, by work.
+
+        In a close contest each grid has one, which may take a little more work too.
+        """
         errors = {n: getattr(s, f"nrmse_{case}") for n, s in self._screened.items()}
+        rungs = [r for r in self._tuned.performances(case) if not r.is_baseline]
         ratios = [
             rung.nrmse / errors[rung.name]
-            for rung in self._tuned.performances(case)
+            for rung in rungs
             if 0 < errors.get(rung.name, 0) < 1 and math.isfinite(rung.nrmse)
         ]
         # The few trajectories of the screening are easier or harder than the test set.
@@ -321,15 +322,21 @@ class _Known:
         def least_error(name: str) -> float:
             if name in self._sure:
                 return getattr(self._sure[name], f"nrmse_{case}")
-            slack = EFFORT.wide_slack if name in self.unsure else EFFORT.slack
+            slack = EFFORT.wide_slack if name in self._unsure else EFFORT.slack
             return bias * errors[name] / slack
 
-        most = (match.work or 0) / EFFORT.saving
-        cheaper = takewhile(lambda name: self._work[name] < most, self._work)
-        return [name for name in cheaper if least_error(name) <= error]
+        share = target.solve_s / self._costs[match.name]
+        is_close = case == "avg" and 1 / EFFORT.drift < share < EFFORT.doubt
+        most = (match.work or 0) * (EFFORT.doubt if is_close else 1 / EFFORT.saving)
+        near = takewhile(lambda name: self._work[name] < most, self._work)
+        hopeful = [self._ladder.rung(n) for n in near if least_error(n) <= target.nrmse]
+        if not (is_close and hopeful):
+            return [hopeful] if hopeful else []
+        accurate = (rung.name for rung in rungs if rung.matches_from <= target.nrmse)
+        return search.by_grid(hopeful, [*map(self._ladder.rung, accurate)])
 
-    def just_below(self, match: Rung, cheaper: Rung) -> list[str]:
-        """The candidates near the front between these two rungs, most work first."""
+    def _just_below(self, match: Rung, cheaper: Rung) -> list[Rung]:
+        """The candidate near the front that has most work between these two rungs."""
         low, high = cheaper.work or 0, match.work or 0
         between = [name for name, work in self._work.items() if low < work < high]
-        return [name for name in reversed(between) if name in self._near_front]
+        return [self._ladder.rung(n) for n in between if n in self._near_front][-1:]
