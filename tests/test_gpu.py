@@ -13,6 +13,7 @@ from benchmarks import accelerator, described_card, paper_costs
 from jaxbreak import InputError, run_study
 from jaxbreak.core.layout import FIELDS, FRAMES, START
 from jaxbreak.models.disco.ode import Operator
+from jaxbreak.solvers.hopeful import without_near_twins
 from jaxbreak.solvers.problem import seeds
 from jaxbreak.solvers.registry import resolve
 from jaxbreak.solvers.spectral import probes, work
@@ -22,7 +23,6 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import setup, spec
 from jaxbreak.study.jobs.data import Calibrate
 from jaxbreak.study.jobs.ladder import SearchLadder
-from jaxbreak.study.plan.ladder import _without_near_twins
 from jaxbreak.timing import devices, throughput
 from tests.study import tiny
 from tests.study.test_fairness import Fixed
@@ -104,7 +104,7 @@ def test_a_match_races_its_split_forms_and_those_of_the_rungs_that_it_overtook(p
     assert not problem.ladder().between(None, match, costs)
     raced = problem.ladder().on_device((), True).between(None, match, costs)
     expected = {f"{name}_{how}" for name in names[1::2] for how in SPLIT_PRODUCTS}
-    assert {rung.name for rung in _without_near_twins(raced)} == expected
+    assert {rung.name for rung in without_near_twins(raced, 1.1)} == expected
 
 
 @pytest.mark.parametrize("has_tensor_cores", [True, False])

@@ -156,7 +156,7 @@ class Analysis:
         """The configurations that are in `results`, in `front` or in a verdict."""
         shown = [*self._optima(case), *self._front(case)]
         if case == "avg":
-            shown += map(self._headline, self.models)
+            shown += map(self.spoken_of, self.models)
         return list(dict.fromkeys(shown))
 
     def methods(self, case: Case) -> list[Performance]:
@@ -204,14 +204,28 @@ class Analysis:
             upfront_s=prices.cost(method.upfront_s, data_s),
         )
 
-    def headline(self, model: str) -> tuple[Result, Result]:
-        """On both ladders, the configuration that a verdict on a model speaks of.
+    def spoken_of(self, model: str) -> Performance:
+        """The configuration that a verdict on a model speaks of.
 
         That is the `foremost` of those that pay off against the tuned ladder in the
         average case. If none does, it is the best configuration at the largest budget.
         For `auto` it is what the search chose.
         """
-        chosen = self._headline(model)
+        if model in self.comparison.evidence:
+            return self.trained.optima(model, "avg")[-1]
+        rungs = self.ladders["tuned"].performances("avg")
+        n_star = {
+            surrogate: performance.compare(surrogate, rungs).n_star
+            for surrogate in self.trained.of(model, "avg")
+        }
+        paying = [surrogate for surrogate in n_star if math.isfinite(n_star[surrogate])]
+        if not paying:
+            return self.trained.optima(model, "avg")[-1]
+        return paying[foremost([(one.nrmse, n_star[one]) for one in paying])]
+
+    def headline(self, model: str) -> tuple[Result, Result]:
+        """The results of `spoken_of`, on both ladders."""
+        chosen = self.spoken_of(model)
         return self.result(chosen, "paper", "avg"), self.result(chosen, "tuned", "avg")
 
     def shown(self, ladder: str, case: Case) -> list[Result]:
@@ -221,7 +235,7 @@ class Analysis:
 
     def headline_runs(self, model: str) -> list[Run]:
         """The seeds behind `headline`."""
-        return self.trained.seeds(self._headline(model))
+        return self.trained.seeds(self.spoken_of(model))
 
     def curve(self, model: str, ladder: str, case: Case) -> list[Result]:
         """A result for each budget, smallest first."""
@@ -256,21 +270,8 @@ class Analysis:
 
     def _named(self) -> list[Performance]:
         found = map(self.cheapest_surrogate, self.comparison.evidence.values())
-        named = [*map(self._headline, self.models), *filter(None, found)]
+        named = [*map(self.spoken_of, self.models), *filter(None, found)]
         return list(dict.fromkeys(named))
-
-    def _headline(self, model: str) -> Performance:
-        if model in self.comparison.evidence:
-            return self.trained.optima(model, "avg")[-1]
-        rungs = self.ladders["tuned"].performances("avg")
-        n_star = {
-            surrogate: performance.compare(surrogate, rungs).n_star
-            for surrogate in self.trained.of(model, "avg")
-        }
-        paying = [surrogate for surrogate in n_star if math.isfinite(n_star[surrogate])]
-        if not paying:
-            return self.trained.optima(model, "avg")[-1]
-        return paying[foremost([(one.nrmse, n_star[one]) for one in paying])]
 
     def _result(self, method: Performance, name: str, case: Case) -> Result:
         comparison = self.comparison

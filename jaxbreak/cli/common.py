@@ -25,6 +25,10 @@ from jaxbreak.slurm import ExecutorName
 if TYPE_CHECKING:
     from jaxbreak.study.spec import Study
 
+# Tracing makes many lasting objects. At Python's default, searching them for garbage
+# takes a tenth of the time of compiling.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 ScaleOption: TypeAlias = Annotated[
     Scale,
     typer.Option(
@@ -92,6 +96,7 @@ def start_jax() -> None:
         gc.disable()
         import_module("jaxbreak.study.api")
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
         import_module("jaxbreak.timing.devices").use_all_cores()
         import_module("jaxbreak.storage.executables").keep_on_disk()

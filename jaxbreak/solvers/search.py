@@ -288,26 +288,6 @@ def thinned(
     return [s.rung for s in kept] + [name for name in names if name not in known]
 
 
-def by_grid(hopeful: Iterable[Rung], accurate: Sequence[Rung]) -> list[list[Rung]]:
-    """For each grid, the hopeful rungs of less work than any accurate one there."""
-    queues: dict[int | None, list[Rung]] = {}
-    for rung in hopeful:
-        if all(_work(rung) < _work(one) for one in accurate if one.grid == rung.grid):
-            queues.setdefault(rung.grid, []).append(rung)
-    return list(queues.values())
-
-
-def without_near_twins(rungs: Collection[Rung], step: float) -> list[Rung]:
-    """Drop those within `step` of a cheaper one's work, since that may well serve."""
-    kept = [rung for rung in rungs if not rung.work]
-    least = 0.0
-    for rung in sorted((r for r in rungs if r.work), key=_work):
-        if _work(rung) > step * least:
-            kept.append(rung)
-            least = _work(rung)
-    return kept
-
-
 def by_case(errors: Errors, given_frames: int) -> np.ndarray:
     """The average and the worst nRMSE."""
     return np.array([metrics.overall(errors, c, given_frames) for c in metrics.CASES])

@@ -7,6 +7,7 @@ from pathlib import Path
 from jaxbreak.core.errors import InputError
 from jaxbreak.core.measurement import Memory
 from jaxbreak.report.numbers import size
+from jaxbreak.study.jobs.training import Train
 from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.sweep import Sweep
 from jaxbreak.study.setup import Configuration, Setup
@@ -44,12 +45,13 @@ def shared_bytes(needs: Iterable[tuple[str, int]]) -> int:
     return sum(largest.values())
 
 
-def check(ledgers: Sequence[Ledger], folder: Path) -> None:
+def check(ledgers: Sequence[Ledger], folder: Path) -> list[Train]:
     """Refuse a study that lacks memory or disk space, or whose budgets are too small.
 
     The size of the training data is known only once the first stage has timed a solve.
+    It returns the training runs that are foreseen.
     """
-    lacking, checkpoints = [], 0
+    lacking, foreseen = [], []
     for ledger in ledgers:
         setup, machine = ledger.setup, ledger.setup.machine
         check_memory(setup, machine.memory, machine.hardware.devices)
@@ -59,7 +61,8 @@ def check(ledgers: Sequence[Ledger], folder: Path) -> None:
         count += unsolved("test", setup.study.test_trajectories)
         count += unsolved("validation", setup.study.validation_trajectories)
         lacking.append((setup.data_key, count * setup.task.sample_bytes))
-        checkpoints += sum(4 * run.configuration.parameters for run in runs)
+        foreseen += runs
+    checkpoints = sum(4 * run.configuration.parameters for run in foreseen)
     data = shared_bytes(lacking)
     if data + checkpoints > (free := shutil.disk_usage(folder).free):
         raise InputError(
@@ -68,6 +71,7 @@ def check(ledgers: Sequence[Ledger], folder: Path) -> None:
             "max_trajectories, test_trajectories or the budgets, or choose another "
             "folder"
         )
+    return foreseen
 
 
 def check_memory(setup: Setup, memory: Memory, devices: int) -> None:

@@ -114,6 +114,11 @@ class Wrapper(eqx.Module):
         return len(self.layout.channels) * math.prod(self.layout.grid)
 
     @property
+    def footprint(self) -> int:
+        """The state's true size if `values` understates it, and otherwise zero."""
+        return 0
+
+    @property
     def input_names(self) -> tuple[str, ...]:
         return (FRAMES, *self.layout.known)
 
@@ -238,7 +243,7 @@ class SurrogateMethod(Compiled):
     def __init__(self, surrogate: Surrogate) -> None:
         self._surrogate, self._wrapper = surrogate, surrogate.wrapper
         self.function = self._wrapper.merged(surrogate.weights) or surrogate
-        self.values = self._wrapper.values
+        self.values, self.footprint = self._wrapper.values, self._wrapper.footprint
 
     @property
     def wrapper(self) -> Wrapper:

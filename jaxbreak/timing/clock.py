@@ -90,13 +90,14 @@ def sample(
     call: Callable[[], Any],
     rough_s: float,
     now: Now = time.perf_counter,
-    most: int = MOST_SAMPLES,
+    is_rough: bool = False,
 ) -> tuple[np.ndarray, bool]:
     """Time a warm call several times, and say whether the samples are noisy.
 
     Samples that scatter widely, or did not get their cores, are taken once more. They
-    are noisy if that happens again.
+    are noisy if that happens again. A rough timing takes the fewest, or one long call.
     """
+    most = MOST_SAMPLES if not is_rough else 1 if rough_s > _LONG_S else FEWEST_SAMPLES
     count = int(np.clip(_SAMPLING_S / rough_s, FEWEST_SAMPLES, most))
     for _ in range(2):
         with (load := Load()).watching():

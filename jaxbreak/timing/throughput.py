@@ -99,9 +99,10 @@ def compilations(
     values: int,
     adaptive: bool,
     most: float = math.inf,
+    footprint: int = 0,
 ) -> Compilations:
     """What `apply` will compile, followed by what `cost` is likely to."""
-    sizes, start = _sizes(count_of(inputs), values, adaptive)
+    sizes, start = _sizes(count_of(inputs), values, adaptive, footprint)
     if not adaptive:
         nearby = [batch_size.neighbour(sizes, start, f) for f in (STRIDE, 1 / STRIDE)]
         sizes = [start, *filter(None, nearby)]
@@ -145,6 +146,7 @@ def cost(
     values: int | None = None,
     adaptive: bool = False,
     is_rough: bool = False,
+    footprint: int = 0,
 ) -> Timing:
     """Seconds per sample, from inputs on the devices to outputs on the devices.
 
@@ -153,9 +155,10 @@ def cost(
         adaptive: Whether the work depends on the input. Every sample of the timing is
             then a whole pass over the inputs.
         is_rough: Whether to try only the usual batch size.
+        footprint: The state's true size, if `values` understates it.
     """
     values = values or _values(inputs)
-    sizes, start = _sizes(count_of(inputs), values, adaptive)
+    sizes, start = _sizes(count_of(inputs), values, adaptive, footprint)
     call_at = partial(call, function, inputs, values=values, adaptive=adaptive)
     if is_rough and len(sizes) > 1:
         return at_best_size(call_at, start, []).replace(is_rough=True)
@@ -196,8 +199,7 @@ def at_best_size(
     also = [n for n in also if n * each_s <= _LONGEST_GAMBLE_S]
     size, *close = batch_size.search(ratio, start, sizes, also)
     best, rough_s = calls[size]
-    most = clock.MOST_SAMPLES if sizes else clock.FEWEST_SAMPLES
-    samples, noisy = clock.sample(best.run, rough_s, most=most)
+    samples, noisy = clock.sample(best.run, rough_s, is_rough=not sizes)
     return clock.timing_of(
         samples / best.samples,
         noisy=noisy,
@@ -234,7 +236,9 @@ class _InSequence(eqx.Module):
         return jax.lax.map(lambda part: self.function(part), parts)
 
 
-def _sizes(count: int, values: int, adaptive: bool) -> tuple[list[int], int]:
+def _sizes(
+    count: int, values: int, adaptive: bool, footprint: int
+) -> tuple[list[int], int]:
     """The batch sizes that may be tried for `count` inputs, and the first of them.
 
     For an adaptive function they are divisors or multiples of `count`, so that all
@@ -242,7 +246,7 @@ def _sizes(count: int, values: int, adaptive: bool) -> tuple[list[int], int]:
     """
     usual = micro_batch(values)
     if not adaptive:
-        return batch_size.around(usual, _limits()[1] // values), usual
+        return batch_size.around(usual, _limits()[1] // (footprint or values)), usual
     even = [*_divisors(count), count * max(1, usual // count)]
     nearest = {
         min(even, key=lambda size: abs(math.log(size / wanted)))

@@ -29,8 +29,8 @@ class Stopping:
             That interval, widened by as much again, must also say which is faster.
         fewest_rounds: The rounds of every method.
         most_rounds: The rounds after which a close race ends all the same.
-        patience_s: After the fewest rounds, a race goes on for this long, or as long as
-            those took. From then on either of the two conditions ends it.
+        patience_s: After the fewest rounds, a race goes on for this long. From then
+            on either of the two conditions ends it.
         longest_s: After this long, a race gets no more than the fewest rounds.
         longest_call_s: A call that takes longer evens out noise by itself, so two
             rounds may do.
@@ -56,7 +56,7 @@ class Stopping:
             return len(one) >= self.fewest_rounds or abs(centre) > np.log(self.unsteady)
         met = doubt <= self.tolerance / 2, abs(centre) - doubt > self.tolerance / 2
         first_s = elapsed_s[: self.fewest_rounds][-1]
-        is_overdue = elapsed_s[-1] - first_s > max(first_s, self.patience_s)
+        is_overdue = elapsed_s[-1] - first_s > self.patience_s
         return any(met) if is_overdue else all(met)
 
     def is_quick(self, call_s: float | None) -> bool:

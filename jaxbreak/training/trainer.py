@@ -23,7 +23,7 @@ from jaxbreak.training.budget import Spent
 from jaxbreak.training.checkpoint import Snapshots
 from jaxbreak.training.loop import Loop
 
-_CURVE_POINTS = 6
+_CURVE_POINTS = 3, 6  # one a second, within these bounds, since each is validated
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ def train(
     *,
     seed: int = 0,
     given_frames: int = 1,
+    step_s: float | None = None,
     snapshots: Snapshots | None = None,
     validate: Callable[[Surrogate], float] | None = None,
     now: clock.Now = time.perf_counter,
@@ -57,6 +58,7 @@ def train(
 
     Args:
         given_frames: How many frames are given at inference, and so never predicted.
+        step_s: What `step_time` gave, which saves its ten steps of warm-up.
         snapshots: Where progress is saved, with the clock stopped. Training continues
             from the latest snapshot.
         validate: Gives the error at each point of the curve, likewise off the clock.
@@ -73,7 +75,7 @@ def train(
     batches.random = np.random.default_rng([seed, saved or 0])
     micro_batch = snapshots.micro_batch(saved) if snapshots and saved else None
     loop = Loop(surrogate, recipe, batches, micro_batch).at_fastest(seconds)
-    step_s = budget.step_time(loop, loop.start(), loop.most, now)
+    step_s = step_s or budget.step_time(loop, loop.start(), loop.most, now)
 
     progress, spent = loop.start(), Spent(0, setup_s)
     curve: list[CurvePoint] = []
@@ -83,10 +85,11 @@ def train(
     resumed_s = saved_s = spent.seconds if saved else 0.0
 
     every_s = snapshots.every_s if snapshots else math.inf
+    apart_s = seconds / np.clip(round(seconds), *_CURVE_POINTS)
     trained, diverged, load = loop.surrogate(progress), False, Load()
     while not diverged and (spent.steps == 0 or seconds - spent.seconds > step_s / 2):
         before = spent
-        pause = min(spent.seconds + seconds / _CURVE_POINTS, saved_s + every_s)
+        pause = min(spent.seconds + apart_s, saved_s + every_s)
         with load.watching():
             progress, spent, step_s = budget.spend(
                 loop,

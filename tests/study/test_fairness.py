@@ -53,10 +53,10 @@ class Fixed(eqx.Module):
         return self.factor * history[-1] + 0 * self.unused
 
 
-def run(out, problem, model=None, **keys):
+def run(out, problem, model=None, sweep=None, **keys):
     recipe = {"predicts": "frame", "normalise": False}
     training = {
-        "models": {"name": model, "recipe": recipe},
+        "models": {"name": model, "recipe": recipe, "sweep": sweep or {}},
         "budgets": 0.1,
         "data_shares": 0.5,
     }
@@ -66,7 +66,7 @@ def run(out, problem, model=None, **keys):
     return jaxbreak.run_study(study, out, progress=False)
 
 
-def ranged(monkeypatch, out, alone=float):
+def ranged(monkeypatch, out, alone=float, sweep=None):
     """A study whose timings are taken, and then replaced by ones that cannot drift.
 
     In turns a rung costs as many units as it has steps, and the model one. On its own
@@ -95,7 +95,7 @@ def ranged(monkeypatch, out, alone=float):
     problem = jaxbreak.FunctionProblem(
         initial=initial, solver=euler, fidelities=[256], ranges=ranges
     )
-    return problem, run(out, problem, Fixed)
+    return problem, run(out, problem, Fixed, sweep)
 
 
 def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(
@@ -115,6 +115,15 @@ def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(
     match = next(rung for rung in comparison.rungs if rung.name == row.rung)
     assert match.timing.in_turns and comparison.runs["Fixed"][0].timing.in_turns
     assert "no_search" not in row["flags"]
+
+
+@pytest.mark.slow
+def test_a_configuration_that_may_win_races_even_if_another_seems_better(
+    tmp_path, monkeypatch
+):
+    ranged(monkeypatch, tmp_path, sweep={"factor": [0.737, 0.735]})
+    runs = tiny.comparison(tmp_path).runs["Fixed"]
+    assert [run.timing.in_turns for run in runs] == [True, True]
 
 
 @pytest.mark.slow

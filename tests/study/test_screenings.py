@@ -5,7 +5,7 @@ import pytest
 import jaxbreak
 from jaxbreak.core import metrics
 from jaxbreak.core.layout import FIELDS, START
-from jaxbreak.solvers import search
+from jaxbreak.solvers import hopeful
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.spectral.problem import SpectralProblem
 from jaxbreak.storage.folder import RunFolder
@@ -91,6 +91,6 @@ def test_each_grid_queues_its_rungs_of_less_work_than_an_accurate_one():
     def rungs(*pairs):
         return [Rung(f"{grid}:{work}", None, work, grid) for grid, work in pairs]
 
-    hopeful = rungs((12, 90), (13, 95), (13, 101), (14, 105), (12, 110), (16, 115))
-    queues = search.by_grid(hopeful, accurate=rungs((13, 100), (16, 112)))
+    near = rungs((12, 90), (13, 95), (13, 101), (14, 105), (12, 110), (16, 115))
+    queues = hopeful.by_grid(near, accurate=rungs((13, 100), (16, 112)))
     assert queues == [rungs((12, 90), (12, 110)), rungs((13, 95)), rungs((14, 105))]

@@ -17,7 +17,7 @@ def timed_at_best(cost_at, start, largest):
         clock,
         warm_up=lambda run: run(),
         once=lambda run, *_: run(),
-        sample=lambda run, _, most: (np.array([run()]), False),
+        sample=lambda run, _, is_rough: (np.array([run()]), False),
     ):
         sizes = batch_size.around(start, largest)
         return throughput.at_best_size(call_at, start, sizes)

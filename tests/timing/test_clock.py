@@ -58,6 +58,16 @@ def test_short_calls_are_repeated_and_reported_per_call():
     assert not noisy
 
 
+@pytest.mark.parametrize(
+    ("call_s", "is_rough", "count"),
+    [(0.02, False, 9), (0.02, True, 3), (5, False, 3), (5, True, 1)],
+)
+def test_a_rough_timing_takes_few_samples(call_s, is_rough, count):
+    now = FakeClock()
+    call = calls_of(itertools.repeat(call_s), now)
+    assert len(clock.sample(call, call_s, now, is_rough)[0]) == count
+
+
 def test_a_slow_first_call_is_left_out():
     now = FakeClock()
     assert clock.warm_up(

@@ -39,7 +39,7 @@ def test_a_cost_is_per_trajectory_over_all_devices(monkeypatch):
     # The smallest batch wins.
     monkeypatch.setattr(clock, "warm_up", lambda call: float(len(call())) ** 2)
     monkeypatch.setattr(
-        clock, "sample", lambda *_, most: (np.array([6.0, 8.0, 40.0]), False)
+        clock, "sample", lambda *_, is_rough: (np.array([6.0, 8.0, 40.0]), False)
     )
     timing = jaxbreak.measure_cost(jnp.sin, np.ones((3, 2**11), np.float32))
     assert (timing.batch_size, timing.hardware.devices) == (1, 2)
@@ -141,7 +141,7 @@ def test_an_adaptive_cost_is_of_a_whole_pass_and_may_be_at_a_batch_of_one(
     monkeypatch.setattr(throughput, "call", call)
     monkeypatch.setattr(clock, "warm_up", lambda run: run())
     monkeypatch.setattr(
-        clock, "sample", lambda run, _, most: (np.array([run()]), False)
+        clock, "sample", lambda run, _, is_rough: (np.array([run()]), False)
     )
     timing = jaxbreak.measure_cost(halved_until_small, np.ones((count, 64), np.float32))
     assert (timing.batch_size, timing.seconds) == (1, 1 / 1024)
@@ -209,6 +209,18 @@ def test_the_next_best_batch_size_goes_on_unless_it_is_far_behind(
 ):
     timed = batch_sizes.timed_at_best({8: smaller, 32: 1, 128: larger}.get, 32, 512)
     assert (timed.batch_size, timed.runner_up_size) == (32, other)
+
+
+@pytest.mark.parametrize(
+    ("footprint", "grows"), [(0, True), (128, True), (4096, False)]
+)
+def test_a_state_that_outgrows_the_cache_gets_no_larger_batch_than_usual(
+    monkeypatch, footprint, grows
+):
+    monkeypatch.setattr(clock, "ratio", lambda one, other, _: 0.5)
+    function, inputs = throughput.Vmapped(jnp.tanh), np.ones((2, 79), np.float32)
+    timing = throughput.cost(function, inputs, 128, footprint=footprint)
+    assert (timing.batch_size > throughput.micro_batch(128)) == grows
 
 
 def test_a_rough_timing_compiles_no_other_batch_size():

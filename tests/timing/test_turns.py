@@ -67,6 +67,12 @@ def test_once_patience_ends_only_an_open_verdict_gets_more_rounds(
     assert fewest <= len(timed.pace) <= most
 
 
+def test_slow_methods_that_are_far_apart_get_hardly_more_than_the_fewest_rounds():
+    random = np.random.default_rng(0)
+    machine = Machine(lambda _: random.lognormal(sigma=0.1))
+    assert len(machine.in_turns("ab", a=0.03, b=1.5).pace) <= FEWEST + 2
+
+
 def test_of_the_rungs_that_may_be_the_match_only_the_fastest_stays_in_the_race():
     timed = Machine().in_turns("abcd", a=0.02, b=0.03, c=0.0204, d=0.025)
     assert rounds(timed) == [MOST, FEWEST, MOST, FEWEST]

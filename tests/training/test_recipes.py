@@ -134,6 +134,14 @@ def test_the_curve_follows_training_and_validation_is_off_the_clock():
     assert last.validation == validate(run.surrogate) < first.validation
 
 
+def test_a_short_run_of_known_steps_spends_little_off_the_clock(monkeypatch):
+    monkeypatch.delattr("jaxbreak.training.budget.step_time")
+    spec, data = spec_of(Stencils), InMemory({FIELDS: waves(32)})
+    now = itertools.count(step=0.01).__next__
+    run = trainer.train(spec.build(0), spec.recipe, data, 1, step_s=0.01, now=now)
+    assert len(run.curve) == 3 and run.seconds == pytest.approx(1, abs=0.02)
+
+
 def test_a_mirror_turns_a_velocity_round_and_moves_the_mask_with_it():
     mirror = Symmetry("mirror", "x", negates=("v",))
     layout = Layout(1, ("p", "v"), (3,), "open", ("mask",), symmetries=(mirror,))

@@ -5,6 +5,7 @@ They equal Exponax's steppers to rounding.
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 import exponax
@@ -23,6 +24,7 @@ Parameters = Mapping[str, float]
 _AXES: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
 
 
+@lru_cache(16)
 def squared_wavenumbers(ndim: int, size: int, extent: float) -> np.ndarray:
     """Return kᵢ² for each axis i, shaped `[axis, channel, group, *waves, lane]`."""
     squares = (2 * np.pi / extent * wavenumbers(size)) ** 2

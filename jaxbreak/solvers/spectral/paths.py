@@ -3,7 +3,7 @@
 import inspect
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import equinox as eqx
@@ -36,7 +36,7 @@ from jaxbreak.solvers.spectral.rollout import Basis, Rollout, linear_growth
 from jaxbreak.solvers.spectral.splitting import OnGrid, Strang
 from jaxbreak.solvers.spectral.vorticity import Convection
 from jaxbreak.solvers.spectral.waves import Waves
-from jaxbreak.timing import clock, devices, throughput
+from jaxbreak.timing import batch_size, clock, devices, throughput
 
 _MOST_POINTS = 512  # the work of a matrix product grows with the square of this
 _UNRACED_POINTS = 64  # up to this size, FFTs are no faster than matrices on a CPU
@@ -46,6 +46,7 @@ _LANE_POINTS = 32
 # 64, 32 or 8: a product's kernel takes 64 lanes at a time, if the cache holds them.
 _LANE_VALUES = {2**10: 2**7, 2**13: 2**8, math.inf: 2**10}
 _PROBE_STEPS, _RACE_ROUNDS = 4, 7
+_waves = lru_cache(Waves)  # a search builds each hundreds of times
 
 
 @dataclass(frozen=True)
@@ -147,9 +148,9 @@ class Paths:
         k2 = squared_wavenumbers(ndim, active, extent)
         equation = Basdevant if fidelity.basdevant else self.equation
         basis = Dense(
-            equation(given, Waves(ndim, fidelity.points, active, extent), k2),
-            initial=Waves(ndim, grid, max(active, delivered), extent),
-            delivered=Waves(ndim, points, delivered, extent),
+            equation(given, _waves(ndim, fidelity.points, active, extent), k2),
+            initial=_waves(ndim, grid, max(active, delivered), extent),
+            delivered=_waves(ndim, points, delivered, extent),
             growth=growth,
             # XLA would repeat the move out of lanes for each interpolated frame.
             ends_in_lanes=grid <= _SHORT_ROW and not fidelity.snapshots,
@@ -198,17 +199,26 @@ class Paths:
         matrices = None if prefers_fft else self.by_matrices(fidelity)
         return matrices or self.by_fft(fidelity)
 
-    def values(self, fidelity: Fidelity) -> int:
-        """The size of a state, from which the search for a batch size starts.
-
-        It is a power of two, so that a batch fills whole vector registers. For matrix
-        products on a CPU, enough trajectories to fill them matter more than the cache.
-        """
+    def footprint(self, fidelity: Fidelity) -> int:
+        """The size of a state, as a power of two so that batches fill registers."""
         size = self.delivery.channels * fidelity.grid**self.delivery.ndim
-        values = 2 ** (size.bit_length() - 1)
+        return 2 ** (size.bit_length() - 1)
+
+    def values(self, fidelity: Fidelity) -> int:
+        """The size from which the search for a batch size starts.
+
+        Matrix products on a CPU want more trajectories than suit the cache: enough to
+        fill vector registers or, on a line, to outlast the overhead of a call.
+        """
+        values = self.footprint(fidelity)
         has_lanes = self.has_matrices(fidelity) and fidelity.grid <= _LANE_POINTS
-        most = next(said for size, said in _LANE_VALUES.items() if values <= size)
-        return min(values, most) if has_lanes and _on_cpu() else values
+        if not (has_lanes and _on_cpu()):
+            return values
+        if self.delivery.ndim == 1:
+            return max(1, values // batch_size.STRIDE)
+        return min(
+            values, next(n for most, n in _LANE_VALUES.items() if values <= most)
+        )
 
     def _matrices_win(self, fidelity: Fidelity) -> bool:
         """Whether matrix products beat FFTs, timed once for each grid and cut-off."""

@@ -7,6 +7,7 @@ first tried on one trajectory, and any that diverges is given up at once.
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache, partial
 
 import equinox as eqx
 import jax
@@ -19,6 +20,7 @@ from jaxbreak.core.measurement import Errors
 from jaxbreak.solvers import search
 from jaxbreak.solvers.ladder import Rung, Screener
 from jaxbreak.solvers.spectral import work
+from jaxbreak.solvers.spectral.fourier import resample
 from jaxbreak.solvers.spectral.paths import Paths
 from jaxbreak.solvers.spectral.rollout import Rollout
 from jaxbreak.solvers.spectral.solver import SpectralSolver
@@ -45,6 +47,8 @@ class QuickScreener:
         self.least = screener.least
         self.tried: dict[Rung, np.ndarray] = {}
         self._to_beat: dict[Rung, float] = {}
+        starts, ndim = self.inputs[START], paths.delivery.ndim
+        self._starts = lru_cache(8)(partial(resample, starts, ndim))
 
     def solve(self, rung: Rung) -> tuple[Arrays, Errors] | None:
         self.tried[rung] = np.full_like(self.least, np.inf)
@@ -92,7 +96,7 @@ class QuickScreener:
 
     def _outputs(self, rung: Rung) -> Arrays:
         solver = self._solver(rung)
-        states = solver.arguments(self.inputs)
+        states = self._starts(rung.fidelity.grid)
         if (rung.work or 0) * len(states) <= HOST_WORK:
             return solver.outputs(states, solver.function.on_host(states))
         frames = throughput.apply(_giving_up(solver), states, solver.values)
@@ -102,7 +106,7 @@ class QuickScreener:
         """The error on the first trajectory, or None to leave a failure to `solve`."""
         with suppress(Exception):
             solver = self._solver(rung)
-            state = solver.arguments({START: self.inputs[START][:1]})
+            state = self._starts(rung.fidelity.grid)[:1]
             if (rung.work or 0) <= HOST_WORK:
                 frames = solver.function.on_host(state)
             else:

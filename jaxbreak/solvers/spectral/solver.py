@@ -24,6 +24,7 @@ class SpectralSolver(Compiled):
     def __init__(self, paths: Paths, fidelity: Fidelity, rollout: Rollout) -> None:
         self._delivery, self._grid = paths.delivery, fidelity.grid
         self.function, self.values = rollout, paths.values(fidelity)
+        self.footprint = paths.footprint(fidelity)
         self._stated = {"precision": fidelity.products} if fidelity.products else {}
 
     def arguments(self, inputs: Arrays) -> np.ndarray:

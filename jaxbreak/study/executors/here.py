@@ -77,7 +77,8 @@ class Here:
                 with suppress(Exception):
                     work += [(job.key, one) for one in job.compilations()]
         # A GPU's compiler times its kernels, and needs the device to itself for that.
-        threads = 1 if devices.has_accelerator() else devices.cores()
+        # On a CPU, one thread is usually waiting to trace.
+        threads = 1 if devices.has_accelerator() else devices.cores() + 1
         with activity.meanwhile((one for _, one in work), threads):
             pass  # nothing else runs, and the block ends when they have
         keys = [key for key, _ in work]

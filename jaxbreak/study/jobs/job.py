@@ -21,7 +21,7 @@ R = TypeVar("R", bound=records.Record)
 _VERSION = 2  # raise it when a change makes all earlier records unfit for reuse
 #: Raise this when methods or their timing change, so that old costs are never compared
 #: with new ones.
-TIMING_VERSION = 5
+TIMING_VERSION = 6
 
 
 @dataclass(frozen=True)

@@ -206,6 +206,7 @@ class Train(Job[records.ModelRecord]):
         if spec.capacity:
             return fitting.fit(surrogate, data, given)
         every_s = self.setup.study.checkpoint_every_s
+        step = TimeStep(self.setup, self.folder, self.configuration)
         return trainer.train(
             surrogate,
             spec.recipe,
@@ -213,6 +214,7 @@ class Train(Job[records.ModelRecord]):
             seconds,
             seed=self.seed,
             given_frames=given,
+            step_s=step.result().seconds if step.done else None,
             snapshots=checkpoint.Snapshots(self.scratch / "snapshots", every_s),
             validate=self._validation_error,
         )

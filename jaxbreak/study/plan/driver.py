@@ -16,7 +16,6 @@ from jaxbreak.study import index, migration, needs
 from jaxbreak.study.jobs.job import Job
 from jaxbreak.study.plan.ledger import Ledger
 from jaxbreak.study.plan.stages import Stage, rounds
-from jaxbreak.study.plan.sweep import Sweep
 from jaxbreak.study.setup import Setup
 from jaxbreak.study.spec import Study
 
@@ -114,9 +113,7 @@ class _Driver:
             if pending := self._pending(stage, group):
                 ledgers = [plan.ledger for plan in self._plans]
                 if not has_run:
-                    needs.check(ledgers, self._folder.path)
-                    sweeps = (Sweep(x.setup, x.folder, x.chosen) for x in ledgers)
-                    runs = (run for sweep in sweeps for run in sweep.foreseen())
+                    runs = needs.check(ledgers, self._folder.path)
                     foreseen = {run.key: run.estimate_s() for run in runs}
                 if not self.attempted and any(one.search for one in ledgers):
                     self._write_manifest(finished=False)  # in place of a finished one

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
@@ -12,7 +13,7 @@ from jaxbreak.analysis import performance
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.metrics import CASES, Case
-from jaxbreak.solvers import search
+from jaxbreak.solvers import hopeful, search
 from jaxbreak.solvers.ladder import FINE_STEP, Rung
 from jaxbreak.study import index
 from jaxbreak.study.jobs.ladder import ScreenRungs, SearchLadder
@@ -29,11 +30,8 @@ class Effort:
         sparse_step: The ratio of work between the rungs that are measured before any
             surrogate is known. They draw the ladder, and refinement fills the gaps.
         usual_errors: Where a ladder without models is refined.
-        saving: The least ratio of work that is worth measuring another rung for, unless
-            the contest is close.
-        slack: The factor by which a few trajectories may misjudge an error.
-        wide_slack: The same for a rung that is quickly screened on the whole test set.
-        at_once: The most rungs that are screened so for one target in a round.
+        saving: The least ratio of work that is worth measuring another rung for.
+        at_once: The most rungs that are screened for one target in a round.
         doubt: The factor by which a timing on its own, or work, is usually off.
         drift: The most by which it may be off.
         most_rounds: The most rounds of refinement at a time.
@@ -42,8 +40,6 @@ class Effort:
     sparse_step: float = 4
     usual_errors: tuple[float, ...] = (0.1, 0.01, 0.001)
     saving: float = 1.1
-    slack: float = 1.02
-    wide_slack: float = 1.1
     at_once: int = 6
     doubt: float = 1.2
     drift: float = 2
@@ -122,7 +118,7 @@ def refined(
         targets = to_match(ledger, analysis, aim)
         if is_raced:
             targets = [
-                one for one in targets if _speed_up(analysis, *one) > 1 / EFFORT.doubt
+                one for one in targets if speed_up(analysis, *one) > 1 / EFFORT.doubt
             ]
         urgent = _urgent(analysis, targets) if ledger.spent_s > until_s else targets
         known = _Known(ledger, analysis)
@@ -189,11 +185,11 @@ def _urgent(analysis: Analysis, targets: Targets) -> Targets:
         (case, one)
         for case, one in targets
         if one.name not in ("", *analysis.comparison.evidence)
-        or 1 < _speed_up(analysis, case, one) < EFFORT.sparse_step
+        or 1 < speed_up(analysis, case, one) < EFFORT.sparse_step
     ]
 
 
-def _speed_up(analysis: Analysis, case: Case, target: Performance) -> float:
+def speed_up(analysis: Analysis, case: Case, target: Performance) -> float:
     rungs = analysis.ladders["tuned"].performances(case)
     return performance.compare(target, rungs).speed_up or 0
 
@@ -233,45 +229,37 @@ def to_match(ledger: Ledger, analysis: Analysis, aim: float | None = None) -> Ta
 
 
 class _Known:
-    """What is known of the rungs that were measured, and of the other candidates.
-
-    Attributes:
-        _costs: Of each rung that was tried; NaN if it failed, or is of no use.
-        _unsure: The candidates that can quickly be screened on the whole test set.
-    """
+    """The rungs that were tried, and the others. One that is of no use costs NaN."""
 
     def __init__(self, ledger: Ledger, analysis: Analysis) -> None:
         assert ledger.search
         self._ladder, self._tuned = ledger.search.ladder(), analysis.ladders["tuned"]
         self._near_front, found = ledger.search.result().tuned, analysis.comparison
+        self._rung = cache(self._ladder.rung)
+        self._named = [*map(analysis.spoken_of, analysis.models)]
         rungs = self._tuned.performances("avg")
         self._costs = {s.rung: math.nan for s in found.screened if not s.work}
         self._costs |= {r.name: r.solve_s for r in rungs if not r.is_baseline}
         self._costs |= dict.fromkeys(found.failed_rungs, math.nan)
-        self._screened = {s.rung: s for s in found.screened}
-        work = {
-            s.rung: s.work or 0 for s in found.screened if s.rung not in self._costs
-        }
-        self._work = dict(sorted(work.items(), key=lambda item: item[1]))
         done = (job.result() for job in ledger.screenings if job.done)
-        self._sure = {s.rung: s for record in done for s in record.screened}
         most = self._ladder.host_work / ledger.setup.study.test_trajectories
-        self._unsure = {
-            n for n in work if work[n] <= most and not ledger.setup.is_brief
-        }
-        self._unsure -= {rung.name for job in ledger.screenings for rung in job.rungs}
+        quick = {s.rung for s in found.screened if (s.work or 0) <= most}
+        quick -= {rung.name for job in ledger.screenings for rung in job.rungs}
+        self._screenings = hopeful.Screenings(
+            tried=self._costs.keys(),
+            first={s.rung: s for s in found.screened},
+            whole={s.rung: s for record in done for s in record.screened},
+            unsure=() if ledger.setup.is_brief else quick,
+        )
 
     def to_screen(self, targets: Targets) -> tuple[Rung, ...]:
         """For each target, the next few hopeful candidates until one is sure."""
-        rungs = {
-            rung.name: rung
-            for contest in self._matches(targets)
-            for queue in self._may_undercut(*contest)
-            for rung in takewhile(
-                lambda r: r.name in self._unsure, queue[: EFFORT.at_once]
-            )
-        }
-        return tuple(rungs[name] for name in sorted(rungs))
+        unsure, names = self._screenings.unsure, set[str]()
+        for contest in self._matches(targets):
+            for queue in self._may_undercut(*contest):
+                first = (rung.name for rung in queue[: EFFORT.at_once])
+                names.update(takewhile(unsure.__contains__, first))
+        return tuple(map(self._rung, sorted(names)))
 
     def to_measure(self, targets: Targets) -> list[Rung]:
         """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
@@ -279,64 +267,51 @@ class _Known:
         For a surrogate that loses, a cheaper match would not change the verdict. So
         there the screening's errors are trusted, and the gap is left unmeasured.
         """
-        ladder, costs = self._ladder, self._costs
-        chosen, rivals = list[Rung](), list[Rung]()
+        costs, chosen, rivals = self._costs, list[Rung](), list[Rung]()
         for case, target, match in self._matches(targets):
             match_s, rungs = costs[match.name], self._tuned.performances(case)
             below = [r for r in rungs if r.solve_s < match_s and not r.is_baseline]
             next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
-            cheaper = ladder.rung(next_down.name) if next_down else None
+            cheaper = self._rung(next_down.name) if next_down else None
             own = [queue[0] for queue in self._may_undercut(case, target, match)]
             rivals += own[1:]
             may_win = target.solve_s < EFFORT.drift * match_s
             if cheaper and may_win and match_s > FINE_STEP * costs[cheaper.name]:
-                own += self._just_below(match, cheaper)
-            chosen += own[:1] or ladder.between(cheaper, match, costs)
+                gap = self._screenings.untried(cheaper.work or 0, match.work or 0)
+                own += [self._rung(n) for n in gap if n in self._near_front][-1:]
+            chosen += own[:1] or self._ladder.between(cheaper, match, costs)
         new = {rung.name: rung for rung in chosen if rung.name not in costs}
-        return search.without_near_twins(new.values(), EFFORT.saving) + rivals
+        return hopeful.without_near_twins(new.values(), EFFORT.saving) + rivals
 
     def _matches(self, targets: Targets) -> Iterator[tuple[Case, Performance, Rung]]:
         """Each target that a solver matches, with that rung."""
         for case, target in targets:
             found = performance.compare(target, self._tuned.performances(case)).rung
             if found and not found.is_baseline:
-                yield case, target, self._ladder.rung(found.name)
+                yield case, target, self._rung(found.name)
 
     def _may_undercut(
         self, case: Case, target: Performance, match: Rung
     ) -> list[list[Rung]]:
-        """Queues of the candidates that may be as accurate and beat `match`, by work.
+        """The queue of candidates that may be as accurate as `target` for clearly less.
 
-        In a close contest each grid has one, which may take a little more work too.
+        Once that is empty, a verdict gets a queue for each grid, up to the least work
+        of an accurate rung. A close one reaches further.
         """
-        errors = {n: getattr(s, f"nrmse_{case}") for n, s in self._screened.items()}
         rungs = [r for r in self._tuned.performances(case) if not r.is_baseline]
-        ratios = [
-            rung.nrmse / errors[rung.name]
-            for rung in rungs
-            if 0 < errors.get(rung.name, 0) < 1 and math.isfinite(rung.nrmse)
-        ]
-        # The few trajectories of the screening are easier or harder than the test set.
-        bias = float(np.median(ratios or [1]))
+        errors = {rung.name: rung.nrmse for rung in rungs}
 
-        def least_error(name: str) -> float:
-            if name in self._sure:
-                return getattr(self._sure[name], f"nrmse_{case}")
-            slack = EFFORT.wide_slack if name in self._unsure else EFFORT.slack
-            return bias * errors[name] / slack
+        def queue(most: float) -> list[Rung]:
+            names = self._screenings.may_reach(target.nrmse, case, most, errors)
+            return [*map(self._rung, names)]
 
+        accurate = [self._rung(r.name) for r in rungs if r.matches_from <= target.nrmse]
+        least = min(rung.work or 0 for rung in (match, *accurate))
         share = target.solve_s / self._costs[match.name]
-        is_close = case == "avg" and 1 / EFFORT.drift < share < EFFORT.doubt
-        most = (match.work or 0) * (EFFORT.doubt if is_close else 1 / EFFORT.saving)
-        near = takewhile(lambda name: self._work[name] < most, self._work)
-        hopeful = [self._ladder.rung(n) for n in near if least_error(n) <= target.nrmse]
-        if not (is_close and hopeful):
-            return [hopeful] if hopeful else []
-        accurate = (rung.name for rung in rungs if rung.matches_from <= target.nrmse)
-        return search.by_grid(hopeful, [*map(self._ladder.rung, accurate)])
-
-    def _just_below(self, match: Rung, cheaper: Rung) -> list[Rung]:
-        """The candidate near the front that has most work between these two rungs."""
-        low, high = cheaper.work or 0, match.work or 0
-        between = [name for name, work in self._work.items() if low < work < high]
-        return [self._ladder.rung(n) for n in between if n in self._near_front][-1:]
+        to_beat = (match.work or 0) if share < EFFORT.drift else least
+        if cheaper := queue(to_beat / EFFORT.saving):
+            return [cheaper]
+        if case != "avg" or target not in self._named:
+            return []
+        reach = EFFORT.doubt if 1 / EFFORT.drift < share < EFFORT.doubt else 1
+        return hopeful.by_grid(queue(reach * least), accurate)

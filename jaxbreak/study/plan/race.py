@@ -20,7 +20,7 @@ LAST_CALL = 0.92
 def raced(ledger: Ledger) -> Rounds[None]:
     """Time in turns, and then any heat in which another rung may be the match."""
     race: Race | None = Lineup(ledger, index.analysis(ledger)).race()
-    for is_last in (False, True):
+    for may_add in (True, True, False):
         if not race or len(race.entrants) < 2:
             return
         yield [race]
@@ -31,7 +31,7 @@ def raced(ledger: Ledger) -> Rounds[None]:
             return
         until_s = LAST_CALL * ledger.allowed_s
         earlier = {job.key for own in ledger.timings.values() for job in own}
-        yield from ladder.refined(ledger, None, not is_last, until_s, is_raced=True)
+        yield from ladder.refined(ledger, None, may_add, until_s, is_raced=True)
         whole = Lineup(ledger, index.analysis(ledger)).race()
         race = whole.after(race, due=whole.entrants.keys() - earlier)
 
@@ -51,12 +51,18 @@ class Lineup:
         """The race between each surrogate and the rungs that may be its match.
 
         Other quick rungs near a front take part too, so that a ladder has one clock.
+        So does any configuration that may turn out to be a verdict's.
         """
         heats = {heat for heat in self._heats() if len(heat) > 1}
         needed = {*also}.union(*heats)
-        for one in self._analysis.ladders.values():
-            near = set(one.rungs) - one.far_behind(ladder.EFFORT.drift)
+        found, drift = self._analysis, ladder.EFFORT.drift
+        for one in found.ladders.values():
+            near = set(one.rungs) - one.far_behind(drift)
             needed |= {key for name in near for key in self.if_quick(name)}
+        for other in found.surrogates("avg"):
+            is_chosen = other.name in found.comparison.evidence
+            if not is_chosen and drift * ladder.speed_up(found, "avg", other) > 1:
+                needed.update(self.of_surrogate(other))
         entrants, ledger = {k: self.entrants[k] for k in sorted(needed)}, self._ledger
         return Race(ledger.setup, ledger.folder, entrants, tuple(sorted(heats)))
 

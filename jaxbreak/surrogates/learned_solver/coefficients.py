@@ -39,7 +39,8 @@ class SpectralRung(eqx.Module):
         finer: The equation on all the waves that are delivered, if some are not active.
         lag: For each of those waves, the time that it takes to follow its forcing.
         grid: The points per axis of its initial state.
-        values: The size of its state, which batch sizes are chosen by.
+        values: The size that its usual batch is chosen by.
+        footprint: The true size of its state.
         key: Of what the rung computes.
     """
 
@@ -50,6 +51,7 @@ class SpectralRung(eqx.Module):
     ndim: int = eqx.field(static=True)
     grid: int = eqx.field(static=True)
     values: int = eqx.field(static=True)
+    footprint: int = eqx.field(static=True)
     key: str = eqx.field(static=True)
 
 

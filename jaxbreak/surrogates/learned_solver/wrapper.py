@@ -55,6 +55,10 @@ class LearnedSolver(Wrapper):
     def values(self) -> int:
         return self.rung.values
 
+    @property
+    def footprint(self) -> int:
+        return self.rung.footprint
+
     def __call__(self, weights: Weights, inputs: dict[str, Array]) -> Array:
         return _Solving(self._solver(weights))(inputs)
 
@@ -185,6 +189,7 @@ def spectral_rung(problem: Problem, rung: Rung) -> SpectralRung:
         ndim=problem.ndim,
         grid=rung.fidelity.grid,
         values=paths.values(rung.fidelity),
+        footprint=paths.footprint(rung.fidelity),
         key=problem.identity(rung).digest,
     )
 

@@ -21,15 +21,19 @@ def chosen(trials: Trials) -> Rounds[None]:
     if not (fitting := list(trials.resolved(entries))):
         configurations(entries[0], setup)  # raises the reason
     fitting = fitting[-1:] if setup.is_brief else fitting
-    timed = yield from trials.timed(fitting, is_rough=True)
+    yield from trials.priced(fitting)
     smallest = min(setup.study.budgets), min(setup.study.data_shares)
-    runs = [trials.sweep.runs(trial.configuration, *smallest) for trial in timed]
-    every_run = [run for seeds in runs for run in seeds]
+    runs = {
+        t.entry.rung: trials.sweep.runs(t.configuration, *smallest) for t in fitting
+    }
+    every_run = [run for seeds in runs.values() for run in seeds]
     yield from ledger.generate(trials.sweep.data(every_run, always=True))
     yield from ledger.train(every_run, is_rough=True)
+    timed = yield from trials.timed(fitting, is_rough=True)  # compiled with the steps
 
     merits = {}
-    for trial, seeds in zip(timed, runs, strict=True):
+    for trial in timed:
+        seeds = runs[trial.entry.rung]
         errors = [errors for run in seeds if (errors := trials.sweep.validation(run))]
         if seeds and len(errors) == len(seeds):
             error = allocation.mean_error(errors, "avg", setup.task.given_frames)
