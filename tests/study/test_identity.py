@@ -147,8 +147,10 @@ def test_a_lost_record_of_the_references_cost_retrains_nothing(home, kind):
 
 def test_a_lost_checkpoint_is_trained_and_scored_again(home):
     shutil.rmtree(home / "out" / checkpoint(home))
-    # Other weights may match another rung, which then takes its turns.
-    assert redone(home) - {"turns"} == {"weights", "score"}
+    (earlier,) = tiny.entry(home / "out").runs["Gain"]
+    # Other weights may match another rung, which is then timed and takes its turns.
+    assert redone(home) - {"cost", "turns"} == {"weights", "score"}
+    assert tiny.entry(home / "out").runs["Gain"][0].cost == earlier.cost
     assert jaxbreak.load_model("out", checkpoint(home), "gain:Gain").steps > 0
 
 
