@@ -115,7 +115,7 @@ class Wrapper(eqx.Module):
 
     @property
     def footprint(self) -> int:
-        """The state's true size if `values` understates it, and otherwise zero."""
+        """The size that limits a timed batch, or zero if that is `values`."""
         return 0
 
     @property

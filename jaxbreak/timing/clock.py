@@ -79,7 +79,7 @@ def process_stopwatch() -> Stopwatch:
 
 
 def warm_up(call: Callable[[], Any], now: Now = time.perf_counter) -> float:
-    """Warm a compiled call up, and return a rough time that is never reported."""
+    """Warm a compiled call up, and return a rough time."""
     if devices.has_accelerator():  # the first call there also plans its FFTs
         _repeated(call, 1, now)
     first = _repeated(call, 1, now)
@@ -95,15 +95,17 @@ def sample(
     """Time a warm call several times, and say whether the samples are noisy.
 
     Samples that scatter widely, or did not get their cores, are taken once more. They
-    are noisy if that happens again. A rough timing takes the fewest, or one long call.
+    are noisy if that happens again. A rough timing takes the fewest or, of a long
+    call, the lesser of one and the warm-up.
     """
-    most = MOST_SAMPLES if not is_rough else 1 if rough_s > _LONG_S else FEWEST_SAMPLES
-    count = int(np.clip(_SAMPLING_S / rough_s, FEWEST_SAMPLES, most))
+    count = int(np.clip(_SAMPLING_S / rough_s, FEWEST_SAMPLES, MOST_SAMPLES))
+    if is_rough:
+        count = 1 if rough_s > _LONG_S else FEWEST_SAMPLES
     for _ in range(2):
         with (load := Load()).watching():
             samples = np.array([once(call, rough_s, now) for _ in range(count)])
         if not (scatter_widely(samples) or load.is_crowded):
-            return samples, False
+            return np.minimum(samples, rough_s) if count == 1 else samples, False
     return samples, True
 
 

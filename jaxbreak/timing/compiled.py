@@ -26,7 +26,7 @@ class Compiled(Method):
     Attributes:
         function: A pytree that maps a batch of `arguments` to a batch of results.
         values: The size of the state that one sample works on.
-        footprint: Its true size, if `values` understates it for a larger usual batch.
+        footprint: The size that limits a timed batch, if that is not `values`.
     """
 
     function: Batched
@@ -49,14 +49,14 @@ class Compiled(Method):
         )
 
     def time(self, inputs: Arrays) -> Timing:
-        work = self.function, self.arguments(inputs), self.values, self.adaptive
-        return throughput.cost(*work, footprint=self.footprint)
+        timed = self.function, self.arguments(inputs), self.values, self.adaptive
+        return throughput.cost(*timed, footprint=self.footprint)
 
     def rough_time(self, inputs: Arrays) -> Timing:
         if self.adaptive:
             return self.time(inputs)
-        work = self.function, self.arguments(inputs), self.values
-        return throughput.cost(*work, is_rough=True, footprint=self.footprint)
+        timed = self.function, self.arguments(inputs), self.values
+        return throughput.cost(*timed, is_rough=True, footprint=self.footprint)
 
     def latency(self, inputs: Arrays, is_rough: bool = False) -> Timing:
         return latency.cost(self.alone(inputs), is_rough)
@@ -66,8 +66,8 @@ class Compiled(Method):
         return latency.compiled(self.function, arguments, self.values, self.adaptive)
 
     def compilations(self, inputs: Arrays) -> Compilations:
-        work = self.function, self.arguments(inputs), self.values, self.adaptive
-        return throughput.compilations(*work, self.largest_untimed, self.footprint)
+        timed = self.function, self.arguments(inputs), self.values, self.adaptive
+        return throughput.compilations(*timed, self.largest_untimed, self.footprint)
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         arguments = self.arguments(inputs)

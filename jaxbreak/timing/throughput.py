@@ -155,7 +155,7 @@ def cost(
         adaptive: Whether the work depends on the input. Every sample of the timing is
             then a whole pass over the inputs.
         is_rough: Whether to try only the usual batch size.
-        footprint: The state's true size, if `values` understates it.
+        footprint: The size that limits a batch, if that is not `values`.
     """
     values = values or _values(inputs)
     sizes, start = _sizes(count_of(inputs), values, adaptive, footprint)

@@ -31,7 +31,7 @@ class Stopping:
         most_rounds: The rounds after which a close race ends all the same.
         patience_s: After the fewest rounds, a race goes on for this long. From then
             on either of the two conditions ends it.
-        longest_s: After this long, a race gets no more than the fewest rounds.
+        longest_s: The most that it goes on for, or that methods far apart get in all.
         longest_call_s: A call that takes longer evens out noise by itself, so two
             rounds may do.
         bystander_s: The longest call of a method whose ratio to no other matters.
@@ -52,12 +52,12 @@ class Stopping:
     ) -> bool:
         """Whether these seconds of two methods suffice, after rounds that ended so."""
         centre, doubt = _log_ratio(one, other)
-        if elapsed_s[-1] > self.longest_s:
-            return len(one) >= self.fewest_rounds or abs(centre) > np.log(self.unsteady)
+        further_s = elapsed_s[-1] - elapsed_s[: self.fewest_rounds][-1]
+        is_far = abs(centre) > np.log(self.unsteady)
+        if (elapsed_s[-1] if is_far else further_s) > self.longest_s:
+            return True
         met = doubt <= self.tolerance / 2, abs(centre) - doubt > self.tolerance / 2
-        first_s = elapsed_s[: self.fewest_rounds][-1]
-        is_overdue = elapsed_s[-1] - first_s > self.patience_s
-        return any(met) if is_overdue else all(met)
+        return any(met) if further_s > self.patience_s else all(met)
 
     def is_quick(self, call_s: float | None) -> bool:
         return 0 < (call_s or 0) <= self.bystander_s

@@ -13,6 +13,7 @@ from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.ranges import OwnLadder
 from jaxbreak.study.jobs.measure import Race, Time
 from jaxbreak.study.plan import race
+from jaxbreak.timing import turns
 from jaxbreak.timing.turns import Stopping
 from tests.study import tiny
 
@@ -121,9 +122,13 @@ def test_a_range_is_refined_around_the_match_and_all_is_timed_in_turns(
 def test_a_configuration_that_may_win_races_even_if_another_seems_better(
     tmp_path, monkeypatch
 ):
+    heats, in_turns = [], turns.in_turns
+    monkeypatch.setattr(
+        turns, "in_turns", lambda *own: heats.extend(own[1]) or in_turns(*own)
+    )
     ranged(monkeypatch, tmp_path, sweep={"factor": [0.737, 0.735]})
-    runs = tiny.comparison(tmp_path).runs["Fixed"]
-    assert [run.timing.in_turns for run in runs] == [True, True]
+    costs = {run.cost for run in tiny.entry(tmp_path).runs["Fixed"]}
+    assert len(costs) == 2 and costs <= {heat[0] for heat in heats}
 
 
 @pytest.mark.slow

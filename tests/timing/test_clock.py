@@ -68,6 +68,11 @@ def test_a_rough_timing_takes_few_samples(call_s, is_rough, count):
     assert len(clock.sample(call, call_s, now, is_rough)[0]) == count
 
 
+def test_one_disturbed_call_does_not_spoil_a_rough_timing():
+    now = FakeClock()
+    assert clock.sample(calls_of(iter([9]), now), 5, now, True)[0].tolist() == [5]
+
+
 def test_a_slow_first_call_is_left_out():
     now = FakeClock()
     assert clock.warm_up(

@@ -67,6 +67,11 @@ def test_once_patience_ends_only_an_open_verdict_gets_more_rounds(
     assert fewest <= len(timed.pace) <= most
 
 
+def test_slow_bystanders_do_not_cut_a_close_race_short():
+    slow = dict.fromkeys("cdefgh", 0.9)
+    assert rounds(Machine().in_turns("ab", a=0.02, b=0.0204, **slow))[0] > 2 * FEWEST
+
+
 def test_slow_methods_that_are_far_apart_get_hardly_more_than_the_fewest_rounds():
     random = np.random.default_rng(0)
     machine = Machine(lambda _: random.lognormal(sigma=0.1))
@@ -183,7 +188,7 @@ def test_the_interval_of_a_speed_up_holds_the_truth_however_few_take_turns(secon
 
 def test_a_call_of_many_seconds_gets_two_rounds_unless_its_race_is_close():
     timed = Machine().in_turns("ab", "cd", a=0.02, b=15.0, c=3.0, d=3.1, e=4.0)
-    assert rounds(timed) == [FEWEST, 2, FEWEST, FEWEST, 2]
+    assert rounds(timed) == [FEWEST, 2, FEWEST + 1, FEWEST + 1, 2]
 
 
 def test_a_later_race_adds_its_new_entrants_at_the_pace_of_the_first():

@@ -116,10 +116,7 @@ def refined(
     for _ in range(EFFORT.most_rounds):
         analysis = index.analysis(ledger)
         targets = to_match(ledger, analysis, aim)
-        if is_raced:
-            targets = [
-                one for one in targets if speed_up(analysis, *one) > 1 / EFFORT.doubt
-            ]
+        targets = may_win(analysis, targets, EFFORT.doubt) if is_raced else targets
         urgent = _urgent(analysis, targets) if ledger.spent_s > until_s else targets
         known = _Known(ledger, analysis)
         if ledger.setup.is_brief:
@@ -169,13 +166,11 @@ def contests(
                 and one.name in factors
                 and one.matches_from <= error
             }
-            may_win = case == "avg" and target.solve_s < EFFORT.drift * match.solve_s
-            doubt = max(margin, EFFORT.doubt if may_win else 1)
+            is_near = case == "avg" and target.solve_s < EFFORT.drift * match.solve_s
+            doubt = max(margin, EFFORT.doubt if is_near else 1)
             rivals = [rung for rung, ratio in others.items() if 0 < ratio < doubt]
-            outsiders = [
-                r for r, ratio in others.items() if doubt <= ratio < EFFORT.drift
-            ]
-            is_close = may_win and match.solve_s < EFFORT.drift * target.solve_s
+            outsiders = [r for r in others if doubt <= others[r] < EFFORT.drift]
+            is_close = is_near and match.solve_s < EFFORT.drift * target.solve_s
             yield Contest(target, match, rivals, outsiders, is_close)
 
 
@@ -185,11 +180,15 @@ def _urgent(analysis: Analysis, targets: Targets) -> Targets:
         (case, one)
         for case, one in targets
         if one.name not in ("", *analysis.comparison.evidence)
-        or 1 < speed_up(analysis, case, one) < EFFORT.sparse_step
+        or 1 < _speed_up(analysis, case, one) < EFFORT.sparse_step
     ]
 
 
-def speed_up(analysis: Analysis, case: Case, target: Performance) -> float:
+def may_win(analysis: Analysis, targets: Targets, doubt: float) -> Targets:
+    return [one for one in targets if doubt * _speed_up(analysis, *one) > 1]
+
+
+def _speed_up(analysis: Analysis, case: Case, target: Performance) -> float:
     rungs = analysis.ladders["tuned"].performances(case)
     return performance.compare(target, rungs).speed_up or 0
 
@@ -236,7 +235,7 @@ class _Known:
         self._ladder, self._tuned = ledger.search.ladder(), analysis.ladders["tuned"]
         self._near_front, found = ledger.search.result().tuned, analysis.comparison
         self._rung = cache(self._ladder.rung)
-        self._named = [*map(analysis.spoken_of, analysis.models)]
+        self._verdicts = [("avg", analysis.spoken_of(m)) for m in analysis.models]
         rungs = self._tuned.performances("avg")
         self._costs = {s.rung: math.nan for s in found.screened if not s.work}
         self._costs |= {r.name: r.solve_s for r in rungs if not r.is_baseline}
@@ -267,21 +266,21 @@ class _Known:
         For a surrogate that loses, a cheaper match would not change the verdict. So
         there the screening's errors are trusted, and the gap is left unmeasured.
         """
-        costs, chosen, rivals = self._costs, list[Rung](), list[Rung]()
+        costs, chosen, further = self._costs, list[Rung](), list[Rung]()
         for case, target, match in self._matches(targets):
             match_s, rungs = costs[match.name], self._tuned.performances(case)
             below = [r for r in rungs if r.solve_s < match_s and not r.is_baseline]
             next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
             cheaper = self._rung(next_down.name) if next_down else None
             own = [queue[0] for queue in self._may_undercut(case, target, match)]
-            rivals += own[1:]
-            may_win = target.solve_s < EFFORT.drift * match_s
-            if cheaper and may_win and match_s > FINE_STEP * costs[cheaper.name]:
+            further += own[1:]
+            is_near = target.solve_s < EFFORT.drift * match_s
+            if cheaper and is_near and match_s > FINE_STEP * costs[cheaper.name]:
                 gap = self._screenings.untried(cheaper.work or 0, match.work or 0)
                 own += [self._rung(n) for n in gap if n in self._near_front][-1:]
             chosen += own[:1] or self._ladder.between(cheaper, match, costs)
         new = {rung.name: rung for rung in chosen if rung.name not in costs}
-        return hopeful.without_near_twins(new.values(), EFFORT.saving) + rivals
+        return hopeful.without_near_twins(new.values(), EFFORT.saving) + further
 
     def _matches(self, targets: Targets) -> Iterator[tuple[Case, Performance, Rung]]:
         """Each target that a solver matches, with that rung."""
@@ -296,7 +295,7 @@ class _Known:
         """The queue of candidates that may be as accurate as `target` for clearly less.
 
         Once that is empty, a verdict gets a queue for each grid, up to the least work
-        of an accurate rung. A close one reaches further.
+        of an accurate rung. A close one reaches further, and needs no grids.
         """
         rungs = [r for r in self._tuned.performances(case) if not r.is_baseline]
         errors = {rung.name: rung.nrmse for rung in rungs}
@@ -311,7 +310,8 @@ class _Known:
         to_beat = (match.work or 0) if share < EFFORT.drift else least
         if cheaper := queue(to_beat / EFFORT.saving):
             return [cheaper]
-        if case != "avg" or target not in self._named:
+        is_close = 1 / EFFORT.drift < share < EFFORT.doubt
+        if (case, target) not in self._verdicts or not (is_close or match.grid):
             return []
-        reach = EFFORT.doubt if 1 / EFFORT.drift < share < EFFORT.doubt else 1
-        return hopeful.by_grid(queue(reach * least), accurate)
+        most = EFFORT.doubt * least if is_close else least
+        return hopeful.by_grid(queue(most), accurate)

@@ -51,18 +51,12 @@ class Lineup:
         """The race between each surrogate and the rungs that may be its match.
 
         Other quick rungs near a front take part too, so that a ladder has one clock.
-        So does any configuration that may turn out to be a verdict's.
         """
         heats = {heat for heat in self._heats() if len(heat) > 1}
         needed = {*also}.union(*heats)
-        found, drift = self._analysis, ladder.EFFORT.drift
-        for one in found.ladders.values():
-            near = set(one.rungs) - one.far_behind(drift)
+        for one in self._analysis.ladders.values():
+            near = set(one.rungs) - one.far_behind(ladder.EFFORT.drift)
             needed |= {key for name in near for key in self.if_quick(name)}
-        for other in found.surrogates("avg"):
-            is_chosen = other.name in found.comparison.evidence
-            if not is_chosen and drift * ladder.speed_up(found, "avg", other) > 1:
-                needed.update(self.of_surrogate(other))
         entrants, ledger = {k: self.entrants[k] for k in sorted(needed)}, self._ledger
         return Race(ledger.setup, ledger.folder, entrants, tuple(sorted(heats)))
 
@@ -86,7 +80,13 @@ class Lineup:
             yield from pairwise(key for name in names for key in self.of_rung(name))
 
     def targets(self) -> ladder.Targets:
-        return ladder.to_match(self._ledger, self._analysis)
+        """What needs a match, and the best run of any configuration that may win."""
+        found = self._analysis
+        runs = sorted(found.surrogates("avg"), key=lambda run: -run.nrmse)
+        best = {(run.name, run.swept): run for run in runs}
+        own = (s for s in best.values() if s.name not in found.comparison.evidence)
+        others = ladder.may_win(found, [("avg", s) for s in own], ladder.EFFORT.drift)
+        return [*ladder.to_match(self._ledger, found), *others]
 
     def of_rung(self, name: str) -> list[str]:
         ledger, reference = self._ledger, self._ledger.setup.ladder.reference
