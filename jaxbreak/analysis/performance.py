@@ -113,6 +113,21 @@ def is_trivial(surrogate: Performance, among: Sequence[Performance]) -> bool:
     return min(baselines, default=math.inf) <= surrogate.nrmse < math.inf
 
 
+def next_cheaper(rungs: Sequence[Performance], solve_s: float) -> str | None:
+    """The name of the most accurate rung that costs less than this."""
+    below = [r for r in rungs if r.solve_s < solve_s and not r.is_baseline]
+    return min(below, key=lambda r: (r.nrmse, -r.solve_s)).name if below else None
+
+
+def least_accurate(
+    rungs: Sequence[Performance], target: Performance, solve_s: float
+) -> str | None:
+    """The name of the rung that only just matches a target, within this cost."""
+    within = [r for r in rungs if r.solve_s < solve_s and not r.is_baseline]
+    accurate = [rung for rung in within if rung.matches_from <= target.nrmse]
+    return max(accurate, key=lambda rung: rung.nrmse).name if accurate else None
+
+
 def error_to_win(inference_s: float, rungs: Sequence[Performance]) -> float:
     """The error that a surrogate with this cost per solve must get below to pay off.
 

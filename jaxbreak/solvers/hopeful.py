@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -35,6 +36,12 @@ class Screenings:
         """Those whose work lies between these, from the least work upwards."""
         work = {n: s.work or 0 for n, s in self.first.items() if n not in self.tried}
         return sorted((n for n in work if least < work[n] < most), key=work.__getitem__)
+
+    def to_settle(self, queues: Iterable[Sequence[Rung]]) -> tuple[Rung, ...]:
+        """The unsure candidates at the head of each queue, in order of their names."""
+        heads = (takewhile(lambda rung: rung.name in self.unsure, q) for q in queues)
+        by_name = {rung.name: rung for head in heads for rung in head}
+        return tuple(by_name[name] for name in sorted(by_name))
 
     def may_reach(
         self, error: float, case: Case, work: float, measured: Mapping[str, float]

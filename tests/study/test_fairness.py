@@ -132,6 +132,17 @@ def test_a_configuration_that_may_win_races_even_if_another_seems_better(
 
 
 @pytest.mark.slow
+def test_a_rung_that_noise_made_dearer_than_the_next_does_not_end_the_bisection(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(race, "raced", lambda _: ())
+    _, report = ranged(monkeypatch, tmp_path, alone=lambda n: 41 if 12 < n < 40 else n)
+    row = report.results.query("ladder == 'tuned' and case == 'avg'").iloc[0]
+    least = next(n for n in itertools.count(1) if euler_error(n, 256) <= row.nrmse)
+    assert least <= int(row.rung) <= 1.2 * least < 12
+
+
+@pytest.mark.slow
 def test_a_gap_that_lone_timings_hid_is_refined_after_the_turns(tmp_path, monkeypatch):
     """Alone, a rung seems to cost nearly the same whatever its steps."""
     ranged(monkeypatch, tmp_path, alone=lambda steps: 1 + steps / 1e3)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -236,8 +235,8 @@ class _Known:
         self._near_front, found = ledger.search.result().tuned, analysis.comparison
         self._rung = cache(self._ladder.rung)
         self._verdicts = [("avg", analysis.spoken_of(m)) for m in analysis.models]
-        rungs = self._tuned.performances("avg")
         self._costs = {s.rung: math.nan for s in found.screened if not s.work}
+        rungs = self._tuned.performances("avg")
         self._costs |= {r.name: r.solve_s for r in rungs if not r.is_baseline}
         self._costs |= dict.fromkeys(found.failed_rungs, math.nan)
         done = (job.result() for job in ledger.screenings if job.done)
@@ -253,12 +252,8 @@ class _Known:
 
     def to_screen(self, targets: Targets) -> tuple[Rung, ...]:
         """For each target, the next few hopeful candidates until one is sure."""
-        unsure, names = self._screenings.unsure, set[str]()
-        for contest in self._matches(targets):
-            for queue in self._may_undercut(*contest):
-                first = (rung.name for rung in queue[: EFFORT.at_once])
-                names.update(takewhile(unsure.__contains__, first))
-        return tuple(map(self._rung, sorted(names)))
+        queues = (q for one in self._matches(targets) for q in self._may_undercut(*one))
+        return self._screenings.to_settle(queue[: EFFORT.at_once] for queue in queues)
 
     def to_measure(self, targets: Targets) -> list[Rung]:
         """Unmeasured rungs that may be cheaper than a match, or fill the gap below it.
@@ -269,9 +264,8 @@ class _Known:
         costs, chosen, further = self._costs, list[Rung](), list[Rung]()
         for case, target, match in self._matches(targets):
             match_s, rungs = costs[match.name], self._tuned.performances(case)
-            below = [r for r in rungs if r.solve_s < match_s and not r.is_baseline]
-            next_down = min(below, key=lambda r: (r.nrmse, -r.solve_s), default=None)
-            cheaper = self._rung(next_down.name) if next_down else None
+            next_down = performance.next_cheaper(rungs, match_s)
+            cheaper = self._rung(next_down) if next_down else None
             own = [queue[0] for queue in self._may_undercut(case, target, match)]
             further += own[1:]
             is_near = target.solve_s < EFFORT.drift * match_s
@@ -279,6 +273,9 @@ class _Known:
                 gap = self._screenings.untried(cheaper.work or 0, match.work or 0)
                 own += [self._rung(n) for n in gap if n in self._near_front][-1:]
             chosen += own[:1] or self._ladder.between(cheaper, match, costs)
+            edge = performance.least_accurate(rungs, target, EFFORT.drift * match_s)
+            if edge and is_near and not match.work:  # it may only seem dearer
+                chosen += self._ladder.between(None, self._rung(edge), costs)
         new = {rung.name: rung for rung in chosen if rung.name not in costs}
         return hopeful.without_near_twins(new.values(), EFFORT.saving) + further
 
@@ -313,5 +310,5 @@ class _Known:
         is_close = 1 / EFFORT.drift < share < EFFORT.doubt
         if (case, target) not in self._verdicts or not (is_close or match.grid):
             return []
-        most = EFFORT.doubt * least if is_close else least
-        return hopeful.by_grid(queue(most), accurate)
+        near = queue(EFFORT.doubt * least if is_close else least)
+        return hopeful.by_grid(near, accurate)
