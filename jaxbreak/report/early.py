@@ -37,7 +37,7 @@ def outlook(analysis: Analysis) -> list[str]:
                 "a solver that is as accurate, even before that is refined"
             )
         else:
-            said = "may pay off; the solver's side is refined next"
+            said = "may pay off, but the solver's side is yet to be refined"
         budget = numbers.duration(max(one.budget_s or 0 for one in trained))
         lines.append(f"{analysis.label}: with up to {budget}, {model} {said}.")
     return lines
