@@ -59,7 +59,7 @@ FORWARD = {
         "between them may be as accurate",
         Effect.TOO_SMALL,
         "The ladder has a wide gap below the match of {}, so N* may be too small; "
-        "give a search more minutes, or your own solver more settings there.",
+        "offer your own solver more settings there, or give `find` more minutes.",
     ),
     "below_reference_error": Flag(
         "the error is smaller than the reference's distance from a finer run of itself",

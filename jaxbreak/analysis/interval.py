@@ -140,12 +140,14 @@ class Bootstrap:
         It gets a random factor, for the drift in the machine's speed between jobs. The
         methods that were timed in turns share theirs, so that it moves N* but not their
         speed-up, and those that ran in the same rounds are resampled by whole rounds. A
-        declared cost is the same in all draws.
+        declared cost is the same in all draws. Estimates from one timing move together,
+        or else the luckiest of them would be the match in every draw.
         """
         key = timing.samples, timing.statistic, timing.in_turns, timing.declared
         if key not in self._costs:
-            samples = np.array(timing.samples)
-            random = np.random.default_rng(samples.view(np.uint64))
+            samples, source = np.array(timing.samples), timing.scaled_from
+            seed = list(source.encode()) if source else samples.view(np.uint64)
+            random = np.random.default_rng(seed)
             picks = random.integers(len(samples), size=(_DRAWS, len(samples)))
             if timing.in_turns:
                 factor = self._shared_factor

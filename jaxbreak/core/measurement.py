@@ -69,6 +69,7 @@ class Timing(Value):
         mesh_s: The part of a surrogate's seconds that makes its mesh.
         tail: For a latency, the 99th percentile of single solves over their median.
         declared: Whether the only sample was declared by the user, not measured.
+        scaled_from: For an estimate, the key of the timing that it is a multiple of.
     """
 
     samples: tuple[float, ...]
@@ -83,6 +84,7 @@ class Timing(Value):
     mesh_s: float = 0.0
     tail: float | None = None
     declared: bool = False
+    scaled_from: str | None = None
     precision: str = "float32"
     hardware: Hardware
     versions: dict[str, str]

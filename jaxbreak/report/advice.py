@@ -429,7 +429,7 @@ class _Adviser:
             tuned = self._analysis.ladders["tuned"]
             lines += caveats.on_gap(tuned, question.case, question.error)
         lines += caveats.cautions(comparison, raised)
-        return lines if manifest.finished else [*lines, caveats.UNFINISHED]
+        return lines + caveats.on_progress(manifest)
 
     def _flags(self) -> dict[str, set[str]]:
         """The flags of the methods that the advice names, and of the models' verdicts.

@@ -14,8 +14,6 @@ from jaxbreak.report import numbers
 from jaxbreak.storage.comparison import Comparison
 from jaxbreak.storage.manifest import Manifest
 
-UNFINISHED = "This study is unfinished; run it again to continue."
-
 #: Warn if the cost of existing data leaves a run fewer seconds of training than this.
 LEAST_TRAINING_S = 1
 MORE_TRAINING = "raise the budget above the cost of all samples, or lower data_shares"
@@ -27,7 +25,7 @@ _NAMED_RUNGS = 6  # for each cause
 
 def warnings(manifest: Manifest, comparisons: Sequence[Comparison]) -> list[str]:
     """Whatever is missing from a study, or makes its numbers mean less."""
-    notes = [] if manifest.finished else [UNFINISHED]
+    notes = on_progress(manifest)
     if manifest.failures:
         notes += other_failures(manifest, comparisons)
         notes += [
@@ -64,6 +62,15 @@ def on_conditions(manifest: Manifest) -> list[str]:
             "The smoke scale only exercises the plumbing, so these numbers mean little."
         )
     return notes
+
+
+def on_progress(manifest: Manifest) -> list[str]:
+    """That a study is unfinished, and whether whole tables are missing for that."""
+    sentence = "This study is unfinished; run it again to continue."
+    tables = [manifest.study, *manifest.study.get("problems", ())]
+    if any(table.get("inverse") for table in tables):
+        sentence += " A problem's inversions appear only once all of them are timed."
+    return [] if manifest.finished else [sentence]
 
 
 def is_drift_unknown(comparison: Comparison) -> bool:

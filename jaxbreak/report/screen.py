@@ -143,8 +143,7 @@ def _on_configurations(shown: Sequence[_Verdict]) -> Iterator[str]:
 
 
 def _on_study(manifest: Manifest, analyses: Sequence[Analysis]) -> Iterator[str]:
-    if not manifest.finished:
-        yield caveats.UNFINISHED
+    yield from caveats.on_progress(manifest)
     failures = caveats.other_failures(manifest, [one.comparison for one in analyses])
     yield from map(caveats.first_line, failures[:_NAMED_FAILURES])
     if more := len(failures[_NAMED_FAILURES:]):
@@ -177,7 +176,10 @@ def _on_problem(analysis: Analysis, finished: bool) -> Iterator[str]:
     if comparison.error != POOLED:
         yield f"The error is {comparison.error}, not the pooled nRMSE."
     if finished and caveats.is_drift_unknown(comparison):
-        yield "Nothing was timed twice, so intervals leave out any drift in speed."
+        yield (
+            "Nothing was timed twice, as no two methods could take turns, so intervals "
+            "leave out any drift in speed. A run in a new folder would show it."
+        )
     for model in analysis.models:
         if hidden := channels.hidden(analysis, model):
             remedy = 'Try error = "worst_channel".'

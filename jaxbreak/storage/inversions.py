@@ -128,6 +128,7 @@ def read(folder: StoredRun, entry: InverseEntry, forward: Comparison) -> Inversi
         if not (timing := turns.timings.get(stopped(keys.cost, count))):
             factor = factors[keys.cost] * count / keys.timed
             timing = scaled(folder.read(keys.cost, Cost), factor)
+            timing = timing.replace(scaled_from=keys.cost)
         return {
             "test": scored.test[count],
             "validation": scored.validation[count],

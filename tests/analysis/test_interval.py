@@ -74,6 +74,19 @@ def test_drift_widens_only_what_was_not_timed_in_turns(
     assert speed_up(row) == pytest.approx((4 / factor, 4 * factor))
 
 
+def test_estimates_from_one_timing_drift_together():
+    """Dearer multiples of the match's timing can then never be the match."""
+
+    def against(*costs):
+        rungs = {str(s): (0.01, timing(s, scaled_from="few")) for s in costs}
+        runs, clock = [run(0.1, in_turns([1.0]))], {"pace": (1.0,)}
+        measured = comparison(runs, rungs, repeats=((2.0, 1.0),), **clock)
+        return speed_up(Analysis(measured).results[0])
+
+    assert against(*np.linspace(4, 4.5, 12)) == against(4.0)
+    assert against(4.0) == pytest.approx((4 / DRIFT, 4 * DRIFT))
+
+
 def test_drift_between_jobs_widens_n_star_even_where_both_sides_took_turns():
     """The budget is in seconds, so a machine twice as slow halves N*."""
     row = result(in_turns([1.0]), in_turns([3.0]), pace=(1.0,), repeats=((2.0, 1.0),))

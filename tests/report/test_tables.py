@@ -10,6 +10,7 @@ import pytest
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import (
+    caveats,
     columns,
     exports,
     inversions,
@@ -32,6 +33,14 @@ def manifest(problems=(), models=(), scale="paper"):
     return Manifest(
         title="", axis="", scale=scale, study=study, hardware=HARDWARE, versions={}
     )
+
+
+def test_an_unfinished_study_says_that_its_inversions_are_missing():
+    (forward,) = caveats.on_progress(manifest([{"name": "darcy"}]))
+    inverse = manifest([{"name": "darcy", "inverse": {"noise": 0.01}}])
+    assert "unfinished" in forward and "inversions" not in forward
+    assert "inversions" in caveats.on_progress(inverse)[0]
+    assert not caveats.on_progress(inverse.replace(finished=True))
 
 
 def compare(problem, model, scale="paper"):
