@@ -34,11 +34,11 @@ import pytest
 
 import jaxbreak
 from jaxbreak.core import host
+from jaxbreak.core.load import Load
 from jaxbreak.report import figures
 from jaxbreak.solvers.spectral import probes, work
 from jaxbreak.storage import executables
 from jaxbreak.timing import clock
-from jaxbreak.timing.load import Load
 
 IS_CROWDED = Load.is_crowded
 

@@ -50,7 +50,8 @@ def test_the_paper_scale_dry_run_prints_its_plan_and_writes_nothing(tmp_path):
         "--dry-run",
     )
     out, _ = python(*arguments, cwd=tmp_path, PYTHONIOENCODING="cp1252")
-    assert f"Total budget: {2 * 3 * (4 * 15_000 + 112_000):,} s" in out
+    trials = 2 * 1000  # of the learned solver's other rungs
+    assert f"Total budget: {3 * (2 * (4 * 15_000 + 112_000) + trials):,} s" in out
     assert re.findall(r"dt +([\d.]+)", out) == ["0.002", "0.1", "0.001"]
     assert not list(tmp_path.iterdir())
 

@@ -31,10 +31,10 @@ def preview(setups: Sequence[Setup]) -> str:
         lines += ["", setup.label, *(f"  {name:<16} {value}" for name, value in rows)]
     if budgets := [budget for setup in setups for budget in _budgets(setup)]:
         total_s = sum(budgets)
+        longer = "" if duration(total_s).endswith(" s") else f" ({duration(total_s)})"
         lines += [
             "",
-            f"Total budget: {total_s:,.0f} s ({duration(total_s)}) in {len(budgets)} "
-            "training runs.",
+            f"Total budget: {total_s:,.0f} s{longer} in {len(budgets)} training runs.",
             "That is an upper estimate, since runs share their data. Test data, "
             "ladders and compilation come on top.",
         ]
@@ -126,7 +126,10 @@ def _budgets(setup: Setup) -> list[float]:
     study = setup.study
     models = sum(model.name != AUTO for model in study.models)
     models -= len(setup.external_models)
-    return _swept(setup) + models * len(study.seeds) * [*study.larger_budgets]
+    # A learned solver also tries two rungs that it does not keep.
+    trials = 2 * sum(m.is_searched and m.name != AUTO for m in study.models)
+    others = trials * sorted(study.budgets)[:1] + models * [*study.larger_budgets]
+    return _swept(setup) + len(study.seeds) * others
 
 
 def _swept(setup: Setup) -> list[float]:

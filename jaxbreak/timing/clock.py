@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from jaxbreak.core.load import Load
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call
 from jaxbreak.timing import devices
 from jaxbreak.timing.fresh import Alone, Fresh
-from jaxbreak.timing.load import Load
 
 Now: TypeAlias = Callable[[], float]
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import PyTree
 
+from jaxbreak.core.load import Load
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call
 from jaxbreak.timing import clock, throughput
 from jaxbreak.timing.fresh import Alone, Variants
-from jaxbreak.timing.load import Load
 from jaxbreak.timing.resident import resident
 from jaxbreak.timing.throughput import Batched, count_of, take
 

@@ -3,18 +3,18 @@
 A method takes part only until its ratios to the others are known well enough.
 """
 
-import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from time import perf_counter, process_time
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from jaxbreak.core.load import Load
 from jaxbreak.core.method import Call
-from jaxbreak.timing import clock
-from jaxbreak.timing.load import Load
+from jaxbreak.timing import clock, devices
 
 #: A method's name, then its rivals'. Its ratio to the fastest rival must be known.
 Heat: TypeAlias = tuple[str, ...]
@@ -36,6 +36,7 @@ class Stopping:
             rounds may do.
         bystander_s: The longest call of a method whose ratio to no other matters.
         unsteady: The ratio of slow rounds to fast ones that makes a timing noisy.
+        most_takes: How often a quick call is timed in a round, until it gets its cores.
     """
 
     tolerance: float = 0.1
@@ -46,6 +47,7 @@ class Stopping:
     longest_call_s: float = 2
     bystander_s: float = 0.1
     unsteady: float = 1.4
+    most_takes: int = 3
 
     def is_settled(
         self, one: np.ndarray, other: np.ndarray, elapsed_s: Sequence[float]
@@ -86,11 +88,37 @@ class RaceTimes(NamedTuple):
     unsteady: bool
 
 
+@dataclass
+class _Form:
+    """A warm call, and the largest share of the cores that it has kept busy."""
+
+    call: Call
+    rough_s: float
+    usual_share: float = 0.0
+
+    def seconds(self, stopping: Stopping, now: clock.Now) -> float:
+        """Its seconds per sample, from the take in which the most cores worked.
+
+        Two of its threads may wake on one core, and share it for some milliseconds.
+        That slows a short sample by a third, and a long run hardly at all.
+        """
+        takes, cores = {}, devices.cores()
+        for _ in range(stopping.most_takes if stopping.is_quick(self.rough_s) else 1):
+            start, used = now(), process_time()
+            call_s = clock.once(self.call.run, self.rough_s, now)
+            share = (process_time() - used) / (now() - start) / cores
+            takes[share] = call_s / self.call.samples
+            self.usual_share = max(self.usual_share, min(share, 1))
+            if share > self.usual_share - stopping.tolerance / 2:
+                break
+        return takes[max(takes)]
+
+
 def in_turns(
     methods: Mapping[str, Sequence[Call]],
     heats: Collection[Heat],
     stopping: Stopping = STOPPING,
-    now: clock.Now = time.perf_counter,
+    now: clock.Now = perf_counter,
 ) -> RaceTimes:
     """Give every method a short sample in each of its rounds, in shuffled order.
 
@@ -102,7 +130,7 @@ def in_turns(
             speed among other methods.
     """
     warm = {
-        name: [(call, clock.warm_up(call.run, now)) for call in calls]
+        name: [_Form(call, clock.warm_up(call.run, now)) for call in calls]
         for name, calls in methods.items()
     }
     first = _race(warm, heats, stopping, now)
@@ -110,7 +138,7 @@ def in_turns(
 
 
 def _race(
-    methods: Mapping[str, Sequence[tuple[Call, float]]],
+    methods: Mapping[str, Sequence[_Form]],
     heats: Collection[Heat],
     stopping: Stopping,
     now: clock.Now,
@@ -118,7 +146,7 @@ def _race(
     seconds: dict[str, dict[int, list[float]]] = {
         name: {i: [] for i in range(len(forms))} for name, forms in methods.items()
     }
-    least = {name: stopping.least_rounds(own[0][1]) for name, own in methods.items()}
+    least = {n: stopping.least_rounds(own[0].rough_s) for n, own in methods.items()}
 
     def best(name: str) -> np.ndarray:
         return np.array(seconds[name][_by_speed(seconds[name])[0]])
@@ -139,9 +167,7 @@ def _race(
         for played in range(1, stopping.most_rounds + 1):
             turns = [(name, i) for name in sorted(playing) for i in seconds[name]]
             for name, i in (turns[place] for place in random.permutation(len(turns))):
-                call, rough_s = methods[name][i]
-                call_s = clock.once(call.run, rough_s, now)
-                seconds[name][i].append(call_s / call.samples)
+                seconds[name][i].append(methods[name][i].seconds(stopping, now))
             elapsed_s.append(now() - start)
             if played == stopping.fewest_rounds:
                 for forms in seconds.values():

@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS
+from jaxbreak.core.load import Load
 from jaxbreak.surrogates.surrogate import Batch, Surrogate
 from jaxbreak.timing import clock
-from jaxbreak.timing.load import Load
 from jaxbreak.training.trainer import Trained
 
 FOLDS = 8

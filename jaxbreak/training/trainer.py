@@ -10,13 +10,13 @@ import numpy as np
 
 from jaxbreak.core.dataset import Dataset, InMemory
 from jaxbreak.core.layout import FIELDS, SOLVED
+from jaxbreak.core.load import Load
 from jaxbreak.core.measurement import CurvePoint
 from jaxbreak.models.recipe import Recipe
 from jaxbreak.surrogates import features
 from jaxbreak.surrogates.surrogate import Surrogate
 from jaxbreak.timing import clock, devices
 from jaxbreak.timing.devices import SHARED
-from jaxbreak.timing.load import Load
 from jaxbreak.training import budget
 from jaxbreak.training.batches import Batches, frame_chances, trajectory_norms
 from jaxbreak.training.budget import Spent

@@ -193,7 +193,7 @@ def test_a_search_that_stops_early_reaches_any_surrogate_and_the_target(
 def test_a_steady_load_marks_the_data_the_training_and_the_timings(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("jaxbreak.timing.load.Load.is_crowded", True)
+    monkeypatch.setattr("jaxbreak.core.load.Load.is_crowded", True)
     problem = jaxbreak.FunctionProblem(initial=initial, solver=euler, fidelities=[4])
     results = run(tmp_path, problem, Fixed, scale="smoke").results
     (model,) = tiny.comparison(tmp_path).runs["Fixed"]

@@ -124,7 +124,13 @@ def test_a_dry_run_totals_the_budget(tmp_path):
         "sweep = { width = [4, 8], batch_size = [2, 4] }"
     )
     (path := tmp_path / "study.toml").write_text(text)
-    assert "Total budget: 92 s (92 s) in 50 training runs" in jaxbreak.dry_run(path)
+    assert "Total budget: 92 s in 50 training runs" in jaxbreak.dry_run(path)
+
+
+def test_a_dry_run_counts_the_rungs_that_a_learned_solver_tries():
+    keys = {"budgets": [1, 3], "data_shares": 0.5}
+    study = jaxbreak.Study(problems="ks_1d", models="learned_solver", **keys)
+    assert "Total budget: 6 s in 4 training runs" in jaxbreak.dry_run(study)
 
 
 def test_a_problem_may_have_budgets_of_its_own():

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from jaxbreak.core.layout import START
+from jaxbreak.core.load import Load
 from jaxbreak.core.method import Call
 from jaxbreak.solvers.programs import in_worker
 from jaxbreak.solvers.programs.workers import PythonSolver, Workers
 from jaxbreak.timing import clock, turns
-from jaxbreak.timing.load import Load
 from tests.helpers import FakeClock
 
 

@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -10,6 +11,14 @@ from jaxbreak.timing import turns
 from tests.helpers import FakeClock, comparison, run, timing
 
 FEWEST, MOST = turns.STOPPING.fewest_rounds, turns.STOPPING.most_rounds
+
+
+@pytest.fixture(autouse=True)
+def cpu(monkeypatch):
+    """The CPU time of a process on two cores, which stands still unless it is moved."""
+    monkeypatch.setattr(turns, "process_time", used := FakeClock())
+    monkeypatch.setattr(turns.devices, "cores", lambda: 2)
+    return used
 
 
 class Machine:
@@ -46,6 +55,23 @@ def test_samples_are_seconds_for_one_input():
     timed = turns.in_turns({"a": [machine.call(0.001, samples=8)]}, [], now=machine.now)
     np.testing.assert_allclose(timed.samples["a"], [0.001 / 8] * FEWEST)
     np.testing.assert_allclose(timed.pace, 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "cost_s"),
+    [(2, [1.5, 1.5, 2], 0.02), (1, [1], 0.04), (2, [1.5, 1.6, 1.5], 0.025)],
+    ids=["most takes share a core", "a serial method", "the takes are limited"],
+)
+def test_a_turn_counts_the_take_with_the_most_cores(cpu, first, later, cost_s):
+    """The warm-up and the first turn keep `first` cores busy."""
+    now, busy = FakeClock(), itertools.chain([first] * 3, itertools.cycle(later))
+
+    def solve():
+        now.time += 0.04 / next(busy)
+        cpu.time += 0.04
+
+    timed = turns.in_turns({"a": [Call(solve, 1)]}, [], now=now)
+    assert np.median(timed.samples["a"]) == pytest.approx(cost_s)
 
 
 def test_only_a_race_that_is_undecided_goes_on_to_the_cap():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbreak.timing.load import Load
+from jaxbreak.core.load import Load
 
 
 class TimedSolve(NamedTuple):

@@ -15,11 +15,11 @@ import numpy as np
 from jaxbreak.core.dataset import COST, CROWDED, Dataset, InMemory
 from jaxbreak.core.errors import SolverFailed
 from jaxbreak.core.layout import FIELDS, START, Arrays
+from jaxbreak.core.load import Load
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Method
 from jaxbreak.solvers.programs import processes
 from jaxbreak.timing import clock, devices, latency
-from jaxbreak.timing.load import Load
 
 STEPPING, TOTAL = "stepping_s", "total_s"
 #: Inputs with this key ask for solutions alone: they are solved afresh, one at a time.

@@ -19,13 +19,13 @@ from jaxbreak.core import plugins
 from jaxbreak.core.dataset import COST, CROWDED, DRAWING, Dataset
 from jaxbreak.core.errors import InputError, SolverFailed, cause
 from jaxbreak.core.layout import FIELDS, START, Arrays
+from jaxbreak.core.load import Load
 from jaxbreak.core.measurement import Timing
 from jaxbreak.solvers.programs import in_worker
 from jaxbreak.solvers.programs.processes import POLL_S
 from jaxbreak.solvers.programs.program import Program, RecentRuns, Simulation
 from jaxbreak.timing import clock, devices, latency
 from jaxbreak.timing.fresh import Variants
-from jaxbreak.timing.load import Load
 
 _IDLE_S = 120  # a worker ends after it has been idle for this long
 _ALL_CORES = {"JAX_PLATFORMS": "cpu"}
