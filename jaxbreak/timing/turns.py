@@ -3,7 +3,8 @@
 A method takes part only until its ratios to the others are known well enough.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from time import perf_counter, process_time
 from typing import NamedTuple, TypeAlias
@@ -36,7 +37,7 @@ class Stopping:
             rounds may do.
         bystander_s: The longest call of a method whose ratio to no other matters.
         unsteady: The ratio of slow rounds to fast ones that makes a timing noisy.
-        most_takes: How often a quick call is timed in a round, until it gets its cores.
+        most_takes: How often a call is timed in a round, until it gets its cores.
     """
 
     tolerance: float = 0.1
@@ -63,6 +64,11 @@ class Stopping:
 
     def is_quick(self, call_s: float | None) -> bool:
         return 0 < (call_s or 0) <= self.bystander_s
+
+    def takes(self, calls_s: Iterable[float]) -> int:
+        """The most takes in a round of these calls: for all alike, and on a CPU."""
+        may_retake = all(map(self.is_quick, calls_s)) and not devices.has_accelerator()
+        return self.most_takes if may_retake else 1
 
     def least_rounds(self, call_s: float) -> int:
         return 2 if call_s > self.longest_call_s else self.fewest_rounds
@@ -96,22 +102,21 @@ class _Form:
     rough_s: float
     usual_share: float = 0.0
 
-    def seconds(self, stopping: Stopping, now: clock.Now) -> float:
-        """Its seconds per sample, from the take in which the most cores worked.
+    def turn(self, takes: int, tolerance: float, now: clock.Now) -> Iterator[float]:
+        """Its seconds per sample in each take, until it gets its usual cores.
 
         Two of its threads may wake on one core, and share it for some milliseconds.
         That slows a short sample by a third, and a long run hardly at all.
         """
-        takes, cores = {}, devices.cores()
-        for _ in range(stopping.most_takes if stopping.is_quick(self.rough_s) else 1):
+        cores = devices.cores()
+        for _ in range(takes):
             start, used = now(), process_time()
             call_s = clock.once(self.call.run, self.rough_s, now)
             share = (process_time() - used) / (now() - start) / cores
-            takes[share] = call_s / self.call.samples
+            yield call_s / self.call.samples
             self.usual_share = max(self.usual_share, min(share, 1))
-            if share > self.usual_share - stopping.tolerance / 2:
-                break
-        return takes[max(takes)]
+            if share > self.usual_share - tolerance / 2:
+                return
 
 
 def in_turns(
@@ -146,6 +151,7 @@ def _race(
     seconds: dict[str, dict[int, list[float]]] = {
         name: {i: [] for i in range(len(forms))} for name, forms in methods.items()
     }
+    first_takes: dict[tuple[str, int], list[float]] = defaultdict(list)
     least = {n: stopping.least_rounds(own[0].rough_s) for n, own in methods.items()}
 
     def best(name: str) -> np.ndarray:
@@ -166,8 +172,11 @@ def _race(
     with (load := Load()).watching():
         for played in range(1, stopping.most_rounds + 1):
             turns = [(name, i) for name in sorted(playing) for i in seconds[name]]
+            takes = stopping.takes(methods[name][i].rough_s for name, i in turns)
             for name, i in (turns[place] for place in random.permutation(len(turns))):
-                seconds[name][i].append(methods[name][i].seconds(stopping, now))
+                turn = list(methods[name][i].turn(takes, stopping.tolerance, now))
+                seconds[name][i].append(min(turn))
+                first_takes[name, i].append(turn[0])
             elapsed_s.append(now() - start)
             if played == stopping.fewest_rounds:
                 for forms in seconds.values():
@@ -179,10 +188,13 @@ def _race(
                 break
     own = {name: best(name) for name in methods}
     pace = _pace(list(own.values()))
-    fast, slow = np.percentile(pace, [15, 85])
+    form = {name: _by_speed(forms)[0] for name, forms in seconds.items()}
+    # Retakes would hide the spells in which another program had the cores.
+    felt = _pace([np.array(first_takes[chosen]) for chosen in form.items()])
+    fast, slow = np.percentile(felt, [15, 85])
     return RaceTimes(
         {name: samples / pace[: len(samples)] for name, samples in own.items()},
-        {name: _by_speed(forms)[0] for name, forms in seconds.items()},
+        form,
         pace,
         load.is_crowded or bool(slow > stopping.unsteady * fast),
     )

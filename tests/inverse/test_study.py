@@ -132,6 +132,9 @@ def test_the_manuals_own_problem(tmp_path, monkeypatch):
         validation = measured.rungs[name].validation
         errors = [metrics.overall(validation[n], "avg", 0) for n in keys.iterations]
         assert (np.diff(errors) < 0).all()
+    for rung in measured.comparison.rungs:
+        source = measured.entry.rungs[measured.stops[rung.name][0]].cost
+        assert rung.timing.scaled_from == (None if rung.timing.in_turns else source)
     assert not matches(out).is_estimated.any()
 
     # Another noise trains nothing again, and the same study redoes nothing.

@@ -62,7 +62,7 @@ def test_samples_are_seconds_for_one_input():
     [(2, [1.5, 1.5, 2], 0.02), (1, [1], 0.04), (2, [1.5, 1.6, 1.5], 0.025)],
     ids=["most takes share a core", "a serial method", "the takes are limited"],
 )
-def test_a_turn_counts_the_take_with_the_most_cores(cpu, first, later, cost_s):
+def test_a_turn_is_retaken_until_it_gets_its_cores(cpu, first, later, cost_s):
     """The warm-up and the first turn keep `first` cores busy."""
     now, busy = FakeClock(), itertools.chain([first] * 3, itertools.cycle(later))
 
@@ -72,6 +72,42 @@ def test_a_turn_counts_the_take_with_the_most_cores(cpu, first, later, cost_s):
 
     timed = turns.in_turns({"a": [Call(solve, 1)]}, [], now=now)
     assert np.median(timed.samples["a"]) == pytest.approx(cost_s)
+
+
+def robbed(cpu, slowness, **seconds):
+    """A race in which other programs stretch each call, and its CPU time stays."""
+    now = FakeClock()
+
+    def call(own_s):
+        def solve():
+            now.time += own_s * slowness(now.time)
+            cpu.time += 2 * own_s
+
+        return Call(solve, 1)
+
+    methods = {name: [call(own_s)] for name, own_s in seconds.items()}
+    return turns.in_turns(methods, [tuple(seconds)], now=now)
+
+
+def test_retakes_do_not_favour_a_quick_call_over_a_long_one(cpu):
+    random = np.random.default_rng(0)
+    races = (
+        robbed(cpu, lambda _: random.uniform(1, 1.35), a=0.07, b=0.11).samples
+        for _ in range(50)
+    )
+    ratios = [np.median(samples["b"] / samples["a"]) for samples in races]
+    assert np.mean(ratios) == pytest.approx(0.11 / 0.07, rel=0.025)
+
+
+def test_retakes_do_not_hide_the_spells_of_a_busy_machine(cpu):
+    spells = robbed(cpu, lambda time: 1 + time // 0.25 % 2, a=0.06, b=0.06)
+    assert spells.unsteady
+
+
+def test_an_accelerators_turns_do_not_follow_the_hosts_cores(monkeypatch):
+    assert turns.STOPPING.takes([0.01]) == turns.STOPPING.most_takes
+    monkeypatch.setattr(turns.devices, "has_accelerator", lambda: True)
+    assert turns.STOPPING.takes([0.01]) == 1
 
 
 def test_only_a_race_that_is_undecided_goes_on_to_the_cap():
