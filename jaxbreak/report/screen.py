@@ -126,9 +126,8 @@ def _outcome(verdict: _Verdict, unit: str) -> str:
             outcome += f"\n(perhaps from {numbers.solves(result.n_star_low)} {unit})"
         return outcome
     count, interval = cells.n_star_and_interval(result)
-    doubt = "probably " * math.isinf(result.n_star_high)
     bound = "≥" * result.is_lower_bound
-    outcome = f"{doubt}pays off after {bound}{count} {unit}"
+    outcome = f"{verdicts.pays(result)} after {bound}{count} {unit}"
     return numbers.bracketed(outcome, interval, "\n")
 
 

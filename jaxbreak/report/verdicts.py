@@ -23,7 +23,7 @@ def verdict(analysis: Analysis, model: str) -> str:
         free = task.describe(tuned.rung, analysis.comparison.given_frames)
         return f"{opening}, no better than {free}, so it never pays off."
     if math.isfinite(tuned.n_star):
-        against_tuned = f"pays off against {_solver(tuned)} after {_after(tuned)}"
+        against_tuned = f"{pays(tuned)} against {_solver(tuned)} after {_after(tuned)}"
     else:
         against_tuned = f"never pays off, because it is {_slower(tuned)}"
         if math.isfinite(low := tuned.n_star_low):
@@ -47,9 +47,13 @@ def brief(result: Result) -> str:
     if math.isinf(result.n_star):
         return f"is {cells.slowdown(result)} slower than the solver, {reached}"
     bound = "at least " if result.is_lower_bound else ""
-    doubt = "probably " if math.isinf(result.n_star_high) else ""
     count, _ = cells.n_star_and_interval(result)
-    return f"{doubt}pays off after {bound}{count} solves, {reached}"
+    return f"{pays(result)} after {bound}{count} solves, {reached}"
+
+
+def pays(result: Result) -> str:
+    """The verb for a finite N*, which is no surer than its interval."""
+    return "probably pays off" if math.isinf(result.n_star_high) else "pays off"
 
 
 def answer(analysis: Analysis) -> tuple[str, str]:

@@ -51,8 +51,9 @@ def test_a_verdict_has_its_row_even_if_another_model_beats_it():
 
 def test_a_verdict_is_no_surer_than_its_interval():
     close = timing(0.45, 0.3, 0.4, 0.7, 0.6)
-    headline, _ = answer(Analysis(comparison([run(0.06, close)], PAPER, TUNED)))
-    assert headline.startswith("net probably pays off after")
+    analysis = Analysis(comparison([run(0.06, close)], PAPER, TUNED))
+    assert answer(analysis)[0].startswith("net probably pays off after")
+    assert "and probably pays off against" in verdict(analysis, "net")
 
 
 def test_a_speed_up_over_the_cheapest_rung_is_a_bound():
