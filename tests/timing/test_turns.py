@@ -22,15 +22,20 @@ def cpu(monkeypatch):
 
 
 class Machine:
-    """Its calls take `slowness(time)` times as long as they should, and are counted."""
+    """Its calls take `slowness(time)` times as long as they should, and are counted.
 
-    def __init__(self, slowness=lambda time: 1):
+    Given the `cpu`, they use both cores, and are slow since other programs take those.
+    """
+
+    def __init__(self, slowness=lambda time: 1, cpu=None):
         self.now, self.slowness, self.calls = FakeClock(), slowness, Counter()
+        self.cpu = cpu or FakeClock()
 
     def call(self, seconds, samples=1):
         def solve():
             self.calls[seconds] += 1
             self.now.time += seconds * self.slowness(self.now.time)
+            self.cpu.time += 2 * seconds
 
         return Call(solve, samples)
 
@@ -74,33 +79,17 @@ def test_a_turn_is_retaken_until_it_gets_its_cores(cpu, first, later, cost_s):
     assert np.median(timed.samples["a"]) == pytest.approx(cost_s)
 
 
-def robbed(cpu, slowness, **seconds):
-    """A race in which other programs stretch each call, and its CPU time stays."""
-    now = FakeClock()
-
-    def call(own_s):
-        def solve():
-            now.time += own_s * slowness(now.time)
-            cpu.time += 2 * own_s
-
-        return Call(solve, 1)
-
-    methods = {name: [call(own_s)] for name, own_s in seconds.items()}
-    return turns.in_turns(methods, [tuple(seconds)], now=now)
-
-
 def test_retakes_do_not_favour_a_quick_call_over_a_long_one(cpu):
     random = np.random.default_rng(0)
-    races = (
-        robbed(cpu, lambda _: random.uniform(1, 1.35), a=0.07, b=0.11).samples
-        for _ in range(50)
-    )
+    machine = Machine(lambda _: random.uniform(1, 1.35), cpu)
+    races = (machine.in_turns("ab", a=0.07, b=0.11).samples for _ in range(50))
     ratios = [np.median(samples["b"] / samples["a"]) for samples in races]
     assert np.mean(ratios) == pytest.approx(0.11 / 0.07, rel=0.025)
 
 
 def test_retakes_do_not_hide_the_spells_of_a_busy_machine(cpu):
-    spells = robbed(cpu, lambda time: 1 + time // 0.25 % 2, a=0.06, b=0.06)
+    machine = Machine(lambda time: 1 + time // 0.25 % 2, cpu)
+    spells = machine.in_turns("ab", a=0.06, b=0.06)
     assert spells.unsteady
 
 
