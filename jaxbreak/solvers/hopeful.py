@@ -72,10 +72,18 @@ class Screenings:
 def by_grid(hopeful: Iterable[Rung], accurate: Sequence[Rung]) -> list[list[Rung]]:
     """For each grid, the hopeful rungs of less work than any accurate one there."""
     queues: dict[int | None, list[Rung]] = {}
-    for rung in hopeful:
-        if all(_work(rung) < _work(one) for one in accurate if one.grid == rung.grid):
-            queues.setdefault(rung.grid, []).append(rung)
+    for rung in lighter(hopeful, accurate):
+        queues.setdefault(rung.grid, []).append(rung)
     return list(queues.values())
+
+
+def lighter(hopeful: Iterable[Rung], accurate: Sequence[Rung]) -> list[Rung]:
+    """The hopeful rungs of less work than any accurate one on the same grid."""
+    return [
+        rung
+        for rung in hopeful
+        if all(_work(rung) < _work(one) for one in accurate if one.grid == rung.grid)
+    ]
 
 
 def without_near_twins(rungs: Collection[Rung], step: float) -> list[Rung]:

@@ -11,6 +11,7 @@ from jaxbreak.solvers.spectral.problem import SpectralProblem
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.storage.records import Cost, RungSearch
 from jaxbreak.study.jobs.measure import Time
+from jaxbreak.study.plan import ladder
 from jaxbreak.study.setup import resolve
 from jaxbreak.timing import devices
 from tests.helpers import timing
@@ -85,6 +86,38 @@ def test_a_close_lead_must_hold_on_other_grids_too(
     assert (row.speed_up > 1) == pays_off
     assert pays_off or problem.ladder().rung(row.rung).grid % 2 == 0
     assert not pays_off or row.rung == twin.name, "a clear lead needs no further rung"
+
+
+@pytest.mark.slow
+def test_a_slow_spell_sends_no_search_through_the_dearer_rungs_of_a_grid(
+    tmp_path, monkeypatch
+):
+    """The machine slows down after the first rungs, so no other seems cheap."""
+    refined, spell, later = ladder.refined, [], []
+
+    def timed(job):
+        machine = {"hardware": devices.hardware(), "versions": devices.versions()}
+        rung = None if job.subject.is_model else job.subject.rung
+        later.extend([rung] if spell and rung and job.is_rough else [])
+        seconds = 1e-10 * rung.work * (4 if spell else 1) if rung else 1e-12
+        return Cost(timing=timing(seconds, is_rough=job.is_rough, **machine))
+
+    monkeypatch.setattr(Time, "run", timed)
+    monkeypatch.setattr(
+        ladder, "refined", lambda *a, **k: spell.append(a) or refined(*a, **k)
+    )
+    problem = resolve(jaxbreak.Study(problems="ks_1d"))[0].problem
+    twin = problem.method(rung := problem.ladder().rung("n16_dt1.667_rk4_f1_s3"))
+    model = jaxbreak.ExternalModel(
+        predict=lambda batch: twin.on_host({START: batch["frames"][:, 0]})[FIELDS],
+        budget_s=1,
+    )
+    study = jaxbreak.Study(problems="ks_1d", models=model)
+    report = jaxbreak.run_study(study, tmp_path, progress=False)
+    row = report.results.query("ladder == 'tuned' and case == 'avg'").iloc[0]
+    assert problem.ladder().rung(row.rung).work < 1.1 * rung.work
+    dearer = [one.grid for one in later if one.work > rung.work]
+    assert len(dearer) <= len(set(dearer)) + 2
 
 
 def test_each_grid_queues_its_rungs_of_less_work_than_an_accurate_one():

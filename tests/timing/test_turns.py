@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.method import Call
 from jaxbreak.storage.records import Turns
+from jaxbreak.study.jobs.measure import Entrant, Race
 from jaxbreak.timing import turns
 from tests.helpers import FakeClock, comparison, run, timing
 
@@ -249,3 +251,23 @@ def test_a_later_race_adds_its_new_entrants_at_the_pace_of_the_first():
     both = raced(a=1.0, b=2.0, c=9.0).joined(raced(a=2.0, b=4.0, new=3.0))
     costs = {key: one.seconds for key, one in both.timings.items()}
     assert costs == {"a": 1, "b": 2, "c": 9, "new": 1.5}
+
+
+def test_a_later_race_repeats_only_what_puts_its_newcomers_on_the_same_clock():
+    timed = dict.fromkeys(["net", "other", "a", "b", "c"], timing(1.0, batch_size=8))
+    earlier = SimpleNamespace(result=lambda: Turns(timings=timed, pace=(1.0,)))
+    alone = timing(1.0, batch_size=32, runner_up_size=8)
+    entrants = {key: Entrant(key, alone, True) for key in [*timed, "new"]}
+
+    def later(*heats, due=()):
+        return Race(None, None, entrants, heats).after(earlier, {*due})
+
+    match = later(("net", "new", "b", "a", "c"), ("other", "c", "a"))
+    assert match.heats == (("net", "new", "b"),)
+    sizes = {
+        key: (one.timing.batch_size, one.timing.runner_up_size)
+        for key, one in match.entrants.items()
+    }
+    assert sizes == {"net": (8, None), "new": (32, 8), "b": (8, None)}
+    assert later(("net", "a", "b", "new"), due=["new"]).heats == (("net", "a", "new"),)
+    assert later(("net", "a", "b", "new")) is None

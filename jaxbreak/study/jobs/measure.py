@@ -213,11 +213,20 @@ class Race(Job[records.Turns]):
         return [*(self.earlier.series if self.earlier else ()), self]
 
     def after(self, earlier: "Race", due: Set[str]) -> "Race | None":
-        """Only the heats with a match or one of `due` that `earlier` has not timed."""
-        timed = earlier.result().timings.keys()
-        heats = [h for h in self.heats if not {*h[:2], *due & {*h}} <= timed]
-        own = {key: self.entrants[key] for heat in heats for key in heat}
-        return Race(self.setup, self.folder, own, (*heats,), earlier) if own else None
+        """Only the heats with a match or one of `due` that `earlier` has not timed.
+
+        The rivals that it has timed keep their costs. So only the likeliest races
+        again, at the same batch size, to put the newcomers on that clock.
+        """
+        timed, heats = earlier.result().timings, set[turns.Heat]()
+        for first, *rivals in self.heats:
+            if not {first, rivals[0], *due & {*rivals}} <= timed.keys():
+                old = [key for key in rivals if key in timed]
+                heats.add((first, *(key for key in rivals if key not in old[1:])))
+        own = {key: self.entrants[key] for heat in sorted(heats) for key in heat}
+        own |= {k: Entrant(own[k].subject, timed[k]) for k in own if k in timed}
+        later = Race(self.setup, self.folder, own, (*sorted(heats),), earlier)
+        return later if own else None
 
     def compilations(self) -> Compilations:
         """Only a batch size that a rung has borrowed is new to it."""

@@ -235,6 +235,8 @@ class _Known:
         self._near_front, found = ledger.search.result().tuned, analysis.comparison
         self._rung = cache(self._ladder.rung)
         self._verdicts = [("avg", analysis.spoken_of(m)) for m in analysis.models]
+        timings = zip(self._tuned.rungs, self._tuned.timings, strict=True)
+        self._rough = {n for n, t in timings if t and t.is_rough and not t.in_turns}
         self._costs = {s.rung: math.nan for s in found.screened if not s.work}
         rungs = self._tuned.performances("avg")
         self._costs |= {r.name: r.solve_s for r in rungs if not r.is_baseline}
@@ -305,7 +307,9 @@ class _Known:
         least = min(rung.work or 0 for rung in (match, *accurate))
         share = target.solve_s / self._costs[match.name]
         to_beat = (match.work or 0) if share < EFFORT.drift else least
-        if cheaper := queue(to_beat / EFFORT.saving):
+        # On one grid, work says more than rough timings, which drift.
+        rough = [rung for rung in accurate if rung.grid and rung.name in self._rough]
+        if cheaper := hopeful.lighter(queue(to_beat / EFFORT.saving), rough):
             return [cheaper]
         is_close = 1 / EFFORT.drift < share < EFFORT.doubt
         if (case, target) not in self._verdicts or not (is_close or match.grid):
