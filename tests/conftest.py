@@ -38,7 +38,7 @@ from jaxbreak.core.load import Load
 from jaxbreak.report import figures
 from jaxbreak.solvers.spectral import probes, work
 from jaxbreak.storage import executables
-from jaxbreak.timing import clock
+from jaxbreak.timing import batch_size, clock, turns
 
 IS_CROWDED = Load.is_crowded
 
@@ -94,13 +94,19 @@ def no_load():
 
 @pytest.fixture(autouse=True, scope="module")
 def economy(request):
-    """Outside their own tests, timings are brief and figures are drawn but not saved."""
+    """Outside their own tests, timings are brief and figures are drawn but not saved.
+
+    The commands that tests start have none of these savings.
+    """
     folder = request.path.parent.name
     with pytest.MonkeyPatch.context() as patch:
         if request.path.name != "test_probes.py":
             patch.setattr(probes, "measured_rates", lambda: work.USUAL)
         if folder != "timing":
             patch.setattr(clock, "SAMPLE_S", 0.002)
+            patch.setitem(vars(turns.STOPPING), "most_rounds", 6)
+        if folder not in ("timing", "training"):  # each size must be compiled
+            patch.setattr(batch_size, "neighbour", lambda *_: None)
         if folder != "report":
             patch.setattr(figures, "_picture", lambda _: figures.Picture(b"", b"", 1))
             patch.setattr(figures, "_png", lambda _: b"")

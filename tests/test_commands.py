@@ -13,6 +13,7 @@ import jaxbreak
 from jaxbreak.cli import doctor
 from jaxbreak.experiments import robustness
 from jaxbreak.study import spec
+from jaxbreak.timing import throughput
 from tests.helpers import peer, python
 from tests.study.local_slurm import until
 
@@ -224,6 +225,8 @@ def test_the_worked_examples_run(tmp_path, monkeypatch, path):
         "pod_plate": {"ranges": {"fidelity": [4, 8]}},
         "resnet_kdv": {"grid": 32, "dt": 0.025},
     }
+    if "allen_cahn" in path.stem:  # Diffrax takes seconds to compile at each batch size
+        monkeypatch.setattr(throughput, "_sizes", lambda *_: ([1], 1))
     options = problem.options | smaller_search.get(path.stem, {})
     study = study.replace(
         problems=problem.replace(options=options),

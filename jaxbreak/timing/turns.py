@@ -4,7 +4,7 @@ A method takes part only until its ratios to the others are known well enough.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from time import perf_counter, process_time
 from typing import NamedTuple, TypeAlias
@@ -124,6 +124,7 @@ def in_turns(
     heats: Collection[Heat],
     stopping: Stopping = STOPPING,
     now: clock.Now = perf_counter,
+    known: Set[str] = frozenset(),
 ) -> RaceTimes:
     """Give every method a short sample in each of its rounds, in shuffled order.
 
@@ -133,18 +134,20 @@ def in_turns(
         methods: By name, one or more forms of each, such as two batch sizes. They
             compete here, since the form that is fastest alone may lose a fifth of its
             speed among other methods.
+        known: Methods whose ratios to one another an earlier race has settled.
     """
     warm = {
         name: [_Form(call, clock.warm_up(call.run, now)) for call in calls]
         for name, calls in methods.items()
     }
-    first = _race(warm, heats, stopping, now)
-    return _race(warm, heats, stopping, now) if first.unsteady else first
+    first = _race(warm, heats, known, stopping, now)
+    return _race(warm, heats, known, stopping, now) if first.unsteady else first
 
 
 def _race(
     methods: Mapping[str, Sequence[_Form]],
     heats: Collection[Heat],
+    known: Set[str],
     stopping: Stopping,
     now: clock.Now,
 ) -> RaceTimes:
@@ -164,7 +167,8 @@ def _race(
             return heat
         fastest = best(min(others, key=lambda n: np.median(best(n) / best(first))))
         others = [n for n in others if np.less_equal(*_log_ratio(best(n), fastest))]
-        settled = (stopping.is_settled(best(first), best(n), elapsed_s) for n in others)
+        new = (n for n in others if not {first, n} <= known)
+        settled = (stopping.is_settled(best(first), best(n), elapsed_s) for n in new)
         return () if all(settled) else (first, *others)
 
     random, playing = np.random.default_rng(0), set(methods)

@@ -12,6 +12,7 @@ import pytest
 import jaxbreak
 from jaxbreak.core import metrics
 from jaxbreak.experiments import inverse_problem
+from jaxbreak.inverse.problem import InverseProblem
 from jaxbreak.storage import formats
 from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study.jobs.measure import Race
@@ -59,7 +60,8 @@ def test_bounds_that_cut_the_unknown_are_refused_before_any_job(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scale", ["small", "paper"])
-def test_the_experiment_plans(scale):
+def test_the_experiment_plans(scale, monkeypatch):
+    monkeypatch.setattr(InverseProblem, "_draws", 16)
     assert jaxbreak.dry_run(inverse_problem.study(scale)).count("L-BFGS") == 2
 
 

@@ -124,7 +124,7 @@ def test_a_configuration_that_may_win_races_even_if_another_seems_better(
 ):
     heats, in_turns = [], turns.in_turns
     monkeypatch.setattr(
-        turns, "in_turns", lambda *own: heats.extend(own[1]) or in_turns(*own)
+        turns, "in_turns", lambda *a, **k: heats.extend(a[1]) or in_turns(*a, **k)
     )
     ranged(monkeypatch, tmp_path, sweep={"factor": [0.737, 0.735]})
     costs = {run.cost for run in tiny.entry(tmp_path).runs["Fixed"]}

@@ -253,6 +253,14 @@ def test_a_later_race_adds_its_new_entrants_at_the_pace_of_the_first():
     assert costs == {"a": 1, "b": 2, "c": 9, "new": 1.5}
 
 
+@pytest.mark.parametrize(("new_s", "goes_on"), [(0.03, False), (0.0199, True)])
+def test_a_known_tie_is_raced_again_only_while_a_newcomer_may_decide_it(new_s, goes_on):
+    machine, seconds = Machine(), {"a": 0.02, "b": 0.02, "new": new_s}
+    methods = {name: [machine.call(s)] for name, s in seconds.items()}
+    timed = turns.in_turns(methods, [(*seconds,)], now=machine.now, known={"a", "b"})
+    assert (max(rounds(timed)) > FEWEST) == goes_on
+
+
 def test_a_later_race_repeats_only_what_puts_its_newcomers_on_the_same_clock():
     timed = dict.fromkeys(["net", "other", "a", "b", "c"], timing(1.0, batch_size=8))
     earlier = SimpleNamespace(result=lambda: Turns(timings=timed, pace=(1.0,)))

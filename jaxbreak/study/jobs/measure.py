@@ -236,7 +236,8 @@ class Race(Job[records.Turns]):
     def run(self) -> records.Turns:
         forms = self._forms(self.entrants)
         calls = {key: _fitting(own) for key, own in forms.items()}
-        timed, timings = turns.in_turns(calls, self._heats), {}
+        known = self.earlier.result().timings.keys() if self.earlier else set()
+        timed, timings = turns.in_turns(calls, self._heats, known=known), {}
         for key, samples in timed.samples.items():
             _, alone, has_borrowed = self.entrants[key]
             timings[key] = alone.replace(
