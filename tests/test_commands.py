@@ -32,6 +32,7 @@ def test_help_and_equation_1_do_not_import_jax():
     )
 
 
+@pytest.mark.slow
 def test_importing_the_whole_api_changes_no_jax_setting():
     code = "import jax; before = dict(jax.config.values); from jaxbreak import *"
     assert (
@@ -42,6 +43,7 @@ def test_importing_the_whole_api_changes_no_jax_setting():
     )
 
 
+@pytest.mark.slow
 def test_the_paper_scale_dry_run_prints_its_plan_and_writes_nothing(tmp_path):
     arguments = (
         "-m",
@@ -267,6 +269,7 @@ def test_asking_for_all_cores_too_late_warns_and_goes_on():
     assert "already started" in python("-c", code, JAX_NUM_CPU_DEVICES="-1")[0]
 
 
+@pytest.mark.slow
 def test_sigterm_stops_a_running_program(tmp_path):
     (tmp_path / "own.py").write_text(
         "import jaxbreak\n"

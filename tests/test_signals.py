@@ -10,6 +10,8 @@ import pytest
 from tests.helpers import python
 from tests.study.local_slurm import until
 
+pytestmark = pytest.mark.slow
+
 COMMAND = """
 import gc, signal, time
 from jaxbreak.cli.common import command

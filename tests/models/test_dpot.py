@@ -240,6 +240,7 @@ def test_weights_start_at_the_references_scales():
         assert not np.array_equal(*leaf), "each block draws its own weights"
 
 
+@pytest.mark.slow
 def test_training_lowers_the_rollout_error():
     _, surrogate = contract.train("dpot", contract.PERIODIC, 12)
     assert contract.share_of_trivial_error(surrogate) < 0.5

@@ -88,6 +88,7 @@ def test_the_first_sample_drops_only_what_a_cheaper_rung_beats(
     assert quick.promising([worse, better, cheaper], [on_front]) == [better, cheaper]
 
 
+@pytest.mark.slow
 def test_first_samples_leave_the_front_nearly_as_it_is(problem, monkeypatch):
     def least_work(first_sample_work):
         monkeypatch.setattr(screening, "_FIRST_SAMPLE_WORK", first_sample_work)

@@ -52,6 +52,7 @@ def model():
     return jaxbreak.train("fno", 9 * waves(16), 0.2, scale="smoke", **keys)
 
 
+@pytest.mark.slow
 def test_it_runs_without_jaxbreak_at_any_batch_size(model, tmp_path):
     np.save(tmp_path / "given.npy", given := 9 * waves(20, seed=1)[:, :1])
     model.export(tmp_path / "model.stablehlo", frames=7)
@@ -64,6 +65,7 @@ def test_it_runs_without_jaxbreak_at_any_batch_size(model, tmp_path):
     assert described["validation_error"] == model.curve.validation.iloc[-1]
 
 
+@pytest.mark.slow
 def test_it_runs_outside_python(model, tmp_path):
     program = Path(iree._runtime_libs.__file__).with_name("iree-run-module")
     assert not program.read_bytes().startswith(b"#!")
@@ -85,6 +87,7 @@ def test_an_export_that_differs_is_not_kept(model, tmp_path, monkeypatch):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frames", [0, 2])
 def test_inputs_come_in_the_order_that_is_described(frames, tmp_path):
     inputs = (Input("nu", (), False), Input("depth", (8,), True))

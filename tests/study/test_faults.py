@@ -20,6 +20,8 @@ from tests import faults
 from tests.helpers import python
 from tests.study import tiny
 
+pytestmark = pytest.mark.slow
+
 BROKEN = """
 import jax, jax.numpy as jnp
 from gain import Gain
@@ -327,7 +329,6 @@ def test_variants_that_share_trajectories_need_the_disk_of_the_largest(home):
     assert "102 kB of trajectories" in jaxbreak.dry_run(tiny.write(home, study))
 
 
-@pytest.mark.slow
 def test_a_study_survives_being_killed(tmp_path):
     stages, _ = faults.survive(tmp_path, kills=3, most_jobs=25)
     assert stages.total() == 3

@@ -18,6 +18,8 @@ from jaxbreak.storage.store import Store
 from jaxbreak.study import probe, setup
 from tests.study import tiny
 
+pytestmark = pytest.mark.slow
+
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=8)
 SOURCE = """
 import equinox as eqx, jax, jax.numpy as jnp, jaxbreak

@@ -16,6 +16,8 @@ from jaxbreak.timing import devices
 from tests.study import tiny
 from tests.study.tiny import PROBLEM
 
+pytestmark = pytest.mark.slow
+
 MODEL = """
 import equinox as eqx, jax, jax.numpy as jnp
 from helper import START

@@ -180,6 +180,7 @@ def test_a_job_has_the_whole_node_unless_the_user_opts_out(
     subprocess.check_call(["scancel", job])
 
 
+@pytest.mark.slow
 def test_a_shared_node_is_other_hardware():
     code = "from jaxbreak.timing import devices; print(devices.hardware())"
     assert "on a shared node" in python("-c", code, JAXBREAK_SHARED_NODE="1")[0]

@@ -185,6 +185,7 @@ np.savez(out, true=true, rung=nrmse(coarse, true), surrogate=nrmse(predicted, tr
 """
 
 
+@pytest.mark.slow
 def test_batch_size_device_count_and_number_change_results_only_by_rounding(tmp_path):
     settings = [(1, 1, 5), (3, 1000, 23)]
     runs = [

@@ -57,6 +57,7 @@ def test_an_own_optimiser_keeps_its_own_rate():
     assert trained.surrogate.module().weight == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [{"optimizer": optax.lbfgs()}, {"optimizer": "optax:lion", "learning_rate": 0.003}],

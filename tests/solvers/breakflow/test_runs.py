@@ -136,6 +136,7 @@ def test_a_blow_up_is_rerun_and_charged_at_the_reference_but_is_divergence_on_a_
     assert len(attempts) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sent", "message"),
     [(signal.SIGKILL, "was killed by SIGKILL"), (signal.SIGSTOP, "no frame for 2 s")],

@@ -129,6 +129,7 @@ def test_a_wrong_option_is_refused(options, message):
         resolve("breakflow", "small", options)
 
 
+@pytest.mark.slow
 def test_the_paper_scale_plans():
     assert "Total budget: 5,940,000 s" in dry_run(breakflow_reynolds.study("paper"))
 
