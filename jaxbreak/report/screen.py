@@ -65,8 +65,8 @@ def text(
         *_on_configurations(forward),
         *_on_study(manifest, analyses),
         *_on_problems(manifest, analyses),
-        *_on_verdicts(forward),
     ]
+    of_forward, of_inverse, shared = [*_on_verdicts(forward)], [], set[str]()
     for analysis in inverse:
         own = [
             _Verdict(analysis.forward, one.inverse, one.flags)
@@ -78,9 +78,15 @@ def text(
         rows = [_row(one, "inversions") for one in own]
         races = Table(title, _HEADER, rows)
         shown.append(races if own else inversions.methods(analysis))
-        cautions += inversions.warnings(analysis)
-        cautions += [f"{title}: {s}" for s in _on_verdicts(own) if s not in cautions]
-    return terminal.Text(shown, cautions, [*checks, f"Report: {page}"])
+        of_inverse += inversions.warnings(analysis)
+        of_inverse += [
+            f"{title}: {s}" for s in _on_verdicts(own) if s not in of_forward
+        ]
+        shared.update(_on_verdicts(own))
+    for caution in of_forward:
+        is_forward_only = bool(inverse) and caution not in shared
+        cautions.append("Forward solves: " * is_forward_only + caution)
+    return terminal.Text(shown, cautions + of_inverse, [*checks, f"Report: {page}"])
 
 
 def _verdict_tables(forward: Sequence[_Verdict]) -> Iterator[Table]:

@@ -29,7 +29,8 @@ def verdict(analysis: Analysis, model: str) -> str:
         if math.isfinite(low := tuned.n_star_low):
             against_tuned += f" (within the noise, it might after {solves(low)} solves)"
     if math.isfinite(paper.n_star):
-        against_paper = f"it breaks even after {_after(paper)}"
+        probably = "probably " * math.isinf(paper.n_star_high)
+        against_paper = f"it {probably}breaks even after {_after(paper)}"
     else:
         against_paper = f"it never does ({cells.slowdown(paper)} slower)"
     sentence = f"{opening} and {against_tuned}; on the paper's ladder {against_paper}."

@@ -118,6 +118,19 @@ def test_the_screen_has_the_best_inversion_and_the_best_that_pays(
     assert "200 inversions" in inverting and "limit of `iterations`" in inverting
 
 
+def test_the_screen_says_that_a_caution_is_for_forward_solves_alone(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(report, "warnings", lambda _: [])
+    analysis = analysed({10: (0.4, 0.5)}, (0.3, 1.0), (0.29, 1000.0))
+    noisy = run(0.1, timing(1.0, noisy=True))
+    forward = Analysis(comparison([noisy], {"coarse": (0.2, 2.0)}))
+    manifest = write_folder(tmp_path, forward.comparison).manifest()
+    text = screen.text(manifest, [forward], [analysis], tmp_path).plain()
+    assert "Forward solves: Timings were noisy" in text
+    assert text.count("Forward solves") == 1 and "one training seed" in text
+
+
 def test_an_estimate_follows_its_own_method_in_turns_and_else_all_of_them():
     folder = SimpleNamespace(read=lambda *_: Cost(timing=timing(6.0)))
     methods = [

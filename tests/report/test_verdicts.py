@@ -54,6 +54,9 @@ def test_a_verdict_is_no_surer_than_its_interval():
     analysis = Analysis(comparison([run(0.06, close)], PAPER, TUNED))
     assert answer(analysis)[0].startswith("net probably pays off after")
     assert "and probably pays off against" in verdict(analysis, "net")
+    assert "it breaks even" in verdict(analysis, "net")
+    alike = Analysis(comparison([run(0.06, close)], TUNED, TUNED))
+    assert "it probably breaks even" in verdict(alike, "net")
 
 
 def test_a_speed_up_over_the_cheapest_rung_is_a_bound():
