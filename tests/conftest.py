@@ -98,14 +98,15 @@ def economy(request):
 
     The commands that tests start have none of these savings.
     """
-    folder = request.path.parent.name
+    folder, name = request.path.parent.name, request.path.name
     with pytest.MonkeyPatch.context() as patch:
-        if request.path.name != "test_probes.py":
+        if name != "test_probes.py":
             patch.setattr(probes, "measured_rates", lambda: work.USUAL)
         if folder != "timing":
             patch.setattr(clock, "SAMPLE_S", 0.002)
             patch.setitem(vars(turns.STOPPING), "most_rounds", 6)
-        if folder not in ("timing", "training"):  # each size must be compiled
+        # Each batch size that is tried must be compiled.
+        if folder not in ("timing", "training") and name != "test_platforms.py":
             patch.setattr(batch_size, "neighbour", lambda *_: None)
         if folder != "report":
             patch.setattr(figures, "_picture", lambda _: figures.Picture(b"", b"", 1))

@@ -134,7 +134,7 @@ def in_turns(
         methods: By name, one or more forms of each, such as two batch sizes. They
             compete here, since the form that is fastest alone may lose a fifth of its
             speed among other methods.
-        known: Methods whose ratios to one another an earlier race has settled.
+        known: Methods whose ratios to one another come from an earlier race.
     """
     warm = {
         name: [_Form(call, clock.warm_up(call.run, now)) for call in calls]

@@ -1,5 +1,7 @@
 """Hopeful rungs are screened on the whole test set before any is compiled."""
 
+import math
+
 import pytest
 
 import jaxbreak
@@ -89,17 +91,19 @@ def test_a_close_lead_must_hold_on_other_grids_too(
 
 
 @pytest.mark.slow
-def test_a_slow_spell_sends_no_search_through_the_dearer_rungs_of_a_grid(
-    tmp_path, monkeypatch
+@pytest.mark.parametrize("length", [8, math.inf])
+def test_a_slow_spell_neither_hides_the_match_nor_prolongs_the_search(
+    tmp_path, monkeypatch, length
 ):
-    """The machine slows down after the first rungs, so no other seems cheap."""
+    """After the first rungs, the machine is slow for so many timings."""
     refined, spell, later = ladder.refined, [], []
 
     def timed(job):
         machine = {"hardware": devices.hardware(), "versions": devices.versions()}
         rung = None if job.subject.is_model else job.subject.rung
         later.extend([rung] if spell and rung and job.is_rough else [])
-        seconds = 1e-10 * rung.work * (4 if spell else 1) if rung else 1e-12
+        slowness = 4 if spell and len(later) <= length else 1
+        seconds = 1e-10 * rung.work * slowness if rung else 1e-12
         return Cost(timing=timing(seconds, is_rough=job.is_rough, **machine))
 
     monkeypatch.setattr(Time, "run", timed)

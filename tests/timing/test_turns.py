@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -259,6 +260,18 @@ def test_a_known_tie_is_raced_again_only_while_a_newcomer_may_decide_it(new_s, g
     methods = {name: [machine.call(s)] for name, s in seconds.items()}
     timed = turns.in_turns(methods, [(*seconds,)], now=machine.now, known={"a", "b"})
     assert (max(rounds(timed)) > FEWEST) == goes_on
+
+
+def test_a_race_records_the_batch_size_that_won(monkeypatch):
+    machine = Machine()
+    monkeypatch.setattr(turns, "in_turns", partial(turns.in_turns, now=machine.now))
+    forms = {32: partial(machine.call, 0.04, 32), 8: partial(machine.call, 0.008, 8)}
+    monkeypatch.setattr(Race, "_forms", lambda *_: {"a": forms})
+    entrants = {"a": Entrant("a", timing(1.0, batch_size=32, runner_up_size=8))}
+    race = Race(SimpleNamespace(is_brief=False), None, entrants, ())
+    won = race.run().timings["a"]
+    assert (won.batch_size, won.runner_up_size) == (8, None)
+    assert won.seconds == pytest.approx(0.001)
 
 
 def test_a_later_race_repeats_only_what_puts_its_newcomers_on_the_same_clock():

@@ -215,7 +215,7 @@ class Race(Job[records.Turns]):
     def after(self, earlier: "Race", due: Set[str]) -> "Race | None":
         """Only the heats with a match or one of `due` that `earlier` has not timed.
 
-        The rivals that it has timed keep their costs. So only the likeliest races
+        The rivals that it has timed keep their costs. So only the first races
         again, at the same batch size, to put the newcomers on that clock.
         """
         timed, heats = earlier.result().timings, set[turns.Heat]()

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from jaxbreak.analysis import performance
+from jaxbreak.analysis.ladders import MeasuredLadder
 from jaxbreak.analysis.performance import Performance
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.core.metrics import CASES, Case
@@ -147,7 +148,10 @@ def contests(
         for first, last in sizes.searched(ledger)
     ]
     gain = float(np.median(gains or [1]))
+    known = ledger.setup.ladder.reference, *ledger.rungs.values()
+    work = {rung.name: rung.work for rung in known if rung.work and rung.grid}
     for ladder in analysis.ladders.values():
+        rough = _still_rough(ladder)
         timings = zip(ladder.rungs, ladder.timings, strict=True)
         factors = {name: gain if t.is_rough else 1 for name, t in timings if t}
         # An error to aim at has no name, and advice on it rests on the tuned ladder.
@@ -167,10 +171,21 @@ def contests(
             }
             is_near = case == "avg" and target.solve_s < EFFORT.drift * match.solve_s
             doubt = max(margin, EFFORT.doubt if is_near else 1)
-            rivals = [rung for rung, ratio in others.items() if 0 < ratio < doubt]
-            outsiders = [r for r in others if doubt <= others[r] < EFFORT.drift]
+            # Clearly less work outweighs a rough timing, which may have drifted.
+            most = work.get(match.name, 0) / EFFORT.saving
+            light = {name for name in rough if work.get(name, most) < most}
+            rivals = [r for r in others if 0 < others[r] < doubt or r.name in light]
+            behind = (rung for rung in others if rung not in rivals)
+            outsiders = [
+                rung for rung in behind if doubt <= others[rung] < EFFORT.drift
+            ]
             is_close = is_near and match.solve_s < EFFORT.drift * target.solve_s
             yield Contest(target, match, rivals, outsiders, is_close)
+
+
+def _still_rough(ladder: MeasuredLadder) -> set[str]:
+    timings = zip(ladder.rungs, ladder.timings, strict=True)
+    return {name for name, t in timings if t and t.is_rough and not t.in_turns}
 
 
 def _urgent(analysis: Analysis, targets: Targets) -> Targets:
@@ -235,8 +250,7 @@ class _Known:
         self._near_front, found = ledger.search.result().tuned, analysis.comparison
         self._rung = cache(self._ladder.rung)
         self._verdicts = [("avg", analysis.spoken_of(m)) for m in analysis.models]
-        timings = zip(self._tuned.rungs, self._tuned.timings, strict=True)
-        self._rough = {n for n, t in timings if t and t.is_rough and not t.in_turns}
+        self._rough = _still_rough(self._tuned)
         self._costs = {s.rung: math.nan for s in found.screened if not s.work}
         rungs = self._tuned.performances("avg")
         self._costs |= {r.name: r.solve_s for r in rungs if not r.is_baseline}
