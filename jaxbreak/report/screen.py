@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxbreak.analysis import performance
 from jaxbreak.analysis.flags import FLAGS, Effect
 from jaxbreak.analysis.inversions import InverseAnalysis
 from jaxbreak.analysis.ladders import reference_error
@@ -62,11 +63,12 @@ def text(
     if forward:
         shown += _verdict_tables(forward)
     cautions = [
+        *_on_targets(manifest, analyses),
         *_on_configurations(forward),
         *_on_study(manifest, analyses),
         *_on_problems(manifest, analyses),
     ]
-    of_forward, of_inverse, shared = [*_on_verdicts(forward)], [], set[str]()
+    of_forward, of_inverse, shared = [*_on_verdicts(forward)], list[str](), set[str]()
     for analysis in inverse:
         own = [
             _Verdict(analysis.forward, one.inverse, one.flags)
@@ -110,11 +112,18 @@ def _row(verdict: _Verdict, unit: str = "solves") -> list[str]:
     return [
         analysis.label,
         verdicts.name(analysis, result) if is_forward else result.model,
-        numbers.duration(result.budget_s),
+        _budget(result),
         numbers.error(result.nrmse),
         speed_up if result.speed_up and not result.is_void else "–",
         _outcome(verdict, unit),
     ]
+
+
+def _budget(result: Result) -> str:
+    """N* rests on what was spent, which for a fit may be a small part of its budget."""
+    is_left = result.spent_s < result.budget_s / 2
+    spent = f"{numbers.duration(result.spent_s)} spent" if is_left else ""
+    return numbers.bracketed(numbers.duration(result.budget_s), spent, "\n")
 
 
 def _outcome(verdict: _Verdict, unit: str) -> str:
@@ -135,6 +144,23 @@ def _outcome(verdict: _Verdict, unit: str) -> str:
     bound = "≥" * result.is_lower_bound
     outcome = f"{verdicts.pays(result)} after {bound}{count} {unit}"
     return numbers.bracketed(outcome, interval, "\n")
+
+
+def _on_targets(manifest: Manifest, analyses: Sequence[Analysis]) -> Iterator[str]:
+    """The adviser's answer at a `target_error`, where a cheaper rung may do."""
+    for analysis in (one for one in analyses if one.models):
+        if not (error := manifest.target_error(analysis.comparison.problem)):
+            continue
+        choice = performance.choose(analysis.within(error, "avg"), 1, error)
+        outcome = "no surrogate pays off"
+        if choice.best.budget_s is not None:
+            outcome = f"{choice.best.name} pays off at once"
+        elif first := choice.more:
+            count = numbers.solves(first.solves)
+            outcome = (
+                f"{first.method.name} is the first to pay off, after {count} solves"
+            )
+        yield f"At the target error of {error:g} on {analysis.label}, {outcome}."
 
 
 def _on_configurations(shown: Sequence[_Verdict]) -> Iterator[str]:
@@ -228,10 +254,11 @@ def _whom(some: Sequence[_Verdict], shown: Sequence[_Verdict]) -> str:
     own, every = _problems(some), _problems(shown)
     if own == every and len(every) > 1:
         return "all models"
-    return ", and ".join(
+    names = [
         model if labels == every[model] else f"{model} on {', '.join(labels)}"
         for model, labels in own.items()
-    )
+    ]
+    return numbers.listed(names) if names == [*own] else ", and ".join(names)
 
 
 def _problems(shown: Sequence[_Verdict]) -> dict[str, list[str]]:

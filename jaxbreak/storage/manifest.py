@@ -212,6 +212,12 @@ class Manifest(Value):
         problems = self.study.get("problems", [{}])
         return all((one.get("target_error") or default) == error for one in problems)
 
+    def target_error(self, label: str) -> float | None:
+        """The error that the study names for the problem with this label, if any."""
+        own = dict(self.declared("problems")).get(label, {})
+        error: float | None = own.get("target_error") or self.study.get("target_error")
+        return error
+
     def declared(
         self, kind: Literal["problems", "models"]
     ) -> list[tuple[str, Mapping[str, Any]]]:

@@ -7,7 +7,7 @@ from jaxbreak.core.errors import InputError, within
 from jaxbreak.core.plugins import name_of
 from jaxbreak.core.scoring import POOLED
 from jaxbreak.report.caveats import LEAST_TRAINING_S, MORE_TRAINING
-from jaxbreak.report.numbers import duration, size
+from jaxbreak.report.numbers import counted, duration, size
 from jaxbreak.study import needs
 from jaxbreak.study.jobs.ladder import search_duration_s
 from jaxbreak.study.setup import Configuration, Setup
@@ -47,7 +47,7 @@ def _description(setup: Setup) -> dict[str, str]:
     search = f"a search among {count:,} candidates"
     rows = setup.problem.facts() | {
         "trajectories": f"{tests:,} test, {validation:,} validation",
-        "paper ladder": f"{len(setup.ladder.paper)} rungs and the reference",
+        "paper ladder": f"{counted(len(setup.ladder.paper), 'rung')} and the reference",
         "tuned ladder": search if count else "no search: give `ranges` or `tuned`",
     }
     if setup.problem.available and not count:

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from jaxbreak import write_report
+from jaxbreak import advise, write_report
 from jaxbreak.storage.records import Failure
 from tests.helpers import comparison, run, timing, write_folder
 from tests.report.studies import PAPER, TUNED
@@ -41,6 +41,35 @@ def test_three_problems_and_two_models_fit_one_screen(tmp_path):
     assert noisy in lines
     assert sum("one training seed" in line for line in lines) == 1
     assert "".join(lines).endswith(f"{tmp_path / 'report.html'}")
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [
+        (0.08, "net is the first to pay off, after 250 solves"),
+        (0.03, None),
+        (0.6, None),
+    ],
+)
+def test_a_target_error_gets_the_advisers_answer(tmp_path, error, outcome):
+    """The model is too rough for the least error, and a rung is cheaper at the most."""
+    rungs = TUNED | {"rough": (0.5, 0.05)}
+    folder = write_folder(tmp_path, comparison([run(0.06, 0.1)], PAPER, rungs))
+    assert "target error" not in " ".join(printed(tmp_path))
+    study = {"target_error": 0.5, "problems": [{"name": "pde", "target_error": error}]}
+    folder.write_manifest(folder.manifest().replace(study=study))
+    said = (
+        f"At the target error of {error} on pde, {outcome or 'no surrogate pays off'}."
+    )
+    assert said in printed(tmp_path)
+    assert (advise(tmp_path, 1e9, error)[0].method == "net") == bool(outcome)
+
+
+def test_a_budget_that_was_hardly_used_says_what_was_spent(tmp_path):
+    fit = run(0.06, 0.1, budget_s=100, data_s=1, train_s=1)
+    write_folder(tmp_path, comparison([fit], PAPER, TUNED))
+    text = " ".join(printed(tmp_path))
+    assert "(2 s spent)" in text and "pays off after 5 solves" in text
 
 
 @pytest.mark.parametrize(
