@@ -81,10 +81,9 @@ def text(
         races = Table(title, _HEADER, rows)
         shown.append(races if own else inversions.methods(analysis))
         of_inverse += inversions.warnings(analysis)
-        of_inverse += [
-            f"{title}: {s}" for s in _on_verdicts(own) if s not in of_forward
-        ]
-        shared.update(_on_verdicts(own))
+        of_own = [*_on_verdicts(own)]
+        of_inverse += [f"{title}: {s}" for s in of_own if s not in of_forward]
+        shared.update(of_own)
     for caution in of_forward:
         is_forward_only = bool(inverse) and caution not in shared
         cautions.append("Forward solves: " * is_forward_only + caution)

@@ -208,15 +208,15 @@ class Manifest(Value):
 
     def aims_at(self, error: float) -> bool:
         """Whether this is the `target_error` of every problem in the study."""
-        default = self.study.get("target_error")
         problems = self.study.get("problems", [{}])
-        return all((one.get("target_error") or default) == error for one in problems)
+        return all(self._target_of(one) == error for one in problems)
 
     def target_error(self, label: str) -> float | None:
         """The error that the study names for the problem with this label, if any."""
-        own = dict(self.declared("problems")).get(label, {})
-        error: float | None = own.get("target_error") or self.study.get("target_error")
-        return error
+        return self._target_of(dict(self.declared("problems")).get(label, {}))
+
+    def _target_of(self, problem: Mapping[str, Any]) -> float | None:
+        return problem.get("target_error") or self.study.get("target_error")
 
     def declared(
         self, kind: Literal["problems", "models"]
