@@ -38,7 +38,7 @@ class Elements(NamedTuple):
 
     def spaced(self, count: int) -> np.ndarray:
         """The nodes of `count` equal elements on [0, 1]."""
-        inner = legendre.Legendre.basis(self.order).deriv().roots()
+        inner = legendre.Legendre.basis(self.order).deriv().roots().real
         starts = np.add.outer(np.arange(count), (1 + np.r_[-1, inner]) / 2)
         return np.append(starts, count) / count
 
