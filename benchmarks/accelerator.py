@@ -20,7 +20,13 @@ ROOT = Path(__file__).parents[1]
 _MINUTES = 8
 _SPARE_S = 3  # to start, to end the last part and to write
 _QUOTED_LINES = 60
-_PYTEST = ("-m", "pytest", "-n", "0", "-q", "--tb", "line", "-m", "slow or not slow")
+_PYTEST = "-m", "pytest", "-q", "--tb", "line", "-m", "slow or not slow", "-k"
+_SOLVERS = (
+    *_PYTEST,
+    "stock_exponax or direct_solve or agree_with_float32 or solved_alike or small-0",
+    *(f"tests/solvers/test_{name}.py" for name in ("paths", "darcy", "elasticity")),
+    "tests/test_gpu.py",
+)
 _DEVICES = """
 from jaxbreak.timing import devices
 devices.use_all_cores()
@@ -37,7 +43,6 @@ print(paper_costs.__doc__)
 for line in paper_costs.{}():
     print(line)
 """
-_LOOPS_IN_GRAPHS = "--xla_gpu_enable_command_buffer=+WHILE"
 _STUDY = """
 problems = "ks_2d"
 models = ["ffno", { name = "learned_solver", rung = "n16_dt0.5_rk2_f1" }]
@@ -47,7 +52,7 @@ data_shares = 0.2
 
 
 class Part(NamedTuple):
-    """`arguments` are Python's, `flags` XLA's, and `weight` sets its share of time.
+    """`arguments` are Python's, and `weight` sets its share of time.
 
     A part without a weight may take all the time that is left.
     """
@@ -55,33 +60,22 @@ class Part(NamedTuple):
     title: str
     weight: float | None
     arguments: Sequence[str]
-    flags: str = ""
 
 
 def parts(scratch: Path) -> list[Part]:
     (study := scratch / "study.toml").write_text(_STUDY)
     run = "-m", "jaxbreak", "run", str(study), "--out", str(scratch / "run")
-    solvers = "tests/solvers/test_paths.py", "tests/solvers/test_darcy.py"
-    chosen = "stock_exponax or direct_solve or agree_with_float32"
-    agreement = *_PYTEST, *solvers, "tests/test_gpu.py", "-k", chosen
     references, breakflow, rollouts = (
         ("-c", _COSTS.format(t)) for t in ("references", "breakflow", "rollouts")
     )
-    cases = "ks_2d/reference", "f1_*x3", "ks_2d/ffno/bfloat16"
-    h100 = "-m", "benchmarks.h100", "--out", str(scratch / "h100.csv"), *cases
     return [
         Part("The accelerator", None, ("-c", _DEVICES)),
-        Part("The references beside the paper's", 4, references),
-        Part("The models beside the paper's", 10, rollouts),
-        Part("BreakFlow beside the paper's", 4, breakflow),
-        Part("Parity of the models", 4, (*_PYTEST, "tests/models", "-k", "parity")),
-        Part("The solvers against Exponax, SciPy and float32", 2, agreement),
-        Part("A short study", 4, run),
-        Part("Compiling for an H100", 2, h100),
-        Part(
-            "The references, with loops in CUDA graphs", 3, references, _LOOPS_IN_GRAPHS
-        ),
-        Part("Speed", 3, ("-m", "benchmarks", "solvers", "ffno")),
+        Part("A short study", 8, run),
+        Part("BreakFlow beside the paper's", 3, breakflow),
+        Part("The references beside the paper's", 5, references),
+        Part("The solvers against their references", 2, _SOLVERS),
+        Part("The models beside the paper's", 8, rollouts),
+        Part("Parity of the models", 3, (*_PYTEST, "parity", "tests/models")),
     ]
 
 
@@ -108,14 +102,13 @@ def check(all_parts: Sequence[Part], seconds: float, out: Path) -> bool:
 def _run(part: Part, seconds: float) -> tuple[str, str]:
     # The tests call networks directly, where a GPU would multiply in TF32.
     settings = {"JAX_DEFAULT_MATMUL_PRECISION": "highest", "PYTHONUTF8": "1"}
-    flags = f"{os.environ.get('XLA_FLAGS', '')} {part.flags}".strip()
-    settings |= {"XLA_FLAGS": flags} if flags else {}
+    defaults = {"JAX_PLATFORMS": "", "XLA_FLAGS": ""}  # in place of the tests' own
     # Files, since a pipe would wait for whatever the part has started.
     with tempfile.TemporaryFile() as figures, tempfile.TemporaryFile() as log:
         process = psutil.Popen(
             [sys.executable, "-u", *part.arguments],
             cwd=ROOT,
-            env=os.environ | settings,
+            env=defaults | dict(os.environ) | settings,
             stdout=figures,
             stderr=log,
         )

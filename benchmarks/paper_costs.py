@@ -8,6 +8,7 @@ authors' script for Poseidon predicts only one.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
 from benchmarks.side_by_side import header, row
@@ -64,9 +65,11 @@ def rollout(name: str) -> tuple[ModelSpec, Arrays]:
     return spec, {FRAMES: given}
 
 
-def model_ms(name: str) -> float:
+def timer(name: str) -> Callable[[], float]:
+    """Build a model, and return what times it."""
     spec, inputs = rollout(name)
-    return 1e3 * SurrogateMethod(spec.build(0)).rough_time(inputs).seconds
+    method = SurrogateMethod(spec.build(0))
+    return lambda: 1e3 * method.rough_time(inputs).seconds
 
 
 def references() -> Iterator[str]:
@@ -81,7 +84,9 @@ def breakflow() -> Iterator[str]:
 
 def rollouts() -> Iterator[str]:
     yield header("Model on `navier_stokes`", "Here", "Inferred")
-    yield from _rows(model_ms, MODELS)
+    with ThreadPoolExecutor() as pool:
+        built = {name: pool.submit(timer, name) for name in MODELS}
+    yield from _rows(lambda name: built.pop(name).result()(), MODELS)
 
 
 def _rows(

@@ -17,6 +17,7 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
 # Every study clears JAX's caches in memory, so even the least programs come from here.
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
+os.environ.setdefault("JAX_PLATFORMS", "cpu")  # `benchmarks.accelerator` lifts this
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
 
 # Programs here are small, so compiling them takes longer than running them. These flags
@@ -51,6 +52,7 @@ executables.keep_on_disk()  # whole entries only, even if a test fills the disk
 ON_INTERNALS = (
     "tests/experiments/test_flops.py",
     "tests/models/test_precision.py",
+    "tests/solvers/test_elasticity.py::test_the_stress",
     "tests/storage/test_code.py",
     "tests/storage/test_identity.py",
     "tests/storage/test_tracing.py",

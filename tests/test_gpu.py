@@ -4,7 +4,10 @@ import csv
 import os
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -23,6 +26,8 @@ from jaxbreak.storage.folder import RunFolder
 from jaxbreak.study import setup, spec
 from jaxbreak.study.jobs.data import Calibrate
 from jaxbreak.study.jobs.ladder import SearchLadder
+from jaxbreak.surrogates import registry as models
+from jaxbreak.surrogates import spec as model_spec
 from jaxbreak.timing import devices, throughput
 from tests.study import tiny
 from tests.study.test_fairness import Fixed
@@ -152,6 +157,29 @@ def test_discos_operator_is_the_same_on_a_gpu(monkeypatch, periodic):
         with jax.default_matmul_precision("highest"):
             results.append(jax.jit(lambda *both: operator(*both))(kernels, x))
     np.testing.assert_allclose(*results, atol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["ffno", "pod_mlp"])
+def test_a_gpu_draws_the_same_weights_without_one_large_program(
+    problem, monkeypatch, model
+):
+    own = models.resolve(model, "smoke", problem.layout, {}, {})
+    monkeypatch.setattr(devices, "has_accelerator", lambda: False)
+    usual = own.build(3)
+    monkeypatch.setattr(devices, "has_accelerator", lambda: True)
+    monkeypatch.setattr(model_spec, "_compiled_parts", None)
+    assert eqx.tree_equal(own.build(3), usual, typematch=True, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize(("platforms", "is_unused"), [("", True), ("cpu", False)])
+def test_a_gpu_is_missed_unless_the_cpu_was_asked_for(
+    monkeypatch, platforms, is_unused
+):
+    monkeypatch.setattr(devices, "has_accelerator", lambda: False)
+    monkeypatch.setattr(Path, "glob", lambda *_: [Path("/dev/nvidia0")])
+    config = SimpleNamespace(values={"jax_platforms": platforms})
+    monkeypatch.setattr(devices, "jax", SimpleNamespace(config=config))
+    assert devices.has_unused_gpu() == is_unused
 
 
 @pytest.mark.parametrize(("own", "used"), [(None, "false"), ("true", "true")])

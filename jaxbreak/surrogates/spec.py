@@ -29,7 +29,7 @@ from jaxbreak.surrogates.form import AS_STORED, Form
 from jaxbreak.surrogates.mesh import points
 from jaxbreak.surrogates.standardised import example_window
 from jaxbreak.surrogates.surrogate import Batch, Surrogate, Weights, Wrapper
-from jaxbreak.timing.devices import jit_once
+from jaxbreak.timing import devices
 
 #: The arguments that jaxbreak passes to a network's class or factory, if its signature
 #: names them. Flax Linen adds `parent` and `name` to every signature.
@@ -90,9 +90,10 @@ class ModelSpec:
 
     def build(self, seed: int) -> Surrogate:
         """Build the surrogate with random weights."""
-        # One compiled call is far quicker than initialising each tensor eagerly, and
-        # every seed shares it.
-        return self._wrapped(*_compiled_parts(*self._definition, jax.random.key(seed)))
+        # On a CPU, one program is quicker than one for each tensor, and every seed
+        # shares it. For a GPU, XLA unrolls each of its random draws, for minutes.
+        draw = _eager_parts if devices.has_accelerator() else _compiled_parts
+        return self._wrapped(*draw(*self._definition, jax.random.key(seed)))
 
     def begin(self, seed: int) -> tuple[Surrogate, Pretraining | None]:
         """Build the surrogate that training starts at, with any pretrained weights."""
@@ -273,7 +274,12 @@ def _parts(
     return _split(module, layout, history, key)
 
 
-_compiled_parts = jit_once(_parts)
+_compiled_parts = devices.jit_once(_parts)
+
+
+def _eager_parts(*definition: Any) -> tuple[PyTree, PyTree, Network | Forecaster]:
+    arrays, rest = eqx.partition(_parts(*definition), eqx.is_array)
+    return eqx.combine(jax.device_put(arrays), rest)
 
 
 def _split(

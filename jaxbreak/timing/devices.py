@@ -79,7 +79,9 @@ def has_tensor_cores() -> bool:
 
 
 def has_unused_gpu() -> bool:
-    return not has_accelerator() and any(Path("/dev").glob("nvidia[0-9]*"))
+    if has_accelerator() or jax.config.values["jax_platforms"] == "cpu":
+        return False
+    return any(Path("/dev").glob("nvidia[0-9]*"))
 
 
 def mesh(count: int | None = None) -> Mesh:
