@@ -28,7 +28,7 @@ from jaxbreak.study.jobs.data import Calibrate
 from jaxbreak.study.jobs.ladder import SearchLadder
 from jaxbreak.surrogates import registry as models
 from jaxbreak.surrogates import spec as model_spec
-from jaxbreak.timing import devices, throughput
+from jaxbreak.timing import clock, devices, throughput
 from tests.study import tiny
 from tests.study.test_fairness import Fixed
 
@@ -169,6 +169,20 @@ def test_a_gpu_draws_the_same_weights_without_one_large_program(
     monkeypatch.setattr(devices, "has_accelerator", lambda: True)
     monkeypatch.setattr(model_spec, "_compiled_parts", None)
     assert eqx.tree_equal(own.build(3), usual, typematch=True, rtol=1e-5, atol=1e-7)
+
+
+def test_a_gpu_scores_and_times_by_one_program_and_keeps_its_padding(monkeypatch):
+    monkeypatch.setattr(devices, "has_accelerator", lambda: True)
+    fetched, get = [], jax.device_get
+    monkeypatch.setattr(jax, "device_get", lambda x: fetched.append(len(x)) or get(x))
+    double = throughput.Vmapped(lambda x: 2 * x)
+    samples = np.random.default_rng(0).random((5, 2**14), np.float32)
+    with clock.compilations() as compiled:
+        for some in (samples[:2], samples):
+            np.testing.assert_array_equal(throughput.apply(double, some), 2 * some)
+        throughput.cost(double, samples, is_rough=True)
+    assert sum("_on_every_device" in name for name, _ in compiled) == 1
+    assert fetched == [2, 5]
 
 
 @pytest.mark.parametrize(("platforms", "is_unused"), [("", True), ("cpu", False)])

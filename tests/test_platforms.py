@@ -70,10 +70,6 @@ def test_a_batch_that_would_not_fit_is_never_run(monkeypatch):
     assert set(batches_run(np.ones((32, 64), np.float32), 64)) == {8}
 
 
-def test_a_gpu_does_not_pad_a_few_samples_to_its_usual_batch(gpu):
-    assert batches_run(np.ones((6, 4), np.float32), 4) == [4, 4]
-
-
 def test_a_gpus_first_call_is_never_taken_as_typical(gpu):
     now, seconds = FakeClock(), itertools.chain([5], itertools.repeat(0.02))
 

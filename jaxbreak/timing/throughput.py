@@ -106,9 +106,7 @@ def compilations(
     if not adaptive:
         nearby = [batch_size.neighbour(sizes, start, f) for f in (STRIDE, 1 / STRIDE)]
         sizes = [start, *filter(None, nearby)]
-    first = partial(
-        call, function, inputs, _size_to_apply(inputs, values, most), values
-    )
+    first = partial(call, function, inputs, int(min(micro_batch(values), most)), values)
     return [
         first,
         *(partial(call, function, inputs, n, values, adaptive) for n in sizes),
@@ -120,6 +118,8 @@ def apply(
 ) -> PyTree:
     """Apply a function to any number of samples, off the clock.
 
+    The batch has the size that is timed first, so one program serves both.
+
     Args:
         values: The size of the state that one sample works on; by default its input's.
         most: The largest batch for one device.
@@ -128,9 +128,14 @@ def apply(
     def outputs(size: int) -> PyTree:
         step = size * jax.local_device_count()
         run = compiled_to_fit(function, _placed(take(inputs, np.arange(step))))
-        return in_parts(lambda batch: jax.device_get(run(_placed(batch))), step, inputs)
+        return in_parts(lambda batch: fetched(run(_placed(batch))), step, inputs)
 
-    return fitting(outputs, _size_to_apply(inputs, values or _values(inputs), most))[1]
+    def fetched(results: PyTree) -> PyTree:
+        if devices.has_accelerator():  # where the padding may be gigabytes
+            results = jax.tree.map(lambda x: x[: count_of(inputs)], results)
+        return jax.device_get(results)
+
+    return fitting(outputs, int(min(micro_batch(values or _values(inputs)), most)))[1]
 
 
 def in_parts(run: Batched, step: int, inputs: PyTree) -> PyTree:
@@ -253,14 +258,6 @@ def _sizes(
         for wanted in (1, math.sqrt(usual), usual)
     }
     return sorted(nearest), 1
-
-
-def _size_to_apply(inputs: PyTree, values: int, most: float) -> int:
-    size = int(min(micro_batch(values), most))
-    if devices.has_accelerator():  # where the padding would be far larger than a block
-        each = math.ceil(count_of(inputs) / jax.local_device_count())
-        return min(size, 2 ** math.ceil(math.log2(each)))
-    return size
 
 
 def _whole_pass(function: Batched, inputs: PyTree, size: int, values: int) -> Call:
