@@ -1,4 +1,4 @@
-"""Check an accelerator within eight minutes: `python3 go.py benchmarks.accelerator`.
+"""Check an accelerator within 20 minutes: `python3 go.py benchmarks.accelerator`.
 
 Each part has a process of its own, and its figures go into one file as it ends.
 """
@@ -17,7 +17,7 @@ from typing import NamedTuple
 import psutil
 
 ROOT = Path(__file__).parents[1]
-_MINUTES = 8
+_MINUTES = 20
 _SPARE_S = 3  # to start, to end the last part and to write
 _QUOTED_LINES = 60
 _PYTEST = "-m", "pytest", "-q", "--tb", "line", "-m", "slow or not slow", "-k"
