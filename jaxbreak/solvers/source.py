@@ -147,6 +147,8 @@ class Source:
         return at_once * max(1, int(most / at_once))
 
     def _require_finite(self, fields: np.ndarray, split: Split, rows: range) -> None:
+        if not ragged.is_ragged(fields) and np.isfinite(fields).all():
+            return
         finite = np.array([np.isfinite(sample).all() for sample in fields])
         firsts = () if ragged.is_ragged(fields) else np.isfinite(fields[:, 0])
         if any(first.any() and not first.all() for first in firsts):

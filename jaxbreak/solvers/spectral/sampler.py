@@ -54,7 +54,10 @@ class InitialStates(Sampler):
         return throughput.apply(self._draw, key_data(seeds), self._values)
 
     def time(self, seeds: np.ndarray) -> Timing:
-        return throughput.cost(self._draw, key_data(seeds), self._values)
+        """Without a spin-up it is a small part of a solve's, so it is only rough."""
+        is_rough = self._draw.spin_up is None
+        words = key_data(seeds)
+        return throughput.cost(self._draw, words, self._values, is_rough=is_rough)
 
 
 class _Draw(eqx.Module):

@@ -42,7 +42,8 @@ class TimeGeneration(Job[records.Generation]):
         def both() -> None:
             count = method.samples_to_time(setup.study.test_trajectories)
             start = sampler(seeds(setup.study.data_seed, "test", range(count)))
-            for one in method.compilations({START: start}):
+            every = method.compilations({START: start})
+            for one in every[:1] if setup.is_brief else every:
                 one()
 
         return [] if setup.problem.available else [both]
@@ -64,7 +65,8 @@ class TimeGeneration(Job[records.Generation]):
         count = method.samples_to_time(study.test_trajectories)
         test = self.data("test", count)
         inputs = partial(setup.task.inputs, test, slice(0, count))
-        solve = method.recorded_timing(test) or method.time(inputs())
+        time = method.rough_time if setup.is_brief else method.time
+        solve = method.recorded_timing(test) or time(inputs())
         draw = setup.problem.sampler().time(
             seeds(study.data_seed, "test", range(count))
         )

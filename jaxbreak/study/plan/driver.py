@@ -88,10 +88,13 @@ class _Driver:
     def run(self) -> None:
         """Run every stage, and write the manifest whenever there are new results.
 
-        All problems are costed first, so that too small a budget is refused soon.
+        All problems are costed first, so that too small a budget is refused soon. Brief
+        ones stay in step, and so compile side by side.
         """
+        is_brief = self._plans[0].ledger.setup.is_brief
+        is_serial = self._executor.is_serial and not is_brief
         while waiting := [plan for plan in self._plans if plan.stage]:
-            if self._executor.is_serial and waiting[0].stage is not Stage.COSTING:
+            if is_serial and waiting[0].stage is not Stage.COSTING:
                 waiting = waiting[:1]
             stage = next(s for s in _STAGES if any(p.stage is s for p in waiting))
             group = [plan for plan in waiting if plan.stage is stage]
