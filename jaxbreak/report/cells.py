@@ -58,7 +58,8 @@ def error(result: Result) -> str:
 def slowdown(result: Result) -> str:
     """The cost of inference over that of the matched rung."""
     assert result.rung_s
-    return ratio(result.inference_s / result.rung_s)
+    value = result.inference_s / result.rung_s
+    return ratio(value, 3 if round(value, 2) == 1 else None)
 
 
 def flagged(flags: Collection[str]) -> str:

@@ -3,6 +3,7 @@ import io
 import math
 import re
 import subprocess
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import (
+    cells,
     caveats,
     columns,
     exports,
@@ -259,6 +261,13 @@ def test_a_flag_goes_with_every_figure_that_it_voids():
 )
 def test_rounding_neither_hides_nor_widens_an_interval(as_text, values, expected):
     assert numbers.with_interval(as_text, *values) == expected
+
+
+@pytest.mark.parametrize(
+    ("cost", "said"), [(1.002, "1.00×"), (1.08, "1.08×"), (3, "3×")]
+)
+def test_a_near_tie_keeps_the_figures_that_show_how_near(cost, said):
+    assert cells.slowdown(SimpleNamespace(inference_s=cost, rung_s=1)) == said
 
 
 def test_cells_stay_under_their_headings_when_only_some_rows_chose_a_setting():

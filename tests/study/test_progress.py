@@ -49,21 +49,26 @@ def test_an_early_verdict_is_given_only_where_refinement_cannot_overturn_it():
     assert "unstable diverges" in said[5]
 
 
-def test_one_problem_is_finished_before_the_next_is_searched(tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("scale", "stages"),
+    [
+        ("small", ["steps_4: timing in turns", "steps_8: ladder search"]),
+        ("smoke", ["steps_4, steps_8: ladder search", "steps_8: timing in turns"]),
+    ],
+)
+def test_one_problem_is_finished_before_the_next_is_searched_unless_all_are_brief(
+    tmp_path, capsys, scale, stages
+):
     def entry(steps):
         problem = jaxbreak.FunctionProblem(
             initial=initial, solver=euler, fidelities=[steps, 2]
         )
         return {"name": problem, "label": f"steps_{steps}"}
 
-    jaxbreak.run_study(jaxbreak.Study(problems=[entry(4), entry(8)], **FEW), tmp_path)
+    study = jaxbreak.Study(problems=[entry(4), entry(8)], scale=scale, **FEW)
+    jaxbreak.run_study(study, tmp_path)
     log = capsys.readouterr().err
-    order = [
-        "steps_4, steps_8: costing",
-        "steps_4: ladder search",
-        "steps_4: timing in turns",
-        "steps_8: ladder search",
-    ]
+    order = ["steps_4, steps_8: costing", *stages]
     assert len(log.splitlines()) <= 14
     assert sorted(order, key=log.index) == order
     assert jaxbreak.status(tmp_path).summary == "The study has ended."
