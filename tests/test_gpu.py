@@ -29,6 +29,7 @@ from jaxbreak.study.jobs.ladder import SearchLadder
 from jaxbreak.surrogates import registry as models
 from jaxbreak.surrogates import spec as model_spec
 from jaxbreak.timing import clock, devices, throughput
+from jaxbreak.timing.compiled import Compiled
 from tests.study import tiny
 from tests.study.test_fairness import Fixed
 
@@ -169,6 +170,39 @@ def test_a_gpu_draws_the_same_weights_without_one_large_program(
     monkeypatch.setattr(devices, "has_accelerator", lambda: True)
     monkeypatch.setattr(model_spec, "_compiled_parts", None)
     assert eqx.tree_equal(own.build(3), usual, typematch=True, rtol=1e-5, atol=1e-7)
+
+
+def test_a_gpus_seeds_share_a_structure_and_so_their_programs(problem, monkeypatch):
+    def network(in_channels, channels, key):
+        mix = eqx.nn.Conv1d(in_channels, channels, 1, key=key)
+        return eqx.nn.Sequential([mix, eqx.nn.Lambda(lambda x: 2 * x)])
+
+    monkeypatch.setattr(devices, "has_accelerator", lambda: True)
+    own = models.resolve(network, "smoke", problem.layout, {}, {})
+    one, other = own.build(0), own.build(1)
+    assert eqx.tree_equal(one.wrapper, other.wrapper)
+    assert not eqx.tree_equal(one.weights, other.weights)
+
+
+def test_a_gpu_does_not_pad_adaptive_work_to_its_usual_batch(monkeypatch):
+    sizes = []
+
+    def solve(batch):
+        sizes.append(len(batch))
+        return -batch
+
+    class OnHost(Compiled):
+        adaptive, values = True, 4
+        __call__ = arguments = None
+
+        @staticmethod
+        def function(batch):
+            return jax.pure_callback(solve, batch, batch)
+
+    monkeypatch.setattr(devices, "has_accelerator", lambda: True)
+    samples = np.ones((6, 4), np.float32)
+    np.testing.assert_array_equal(OnHost().apply(samples), -samples)
+    assert sum(sizes) == 8
 
 
 def test_a_gpu_scores_and_times_by_one_program_and_keeps_its_padding(monkeypatch):

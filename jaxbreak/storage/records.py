@@ -116,6 +116,7 @@ class Seconds(Record):
 
     seconds: float
     noisy: bool = False
+    is_rough: bool = False
 
 
 class Minutes(Record):

@@ -274,12 +274,19 @@ def _parts(
     return _split(module, layout, history, key)
 
 
-_compiled_parts = devices.jit_once(_parts)
+_compiled_parts, _traced_parts = devices.jit_once(_parts), eqx.filter_jit(_parts)
 
 
 def _eager_parts(*definition: Any) -> tuple[PyTree, PyTree, Network | Forecaster]:
-    arrays, rest = eqx.partition(_parts(*definition), eqx.is_array)
-    return eqx.combine(jax.device_put(arrays), rest)
+    """The same, drawn tensor by tensor, in one structure that every seed shares."""
+    shapes = eqx.filter_eval_shape(_traced_parts, *definition)
+    drawn = filter(eqx.is_array, jax.tree.leaves(_parts(*definition)))
+
+    def filled(leaf: Any) -> Any:
+        is_array = isinstance(leaf, jax.ShapeDtypeStruct)
+        return jax.device_put(next(drawn)) if is_array else leaf
+
+    return jax.tree.map(filled, shapes)
 
 
 def _split(

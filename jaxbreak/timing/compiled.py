@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from jaxbreak.core.layout import Arrays
 from jaxbreak.core.measurement import Timing
 from jaxbreak.core.method import Call, Compilations, Method
-from jaxbreak.timing import latency, throughput
+from jaxbreak.timing import devices, latency, throughput
 from jaxbreak.timing.throughput import Batched, Vmapped
 
 _FIXED_SAMPLES, _ADAPTIVE_SAMPLES = 2, 64
@@ -44,9 +44,15 @@ class Compiled(Method):
 
     def apply(self, arguments: PyTree) -> PyTree:
         """The results of `function` for any number of samples, off the clock."""
-        return throughput.apply(
-            self.function, arguments, self.values, self.largest_untimed
-        )
+        most = self._most(throughput.count_of(arguments))
+        return throughput.apply(self.function, arguments, self.values, most)
+
+    def _most(self, count: int) -> float:
+        """Adaptive work is timed at other sizes, so a GPU's padding would be waste."""
+        if not (devices.has_accelerator() and self.adaptive):
+            return self.largest_untimed
+        each = math.ceil(count / jax.local_device_count())
+        return min(self.largest_untimed, 2 ** math.ceil(math.log2(each)))
 
     def time(self, inputs: Arrays) -> Timing:
         timed = self.function, self.arguments(inputs), self.values, self.adaptive
@@ -67,7 +73,8 @@ class Compiled(Method):
 
     def compilations(self, inputs: Arrays) -> Compilations:
         timed = self.function, self.arguments(inputs), self.values, self.adaptive
-        return throughput.compilations(*timed, self.largest_untimed, self.footprint)
+        most = self._most(throughput.count_of(timed[1]))
+        return throughput.compilations(*timed, most, self.footprint)
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         arguments = self.arguments(inputs)

@@ -118,7 +118,7 @@ def apply(
 ) -> PyTree:
     """Apply a function to any number of samples, off the clock.
 
-    The batch has the size that is timed first, so one program serves both.
+    The batch has the usual size, so that one program serves for timing too.
 
     Args:
         values: The size of the state that one sample works on; by default its input's.

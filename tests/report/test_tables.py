@@ -11,8 +11,8 @@ import pytest
 from jaxbreak.analysis.results import Analysis
 from jaxbreak.experiments.paper import published
 from jaxbreak.report import (
-    cells,
     caveats,
+    cells,
     columns,
     exports,
     inversions,

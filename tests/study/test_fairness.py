@@ -11,6 +11,10 @@ import pytest
 import jaxbreak
 from jaxbreak.solvers.ladder import Rung
 from jaxbreak.solvers.ranges import OwnLadder
+from jaxbreak.storage.folder import RunFolder
+from jaxbreak.study import setup
+from jaxbreak.study.executors.attempt import attempt
+from jaxbreak.study.jobs.data import TimeGeneration
 from jaxbreak.study.jobs.measure import Race, Time
 from jaxbreak.study.plan import race
 from jaxbreak.timing import turns
@@ -303,3 +307,19 @@ def test_a_model_that_answers_zero_is_trivial_and_ends_no_study(tmp_path):
     results = run(tmp_path, problem, lambda key: Fixed(key, factor=0.0)).results
     assert all("trivial" in flags for flags in results["flags"])
     assert np.isinf(results.query("ladder == 'tuned'").n_star).all()
+
+
+def test_a_real_study_does_not_take_a_smoke_runs_rough_price(tmp_path):
+    problem = jaxbreak.FunctionProblem(initial=initial, solver=euler, fidelities=[4, 2])
+
+    def costing(scale):
+        study = jaxbreak.Study(problems=[problem], scale=scale, **FEW)
+        return TimeGeneration(*setup.resolve(study), RunFolder(tmp_path))
+
+    smoke, real = costing("smoke"), costing("small")
+    attempt(smoke)
+    assert smoke.done and smoke.price_key == real.price_key
+    assert not real.done and real.price_s() is None
+    attempt(real)
+    assert not real.result().solve.is_rough
+    assert real.price_s() == smoke.price_s() == real.result().seconds

@@ -32,7 +32,8 @@ class TimeGeneration(Job[records.Generation]):
         return 8 + self.setup.study.test_trajectories * self.setup.problem.guess_s()
 
     def settings(self) -> Any:
-        return self.timing_key, self.setup.study.test_trajectories
+        rough = ["rough"] * self.setup.is_brief
+        return self.timing_key, self.setup.study.test_trajectories, *rough
 
     def compilations(self) -> Compilations:
         setup = self.setup
@@ -50,12 +51,13 @@ class TimeGeneration(Job[records.Generation]):
 
     @property
     def done(self) -> bool:
-        return super().done and self.folder.has(self.price_key)
+        return super().done and self.price_s() is not None
 
     def run(self) -> records.Generation:
         generation = self.result() if self.folder.has(self.key) else self._measure()
         if self.price_s() is None:
             price = records.Seconds(seconds=generation.seconds, noisy=generation.noisy)
+            price = price.replace(is_rough=self.setup.is_brief)
             self.folder.write(self.price_key, price)
         return generation
 

@@ -95,11 +95,12 @@ class Job(ABC, Generic[R]):
         """What budgets pay for a trajectory: C_gen as first measured in this folder.
 
         A later timing does not change it, or every model would be trained again on a
-        few trajectories more or fewer.
+        few trajectories more or fewer. A rough one serves only brief studies.
         """
         if not self.folder.has(self.price_key):
             return None
-        return self.folder.read(self.price_key, records.Seconds).seconds
+        price = self.folder.read(self.price_key, records.Seconds)
+        return None if price.is_rough and not self.setup.is_brief else price.seconds
 
     def solve_s(self) -> float:
         """The seconds of a reference solve here: as measured, or until then a guess."""

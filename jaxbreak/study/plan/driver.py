@@ -25,7 +25,7 @@ _STAGES = list(Stage)
 class Executor(Protocol):
     @property
     def is_serial(self) -> bool:
-        """Whether it runs one job at a time, and so finishes problem by problem."""
+        """Whether it runs one job at a time, so that problems can end one by one."""
 
     def place(self, planned: Sequence[Setup], progress: Progress) -> list[Setup]:
         """The setups on the machine where their jobs will run, with solvers probed."""
