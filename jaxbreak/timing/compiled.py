@@ -44,14 +44,14 @@ class Compiled(Method):
 
     def apply(self, arguments: PyTree) -> PyTree:
         """The results of `function` for any number of samples, off the clock."""
-        most = self._most(throughput.count_of(arguments))
+        most = self._most(arguments)
         return throughput.apply(self.function, arguments, self.values, most)
 
-    def _most(self, count: int) -> float:
+    def _most(self, arguments: PyTree) -> float:
         """Adaptive work is timed at other sizes, so a GPU's padding would be waste."""
         if not (devices.has_accelerator() and self.adaptive):
             return self.largest_untimed
-        each = math.ceil(count / jax.local_device_count())
+        each = math.ceil(throughput.count_of(arguments) / jax.local_device_count())
         return min(self.largest_untimed, 2 ** math.ceil(math.log2(each)))
 
     def time(self, inputs: Arrays) -> Timing:
@@ -72,9 +72,9 @@ class Compiled(Method):
         return latency.compiled(self.function, arguments, self.values, self.adaptive)
 
     def compilations(self, inputs: Arrays) -> Compilations:
-        timed = self.function, self.arguments(inputs), self.values, self.adaptive
-        most = self._most(throughput.count_of(timed[1]))
-        return throughput.compilations(*timed, most, self.footprint)
+        arguments = self.arguments(inputs)
+        timed = self.function, arguments, self.values, self.adaptive
+        return throughput.compilations(*timed, self._most(arguments), self.footprint)
 
     def repeatable(self, inputs: Arrays, batch_size: int) -> Call:
         arguments = self.arguments(inputs)
@@ -84,8 +84,8 @@ class Compiled(Method):
 
     @property
     def at_once(self) -> int:
-        size = min(throughput.micro_batch(self.values), self.largest_untimed)
-        return jax.local_device_count() * int(size)
+        size = throughput.micro_batch(self.values, self.largest_untimed)
+        return jax.local_device_count() * size
 
     def samples_to_time(self, available: int) -> int:
         return min(available, _ADAPTIVE_SAMPLES if self.adaptive else _FIXED_SAMPLES)

@@ -88,9 +88,9 @@ def equations(program: Jaxpr) -> Iterator[JaxprEqn]:
             yield from equations(jax.make_jaxpr(unfold)(*operands).jaxpr)
 
 
-def micro_batch(values: int) -> int:
+def micro_batch(values: int, most: float = math.inf) -> int:
     """A good number of samples for one device, when each has this many values."""
-    return max(1, _limits()[0] // values)
+    return int(min(max(1, _limits()[0] // values), most))
 
 
 def compilations(
@@ -106,7 +106,7 @@ def compilations(
     if not adaptive:
         nearby = [batch_size.neighbour(sizes, start, f) for f in (STRIDE, 1 / STRIDE)]
         sizes = [start, *filter(None, nearby)]
-    first = partial(call, function, inputs, int(min(micro_batch(values), most)), values)
+    first = partial(call, function, inputs, micro_batch(values, most), values)
     return [
         first,
         *(partial(call, function, inputs, n, values, adaptive) for n in sizes),
@@ -135,7 +135,7 @@ def apply(
             results = jax.tree.map(lambda x: x[: count_of(inputs)], results)
         return jax.device_get(results)
 
-    return fitting(outputs, int(min(micro_batch(values or _values(inputs)), most)))[1]
+    return fitting(outputs, micro_batch(values or _values(inputs), most))[1]
 
 
 def in_parts(run: Batched, step: int, inputs: PyTree) -> PyTree:

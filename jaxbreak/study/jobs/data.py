@@ -56,8 +56,11 @@ class TimeGeneration(Job[records.Generation]):
     def run(self) -> records.Generation:
         generation = self.result() if self.folder.has(self.key) else self._measure()
         if self.price_s() is None:
-            price = records.Seconds(seconds=generation.seconds, noisy=generation.noisy)
-            price = price.replace(is_rough=self.setup.is_brief)
+            price = records.Seconds(
+                seconds=generation.seconds,
+                noisy=generation.noisy,
+                is_rough=self.setup.is_brief,
+            )
             self.folder.write(self.price_key, price)
         return generation
 
